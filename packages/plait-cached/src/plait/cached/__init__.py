@@ -1,0 +1,1 @@
+"""Automatic differentiation by deriving a rule from Python source, once."""

@@ -1,0 +1,1 @@
+"""Fused SIMD kernels for plait on the CPU."""

@@ -1,0 +1,118 @@
+"""Hot operations, each with one portable implementation and faster ones for each device."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from plait import functors
+
+from ._placement import DeviceError, array_device
+from ._plugins import load_plugins
+from ._wrappers import is_wrapper
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_implementations: dict[tuple[str, str], list[Callable[..., Any]]] = {}
+_portable_only = ContextVar("portable_only", default=False)
+_SETTINGS = frozenset({type(None), bool, int, float, str})
+
+
+class Kernel(Generic[P, R]):
+    """A hot operation, which runs the fastest implementation that accepts its arguments.
+
+    Attributes:
+        name: What `implements` knows it by.
+        portable: The implementation that serves every device, and defines the right result.
+    """
+
+    def __init__(self, name: str, portable: Callable[P, R]) -> None:
+        self.name = name
+        self.portable = portable
+        functools.update_wrapper(self, portable)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        devices: set[str | None] = set()
+        _find_devices((*args, *kwargs.values()) if kwargs else args, devices)
+        if None not in devices:  # An engine must see every operation on the arrays that it wraps.
+            if len(devices) > 1:
+                raise DeviceError(
+                    f"{self.name} got arrays on the {' and the '.join(sorted(map(str, devices)))}. "
+                    "Move the model and its input to one device with devices.to."
+                )
+            if not _portable_only.get():
+                load_plugins("plait.kernels")
+                key = self.name, next(iter(devices), None) or "cpu"
+                for implementation in _implementations.get(key, ()):
+                    result: R = implementation(*args, **kwargs)
+                    if result is not NotImplemented:
+                        return result
+        return self.portable(*args, **kwargs)
+
+
+def _find_devices(values: Iterable[Any], found: set[str | None]) -> None:
+    """Collect the devices of the arrays among the values, with None for a wrapper."""
+    for value in values:
+        cls = type(value)
+        if cls is np.ndarray:
+            found.add("cpu")
+        elif cls in _SETTINGS:
+            pass
+        elif cls is tuple or cls is list:
+            _find_devices(value, found)
+        elif is_wrapper(value):
+            found.add(None)
+        elif functors.is_array(value):
+            found.add(array_device(value))
+
+
+def kernel(name: str) -> Callable[[Callable[P, R]], Kernel[P, R]]:
+    """Mark the portable implementation of a hot operation, written once for NumPy and CuPy.
+
+    >>> @kernel("double")
+    ... def double(x):
+    ...     return x + x
+    >>> double(np.ones(2))
+    array([2., 2.])
+    """
+    return functools.partial(Kernel, name)
+
+
+def implements(name: str, *, device: str = "cpu") -> Callable[[Function], Function]:
+    """Register a faster implementation of a kernel for one device.
+
+    It takes the kernel's arguments, sees plain arrays only, and returns ``NotImplemented`` to
+    decline them. The implementation registered last is tried first.
+
+    >>> @implements("double", device="cpu")
+    ... def double_vectors(x):
+    ...     return 2 * x if x.ndim == 1 else NotImplemented
+    """
+
+    def register(implementation: Function) -> Function:
+        load_plugins("plait.kernels")  # So that a program's own kernels go ahead of installed ones.
+        earlier = _implementations.get((name, device), [])
+        _implementations[name, device] = [implementation, *earlier]
+        return implementation
+
+    return register
+
+
+@contextmanager
+def portable() -> Iterator[None]:
+    """Use only the portable kernels inside the block, in this thread or task.
+
+    >>> with portable():
+    ...     kernel("double")(lambda x: x + x)(np.ones(2))
+    array([2., 2.])
+    """
+    token = _portable_only.set(True)
+    try:
+        yield
+    finally:
+        _portable_only.reset(token)

@@ -1,0 +1,36 @@
+"""Walk and rebuild trees of parameters.
+
+Nodes are dicts, lists, tuples, named tuples, dataclasses, ``SimpleNamespace`` objects and classes
+marked ``@functor``. Everything else, ``None`` included, is a leaf.
+"""
+
+from ._flatten import Flattened, flatten
+from ._keypath import KeyPath
+from ._leaves import is_array
+from ._nodes import functor
+from ._stranded import check_rebuildable
+from ._walks import (
+    fcollect,
+    fleaves,
+    fleaves_with_path,
+    fmap,
+    fmap_with_path,
+    fmapstructure,
+    trainables,
+)
+
+__all__ = [
+    "Flattened",
+    "KeyPath",
+    "check_rebuildable",
+    "fcollect",
+    "flatten",
+    "fleaves",
+    "fleaves_with_path",
+    "fmap",
+    "fmap_with_path",
+    "fmapstructure",
+    "functor",
+    "is_array",
+    "trainables",
+]

@@ -1,0 +1,40 @@
+"""Sorts of leaf, told apart without importing any array library."""
+
+import numbers
+from typing import Any
+
+OPAQUE, PYTHON_FLOAT, SCALAR, ARRAY = range(4)
+
+_sorts: dict[type, int] = {}
+
+
+def sort_of(leaf: Any) -> int:
+    """Classify a leaf by its type. A SCALAR has a dtype, and a PYTHON_FLOAT may be complex."""
+    cls = type(leaf)
+    sort = _sorts.get(cls)
+    if sort is None:
+        if hasattr(cls, "dtype") and hasattr(cls, "shape"):
+            is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
+            sort = SCALAR if is_number else ARRAY
+        else:
+            sort = PYTHON_FLOAT if issubclass(cls, float | complex) else OPAQUE
+        _sorts[cls] = sort
+    return sort
+
+
+def is_array(leaf: Any) -> bool:
+    """Tell whether a leaf is an array of any library, and not a number.
+
+    >>> import numpy as np
+    >>> is_array(np.zeros(())), is_array(np.float32(0)), is_array([0.0])
+    (True, False, False)
+    """
+    return sort_of(leaf) == ARRAY
+
+
+def is_inexact(leaf: Any, python_floats: bool = True) -> bool:
+    """Tell whether a leaf is a float or complex array or number."""
+    sort = sort_of(leaf)
+    if sort >= SCALAR:
+        return getattr(leaf.dtype, "kind", None) in ("f", "c")
+    return python_floats and sort == PYTHON_FLOAT

@@ -1,0 +1,125 @@
+"""Finding the parameters that a rebuilt tree would leave behind, and so get no gradient for."""
+
+import dis
+import functools
+import gc
+from collections.abc import Iterator
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ._flatten import Branch, Flattened
+from ._leaves import ARRAY, OPAQUE, is_inexact, sort_of
+from ._nodes import KINDS, is_marked
+
+_INERT = (type(None), str, bytes, int, type, ModuleType, range, CodeType)
+_FUNCTIONS = (FunctionType, MethodType, BuiltinFunctionType, functools.partial)
+_LIBRARIES = ("plait.", "numpy", "scipy", "cupy")
+
+
+def check_rebuildable(flat: Flattened) -> None:
+    """Raise a ValueError, by path, if rebuilding the tree would leave a parameter behind.
+
+    That happens to a parameter reached through a closure or bound method in the tree, through an
+    object that is not a node, or through a dataclass attribute that is not a field.
+
+    >>> import numpy as np
+    >>> from plait.functors import flatten
+    >>> weight = np.ones(2)
+    >>> check_rebuildable(flatten({"weight": weight, "decode": weight.dot}))
+    Traceback (most recent call last):
+    ValueError: decode is a function that reaches the tree's own parameter weight...
+    """
+    for index, leaf in enumerate(flat.leaves):
+        if sort_of(leaf) == OPAQUE and not _is_inert(leaf) and (fault := _fault(leaf, flat)):
+            raise ValueError(f"{flat.paths()[index].describe()} {fault}")
+    for branch in flat._branches:
+        if branch.kind.may_have_extras:
+            _check_extras(branch, flat)
+
+
+def _check_extras(branch: Branch, flat: Flattened) -> None:
+    for name, value in branch.kind.extras(branch.node).items():
+        fault = None if _is_inert(value) else _fault(value, flat)
+        if any(map(is_inexact, Flattened(value).leaves)):
+            fault = (
+                f"holds floats but is not a field of {branch.kind.cls.__name__}, so no gradient "
+                "would pass through it. Make it a field, or a property if it follows from others."
+            )
+        if fault:
+            path = next(path for path, place in flat._places() if place is branch)
+            raise ValueError(f"{'.'.join(map(str, (*path, name)))} {fault}")
+
+
+def _fault(leaf: Any, flat: Flattened) -> str | None:
+    """Say how an opaque leaf strands a parameter, if it does."""
+    is_function = isinstance(leaf, _FUNCTIONS)
+    owners = _owners(flat)
+    for reached in _reachable(leaf):
+        if id(reached) in owners:
+            what = "a function" if is_function else f"a {type(leaf).__name__}"
+            return (
+                f"is {what} that reaches the tree's own parameter "
+                f"{flat.paths()[owners[id(reached)]].describe()}, and would go on using the "
+                "original when the tree is rebuilt. Hold the layer or array as an attribute of a "
+                "Module or @functor class instead."
+            )
+        if not is_function and is_marked(type(reached)) and Flattened(reached).parameters:
+            return (
+                f"is a {type(leaf).__name__} that holds a {type(reached).__name__} but is not a "
+                "node, so those parameters would get no gradient. Mark its class with @functor, "
+                "or make it a Module."
+            )
+    return None
+
+
+def _owners(flat: Flattened) -> dict[int, int]:
+    """Map the identity of each trainable array, and of each number's parent, to that leaf."""
+    numbers = {index for index in flat.trainable if sort_of(flat.leaves[index]) != ARRAY}
+    owners = {id(flat.leaves[index]): index for index in flat.trainable if index not in numbers}
+    for branch in flat._branches if numbers else ():
+        if branch.kind.has_identity or branch.kind.cls is not tuple:
+            owners.update((id(branch.node), c) for c in numbers.intersection(branch.children))
+    return owners
+
+
+def _is_inert(value: Any) -> bool:
+    """Tell at a glance that a value leads to no parameter."""
+    if isinstance(value, _INERT):
+        return True
+    if type(value) is FunctionType:
+        return value.__closure__ is None and (value.__module__ or "").startswith(_LIBRARIES)
+    return type(value).__module__.startswith(("numpy", "cupy", "logging")) and not hasattr(
+        value, "shape"
+    )
+
+
+def _reachable(start: Any) -> Iterator[Any]:
+    seen = {id(start): start}
+    stack = [start]
+    while stack:
+        value = stack.pop()
+        yield value
+        for referent in _referents(value):
+            if id(referent) not in seen and not _is_inert(referent):
+                seen[id(referent)] = referent
+                stack.append(referent)
+
+
+def _referents(value: Any) -> list[Any]:
+    if sort_of(value) != OPAQUE:
+        return [getattr(value, "base", None)]  # A view reaches the array that it looks into.
+    if isinstance(value, FunctionType):
+        found = [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        if not (value.__module__ or "").startswith(_LIBRARIES):
+            found += [value.__globals__.get(name) for name in _global_names(value.__code__)]
+        return found
+    if (kind := KINDS[type(value)]) is not None:
+        return list(kind.children(value)[1])
+    return [] if hasattr(value, "gi_frame") or hasattr(value, "f_back") else gc.get_referents(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _global_names(code: CodeType) -> frozenset[str]:
+    names = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    nested = (_global_names(const) for const in code.co_consts if isinstance(const, CodeType))
+    return frozenset(names.union(*nested))

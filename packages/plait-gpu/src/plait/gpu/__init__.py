@@ -1,0 +1,1 @@
+"""The CuPy adapter and CUDA kernels for plait."""

@@ -1,0 +1,1 @@
+"""Update rules over trees of parameters."""

@@ -1,0 +1,1 @@
+"""Derivative rules for NumPy and SciPy, for any AD engine."""

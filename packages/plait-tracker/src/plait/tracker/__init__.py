@@ -1,0 +1,1 @@
+"""Automatic differentiation of NumPy code by recording a tape."""
