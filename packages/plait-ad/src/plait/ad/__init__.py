@@ -1,1 +1,22 @@
 """One interface to every automatic differentiation engine."""
+
+from ._backend import Backend
+from ._checkpoint import checkpoint
+from ._choice import using
+from ._derivatives import detect_nans, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from ._finite_diff import FiniteDiff
+
+__all__ = [
+    "Backend",
+    "FiniteDiff",
+    "checkpoint",
+    "detect_nans",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "using",
+    "value_and_grad",
+    "vjp",
+]

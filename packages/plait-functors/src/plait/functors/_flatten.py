@@ -141,7 +141,11 @@ class Flattened:
         """A value that is equal for trees with the same node types, keys and ties."""
         number = {branch: ~at for at, branch in enumerate(self._branches)}
         return tuple(
-            (b.kind.cls, b.keys, tuple([c if isinstance(c, int) else number[c] for c in b.children]))
+            (
+                b.kind.cls,
+                b.keys,
+                tuple([c if isinstance(c, int) else number[c] for c in b.children]),
+            )
             for b in self._branches
         )
 
@@ -209,7 +213,9 @@ class _CycleError(Exception):
         self.keys: list[Hashable] = []
 
 
-def _list_paths(place: Branch | int, path: tuple[Hashable, ...], found: list[list[KeyPath]]) -> None:
+def _list_paths(
+    place: Branch | int, path: tuple[Hashable, ...], found: list[list[KeyPath]]
+) -> None:
     if isinstance(place, int):
         found[place].append(KeyPath(*path))
     else:

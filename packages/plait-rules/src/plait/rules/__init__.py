@@ -1,1 +1,21 @@
-"""Derivative rules for NumPy and SciPy, for any AD engine."""
+"""What each operation's derivative is, written once for every engine and device."""
+
+from ._context import once, within_gradient
+from ._define import composite, non_differentiable, primitive, rrule, scalar_rule
+from ._errors import GradientError, NoRuleError
+from ._essentials import stop_gradient
+from ._registry import rule_for
+
+__all__ = [
+    "GradientError",
+    "NoRuleError",
+    "composite",
+    "non_differentiable",
+    "once",
+    "primitive",
+    "rrule",
+    "rule_for",
+    "scalar_rule",
+    "stop_gradient",
+    "within_gradient",
+]

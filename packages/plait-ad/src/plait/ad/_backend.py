@@ -1,0 +1,132 @@
+"""The interface that an AD engine implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+
+from ._boundary import Arguments, check_scalar, expecting_constants, split_aux, zeros_like
+from ._choice import running
+
+Function = Callable[..., Any]
+Pullback = Callable[[Any], tuple[Any, ...]]
+Argnums = int | Sequence[int]
+
+
+class Backend(ABC):
+    """An AD engine. Only `vjp` must be written: override the others to do better than they do.
+
+    Any object with a ``vjp`` method may be passed as a backend. `plait.ad` calls that method with
+    arrays and numbers only, and takes care of trees of arguments itself.
+    """
+
+    @abstractmethod
+    def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:
+        """Give ``f(*args)`` and its pullback.
+
+        The pullback takes a cotangent of the result, in which None stands for zero, and gives a
+        tuple with a gradient for each argument. It may be called many times.
+        """
+
+    def partial_vjp(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        *,
+        once: bool = False,
+    ) -> tuple[Any, Pullback]:
+        """Like `vjp`, in only some arguments. ``once`` promises one call of the pullback, at once."""
+        arguments = Arguments(args, argnums)
+        with running(self):
+            value, pullback = self.vjp(
+                lambda *leaves: f(*arguments.rebuild(leaves), **kwargs), *arguments.leaves
+            )
+
+        def tree_pullback(cotangent: Any) -> tuple[Any, ...]:
+            with running(self):
+                return arguments.gradients([_as_numpy(part) for part in pullback(cotangent)])
+
+        return value, tree_pullback
+
+    def value_and_grad(self, f: Function, argnums: Argnums, has_aux: bool) -> Function:
+        """Give the function that `plait.ad.value_and_grad` calls."""
+
+        def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+            result, pullback = self.partial_vjp(
+                f, args, kwargs, positions(argnums, args), once=True
+            )
+            value = split_aux(f, result)[0] if has_aux else result
+            check_scalar(f, value)
+            one = _one_like(value) if functors.is_array(value) else 1.0
+            gradients = pullback((one, None) if has_aux else one)
+            return result, gradients[0] if isinstance(argnums, int) else gradients
+
+        return evaluate
+
+    def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        """Give ``f(*args)`` and its derivative along the tangents, by transposing the pullback."""
+        value, pullback = self.partial_vjp(f, args, {}, range(len(args)))
+        outputs = functors.flatten(value)
+        if not outputs.parameters:
+            return value, outputs.gradient([])
+        # A pullback is linear, so any point would do, but a zero cotangent masks infinities.
+        ones = [_one_like(leaf) for leaf in outputs.parameters]
+        with expecting_constants():
+            _, transposed = self.partial_vjp(
+                lambda seeds: pullback(outputs.gradient(seeds)), [ones], {}, [0], once=True
+            )
+            (leaves,) = transposed(tuple(untied(a, t) for a, t in zip(args, tangents, strict=True)))
+        by_index = dict(zip(outputs.trainable, leaves, strict=True))
+        return value, outputs.rebuild([by_index.get(at) for at in range(len(outputs.leaves))])
+
+
+class Adapted(Backend):
+    """An engine that is not a subclass of `Backend`."""
+
+    def __init__(self, engine: Any) -> None:
+        self.engine = engine
+
+    def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:
+        value, pullback = self.engine.vjp(f, *args)
+        return value, pullback
+
+
+def positions(argnums: Argnums, args: Sequence[Any]) -> tuple[int, ...]:
+    """Check ``argnums`` against a call, and count from the start."""
+    wanted = (argnums,) if isinstance(argnums, int) else argnums
+    count = len(args)
+    found = tuple([at % count for at in wanted if -count <= at < count])
+    if not found or len(set(found)) != len(wanted):
+        raise TypeError(
+            f"argnums={argnums} must name distinct positional arguments, and the call has {count}. "
+            "Pass each differentiated argument by position."
+        )
+    return found
+
+
+def untied(tree: Any, tangent: Any) -> Any:
+    """Check a tangent, and lay it out as a gradient: once for a tied array, None for the rest."""
+    flat = functors.flatten(tree)
+    found = flat.gather(tangent)
+    leaves = [found[at][0] if found[at] else None for at in flat.trainable]
+    for at, (leaf, part) in enumerate(zip(flat.parameters, leaves, strict=True)):
+        if part is not None and np.shape(part) != np.shape(leaf):
+            raise ValueError(
+                f"The tangent for {flat.parameter_paths()[at].describe()} has shape "
+                f"{np.shape(part)}. Give it the argument's shape, {np.shape(leaf)}."
+            )
+    return flat.gradient(leaves)
+
+
+def _one_like(leaf: Any) -> Any:
+    zero = zeros_like(leaf)
+    return np.ones_like(zero) if functors.is_array(zero) else zero + 1
+
+
+def _as_numpy(part: Any) -> Any:
+    return np.asarray(part)[()] if isinstance(part, float | complex) else part

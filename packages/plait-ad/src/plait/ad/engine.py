@@ -1,0 +1,7 @@
+"""What an engine may use so that its calls mean the same as every other engine's."""
+
+from ._backend import positions
+from ._boundary import Arguments, Result, check_scalar, split_aux
+from ._choice import running
+
+__all__ = ["Arguments", "Result", "check_scalar", "positions", "running", "split_aux"]

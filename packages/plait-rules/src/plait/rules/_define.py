@@ -1,0 +1,157 @@
+"""The decorators with which rules are written."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from plait import functors
+
+from ._context import level_of
+from ._errors import GradientError, name_of, user_line
+from ._registry import register
+from ._rule import Composite, NonDifferentiable, Rule
+from ._scalar import Formula, ScalarRule
+from ._types import Function
+
+F = TypeVar("F", bound=Function)
+
+_PLAIN = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64, np.float32})
+
+
+def primitive(f: F) -> F:
+    """Make engines stop at a function and use its rule, so that its body sees plain arrays.
+
+    Values that need a gradient must reach it as arguments that can be positional. See `rrule`.
+    """
+
+    @functools.wraps(f)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        wrapper = _find_wrapper((*args, *kwargs.values()) if kwargs else args)
+        if wrapper is not None:
+            return wrapper.__plait_primitive__(call, args, kwargs)
+        result = f(*args, **kwargs)
+        if type(result) not in _PLAIN and any(map(level_of, functors.fleaves(result))):
+            raise captured_value_error(call)
+        return result
+
+    call.__plait_body__ = f  # type: ignore[attr-defined]
+    return cast(F, call)
+
+
+def captured_value_error(f: Function) -> GradientError:
+    """The error for an active value that reached a primitive other than as an argument."""
+    return GradientError(
+        f"{name_of(f)}, called at {user_line()}, uses a value that needs a gradient and is not one "
+        "of its positional arguments, so its rule cannot account for it. Pass the value as such "
+        "an argument, or wrap it in stop_gradient."
+    )
+
+
+def _find_wrapper(values: Iterable[Any]) -> Any:
+    for value in values:
+        cls = type(value)
+        if cls in _PLAIN:
+            continue
+        if hasattr(cls, "__plait_primitive__"):
+            return value
+        if cls is tuple or cls is list:
+            if (found := _find_wrapper(value)) is not None:
+                return found
+        else:
+            for leaf in functors.fleaves(value):
+                if hasattr(type(leaf), "__plait_primitive__"):
+                    return leaf
+    return None
+
+
+def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
+    """Register the decorated function as the rule for ``f``.
+
+    The rule takes the arguments of ``f`` and returns ``(value, pullback)``. The pullback takes the
+    cotangent of the value, and returns one entry for each parameter that can be positional: a
+    cotangent, None for zero, or a function of no arguments that is run only if it is needed.
+    Engines sum broadcast axes and restore dtypes. Neither function may change its arguments.
+
+    ``view=True`` says that ``f`` only rearranges its first argument, and may share its memory.
+
+    >>> @primitive
+    ... def softplus(x):
+    ...     return np.logaddexp(0, x)
+    >>> @rrule(softplus)
+    ... def softplus_rule(x):
+    ...     return softplus(x), lambda dy: (dy / (1 + np.exp(-x)),)
+    """
+    _check_callable(f, "rrule")
+
+    def define(body: F) -> F:
+        register(Rule(f, body, is_view=view))
+        return body
+
+    return define
+
+
+def scalar_rule(f: Function, *partials: Formula) -> None:
+    """Register the rule of an elementwise function, as one partial derivative for each argument.
+
+    Each is a constant, None if it is not known, or a formula in NumPy's elementwise functions that
+    takes the arguments and then the result. For complex arguments give the complex derivative. A
+    zero cotangent stays zero where a formula is infinite or NaN.
+
+    >>> @primitive
+    ... def scaled_exp(a, x):
+    ...     return a * np.exp(x)
+    >>> scalar_rule(scaled_exp, lambda a, x, y: np.exp(x), lambda a, x, y: y)
+    """
+    _check_callable(f, "scalar_rule")
+    if not partials or (isinstance(f, np.ufunc) and (f.nin, f.nout) != (len(partials), 1)):
+        raise TypeError(
+            f"scalar_rule needs a function with one result, and one partial derivative for each "
+            f"argument. {name_of(f)} was given {len(partials)}."
+        )
+    register(ScalarRule(f, partials, sys._getframe(1).f_globals.get("__name__", "")))
+
+
+def composite(f: Function) -> Callable[[F], F]:
+    """Have engines differentiate the decorated function, made of simpler ones, in place of ``f``.
+
+    >>> @primitive
+    ... def length(x):
+    ...     return np.hypot.reduce(x)
+    >>> @composite(length)
+    ... def length_from_squares(x):
+    ...     return np.sqrt(np.sum(x * x))
+    """
+    _check_callable(f, "composite")
+
+    def define(body: F) -> F:
+        rule = Composite(f, body)
+        rule.is_builtin = sys._getframe(1).f_globals.get("__name__", "").startswith("plait.")
+        register(rule)
+        return body
+
+    return define
+
+
+def non_differentiable(f: F) -> F:
+    """Declare that a function's result is a constant, whatever its arguments.
+
+    Call the function that this returns: a plain Python function is made a `primitive`.
+
+    >>> @non_differentiable
+    ... def count_positive(x):
+    ...     return float(np.sum(x > 0))
+    """
+    _check_callable(f, "non_differentiable")
+    register(NonDifferentiable(f))
+    if hasattr(f, "__code__") and not hasattr(f, "__plait_body__"):
+        f = primitive(f)
+        register(NonDifferentiable(f))
+    return f
+
+
+def _check_callable(f: Any, decorator: str) -> None:
+    if not callable(f) and not hasattr(f, "__get__"):
+        raise TypeError(f"{decorator} takes the function that the rule is for, and got {f!r}.")

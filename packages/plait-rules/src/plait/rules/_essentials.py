@@ -1,0 +1,71 @@
+"""The operations that the rule machinery is itself built on."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+
+from ._cotangents import Scattered
+from ._define import non_differentiable, primitive, rrule
+from ._types import Array, Cotangents, Pullback
+
+
+@non_differentiable
+def stop_gradient(tree: Any) -> Any:
+    """Copy a tree as a constant: no gradient flows through the result, at any depth of nesting.
+
+    >>> stop_gradient({"x": np.ones(2), "n": 3})
+    {'x': array([1., 1.]), 'n': 3}
+    """
+    flat = functors.flatten(tree)
+    return flat.with_parameters([_fresh(leaf) for leaf in flat.parameters])
+
+
+def _fresh(leaf: Any) -> Any:
+    """Numbers too are made anew, since an engine may know active values by their identity."""
+    return leaf.copy(order="K") if functors.is_array(leaf) else leaf * 1
+
+
+@primitive
+def as_array(nested: Any) -> Array:
+    """Make an array from nested lists, whose items may need gradients."""
+    return np.array(nested)
+
+
+@rrule(as_array)
+def as_array_rule(nested: Any) -> tuple[Array, Pullback]:
+    layout = functors.fmap(lambda _: None, nested)
+    return as_array(nested), lambda dy: (_unstack(dy, layout),)
+
+
+def _unstack(dy: Array, layout: Any) -> Any:
+    if layout is None:
+        return dy
+    parts = [_unstack(dy[at], item) for at, item in enumerate(layout)]
+    return type(layout)._make(parts) if hasattr(layout, "_make") else parts
+
+
+@primitive
+def cast(x: Array, dtype: Any) -> Array:
+    """Copy an array or number in another dtype."""
+    return x.astype(dtype) if hasattr(x, "astype") else np.dtype(dtype).type(x)
+
+
+@rrule(cast)
+def cast_rule(x: Array, dtype: Any) -> tuple[Array, Pullback]:
+    return cast(x, dtype), lambda dy: (dy, None)
+
+
+@rrule(np.copy)
+def copy_rule(a: Array, order: Any = "K", subok: bool = False) -> tuple[Array, Pullback]:
+    return np.copy(a, order=order), lambda dy: (dy, None, None)
+
+
+@rrule(operator.getitem, view=True)
+def getitem_rule(a: Array, index: Any) -> tuple[Array, Pullback]:
+    def pullback(dy: Array) -> Cotangents:
+        return Scattered(index, dy), None
+
+    return a[index], pullback

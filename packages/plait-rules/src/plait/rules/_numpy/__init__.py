@@ -1,0 +1,1 @@
+"""The rules for NumPy, one module for each family. Importing a module registers its rules."""

@@ -1,0 +1,148 @@
+"""The sorts of rule, as engines see them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ._errors import NoRuleError, name_of, user_line
+from ._keywords import call_into, call_ufunc, call_with_arrays
+from ._signature import Signature
+from ._types import Function
+
+Bound = tuple["Rule", tuple[Any, ...], dict[str, Any]]
+
+_UFUNC_KEYWORDS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
+
+
+class Rule:
+    """A function's derivative: called with plain values, it gives ``(value, pullback)``.
+
+    Attributes:
+        function: The function that it serves.
+        body: What its author wrote.
+        is_view: The result may share memory with the first argument. The function only rearranges
+            elements, so it does the same to any array with the same layout.
+        is_builtin: It comes with plait.
+    """
+
+    rank = 0
+
+    def __init__(self, function: Function, body: Function, *, is_view: bool = False) -> None:
+        self.function = function
+        self.body = body
+        self.is_view = is_view
+        self.is_builtin = is_plaits(body) or (body is function and self._serves_a_library)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.body(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """The function's name, for messages."""
+        return name_of(self.function)
+
+    @functools.cached_property
+    def _signature(self) -> Signature:
+        return Signature(self.body)
+
+    @functools.cached_property
+    def _serves_a_library(self) -> bool:
+        return self.name.startswith(("numpy.", "scipy.", "ndarray."))
+
+    def cotangent_count(self, given: int) -> int:
+        """How many entries the pullback must return, for a call with so many arguments."""
+        return max(given, len(self._signature.names))
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        """Give the rule that serves this very call, and its arguments, positional where possible.
+
+        That rule is this one, unless the call has what no rule need handle for itself: ``out=``, a
+        ufunc's keywords, or a list in place of an array. Then it is a `Composite`.
+        """
+        f = self.function
+        if isinstance(f, np.ufunc) and (len(args) > f.nin or _UFUNC_KEYWORDS & kwargs.keys()):
+            if len(args) > f.nin:
+                kwargs = {**kwargs, "out": args[f.nin :]}
+            return _CALL_UFUNC, (f, args[: f.nin]), kwargs
+        return self._bind(args, kwargs)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        signature = self._signature
+        try:
+            args, kwargs = signature.bind(args, kwargs)
+        except TypeError as error:
+            raise self._refusal(str(error)) from None
+        lists = [
+            at for at in signature.arrays if at < len(args) and type(args[at]) in (list, tuple)
+        ]
+        if lists:
+            return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
+        at = signature.out_position
+        if at is not None and at < len(args) and args[at] is not None and self._serves_a_library:
+            return _CALL_INTO, (self, args[at], (*args[:at], None, *args[at + 1 :]), kwargs), {}
+        if "out" in signature.keywords and kwargs.get("out") is not None and self._serves_a_library:
+            return _CALL_INTO, (self, kwargs["out"], args, {**kwargs, "out": None}), {}
+        return self, args, kwargs
+
+    def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call the function itself with bound arguments, leaving out the rule's own defaults."""
+        signature = self._signature
+        count = len(args) if signature.is_variadic else signature.required
+        rest = zip(signature.names[count:], args[count:], signature.defaults[count:], strict=False)
+        named = {name: value for name, value, default in rest if value is not default}
+        if named and signature.names[count] in named and count < len(args):
+            return self.function(
+                *args[:count], named.pop(signature.names[count]), **named, **kwargs
+            )
+        return self.function(*args[:count], **named, **kwargs)
+
+    def _refusal(self, reason: str) -> NoRuleError:
+        return NoRuleError(
+            f"The rule for {self.name} cannot serve the call at {user_line()}: {reason}. Call it "
+            "without that argument, or register a fuller rule with @plait.rules.rrule."
+        )
+
+
+class Composite(Rule):
+    """A function built from simpler ones. An engine differentiates ``body`` in its place."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise NoRuleError(
+            f"{self.name} is built from simpler functions, so it takes an engine to find its "
+            "pullback. Use plait.ad.vjp, or pass vjp= to check_rrule."
+        )
+
+
+class NonDifferentiable(Rule):
+    """A function whose result is a constant. An engine calls it with plain values."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function, function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs), lambda _: (None,) * len(args)
+
+    def cotangent_count(self, given: int) -> int:
+        return given
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        if kwargs.get("out") is not None and self._serves_a_library:
+            rest = {name: value for name, value in kwargs.items() if name != "out"}
+            return _CALL_INTO, (self, kwargs["out"], args, rest), {}
+        return self, args, kwargs
+
+    def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.function(*args, **kwargs)
+
+
+def is_plaits(body: Any) -> bool:
+    return str(getattr(body, "__module__", "")).startswith("plait.")
+
+
+_CALL_UFUNC = Composite(call_ufunc, call_ufunc)
+_CALL_INTO = Composite(call_into, call_into)
+_CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)

@@ -1,0 +1,139 @@
+"""Elementwise rules: one formula for each partial derivative."""
+
+import dis
+import functools
+import math
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plait import devices
+
+from ._errors import NoRuleError, name_of, user_line
+from ._keywords import call_with_arrays
+from ._rule import Bound, Composite, Rule, is_plaits
+from ._types import Array, Cotangents, Function, Pullback
+
+Formula = Function | float | None
+
+_REAL_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.bool_})
+_CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
+
+
+class Partial:
+    """The derivative of an elementwise function in one argument.
+
+    Attributes:
+        formula: A function of ``(*arguments, result)``, a constant, or None if it is not known.
+    """
+
+    def __init__(self, function: Function, position: int, formula: Formula, arity: int) -> None:
+        self.formula = formula
+        self._function, self._position, self._arity = function, position, arity
+
+    @functools.cached_property
+    def reads(self) -> tuple[int, ...]:
+        """The positions in ``(*arguments, result)`` that the formula uses. Only those need be kept."""
+        if not callable(self.formula):
+            return ()
+        everything = tuple(range(self._arity + 1))
+        formula = self.formula
+        if type(formula) is not FunctionType or formula.__code__.co_argcount != len(everything):
+            return everything
+        used: set[Any] = set(formula.__code__.co_cellvars)
+        for op in dis.get_instructions(formula):
+            if "FAST" in op.opname:
+                used.update(op.argval if isinstance(op.argval, tuple) else [op.argval])
+        return tuple(at for at in everything if formula.__code__.co_varnames[at] in used)
+
+    def check_known(self) -> None:
+        """Raise if the derivative is not known. Engines call this for an active argument."""
+        if self.formula is None:
+            raise NoRuleError(
+                f"{name_of(self._function)} has no derivative rule for argument {self._position}, "
+                f"and {user_line()} passes it a value that needs a gradient. Give it one with "
+                "plait.rules.scalar_rule, or wrap the value in stop_gradient."
+            )
+
+    def pull(self, dy: Array, values: Sequence[Any]) -> Array:
+        """The argument's cotangent, before broadcast axes are summed."""
+        formula = self.formula
+        if not callable(formula):
+            self.check_known()
+            return dy if formula == 1 else None if formula == 0 else dy * formula
+        try:
+            derivative = formula(*values)
+        except ArithmeticError:  # Python floats raise where NumPy's give infinity.
+            derivative = formula(*[np.float64(v) if type(v) in (float, int) else v for v in values])
+        if type(derivative) in _REAL_NUMBERS and math.isfinite(derivative):
+            return dy * derivative
+        return masked_product(dy, derivative)
+
+
+def masked_product(dy: Array, derivative: Array) -> Array:
+    """Give ``dy * conj(derivative)``, with zero where ``dy`` is zero and the other is not finite."""
+    plain = derivative if type(derivative) is np.ndarray else devices.unwrap(derivative)
+    kind = plain.dtype.kind if hasattr(plain, "dtype") else np.result_type(plain).kind
+    if kind == "c":
+        derivative = np.conjugate(derivative)
+    if kind in "fc" and not _is_known_finite(plain):
+        derivative = np.where((dy == 0) & ~np.isfinite(derivative), 0, derivative)
+    return dy * derivative
+
+
+def _is_known_finite(x: Array) -> bool:
+    """Look only on the host: asking a device would wait for it, which costs more than masking."""
+    if type(x) is not np.ndarray:
+        return isinstance(x, float | complex | np.generic) and math.isfinite(abs(x))
+    if x.size <= 4096:  # One quick pass, and too short for BLAS to wake its threads.
+        return math.isfinite(abs(np.vdot(x, x)))
+    return bool(np.isfinite(x).all())
+
+
+class ScalarRule(Rule):
+    """The rule of an elementwise function.
+
+    Attributes:
+        partials: One `Partial` for each argument.
+    """
+
+    def __init__(self, function: Function, formulas: Sequence[Formula], module: str) -> None:
+        super().__init__(function, function)
+        self.is_builtin = module.startswith("plait.") and all(
+            is_plaits(formula) for formula in formulas if type(formula) is FunctionType
+        )
+        self.partials = tuple(
+            Partial(function, at, formula, len(formulas)) for at, formula in enumerate(formulas)
+        )
+
+    def __call__(self, *args: Any) -> tuple[Array, Pullback]:  # type: ignore[override]
+        value = self.function(*args)
+
+        def pullback(dy: Array) -> Cotangents:
+            return tuple([_deferred(partial, dy, (*args, value)) for partial in self.partials])
+
+        return value, pullback
+
+    def cotangent_count(self, given: int) -> int:
+        return len(self.partials)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        if kwargs and not isinstance(self.function, np.ufunc):
+            try:
+                args, kwargs = self._signature.bind(args, kwargs)
+            except (TypeError, ValueError) as error:
+                raise self._refusal(str(error)) from None
+        if kwargs or len(args) != len(self.partials):
+            raise self._refusal(f"it takes exactly {len(self.partials)} arguments")
+        if lists := [at for at, arg in enumerate(args) if type(arg) in (list, tuple)]:
+            return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
+        return self, args, kwargs
+
+    def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.function(*args)
+
+
+def _deferred(partial: Partial, dy: Array, values: tuple[Any, ...]) -> Function:
+    return lambda: partial.pull(dy, values)

@@ -1,0 +1,49 @@
+"""What an AD engine needs, beside `plait.rules.rule_for`.
+
+An engine that wraps its active values gives the wrapper's class, beside NumPy's protocols:
+
+- ``__plait_primitive__(f, args, kwargs)``, to which a `primitive` hands its call;
+- ``__plait_level__``, which grows with the nesting of gradient calls, and is 0 once the call ends;
+- ``__plait_unwrap__()`` and ``__plait_rewrap__(x)``, for `plait.devices`.
+
+Any other engine finds a primitive's own code at ``f.__plait_body__``. The only operation that
+writes is ``x[index] = value``: every other is a `Composite` built on it.
+"""
+
+from ._context import Journal, differentiating, is_active, level_of
+from ._cotangents import Scattered, Slot, Slots, Totals, conform, is_basic_index
+from ._define import captured_value_error
+from ._errors import name_of, user_line
+from ._essentials import as_array
+from ._nans import detecting_nans, watch_for_nans
+from ._registry import generation
+from ._rule import Composite, NonDifferentiable, Rule
+from ._scalar import Partial, ScalarRule, masked_product
+from ._snapshots import Snapshots
+
+__all__ = [
+    "Composite",
+    "Journal",
+    "NonDifferentiable",
+    "Partial",
+    "Rule",
+    "ScalarRule",
+    "Scattered",
+    "Slot",
+    "Slots",
+    "Snapshots",
+    "Totals",
+    "as_array",
+    "captured_value_error",
+    "conform",
+    "detecting_nans",
+    "differentiating",
+    "generation",
+    "is_active",
+    "is_basic_index",
+    "level_of",
+    "masked_product",
+    "name_of",
+    "user_line",
+    "watch_for_nans",
+]

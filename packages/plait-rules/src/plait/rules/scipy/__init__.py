@@ -1,0 +1,1 @@
+"""SciPy functions under their own names, in a form that every engine can see."""
