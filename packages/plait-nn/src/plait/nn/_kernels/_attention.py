@@ -1,0 +1,82 @@
+"""Scaled dot-product attention over several heads, and its gradient."""
+
+import math
+
+import numpy as np
+
+from plait import devices
+
+from ._arrays import Array, narrowed, widened
+
+
+@devices.kernel("attention")
+def attention(
+    q: Array, k: Array, v: Array, heads: int, mask: Array | None, causal: bool
+) -> tuple[Array, Array]:
+    """Give ``(y, log_totals)``, where each head's ``y`` is ``softmax(q @ k.T / sqrt(depth)) @ v``.
+
+    ``q`` and ``y`` are ``(batch, queries, size)``; ``k`` and ``v`` are ``(batch, keys, size)``, with
+    at least one key. Each head is a run of ``depth = size // heads`` consecutive features.
+
+    ``mask`` is None, or a boolean array with four axes that broadcasts to
+    ``(batch, heads, queries, keys)`` and is true where a query may attend. With ``causal``, query
+    ``i`` attends only to keys ``j <= i``. A query that may attend to nothing gives zeros.
+
+    ``log_totals`` is ``(batch, heads, queries)``, and float32 for float16: the log of the sum of the
+    exponentials of each query's allowed scores, or 0 if it has none.
+    """
+    scores = _scores(_split(q, heads), _split(k, heads), mask, causal)
+    peaks = np.max(scores, axis=-1, keepdims=True)
+    is_empty = peaks == -np.inf
+    peaks = np.where(is_empty, 0, peaks)
+    weights = np.exp(scores - peaks)
+    totals = np.where(is_empty, 1, np.sum(weights, axis=-1, keepdims=True))
+    return _joined(weights @ _split(v, heads) / totals, q), (peaks + np.log(totals))[..., 0]
+
+
+@devices.kernel("attention_gradient")
+def attention_gradient(
+    dy: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    y: Array,
+    log_totals: Array,
+    heads: int,
+    mask: Array | None,
+    causal: bool,
+) -> tuple[Array, Array, Array]:
+    """Give ``(dq, dk, dv)`` for "attention". The weights are found again, so none need be kept."""
+    queries, keys, values, dout = (_split(each, heads) for each in (q, k, v, dy))
+    weights = np.exp(_scores(queries, keys, mask, causal) - log_totals[..., None])
+    average = np.sum(dout * _split(y, heads), axis=-1, keepdims=True)
+    dscores = weights * (dout @ _transposed(values) - average)
+    root = math.sqrt(queries.shape[-1])
+    return (
+        _joined(dscores @ keys / root, q),
+        _joined(_transposed(dscores) @ queries / root, k),
+        _joined(_transposed(weights) @ dout, v),
+    )
+
+
+def _scores(queries: Array, keys: Array, mask: Array | None, causal: bool) -> Array:
+    scores = (queries / math.sqrt(queries.shape[-1])) @ _transposed(keys)
+    if causal:
+        everything = np.ones_like(devices.unwrap(scores), dtype=bool, shape=scores.shape[-2:])
+        mask = np.tril(everything) if mask is None else mask & np.tril(everything)
+    return scores if mask is None else np.where(mask, scores, -np.inf)
+
+
+def _split(x: Array, heads: int) -> Array:
+    """View ``(batch, time, size)`` as ``(batch, heads, time, depth)``."""
+    batch, time, size = x.shape
+    return np.swapaxes(np.reshape(widened(x), (batch, time, heads, size // heads)), 1, 2)
+
+
+def _joined(x: Array, like: Array) -> Array:
+    """Undo `_split`."""
+    return narrowed(np.reshape(np.swapaxes(x, 1, 2), like.shape), like)
+
+
+def _transposed(x: Array) -> Array:
+    return np.swapaxes(x, -1, -2)

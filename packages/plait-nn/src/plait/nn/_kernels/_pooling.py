@@ -1,0 +1,65 @@
+"""The maximum and the mean of each window, and their gradients."""
+
+import functools
+import itertools
+import math
+import operator
+
+import numpy as np
+
+from plait import devices
+
+from ._arrays import Array, Sizes, narrowed, widened
+from ._windows import Padding, fold, unfold
+
+
+@devices.kernel("max_pool")
+def max_pool(
+    x: Array, window: Sizes, stride: Sizes, padding: Padding, keep: bool
+) -> tuple[Array, Array | None]:
+    """Give ``(y, chosen)``: the greatest value in each window, and which element held it.
+
+    ``x`` is ``(batch, *sizes, channels)`` and both results are ``(batch, *places, channels)``, with
+    places counted as in the kernel "conv". Padding is minus infinity. ``chosen`` is None unless
+    ``keep`` is true. It numbers the elements of the whole window in row-major order, as uint8 for
+    windows of up to 256 elements and otherwise int32. The first of equal values is chosen, but the
+    last NaN if there is one.
+    """
+    best, *others = unfold(x, window, stride, padding, (1,) * len(window), fill=-np.inf)
+    if not others:
+        best = np.copy(best)
+    if not keep:
+        return functools.reduce(np.maximum, others, best), None
+    number = np.uint8 if len(others) < 256 else np.int32
+    chosen = np.zeros_like(devices.unwrap(best), dtype=number, order="C")
+    for at, view in enumerate(others, start=1):
+        is_better = (view > best) | np.isnan(view)
+        best = np.where(is_better, view, best)
+        chosen = np.maximum(chosen, is_better * number(at))
+    return best, chosen
+
+
+@devices.kernel("max_pool_gradient")
+def max_pool_gradient(
+    dy: Array, chosen: Array, shape: Sizes, window: Sizes, stride: Sizes, padding: Padding
+) -> Array:
+    """Give the cotangent of the ``x`` of "max_pool", whose whole ``shape`` is given."""
+    parts = (np.where(chosen == at, dy, 0) for at in range(math.prod(window)))
+    return fold(parts, shape, window, stride, padding, (1,) * len(window))
+
+
+@devices.kernel("mean_pool")
+def mean_pool(x: Array, window: Sizes, stride: Sizes, padding: Padding) -> Array:
+    """Give the mean of each window, with shapes as in "max_pool". Padding counts, as zeros."""
+    seen = unfold(widened(x), window, stride, padding, (1,) * len(window))
+    return narrowed(functools.reduce(operator.add, seen) / len(seen), x)
+
+
+@devices.kernel("mean_pool_gradient")
+def mean_pool_gradient(
+    dy: Array, shape: Sizes, window: Sizes, stride: Sizes, padding: Padding
+) -> Array:
+    """Give the cotangent of the ``x`` of "mean_pool", whose whole ``shape`` is given."""
+    count = math.prod(window)
+    parts = itertools.repeat(dy / count, count)
+    return fold(parts, shape, window, stride, padding, (1,) * len(window))
