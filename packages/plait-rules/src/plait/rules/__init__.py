@@ -1,5 +1,6 @@
 """What each operation's derivative is, written once for every engine and device."""
 
+from ._check import check_rrule
 from ._context import once, within_gradient
 from ._define import composite, non_differentiable, primitive, rrule, scalar_rule
 from ._errors import GradientError, NoRuleError
@@ -9,6 +10,7 @@ from ._registry import rule_for
 __all__ = [
     "GradientError",
     "NoRuleError",
+    "check_rrule",
     "composite",
     "non_differentiable",
     "once",

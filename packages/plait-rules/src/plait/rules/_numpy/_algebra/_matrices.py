@@ -1,0 +1,58 @@
+"""The notation of matrix calculus, for stacks of matrices on any device."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import devices
+
+from ..._types import Array
+
+
+def is_complex(x: Array) -> bool:
+    return x.dtype.kind == "c" if hasattr(x, "dtype") else isinstance(x, complex)
+
+
+def conj(x: Array) -> Array:
+    """The complex conjugate, which for a real array is not a copy."""
+    return np.conjugate(x) if is_complex(x) else x
+
+
+def real(x: Array) -> Array:
+    return np.real(x) if is_complex(x) else x
+
+
+def transpose(a: Array) -> Array:
+    return a.T if a.ndim == 2 else np.swapaxes(a, -1, -2)
+
+
+def adjoint(a: Array) -> Array:
+    return conj(transpose(a))
+
+
+def diagonal(a: Array) -> Array:
+    return np.diagonal(a, 0, -2, -1)
+
+
+def beside(like: Array, constant: Any) -> Array:
+    """Put a constant that was made on the host on the device of another array."""
+    if type(like) is np.ndarray:
+        return constant
+    return devices.to(constant, devices.device_of(like))
+
+
+def identity(like: Array, size: int) -> Array:
+    """A constant identity matrix, with the dtype and device of another array."""
+    return beside(like, np.eye(size, dtype=like.dtype))
+
+
+def from_diagonal(d: Array) -> Array:
+    """Make a diagonal matrix of each vector."""
+    return np.where(beside(d, np.eye(d.shape[-1], dtype=bool)), d[..., None, :], 0)
+
+
+def onto_triangle(da: Array, *, lower: bool) -> Array:
+    """Pull back through the Hermitian matrix that LAPACK builds from one triangle of its input."""
+    both = da + adjoint(da)
+    strict = np.tril(both, -1) if lower else np.triu(both, 1)
+    return strict + from_diagonal(real(diagonal(da)))
