@@ -1,0 +1,105 @@
+"""The activations that have a kernel, and that layers fuse with the operation before them."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plait import rules
+
+from .._kernels._activation import NEEDS_INPUT, activation, activation_gradient
+from .._types import Array, Pullback
+
+
+def identity(x: Array) -> Array:
+    """Give ``x`` itself: the activation of a layer that has none.
+
+    >>> identity(np.array([-1.0, 2.0]))
+    array([-1.,  2.])
+    """
+    return x
+
+
+@rules.primitive
+def relu(x: Array) -> Array:
+    """Give ``max(x, 0)`` for each element. Its slope at 0 is 0.
+
+    >>> relu(np.array([-1.0, 2.0]))
+    array([0., 2.])
+    """
+    return activation(x, "relu")
+
+
+@rules.primitive
+def tanh(x: Array) -> Array:
+    """Give the hyperbolic tangent of each element.
+
+    >>> tanh(np.array([0.0, np.inf]))
+    array([0., 1.])
+    """
+    return activation(x, "tanh")
+
+
+@rules.primitive
+def sigmoid(x: Array) -> Array:
+    """Give ``1 / (1 + exp(-x))`` for each element.
+
+    >>> sigmoid(np.array([-1000.0, 0.0, 1000.0]))
+    array([0. , 0.5, 1. ])
+    """
+    return activation(x, "sigmoid")
+
+
+@rules.primitive
+def gelu(x: Array) -> Array:
+    """Give ``x * (1 + erf(x / sqrt(2))) / 2`` for each element: the exact GELU.
+
+    >>> gelu(np.array([-1.0, 1.0]))
+    array([-0.15865525,  0.84134475])
+    """
+    return activation(x, "gelu")
+
+
+@rules.primitive
+def gelu_tanh(x: Array) -> Array:
+    """Give the approximation to `gelu` by ``tanh``, which GPT-2 was trained with.
+
+    >>> gelu_tanh(np.array([-1.0, 1.0]))
+    array([-0.15880801,  0.84119199])
+    """
+    return activation(x, "gelu_tanh")
+
+
+@rules.primitive
+def silu(x: Array) -> Array:
+    """Give ``x * sigmoid(x)`` for each element. It is also named ``swish``.
+
+    >>> silu(np.array([0.0, 1.0]))
+    array([0.        , 0.73105858])
+    """
+    return activation(x, "silu")
+
+
+_NAMES: dict[Any, str] = {f: f.__name__ for f in (relu, tanh, sigmoid, gelu, gelu_tanh, silu)}
+
+
+def fused_name(f: Callable[..., Any]) -> str | None:
+    """Give the name by which the kernels know an activation, or None if they cannot serve it."""
+    if f is identity:
+        return "identity"
+    if f is np.tanh:
+        return "tanh"
+    return _NAMES.get(f) if type(f) is FunctionType else None
+
+
+def _define_rule(f: Callable[[Array], Array], name: str) -> None:
+    @rules.rrule(f)
+    def activation_rule(x: Array) -> tuple[Array, Pullback]:
+        y = f(x)
+        kept = (x, None) if name in NEEDS_INPUT else (None, y)
+        return y, lambda dy: (activation_gradient(dy, *kept, name),)
+
+
+for _function, _name in _NAMES.items():
+    _define_rule(_function, _name)

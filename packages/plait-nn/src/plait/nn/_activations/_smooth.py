@@ -1,0 +1,122 @@
+"""Smooth activations. Each gives its limit, and the limit of its slope, at an infinite input."""
+
+import math
+
+import numpy as np
+
+from plait import rules
+
+from .._errors import ShapeError
+from .._kernels._activation import LOGISTIC_RANGE
+from .._special import clamp, log1p_exp, logistic
+from .._types import Array
+from ._fused import sigmoid, silu
+
+
+def softplus(x: Array) -> Array:
+    """Give ``log(1 + exp(x))`` for each element, without overflow.
+
+    >>> softplus(np.array([-1000.0, 1000.0]))
+    array([   0., 1000.])
+    """
+    return log1p_exp(x)
+
+
+def logsigmoid(x: Array) -> Array:
+    """Give ``log(sigmoid(x))`` for each element, even where the sigmoid rounds to 0.
+
+    >>> logsigmoid(np.array([-1000.0]))
+    array([-1000.])
+    """
+    return -log1p_exp(-x)
+
+
+def gelu_sigmoid(x: Array) -> Array:
+    """Give ``x * sigmoid(1.702 * x)``, the approximation to `gelu` that CLIP was trained with.
+
+    >>> gelu_sigmoid(np.array([0.0, 1.0]))
+    array([0.        , 0.84579577])
+    """
+    return silu(1.702 * x) / 1.702
+
+
+def tanhshrink(x: Array) -> Array:
+    """Give ``x - tanh(x)`` for each element.
+
+    >>> tanhshrink(np.array([0.0, 100.0]))
+    array([ 0., 99.])
+    """
+    return x - np.tanh(x)
+
+
+def glu(x: Array, axis: int = -1) -> Array:
+    """Gate the first half of ``axis`` by the sigmoid of its second half, which halves its size.
+
+    >>> glu(np.array([[4.0, 6.0, 0.0, 0.0]]))
+    array([[2., 3.]])
+    """
+    if x.shape[axis] % 2:
+        raise ShapeError(f"glu halves axis {axis}, and got shape {x.shape}. Give it an even size.")
+    values, gates = np.split(x, 2, axis=axis)
+    return values * sigmoid(gates)
+
+
+@rules.primitive
+def softsign(x: Array) -> Array:
+    """Give ``x / (1 + |x|)`` for each element.
+
+    >>> softsign(np.array([-np.inf, 1.0]))
+    array([-1. ,  0.5])
+    """
+    x = np.nan_to_num(x, nan=np.nan)
+    return x / (1 + np.abs(x))
+
+
+@rules.primitive
+def mish(x: Array) -> Array:
+    """Give ``x * tanh(softplus(x))`` for each element.
+
+    >>> mish(np.array([0.0, 1.0]))
+    array([0.        , 0.86509839])
+    """
+    return np.maximum(x, -LOGISTIC_RANGE) * np.tanh(log1p_exp(x))
+
+
+@rules.primitive
+def lisht(x: Array) -> Array:
+    """Give ``x * tanh(x)`` for each element.
+
+    >>> lisht(np.array([-100.0, 0.0]))
+    array([100.,   0.])
+    """
+    return x * np.tanh(x)
+
+
+@rules.primitive
+def logcosh(x: Array) -> Array:
+    """Give ``log(cosh(x))`` for each element, without overflow.
+
+    >>> logcosh(np.array([0.0, 1000.0]))
+    array([  0.        , 999.30685282])
+    """
+    size = np.abs(x)
+    near_zero = np.log1p(2 * np.sinh(np.minimum(size, 1) / 2) ** 2)  # The other form cancels here.
+    return np.where(size < 1, near_zero, size + np.log1p(np.exp(-1.0 * size) ** 2) - math.log(2))
+
+
+def _mish_slope(x: Array, _: Array) -> Array:
+    x = clamp(x, LOGISTIC_RANGE)
+    gate = np.tanh(log1p_exp(x))
+    return gate + x * (1 - gate * gate) * logistic(x)
+
+
+def _lisht_slope(x: Array, _: Array) -> Array:
+    x = clamp(x, LOGISTIC_RANGE)
+    gate = np.tanh(x)
+    return gate + x * (1 - gate * gate)
+
+
+rules.scalar_rule(softsign, lambda x, y: np.square(1 / (1 + np.abs(x))))
+rules.scalar_rule(mish, _mish_slope)
+rules.scalar_rule(lisht, _lisht_slope)
+rules.scalar_rule(logcosh, lambda x, y: np.tanh(x))

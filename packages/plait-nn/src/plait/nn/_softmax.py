@@ -1,0 +1,89 @@
+"""Softmax and its relatives, which stay finite however extreme the logits."""
+
+import numpy as np
+
+from plait import rules
+from plait.rules.engine import masked_product
+
+from ._types import Array, Cotangents, Pullback
+
+Axis = int | tuple[int, ...]
+
+
+def _below_peak(x: Array, axis: Axis) -> tuple[Array, Array]:
+    """Give ``x - max(x)`` and the maximum, taking an infinity less itself as 0."""
+    peak = np.max(x, axis=axis, keepdims=True)
+    if peak.dtype.kind != "f":
+        peak = peak.astype(np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        shifted = x - peak
+    if type(peak) is np.ndarray and np.isfinite(peak).all():  # Asking a GPU would wait for it.
+        return shifted, peak
+    return np.where(x == peak, 0, shifted), peak
+
+
+def _total(x: Array, axis: Axis) -> Array:
+    """Sum in at least single precision: float16 cannot count the words of a vocabulary."""
+    return np.sum(x, axis=axis, keepdims=True, dtype=np.promote_types(x.dtype, np.float32))
+
+
+@rules.primitive
+def softmax(x: Array, axis: Axis = -1) -> Array:
+    """Turn logits into probabilities that sum to 1 along ``axis``. The shape is kept.
+
+    A logit of ``-inf`` gets 0. Logits of ``inf`` share everything equally, as do the logits of a
+    row that are all ``-inf``.
+
+    >>> softmax(np.array([0.0, 0.0, -np.inf]))
+    array([0.5, 0.5, 0. ])
+    """
+    weights = np.exp(_below_peak(x, axis)[0])
+    weights /= _total(weights, axis)
+    return weights
+
+
+@rules.rrule(softmax)
+def softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
+    y = softmax(x, axis)
+
+    def pullback(dy: Array) -> Cotangents:
+        # The slope at a probability of 0 is 0, even where dy is infinite, as that of a log is.
+        weighted = masked_product(y, dy)
+        return weighted - y * np.sum(weighted, axis=axis, keepdims=True), None
+
+    return y, pullback
+
+
+@rules.primitive
+def log_softmax(x: Array, axis: Axis = -1) -> Array:
+    """Give ``log(softmax(x))``, accurately even where the probability rounds to 0.
+
+    >>> log_softmax(np.array([0.0, -1000.0]))
+    array([    0., -1000.])
+    """
+    shifted, _ = _below_peak(x, axis)
+    shifted -= np.log(_total(np.exp(shifted), axis))
+    return shifted
+
+
+@rules.rrule(log_softmax)
+def log_softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
+    y = log_softmax(x, axis)
+    return y, lambda dy: (dy - np.exp(y) * np.sum(dy, axis=axis, keepdims=True), None)
+
+
+@rules.primitive
+def logsumexp(x: Array, axis: Axis = -1) -> Array:
+    """Give ``log(sum(exp(x)))`` without overflow. The result lacks ``axis``.
+
+    >>> logsumexp(np.array([[1000.0, -np.inf], [-np.inf, -np.inf]]))
+    array([1000.,  -inf])
+    """
+    shifted, peak = _below_peak(x, axis)
+    peak += np.log(_total(np.exp(shifted), axis))
+    return np.squeeze(peak, axis)[()]
+
+
+@rules.rrule(logsumexp)
+def logsumexp_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
+    return logsumexp(x, axis), lambda dy: (np.expand_dims(dy, axis) * softmax(x, axis), None)

@@ -1,0 +1,8 @@
+"""The vocabulary of this package's signatures."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any  # Of any device, or an engine's wrapper around one.
+Cotangents: TypeAlias = tuple[Any, ...]
+Pullback: TypeAlias = Callable[[Any], Cotangents]

@@ -1,0 +1,103 @@
+"""What every loss does with its arguments: convert them, check them, and reduce the result."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from plait import devices, rules
+from plait.rules.engine import as_array
+
+from .._errors import ShapeError
+from .._types import Array
+
+Reduction = Literal["mean", "sum", "none"]
+
+_ROUNDING = 1e-2  # How far outside [0, 1] a probability may stray, even in half precision.
+
+
+def floats(x: Any) -> Array:
+    """Give a prediction as an array of floats, or of complex numbers."""
+    if not hasattr(x, "dtype"):
+        x = as_array(x)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def beside(prediction: Array, x: Any) -> Array:
+    """Give a list or number as an array on the prediction's device, and an array as it is."""
+    if hasattr(x, "dtype"):
+        return x
+    x, device = as_array(x), devices.device_of(prediction)
+    return x if device == "cpu" else devices.to(x, device)
+
+
+def like(prediction: Array, x: Any) -> Array:
+    """Give a target or weight in the prediction's precision, so that float32 stays float32."""
+    x, dtype = beside(prediction, x), prediction.dtype
+    if x.dtype.kind == "c":
+        dtype = np.promote_types(dtype, np.complex64)
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
+    """Give a prediction and a target of one shape and dtype. A Python number serves as any shape."""
+    prediction = floats(prediction)
+    is_number = type(target) in (int, float, bool)
+    target = like(prediction, target)
+    if target.shape != prediction.shape and not is_number:
+        raise ShapeError(
+            f"{loss} needs a prediction and a target of the same shape, and got {prediction.shape} "
+            f"and {target.shape}. It does not broadcast, which would compare the wrong elements: "
+            "reshape one of them."
+        )
+    return prediction, target
+
+
+def binary_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
+    """Give `pair`, having checked that a target of integers holds only 0 and 1."""
+    prediction = floats(prediction)
+    given = beside(prediction, target)
+    if given.dtype.kind in "iu":
+        check_labels(loss, given, 2)
+    return pair(loss, prediction, target)
+
+
+def check_labels(loss: str, labels: Array, classes: int) -> None:
+    """Raise unless every label is a class: NumPy would wrap a negative one, and CuPy any."""
+    if labels.size and labels.astype(np.uint64).max() >= classes:  # Negatives become huge.
+        labels = np.atleast_1d(devices.cpu(labels))
+        place = np.argwhere((labels < 0) | (labels >= classes))[0].tolist()
+        raise ValueError(
+            f"{loss} got the label {labels[tuple(place)]} at target{place}, which is out of range "
+            f"for {classes} classes. Number the classes from 0 to {classes - 1}."
+        )
+
+
+@rules.non_differentiable
+def check_probabilities(loss: str, prediction: Array) -> None:
+    """Catch logits given in place of probabilities. A GPU is not asked, since that would wait."""
+    if type(prediction) is np.ndarray and prediction.size:
+        low, high = prediction.min(), prediction.max()
+        if low < -_ROUNDING or high > 1 + _ROUNDING:
+            raise ValueError(
+                f"{loss} takes probabilities, and got values from {low:.3g} to {high:.3g}. For "
+                "logits, use logit_cross_entropy or logit_binary_cross_entropy, or apply softmax "
+                "or sigmoid first."
+            )
+
+
+def checked_smoothing(loss: str, smoothing: float) -> float:
+    """Give a label smoothing as a Python float, which does not widen float32."""
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"{loss} needs a label_smoothing between 0 and 1, and got {smoothing}.")
+    return float(smoothing)
+
+
+def reduce(losses: Array, reduction: Reduction) -> Array:
+    """Give the mean of the losses, their sum, or all of them."""
+    if reduction == "mean":
+        return np.mean(losses)
+    if reduction == "sum":
+        return np.sum(losses)
+    if reduction == "none":
+        return losses
+    raise ValueError(f"The reduction must be 'mean', 'sum' or 'none', and got {reduction!r}.")

@@ -1,0 +1,128 @@
+"""Connectionist temporal classification: a loss for sequences whose alignment is not known."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import devices, rules
+
+from .._errors import ShapeError
+from .._softmax import log_softmax, logsumexp
+from .._types import Array
+from ._arguments import Reduction, check_labels, floats, reduce
+
+
+class _Lattice(NamedTuple):
+    """The states that an alignment passes through: each label, with a blank on either side."""
+
+    symbols: Array  # (batch, states): the class that each state emits.
+    start: Array  # (batch, states): the log-probability of each state before the first frame.
+    skip_cost: Array  # (batch, states): 0 where the blank before a state may be left out, or -inf.
+    is_final: Array  # (batch, states)
+    is_frame: Array  # (batch, time, 1): false in the padding.
+    label_counts: Array  # (batch,), at least 1.
+
+
+def ctc(
+    prediction: Array,
+    target: Array | Sequence[Sequence[int]],
+    *,
+    lengths: Array | None = None,
+    target_lengths: Array | None = None,
+    blank: int = 0,
+    zero_infinity: bool = False,
+    reduction: Reduction = "mean",
+) -> Array:
+    """Give minus the log-probability of each label sequence, summed over all its alignments.
+
+    Args:
+        prediction: Logits of shape ``(batch, time, classes)``.
+        target: Integer labels: a list of sequences, or a padded array ``(batch, longest)``.
+        lengths: How many frames of each example are real. By default, all.
+        target_lengths: How many labels of each example are real. By default, all.
+        blank: The class that stands for no label.
+        zero_infinity: Give 0, not infinity, for labels that cannot fit in their frames. Either
+            way such an example has no gradient.
+        reduction: ``"none"`` gives shape ``(batch,)``, and ``"sum"`` its sum. As in PyTorch,
+            ``"mean"`` first divides each loss by its number of labels.
+
+    Of the four ways to fill two frames with a blank or a 1, three spell ``[1]``:
+
+    >>> round(float(np.exp(-ctc(np.zeros((1, 2, 2)), [[1]]))), 6)
+    0.75
+    """
+    logits = floats(prediction)
+    lattice = _build_lattice(logits, target, lengths, target_lengths, blank)
+    scores = log_softmax(np.where(lattice.is_frame, logits, 0))
+    emissions = np.take_along_axis(scores, lattice.symbols[:, None, :], axis=-1)
+
+    alpha = lattice.start
+    nowhere = np.full_like(alpha, -np.inf, shape=(len(alpha), 2))
+    for frame in range(logits.shape[1]):
+        earlier = np.concatenate([nowhere, alpha], axis=1)
+        ways_in = np.stack([alpha, earlier[:, 1:-1], earlier[:, :-2] + lattice.skip_cost])
+        arrived = logsumexp(ways_in, 0) + emissions[:, frame]
+        alpha = np.where(lattice.is_frame[:, frame], arrived, alpha)
+
+    losses = 0 - logsumexp(np.where(lattice.is_final, alpha, -np.inf), -1)
+    losses = np.where(losses == np.inf, 0 if zero_infinity else np.inf, losses)
+    return reduce(losses / lattice.label_counts if reduction == "mean" else losses, reduction)
+
+
+@rules.non_differentiable
+def _build_lattice(
+    logits: Array, target: Any, lengths: Any, target_lengths: Any, blank: int
+) -> _Lattice:
+    target = devices.cpu(target)
+    if logits.ndim != 3 or len(target) != len(logits) or any(np.ndim(row) != 1 for row in target):
+        raise ShapeError(
+            f"ctc needs logits of shape (batch, time, classes) and one sequence of labels for each "
+            f"example, and got shape {logits.shape} and a target of length {len(target)}."
+        )
+    batch, time, classes = logits.shape
+    if not 0 <= blank < classes:
+        raise ValueError(f"ctc got blank={blank}, which is out of range for {classes} classes.")
+    lengths = _checked_lengths("lengths", lengths, np.full(batch, time))
+    available = np.array([len(row) for row in target], dtype=int)
+    counts = _checked_lengths("target_lengths", target_lengths, available)
+
+    symbols = np.full((batch, 2 * counts.max(initial=0) + 1), blank)
+    for example, count in enumerate(counts):
+        labels = np.asarray(target[example][:count])
+        if count and (labels.dtype.kind not in "iu" or blank in labels):
+            raise ValueError(
+                f"ctc needs integer labels other than the blank, {blank}, and got {labels} in "
+                f"target[{example}]. If some of them are padding, pass target_lengths."
+            )
+        symbols[example, 1 : 2 * count : 2] = labels
+    check_labels("ctc", symbols[:, 1::2], classes)
+
+    states, last = np.arange(symbols.shape[1]), 2 * counts[:, None]
+    can_skip = symbols != np.roll(symbols, 2, axis=1)
+    lattice = _Lattice(
+        symbols=symbols,
+        start=np.tile(np.where(states == 0, 0, -np.inf), (batch, 1)),
+        skip_cost=np.where(can_skip, 0, -np.inf),
+        is_final=(states == last) | (states == last - 1),
+        is_frame=(np.arange(time) < lengths[:, None])[..., None],
+        label_counts=np.maximum(counts, 1.0),
+    )
+    placed: _Lattice = devices.to(devices.astype(lattice, logits.dtype), devices.device_of(logits))
+    return placed
+
+
+def _checked_lengths(name: str, given: Any, limits: Array) -> Array:
+    if given is None:
+        return limits
+    given = np.asarray(devices.cpu(given))
+    if given.shape != limits.shape or given.dtype.kind not in "iu":
+        raise ShapeError(
+            f"ctc needs {name} to hold one integer for each of {len(limits)} examples, and got "
+            f"shape {given.shape} and dtype {given.dtype}."
+        )
+    for example in np.flatnonzero((given < 0) | (given > limits)):
+        raise ValueError(
+            f"ctc got {name}[{example}] = {given[example]}, outside 0 to {limits[example]}."
+        )
+    return given.astype(int)
