@@ -36,15 +36,28 @@ def as_array(nested: Any) -> Array:
 
 @rrule(as_array)
 def as_array_rule(nested: Any) -> tuple[Array, Pullback]:
-    layout = functors.fmap(lambda _: None, nested)
-    return as_array(nested), lambda dy: (_unstack(dy, layout),)
+    layout = layout_of_nested(nested)
+    return as_array(nested), lambda dy: (cotangent_of_nested(dy, layout),)
 
 
-def _unstack(dy: Array, layout: Any) -> Any:
+def layout_of_nested(nested: Any) -> Any:
+    """Keep the lists and tuples, with None in place of each number or array."""
+    if not isinstance(nested, list | tuple):
+        return None
+    return _shaped_like(nested, [layout_of_nested(item) for item in nested])
+
+
+def cotangent_of_nested(dy: Array, layout: Any) -> Any:
+    """Take the cotangent of an array apart, into the lists that the array was made from."""
     if layout is None:
         return dy
-    parts = [_unstack(dy[at], item) for at, item in enumerate(layout)]
-    return type(layout)._make(parts) if hasattr(layout, "_make") else parts
+    return _shaped_like(
+        layout, [cotangent_of_nested(dy[at], item) for at, item in enumerate(layout)]
+    )
+
+
+def _shaped_like(sequence: Any, items: list[Any]) -> Any:
+    return type(sequence)._make(items) if hasattr(sequence, "_make") else items
 
 
 @primitive

@@ -15,13 +15,13 @@ def call_with_arrays(
     from ._essentials import as_array  # That module is itself made of rules.
 
     arrays = tuple([as_array(arg) if at in positions else arg for at, arg in enumerate(args)])
-    return rule.call_function(arrays, kwargs)
+    return rule.call_again(arrays, kwargs)
 
 
 def call_into(rule: "Rule", out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function, and write its result to ``out``."""
     out = out[0] if isinstance(out, tuple) else out  # Ufunc methods pass a tuple.
-    result = rule.call_function(args, {k: v for k, v in kwargs.items() if k != "out"})
+    result = rule.call_again(args, {k: v for k, v in kwargs.items() if k != "out"})
     if np.shape(result) != out.shape:
         raise ValueError(f"{rule.name} gives shape {np.shape(result)}, and out has {out.shape}.")
     out[...] = result

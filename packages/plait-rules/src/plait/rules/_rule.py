@@ -92,13 +92,15 @@ class Rule:
         """Call the function itself with bound arguments, leaving out the rule's own defaults."""
         signature = self._signature
         count = len(args) if signature.is_variadic else signature.required
+        while count < len(args) and args[count] is not signature.defaults[count]:
+            count += 1  # Some of NumPy's parameters can only be given by position.
         rest = zip(signature.names[count:], args[count:], signature.defaults[count:], strict=False)
         named = {name: value for name, value, default in rest if value is not default}
-        if named and signature.names[count] in named and count < len(args):
-            return self.function(
-                *args[:count], named.pop(signature.names[count]), **named, **kwargs
-            )
         return self.function(*args[:count], **named, **kwargs)
+
+    def call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make the call anew, differentiably, once a list or ``out=`` has been dealt with."""
+        return self.call_function(args, kwargs)
 
     def _refusal(self, reason: str) -> NoRuleError:
         return NoRuleError(
@@ -115,6 +117,11 @@ class Composite(Rule):
             f"{self.name} is built from simpler functions, so it takes an engine to find its "
             "pullback. Use plait.ad.vjp, or pass vjp= to check_rrule."
         )
+
+    def call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # Not through the function itself: a method of ndarray would refuse an engine's wrapper.
+        rule, args, kwargs = self._bind(args, kwargs)
+        return rule.body(*args, **kwargs)
 
 
 class NonDifferentiable(Rule):

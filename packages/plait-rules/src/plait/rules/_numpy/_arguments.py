@@ -1,0 +1,78 @@
+"""Reading NumPy's arguments, which may be arrays of any device, wrappers or Python numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from plait import devices
+
+from .._essentials import as_array
+from .._types import Array, Axis, Shape
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "UNSET"
+
+
+UNSET: Any = _Unset()  # The default of a parameter for which no value means "left out".
+
+
+def given(**keywords: Any) -> dict[str, Any]:
+    """Keep the keywords that the caller passed. CuPy refuses some even at their defaults."""
+    return {name: value for name, value in keywords.items() if value is not UNSET}
+
+
+def shape_of(x: Array) -> Shape:
+    return getattr(x, "shape", ())
+
+
+def dtype_of(x: Array) -> np.dtype[Any]:
+    return x.dtype if hasattr(x, "dtype") else np.result_type(x)
+
+
+def is_complex(x: Array) -> bool:
+    return dtype_of(x).kind == "c"
+
+
+def real_dtype(x: Array) -> np.dtype[Any]:
+    """The dtype for counts and weights that must not raise the precision of ``x``."""
+    return np.finfo(np.result_type(dtype_of(x), 1.0)).dtype
+
+
+def ensure_array(x: Any) -> Array:
+    """Make an array of a list or a Python number, and leave anything with a shape as it is."""
+    return x if hasattr(x, "shape") else as_array(x)
+
+
+def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
+    """The axes that a reduction removes, counted from the front."""
+    if axis is None or ndim == 0:
+        return tuple(range(ndim))
+    return normalize_axis_tuple(axis, ndim)
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies ``index`` to one axis, which may be negative."""
+    if axis < 0:
+        return (..., index, *[slice(None)] * (-1 - axis))
+    return (*[slice(None)] * axis, index)
+
+
+def lying_along(vector: Array, axis: int, ndim: int) -> Array:
+    """Reshape a vector so that it broadcasts along one axis of an array."""
+    return np.reshape(vector, (-1, *[1] * (ndim - 1 - axis % ndim)))
+
+
+def beside(x: Array, constant: Any) -> Array:
+    """Put a NumPy array on the device that holds ``x``."""
+    if isinstance(x, np.ndarray | np.generic | float):
+        return constant
+    device = devices.device_of(x)
+    return constant if device == "cpu" else devices.to(constant, device)
+
+
+def outline(shape: Shape) -> Array:
+    """An array that has a shape and no contents, on which NumPy can check arguments."""
+    return np.empty(shape, dtype=[])
