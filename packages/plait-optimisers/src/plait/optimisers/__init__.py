@@ -1,1 +1,60 @@
-"""Update rules over trees of parameters."""
+"""Update rules over trees of parameters.
+
+`setup` pairs a rule with a model. `step` then changes both in place, and `update` gives new ones.
+"""
+
+from . import schedules
+from ._combine import Optimiser, by_path, chain
+from ._control import adjust, freeze, thaw
+from ._destructure import destructure
+from ._rule import Rule
+from ._rules.adam import AdaBelief, Adam, AdaMax, AdamW, AMSGrad, NAdam, OAdam, RAdam
+from ._rules.adaptive import AdaDelta, AdaGrad, RMSProp
+from ._rules.descent import Descent, Lion, Momentum, Nesterov, Rprop
+from ._rules.gradients import Accumulate, ClipNorm, ClipValue, SignDecay, SkipNonFinite, WeightDecay
+from ._rules.muon import Muon
+from ._rules.weights import MasterWeights, MovingAverage, averaged
+from ._state import State, setup
+from ._step import step, update
+
+__all__ = [
+    "AMSGrad",
+    "Accumulate",
+    "AdaBelief",
+    "AdaDelta",
+    "AdaGrad",
+    "AdaMax",
+    "Adam",
+    "AdamW",
+    "ClipNorm",
+    "ClipValue",
+    "Descent",
+    "Lion",
+    "MasterWeights",
+    "Momentum",
+    "MovingAverage",
+    "Muon",
+    "NAdam",
+    "Nesterov",
+    "OAdam",
+    "Optimiser",
+    "RAdam",
+    "RMSProp",
+    "Rprop",
+    "Rule",
+    "SignDecay",
+    "SkipNonFinite",
+    "State",
+    "WeightDecay",
+    "adjust",
+    "averaged",
+    "by_path",
+    "chain",
+    "destructure",
+    "freeze",
+    "schedules",
+    "setup",
+    "step",
+    "thaw",
+    "update",
+]

@@ -1,0 +1,51 @@
+"""The forms in which rules see parameters: real arrays of at least single precision."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+
+from ._rule import Array
+
+
+def is_recording(leaf: Any) -> bool:
+    """Tell whether a wrapper carries a gradient, which unwrapping it would lose."""
+    return hasattr(type(leaf), "__plait_level__") and bool(leaf.__plait_level__)
+
+
+def as_array(leaf: Any) -> Array:
+    """The array inside a wrapper, or a new array of no dimensions for a number."""
+    array = devices.unwrap(leaf)
+    return array if functors.is_array(array) else np.array(array)
+
+
+def as_leaf(like: Any, array: Array) -> Any:
+    """Undo `as_array`."""
+    if is_recording(array):
+        return array
+    original = devices.unwrap(like)
+    if not functors.is_array(original):
+        array = type(original)(array[()])
+    elif isinstance(array, np.generic):
+        array = np.array(array)
+    return devices.rewrap(like, array)
+
+
+def working_dtype(x: Array) -> np.dtype[Any]:
+    """In half precision, ``eps`` and most squared gradients would underflow to zero."""
+    dtype: np.dtype[Any] = np.promote_types(np.finfo(x.dtype).dtype, np.float32)
+    return dtype
+
+
+def widen(value: Array, x: Array) -> Array:
+    """Put a parameter ``x``, or its gradient, in working form. A complex number becomes a pair."""
+    if x.dtype.kind == "c":
+        value = np.stack([np.real(value), np.imag(value)], axis=-1)
+    dtype = working_dtype(x)
+    return value if value.dtype == dtype else value.astype(dtype)
+
+
+def narrow(change: Array, x: Array) -> Array:
+    """Make a change in working form into one that can be subtracted from ``x``."""
+    return change[..., 0] + 1j * change[..., 1] if x.dtype.kind == "c" else change

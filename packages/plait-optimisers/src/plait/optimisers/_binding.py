@@ -1,0 +1,153 @@
+"""Lining up a state, a model and a gradient, and checking that they belong together."""
+
+import functools
+import numbers
+import operator
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+
+from ._arrays import as_array, is_recording, widen, working_dtype
+from ._overlap import check_overlap
+from ._reader import Reader
+from ._rule import Array
+from ._state import State
+
+
+class Binding:
+    """A model that has been checked against a state.
+
+    Attributes:
+        xs: Its parameters, as plain arrays.
+        is_plain: Whether rules can work on those as they are.
+    """
+
+    def __init__(self, state: State, model: Any) -> None:
+        self.model = model
+        self.flat = functors.flatten(model)
+        self.paths = self.flat.parameter_paths()
+        self.xs = [as_array(leaf) for leaf in self.flat.parameters]
+        self.is_plain = all(x.dtype == working_dtype(x) for x in self.xs)
+        self._identities = set(map(id, self.xs))
+        self._check_model(state)
+        self._align_memory(state)
+
+    def _check_model(self, state: State) -> None:
+        found = [(str(path), x.shape) for path, x in zip(self.paths, self.xs, strict=True)]
+        known = [(names[0], shape) for names, shape in zip(state.paths, state.shapes, strict=True)]
+        for ours, theirs in zip_longest(found, known):
+            if ours != theirs:
+                raise ValueError(
+                    f"The model has {_describe(ours)} where the optimiser's state has "
+                    f"{_describe(theirs)}. Call setup on this model."
+                )
+        check_overlap(self.flat)
+
+    def _align_memory(self, state: State) -> None:
+        """Keep each memory in its parameter's working precision, however either was converted."""
+        for _, slot in state._slots():
+            x, memory = self.xs[slot.index], list(slot.memory)
+            for at, item in enumerate(memory):
+                if functors.is_array(item):
+                    self._check_device("optimiser's state", item, slot.index)
+                    if item.dtype.kind == "f" and item.dtype != working_dtype(x):
+                        memory[at] = item.astype(working_dtype(x))
+            slot.memory = tuple(memory)
+
+    def _check_device(self, what: str, array: Array, index: int) -> None:
+        theirs, ours = devices.device_of(array), devices.device_of(self.xs[index])
+        if theirs != ours:
+            raise devices.DeviceError(
+                f"{self.paths[index].describe()} is on the {ours}, and the {what} for it is on "
+                f"the {theirs}. Move them to one device with devices.to."
+            )
+
+    def gradients(self, grads: Any) -> list[Array | None]:
+        """List the gradient of each parameter in working form, or None where it has none."""
+        if hasattr(grads, "__plait_gradient_tree__"):
+            grads = grads.__plait_gradient_tree__(self.model)
+        try:
+            found = self.flat.gather(grads)
+        except ValueError as error:
+            raise ValueError(f"The gradient does not fit the model. {error}") from None
+        for at, (leaf, parts) in enumerate(zip(self.flat.leaves, found, strict=True)):
+            if leaf is None and parts:
+                raise ValueError(
+                    f"The gradient has a value at {self.flat.paths()[at].describe()}, where the "
+                    "model has None. Take the gradient of this model."
+                )
+        dxs = []
+        for index, at in enumerate(self.flat.trainable):
+            parts = [self._conform(part, index) for part in found[at]]
+            dxs.append(functools.reduce(operator.add, parts) if parts else None)
+        return dxs
+
+    def _conform(self, dx: Any, index: int) -> Array:
+        x, name = self.xs[index], self.paths[index].describe()
+        if not (hasattr(dx, "dtype") or isinstance(dx, numbers.Number)):
+            raise ValueError(
+                f"The gradient for {name} is a {type(dx).__name__}. It must be an array of shape "
+                f"{x.shape}, or None."
+            )
+        if not is_recording(dx):
+            dx = as_array(dx)
+        if dx.shape != x.shape:
+            raise ValueError(
+                f"The gradient for {name} has shape {dx.shape}, and the parameter has shape "
+                f"{x.shape}. Take the gradient of this model."
+            )
+        if not np.can_cast(dx.dtype, x.dtype, "same_kind"):
+            raise ValueError(f"The gradient for {name} is {dx.dtype}. It must be {x.dtype}.")
+        if functors.is_array(self.flat.parameters[index]):
+            self._check_device("gradient", dx, index)
+        elif not is_recording(dx):
+            dx = devices.cpu(dx)  # A number stays on the host, wherever the arrays are.
+        # A kernel reads gradients while it writes parameters, so they must not be the same array.
+        return widen(dx.copy() if id(dx) in self._identities else dx, x)
+
+
+class RepeatedBinding(Binding):
+    """A binding that recognises its model again, and the usual form of its gradient, cheaply."""
+
+    def __init__(self, state: State, model: Any) -> None:
+        super().__init__(state, model)
+        self._reader = Reader(model)
+        self._places = self._reader.read(model) or []
+        self._firsts = [self._reader.leaves[path] for path in self.paths]
+        self._others = list(set(self._reader.leaves.values()).difference(self._firsts))
+        self._forms = [(type(x), x.shape, x.dtype) for x in self.xs]
+        self._wrapped = [
+            (leaf, x)
+            for leaf, x in zip(self.flat.parameters, self.xs, strict=True)
+            if leaf is not x
+        ]
+
+    def holds(self, model: Any) -> bool:
+        """Tell whether the model is made of the very objects that were checked."""
+        places = self._reader.read(model)
+        if places is None or not all(map(operator.is_, places, self._places)):
+            return False
+        return not self._wrapped or all(devices.unwrap(leaf) is x for leaf, x in self._wrapped)
+
+    def gradients(self, grads: Any) -> list[Array | None]:
+        places = self._reader.read(grads) if self.is_plain else None
+        if places is not None and not [at for at in self._others if places[at] is not None]:
+            dxs = [places[at] for at in self._firsts]
+            for dx, (cls, shape, dtype) in zip(dxs, self._forms, strict=True):
+                if dx is not None and (
+                    type(dx) is not cls or dx.shape != shape or dx.dtype is not dtype
+                ):
+                    break
+            else:
+                if self._identities.isdisjoint(map(id, dxs)):
+                    return dxs
+        return super().gradients(grads)
+
+
+def _describe(parameter: tuple[str, tuple[int, ...]] | None) -> str:
+    if parameter is None:
+        return "no further parameter"
+    return f"{parameter[0] or 'a parameter'} of shape {parameter[1]}"

@@ -1,0 +1,58 @@
+"""A model as one flat vector, for code that knows nothing of trees."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+
+from ._arrays import as_array, as_leaf, is_recording
+from ._rule import Array
+
+
+def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
+    """Copy a model's parameters into one vector, and give a function that makes a model from one.
+
+    A tied parameter is in the vector once, and a gradient is ordered as its model is. The vector
+    has the parameters' common dtype. ``rebuild`` copies, restores dtypes and ties, and can be
+    differentiated.
+
+    >>> vector, rebuild = destructure({"weight": np.ones((1, 2)), "offset": 3.0, "name": "line"})
+    >>> vector
+    array([1., 1., 3.])
+    >>> rebuild(2 * vector)
+    {'weight': array([[2., 2.]]), 'offset': 6.0, 'name': 'line'}
+    """
+    flat = functors.flatten(model)
+    leaves = flat.parameters
+    parts = [leaf if is_recording(leaf) else _on(model, leaf) for leaf in leaves]
+    vector = np.concatenate([part.reshape(-1) for part in parts]) if parts else np.zeros(0)
+    stops = list(itertools.accumulate(part.size for part in parts))
+    size = vector.size
+
+    def rebuild(vector: Array) -> Any:
+        if not hasattr(vector, "dtype"):
+            vector = np.array(vector)
+        if vector.shape != (size,):
+            raise ValueError(
+                f"The model has {size} parameters, so rebuild takes a vector of shape ({size},), "
+                f"and got shape {vector.shape}."
+            )
+        pieces = []
+        for leaf, part, stop in zip(leaves, parts, stops, strict=True):
+            piece = vector[stop - part.size : stop].reshape(part.shape)
+            if part.dtype.kind != "c" and piece.dtype.kind == "c":
+                piece = np.real(piece)
+            pieces.append(as_leaf(leaf, piece.astype(part.dtype)))
+        return flat.with_parameters(pieces)
+
+    return vector, rebuild
+
+
+def _on(model: Any, leaf: Any) -> Array:
+    """A parameter as an array. A number joins the model's arrays, wherever they are."""
+    if functors.is_array(leaf):
+        return as_array(leaf)
+    return devices.to(as_array(leaf), devices.device_of(model))

@@ -1,0 +1,95 @@
+"""Passing gradients through the rules of a state."""
+
+from typing import Any
+
+import numpy as np
+
+from ._arrays import widen
+from ._rule import Array, Fused, Memory, Rule
+from ._state import Slot, Stage, State
+
+
+class Pass:
+    """One step, worked out but not yet taken, so that a rule that fails changes nothing.
+
+    Attributes:
+        changes: What to subtract from each parameter, in working form. It is None for one that
+            stays as it is, or that a kernel changes in `commit`.
+    """
+
+    __slots__ = ("_fuse", "_kernels", "_memories", "_stages", "_wide", "_xs", "changes")
+
+    def __init__(
+        self, state: State, xs: list[Array], dxs: list[Array | None], is_plain: bool, fuse: bool
+    ) -> None:
+        self.changes = dxs
+        self._xs, self._fuse = xs, fuse
+        self._wide = xs if is_plain else [widen(x, x) for x in xs]
+        self._kernels: list[tuple[Fused, list[Slot], list[Array]]] = []
+        self._memories: list[tuple[Slot, Memory]] = []
+        self._stages: list[Stage] = []
+        offered = dxs.copy()
+        for stage in state._stages:
+            slots = [slot for slot in stage.slots if dxs[slot.index] is not None]
+            if slots:
+                self._run(stage, slots)
+            # A schedule keeps time while its parameters are frozen, but not while an earlier
+            # rule holds their gradients back.
+            if slots or all(offered[slot.index] is None for slot in stage.slots):
+                self._stages.append(stage)
+
+    def _run(self, stage: Stage, slots: list[Slot]) -> None:
+        changes, xs, wide = self.changes, self._xs, self._wide
+        everything = [changes[slot.index] for slot in slots]
+        groups: dict[tuple[int, int, bool], list[Slot]] = {}
+        for slot in slots:
+            is_direct = slot.is_last and wide[slot.index] is xs[slot.index]
+            groups.setdefault((id(slot.rule), slot.count, is_direct), []).append(slot)
+        for (_, _, is_direct), group in groups.items():
+            rule: Any = _scheduled(group[0].rule, stage.steps).given(everything)
+            if is_direct and self._fuse and getattr(rule, "has_kernel", False):
+                self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
+                for slot in group:
+                    changes[slot.index] = None
+            else:
+                for slot in group:
+                    self._apply(rule, slot)
+
+    def _apply(self, rule: Rule, slot: Slot) -> None:
+        x = (self._wide if rule.widens else self._xs)[slot.index]
+        dx: Array = self.changes[slot.index]
+        memory, change = rule.apply(slot.memory, x, dx, slot.count + 1)
+        if change is not None and np.shape(change) != dx.shape:
+            raise ValueError(
+                f"{type(rule).__name__}.apply gave a change of shape {np.shape(change)} for a "
+                f"gradient of shape {dx.shape}. The shapes must be the same."
+            )
+        if memory is not slot.memory:
+            memory = tuple([_keepable(item, x, dx) for item in memory])
+        self._memories.append((slot, memory))
+        # Parameters are written one by one, so a change must not be one of them.
+        self.changes[slot.index] = np.copy(x) if change is x else change
+
+    def commit(self) -> None:
+        """Advance the state, and run the kernels."""
+        xs = self._xs
+        for rule, slots, dxs in self._kernels:
+            memories = [slot.memory for slot in slots]
+            rule.descend(memories, [xs[slot.index] for slot in slots], dxs, slots[0].count + 1)
+            for slot in slots:
+                slot.count += 1
+        for slot, memory in self._memories:
+            slot.memory = memory
+            slot.count += 1
+        for stage in self._stages:
+            stage.steps += 1
+
+
+def _scheduled(rule: Rule, step: int) -> Rule:
+    lr = getattr(rule, "lr", None)
+    return rule._with(lr=float(lr(step))) if callable(lr) else rule
+
+
+def _keepable(item: Any, x: Array, dx: Array) -> Any:
+    """A memory owns its arrays, and arithmetic on arrays of no dimensions gives scalars."""
+    return np.copy(item) if item is x or item is dx or isinstance(item, np.generic) else item

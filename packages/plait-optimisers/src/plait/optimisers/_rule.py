@@ -1,0 +1,102 @@
+"""The interface that an update rule implements."""
+
+import copy
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, TypeAlias
+
+Array: TypeAlias = Any
+Memory: TypeAlias = tuple[Any, ...]
+Rate: TypeAlias = float | Any  # Users may give a schedule, but a rule's methods see a number.
+
+_NON_NEGATIVE = ("lr", "eps", "momentum", "weight_decay", "max_norm", "limit", "strength")
+_FRACTIONS = ("betas", "rho", "decay")
+
+
+class Rule(ABC):
+    """An update rule: settings, `init`, and in `apply` the mathematics for one parameter.
+
+    A subclass is a frozen dataclass, whose fields are the settings that `adjust` can change. Its
+    methods see real arrays of at least single precision, and an ``lr`` that is a number.
+
+    >>> from dataclasses import dataclass
+    >>> import numpy as np
+    >>> from plait import optimisers
+    >>> @dataclass(frozen=True)
+    ... class SignDescent(Rule):
+    ...     lr: float = 0.5
+    ...     def apply(self, memory, x, dx, t):
+    ...         return memory, self.lr * np.sign(dx)
+    >>> optimisers.update(optimisers.setup(SignDescent(), 3.0), 3.0, 100.0)[1]
+    2.5
+    """
+
+    comes_last: ClassVar[bool] = False
+    """Whether the rule needs the final change, and so must follow those that compute it."""
+
+    widens: ClassVar[bool] = True
+    """Whether ``x`` is given in the working precision, and not as the model stores it."""
+
+    def init(self, x: Array) -> Memory:
+        """Give the tuple of arrays and numbers that the rule remembers for the parameter ``x``."""
+        return ()
+
+    @abstractmethod
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
+        """Give the new memory and the change to subtract from ``x``, without writing to any array.
+
+        ``dx`` is the gradient, or the change that the previous rule of a `chain` gave. ``t``
+        counts the calls for this parameter, from 1. A change of None ends the parameter's step.
+        """
+
+    def given(self, dxs: Sequence[Array]) -> "Rule":
+        """Give the rule to apply in this step, having seen all the gradients. See `ClipNorm`."""
+        return self
+
+    def __post_init__(self) -> None:
+        for name, value in list(vars(self).items()):
+            vars(self)[name] = value = _as_python(value)
+            if name in _NON_NEGATIVE and not (name == "lr" and callable(value)):
+                self._require(name, [value], math.inf, "a number that is not negative")
+            elif name in _FRACTIONS:
+                values = value if isinstance(value, tuple) else [value]
+                self._require(name, values, math.nextafter(1, 0), "at least 0 and less than 1")
+            if name == "betas" and not (isinstance(value, tuple) and len(value) == 2):
+                raise ValueError(f"{type(self).__name__} needs two betas, and got {value!r}.")
+
+    def _require(self, name: str, values: Sequence[Any], most: float, wanted: str) -> None:
+        if not all(isinstance(value, int | float) and 0 <= value <= most for value in values):
+            raise ValueError(
+                f"{type(self).__name__} got {name}={getattr(self, name)!r}. It must be {wanted}."
+            )
+
+    def _with(self, **settings: Any) -> Self:
+        """Copy the rule with other settings, which are checked."""
+        rule = copy.copy(self)
+        vars(rule).update(settings)
+        rule.__post_init__()
+        return rule
+
+
+class Fused(Rule):
+    """A rule with a kernel, which stands in for `apply` where nothing follows the rule."""
+
+    @abstractmethod
+    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+        """Change many parameters, and their memories, in place."""
+
+    def __init_subclass__(cls) -> None:
+        # A subclass with mathematics of its own must not inherit its parent's kernel.
+        cls.has_kernel = "descend" in vars(cls) or (cls.has_kernel and "apply" not in vars(cls))
+
+    has_kernel: ClassVar[bool] = False
+
+
+def _as_python(value: Any) -> Any:
+    """A NumPy float64 among the settings would promote float32 arrays."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_as_python, value))
+    is_number = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
+    return value.item() if is_number and hasattr(value, "item") else value

@@ -1,0 +1,111 @@
+"""Gradient descent, and the rules that add momentum to it or keep only its sign."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels import momentum_step
+from .._rule import Array, Fused, Memory, Rate, Rule
+
+
+@dataclass(frozen=True)
+class Descent(Rule):
+    """Gradient descent: subtract ``lr`` times the gradient.
+
+    >>> from plait.optimisers import setup, update
+    >>> update(setup(Descent(0.5), 3.0), 3.0, 2.0)[1]
+    2.0
+    """
+
+    lr: Rate = 0.1
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, self.lr * dx
+
+
+@dataclass(frozen=True)
+class Momentum(Fused):
+    """Descent along a decaying sum of gradients, as PyTorch's ``SGD(momentum=...)``.
+
+    >>> Momentum(0.1)
+    Momentum(lr=0.1, momentum=0.9)
+    """
+
+    lr: Rate = 0.01
+    momentum: float = 0.9
+
+    def init(self, x: Array) -> Memory:
+        return (np.zeros_like(x),)
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        velocity = self.momentum * memory[0] + dx
+        return (velocity,), self.lr * velocity
+
+    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+        momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, False)
+
+
+@dataclass(frozen=True)
+class Nesterov(Momentum):
+    """`Momentum` that looks one step ahead, as PyTorch's ``SGD(nesterov=True)``.
+
+    >>> Nesterov(0.1)
+    Nesterov(lr=0.1, momentum=0.9)
+    """
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        velocity = self.momentum * memory[0] + dx
+        return (velocity,), self.lr * (dx + self.momentum * velocity)
+
+    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+        momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, True)
+
+
+@dataclass(frozen=True)
+class Lion(Rule):
+    """Steps of one size, along the sign of a moving mean, with decoupled weight decay.
+
+    >>> Lion()
+    Lion(lr=0.0001, betas=(0.9, 0.99), weight_decay=0.0)
+    """
+
+    lr: Rate = 1e-4
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = 0.0
+
+    def init(self, x: Array) -> Memory:
+        return (np.zeros_like(x),)
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        (mean,), (beta1, beta2) = memory, self.betas
+        direction = np.sign(beta1 * mean + (1 - beta1) * dx)
+        mean = beta2 * mean + (1 - beta2) * dx
+        return (mean,), self.lr * (direction + self.weight_decay * x)
+
+
+@dataclass(frozen=True)
+class Rprop(Rule):
+    """A step size for each element, which grows while its gradient keeps its sign.
+
+    ``lr`` is the first size. ``etas`` shrink and grow it, between the two ``step_sizes``.
+
+    >>> Rprop()
+    Rprop(lr=0.01, etas=(0.5, 1.2), step_sizes=(1e-06, 50.0))
+    """
+
+    lr: Rate = 0.01
+    etas: tuple[float, float] = (0.5, 1.2)
+    step_sizes: tuple[float, float] = (1e-6, 50.0)
+
+    def init(self, x: Array) -> Memory:
+        return np.zeros_like(x), np.zeros_like(x)
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        (previous, size), (shrink, grow) = memory, self.etas
+        if t == 1:
+            size = size + self.lr
+        agreement = np.sign(dx) * previous
+        size = np.where(agreement < 0, shrink * size, np.where(agreement > 0, grow * size, size))
+        size = np.clip(size, *self.step_sizes)
+        direction = np.sign(dx) * (agreement >= 0)
+        return (direction, size), direction * size

@@ -1,0 +1,133 @@
+"""Rules that go before an optimiser in a chain, to change or hold back the gradient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._rule import Array, Memory, Rule
+
+
+@dataclass(frozen=True)
+class WeightDecay(Rule):
+    """Add ``strength * x`` to the gradient: that of the penalty ``strength / 2 * sum(x**2)``.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> update(setup(chain(WeightDecay(0.5), Descent(1.0)), 4.0), 4.0, 0.0)[1]
+    2.0
+    """
+
+    strength: float = 5e-4
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, dx + self.strength * x
+
+
+@dataclass(frozen=True)
+class SignDecay(Rule):
+    """Add ``strength * sign(x)`` to the gradient: that of the penalty ``strength * sum(abs(x))``.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> update(setup(chain(SignDecay(0.5), Descent(1.0)), 4.0), 4.0, 0.0)[1]
+    3.5
+    """
+
+    strength: float = 1e-3
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, dx + self.strength * np.sign(x)
+
+
+@dataclass(frozen=True)
+class ClipValue(Rule):
+    """Keep each element of the gradient between ``-limit`` and ``limit``.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> update(setup(chain(ClipValue(1.0), Descent(1.0)), 4.0), 4.0, 100.0)[1]
+    3.0
+    """
+
+    limit: float
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, np.clip(dx, -self.limit, self.limit)
+
+
+@dataclass(frozen=True)
+class ClipNorm(Rule):
+    """Scale the gradient down so that its norm, over all parameters, is at most ``max_norm``.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> state = setup(chain(ClipNorm(5.0), Descent(1.0)), [0.0, 0.0])
+    >>> update(state, [0.0, 0.0], [6.0, 8.0])[1]
+    [-3.0, -4.0]
+    """
+
+    max_norm: float
+
+    def given(self, dxs: Sequence[Array]) -> Rule:
+        # Squares in single precision would overflow just when clipping is most needed.
+        norm = np.sqrt(sum(np.sum(np.square(dx.astype(np.float64))) for dx in dxs))
+        excess = np.maximum(norm / max(self.max_norm, np.finfo(np.float32).tiny.item()), 1.0)
+        return _Scale(1 / excess)
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return self.given([dx]).apply(memory, x, dx, t)
+
+
+class _Scale(Rule):
+    def __init__(self, factor: Array) -> None:
+        self.factor = factor
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, dx * self.factor.astype(dx.dtype)
+
+
+@dataclass(frozen=True)
+class Accumulate(Rule):
+    """Pass on the mean of every ``steps`` gradients. In between, nothing after it runs.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> state, x = update(setup(chain(Accumulate(2), Descent(1.0)), 4.0), 4.0, 1.0)
+    >>> x, update(state, x, 3.0)[1]
+    (4.0, 2.0)
+    """
+
+    steps: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.steps, int) or self.steps < 1:
+            raise ValueError(f"Accumulate got steps={self.steps!r}. It must be a positive integer.")
+
+    def init(self, x: Array) -> Memory:
+        return np.zeros_like(x), 0
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
+        total, count = memory[0] + dx, memory[1] + 1
+        if count < self.steps:
+            return (total, count), None
+        return self.init(x), total / count
+
+
+@dataclass(frozen=True)
+class SkipNonFinite(Rule):
+    """Drop the whole step if any gradient holds an infinity or a NaN. Nothing after it runs.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> state = setup(chain(SkipNonFinite(), Descent(1.0)), [4.0, 4.0])
+    >>> update(state, [4.0, 4.0], [1.0, np.inf])[1]
+    [4.0, 4.0]
+    """
+
+    def given(self, dxs: Sequence[Array]) -> Rule:
+        faults = sum(np.any(~np.isfinite(dx)) for dx in dxs)  # One wait for the device, not many.
+        return _Drop() if faults else self
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        return memory, dx
+
+
+class _Drop(Rule):
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, None]:
+        return memory, None

@@ -1,0 +1,87 @@
+"""Rules that go after an optimiser in a chain, to keep a second copy of the weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import as_leaf, narrow
+from .._binding import Binding
+from .._rule import Array, Memory, Rule
+from .._state import State
+
+
+@dataclass(frozen=True)
+class MasterWeights(Rule):
+    """Keep float16 parameters in float32 too, so that changes too small for float16 add up.
+
+    >>> from plait.optimisers import Descent, chain, setup, step
+    >>> x = np.ones(1, np.float16)
+    >>> state = setup(chain(Descent(1e-4), MasterWeights()), x)
+    >>> for _ in range(100):
+    ...     step(state, x, np.ones_like(x))
+    >>> x
+    array([0.99], dtype=float16)
+    """
+
+    comes_last = True
+    widens = False
+
+    def init(self, x: Array) -> Memory:
+        return (x.astype(np.float32),) if x.dtype == np.float16 else ()
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        if x.dtype != np.float16:
+            return memory, dx
+        wide = x.astype(np.float32)
+        master = memory[0] if memory else wide
+        # Weights that were written from outside, as by loading, replace their masters.
+        master = np.where(master.astype(np.float16) == x, master, wide) - dx
+        return (master,), wide - master.astype(np.float16)
+
+
+@dataclass(frozen=True)
+class MovingAverage(Rule):
+    """Keep an exponential moving average of the weights, which `averaged` puts in a model.
+
+    It starts as the weights after the first step.
+
+    >>> MovingAverage()
+    MovingAverage(decay=0.999)
+    """
+
+    comes_last = True
+
+    decay: float = 0.999
+
+    def init(self, x: Array) -> Memory:
+        return (x,)
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
+        decay = self.decay if t > 1 else 0.0
+        return (decay * memory[0] + (1 - decay) * (x - dx),), dx
+
+
+def averaged(state: State, model: Any) -> Any:
+    """Copy a model, with the weights that a `MovingAverage` in its optimiser has kept.
+
+    >>> from plait.optimisers import Descent, chain, setup, update
+    >>> state, x = setup(chain(Descent(1.0), MovingAverage(0.5)), 4.0), 4.0
+    >>> for _ in range(2):
+    ...     state, x = update(state, x, 1.0)
+    >>> x, averaged(state, x)
+    (2.0, 2.5)
+    """
+    slots = [slot for _, slot in state._slots() if isinstance(slot.rule, MovingAverage)]
+    if not slots:
+        raise ValueError(
+            "This optimiser keeps no average. Set it up with chain(rule, MovingAverage())."
+        )
+    binding = Binding(state, model)
+    means = {slot.index: slot.memory[0] for slot in slots if slot.count}
+    flat = binding.flat
+    parameters = [
+        as_leaf(leaf, (narrow(means[index], x) if index in means else x).astype(x.dtype))
+        for index, (leaf, x) in enumerate(zip(flat.parameters, binding.xs, strict=True))
+    ]
+    return flat.with_parameters(parameters)

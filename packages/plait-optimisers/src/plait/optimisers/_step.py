@@ -1,0 +1,134 @@
+"""Taking a step: in place, or on copies."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from plait import devices, functors
+
+from ._arrays import as_leaf, is_recording, narrow
+from ._binding import Binding, RepeatedBinding
+from ._pipeline import Pass
+from ._rule import Array
+from ._state import State
+
+# Kept beside the states, which stay plain data that can be copied, converted and pickled.
+_bindings: WeakKeyDictionary[State, RepeatedBinding] = WeakKeyDictionary()
+
+
+def step(state: State, model: Any, grads: Any) -> None:
+    """Change a model and its state in place, by one step along a gradient.
+
+    A parameter whose gradient is None stays as it is. Everything is checked before anything
+    changes, and the gradient is never written to.
+
+    >>> from plait.optimisers import Descent, setup
+    >>> model = {"weight": np.ones(2), "offset": 1.0}
+    >>> step(setup(Descent(0.5), model), model, {"weight": np.array([1.0, 2.0]), "offset": 1.0})
+    >>> model
+    {'weight': array([0.5, 0. ]), 'offset': 0.5}
+    """
+    _check_state(state)
+    binding = _bindings.get(state)
+    if binding is None or not binding.holds(model):
+        binding = _bindings[state] = RepeatedBinding(state, model)
+    dxs = _unfrozen(state, binding.gradients(grads))
+
+    replacements = []
+    leaves = binding.flat.parameters
+    for index, (leaf, x, dx) in enumerate(zip(leaves, binding.xs, dxs, strict=True)):
+        is_usual = type(dx) is np.ndarray and leaf is x and x.flags.writeable
+        if not is_usual and dx is not None and (setter := _check_writable(binding, index, dx)):
+            replacements.append((setter, leaf, x))
+
+    _descend(state, binding.xs, dxs, binding.is_plain)
+    for setter, leaf, x in replacements:
+        setter(as_leaf(leaf, x))
+
+
+def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
+    """Give a new state and a new model, one step along a gradient, and change nothing.
+
+    The new model has its own copy of every float array. The step can be differentiated.
+
+    >>> from plait.optimisers import Descent, setup
+    >>> model = (np.ones(2), 1.0)
+    >>> update(setup(Descent(0.5), model), model, (np.array([1.0, 2.0]), 1.0))[1]
+    (array([0.5, 0. ]), 0.5)
+    """
+    _check_state(state)
+    state = state._copy()
+    binding = Binding(state, model)
+    dxs = _unfrozen(state, binding.gradients(grads))
+    flat = binding.flat
+
+    if _is_differentiated(state, flat.parameters, dxs):
+        pairs = zip(flat.parameters, binding.xs, strict=True)
+        xs = [leaf if is_recording(leaf) else x for leaf, x in pairs]
+        work = Pass(state, xs, dxs, binding.is_plain, fuse=False)
+        work.commit()
+        xs = [_minus(x, change) for x, change in zip(xs, work.changes, strict=True)]
+    else:
+        xs = [np.copy(x) for x in binding.xs]
+        _descend(state, xs, dxs, binding.is_plain)
+
+    new = dict(zip(flat.trainable, map(as_leaf, flat.parameters, xs), strict=True))
+    leaves = [new[at] if at in new else _detached(leaf) for at, leaf in enumerate(flat.leaves)]
+    return state, flat.rebuild(leaves)
+
+
+def _descend(state: State, xs: list[Array], dxs: list[Array | None], is_plain: bool) -> None:
+    work = Pass(state, xs, dxs, is_plain, fuse=True)
+    work.commit()
+    for x, change in zip(xs, work.changes, strict=True):
+        if change is not None:
+            x -= narrow(change, x)
+
+
+def _minus(x: Array, change: Array | None) -> Array:
+    return np.copy(x) if change is None else (x - narrow(change, x)).astype(x.dtype)
+
+
+def _detached(leaf: Any) -> Any:
+    """Training the new model writes to its running statistics, and must spare the old one's."""
+    is_float_array = functors.is_array(leaf) and leaf.dtype.kind in "fc"
+    return np.copy(leaf) if is_float_array and devices.unwrap(leaf) is leaf else leaf
+
+
+def _is_differentiated(state: State, leaves: list[Any], dxs: list[Array | None]) -> bool:
+    memories = [item for _, slot in state._slots() for item in slot.memory]
+    return any(map(is_recording, [*leaves, *dxs, *memories]))
+
+
+def _unfrozen(state: State, dxs: list[Array | None]) -> list[Array | None]:
+    if True not in state.frozen:
+        return dxs
+    return [None if frozen else dx for dx, frozen in zip(dxs, state.frozen, strict=True)]
+
+
+def _check_state(state: Any) -> None:
+    if not isinstance(state, State):
+        raise TypeError(
+            f"The first argument is an optimiser's state, and got a {type(state).__name__}. Make "
+            "one with setup(rule, model)."
+        )
+
+
+def _check_writable(binding: Binding, index: int, dx: Array) -> Any:
+    """Raise if a parameter cannot change in place. For a number, give what replaces it."""
+    leaf, x = binding.flat.parameters[index], binding.xs[index]
+    if is_recording(leaf) or is_recording(dx):
+        fault = "is being differentiated"
+    elif devices.unwrap(leaf) is not x:
+        if setter := binding.flat.setter(binding.flat.trainable[index]):
+            return setter
+        fault = "is a number with no mutable parent"
+    elif isinstance(x, np.ndarray) and not x.flags.writeable:
+        fault = "is a read-only array"
+    else:
+        return None
+    raise TypeError(
+        f"step works in place, and the parameter at {binding.paths[index].describe()} {fault}. "
+        "Use update, which gives a new model."
+    )
