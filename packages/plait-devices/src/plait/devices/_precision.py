@@ -29,6 +29,8 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
         target = targets.get(getattr(getattr(array, "dtype", None), "kind", ""))
         if target is None or not (functors.is_array(array) or isinstance(array, np.generic)):
             return leaf
+        if getattr(leaf, "__plait_level__", 0):  # An engine is recording, and must see the cast.
+            return leaf.astype(target)
         return rewrap(leaf, array.astype(target))
 
     return functors.fmap(convert, tree)

@@ -1,0 +1,256 @@
+"""Running one operation on tracked values, and recording it."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import functors, rules
+from plait.rules.engine import (
+    Composite,
+    NonDifferentiable,
+    Rule,
+    ScalarRule,
+    Slot,
+    Slots,
+    captured_value_error,
+    detecting_nans,
+    level_of,
+    watch_for_nans,
+)
+
+from ._memory import view_of
+from ._refusals import check_constant
+from ._tape import Tape, layout_of, undo_elementwise, undo_rule
+from ._values import Tracked, TrackedArray, TrackedNumber, current, plain, resolve, tracked
+
+Function = Callable[..., Any]
+
+NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64})
+_LEAVES = NUMBERS | {np.ndarray, str, slice, type(None), type(...)}
+_BUFFER_MAKERS = frozenset({np.zeros_like, np.ones_like, np.empty_like})
+
+
+def apply(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call ``f`` by its rule, on the tape of the innermost call that any argument belongs to."""
+    tape = innermost_tape((*args, *kwargs.values()) if kwargs else args)
+    if tape is None:
+        return f(*_mapped(resolve, args), **_mapped(resolve, kwargs))
+    rule = rules.rule_for(f)
+    if rule is None:
+        raise rules.NoRuleError.for_function(f)
+    rule, args, kwargs = rule.bind(args, kwargs)
+    if isinstance(rule, Composite):
+        return rule.body(*args, **kwargs)
+    if isinstance(rule, ScalarRule):
+        return apply_elementwise(rule, f, args)
+    if isinstance(rule, NonDifferentiable):
+        lower = plain if rule.is_builtin else _plain_copy
+        result = rule.function(*_mapped(lower, args), **_mapped(lower, kwargs))
+        return as_buffer(result, tape) if f in _BUFFER_MAKERS else result
+    if kwargs and innermost_tape(kwargs.values()) is not None:
+        raise captured_value_error(f)
+    if rule.is_view and isinstance(source := resolve(args[0]), TrackedArray):
+        return _apply_view(rule, source, args[1:], kwargs)
+    return _record(rule, tape, args, kwargs)
+
+
+def innermost_tape(values: Iterable[Any]) -> Tape | None:
+    """Find the highest tape among the tracked leaves of some trees."""
+    best = None
+    for value in values:
+        cls = type(value)
+        if cls in _LEAVES:
+            continue
+        if isinstance(value, Tracked):
+            value = value if value._tape.level else resolve(value)
+            tape = value._tape if isinstance(value, Tracked) else None
+        elif cls is tuple or cls is list:
+            tape = innermost_tape(value)
+        else:
+            tape = innermost_tape(x for x in functors.fleaves(value) if isinstance(x, Tracked))
+        if tape is not None and (best is None or tape.level > best.level):
+            best = tape
+    return best
+
+
+def as_buffer(result: Any, tape: Tape) -> Any:
+    """Track a new constant array, so that values which need a gradient may be written into it."""
+    return tracked(result, tape) if functors.trainables(result) else result
+
+
+def apply_elementwise(rule: ScalarRule, forward: Function, args: Sequence[Any]) -> Any:
+    """The short way for arrays and numbers. ``forward`` may be the operator for the function."""
+    tape, values = None, []
+    for arg in args:
+        if isinstance(arg, Tracked):
+            if arg._view is not None or not arg._tape.level:
+                arg = current(arg)
+            if isinstance(arg, Tracked) and (tape is None or arg._tape.level > tape.level):
+                tape = arg._tape
+        elif type(arg) not in _LEAVES:
+            if isinstance(arg, list | tuple):
+                return apply(rule.function, tuple(args), {})
+            check_constant(arg)
+        values.append(arg)
+    if tape is None:
+        return forward(*values)
+    if detecting_nans.get():
+        return _record(rule, tape, values, {})
+    parents, constants = [], []
+    for at, value in enumerate(values):
+        if isinstance(value, Tracked) and value._tape is tape:
+            partial = rule.partials[at]
+            if partial.formula is None:
+                partial.check_known()
+            parents.append((partial, value._slot))
+            values[at] = value._value
+        elif type(value) not in NUMBERS:
+            constants.append(at)
+    result = forward(*values)
+    values.append(result)
+    if type(result) is np.float64 and not constants:
+        output: Tracked = TrackedNumber(result, tape, Slot(result))
+    else:
+        if type(result) is not np.ndarray or result.dtype.kind != "f":
+            _check_result(rule, tape, result)
+            if not functors.trainables(result):
+                return result
+        output = tracked(result, tape)
+        kept: list[Any] = [None] * len(values)
+        for partial, _ in parents:
+            for at in partial.reads:
+                if kept[at] is None:
+                    kept[at] = tape.snapshots.of(values[at]) if at in constants else values[at]
+        values = kept
+        if not rule.is_builtin:
+            _lock_aliases(rule, output, args)
+    tape.entries.append((undo_elementwise, output._slot, values, parents))
+    return output
+
+
+def _record(rule: Rule, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    values, targets = [], []
+    for arg in args:
+        value, target = _lower(arg, tape)
+        values.append(value)
+        targets.append(target)
+    result, pullback = rule(*values, **(tape.snapshots.of(kwargs) if kwargs else kwargs))
+    if detecting_nans.get():
+        pullback = watch_for_nans(rule.name, values, result, pullback)
+    slots: Slot | Slots
+    if type(result) in (np.ndarray, np.float64, np.float32) and result.dtype.kind == "f":
+        output: Any = tracked(result, tape)
+        slots, leaves = output._slot, [output]
+    else:
+        flat = functors.flatten(result)
+        leaves = [
+            _plain_copy(leaf) if at not in flat.trainable else leaf
+            for at, leaf in enumerate(flat.leaves)
+        ]
+        for at, leaf in enumerate(flat.leaves):
+            _check_result(rule, tape, leaf)
+            if at in flat.trainable:
+                leaves[at] = tracked(leaf, tape)
+        output = flat.rebuild(leaves)
+        found = [leaves[at]._slot if at in flat.trainable else None for at in range(len(leaves))]
+        slots = output._slot if isinstance(output, Tracked) else Slots(layout_of(flat), found)
+    if not rule.is_builtin:
+        for leaf in leaves:
+            _lock_aliases(rule, leaf, args)
+    tape.entries.append((undo_rule, slots, rule, pullback, targets))
+    return output
+
+
+def _lower(arg: Any, tape: Tape) -> tuple[Any, Slot | Slots | None]:
+    """Give the value that a rule is to see for an argument, and where its cotangent goes."""
+    if type(arg) in _LEAVES:
+        if type(arg) is np.ndarray and arg.dtype.kind == "O":
+            check_constant(arg)
+        return tape.snapshots.of(arg), None
+    if isinstance(arg, Tracked):
+        arg = current(arg)
+        if isinstance(arg, Tracked) and arg._tape is tape:
+            return arg._value, arg._slot
+        return tape.snapshots.of(arg), None
+    if type(arg) is tuple and _LEAVES.issuperset(map(type, arg)):
+        return tape.snapshots.of(arg), None
+    flat = functors.flatten(arg)
+    if flat.leaves and flat.leaves[0] is arg:
+        check_constant(arg)
+        return tape.snapshots.of(arg), None
+    lowered = [_lower(leaf, tape) for leaf in flat.leaves]
+    slots: list[Any] = [slot for _, slot in lowered]
+    target = Slots(layout_of(flat), slots) if any(slots) else None
+    return flat.rebuild([value for value, _ in lowered]), target
+
+
+def _apply_view(rule: Rule, source: Tracked, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Apply a function whose result may share the memory of its first argument."""
+    if rule.function is operator.getitem:
+        return source[rest[0]]  # type: ignore[index]
+    tape, view = source._tape, source._view
+    rest, kwargs = tape.snapshots.of(rest), tape.snapshots.of(kwargs) if kwargs else kwargs
+    layout = stale(source)
+    if view is None or not view.memory.version:
+        output = _record(rule, tape, (source, *rest), kwargs)
+    else:
+        output = tracked(_replay(layout, rule, rest, kwargs), tape)
+    if isinstance(output, TrackedArray) and np.may_share_memory(stale(output), layout):
+        is_half = rule.function in (np.real, np.imag)
+        step = (rule.function, (), {}) if is_half else (_replay, (rule, rest, kwargs), {})
+        output._view = view_of(source).child(step)
+    elif view is not None and view.memory.version:
+        output = _record(rule, tape, (source, *rest), kwargs)
+    return output
+
+
+def _replay(array: Any, rule: Rule, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return rule.call_function((array, *rest), kwargs)
+
+
+def stale(x: Any) -> Any:
+    """A plain array with the layout of ``x``, whose contents may predate a write."""
+    while isinstance(x, Tracked):
+        x = x._value
+    return x
+
+
+def _check_result(rule: Rule, tape: Tape, result: Any) -> None:
+    if level_of(result) >= tape.level:
+        raise captured_value_error(rule.function)
+    check_constant(result)
+
+
+def _lock_aliases(rule: Rule, output: Any, args: Sequence[Any]) -> None:
+    """A rule may return its argument. A write to either would then have to reach the other."""
+    for arg in map(resolve, args) if isinstance(output, TrackedArray) else ():
+        if isinstance(arg, TrackedArray) and np.may_share_memory(
+            stale(output), stale(current(arg))
+        ):
+            reason = f"whose memory the argument and the result of {rule.name} share"
+            view_of(arg).memory.lock = view_of(output).memory.lock = reason
+
+
+def _mapped(f: Function, tree: Any) -> Any:
+    """Apply ``f`` to the tracked leaves of a tree, rebuilding only what holds some."""
+    cls = type(tree)
+    if cls in _LEAVES:
+        return tree
+    if isinstance(tree, Tracked):
+        return f(tree)
+    if cls is tuple:
+        return tuple([_mapped(f, item) for item in tree])
+    if cls is dict and not tree:
+        return tree
+    flat = functors.flatten(tree)
+    if not any(isinstance(leaf, Tracked) for leaf in flat.leaves):
+        return tree
+    return flat.rebuild([f(leaf) if isinstance(leaf, Tracked) else leaf for leaf in flat.leaves])
+
+
+def _plain_copy(x: Any) -> Any:
+    """Code outside plait gets copies: it might write to what a pullback keeps."""
+    x = plain(x)
+    return x.copy(order="K") if functors.is_array(x) else x

@@ -1,0 +1,108 @@
+"""A gradient call: recording a function, and pulling cotangents back through the record."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import ad, functors
+from plait.ad.engine import Arguments, Result, running
+from plait.rules.engine import Slot
+
+from ._refusals import hidden_refusal
+from ._tape import Tape, open_tapes, run_backward
+from ._values import Tracked, current, resolve, tracked
+
+Function = Callable[..., Any]
+
+
+class Tracker(ad.Backend):
+    """The engine that runs a function on tracked arrays, and records what NumPy is asked to do.
+
+    It needs no source code, and nests to any order. Code that turns its values into plain floats
+    or arrays, such as ``math.sin(x)`` or ``np.zeros(3)[0] = x``, gets an error.
+
+    >>> def smooth(x):
+    ...     y = np.zeros_like(x)
+    ...     for t in range(1, len(x)):
+    ...         y[t] = 0.5 * y[t - 1] + x[t]
+    ...     return y.sum()
+    >>> ad.grad(smooth, backend=Tracker())(np.ones(3))
+    array([0. , 1.5, 1. ])
+    """
+
+    def __repr__(self) -> str:
+        return "Tracker()"
+
+    def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
+        return self.partial_vjp(f, args, {}, range(len(args)))
+
+    def partial_vjp(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        *,
+        once: bool = False,
+    ) -> tuple[Any, Function]:
+        arguments = Arguments(args, argnums)
+        recording = Recording(self, f, once)
+        value = recording.run(arguments.leaves, lambda xs: f(*arguments.rebuild(xs), **kwargs))
+        return value, lambda cotangent: arguments.gradients(recording.pull(cotangent))
+
+
+class Recording:
+    """One run of a function on tracked copies of some leaves."""
+
+    def __init__(self, engine: Tracker, f: Function, once: bool) -> None:
+        self._engine, self._f, self._once = engine, f, once
+
+    def run(self, leaves: Sequence[Any], call: Callable[[list[Tracked]], Any]) -> Any:
+        """Give the result of ``call(tracked leaves)``, with this call's tracking taken off."""
+        tape = Tape()
+        # The copies matter even for one pullback at once: f may reach the originals another way.
+        inputs = [tracked(_copy(resolve(leaf)), tape) for leaf in leaves]
+        self._inputs = [x._slot for x in inputs]
+        token = open_tapes.set((*open_tapes.get(), tape))
+        try:
+            with running(self._engine):
+                value = self._untrack(call(inputs), tape)
+        except Exception as error:
+            if (refusal := hidden_refusal(tape, error)) is not None:
+                raise type(refusal)(*refusal.args) from error
+            raise
+        else:
+            if (refusal := hidden_refusal(tape, None)) is not None:
+                raise type(refusal)(*refusal.args)
+        finally:
+            open_tapes.reset(token)
+            self._entries = tape.close()
+        return value
+
+    def _untrack(self, value: Any, tape: Tape) -> Any:
+        self._result = Result(value)
+        self._outputs: list[Slot | None] = []
+        leaves = []
+        for leaf in map(current, self._result.leaves):
+            is_ours = isinstance(leaf, Tracked) and leaf._tape is tape
+            self._outputs.append(leaf._slot if is_ours else None)
+            leaves.append(_copy(leaf._value) if is_ours else leaf)
+        return self._result.rebuild(leaves)
+
+    def pull(self, cotangent: Any) -> list[Any]:
+        """Give a cotangent, or None, for each of the leaves."""
+        with running(self._engine):
+            seeds = [(self._outputs[at], seed) for at, seed in self._result.seeds(cotangent)]
+            used = [(slot, seed) for slot, seed in seeds if slot is not None]
+            totals = run_backward(self._entries, used, free=self._once)
+        found = [totals.pop(slot) for slot in self._inputs]
+        if all(part is None for part in found):
+            Arguments.warn_unused(self._f)
+        return found if self._once else [_copy(part) for part in found]
+
+
+def _copy(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.copy(order="K")
+    return np.copy(value) if functors.is_array(value) else value

@@ -1,0 +1,102 @@
+"""Reading and writing parts of tracked arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+from plait.rules.engine import as_array, is_basic_index
+
+from ._apply import innermost_tape, stale
+from ._memory import view_of
+from ._tape import undo_read
+from ._values import Tracked, TrackedArray, current, resolve, tracked
+
+
+def get_item(self: Tracked, index: Any) -> Any:
+    """``self[index]``, which is a view exactly where NumPy's is."""
+    array = self if self._tape.level else resolve(self)
+    if not isinstance(array, Tracked):
+        return array[index]
+    tape, view = array._tape, array._view
+    is_basic = type(index) is int or is_basic_index(index)
+    if not is_basic:
+        index = tape.snapshots.of(index)
+    if view is None or not view.memory.version:
+        value = array._value
+        result = tracked(
+            (np.asarray(value) if type(value) in (float, complex) else value)[index], tape
+        )
+        tape.entries.append((undo_read, result._slot, array._slot, index))
+    elif is_basic and functors.is_array(layout := stale(array)[index]):
+        result = tracked(layout, tape)
+    else:
+        return view.read(array, index)
+    if is_basic and type(result) is TrackedArray and isinstance(array, TrackedArray):
+        result._view = view_of(array).child((operator.getitem, (index,), {}))
+    return result
+
+
+def set_item(self: Tracked, index: Any, value: Any) -> None:
+    """``self[index] = value``."""
+    array = resolve(self)
+    if not isinstance(array, Tracked):
+        array[index] = resolve(value)
+        return
+    if isinstance(value, list | tuple) and innermost_tape(value) is not None:
+        value = as_array(value)
+    view_of(array).write(array._tape.snapshots.of(index), value)
+
+
+def assign(self: Tracked, result: Any) -> None:
+    """Finish an in-place operator: make ``result`` the contents of ``self``."""
+    if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+        raise TypeError(f"Cannot cast the result from {result.dtype} to {self.dtype} in place.")
+    if result.shape != self.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {self.shape} doesn't match the "
+            f"broadcast shape {result.shape}"
+        )
+    result = current(result)
+    if (
+        self._view is None
+        and isinstance(result, TrackedArray)
+        and result._tape is self._tape
+        and result.dtype == self.dtype
+        and stale(result).strides == stale(self).strides
+    ):  # Nothing else can see its memory, so it may as well be the result's.
+        self._value, self._slot = result._value, result._slot
+    else:
+        set_item(self, ..., result)
+
+
+class Flat:
+    """The ``flat`` attribute of a tracked array."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __iter__(self) -> Any:
+        return (self[at] for at in range(len(self)))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return np.ravel(self._array.__array__(*args, **kwargs))
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.atleast_1d(self._array)[self._locate(index)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        where = self._locate(index)
+        value = as_array(value) if isinstance(value, list | tuple) else value
+        if np.ndim(value):  # Values are used in turn, and again from the start if they run out.
+            value = np.resize(value, np.shape(where[0]))
+        np.atleast_1d(self._array)[where] = value
+
+    def _locate(self, index: Any) -> tuple[Any, ...]:
+        is_number = isinstance(index, int | np.integer)
+        positions = range(len(self))[index] if is_number else np.arange(len(self))[index]
+        return np.unravel_index(positions, self._array.shape or (1,))

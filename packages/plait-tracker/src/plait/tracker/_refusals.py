@@ -1,0 +1,85 @@
+"""What would lose a gradient, and is therefore an error while recording."""
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from plait import devices
+from plait.rules import GradientError
+from plait.rules.engine import user_line
+
+from ._tape import Tape
+
+_WAYS_OUT = (
+    "Use NumPy's functions on it (np.sin for math.sin, np.stack for np.array), make buffers with "
+    "np.zeros_like(tracked), take a constant with tracker.data(x), or use backend=Cached(), which "
+    "differentiates such code as it stands."
+)
+
+
+def refuse_conversion(tape: Tape, into: str) -> GradientError:
+    """Make the error for turning a tracked value into a plain one, and note it on the tape."""
+    if (function := _scipy_caller()) is not None:
+        message = (
+            f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
+            "would lose the gradient. Use the function of that name in plait.rules.scipy.special, "
+            ".linalg or .stats, or use backend=Cached()."
+        )
+    else:
+        message = (
+            f"{user_line()} turns a value that needs a gradient into {into}, or writes it into a "
+            f"plain array, which would lose the gradient. {_WAYS_OUT}"
+        )
+    tape.refusal = GradientError(message)
+    return tape.refusal
+
+
+def hidden_refusal(tape: Tape, error: BaseException | None) -> GradientError | None:
+    """Give the refusal that a library swallowed, or replaced with ``error``, if there was one."""
+    refusal = tape.refusal
+    if refusal is None or refusal is error or refusal.__traceback__ is None:
+        return None
+    catcher = _package_of(refusal.__traceback__.tb_frame)
+    if error is None:
+        return refusal if catcher in ("numpy", "scipy") else None
+    was_replaced = isinstance(error, ValueError | TypeError) and catcher in (
+        "plait",
+        "numpy",
+        "scipy",
+    )
+    return refusal if was_replaced and not isinstance(error, GradientError) else None
+
+
+def check_constant(value: Any) -> None:
+    """Refuse array-likes whose arithmetic differs from an array's, and would be lost in tracking."""
+    cls = type(value)
+    if not hasattr(cls, "__array__") or issubclass(cls, np.generic | np.memmap):
+        return
+    if isinstance(value, np.ndarray):
+        is_foreign = cls.__name__ in ("matrix", "MaskedArray") or value.dtype == object
+    else:
+        is_foreign = not hasattr(cls, "__plait_unwrap__") and devices.device_of(value) == "cpu"
+    if is_foreign:
+        what = "an array of objects" if cls is np.ndarray else f"a {cls.__name__}"
+        raise GradientError(
+            f"{user_line()} combines a value that needs a gradient with {what}, whose arithmetic "
+            "Tracker cannot follow. Convert it first, with np.asarray(value, dtype=float)."
+        )
+
+
+def _scipy_caller() -> str | None:
+    frame: FrameType | None = sys._getframe()
+    name = None
+    while frame is not None and _package_of(frame) in ("plait", "numpy", "scipy"):
+        if _package_of(frame) == "scipy" and "_lib" not in frame.f_globals["__name__"]:
+            name = f"{frame.f_globals['__name__'].partition('._')[0]}.{frame.f_code.co_name}"
+        elif _package_of(frame) == "scipy":  # A decorator's frame does not tell the name.
+            name = name or "A SciPy function"
+        frame = frame.f_back
+    return name
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

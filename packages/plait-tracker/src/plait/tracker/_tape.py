@@ -1,0 +1,113 @@
+"""The record of one gradient call, and the walk back along it."""
+
+import itertools
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+from plait.rules import GradientError
+from plait.rules.engine import Partial, Rule, Scattered, Slot, Slots, Snapshots, Totals
+
+# A function that undoes one operation, followed by its arguments after the first.
+Entry = tuple[Any, ...]
+
+_levels = itertools.count(1)
+open_tapes: ContextVar[tuple["Tape", ...]] = ContextVar("open_tapes", default=())
+
+
+class Tape:
+    """A flat list of the operations of one gradient call.
+
+    Attributes:
+        level: Larger for a call that began later, so an inner call outranks those around it.
+            It is 0 once the call has ended, and its values then act as plain ones.
+        refusal: The last conversion that was refused. NumPy hides or replaces some such errors.
+    """
+
+    __slots__ = ("entries", "level", "refusal", "snapshots")
+
+    def __init__(self, level: int | None = None) -> None:
+        self.level = next(_levels) if level is None else level
+        self.entries: list[Entry] = []
+        self.snapshots = Snapshots()
+        self.refusal: GradientError | None = None
+
+    def close(self) -> list[Entry]:
+        """Stop recording and give up the entries, so that a leaked value keeps none alive."""
+        entries, self.entries = self.entries, []
+        self.level, self.refusal, self.snapshots = 0, None, Snapshots()
+        return entries
+
+
+def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]], free: bool) -> Totals:
+    """Pull cotangents back through the entries. With ``free``, each is dropped after its use."""
+    totals = Totals()
+    with np.errstate(all="ignore"):  # Derivatives are often infinite where nothing uses them.
+        for slot, seed in seeds:
+            totals.add(slot, seed)
+        remaining = entries if free else entries.copy()
+        while remaining:
+            entry = remaining.pop()
+            entry[0](totals, entry)
+    return totals
+
+
+def undo_elementwise(
+    totals: Totals, entry: tuple[Any, Slot, list[Any], list[tuple[Partial, Slot]]]
+) -> None:
+    _, slot, values, parents = entry
+    dy = totals.pop(slot)
+    if dy is not None:
+        for partial, parent in parents:
+            totals.add(parent, partial.pull(dy, values))
+
+
+def undo_rule(totals: Totals, entry: tuple[Any, Slot | Slots, Rule, Any, list[Any]]) -> None:
+    _, result, rule, pullback, targets = entry
+    dy = totals.pop(result) if isinstance(result, Slot) else _pop_tree(totals, result)
+    if dy is not None:
+        totals.distribute(rule, pullback(dy), targets)
+
+
+def _pop_tree(totals: Totals, result: Slots) -> Any:
+    """The cotangent of a tree of results, with zeros for those that were not used."""
+    parts = [totals.pop(slot) for slot in result.slots if slot is not None]
+    used = next((part for part in parts if part is not None), None)
+    if used is None:
+        return None
+    like = devices.unwrap(used)
+    slots = (slot for slot in result.slots if slot is not None)
+    filled = [
+        np.zeros_like(like, slot.dtype, shape=slot.shape)[()] if part is None else part
+        for slot, part in zip(slots, parts, strict=True)
+    ]
+    return result.layout.gradient(filled)
+
+
+def undo_read(totals: Totals, entry: tuple[Any, Slot, Slot, Any]) -> None:
+    _, slot, source, index = entry
+    dy = totals.pop(slot)
+    if dy is not None:
+        totals.add(source, Scattered(index, dy))
+
+
+def undo_write(totals: Totals, entry: tuple[Any, Slot, Any, Slot | None]) -> None:
+    _, destination, index, source = entry
+    dy = totals.take(destination, index)
+    if source is not None:
+        totals.add(source, dy)
+
+
+def undo_copy(totals: Totals, entry: tuple[Any, Slot, Slot]) -> None:
+    _, slot, source = entry
+    totals.add(source, totals.pop(slot))
+
+
+def layout_of(flat: functors.Flattened) -> functors.Flattened:
+    """The same tree with its arrays dropped, so that an entry keeps none of them alive."""
+    # An empty array stands in for each, since ties are what number the leaves.
+    blanks = [np.empty(0, leaf.dtype) if functors.is_array(leaf) else leaf for leaf in flat.leaves]
+    return functors.flatten(flat.rebuild(blanks))

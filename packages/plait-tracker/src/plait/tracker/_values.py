@@ -1,0 +1,130 @@
+"""Tracked values: what they hold. `_interface` gives them the behaviour of arrays."""
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plait import functors, rules
+from plait.rules.engine import Slot, user_line
+
+from ._tape import Tape, open_tapes
+
+if TYPE_CHECKING:
+    from ._memory import View
+
+_NEVER_OPEN = Tape(level=0)
+
+
+class Tracked:
+    """A value of one gradient call.
+
+    Attributes:
+        _value: A plain value, or one of an enclosing call. Pullbacks keep it, so it is never
+            written to. After a write to this array or an alias, only its layout is still right.
+        _view: Where an array lies in memory that it shares or that has been written; else None.
+    """
+
+    __slots__ = ("__weakref__", "_slot", "_tape", "_value", "_view")
+
+    def __init__(self, value: Any, tape: Tape, slot: Slot) -> None:
+        self._value = value
+        self._tape = tape
+        self._slot = slot
+        self._view: View | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._slot.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._slot.dtype
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class TrackedNumber(Tracked):
+    """A Python or NumPy float or complex number that needs a gradient."""
+
+    __slots__ = ()
+
+
+class TrackedArray(Tracked):
+    """An array that needs a gradient."""
+
+    __slots__ = ()
+
+
+numbers.Number.register(TrackedNumber)
+
+
+class Parameter(TrackedArray):
+    """An array that outlives gradient calls. Each call that asks for its gradient binds it."""
+
+    __slots__ = ("_bindings",)
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value, _NEVER_OPEN, Slot(value))
+        self._bindings: dict[Tape, Tracked] = {}
+
+    def _resolve(self) -> Any:
+        bindings = self._bindings.copy()  # Another thread may bind it meanwhile.
+        if not bindings:
+            return self._value
+        for tape in reversed(open_tapes.get()):
+            if tape in bindings:
+                return bindings[tape]
+        if rules.within_gradient():
+            return self._value
+        # A pool thread does not inherit the context of the call that it works for.
+        if len(bindings) > 1:
+            raise rules.GradientError(
+                f"{user_line()} uses a parameter in a thread of no gradient call, while several "
+                "calls ask for its gradient. Run the work with contextvars.copy_context().run, or "
+                "use tracker.data."
+            )
+        return next(iter(bindings.values()))
+
+
+def tracked(value: Any, tape: Tape) -> Tracked:
+    """Wrap a float or complex value, giving it a slot of its own."""
+    cls = type(value)
+    is_array = cls is np.ndarray or (cls is not np.float64 and functors.is_array(value))
+    return (TrackedArray if is_array else TrackedNumber)(value, tape, Slot(value))
+
+
+def resolve(x: Any) -> Any:
+    """Give what ``x`` stands for now: a plain value, or a value of a call that is recording."""
+    while isinstance(x, Tracked) and not x._tape.level:
+        if isinstance(x, Parameter):
+            x = x._resolve()
+            continue
+        if x._tape is not _NEVER_OPEN and isinstance(x, TrackedArray):
+            # From here on the user may write to it directly, and a pullback may yet be called.
+            x._value = np.copy(x._value if x._view is None else x._view.peek(x))
+            x._tape, x._view = _NEVER_OPEN, None
+        x = x._value
+    return x
+
+
+def current(x: Any) -> Any:
+    """Like `resolve`, but the ``_value`` and ``_slot`` of the result reflect every write so far."""
+    if isinstance(x, Tracked):
+        if not x._tape.level:
+            x = resolve(x)
+        if isinstance(x, Tracked) and x._view is not None:
+            return x._view.read(x)
+    return x
+
+
+def plain(x: Any) -> Any:
+    """The current contents of ``x``, outside every gradient call. They must not be written to."""
+    while isinstance(x, Tracked):
+        if not x._tape.level:
+            x = resolve(x)
+        else:
+            x = x._value if x._view is None else x._view.peek(x)
+    return x
