@@ -1,0 +1,1 @@
+"""Programs for working on plait. They are not part of any package."""

@@ -1,0 +1,1 @@
+"""Benchmarks: `python tools/run.py bench [name] [case ...]`."""

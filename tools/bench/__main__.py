@@ -1,0 +1,32 @@
+"""Time plait beside its peers, and print the tables."""
+
+import argparse
+
+from . import harness
+
+NAMES = ["training", "gradients", "contractions"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python tools/run.py bench", description=__doc__)
+    parser.add_argument("name", nargs="?", choices=NAMES, help="one benchmark (default: all)")
+    parser.add_argument("cases", nargs="*", help="some of its cases (default: all)")
+    parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each case in each turn")
+    options = parser.parse_args()
+    for name in [options.name] if options.name else NAMES:
+        benchmark = harness.load(name)
+        cases, sides = options.cases or benchmark.cases, options.sides or list(benchmark.sides)
+        for chosen, known in ((cases, benchmark.cases), (sides, benchmark.sides)):
+            if unknown := set(chosen) - set(known):
+                parser.error(f"{name} has no {sorted(unknown)}: choose from {list(known)}")
+        print(f"## {name}\n", flush=True)
+        timings = harness.compare(name, cases, sides, options.rounds, options.seconds)
+        harness.show(benchmark, timings, sides)
+        if benchmark.epilogue is not None:
+            benchmark.epilogue(cases, timings)
+
+
+if __name__ == "__main__":
+    main()

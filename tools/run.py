@@ -1,0 +1,38 @@
+"""Run one of the project's jobs, setting up whatever it needs: python tools/run.py JOB [ARGS].
+
+    demo    train a small network on images
+    test    lint, check types, and run every test
+    bench   time plait beside PyTorch and JAX
+
+Any session of noxfile.py is a job. Only Python 3.11 or later need be installed.
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / ".nox" / "launcher"
+PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+READY = HOME / "ready"
+
+
+def main(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        print(__doc__)
+        return 0 if words else 2
+    if not (READY.exists() and PYTHON.exists()):
+        print("Setting up nox and uv in .nox/launcher", flush=True)
+        venv.create(HOME, with_pip=True, clear=True)
+        if code := subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "nox", "uv"]):
+            return code
+        READY.touch()
+    job, *arguments = words
+    nox = [str(PYTHON), "-m", "nox", "--noxfile", str(ROOT / "noxfile.py")]
+    return subprocess.call([*nox, *([] if job == "test" else ["--session", job]), "--", *arguments])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
