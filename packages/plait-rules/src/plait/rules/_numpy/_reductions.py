@@ -33,6 +33,11 @@ def spread(dy: Array, shape: Shape, axis: Axis, where: Any = UNSET) -> Array:
     return np.broadcast_to(dy, shape)
 
 
+def spread_evenly(dy: Array, count: Array, shape: Shape, axis: Axis, where: Any) -> Array:
+    """Give each element its share of the cotangent of the mean that it went into."""
+    return spread(keep_axes(dy, shape, axis) * (1 / (count + (count == 0))), shape, axis, where)
+
+
 def count_of(a: Array, axis: Axis, where: Any = UNSET) -> Array:
     """How many elements go into each result: a number, or an array with the axes kept."""
     shape = shape_of(a)
@@ -95,8 +100,7 @@ def mean_rule(
     shape, count = shape_of(a), count_of(a, axis, where)
 
     def pullback(dy: Array) -> Cotangents:
-        share = keep_axes(dy, shape, axis) * (1 / (count + (count == 0)))
-        return spread(share, shape, axis, where), None, None, None, None
+        return spread_evenly(dy, count, shape, axis, where), None, None, None, None
 
     return y, pullback
 
