@@ -1,12 +1,10 @@
 """Small steps that several portable kernels share."""
 
 import math
-from typing import Any, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any  # Of any device, or an engine's wrapper around one.
-Sizes: TypeAlias = tuple[int, ...]
+from .._types import Array
 
 
 def rows(x: Array) -> Array:

@@ -6,7 +6,8 @@ import numpy as np
 
 from plait import devices
 
-from ._arrays import Array, narrowed, widened
+from .._types import Array
+from ._arrays import narrowed, widened
 
 
 @devices.kernel("attention")
@@ -15,15 +16,15 @@ def attention(
 ) -> tuple[Array, Array]:
     """Give ``(y, log_totals)``, where each head's ``y`` is ``softmax(q @ k.T / sqrt(depth)) @ v``.
 
-    ``q`` and ``y`` are ``(batch, queries, size)``; ``k`` and ``v`` are ``(batch, keys, size)``, with
-    at least one key. Each head is a run of ``depth = size // heads`` consecutive features.
+    ``q`` and ``y`` are ``(batch, queries, size)``; ``k`` and ``v`` are ``(batch, keys, size)``,
+    with at least one key. Each head is a run of ``depth = size // heads`` consecutive features.
 
     ``mask`` is None, or a boolean array with four axes that broadcasts to
     ``(batch, heads, queries, keys)`` and is true where a query may attend. With ``causal``, query
     ``i`` attends only to keys ``j <= i``. A query that may attend to nothing gives zeros.
 
-    ``log_totals`` is ``(batch, heads, queries)``, and float32 for float16: the log of the sum of the
-    exponentials of each query's allowed scores, or 0 if it has none.
+    ``log_totals`` is ``(batch, heads, queries)``, and float32 for float16: the log of the sum of
+    the exponentials of each query's allowed scores, or 0 if it has none.
     """
     scores = _scores(_split(q, heads), _split(k, heads), mask, causal)
     peaks = np.max(scores, axis=-1, keepdims=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 from plait import devices
 
-from ._arrays import Array, Sizes, channel_sums, rows, times_matrix
+from .._types import Array, Padding, Sizes
+from ._arrays import channel_sums, rows, times_matrix
 from ._dense import finish
-from ._windows import Padding, fold, unfold
+from ._windows import fold, unfold
 
 
 @devices.kernel("conv")
@@ -55,7 +56,7 @@ def conv_input_gradient(
     dilation: Sizes,
     groups: int,
 ) -> Array:
-    """Give the cotangent of the ``x`` of "conv", whose whole ``shape`` is given, from that of ``z``.
+    """Give the cotangent of the ``x`` of "conv", which has this ``shape``, from that of ``z``.
 
     This is also the transposed convolution of ``dz``. What no window reached is zero.
     """

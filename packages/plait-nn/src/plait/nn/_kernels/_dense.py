@@ -2,12 +2,10 @@
 
 from plait import devices
 
+from .._types import Array
+from ._activation import NEEDS_INPUT, activation_gradient
 from ._activation import activation as activate
-from ._activation import activation_gradient
-from ._arrays import Array, channel_sums, rows, times_matrix
-
-# The derivatives of the other fused activations follow from their results.
-NEEDS_INPUT = frozenset({"gelu", "gelu_tanh", "silu"})
+from ._arrays import channel_sums, rows, times_matrix
 
 
 def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[Array, Array | None]:

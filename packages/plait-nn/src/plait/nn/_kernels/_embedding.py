@@ -4,7 +4,8 @@ import numpy as np
 
 from plait import devices
 
-from ._arrays import Array, rows
+from .._types import Array
+from ._arrays import rows
 
 
 @devices.kernel("embedding_gradient")

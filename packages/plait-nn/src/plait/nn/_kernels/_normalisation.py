@@ -6,9 +6,11 @@ import numpy as np
 
 from plait import devices
 
+from .._types import Array
+from ._activation import NEEDS_INPUT
 from ._activation import activation as activate
-from ._arrays import Array, channel_sums, narrowed, widened
-from ._dense import NEEDS_INPUT, bias_activation_gradient
+from ._arrays import channel_sums, narrowed, widened
+from ._dense import bias_activation_gradient
 
 
 @devices.kernel("channel_moments")

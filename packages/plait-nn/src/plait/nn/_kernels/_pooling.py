@@ -9,8 +9,9 @@ import numpy as np
 
 from plait import devices
 
-from ._arrays import Array, Sizes, narrowed, widened
-from ._windows import Padding, fold, unfold
+from .._types import Array, Padding, Sizes
+from ._arrays import narrowed, widened
+from ._windows import fold, unfold
 
 
 @devices.kernel("max_pool")

@@ -13,9 +13,9 @@ import numpy as np
 
 from plait import devices
 
+from .._types import Array
 from ._activation import activation as activate
 from ._activation import activation_gradient
-from ._arrays import Array
 from ._dense import dense
 
 
@@ -43,7 +43,7 @@ def rnn(
 def rnn_gradient(
     dhs: Array, hidden_weight: Array, hs: Array, activation: str
 ) -> tuple[Array, Array]:
-    """Give ``(dz, dh)`` for "rnn": the cotangents of each step's sum, shaped as ``hs``, and of ``h``."""
+    """Give ``(dz, dh)`` for "rnn": the cotangents of every step's sum, and of ``h``."""
     dh: Array = 0
     dzs = []
     for t in reversed(range(hs.shape[1])):
@@ -125,7 +125,7 @@ def gru(
     With the thirds ``a`` of ``x[:, t] @ input_weight + bias`` and ``b`` of ``h @ hidden_weight``:
     ``r = sigmoid(a[0] + b[0])``, ``u = sigmoid(a[1] + b[1])``, ``m = b[2] + candidate_bias``,
     ``n = tanh(a[2] + r * m)`` and ``h = n + u * (h - n)``. ``candidate_bias`` is ``(hidden,)`` or
-    None. ``gates`` is ``(batch, time, 4 * hidden)``, holding ``r, u, n, m``, or None unless ``keep``.
+    None. ``gates`` is ``(batch, time, 4 * hidden)``, holding ``r, u, n, m``, if ``keep``.
     """
     hs, gates = [], []
     for driven in _driven(x, input_weight, bias):
@@ -144,7 +144,7 @@ def gru(
 def gru_gradient(
     dhs: Array, h: Array, hidden_weight: Array, hs: Array, gates: Array
 ) -> tuple[Array, Array, Array]:
-    """Give ``(da, db, dh)`` for "gru": the cotangents of its ``a``, its ``b`` and the starting state.
+    """Give ``(da, db, dh)`` for "gru": the cotangents of ``a``, ``b`` and the starting state.
 
     The first two are ``(batch, time, 3 * hidden)``, and differ only in their last thirds.
     """

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, Sizes
-
-Padding: TypeAlias = tuple[tuple[int, int], ...]  # (before, after) for each spatial axis.
+from .._types import Array, Padding, Sizes
 
 
 def output_sizes(

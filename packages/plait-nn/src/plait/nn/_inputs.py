@@ -1,0 +1,91 @@
+"""Checking a layer's input, and bringing it to the layer's dtype."""
+
+import sys
+import warnings
+import weakref
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors, rules
+
+from ._errors import RangeError, name_layer, shape_error
+from ._types import Array
+
+_warned: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def as_features(layer: Any, x: Any, parameter: Array | None, size: int) -> Array:
+    """Give ``x`` as `as_input` does, after checking that its last axis has ``size`` features."""
+    x = as_input(layer, x, parameter)
+    if x.shape[-1:] != (size,):
+        raise shape_error(layer, f"{size} features on the last axis", x)
+    return x
+
+
+def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
+    """Give ``x`` as an array with the dtype of one of the layer's parameters.
+
+    For a layer that has none, floats stay as they are and integers become float32.
+    """
+    if not hasattr(x, "dtype"):
+        x = np.asarray(x)
+    given = x.dtype
+    if given.kind == "f" and (parameter is None or given == parameter.dtype):
+        return x
+    wanted = np.dtype(np.float32) if parameter is None else parameter.dtype
+    if given.kind not in "fiub" or wanted.kind != "f":
+        raise TypeError(
+            f"{name_layer(layer)} works on real numbers with float parameters, and got an input of "
+            f"{given} for parameters of {wanted}. Convert them with astype."
+        )
+    if given.kind == "f" and given.itemsize > wanted.itemsize and _is_first_warning(parameter):
+        _warn(
+            f"{name_layer(layer)} has {wanted} parameters, so its {given} input is converted. "
+            f"Convert the data with devices.astype(x, np.{wanted}), or make the layer with "
+            f"dtype=np.{given}."
+        )
+    return x.astype(wanted)
+
+
+@rules.non_differentiable
+def _is_first_warning(parameter: Array) -> bool:
+    """Know a layer by the memory of its parameter, since engines rebuild the layer itself."""
+    owner = parameter if getattr(parameter, "base", None) is None else parameter.base
+    if not functors.is_array(owner):
+        owner = parameter
+    is_first = id(owner) not in _warned
+    _warned[id(owner)] = owner
+    return is_first
+
+
+def _warn(message: str) -> None:
+    """Warn at the user's line, however many of plait's frames lie between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> Array:
+    """Give integers in ``range(stop)`` as an array on the device of ``like``, or raise."""
+    if not functors.is_array(indices):
+        indices = np.asarray(indices) if np.size(indices) else np.asarray(indices, np.intp)
+    if indices.dtype.kind not in "iu":
+        raise TypeError(
+            f"{name_layer(layer)} needs integer {name}, and got {indices.dtype}. Convert them with "
+            "astype(int)."
+        )
+    if indices.size:
+        for extreme in int(indices.min()), int(indices.max()):
+            if not 0 <= extreme < stop:
+                raise RangeError(
+                    f"{name_layer(layer)} needs {name} from 0 to {stop - 1}, and got {extreme}."
+                )
+    return beside(indices, like)
+
+
+def beside(constant: Array, like: Array) -> Array:
+    """Give an array on the device of another."""
+    device = devices.device_of(like)
+    return constant if devices.device_of(constant) == device else devices.to(constant, device)

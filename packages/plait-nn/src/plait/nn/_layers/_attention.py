@@ -1,0 +1,167 @@
+"""Attention, and the transformer block that is built on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import functors
+
+from .._activations import gelu
+from .._errors import ShapeError, name_layer, shape_error
+from .._inputs import as_features, beside
+from .._module import Module
+from .._ops._attention import attention
+from .._parameters import Bias, Init, Seed, check_sizes, read_number
+from .._types import Array
+from ..init import glorot_uniform
+from ._dense import Dense
+from ._dropout import Dropout
+from ._normalisation import LayerNorm
+
+
+class MultiHeadAttention(Module):
+    """Let each query take a weighted mean of values, in several heads at once.
+
+    Attributes:
+        query, key, value: The `Dense` layers that project the inputs. Each head has a run of
+            ``size // heads`` of their outputs.
+        output: The `Dense` layer that mixes the heads.
+
+    >>> layer = MultiHeadAttention(8, 2)
+    >>> words, context = np.ones((5, 3, 8), np.float32), np.ones((5, 7, 8), np.float32)
+    >>> layer(words, causal=True).shape, layer(words, context).shape
+    ((5, 3, 8), (5, 3, 8))
+    """
+
+    def __init__(
+        self,
+        size: int,
+        heads: int,
+        *,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_sizes(self, size=size, heads=heads)
+        if size % heads:
+            raise ValueError(
+                f"MultiHeadAttention cannot share {size} features among {heads} heads. Choose a "
+                "number of heads that divides the size."
+            )
+        rng = np.random.default_rng(rng)
+        self.query, self.key, self.value, self.output = (
+            Dense(size, size, bias=bias, init=init, rng=rng, dtype=dtype) for _ in range(4)
+        )
+        self.heads = int(heads)
+
+    def __call__(
+        self,
+        q: Array,
+        k: Array | None = None,
+        v: Array | None = None,
+        *,
+        mask: Array | None = None,
+        causal: bool = False,
+    ) -> Array:
+        """Attend from ``q``, ``(batch, queries, size)``, giving an array of the same shape.
+
+        ``k`` and ``v`` are ``(batch, keys, size)``. ``k`` defaults to ``q``, and ``v`` to ``k``.
+
+        ``mask`` is boolean, and true where a query may attend. It is ``(queries, keys)``,
+        ``(batch, queries, keys)`` or ``(batch, heads, queries, keys)``, and any of its sizes may be
+        1. With ``causal``, query ``i`` sees only keys up to ``i``. A query that may attend to
+        nothing takes zeros.
+        """
+        q = self._sequence(q, self.query)
+        k = q if k is None else self._sequence(k, self.key)
+        v = k if v is None else self._sequence(v, self.value)
+        if k.shape[0] != q.shape[0] or v.shape[:2] != k.shape[:2] or k.shape[1] == 0:
+            raise ShapeError(
+                f"{name_layer(self)} needs one batch size, and a value for each of one or more "
+                f"keys, and got shapes {q.shape}, {k.shape} and {v.shape}."
+            )
+        if mask is not None:
+            mask = self._checked_mask(mask, q, k)
+        mixed = attention(self.query(q), self.key(k), self.value(v), self.heads, mask, bool(causal))
+        return self.output(mixed)
+
+    def _sequence(self, x: Array, projection: Dense) -> Array:
+        x = as_features(self, x, projection.weight, projection.weight.shape[0])
+        if x.ndim != 3:
+            raise shape_error(self, "3 axes, (batch, time, features)", x)
+        return x
+
+    def _checked_mask(self, mask: Any, q: Array, k: Array) -> Array:
+        """Give the mask with four axes, on the device of the inputs."""
+        mask = mask if functors.is_array(mask) else np.asarray(mask)
+        if mask.dtype != np.bool_:
+            raise TypeError(
+                f"{name_layer(self)} needs a boolean mask, true where a query may attend, and got "
+                f"{mask.dtype}. Make one with a comparison, such as mask > 0."
+            )
+        full = (q.shape[0], self.heads, q.shape[1], k.shape[1])
+        spread = mask[:, None] if mask.ndim == 3 else mask[None, None] if mask.ndim == 2 else mask
+        sizes = zip(spread.shape, full, strict=False)
+        if spread.ndim != 4 or any(given not in (1, wanted) for given, wanted in sizes):
+            forms = f"{full[2:]}, {(full[0], *full[2:])} or {full}"
+            raise shape_error(self, f"a mask of shape {forms}, in which any size may be 1", mask)
+        return beside(spread, q)
+
+    def _settings(self) -> dict[str, Any]:
+        has_bias = self.output.bias is not None
+        return {"size": self.output.weight.shape[1], "heads": self.heads, "bias": has_bias}
+
+
+class TransformerBlock(Module):
+    """Self-attention and then a two-layer network, each normalised first and added to its input.
+
+    It maps ``(batch, time, size)`` to the same shape. ``hidden`` is the width of the network, and
+    ``dropout`` applies to each of the two terms that are added.
+
+    Attributes:
+        attention_norm, attention: The first term's `LayerNorm` and `MultiHeadAttention`.
+        mlp_norm, expand, contract: The second term's `LayerNorm` and two `Dense` layers.
+
+    >>> TransformerBlock(8, 2, 32, causal=True)(np.ones((5, 3, 8), np.float32)).shape
+    (5, 3, 8)
+    """
+
+    def __init__(
+        self,
+        size: int,
+        heads: int,
+        hidden: int,
+        *,
+        causal: bool = False,
+        activation: Callable[[Array], Array] = gelu,
+        dropout: float = 0.0,
+        eps: float = 1e-5,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_sizes(self, size=size, heads=heads, hidden=hidden)
+        rng = np.random.default_rng(rng)
+        shared: dict[str, Any] = {"bias": bias, "rng": rng, "dtype": dtype}
+        self.attention_norm = LayerNorm(size, eps=eps, **shared)
+        self.attention = MultiHeadAttention(size, heads, init=init, **shared)
+        self.mlp_norm = LayerNorm(size, eps=eps, **shared)
+        self.expand = Dense(size, hidden, activation, init=init, **shared)
+        self.contract = Dense(hidden, size, init=init, **shared)
+        drops = read_number(self, "dropout", dropout, most=1) > 0
+        self.dropout = Dropout(dropout, rng=rng) if drops else None
+        self.causal = bool(causal)
+
+    def __call__(self, x: Array, *, mask: Array | None = None) -> Array:
+        """Apply the block. ``mask`` is as for `MultiHeadAttention`."""
+        scale = self.attention_norm.scale
+        x = as_features(self, x, scale, scale.shape[0])
+        x = x + self._dropped(self.attention(self.attention_norm(x), mask=mask, causal=self.causal))
+        return x + self._dropped(self.contract(self.expand(self.mlp_norm(x))))
+
+    def _dropped(self, x: Array) -> Array:
+        return x if self.dropout is None else self.dropout(x)

@@ -1,0 +1,116 @@
+"""Batch normalisation."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import functors, rules
+
+from .._activations import fused_name, identity
+from .._errors import shape_error
+from .._inputs import as_input
+from .._modes import is_training
+from .._module import Module
+from .._ops._normalisation import batch_norm, batch_norm_training
+from .._parameters import (
+    Bias,
+    Init,
+    ParameterMaker,
+    Seed,
+    check_activation,
+    check_sizes,
+    read_number,
+)
+from .._types import Array
+from ..init import ones
+from ._geometry import check_channels
+
+
+class BatchNorm(Module):
+    """Normalise each channel of ``(batch, ..., channels)``, then scale, shift and activate it.
+
+    In training it uses the statistics of the batch, and moves the running ones towards them by
+    ``momentum``, in place, with the variance unbiased. Otherwise it uses the running ones.
+
+    Attributes:
+        scale: ``(channels,)``, made by ``init``.
+        bias: ``(channels,)``, or None with ``bias=False``.
+        running_mean: ``(channels,)``. It does not train.
+        running_var: ``(channels,)``. It does not train.
+
+    >>> from plait import nn
+    >>> layer = nn.trainmode(BatchNorm(1, eps=0))
+    >>> layer(np.array([[1], [3]])).ravel(), layer.running_mean
+    (array([-1.,  1.], dtype=float32), array([0.2], dtype=float32))
+    """
+
+    trainable: tuple[str, ...] = ("scale", "bias", "activation")
+
+    def __init__(
+        self,
+        channels: int,
+        activation: Callable[[Array], Array] = identity,
+        *,
+        momentum: float = 0.1,
+        eps: float = 1e-5,
+        bias: Bias = True,
+        init: Init = ones,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_sizes(self, channels=channels)
+        check_activation(self, activation)
+        make = ParameterMaker(self, rng, dtype)
+        self.scale = make.weight(init, (channels,), "scale")
+        self.bias = make.bias(bias, (channels,))
+        self.running_mean = np.zeros(channels, make.dtype)
+        self.running_var = np.ones(channels, make.dtype)
+        self.activation = activation
+        self.momentum = read_number(self, "momentum", momentum, most=1)
+        self.eps = read_number(self, "eps", eps)
+
+    def __call__(self, x: Array) -> Array:
+        x = as_input(self, x, self.scale)
+        check_channels(self, x, self.scale.shape[0])
+        name = fused_name(self.activation)
+        settings = self.scale, self.bias, self.eps, name or "identity"
+        if not is_training(self):
+            y = batch_norm(x, self.running_mean, self.running_var, *settings)
+            return y if name else self.activation(y)
+        count = math.prod(x.shape[:-1])
+        if count < 2:
+            raise shape_error(self, "more than one value for each channel in training", x)
+        y, mean, variance = batch_norm_training(x, *settings)
+        rules.once(lambda: self._remember(mean, variance * (count / (count - 1))))
+        return y if name else self.activation(y)
+
+    def _remember(self, mean: Array, variance: Array) -> None:
+        for running, value in (self.running_mean, mean), (self.running_var, variance):
+            running[...] = (1 - self.momentum) * running + self.momentum * value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse a new parameter that the inherited ``trainable`` would silently keep fixed."""
+        is_own = name in (*self.trainable, "running_mean", "running_var", "momentum", "eps")
+        if not is_own and self.trainable is BatchNorm.trainable and _holds_parameters(value):
+            raise TypeError(
+                f"{type(self).__name__}.{name} would not train, since BatchNorm.trainable does not "
+                f"list it. In a subclass, set trainable = (*BatchNorm.trainable, {name!r}), or "
+                "list only those that should train."
+            )
+        super().__setattr__(name, value)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "channels": self.scale.shape[0],
+            "activation": self.activation,
+            "momentum": self.momentum,
+            "eps": self.eps,
+            "bias": self.bias is not None,
+        }
+
+
+def _holds_parameters(value: Any) -> bool:
+    return any(hasattr(leaf, "dtype") for leaf in functors.trainables(value))

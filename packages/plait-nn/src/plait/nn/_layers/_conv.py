@@ -1,0 +1,200 @@
+"""Convolution in one to three dimensions, and its transpose."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._activations import fused_name, identity
+from .._errors import shape_error
+from .._inputs import as_input
+from .._module import Module
+from .._ops._conv import conv, conv_transposed
+from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
+from .._types import Array, Sizes
+from ..init import glorot_uniform
+from ._geometry import (
+    PaddingSetting,
+    PerAxis,
+    check_channels,
+    check_rank,
+    check_window_fits,
+    read_padding,
+    read_per_axis,
+    read_window,
+    shortest,
+)
+
+
+class _Convolution(Module):
+    """The settings that a convolution and its transpose share."""
+
+    weight: Array
+    bias: Array | None
+
+    def _configure(
+        self,
+        kernel: Sizes,
+        activation: Callable[[Array], Array],
+        stride: PerAxis,
+        padding: PaddingSetting,
+        dilation: PerAxis,
+        groups: int,
+    ) -> None:
+        check_activation(self, activation)
+        self.activation = activation
+        self.stride = read_per_axis(self, "stride", stride, len(kernel))
+        self.dilation = read_per_axis(self, "dilation", dilation, len(kernel))
+        self.padding = read_padding(self, padding, kernel, self.dilation)
+        self.groups = int(groups)
+
+    def _check_groups(self, in_channels: int, out_channels: int, groups: int) -> None:
+        check_sizes(self, in_channels=in_channels, out_channels=out_channels, groups=groups)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{type(self).__name__} cannot share {in_channels} input and {out_channels} output "
+                f"channels among {groups} groups. Choose a number of groups that divides both."
+            )
+
+    def _channels(self) -> tuple[int, int]:
+        """The counts of input and output channels."""
+        return self.weight.shape[-2] * self.groups, self.weight.shape[-1]
+
+    def _checked(self, x: Array) -> Array:
+        x = as_input(self, x, self.weight)
+        check_rank(self, x, len(self.stride))
+        check_channels(self, x, self._channels()[0])
+        return x
+
+    def _settings(self) -> dict[str, Any]:
+        in_channels, out_channels = self._channels()
+        return {
+            "kernel": self.weight.shape[:-2],
+            "in_channels": in_channels,
+            "out_channels": out_channels,
+            "activation": self.activation,
+            "stride": shortest(self.stride),
+            "padding": shortest(self.padding),
+            "dilation": shortest(self.dilation),
+            "groups": self.groups,
+            "bias": self.bias is not None,
+        }
+
+
+class Conv(_Convolution):
+    """Cross-correlate ``(batch, *sizes, in)`` with a kernel of one to three sizes.
+
+    ``stride``, ``dilation`` and ``padding`` are one integer, or one for each spatial axis. An
+    axis's padding may also be a pair ``(before, after)``. ``padding="same"`` gives
+    ``ceil(size / stride)`` places. With ``groups``, each run of output channels sees only its own
+    run of input channels.
+
+    Attributes:
+        weight: ``(*kernel, in // groups, out)``.
+        bias: ``(out,)``, or None with ``bias=False``.
+
+    >>> Conv((3, 3), 1, 8, stride=2, padding="same")(np.ones((5, 28, 28, 1), np.float32)).shape
+    (5, 14, 14, 8)
+    """
+
+    def __init__(
+        self,
+        kernel: Sequence[int],
+        in_channels: int,
+        out_channels: int,
+        activation: Callable[[Array], Array] = identity,
+        *,
+        stride: PerAxis = 1,
+        padding: PaddingSetting = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        kernel = read_window(self, "kernel", kernel)
+        self._check_groups(in_channels, out_channels, groups)
+        make = ParameterMaker(self, rng, dtype)
+        self.weight = make.weight(init, (*kernel, in_channels // groups, out_channels))
+        self.bias = make.bias(bias, (out_channels,))
+        self._configure(kernel, activation, stride, padding, dilation, groups)
+
+    def __call__(self, x: Array) -> Array:
+        x = self._checked(x)
+        check_window_fits(self, x, self.weight.shape[:-2], self.padding, self.dilation)
+        geometry = self.stride, self.padding, self.dilation, self.groups
+        name = fused_name(self.activation)
+        y = conv(x, self.weight, self.bias, geometry, name or "identity")
+        return y if name else self.activation(y)
+
+
+class ConvTranspose(_Convolution):
+    """Apply the transpose of a `Conv`, which enlarges ``(batch, *sizes, in)`` by the stride.
+
+    A size becomes ``(size - 1) * stride + dilation * (kernel - 1) + 1``, less the padding at both
+    ends, plus ``output_padding``, which must be less than the stride. With ``padding="same"`` and
+    no ``output_padding`` it becomes ``size * stride``.
+
+    Attributes:
+        weight: ``(*kernel, out // groups, in)``: that of the `Conv` from ``out`` to ``in``.
+        bias: ``(out,)``, or None with ``bias=False``.
+
+    >>> layer = ConvTranspose((4, 4), 8, 1, stride=2, padding=1)
+    >>> layer(np.ones((5, 14, 14, 8), np.float32)).shape
+    (5, 28, 28, 1)
+    """
+
+    def __init__(
+        self,
+        kernel: Sequence[int],
+        in_channels: int,
+        out_channels: int,
+        activation: Callable[[Array], Array] = identity,
+        *,
+        stride: PerAxis = 1,
+        padding: PaddingSetting = 0,
+        output_padding: PerAxis | None = None,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        kernel = read_window(self, "kernel", kernel)
+        self._check_groups(in_channels, out_channels, groups)
+        make = ParameterMaker(self, rng, dtype)
+        self.weight = make.weight(init, (*kernel, out_channels // groups, in_channels))
+        self.bias = make.bias(bias, (out_channels,))
+        self._configure(kernel, activation, stride, padding, dilation, groups)
+        if output_padding is None:
+            output_padding = [step - 1 for step in self.stride] if padding == "same" else 0
+        extras = read_per_axis(self, "output_padding", output_padding, len(kernel), least=0)
+        if any(extra >= step for extra, step in zip(extras, self.stride, strict=True)):
+            raise ValueError(
+                f"The output_padding of ConvTranspose must be less than its stride {self.stride}, "
+                f"and got {output_padding!r}."
+            )
+        self.output_padding = extras
+
+    def __call__(self, x: Array) -> Array:
+        x = self._checked(x)
+        sizes = [self._output_size(axis, size) for axis, size in enumerate(x.shape[1:-1])]
+        if min(*sizes, *x.shape[1:-1]) < 1:
+            raise shape_error(self, "spatial sizes that its padding does not reduce to nothing", x)
+        geometry = self.stride, self.padding, self.dilation, self.groups
+        y = conv_transposed(x, self.weight, (x.shape[0], *sizes, self._channels()[1]), geometry)
+        return self.activation(y if self.bias is None else y + self.bias)
+
+    def _output_size(self, axis: int, size: int) -> int:
+        reach: int = self.dilation[axis] * (self.weight.shape[axis] - 1) + 1
+        unpadded = (size - 1) * self.stride[axis] + reach
+        return unpadded - sum(self.padding[axis]) + self.output_padding[axis]
+
+    def _channels(self) -> tuple[int, int]:
+        return super()._channels()[::-1]
+
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "output_padding": shortest(self.output_padding) or None}

@@ -1,0 +1,61 @@
+"""The fully connected layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._activations import fused_name, identity
+from .._inputs import as_features
+from .._module import Module
+from .._ops._dense import dense
+from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
+from .._types import Array
+from ..init import glorot_uniform
+
+
+class Dense(Module):
+    """Give ``activation(x @ weight + bias)``, from ``(..., in)`` to ``(..., out)``.
+
+    Attributes:
+        weight: ``(in, out)``.
+        bias: ``(out,)``, or None with ``bias=False``.
+
+    >>> layer = Dense(2, 1, init=[[1.0], [10.0]], bias=[0.5])
+    >>> layer(np.array([1, 2]))
+    array([21.5], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        activation: Callable[[Array], Array] = identity,
+        *,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_sizes(self, in_features=in_features, out_features=out_features)
+        check_activation(self, activation)
+        make = ParameterMaker(self, rng, dtype)
+        self.weight = make.weight(init, (in_features, out_features))
+        self.bias = make.bias(bias, (out_features,))
+        self.activation = activation
+
+    def __call__(self, x: Array) -> Array:
+        weight = self.weight
+        x = as_features(self, x, weight, weight.shape[0])
+        name = fused_name(self.activation)
+        y = dense(x, weight, self.bias, name or "identity")
+        return y if name else self.activation(y)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "in_features": self.weight.shape[0],
+            "out_features": self.weight.shape[1],
+            "activation": self.activation,
+            "bias": self.bias is not None,
+        }

@@ -1,0 +1,175 @@
+"""Summarising each channel over windows of an array ``(batch, *sizes, channels)``."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import ShapeError, shape_error
+from .._inputs import as_input
+from .._module import Module
+from .._ops._pooling import max_pool, mean_pool
+from .._types import Array, Padding, Sizes
+from ._geometry import (
+    PaddingSetting,
+    PerAxis,
+    check_rank,
+    check_window_fits,
+    read_padding,
+    read_per_axis,
+    read_window,
+    shortest,
+)
+
+_Pool = Callable[[Array, Sizes, Sizes, Padding], Array]
+
+
+class _WindowPool(Module):
+    def __init__(
+        self, window: Sequence[int], *, stride: PerAxis | None = None, padding: PaddingSetting = 0
+    ) -> None:
+        self.window = read_window(self, "window", window)
+        rank = len(self.window)
+        self.stride = read_per_axis(self, "stride", window if stride is None else stride, rank)
+        self.padding = read_padding(self, padding, self.window, (1,) * rank)
+        if any(max(pad) >= size for pad, size in zip(self.padding, self.window, strict=True)):
+            raise ValueError(
+                f"The padding of {type(self).__name__} must be less than its window {self.window}, "
+                f"or a window would hold only padding, and got {padding!r}."
+            )
+
+    def _apply(self, pool: _Pool, x: Array) -> Array:
+        x = as_input(self, x)
+        rank = len(self.window)
+        check_rank(self, x, rank)
+        check_window_fits(self, x, self.window, self.padding, (1,) * rank)
+        return pool(x, self.window, self.stride, self.padding)
+
+    def _settings(self) -> dict[str, Any]:
+        stride = None if self.stride == self.window else shortest(self.stride)
+        return {"window": self.window, "stride": stride, "padding": shortest(self.padding)}
+
+
+class MaxPool(_WindowPool):
+    """Take the greatest value in each window of one to three sizes.
+
+    The stride is the window unless it is given, and ``padding`` is as for `Conv`. The gradient goes
+    to the first of equal values.
+
+    >>> MaxPool((2,))(np.array([[[1.0], [5.0], [4.0], [2.0]]])).ravel()
+    array([5., 4.])
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return self._apply(max_pool, x)
+
+
+class MeanPool(_WindowPool):
+    """Take the mean of each window, with the settings of `MaxPool`. Padding counts, as zeros.
+
+    >>> MeanPool((2,))(np.array([[[1.0], [5.0], [4.0], [3.0]]])).ravel()
+    array([3. , 3.5])
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return self._apply(mean_pool, x)
+
+
+class _AdaptivePool(Module):
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = read_window(self, "sizes", sizes)
+
+    def _apply(self, pool: _Pool, reduce: Callable[[Array, int], Array], x: Array) -> Array:
+        x = as_input(self, x)
+        rank = len(self.sizes)
+        check_rank(self, x, rank)
+        _check_spatial(self, x)
+        axes = list(zip(x.shape[1:-1], self.sizes, strict=True))
+        if not any(given % wanted for given, wanted in axes):
+            window = tuple([given // wanted for given, wanted in axes])
+            return pool(x, window, window, ((0, 0),) * rank)
+        # The last axis goes first, so that the first of equal values is that in row-major order.
+        for axis, (given, wanted) in reversed(list(enumerate(axes, start=1))):
+            starts = [at * given // wanted for at in range(wanted)]
+            stops = [math.ceil((at + 1) * given / wanted) for at in range(wanted)]
+            bins = [x[(slice(None),) * axis + (span,)] for span in map(slice, starts, stops)]
+            x = np.stack([reduce(each, axis) for each in bins], axis=axis)
+        return x
+
+    def _settings(self) -> dict[str, Any]:
+        return {"sizes": self.sizes}
+
+
+class AdaptiveMaxPool(_AdaptivePool):
+    """Take maxima over the windows that give ``(batch, *sizes, channels)``, as in PyTorch.
+
+    >>> AdaptiveMaxPool((2, 3))(np.ones((5, 7, 11, 4))).shape
+    (5, 2, 3, 4)
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return self._apply(max_pool, _first_greatest, x)
+
+
+class AdaptiveMeanPool(_AdaptivePool):
+    """Take means over the windows of `AdaptiveMaxPool`.
+
+    >>> AdaptiveMeanPool((2,))(np.array([[[1.0], [2.0], [4.0]]])).ravel()
+    array([1.5, 3. ])
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return self._apply(mean_pool, np.mean, x)
+
+
+class GlobalMaxPool(Module):
+    """Take each channel's maximum, from ``(batch, *sizes, channels)`` to ``(batch, channels)``.
+
+    >>> GlobalMaxPool()(np.ones((5, 7, 7, 4))).shape
+    (5, 4)
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return _first_greatest(_places(self, x), 1)
+
+
+class GlobalMeanPool(Module):
+    """Take each channel's mean, from ``(batch, *sizes, channels)`` to ``(batch, channels)``.
+
+    >>> GlobalMeanPool()(np.ones((5, 7, 7, 4))).shape
+    (5, 4)
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return np.mean(_places(self, x), axis=1)
+
+
+def flatten(x: Array) -> Array:
+    """Merge all axes but the first, from ``(batch, ...)`` to ``(batch, features)``.
+
+    >>> flatten(np.ones((5, 7, 7, 4))).shape
+    (5, 196)
+    """
+    shape = np.shape(x)
+    if not shape:
+        raise ShapeError("flatten needs an array with a batch axis, and got a single number.")
+    return np.reshape(x, (shape[0], math.prod(shape[1:])))
+
+
+def _places(layer: Module, x: Array) -> Array:
+    """Merge the spatial axes: ``(batch, places, channels)``."""
+    x = as_input(layer, x)
+    _check_spatial(layer, x)
+    return np.reshape(x, (x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1]))
+
+
+def _check_spatial(layer: Module, x: Array) -> None:
+    if x.ndim < 3 or 0 in x.shape[1:-1]:
+        raise shape_error(layer, "(batch, *sizes, channels), with one or more positive sizes", x)
+
+
+def _first_greatest(x: Array, axis: int) -> Array:
+    """Give the maximum with all its gradient on one element, where ``np.max`` would share it."""
+    chosen = np.argmax(x, axis=axis, keepdims=True)
+    return np.squeeze(np.take_along_axis(x, chosen, axis), axis)

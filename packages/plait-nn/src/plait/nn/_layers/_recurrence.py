@@ -1,0 +1,150 @@
+"""The three kinds of recurrence, which cells and sequence layers share."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait import rules
+
+from .._activations import fused_name, tanh
+from .._errors import name_layer, shape_error
+from .._inputs import as_features, as_input
+from .._module import Module
+from .._ops._dense import dense
+from .._ops._recurrent import gru, lstm, rnn
+from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
+from .._types import Array
+from ..init import glorot_uniform
+
+
+class Recurrence(Module):
+    """The parameters and the state of a recurrence. Cells and sequence layers both build on it."""
+
+    _GATES: ClassVar[int] = 1
+    _STATES: ClassVar[int] = 1
+
+    def __init__(
+        self,
+        in_features: int,
+        hidden: int,
+        *,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        hidden_init: Init | None = None,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_sizes(self, in_features=in_features, hidden=hidden)
+        if hidden_init is None:
+            hidden_init = init if callable(init) else glorot_uniform
+        make, width = ParameterMaker(self, rng, dtype), self._GATES * hidden
+        self.input_weight = make.weight(init, (in_features, width), "input_weight")
+        self.hidden_weight = make.weight(hidden_init, (hidden, width), "hidden_weight")
+        self.bias = make.bias(bias, (width,))
+        self._add_parameters()
+
+    def _add_parameters(self) -> None:
+        """Make any parameters that only this kind of recurrence has."""
+
+    def _scan(self, x: Array, states: list[Array]) -> list[Array]:
+        """Run ``(batch, time, in)`` from starting states, and give each state after every step."""
+        raise NotImplementedError
+
+    def _checked_input(self, x: Array, *axes: str) -> Array:
+        x = as_features(self, x, self.input_weight, self.input_weight.shape[0])
+        if x.ndim != len(axes):
+            raise shape_error(self, f"{len(axes)} axes, ({', '.join(axes)})", x)
+        return x
+
+    def _unpack(self, state: Any, x: Array) -> list[Array]:
+        """Give the parts of a caller's state, each ``(batch, hidden)``. None stands for zeros."""
+        weight = self.hidden_weight
+        shape = (x.shape[0], weight.shape[0])
+        if state is None:
+            return [_constant_zeros(weight, shape)] * self._STATES
+        if self._STATES == 1:
+            state = [state]
+        elif not isinstance(state, tuple | list) or len(state) != self._STATES:
+            raise TypeError(
+                f"{name_layer(self)} needs its state as a pair (h, c), and got a "
+                f"{type(state).__name__}. Pass the state that it returned."
+            )
+        parts = []
+        for given in state:
+            part = as_input(self, given, weight)
+            if part.shape not in (shape, shape[1:]):
+                raise shape_error(self, f"a state of shape {shape} or {shape[1:]}", part)
+            parts.append(part if part.shape == shape else np.broadcast_to(part, shape))
+        return parts
+
+    def _pack(self, parts: list[Array]) -> Any:
+        return parts[0] if self._STATES == 1 else tuple(parts)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "in_features": self.input_weight.shape[0],
+            "hidden": self.hidden_weight.shape[0],
+            "bias": self.bias is not None,
+        }
+
+
+@rules.non_differentiable
+def _constant_zeros(like: Array, shape: tuple[int, ...]) -> Array:
+    return np.zeros_like(like, shape=shape, order="C")
+
+
+class PlainRecurrence(Recurrence):
+    def __init__(
+        self,
+        in_features: int,
+        hidden: int,
+        activation: Callable[[Array], Array] = tanh,
+        *,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        hidden_init: Init | None = None,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        check_activation(self, activation)
+        super().__init__(
+            in_features, hidden, bias=bias, init=init, hidden_init=hidden_init, rng=rng, dtype=dtype
+        )
+        self.activation = activation
+
+    def _scan(self, x: Array, states: list[Array]) -> list[Array]:
+        (h,), name = states, fused_name(self.activation)
+        if name in ("tanh", "relu", "sigmoid"):
+            return [rnn(x, h, self.input_weight, self.hidden_weight, self.bias, name)]
+        driven, hs = dense(x, self.input_weight, self.bias, "identity"), []
+        for t in range(x.shape[1]):
+            h = self.activation(driven[:, t] + dense(h, self.hidden_weight, None, "identity"))
+            hs.append(h)
+        return [np.stack(hs, axis=1)]
+
+    def _settings(self) -> dict[str, Any]:
+        settings = super()._settings()
+        has_bias = settings.pop("bias")
+        return {**settings, "activation": self.activation, "bias": has_bias}
+
+
+class LongShortTermMemory(Recurrence):
+    _GATES = 4
+    _STATES = 2
+
+    def _scan(self, x: Array, states: list[Array]) -> list[Array]:
+        h, c = states
+        return list(lstm(x, h, c, self.input_weight, self.hidden_weight, self.bias))
+
+
+class GatedRecurrence(Recurrence):
+    _GATES = 3
+
+    def _add_parameters(self) -> None:
+        self.candidate_bias = None if self.bias is None else np.zeros_like(self.hidden_weight[:, 0])
+
+    def _scan(self, x: Array, states: list[Array]) -> list[Array]:
+        (h,) = states
+        return [gru(x, h, self.input_weight, self.hidden_weight, self.bias, self.candidate_bias)]

@@ -1,0 +1,100 @@
+"""Batch and layer normalisation."""
+
+import numpy as np
+
+from plait import rules
+
+from .._kernels import _normalisation as kernels
+from .._types import Array, Cotangents, Pullback
+
+
+def batch_norm_training(
+    x: Array, scale: Array, bias: Array | None, eps: float, activation: str
+) -> tuple[Array, Array, Array]:
+    """Normalise by the batch's own statistics. Give the result, the mean and the variance.
+
+    The statistics come back as constants, to be averaged into the running ones.
+    """
+    y, moments = _normalise_with_moments(x, scale, bias, eps, activation)
+    mean, variance = rules.stop_gradient(moments)
+    return y, mean, variance
+
+
+@rules.primitive
+def _normalise_with_moments(
+    x: Array, scale: Array, bias: Array | None, eps: float, activation: str
+) -> tuple[Array, Array]:
+    mean, variance = kernels.channel_moments(x)
+    y = kernels.batch_norm(x, mean, variance, scale, bias, eps, activation)
+    return y, np.stack([mean, variance])
+
+
+@rules.rrule(_normalise_with_moments)
+def _normalise_with_moments_rule(
+    x: Array, scale: Array, bias: Array | None, eps: float, activation: str
+) -> tuple[tuple[Array, Array], Pullback]:
+    mean, variance = kernels.channel_moments(x)
+    arguments = x, mean, variance, scale, bias, eps, activation
+
+    def pullback(cotangents: tuple[Array, Array]) -> Cotangents:
+        dy, _ = cotangents  # The only caller stops the gradient of the moments.
+        return *kernels.batch_norm_gradient(dy, *arguments, True), None, None
+
+    return (kernels.batch_norm(*arguments), np.stack([mean, variance])), pullback
+
+
+@rules.primitive
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    eps: float,
+    activation: str,
+) -> Array:
+    """Normalise by given statistics."""
+    return kernels.batch_norm(x, mean, variance, scale, bias, eps, activation)
+
+
+@rules.rrule(batch_norm)
+def batch_norm_rule(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    eps: float,
+    activation: str,
+) -> tuple[Array, Pullback]:
+    arguments = x, mean, variance, scale, bias, eps, activation
+
+    def pullback(dy: Array) -> Cotangents:
+        dx, dscale, dbias = kernels.batch_norm_gradient(dy, *arguments, False)
+        return (
+            dx,
+            lambda: -dbias * scale / np.sqrt(variance + eps),
+            lambda: -dscale * scale / (2 * (variance + eps)),
+            dscale,
+            dbias,
+            None,
+            None,
+        )
+
+    return kernels.batch_norm(*arguments), pullback
+
+
+@rules.primitive
+def layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: bool) -> Array:
+    """Normalise along the last axis."""
+    return kernels.layer_norm(x, scale, bias, eps, centre)
+
+
+@rules.rrule(layer_norm)
+def layer_norm_rule(
+    x: Array, scale: Array, bias: Array | None, eps: float, centre: bool
+) -> tuple[Array, Pullback]:
+    def pullback(dy: Array) -> Cotangents:
+        return *kernels.layer_norm_gradient(dy, x, scale, eps, centre), None, None
+
+    return kernels.layer_norm(x, scale, bias, eps, centre), pullback

@@ -1,0 +1,89 @@
+"""Checking a layer's sizes, and making its parameters."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from plait import functors
+
+from ._errors import ShapeError
+from ._types import Array, Sizes
+
+Seed: TypeAlias = np.random.Generator | int | None
+Init: TypeAlias = Callable[[np.random.Generator, Sizes], ArrayLike] | ArrayLike
+Bias: TypeAlias = Init | bool | None
+
+
+class ParameterMaker:
+    """Makes the parameters of one layer, in one dtype and from one generator.
+
+    Attributes:
+        rng: The generator, to be passed on to sublayers so that one seed serves them all.
+    """
+
+    def __init__(self, layer: object, rng: Seed, dtype: DTypeLike) -> None:
+        self._layer = type(layer).__name__
+        self.rng = np.random.default_rng(rng)
+        self.dtype = np.dtype(dtype)
+        if self.dtype.kind != "f":
+            raise TypeError(f"{self._layer} needs a real float dtype, and got {self.dtype}.")
+
+    def weight(self, init: Init, shape: Sizes, name: str = "weight") -> Array:
+        """Make a parameter by calling ``init(rng, shape)``, or as a copy of an array."""
+        value: Any = init(self.rng, shape) if callable(init) else init
+        if not functors.is_array(value):
+            value = np.asarray(value)
+        if value.dtype.kind not in "fiub":
+            raise TypeError(
+                f"The {name} of {self._layer} must be real numbers, and got {value.dtype}. Pass an "
+                "array, or an initialiser such as nn.init.glorot_uniform."
+            )
+        if value.shape != shape:
+            raise ShapeError(
+                f"The {name} of {self._layer} must have shape {shape}, and got {value.shape}. Pass "
+                "an array of that shape, or a function of (rng, shape) that makes one."
+            )
+        return value.astype(self.dtype, order="C")
+
+    def bias(self, bias: Bias, shape: Sizes, name: str = "bias") -> Array | None:
+        """Make zeros for True and nothing for False or None, and otherwise act as `weight`."""
+        if bias is None or isinstance(bias, bool | np.bool_):
+            return np.zeros(shape, self.dtype) if bias else None
+        return self.weight(bias, shape, name)
+
+
+def check_sizes(layer: object, **sizes: Any) -> None:
+    """Raise unless each of a constructor's named arguments is a positive integer."""
+    for name, size in sizes.items():
+        if not is_integer(size) or size < 1:
+            error = ValueError if is_integer(size) else TypeError
+            raise error(
+                f"{type(layer).__name__} needs a positive integer {name}, and got {size!r}."
+            )
+
+
+def check_activation(layer: object, activation: Any) -> None:
+    """Raise unless a constructor's activation can be called."""
+    if not callable(activation):
+        raise TypeError(
+            f"The activation of {type(layer).__name__} must be a function, such as nn.relu, and "
+            f"got {activation!r}."
+        )
+
+
+def read_number(layer: object, name: str, value: Any, most: float = math.inf) -> float:
+    """Give a setting from 0 to ``most`` as a Python float, since a NumPy scalar would train."""
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= most:
+        limits = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise ValueError(
+            f"The {name} of {type(layer).__name__} must be a number {limits}, and got {value!r}."
+        )
+    return float(value)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)

@@ -1,0 +1,111 @@
+"""A model's arrays by dotted path: copying them out, and loading them back."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from plait import devices, functors
+
+from ._inputs import beside
+from ._types import Array
+
+Model = TypeVar("Model")
+
+
+def state(model: Any) -> dict[str, Array]:
+    """Copy a model's parameters and other arrays, such as running statistics, by dotted path.
+
+    A tied array is listed once, under its first path. An absent bias is not listed.
+
+    >>> from plait import nn
+    >>> list(state(nn.Chain(nn.Dense(2, 3, bias=False), nn.BatchNorm(3))))
+    ['layers.0.weight', 'layers.1.scale', 'layers.1.bias', 'layers.1.running_mean',
+     'layers.1.running_var']
+    """
+    flat = functors.flatten(model)
+    return {
+        names[0]: np.copy(devices.unwrap(flat.leaves[at])) for at, names in _saved(flat).items()
+    }
+
+
+def load_state(model: Model, state: Mapping[str, Any]) -> Model:
+    """Copy arrays, named as by `state`, into a model in place, and return the model.
+
+    Values take the dtype and device of the model's own. A tied array may stand under any of its
+    paths. If anything is missing, extra or misshapen, a ValueError lists it and nothing is loaded.
+
+    >>> from plait import nn
+    >>> load_state(nn.Dense(1, 1), {"weight": [[2.0]], "bias": [1.0]})([3])
+    array([7.], dtype=float32)
+    """
+    flat = functors.flatten(model)
+    saved = _saved(flat)
+    faults: list[str] = []
+    writes = []
+    for at, names in saved.items():
+        try:
+            writes.append((_writer(flat, at), _value_for(flat.leaves[at], names, state)))
+        except ValueError as fault:
+            faults.append(f"{names[0]} {fault}")
+    known = {name for names in saved.values() for name in names}
+    absent = {str(path) for path, leaf in functors.fleaves_with_path(model) if leaf is None}
+    for name in state:
+        if name in absent:
+            faults.append(f"{name} is given, but is absent from the model, as with bias=False")
+        elif name not in known:
+            faults.append(f"{name} is not in the model")
+    if faults:
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise ValueError(f"The state does not fit the model, so nothing was loaded:{listed}")
+    for write, value in writes:
+        write(value)
+    return model
+
+
+def _saved(flat: functors.Flattened) -> dict[int, list[str]]:
+    """Map the index of each leaf that belongs in a state to all of its names."""
+    trainable = set(flat.trainable)
+    saved: dict[int, list[str]] = {}
+    owners: dict[str, int] = {}
+    for at, (leaf, paths) in enumerate(zip(flat.leaves, flat.all_paths(), strict=True)):
+        if functors.is_array(leaf) or at in trainable:
+            saved[at] = [str(path) for path in paths]
+            for name in saved[at]:
+                if owners.setdefault(name, at) != at:
+                    raise ValueError(f"Two arrays both have the path {name}. Rename one's key.")
+    return saved
+
+
+def _value_for(leaf: Any, names: list[str], state: Mapping[str, Any]) -> Array:
+    """Give a copy of what the state holds for a leaf, ready to be written, or say what is wrong."""
+    given = [_as_array(state[name]) for name in names if state.get(name) is not None]
+    if not given:
+        raise ValueError("is missing")
+    target, value = _as_array(leaf), given[0]
+    if value.shape != target.shape:
+        raise ValueError(f"has shape {target.shape}, but is given {value.shape}")
+    if not np.can_cast(value.dtype, target.dtype, "same_kind"):
+        raise ValueError(f"is {target.dtype}, but is given {value.dtype}")
+    if not all(np.array_equal(value, other, equal_nan=True) for other in given[1:]):
+        raise ValueError(f"is tied to {', '.join(names[1:])}, but they are given different values")
+    return beside(value, target).astype(target.dtype)
+
+
+def _writer(flat: functors.Flattened, at: int) -> Callable[[Array], None]:
+    leaf = flat.leaves[at]
+    plain = devices.unwrap(leaf)
+    if functors.is_array(plain):
+        if not getattr(plain.flags, "writeable", True):
+            raise ValueError("is read-only")
+        return functools.partial(np.copyto, plain)
+    setter = flat.setter(at)
+    if setter is None:
+        raise ValueError("is a number in a tuple or frozen class. Make it an array")
+    return lambda value: setter(devices.rewrap(leaf, type(plain)(value.item())))
+
+
+def _as_array(value: Any) -> Array:
+    value = devices.unwrap(value)
+    return value if functors.is_array(value) else np.asarray(value)
