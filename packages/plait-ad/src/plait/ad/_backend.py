@@ -68,6 +68,10 @@ class Backend(ABC):
 
         return evaluate
 
+    def steady(self) -> "Backend":
+        """Give an engine whose rounding does not depend on earlier calls, so that runs repeat."""
+        return self
+
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Give ``f(*args)`` and its derivative along the tangents, by transposing the pullback."""
         value, pullback = self.partial_vjp(f, args, {}, range(len(args)))

@@ -2,6 +2,6 @@
 
 from ._backend import positions
 from ._boundary import Arguments, Result, check_scalar, split_aux
-from ._choice import running
+from ._choice import resolve, running
 
-__all__ = ["Arguments", "Result", "check_scalar", "positions", "running", "split_aux"]
+__all__ = ["Arguments", "Result", "check_scalar", "positions", "resolve", "running", "split_aux"]
