@@ -94,7 +94,7 @@ def truncated_normal(
     low: float = -2.0,
     high: float = 2.0,
 ) -> _Values:
-    """Draw from the part of a normal distribution that lies between the values ``low`` and ``high``.
+    """Draw from the part of a normal distribution between the values ``low`` and ``high``.
 
     >>> bool(np.abs(truncated_normal(0, (1000,))).max() <= 2)
     True
@@ -168,7 +168,7 @@ def kaiming_normal(rng: _Rng, shape: _Shape, *, gain: float = _RELU_GAIN) -> _Va
 
 
 def lecun_normal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
-    """Draw from a normal distribution cut off at two deviations, with variance ``gain**2 / fan_in``.
+    """Draw normal values cut off at two deviations, with variance ``gain**2 / fan_in``.
 
     >>> round(float(lecun_normal(0, (100, 100)).std()), 2)
     0.1

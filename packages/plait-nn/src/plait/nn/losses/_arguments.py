@@ -39,7 +39,7 @@ def like(prediction: Array, x: Any) -> Array:
 
 
 def pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
-    """Give a prediction and a target of one shape and dtype. A Python number serves as any shape."""
+    """Give a prediction and a target of one shape and dtype. A Python number fits any shape."""
     prediction = floats(prediction)
     is_number = type(target) in (int, float, bool)
     target = like(prediction, target)

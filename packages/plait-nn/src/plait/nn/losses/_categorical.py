@@ -183,7 +183,7 @@ def _from_scores(
 def _kept_labels(
     loss: str, scores: Array, labels: Array, ignore_label: int | None
 ) -> tuple[Array, Array]:
-    """Give labels that are safe to index with, and 0 for each that is ignored and 1 for the rest."""
+    """Give labels that are safe to index with, and a count for each: 0 if it is ignored, or 1."""
     is_kept = np.ones_like(labels, dtype=bool) if ignore_label is None else labels != ignore_label
     labels = np.where(is_kept, labels, 0)
     check_labels(loss, labels, scores.shape[-1])

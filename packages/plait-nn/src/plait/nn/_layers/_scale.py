@@ -1,0 +1,59 @@
+"""A learnt scale and shift for each feature."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._activations import identity
+from .._errors import shape_error
+from .._inputs import as_input
+from .._module import Module
+from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
+from .._types import Array
+from ..init import ones
+from ._chain import Layer
+
+
+class Scale(Module):
+    """Give ``activation(scale * x + bias)``, for ``x`` of shape ``(..., *size)``.
+
+    Attributes:
+        scale: Of shape ``size``. An axis of size 1 is shared along that axis of the input.
+        bias: Of shape ``size``, or None.
+
+    >>> Scale(2, init=[2, 3], bias=[0, 1])(np.ones((1, 2), np.float32))
+    array([[2., 4.]], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        size: int | tuple[int, ...],
+        activation: Layer = identity,
+        *,
+        bias: Bias = True,
+        init: Init = ones,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        shape = size if isinstance(size, tuple) else (size,)
+        for each in shape:
+            check_sizes(self, size=each)
+        check_activation(self, activation)
+        make = ParameterMaker(self, rng, dtype)
+        self.scale = make.weight(init, shape, "scale")
+        self.bias = make.bias(bias, shape)
+        self.activation = activation
+
+    def __call__(self, x: Array) -> Array:
+        x, shape = as_input(self, x, self.scale), self.scale.shape
+        pairs = zip(reversed(shape), reversed(x.shape), strict=False)
+        if x.ndim < len(shape) or any(size not in (1, given) for size, given in pairs):
+            raise shape_error(self, f"an input whose last axes are {shape}", x)
+        y = self.scale * x
+        return self.activation(y if self.bias is None else y + self.bias)
+
+    def _settings(self) -> dict[str, Any]:
+        shape = self.scale.shape
+        size = shape[0] if len(shape) == 1 else shape
+        return {"size": size, "activation": self.activation, "bias": self.bias is not None}

@@ -1,0 +1,202 @@
+"""Loading the weights of a PyTorch model from a safetensors file, with no need for PyTorch."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors
+
+from plait import devices, functors, nn
+
+from ._layouts import Tensor, translate
+from ._patterns import compile_pattern, rename, select
+
+Model = TypeVar("Model")
+
+
+def load_pytorch(
+    path: str | os.PathLike[str],
+    model: Model,
+    *,
+    names: Mapping[str, str] | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    transposed: Iterable[str] = (),
+    flattened: Mapping[str, int] | None = None,
+) -> Model:
+    """Load a PyTorch ``state_dict`` from a safetensors file into a model, and return the model.
+
+    Each layer finds its parameters under PyTorch's names and in PyTorch's layouts, and a `Chain`
+    stands for a ``Sequential``. Values take the model's dtype and device. If any key is missing,
+    extra or misshapen, a ValueError lists them all and nothing is loaded.
+
+    The options are patterns. A pattern matches the first components of a dotted name, with ``*``
+    for any one component, and it is an error if it matches nothing.
+
+    Args:
+        path: The file. It may hold float16 and bfloat16.
+        model: Any tree of layers and arrays. It is changed in place.
+        names: From patterns for the file's keys to the model's paths, such as
+            ``{"h.*.ln_1": "blocks.*.norm"}``. Of those that match a key, the longest is used.
+        ignore: Keys of the file that are not wanted.
+        keep: Paths of the model that keep their values, such as a new head.
+        transposed: Keys whose matrices are ``(in, out)``, as those of GPT-2 are.
+        flattened: The keys of linear layers that read flattened images, each with the number of
+            channels. PyTorch flattens channels first, so their columns must be reordered.
+
+    >>> import tempfile
+    >>> from safetensors.numpy import save_file
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "model.safetensors")
+    ...     save_file({"fc.weight": np.array([[1, 2]], np.float16)}, path)
+    ...     model = load_pytorch(path, nn.Chain(nn.Dense(2, 1, bias=False)), names={"fc": "0"})
+    >>> model[0].weight
+    array([[1.],
+           [2.]], dtype=float32)
+    """
+    names, flattened = dict(names or {}), dict(flattened or {})
+    arrays = _read(path)
+    places = _places(model)
+    paths = [name for _, aliases in places for name in aliases]
+    faults: list[str] = []
+    ignored = select("ignore", ignore, arrays, faults)
+    kept = select("keep", keep, paths, faults)
+    renamed = select("names", names, arrays, faults)
+    turned = select("transposed", transposed, arrays, faults)
+    reordered = select("flattened", flattened, arrays, faults)
+
+    tensors = []
+    for key in sorted(arrays.keys() - ignored.keys()):
+        name = rename(key, renamed[key], names[renamed[key]]) if key in renamed else key
+        tensor = Tensor((key,), name, arrays[key])
+        if key in turned:
+            tensor = tensor.changed(name, np.transpose)
+        if key in reordered and arrays[key].ndim == 2:
+            tensor = tensor.changed(
+                name, functools.partial(_channels_last, flattened[reordered[key]])
+            )
+        tensors.append(tensor)
+
+    found: dict[str, Tensor] = {}
+    for tensor in translate(model, tensors):
+        if (earlier := found.setdefault(tensor.name, tensor)) is not tensor:
+            faults.append(f"twice: {earlier.source} and {tensor.source} both go to {tensor.name}")
+    for name, channels in _readers_of_images(model):
+        if name in found and name not in kept and found[name].source not in reordered:
+            faults.append(
+                f"order: {name} reads flattened images, which PyTorch orders channels first. If "
+                f"they have {channels} channels, pass flattened={{{found[name].source!r}: {channels}}}"
+            )
+    state = _match(places, found, kept, arrays, faults)
+    if faults:
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise ValueError(
+            f"{path} does not fit the model, so nothing was loaded:{listed}\n"
+            "Map keys with names=, drop them with ignore=, or spare a part of the model with keep=."
+        )
+    try:
+        return nn.load_state(model, state)
+    except ValueError as error:
+        raise ValueError(f"{path} could not be loaded. {error}") from None
+
+
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Decode the raw tensors, because NumPy, and so the library's own loader, has no bfloat16."""
+    try:
+        entries = safetensors.deserialize(Path(path).read_bytes())  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{path} is not a whole safetensors file: {error}. Download it again, or if it came "
+            "from torch.save, write the state_dict with safetensors.torch.save_file."
+        ) from None
+    arrays = {}
+    for key, entry in entries:
+        if entry["dtype"] == "BF16":  # The upper half of a float32.
+            array = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+        elif entry["dtype"] in _DTYPES:
+            array = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
+        else:
+            raise ValueError(
+                f"{path} holds {key} as {entry['dtype']}, which NumPy does not have. Save it in "
+                "bfloat16 or a wider type."
+            )
+        arrays[key] = array.reshape(entry["shape"])
+    return arrays
+
+
+_DTYPES = {"BOOL": "?", "C64": "<c8", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
+}
+
+
+def _places(model: Any) -> list[tuple[Any, list[str]]]:
+    """List the leaves that `nn.state` would, each with all of its paths."""
+    flat = functors.flatten(model)
+    trainable = set(flat.trainable)
+    return [
+        (devices.unwrap(leaf), [str(path) for path in paths])
+        for at, (leaf, paths) in enumerate(zip(flat.leaves, flat.all_paths(), strict=True))
+        if functors.is_array(leaf) or at in trainable
+    ]
+
+
+def _match(
+    places: list[tuple[Any, list[str]]],
+    found: dict[str, Tensor],
+    kept: Mapping[str, str],
+    arrays: Mapping[str, Any],
+    faults: list[str],
+) -> dict[str, Any]:
+    """Give the state to be loaded, and note each key that is missing, misshapen or extra."""
+    state, unused = {}, dict(found)
+    for leaf, aliases in places:
+        given = [unused.pop(name) for name in aliases if name in unused]
+        if any(name in kept for name in aliases):
+            state[aliases[0]] = leaf
+            continue
+        if not given:
+            faults.append(f"missing: {aliases[0]} {np.shape(leaf)} gets nothing from the file")
+        for tensor in given:
+            if tensor.array is None or tensor.array.shape != np.shape(leaf):
+                shapes = " + ".join(str(arrays[key].shape) for key in tensor.sources)
+                here = (
+                    "" if tensor.array is None else f", or {tensor.array.shape} in plait's layout"
+                )
+                faults.append(
+                    f"misshapen: {tensor.source} is {shapes}{here}, and {tensor.name} is "
+                    f"{np.shape(leaf)}"
+                )
+            state[tensor.name] = tensor.array
+    for tensor in unused.values():
+        if not any(compile_pattern(pattern).match(tensor.name) for pattern in set(kept.values())):
+            faults.append(
+                f"extra: {tensor.source} would go to {tensor.name}, which is not in the model"
+            )
+    return state
+
+
+def _channels_last(channels: int, weight: Any) -> Any:
+    return weight.reshape(len(weight), channels, -1).swapaxes(1, 2).reshape(weight.shape)
+
+
+def _readers_of_images(model: Any) -> Iterator[tuple[str, int]]:
+    """Find each weight that follows a convolution and then `nn.flatten`, and guess its channels.
+
+    It has the right shape in either order, so nothing else would show that it is wrong.
+    """
+    channels, is_flat = 1, False
+    steps = nn.Conv | nn.ConvTranspose | nn.Dense
+    for path, step in functors.fleaves_with_path(model, is_leaf=lambda n: isinstance(n, steps)):
+        if isinstance(step, nn.Conv):
+            channels, is_flat = step.weight.shape[-1], False
+        elif isinstance(step, nn.ConvTranspose):
+            channels, is_flat = step.weight.shape[-2] * step.groups, False
+        elif step is nn.flatten:
+            is_flat = True
+        elif isinstance(step, nn.Dense) and is_flat:
+            if channels not in (1, len(step.weight)):
+                yield f"{path}.weight", channels
+            channels = 1
