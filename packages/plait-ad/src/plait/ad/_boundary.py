@@ -47,7 +47,7 @@ class Arguments:
                     "floats, as in 3.0 or x.astype(float), or choose another argument."
                 )
             for leaf in tree.parameters:
-                if isinstance(leaf, np.matrix | np.ma.MaskedArray if _has_masks() else np.matrix):
+                if type(leaf).__name__ in ("matrix", "MaskedArray", "Series"):
                     raise TypeError(
                         f"Argument {at} holds a {type(leaf).__name__}, whose arithmetic is not "
                         "that of an array. Convert it with np.asarray."
@@ -92,10 +92,6 @@ class Arguments:
         )
 
 
-def _has_masks() -> bool:
-    return "numpy.ma" in sys.modules  # Importing it only to find no masked array is slow.
-
-
 def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:
     if cotangent is None:
         return zeros_like(leaf)
@@ -119,7 +115,7 @@ def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:
 
 def zeros_like(leaf: Any) -> Any:
     """A constant zero with the type, shape and dtype of a leaf."""
-    while hasattr(type(leaf), "__plait_unwrap__"):
+    while hasattr(leaf, "__plait_unwrap__"):
         leaf = leaf.__plait_unwrap__()
     return np.zeros_like(leaf, subok=False) if functors.is_array(leaf) else type(leaf)(0)
 

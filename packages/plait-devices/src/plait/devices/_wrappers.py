@@ -8,7 +8,7 @@ from typing import Any
 
 
 def is_wrapper(x: Any) -> bool:
-    return hasattr(type(x), "__plait_unwrap__")
+    return hasattr(x, "__plait_unwrap__") and not isinstance(x, type)
 
 
 def unwrap(x: Any) -> Any:

@@ -35,8 +35,13 @@ class Flattened:
 
     def __init__(self, tree: Any, is_leaf: IsLeaf = None) -> None:
         self.leaves: list[Any] = []
-        self._is_leaf = is_leaf
         self._branches: list[Branch] = []
+        if KINDS[type(tree)] is None:
+            self._root: Branch | int = 0
+            self.leaves.append(tree)
+            self.trainable, self.parameters = ([0], [tree]) if is_inexact(tree) else ([], [])
+            return
+        self._is_leaf = is_leaf
         self._seen: dict[int, Branch | int | None] = {}  # None while inside that node.
         try:
             self._root = self._visit(tree)
@@ -48,8 +53,6 @@ class Flattened:
         found: set[int] = set()
         if isinstance(self._root, Branch):
             self._find_trainable(self._root, True, found, set())
-        elif is_inexact(tree):
-            found.add(0)
         self.trainable = sorted(found)
         self.parameters = [self.leaves[index] for index in self.trainable]
 
@@ -167,8 +170,12 @@ class Flattened:
         return leaves[root] if isinstance(root, int) else _build_untied(root, leaves, {})
 
     def _placed(self, values: Sequence[Any], leaves: list[Any]) -> list[Any]:
-        for index, value in zip(self.trainable, values, strict=True):
-            leaves[index] = value
+        if len(values) != len(self.trainable):
+            raise ValueError(
+                f"The tree has {len(self.trainable)} parameters, and got {len(values)}."
+            )
+        for at, index in enumerate(self.trainable):
+            leaves[index] = values[at]
         return leaves
 
     def gather(self, other: Any) -> list[list[Any]]:

@@ -43,8 +43,8 @@ class differentiating:
 
 def level_of(x: Any) -> int:
     """The depth of the gradient call that a wrapper records for: 0 for a plain or idle value."""
-    level: int = x.__plait_level__ if hasattr(type(x), "__plait_level__") else 0
-    return level
+    level = getattr(x, "__plait_level__", 0)
+    return level if type(level) is int else 0  # A wrapper's class has the attribute too.
 
 
 def is_active(x: Any) -> bool:

@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy import float64, ndarray
 
 from plait import devices, functors
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ._rule import Rule
 
 _FLOAT64 = np.dtype(np.float64)
+_PLAIN = frozenset({ndarray, float64, np.float32})
+_SEQUENCES = (tuple, list)
 _BASIC_INDICES = (int, slice, np.integer, type(None), type(...))
 
 
@@ -25,13 +28,14 @@ class Slot:
     __slots__ = ("dtype", "shape")
 
     def __init__(self, value: Array) -> None:
-        if isinstance(value, float):
+        cls = type(value)
+        if cls is float64 or cls is float:
             self.shape: Shape = ()
             self.dtype: np.dtype[Any] = _FLOAT64
-        elif type(value) is complex:
-            self.shape, self.dtype = (), np.dtype(complex)
-        else:
+        elif cls is ndarray or hasattr(value, "dtype"):
             self.shape, self.dtype = value.shape, value.dtype
+        else:
+            self.shape, self.dtype = (), np.result_type(value)
 
 
 class Slots(NamedTuple):
@@ -79,37 +83,52 @@ class Totals:
     def add(self, slot: Slot, part: Any) -> None:
         """Add a cotangent, thunk or None. Broadcast axes are summed, and the dtype restored."""
         cls = type(part)
+        if cls is FunctionType:
+            part = part()
+            cls = type(part)
         if not (
-            (cls is np.float64 or cls is np.ndarray)
+            (cls is float64 or cls is ndarray)
             and part.dtype is slot.dtype
             and part.shape == slot.shape
         ):
-            if cls is FunctionType:
-                part = part()
             if part is None:
                 return
-            if type(part) is Scattered:
-                self._scatter(slot, part.index, part.values)
+            if cls is Scattered:
+                self.add_at(slot, part.index, part.values)
                 return
             part = conform(part, slot.shape, slot.dtype)
-        total = self._sums.get(slot)
-        if total is None:
-            self._sums[slot] = part
-        elif not slot.shape:
-            self._sums[slot] = total + part
-            self._owned.discard(slot)
-        elif type(total) is type(part) is np.ndarray and slot in self._owned:
+        sums = self._sums
+        if slot not in sums:
+            sums[slot] = part
+        elif slot in self._owned and type(total := sums[slot]) is type(part) is ndarray:
             total += part
         else:
-            self._sums[slot] = total + part
-            self._owned.add(slot)
+            sums[slot] = sums[slot] + part
+            if slot.shape:
+                self._owned.add(slot)
+            else:
+                self._owned.discard(slot)
+
+    def pull_elementwise(self, entry: tuple[Any, ...]) -> None:
+        """Pass a cotangent back through an elementwise operation of one or two arguments.
+
+        The entry is ``(anything, slot of the result, values, partial, slot, partial, slot)``,
+        with None for the slot of an argument that is constant or absent.
+        """
+        _, result, values, first, first_slot, second, second_slot = entry
+        dy = self._sums.pop(result, None)
+        if dy is not None:
+            if first_slot is not None:
+                self.add(first_slot, dy if first.is_one else first.pull(dy, values))
+            if second_slot is not None:
+                self.add(second_slot, dy if second.is_one else second.pull(dy, values))
 
     def distribute(
         self, rule: "Rule", cotangents: Any, targets: Sequence[Slot | Slots | None]
     ) -> None:
         """Add what a rule's pullback returned to the targets of the call's arguments."""
         count = rule.cotangent_count(len(targets))
-        if not isinstance(cotangents, tuple | list) or len(cotangents) != count:
+        if not isinstance(cotangents, _SEQUENCES) or len(cotangents) != count:
             got = len(cotangents) if isinstance(cotangents, tuple | list) else "no tuple"
             raise GradientError(
                 f"The pullback of {rule.name} must return a tuple of {count}, one entry for each "
@@ -119,7 +138,8 @@ class Totals:
             if target is None:
                 continue
             part = cotangents[at]
-            part = part() if type(part) is FunctionType else part
+            if type(part) is FunctionType:
+                part = part()
             try:
                 if isinstance(target, Slot):
                     self.add(target, part)
@@ -143,7 +163,9 @@ class Totals:
             return None
         total = self._writable(slot, total)
         part = total[index]
-        if functors.is_array(part) and is_basic_index(index):
+        if type(part) is float64:
+            pass
+        elif functors.is_array(part) and is_basic_index(index):
             part = np.copy(part)
         elif _may_repeat(index) and part.size > 1:
             part = np.where(self._last_writes(slot, index, devices.unwrap(part)), part, 0)
@@ -159,12 +181,13 @@ class Totals:
         scratch[index] = order
         return scratch[index] == order
 
-    def _scatter(self, slot: Slot, index: Any, values: Array) -> None:
-        total = self._sums.get(slot)
-        if type(total) is np.ndarray and type(values) is np.float64 and type(index) is int:
-            if slot in self._owned:
-                total[index] += values
-                return
+    def add_at(self, slot: Slot, index: Any, values: Array) -> None:
+        """Add the cotangent of ``x[index]`` to that of ``x``, at the cost of that part alone."""
+        total: Any = self._sums.get(slot)
+        is_plain = type(total) is ndarray and type(values) in _PLAIN and slot in self._owned
+        if is_plain and (type(index) is int or is_basic_index(index)):
+            total[index] += values
+            return
         if total is None or level_of(total) < level_of(values):
             zeros = np.zeros_like(values, slot.dtype, shape=slot.shape, order="C")
             total = self._sums[slot] = zeros if total is None else np.copy(zeros + total)
@@ -185,7 +208,7 @@ class Totals:
 def conform(cotangent: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Sum a cotangent's broadcast axes, and give it the dtype of its value."""
     if not hasattr(cotangent, "dtype"):
-        if not isinstance(cotangent, int | float | complex):
+        if not isinstance(cotangent, (int, float, complex)):
             raise ValueError(f"A cotangent must be an array, and is a {type(cotangent).__name__}.")
         cotangent = np.asarray(cotangent)[()]
     if cotangent.shape != shape:

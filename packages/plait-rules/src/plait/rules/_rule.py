@@ -1,6 +1,7 @@
 """The sorts of rule, as engines see them."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._types import Function
 
 Bound = tuple["Rule", tuple[Any, ...], dict[str, Any]]
 
+_LISTS = frozenset({list, tuple})
 _UFUNC_KEYWORDS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
 
 
@@ -53,9 +55,20 @@ class Rule:
     def _serves_a_library(self) -> bool:
         return self.name.startswith(("numpy.", "scipy.", "ndarray."))
 
+    @functools.cached_property
+    def _plain_counts(self) -> range:
+        """The numbers of positional arguments that are valid, and stop short of ``out``."""
+        if type(self) not in (Rule, Composite):
+            return range(0)
+        signature = self._signature
+        most = sys.maxsize - 1 if signature.is_variadic else len(signature.names)
+        limits = most, signature.out_position, getattr(self.function, "nin", None)
+        return range(signature.required, min(n for n in limits if n is not None) + 1)
+
     def cotangent_count(self, given: int) -> int:
         """How many entries the pullback must return, for a call with so many arguments."""
-        return max(given, len(self._signature.names))
+        count = len(self._signature.names)
+        return count if count > given else given
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
         """Give the rule that serves this very call, and its arguments, positional where possible.
@@ -63,6 +76,8 @@ class Rule:
         That rule is this one, unless the call has what no rule need handle for itself: ``out=``, a
         ufunc's keywords, or a list in place of an array. Then it is a `Composite`.
         """
+        if not kwargs and len(args) in self._plain_counts and _LISTS.isdisjoint(map(type, args)):
+            return self, args, kwargs
         f = self.function
         if isinstance(f, np.ufunc) and (len(args) > f.nin or _UFUNC_KEYWORDS & kwargs.keys()):
             if len(args) > f.nin:

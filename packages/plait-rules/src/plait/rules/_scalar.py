@@ -2,12 +2,13 @@
 
 import dis
 import functools
-import math
 from collections.abc import Sequence
+from math import isfinite
 from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait import devices
 
@@ -19,6 +20,8 @@ from ._types import Array, Cotangents, Function, Pullback
 Formula = Function | float | None
 
 _REAL_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.bool_})
+_REAL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_SHORT = 4096  # Up to here a dot product is the quickest test for infinities, and wakes no threads.
 _CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
 
 
@@ -31,6 +34,7 @@ class Partial:
 
     def __init__(self, function: Function, position: int, formula: Formula, arity: int) -> None:
         self.formula = formula
+        self.is_one = not callable(formula) and formula == 1
         self._function, self._position, self._arity = function, position, arity
 
     @functools.cached_property
@@ -61,20 +65,28 @@ class Partial:
         """The argument's cotangent, before broadcast axes are summed."""
         formula = self.formula
         if not callable(formula):
+            if self.is_one:
+                return dy
             self.check_known()
-            return dy if formula == 1 else None if formula == 0 else dy * formula
+            return None if formula == 0 else dy * formula
         try:
             derivative = formula(*values)
         except ArithmeticError:  # Python floats raise where NumPy's give infinity.
             derivative = formula(*[np.float64(v) if type(v) in (float, int) else v for v in values])
-        if type(derivative) in _REAL_NUMBERS and math.isfinite(derivative):
-            return dy * derivative
+        cls = type(derivative)
+        if cls in _REAL_NUMBERS:
+            if isfinite(derivative):
+                return dy * derivative
+        elif cls is ndarray and derivative.size <= _SHORT and derivative.dtype in _REAL_DTYPES:
+            flat = derivative if derivative.ndim == 1 else derivative.ravel()
+            if isfinite(flat.dot(flat)):
+                return dy * derivative
         return masked_product(dy, derivative)
 
 
 def masked_product(dy: Array, derivative: Array) -> Array:
     """Give ``dy * conj(derivative)``, with zero where ``dy`` is zero and the other is not finite."""
-    plain = derivative if type(derivative) is np.ndarray else devices.unwrap(derivative)
+    plain = devices.unwrap(derivative)
     kind = plain.dtype.kind if hasattr(plain, "dtype") else np.result_type(plain).kind
     if kind == "c":
         derivative = np.conjugate(derivative)
@@ -86,9 +98,7 @@ def masked_product(dy: Array, derivative: Array) -> Array:
 def _is_known_finite(x: Array) -> bool:
     """Look only on the host: asking a device would wait for it, which costs more than masking."""
     if type(x) is not np.ndarray:
-        return isinstance(x, float | complex | np.generic) and math.isfinite(abs(x))
-    if x.size <= 4096:  # One quick pass, and too short for BLAS to wake its threads.
-        return math.isfinite(abs(np.vdot(x, x)))
+        return isinstance(x, float | complex | np.generic) and isfinite(abs(x))
     return bool(np.isfinite(x).all())
 
 
@@ -97,6 +107,7 @@ class ScalarRule(Rule):
 
     Attributes:
         partials: One `Partial` for each argument.
+        is_total: It is a ufunc whose every partial derivative is known.
     """
 
     def __init__(self, function: Function, formulas: Sequence[Formula], module: str) -> None:
@@ -107,14 +118,28 @@ class ScalarRule(Rule):
         self.partials = tuple(
             Partial(function, at, formula, len(formulas)) for at, formula in enumerate(formulas)
         )
+        self.is_total = isinstance(function, np.ufunc) and all(f is not None for f in formulas)
+
+    @functools.cached_property
+    def reads(self) -> list[tuple[bool, ...]]:
+        """Which of ``(*arguments, result)`` must be kept, for each bit mask of active arguments."""
+        count = len(self.partials)
+        return [
+            tuple(
+                any(mask >> at & 1 and kept in p.reads for at, p in enumerate(self.partials))
+                for kept in range(count + 1)
+            )
+            for mask in range(1 << count)
+        ]
 
     def __call__(self, *args: Any) -> tuple[Array, Pullback]:  # type: ignore[override]
         value = self.function(*args)
+        return value, self.pullback(args, value)
 
-        def pullback(dy: Array) -> Cotangents:
-            return tuple([_deferred(partial, dy, (*args, value)) for partial in self.partials])
-
-        return value, pullback
+    def pullback(self, args: Sequence[Any], value: Array) -> Pullback:
+        """The pullback of a call whose value is known already."""
+        values = (*args, value)
+        return lambda dy: tuple([_deferred(partial, dy, values) for partial in self.partials])
 
     def cotangent_count(self, given: int) -> int:
         return len(self.partials)

@@ -22,38 +22,42 @@ from plait.rules.engine import (
 
 from ._memory import view_of
 from ._refusals import check_constant
-from ._tape import Tape, layout_of, undo_elementwise, undo_rule
+from ._tape import Tape, layout_of, undo_rule
 from ._values import Tracked, TrackedArray, TrackedNumber, current, plain, resolve, tracked
 
 Function = Callable[..., Any]
 
-NUMBERS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64})
-_LEAVES = NUMBERS | {np.ndarray, str, slice, type(None), type(...)}
+_RESULTS = frozenset({np.ndarray, np.float64, np.float32})
+_LEAVES = _RESULTS | {float, int, bool, complex, np.int64, str, slice, type(None), type(...)}
 _BUFFER_MAKERS = frozenset({np.zeros_like, np.ones_like, np.empty_like})
 
 
-def apply(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call ``f`` by its rule, on the tape of the innermost call that any argument belongs to."""
+def apply(
+    f: Function, args: tuple[Any, ...], kwargs: dict[str, Any], forward: Function | None = None
+) -> Any:
+    """Call ``f`` by its rule, on the tape of the innermost call that any argument belongs to.
+
+    ``forward`` is the operator that was written, which differs from ``f`` on Python floats.
+    """
     tape = innermost_tape((*args, *kwargs.values()) if kwargs else args)
     if tape is None:
-        return f(*_mapped(resolve, args), **_mapped(resolve, kwargs))
+        return (forward or f)(*_mapped(resolve, args), **_mapped(resolve, kwargs))
     rule = rules.rule_for(f)
     if rule is None:
         raise rules.NoRuleError.for_function(f)
     rule, args, kwargs = rule.bind(args, kwargs)
-    if isinstance(rule, Composite):
-        return rule.body(*args, **kwargs)
-    if isinstance(rule, ScalarRule):
-        return apply_elementwise(rule, f, args)
-    if isinstance(rule, NonDifferentiable):
-        lower = plain if rule.is_builtin else _plain_copy
-        result = rule.function(*_mapped(lower, args), **_mapped(lower, kwargs))
-        return as_buffer(result, tape) if f in _BUFFER_MAKERS else result
+    if type(rule) is not Rule:
+        if isinstance(rule, Composite):
+            return rule.body(*args, **kwargs)
+        if isinstance(rule, NonDifferentiable):
+            lower = plain if rule.is_builtin else _plain_copy
+            result = rule.function(*_mapped(lower, args), **_mapped(lower, kwargs))
+            return as_buffer(result, tape) if f in _BUFFER_MAKERS else result
     if kwargs and innermost_tape(kwargs.values()) is not None:
         raise captured_value_error(f)
     if rule.is_view and isinstance(source := resolve(args[0]), TrackedArray):
         return _apply_view(rule, source, args[1:], kwargs)
-    return _record(rule, tape, args, kwargs)
+    return _record(rule, tape, args, kwargs, forward)
 
 
 def innermost_tape(values: Iterable[Any]) -> Tape | None:
@@ -64,8 +68,10 @@ def innermost_tape(values: Iterable[Any]) -> Tape | None:
         if cls in _LEAVES:
             continue
         if isinstance(value, Tracked):
-            value = value if value._tape.level else resolve(value)
-            tape = value._tape if isinstance(value, Tracked) else None
+            tape: Tape | None = value._tape
+            if not value._tape.level:
+                value = resolve(value)
+                tape = value._tape if isinstance(value, Tracked) else None
         elif cls is tuple or cls is list:
             tape = innermost_tape(value)
         else:
@@ -80,87 +86,61 @@ def as_buffer(result: Any, tape: Tape) -> Any:
     return tracked(result, tape) if functors.trainables(result) else result
 
 
-def apply_elementwise(rule: ScalarRule, forward: Function, args: Sequence[Any]) -> Any:
-    """The short way for arrays and numbers. ``forward`` may be the operator for the function."""
-    tape, values = None, []
+def _record(
+    rule: Rule,
+    tape: Tape,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    forward: Function | None = None,
+) -> Any:
+    values: list[Any] = []
+    targets: list[Slot | Slots | None] = []
     for arg in args:
-        if isinstance(arg, Tracked):
-            if arg._view is not None or not arg._tape.level:
-                arg = current(arg)
-            if isinstance(arg, Tracked) and (tape is None or arg._tape.level > tape.level):
-                tape = arg._tape
-        elif type(arg) not in _LEAVES:
-            if isinstance(arg, list | tuple):
-                return apply(rule.function, tuple(args), {})
-            check_constant(arg)
-        values.append(arg)
-    if tape is None:
-        return forward(*values)
-    if detecting_nans.get():
-        return _record(rule, tape, values, {})
-    parents, constants = [], []
-    for at, value in enumerate(values):
-        if isinstance(value, Tracked) and value._tape is tape:
-            partial = rule.partials[at]
-            if partial.formula is None:
+        if type(arg) is TrackedArray and arg._tape is tape and arg._view is None:
+            values.append(arg._value)
+            targets.append(arg._slot)
+        else:
+            value, target = _lower(arg, tape)
+            values.append(value)
+            targets.append(target)
+    if type(rule) is ScalarRule:
+        for partial, target in zip(rule.partials, targets, strict=True):
+            if target is not None:
                 partial.check_known()
-            parents.append((partial, value._slot))
-            values[at] = value._value
-        elif type(value) not in NUMBERS:
-            constants.append(at)
-    result = forward(*values)
-    values.append(result)
-    if type(result) is np.float64 and not constants:
-        output: Tracked = TrackedNumber(result, tape, Slot(result))
+        result = (forward or rule.function)(*values)
+        pullback = rule.pullback(values, result)
+    elif kwargs:
+        result, pullback = rule.body(*values, **tape.snapshots.of(kwargs))
     else:
-        if type(result) is not np.ndarray or result.dtype.kind != "f":
-            _check_result(rule, tape, result)
-            if not functors.trainables(result):
-                return result
-        output = tracked(result, tape)
-        kept: list[Any] = [None] * len(values)
-        for partial, _ in parents:
-            for at in partial.reads:
-                if kept[at] is None:
-                    kept[at] = tape.snapshots.of(values[at]) if at in constants else values[at]
-        values = kept
-        if not rule.is_builtin:
-            _lock_aliases(rule, output, args)
-    tape.entries.append((undo_elementwise, output._slot, values, parents))
-    return output
-
-
-def _record(rule: Rule, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    values, targets = [], []
-    for arg in args:
-        value, target = _lower(arg, tape)
-        values.append(value)
-        targets.append(target)
-    result, pullback = rule(*values, **(tape.snapshots.of(kwargs) if kwargs else kwargs))
+        result, pullback = rule.body(*values)
     if detecting_nans.get():
         pullback = watch_for_nans(rule.name, values, result, pullback)
-    slots: Slot | Slots
-    if type(result) in (np.ndarray, np.float64, np.float32) and result.dtype.kind == "f":
+    if type(result) in _RESULTS and result.dtype.kind == "f":
         output: Any = tracked(result, tape)
-        slots, leaves = output._slot, [output]
+        slots: Slot | Slots = output._slot
     else:
-        flat = functors.flatten(result)
-        leaves = [
-            _plain_copy(leaf) if at not in flat.trainable else leaf
-            for at, leaf in enumerate(flat.leaves)
-        ]
-        for at, leaf in enumerate(flat.leaves):
-            _check_result(rule, tape, leaf)
-            if at in flat.trainable:
-                leaves[at] = tracked(leaf, tape)
-        output = flat.rebuild(leaves)
-        found = [leaves[at]._slot if at in flat.trainable else None for at in range(len(leaves))]
-        slots = output._slot if isinstance(output, Tracked) else Slots(layout_of(flat), found)
+        output, slots = _track_tree(rule, tape, result)
     if not rule.is_builtin:
-        for leaf in leaves:
+        for leaf in functors.fleaves(output):
             _lock_aliases(rule, leaf, args)
     tape.entries.append((undo_rule, slots, rule, pullback, targets))
     return output
+
+
+def _track_tree(rule: Rule, tape: Tape, result: Any) -> tuple[Any, Slot | Slots]:
+    flat = functors.flatten(result)
+    trainable = set(flat.trainable)
+    leaves = []
+    for at, leaf in enumerate(flat.leaves):
+        if level_of(leaf) >= tape.level:
+            raise captured_value_error(rule.function)
+        check_constant(leaf)
+        leaves.append(tracked(leaf, tape) if at in trainable else _plain_copy(leaf))
+    output = flat.rebuild(leaves)
+    if isinstance(output, Tracked):
+        return output, output._slot
+    slots = [leaf._slot if at in trainable else None for at, leaf in enumerate(leaves)]
+    return output, Slots(layout_of(flat), slots)
 
 
 def _lower(arg: Any, tape: Tape) -> tuple[Any, Slot | Slots | None]:
@@ -215,12 +195,6 @@ def stale(x: Any) -> Any:
     while isinstance(x, Tracked):
         x = x._value
     return x
-
-
-def _check_result(rule: Rule, tape: Tape, result: Any) -> None:
-    if level_of(result) >= tape.level:
-        raise captured_value_error(rule.function)
-    check_constant(result)
 
 
 def _lock_aliases(rule: Rule, output: Any, args: Sequence[Any]) -> None:

@@ -11,7 +11,7 @@ from plait.rules.engine import Slot
 
 from ._refusals import hidden_refusal
 from ._tape import Tape, open_tapes, run_backward
-from ._values import Tracked, current, resolve, tracked
+from ._values import Tracked, TrackedNumber, current, resolve, tracked
 
 Function = Callable[..., Any]
 
@@ -81,8 +81,13 @@ class Recording:
         return value
 
     def _untrack(self, value: Any, tape: Tape) -> Any:
-        self._result = Result(value)
+        self._result: Result | None = None
         self._outputs: list[Slot | None] = []
+        if type(value) is TrackedNumber and value._tape is tape:  # A loss, which needs no tree.
+            self._outputs.append(value._slot)
+            self._loss = value._value
+            return value._value
+        self._result = Result(value)
         leaves = []
         for leaf in map(current, self._result.leaves):
             is_ours = isinstance(leaf, Tracked) and leaf._tape is tape
@@ -93,8 +98,11 @@ class Recording:
     def pull(self, cotangent: Any) -> list[Any]:
         """Give a cotangent, or None, for each of the leaves."""
         with running(self._engine):
-            seeds = [(self._outputs[at], seed) for at, seed in self._result.seeds(cotangent)]
-            used = [(slot, seed) for slot, seed in seeds if slot is not None]
+            if self._result is None and type(cotangent) is float:
+                seeds = [(0, np.float64(cotangent))]
+            else:
+                seeds = (self._result or Result(self._loss)).seeds(cotangent)
+            used = [(slot, seed) for at, seed in seeds if (slot := self._outputs[at]) is not None]
             totals = run_backward(self._entries, used, free=self._once)
         found = [totals.pop(slot) for slot in self._inputs]
         if all(part is None for part in found):

@@ -4,8 +4,9 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
-from plait import functors
+from plait.functors import is_array
 from plait.rules.engine import as_array, is_basic_index
 
 from ._apply import innermost_tape, stale
@@ -25,28 +26,28 @@ def get_item(self: Tracked, index: Any) -> Any:
         index = tape.snapshots.of(index)
     if view is None or not view.memory.version:
         value = array._value
-        result = tracked(
-            (np.asarray(value) if type(value) in (float, complex) else value)[index], tape
-        )
+        if type(array) is not TrackedArray and isinstance(value, float | complex):
+            value = np.asarray(value)
+        result = tracked(value[index], tape)
         tape.entries.append((undo_read, result._slot, array._slot, index))
-    elif is_basic and functors.is_array(layout := stale(array)[index]):
+    elif is_basic and type(layout := stale(array)[index]) is not float64 and is_array(layout):
         result = tracked(layout, tape)
     else:
-        return view.read(array, index)
-    if is_basic and type(result) is TrackedArray and isinstance(array, TrackedArray):
+        return view.read(index)
+    if type(result) is TrackedArray and is_basic and type(array) is TrackedArray:
         result._view = view_of(array).child((operator.getitem, (index,), {}))
     return result
 
 
 def set_item(self: Tracked, index: Any, value: Any) -> None:
     """``self[index] = value``."""
-    array = resolve(self)
+    array = self if self._tape.level else resolve(self)
     if not isinstance(array, Tracked):
         array[index] = resolve(value)
         return
-    if isinstance(value, list | tuple) and innermost_tape(value) is not None:
+    if type(value) in (list, tuple) and innermost_tape(value) is not None:
         value = as_array(value)
-    view_of(array).write(array._tape.snapshots.of(index), value)
+    view_of(array).write(index if type(index) is int else array._tape.snapshots.of(index), value)
 
 
 def assign(self: Tracked, result: Any) -> None:

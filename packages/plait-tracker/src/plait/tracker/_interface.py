@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from plait import rules
-from plait.rules.engine import ScalarRule, user_line
+from plait.rules.engine import user_line
 
-from ._apply import Function, apply, apply_elementwise, as_buffer, innermost_tape, stale
+from ._apply import Function, apply, as_buffer, innermost_tape, stale
+from ._elementwise import apply_binary, apply_unary
 from ._indexing import Flat, assign, get_item, set_item
 from ._refusals import refuse_conversion
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve
@@ -23,7 +24,6 @@ _BINARY = {
     "floordiv": np.floor_divide,
     "mod": np.remainder,
     "pow": np.power,
-    "matmul": np.matmul,
 }
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute}
 _RAW_MEMORY = ("base", "ctypes", "data")
@@ -59,8 +59,11 @@ class _Value:
     def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "__call__":
             return apply(getattr(ufunc, method), inputs, kwargs)
-        if not kwargs and type(rule := rules.rule_for(ufunc)) is ScalarRule:
-            return apply_elementwise(rule, ufunc, inputs)
+        if not kwargs:
+            if len(inputs) == 1:
+                return apply_unary(ufunc, ufunc, self)
+            if len(inputs) == 2:
+                return apply_binary(ufunc, ufunc, inputs[0], inputs[1])
         return apply(ufunc, inputs, kwargs)
 
     def __array_function__(self: Any, f: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -132,6 +135,14 @@ class _Value:
     def __round__(self: Any, digits: int | None = None) -> Any:
         return round(plain(self), digits)
 
+    def __matmul__(self: Any, other: Any) -> Any:
+        if type(other) not in _OPERANDS and not _is_operand(other):
+            return NotImplemented
+        return apply(np.matmul, (self, other), {})
+
+    def __rmatmul__(self: Any, other: Any) -> Any:
+        return apply(np.matmul, (other, self), {})
+
     def __divmod__(self: Any, other: Any) -> Any:
         return self // other, self % other
 
@@ -172,6 +183,9 @@ class _Number:
 @_extends(TrackedArray)
 class _Array:
     __setitem__ = set_item
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        return _in_place(np.matmul, operator.imatmul)(self, other)
 
     def __len__(self: Any) -> int:
         return len(stale(self))
@@ -214,25 +228,13 @@ class _Parameter:
     __hash__ = object.__hash__
 
 
-def _operator(forward: Function, ufunc: np.ufunc) -> Function:
-    """Python's own operator computes the value, since it differs from the ufunc on Python floats."""
-
-    def method(*operands: Any) -> Any:
-        rule = rules.rule_for(ufunc)
-        if type(rule) is ScalarRule:
-            return apply_elementwise(rule, forward, operands)
-        return apply(ufunc, operands, {})
-
-    return method
-
-
-def _binary(method: Function) -> Function:
-    def left(self: Tracked, other: Any) -> Any:
+def _binary(ufunc: np.ufunc, forward: Function) -> Function:
+    def method(self: Tracked, other: Any) -> Any:
         if type(other) not in _OPERANDS and not _is_operand(other):
             return NotImplemented  # The other object's class may define the operation.
-        return method(self, other)
+        return apply_binary(ufunc, forward, self, other)
 
-    return left
+    return method
 
 
 _OPERANDS = frozenset(
@@ -246,15 +248,19 @@ def _is_operand(other: Any) -> bool:
     return isinstance(other, Tracked | int | float | complex | range) or hasattr(other, "shape")
 
 
-def _reflected(method: Function) -> Function:
-    return lambda self, other: method(other, self)
+def _reflected(ufunc: np.ufunc, forward: Function) -> Function:
+    return lambda self, other: apply_binary(ufunc, forward, other, self)
 
 
-def _in_place(method: Function, forward: Function) -> Function:
+def _unary(ufunc: np.ufunc, forward: Function) -> Function:
+    return lambda self: apply_unary(ufunc, forward, self)
+
+
+def _in_place(ufunc: np.ufunc, forward: Function) -> Function:
     def update(self: Tracked, other: Any) -> Any:
         array = resolve(self)
         if isinstance(array, Tracked):
-            assign(array, method(array, other))
+            assign(array, apply_binary(ufunc, ufunc, array, other))
         else:
             forward(array, other)
         return self
@@ -293,12 +299,11 @@ def _layout_property(name: str) -> property:
 
 def _add_operators() -> None:
     for name, ufunc in _BINARY.items():
-        method = _operator(getattr(operator, name), ufunc)
-        setattr(Tracked, f"__{name}__", _binary(method))
-        setattr(Tracked, f"__r{name}__", _reflected(method))
-        setattr(TrackedArray, f"__i{name}__", _in_place(method, getattr(operator, f"i{name}")))
+        setattr(Tracked, f"__{name}__", _binary(ufunc, getattr(operator, name)))
+        setattr(Tracked, f"__r{name}__", _reflected(ufunc, getattr(operator, name)))
+        setattr(TrackedArray, f"__i{name}__", _in_place(ufunc, getattr(operator, f"i{name}")))
     for name, ufunc in _UNARY.items():
-        setattr(Tracked, f"__{name}__", _operator(getattr(operator, name), ufunc))
+        setattr(Tracked, f"__{name}__", _unary(ufunc, getattr(operator, name)))
     constant = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
     constant |= {"bool": bool, "int": int, "str": str, "format": format}
     constant |= {"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc}

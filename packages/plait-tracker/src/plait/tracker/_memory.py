@@ -13,6 +13,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from plait import devices, functors
 from plait.rules import GradientError
@@ -43,7 +44,8 @@ class Memory:
     def read(self, index: Any) -> Tracked:
         """Record ``data[index]``, as a value that later writes do not reach."""
         part = self.data[index]
-        result = tracked(np.copy(part) if functors.is_array(part) else part, self.tape)
+        is_view = type(part) is not float64 and functors.is_array(part)
+        result = tracked(np.copy(part) if is_view else part, self.tape)
         self.tape.entries.append((undo_read, result._slot, self.slot, index))
         return result
 
@@ -60,7 +62,8 @@ class Memory:
                 )
             value, source = value._value, value._slot
         data = self.data
-        if level_of(value) > level_of(data):  # An enclosing call must see this write too.
+        if isinstance(value, Tracked) and level_of(value) > level_of(data):
+            # An enclosing call must see this write too.
             data = np.zeros_like(value, self.slot.dtype, shape=self.slot.shape)
             data[...] = self.data
         elif not self.version:
@@ -99,13 +102,13 @@ class View:
             view.part = step[0]
         return view
 
-    def read(self, owner: Tracked, index: Any = ...) -> Any:
-        """Record a read of ``owner[index]``, where this is the view of ``owner``."""
+    def read(self, index: Any = ...) -> Any:
+        """Record a read of a part of this view, once its memory has been written."""
         memory = self.memory
         if index is not ...:
+            if self._parent is None:
+                return memory.read(index)
             return self._half(memory.read(self._locate(index)))
-        if not memory.version:
-            return owner
         if self._version != memory.version:
             whole = self._half(memory.read(self._locate(...)))
             self._last = whole if isinstance(whole, TrackedArray) else np.copy(whole)
@@ -121,7 +124,10 @@ class View:
 
     def write(self, index: Any, value: Any) -> None:
         """Record a write to ``owner[index]``."""
-        if self._parent is not None and not self._is_slice_of_root():
+        if self._parent is None:
+            self.memory.write(index, value)
+            return
+        if not self._is_slice_of_root():
             flags = self._find_positions().flags
             if not getattr(flags, "writeable", True):
                 raise ValueError("assignment destination is read-only")

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import devices, functors
 from plait.rules import GradientError
-from plait.rules.engine import Partial, Rule, Scattered, Slot, Slots, Snapshots, Totals
+from plait.rules.engine import Rule, Slot, Slots, Snapshots, Totals
 
 # A function that undoes one operation, followed by its arguments after the first.
 Entry = tuple[Any, ...]
@@ -38,7 +38,8 @@ class Tape:
     def close(self) -> list[Entry]:
         """Stop recording and give up the entries, so that a leaked value keeps none alive."""
         entries, self.entries = self.entries, []
-        self.level, self.refusal, self.snapshots = 0, None, Snapshots()
+        self.level, self.refusal = 0, None
+        del self.snapshots
         return entries
 
 
@@ -53,16 +54,6 @@ def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]], free: 
             entry = remaining.pop()
             entry[0](totals, entry)
     return totals
-
-
-def undo_elementwise(
-    totals: Totals, entry: tuple[Any, Slot, list[Any], list[tuple[Partial, Slot]]]
-) -> None:
-    _, slot, values, parents = entry
-    dy = totals.pop(slot)
-    if dy is not None:
-        for partial, parent in parents:
-            totals.add(parent, partial.pull(dy, values))
 
 
 def undo_rule(totals: Totals, entry: tuple[Any, Slot | Slots, Rule, Any, list[Any]]) -> None:
@@ -91,7 +82,7 @@ def undo_read(totals: Totals, entry: tuple[Any, Slot, Slot, Any]) -> None:
     _, slot, source, index = entry
     dy = totals.pop(slot)
     if dy is not None:
-        totals.add(source, Scattered(index, dy))
+        totals.add_at(source, index, dy)
 
 
 def undo_write(totals: Totals, entry: tuple[Any, Slot, Any, Slot | None]) -> None:

@@ -4,6 +4,7 @@ import numbers
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import float64, ndarray
 
 from plait import functors, rules
 from plait.rules.engine import Slot, user_line
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ._memory import View
 
 _NEVER_OPEN = Tape(level=0)
+_new = object.__new__
 
 
 class Tracked:
@@ -92,8 +94,16 @@ class Parameter(TrackedArray):
 def tracked(value: Any, tape: Tape) -> Tracked:
     """Wrap a float or complex value, giving it a slot of its own."""
     cls = type(value)
-    is_array = cls is np.ndarray or (cls is not np.float64 and functors.is_array(value))
-    return (TrackedArray if is_array else TrackedNumber)(value, tape, Slot(value))
+    if cls is not ndarray and cls is not float64:
+        return (TrackedArray if functors.is_array(value) else TrackedNumber)(
+            value, tape, Slot(value)
+        )
+    # Every operation comes here, and the two calls of __init__ would take twice as long.
+    slot = _new(Slot)
+    slot.shape, slot.dtype = value.shape, value.dtype
+    x = _new(TrackedArray if cls is ndarray else TrackedNumber)
+    x._value, x._tape, x._slot, x._view = value, tape, slot, None
+    return x
 
 
 def resolve(x: Any) -> Any:
@@ -115,8 +125,10 @@ def current(x: Any) -> Any:
     if isinstance(x, Tracked):
         if not x._tape.level:
             x = resolve(x)
-        if isinstance(x, Tracked) and x._view is not None:
-            return x._view.read(x)
+            if not isinstance(x, Tracked):
+                return x
+        if x._view is not None and x._view.memory.version:
+            return x._view.read()
     return x
 
 
