@@ -48,7 +48,7 @@ class Binding:
 
     def _align_memory(self, state: State) -> None:
         """Keep each memory in its parameter's working precision, however either was converted."""
-        for _, slot in state._slots():
+        for _, _, slot in state._slots():
             x, memory = self.xs[slot.index], list(slot.memory)
             for at, item in enumerate(memory):
                 if functors.is_array(item):

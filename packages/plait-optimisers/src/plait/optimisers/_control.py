@@ -20,7 +20,7 @@ def adjust(state: State, path: Path | None = None, **settings: Any) -> State:
     {'body': 0.75, 'head': 0.5}
     """
     chosen = set(select(path, state.paths))
-    slots = [slot for _, slot in state._slots() if slot.index in chosen]
+    slots = [slot for _, _, slot in state._slots() if slot.index in chosen]
     rules = {id(slot.rule): slot.rule for slot in slots}
     _check_names(settings, list(rules.values()))
     adjusted = {

@@ -6,7 +6,8 @@ import numpy as np
 
 from ._arrays import widen
 from ._rule import Array, Fused, Memory, Rule
-from ._state import Slot, Stage, State
+from ._stage import Slot, Stage
+from ._state import State
 
 
 class Pass:
@@ -56,7 +57,7 @@ class Pass:
                     self._apply(rule, slot)
 
     def _apply(self, rule: Rule, slot: Slot) -> None:
-        x = (self._wide if rule.widens else self._xs)[slot.index]
+        x: Array = (self._wide if rule.widens else self._xs)[slot.index]
         dx: Array = self.changes[slot.index]
         memory, change = rule.apply(slot.memory, x, dx, slot.count + 1)
         if change is not None and np.shape(change) != dx.shape:
@@ -68,7 +69,8 @@ class Pass:
             memory = tuple([_keepable(item, x, dx) for item in memory])
         self._memories.append((slot, memory))
         # Parameters are written one by one, so a change must not be one of them.
-        self.changes[slot.index] = np.copy(x) if change is x else change
+        is_parameter = change is x
+        self.changes[slot.index] = x.copy() if is_parameter else change
 
     def commit(self) -> None:
         """Advance the state, and run the kernels."""

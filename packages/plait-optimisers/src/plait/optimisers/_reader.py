@@ -16,7 +16,7 @@ class Reader:
 
     def __init__(self, tree: Any) -> None:
         self.leaves: dict[tuple[Any, ...], int] = {}
-        self._program: list[tuple[int, type, int, Any]] = []
+        self._program: list[tuple[int, Any, int, Any]] = []
         queue: list[tuple[tuple[Any, ...], Any, Any]]
         queue = [((), tree, functors.fmapstructure(lambda _: None, tree))]
         for at, (path, node, outline) in enumerate(queue):

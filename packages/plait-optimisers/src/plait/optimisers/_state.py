@@ -1,7 +1,6 @@
 """What an optimiser remembers between steps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,26 +11,7 @@ from ._arrays import as_array, widen
 from ._combine import Optimiser, assign, checked
 from ._overlap import check_overlap
 from ._rule import Memory, Rule
-
-
-@dataclass(slots=True)
-class Slot:
-    """One rule's dealings with one parameter, which it has been applied to ``count`` times."""
-
-    index: int
-    rule: Rule
-    memory: Memory
-    is_last: bool = True
-    count: int = 0
-
-
-@dataclass(slots=True)
-class Stage:
-    """One rule of a combination. ``steps`` is the step number that its schedule is given."""
-
-    name: str
-    slots: list[Slot]
-    steps: int = 0
+from ._stage import Slot, Stage, describe, revive
 
 
 @functors.functor(train_floats=False)
@@ -61,67 +41,69 @@ class State:
         self.shapes = shapes
         self.frozen = [False] * len(paths)
 
+    @property
+    def rules(self) -> list[Rule]:
+        """The single rules that the optimiser is made of, in order, as they were set up."""
+        return [stage.rule for stage in self._stages]
+
     def __repr__(self) -> str:
-        rules = ", ".join(stage.name for stage in self._stages)
         count = len(self.paths)
-        return f"<State of {rules} for {count} parameter{'' if count == 1 else 's'}>"
+        return f"<State of {', '.join(self._names())} for {count} parameter{'s' * (count != 1)}>"
 
     def arrays(self) -> dict[str, Any]:
         """The arrays that the state holds, not copied, by names that a file can store."""
         return {
             f"{name}.{at}": item
-            for name, slot in self._slots()
+            for name, _, slot in self._slots()
             for at, item in enumerate(slot.memory)
             if functors.is_array(item)
         }
 
     def record(self) -> dict[str, Any]:
-        """All that the state holds beside its `arrays` and schedules, as data that JSON takes."""
-        slots = {
-            name: {
-                "count": slot.count,
-                "memory": [None if functors.is_array(item) else item for item in slot.memory],
-                "settings": {k: v for k, v in vars(slot.rule).items() if _is_plain(v)},
-            }
-            for name, slot in self._slots()
-        }
+        """What has happened since `setup`, beside the changes to `arrays`, as data for JSON.
+
+        The settings given to `setup` are not in it, and those that `adjust` changed are.
+        """
         return {
-            "rules": [stage.name for stage in self._stages],
+            "rules": self._names(),
             "steps": [stage.steps for stage in self._stages],
             "frozen": [names[0] for names, f in zip(self.paths, self.frozen, strict=True) if f],
-            "slots": slots,
+            "slots": {name: describe(slot, stage.rule) for name, stage, slot in self._slots()},
         }
 
     def restore(self, record: dict[str, Any]) -> None:
-        """Take the counts, settings and frozen paths of a `record`: all of them, or none."""
-        rules = [stage.name for stage in self._stages]
-        if record["rules"] != rules:
-            raise ValueError(f"the saved optimiser is {record['rules']}, and this one is {rules}")
-        slots = dict(self._slots())
-        if odd := sorted(slots.keys() ^ record["slots"].keys()):
-            raise ValueError(f"only one of the saved optimiser and this one has {odd}")
-        restored = {name: _restored(slot, record["slots"][name]) for name, slot in slots.items()}
-        stages = list(zip(self._stages, map(int, record["steps"]), strict=True))
+        """Take the counts, adjusted settings and frozen paths of a `record`: all, or none."""
+        if record["rules"] != self._names():
+            raise ValueError(
+                f"The saved optimiser is {record['rules']}, and this one is {self._names()}."
+            )
+        names = {name for name, _, _ in self._slots()}
+        if odd := sorted(names.symmetric_difference(record["slots"])):
+            raise ValueError(f"Only one of the saved optimiser and this one has {odd}.")
+        stages = [
+            Stage(stage.rule, revive(stage, self._saved(at, record)), int(steps))
+            for at, (stage, steps) in enumerate(zip(self._stages, record["steps"], strict=True))
+        ]
         frozen = set(record["frozen"])
+        self._stages, self.frozen = stages, [names[0] in frozen for names in self.paths]
 
-        shared: list[Rule] = []  # Slots that share a rule object share one call of its kernel.
-        for name, (rule, memory, count) in restored.items():
-            twin = next((other for other in shared if _are_alike(rule, other)), None)
-            if twin is None:
-                shared.append(rule)
-            slots[name].rule, slots[name].memory, slots[name].count = twin or rule, memory, count
-        for stage, steps in stages:
-            stage.steps = steps
-        self.frozen = [names[0] in frozen for names in self.paths]
+    def _saved(self, at: int, record: dict[str, Any]) -> list[dict[str, Any]]:
+        return [record["slots"][self._name(at, slot)] for slot in self._stages[at].slots]
 
-    def _slots(self) -> Iterator[tuple[str, Slot]]:
+    def _names(self) -> list[str]:
+        return [type(rule).__name__ for rule in self.rules]
+
+    def _name(self, at: int, slot: Slot) -> str:
+        return f"{at}.{self.paths[slot.index][0]}"
+
+    def _slots(self) -> Iterator[tuple[str, Stage, Slot]]:
         for at, stage in enumerate(self._stages):
             for slot in stage.slots:
-                yield f"{at}.{self.paths[slot.index][0]}", slot
+                yield self._name(at, slot), stage, slot
 
     def _copy(self) -> "State":
         stages = [
-            Stage(stage.name, [_copied(slot) for slot in stage.slots], stage.steps)
+            Stage(stage.rule, [_copied(slot) for slot in stage.slots], stage.steps)
             for stage in self._stages
         ]
         state = State(stages, self.paths, self.shapes)
@@ -157,7 +139,7 @@ def setup(rule: Optimiser, model: Any) -> State:
                 _check_order(earlier.rule, single)
                 earlier.is_last = False
             latest[slot.index] = slot
-        stages.append(Stage(type(single).__name__, slots))
+        stages.append(Stage(single, slots))
     return State(stages, paths, [x.shape for x in xs])
 
 
@@ -187,27 +169,3 @@ def _check_order(earlier: Rule, later: Rule) -> None:
             f"{first} needs the final change of each parameter, but {second} follows it. Write "
             f"chain({second}(...), {first}(...))."
         )
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, int | float | str)
-
-
-def _are_alike(a: Rule, b: Rule) -> bool:
-    return type(a) is type(b) and all(
-        mine is theirs or (_is_plain(mine) and _is_plain(theirs) and mine == theirs)
-        for mine, theirs in zip(vars(a).values(), vars(b).values(), strict=True)
-    )
-
-
-def _restored(slot: Slot, saved: dict[str, Any]) -> tuple[Rule, Memory, int]:
-    settings = {k: v for k, v in saved["settings"].items() if k in vars(slot.rule)}
-    if "lr" not in settings and isinstance(getattr(slot.rule, "lr", None), int | float):
-        raise ValueError("the saved optimiser follows a schedule, and this one has a fixed lr")
-    memory = tuple(
-        mine if theirs is None else theirs
-        for mine, theirs in zip(slot.memory, saved["memory"], strict=True)
-    )
-    return slot.rule._with(**settings), memory, int(saved["count"])

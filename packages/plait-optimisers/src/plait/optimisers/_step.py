@@ -97,7 +97,7 @@ def _detached(leaf: Any) -> Any:
 
 
 def _is_differentiated(state: State, leaves: list[Any], dxs: list[Array | None]) -> bool:
-    memories = [item for _, slot in state._slots() for item in slot.memory]
+    memories = [item for _, _, slot in state._slots() for item in slot.memory]
     return any(map(is_recording, [*leaves, *dxs, *memories]))
 
 

@@ -72,7 +72,7 @@ def averaged(state: State, model: Any) -> Any:
     >>> x, averaged(state, x)
     (2.0, 2.5)
     """
-    slots = [slot for _, slot in state._slots() if isinstance(slot.rule, MovingAverage)]
+    slots = [slot for _, _, slot in state._slots() if isinstance(slot.rule, MovingAverage)]
     if not slots:
         raise ValueError(
             "This optimiser keeps no average. Set it up with chain(rule, MovingAverage())."
