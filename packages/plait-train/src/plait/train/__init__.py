@@ -1,1 +1,24 @@
 """Batches, the training loop, checkpoints and data-parallel training."""
+
+from ._checkpoints.contents import load, save
+from ._checkpoints.file import CheckpointError
+from ._distributed.world import World
+from ._early_stopping import EarlyStopping
+from ._evaluate import evaluate
+from ._fit import fit
+from ._history import History
+from ._loader import DataLoader
+from ._trainer import NonFiniteError
+
+__all__ = [
+    "CheckpointError",
+    "DataLoader",
+    "EarlyStopping",
+    "History",
+    "NonFiniteError",
+    "World",
+    "evaluate",
+    "fit",
+    "load",
+    "save",
+]

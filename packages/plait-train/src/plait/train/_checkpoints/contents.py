@@ -1,0 +1,116 @@
+"""What a checkpoint holds: a model, its generators, and an optimiser's state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from plait import functors, nn, optimisers
+
+from .._generators import check_states, generators_in, set_states, states_of
+from .file import CheckpointError, Contents, PathLike, damaged, read, write
+
+Model = TypeVar("Model")
+
+_RESERVED = "@"
+_OPTIMISER = "@optimiser."
+
+
+def save(path: PathLike, model: Any, state: optimisers.State | None = None) -> None:
+    """Write a model, its random generators and its optimiser's state to one safetensors file.
+
+    The file is replaced atomically. If the save fails, an earlier file stays as it was.
+
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(f"{folder}/line.safetensors", {"slope": np.array([2.0])})
+    ...     load(f"{folder}/line.safetensors", {"slope": np.zeros(1)})
+    {'slope': array([2.])}
+    """
+    write(path, pack(model, state))
+
+
+def load(path: PathLike, model: Model, state: optimisers.State | None = None) -> Model:
+    """Read what `save` or `fit` wrote into a model and a state, in place, and return the model.
+
+    It loads everything, or raises a `CheckpointError` and loads nothing. It runs no code from the
+    file. Arrays take the dtype and device of the model's own. `save` has an example.
+    """
+    unpack(path, read(path), model, state)
+    return model
+
+
+def pack(model: Any, state: optimisers.State | None) -> Contents:
+    _check_state(state)
+    arrays = nn.state(model)
+    if clashes := [name for name in arrays if name.startswith((_RESERVED, "__metadata__"))]:
+        raise ValueError(f"A checkpoint keeps names like {clashes[0]!r} for itself. Rename it.")
+    if not arrays:
+        raise ValueError(
+            f"The model, a {type(model).__name__}, has no arrays to save. A class that holds them "
+            "must be an nn.Module or a @functor."
+        )
+    record = {"generators": states_of(generators_in(model))}
+    if state is not None:
+        arrays |= {_OPTIMISER + name: array for name, array in state.arrays().items()}
+        record["optimiser"] = state.record()
+    return Contents(arrays, record)
+
+
+def unpack(path: PathLike, contents: Contents, model: Any, state: optimisers.State | None) -> None:
+    _check_state(state)
+    arrays, record = contents.arrays, contents.record
+    weights = {name: array for name, array in arrays.items() if not name.startswith(_RESERVED)}
+    generators = generators_in(model)
+    # Loading a model is all or nothing by itself, so it goes after the checks and before the rest.
+    with refusing(path):
+        if (fault := _first_fault(contents, model, state)) is not None:
+            nn.load_state(_stand_in(model), weights)  # A different model is the likelier cause.
+            raise fault
+        nn.load_state(model, weights)
+    set_states(generators, record["generators"])
+    if state is not None:
+        _load_optimiser(contents, state)
+
+
+@contextmanager
+def refusing(path: PathLike) -> Iterator[None]:
+    """Name the file in the errors of a block that checks it."""
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except ValueError as error:
+        raise CheckpointError(f"{path} cannot be loaded. {error}") from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise damaged(path, error) from error
+
+
+def _first_fault(
+    contents: Contents, model: Any, state: optimisers.State | None
+) -> ValueError | None:
+    try:
+        check_states(generators_in(model), contents.record["generators"])
+        if state is not None:
+            if "optimiser" not in contents.record:
+                raise ValueError("It holds no optimiser's state. Load the model alone.")
+            _load_optimiser(contents, _stand_in(state))
+    except ValueError as fault:
+        return fault
+    return None
+
+
+def _load_optimiser(contents: Contents, state: optimisers.State) -> None:
+    state.restore(contents.record["optimiser"])
+    saved = {name: a for name, a in contents.arrays.items() if name.startswith(_OPTIMISER)}
+    nn.load_state({_OPTIMISER + name: array for name, array in state.arrays().items()}, saved)
+
+
+def _stand_in(tree: Any) -> Any:
+    """A copy on which a load can be tried."""
+    return functors.fmap(lambda leaf: leaf.copy() if functors.is_array(leaf) else leaf, tree)
+
+
+def _check_state(state: Any) -> None:
+    if state is not None and not isinstance(state, optimisers.State):
+        raise TypeError(f"state must come from optimisers.setup, and is a {type(state).__name__}.")

@@ -1,0 +1,123 @@
+"""The file of a checkpoint: safetensors, with a version and a JSON record in its metadata."""
+
+import glob
+import json
+import os
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from plait import devices
+
+VERSION = 1
+
+PathLike = str | os.PathLike[str]
+
+
+class CheckpointError(ValueError):
+    """A file is not a checkpoint that can be loaded here. Nothing was changed."""
+
+
+@dataclass
+class Contents:
+    arrays: dict[str, Any]
+    record: dict[str, Any]
+
+
+def write(path: PathLike, contents: Contents) -> None:
+    """Replace a file in one step: after any failure or crash it is the old one or the new."""
+    arrays = {name: _storable(path, name, array) for name, array in contents.arrays.items()}
+    pairs = [name for name, array in contents.arrays.items() if array.dtype.kind == "c"]
+    metadata = {
+        "format": "plait",
+        "format_version": str(VERSION),
+        "record": json.dumps({**contents.record, "complex": pairs}),
+    }
+    data = safetensors.numpy.save(arrays, metadata)
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        os.replace(partial, target)
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"The checkpoint {path} was not saved, and any earlier file there is as it was: "
+            f"{error.strerror or error}",
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def prepare(path: PathLike) -> None:
+    """Check before a long run that it can save, and clear what killed saves left behind."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The checkpoint {path} needs the folder {target.parent}. Make it.")
+    for partial in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def read(path: PathLike) -> Contents:
+    with open(path, "rb") as file:  # Its errors name the file, and those of safetensors do not.
+        start = file.read(9)
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        record = json.loads(metadata["record"])
+        for name in record["complex"]:
+            pairs = np.ascontiguousarray(arrays[name])
+            arrays[name] = pairs.view(np.promote_types(pairs.dtype, np.complex64))[..., 0]
+    except safetensors.SafetensorError as error:
+        if start[8:] in (b"{", b""):
+            cause = f"is cut short or damaged ({error}). Restore it from a copy"
+        else:
+            cause = "is not a safetensors file, and so not a plait checkpoint. Check the path"
+        raise CheckpointError(f"{path} {cause}.") from error
+    except (json.JSONDecodeError, LookupError, TypeError) as error:
+        raise damaged(path, error) from error
+    return Contents(arrays, record)
+
+
+def damaged(path: PathLike, error: Exception) -> CheckpointError:
+    return CheckpointError(f"{path} has a damaged record ({error!r}). Restore it from a copy.")
+
+
+def _check_version(path: PathLike, metadata: dict[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if metadata.get("format") != "plait" or not version.isdecimal():
+        raise CheckpointError(
+            f"{path} is a safetensors file, but not a plait checkpoint: its metadata has no plait "
+            "format version. For weights from PyTorch, use train.load_pytorch."
+        )
+    if int(version) > VERSION:
+        raise CheckpointError(
+            f"{path} has format version {version}, which is newer than the version {VERSION} that "
+            "this plait-train reads. Upgrade plait-train."
+        )
+
+
+def _storable(path: PathLike, name: str, array: Any) -> Any:
+    array = devices.cpu(array)
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise TypeError(
+            f"The checkpoint {path} cannot hold {name}, an array of {array.dtype}. Convert it to "
+            "numbers of at most 64 bits, or keep it outside the model."
+        )
+    return np.asarray(array, order="C")  # safetensors writes memory as it lies.

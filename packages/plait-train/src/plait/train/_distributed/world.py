@@ -1,0 +1,171 @@
+"""The processes that train one model together."""
+
+import functools
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from plait import devices, functors, nn, optimisers
+
+from .buffers import reduce_in_buffers
+from .nccl import Nccl
+
+Tree = TypeVar("Tree")
+
+
+class Solo:
+    """A world of one process, so that the training loop is written once."""
+
+    rank = 0
+    size = 1
+
+    def share(self, value: Any) -> Any:
+        """Give every rank the first rank's value, which may be any Python object."""
+        return value
+
+    def gather(self, value: Any) -> list[Any]:
+        """Give every rank the list of all ranks' values."""
+        return [value]
+
+    def sum(self, values: list[float]) -> list[float]:
+        """Add up a few numbers over the ranks."""
+        return values
+
+    def broadcast(self, tree: Tree) -> Tree:
+        return tree
+
+    def average(self, tree: Tree, weight: float = 1.0) -> Tree:
+        return tree
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        yield
+
+
+class World(Solo):
+    """The ranks of an MPI job: ``MPI.COMM_WORLD``, or another communicator of mpi4py.
+
+    Every rank must call the same methods in the same order. Once a world exists, an exception
+    that nothing catches ends the whole job, which would otherwise wait for that rank for ever.
+
+    Attributes:
+        rank: This process's number, from 0.
+        size: The number of processes.
+
+    >>> world = World()
+    >>> world.rank, world.size
+    (0, 1)
+    """
+
+    def __init__(self, communicator: Any = None) -> None:
+        try:
+            from mpi4py import MPI
+            from mpi4py.util.pkl5 import Intracomm
+        except (ImportError, RuntimeError) as error:
+            raise ImportError(
+                f"Distributed training needs mpi4py and an MPI library: {error}. Install "
+                "plait-train[mpi], and the package mpich if the machine has no MPI."
+            ) from error
+        # This kind of communicator takes objects of more than 2 GB.
+        self._communicator = Intracomm(MPI.COMM_WORLD if communicator is None else communicator)
+        self._in_place = MPI.IN_PLACE
+        self.rank, self.size = self._communicator.rank, self._communicator.size
+        if self.size > 1:
+            sys.excepthook = lambda _, error, __: self._abort(error)
+
+    def share(self, value: Any) -> Any:
+        return self._communicator.bcast(value if self.rank == 0 else None)
+
+    def gather(self, value: Any) -> list[Any]:
+        return list(self._communicator.allgather(value))
+
+    def sum(self, values: list[float]) -> list[float]:
+        buffer = np.array(values, np.float64)
+        self._add(buffer)
+        return list(buffer.tolist())
+
+    def broadcast(self, tree: Tree) -> Tree:
+        """Make a model, or an optimiser's state, equal to the first rank's, in place.
+
+        >>> World().broadcast({"weight": np.ones(2)})
+        {'weight': array([1., 1.])}
+        """
+        target: Any = tree
+        if isinstance(tree, optimisers.State):
+            tree.restore(self.share(tree.record()))
+            target = tree.arrays()
+        arrays = self.share(devices.cpu(nn.state(target)) if self.rank == 0 else None)
+        if self.rank != 0:
+            nn.load_state(target, arrays)
+        return tree
+
+    def average(self, tree: Tree, weight: float = 1.0) -> Tree:
+        """Give the mean of a gradient over the ranks, as a new tree.
+
+        ``weight`` is the number of samples behind this rank's gradient, so that uneven shards do
+        not skew the mean. A rank with weight 0 adds nothing, even if its gradient is NaN.
+
+        >>> World().average({"weight": np.ones(2), "bias": None}, weight=32)
+        {'weight': array([1., 1.]), 'bias': None}
+        """
+        flat = functors.flatten(tree)
+        leaves = [devices.unwrap(leaf) for leaf in flat.parameters]
+        count = sum(np.size(leaf) for leaf in leaves)
+        total, counts = self.sum([weight, count])
+        if counts != count * self.size:
+            raise ValueError(
+                f"Rank {self.rank} averages {count} numbers, and other ranks do not. Every rank "
+                "must have the same model, with the same parameters frozen."
+            )
+        if weight < 0 or not total > 0:
+            raise ValueError(f"The weights must not be negative or all zero, and got {weight}.")
+        means: Tree = flat.with_parameters(reduce_in_buffers(leaves, weight / total, self._add))
+        return means
+
+    def _add(self, buffer: Any) -> None:
+        """Replace a flat array by its sum over the ranks."""
+        if isinstance(buffer, np.ndarray):
+            self._communicator.Allreduce(self._in_place, buffer)
+        elif hasattr(buffer, "__cuda_array_interface__"):
+            self._nccl.add(buffer)
+        else:
+            host = devices.cpu(buffer)
+            self._add(host)
+            buffer[...] = devices.to(host, devices.device_of(buffer))
+
+    @functools.cached_property
+    def _nccl(self) -> Nccl:
+        return Nccl(self.rank, self.size, self.share)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """End the job on any failure, even one that the caller would go on to catch."""
+        try:
+            yield
+        except BaseException as error:
+            if self.size > 1:
+                self._abort(error)
+            raise
+
+    def _abort(self, error: BaseException) -> None:
+        report = "".join(traceback.format_exception(error))
+        sys.stdout.flush()
+        print(f"Rank {self.rank} of {self.size} failed:\n{report}", file=sys.stderr, flush=True)
+        time.sleep(0.5)  # The launcher drops the output that it has not yet forwarded.
+        self._communicator.Abort(1)
+
+
+def world_of(distributed: Any) -> Solo:
+    if isinstance(distributed, World):
+        return distributed
+    if not isinstance(distributed, bool):
+        raise TypeError(
+            f"distributed must be True, False or a World, and got a {type(distributed).__name__}. "
+            "For a communicator, pass World(communicator)."
+        )
+    return World() if distributed else Solo()

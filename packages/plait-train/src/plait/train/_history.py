@@ -1,0 +1,83 @@
+"""The record of a run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from plait import optimisers
+
+
+@dataclass(eq=False)
+class History:
+    """What `fit` has done, since the first start of a resumed run.
+
+    ``history[name]`` is a curve, with one value for each epoch: ``"loss"``, the mean training
+    loss, and with validation data ``"validation_loss"`` and each of the metrics.
+
+    Attributes:
+        state: The optimiser's state, which is up to date.
+        curves: The curves, by name.
+        step_loss: The training loss at each step.
+        stopped: Whether a callback has ended the run.
+        best: The model's best arrays so far, as `plait.nn.state` gives them, if `EarlyStopping`
+            keeps them.
+
+    >>> history = History(optimisers.setup(optimisers.Adam(), 1.0), {"loss": [0.5, 0.25]})
+    >>> history.epochs, history["loss"]
+    (2, [0.5, 0.25])
+    """
+
+    state: optimisers.State
+    curves: dict[str, list[float]] = field(default_factory=lambda: {"loss": []})
+    step_loss: list[float] = field(default_factory=list, repr=False)
+    stopped: bool = False
+    best: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def loss(self) -> list[float]:
+        """The mean training loss of each epoch."""
+        return self.curves["loss"]
+
+    @property
+    def epochs(self) -> int:
+        """The number of epochs that are complete."""
+        return len(self.loss)
+
+    def __getitem__(self, name: str) -> list[float]:
+        if name not in self.curves:
+            raise KeyError(
+                f"The history has no curve {name!r}, only {list(self.curves)}. Pass validation= "
+                "and metrics= to fit for more."
+            )
+        return self.curves[name]
+
+    def stop(self) -> None:
+        """End the run after this epoch. A callback calls this."""
+        self.stopped = True
+
+    def plot(self, path: Any = None) -> Any:
+        """Draw the losses, with a panel for each metric, and give the Matplotlib figure.
+
+        With a ``path``, the figure is also saved there. This needs the extra ``plot``.
+        """
+        from matplotlib import pyplot, ticker
+
+        losses = [name for name in ("loss", "validation_loss") if name in self.curves]
+        panels = [losses] + [[name] for name in self.curves if name not in losses]
+        figure, axes = pyplot.subplots(
+            1, len(panels), figsize=(5 * len(panels), 3.5), squeeze=False, layout="constrained"
+        )
+        for panel, names in zip(axes[0], panels, strict=True):
+            for name in names:
+                curve = self.curves[name]  # It starts late if a resumed run added it.
+                epochs = range(self.epochs - len(curve) + 1, self.epochs + 1)
+                panel.plot(epochs, curve, marker=".", label=name)
+            panel.set_xlabel("epoch")
+            panel.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+            panel.legend()
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def _append(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            self.curves.setdefault(name, []).append(value)

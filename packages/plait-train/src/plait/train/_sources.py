@@ -1,0 +1,61 @@
+"""Reading samples from one array or data set, without reading the rest."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+
+Rows = slice | np.ndarray[Any, Any]
+
+
+def is_data_set(node: Any) -> bool:
+    """Tell whether a part of the data is indexed by sample, though it may look like a node."""
+    if isinstance(node, list):
+        # A list may be a tree of columns or a column of samples. Only samples hold scalars.
+        return any(map(_is_scalar, functors.fleaves(node[:1])))
+    is_indexable = hasattr(node, "__getitem__") and hasattr(node, "__len__")
+    return is_indexable and not isinstance(node, dict | tuple | str | bytes)
+
+
+def _is_scalar(leaf: Any) -> bool:
+    return isinstance(leaf, numbers.Number | str | bytes) or getattr(leaf, "shape", None) == ()
+
+
+def take(source: Any, rows: Rows) -> Any:
+    """Read a batch. A slice of an array is a view."""
+    if isinstance(source, np.memmap):
+        return np.asarray(source)[rows]
+    if hasattr(source, "iloc"):  # A pandas object, whose [] looks up labels and not positions.
+        return np.asarray(source.iloc[rows])
+    if functors.is_array(source):
+        device = devices.device_of(source)
+        if isinstance(rows, slice) or isinstance(devices.unwrap(source), np.ndarray):
+            return source[rows]
+        if device != "cpu":
+            return source[devices.to(rows, device)]
+    indices = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
+    return _collate([source[index] for index in indices], indices)
+
+
+def _collate(samples: list[Any], indices: Sequence[int]) -> Any:
+    """Stack trees of the same structure along a new first axis."""
+
+    def stack(path: functors.KeyPath, *column: Any) -> Any:
+        for index, item in zip(indices, column, strict=True):
+            if np.shape(item) != np.shape(column[0]):
+                raise ValueError(
+                    f"Samples {indices[0]} and {index} cannot be stacked: at {path.describe()} "
+                    f"they have shapes {np.shape(column[0])} and {np.shape(item)}. Pad them."
+                )
+        if column[0] is None:
+            return None
+        return np.stack(column) if functors.is_array(column[0]) else np.array(column)
+
+    return functors.fmap_with_path(stack, *samples, is_leaf=_is_row)
+
+
+def _is_row(node: Any) -> bool:
+    return isinstance(node, list) and all(isinstance(item, numbers.Number) for item in node)

@@ -1,0 +1,128 @@
+"""One training step, which either happens whole or leaves the model as it was."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plait import ad, devices, functors, optimisers
+
+from ._distributed.world import Solo
+from ._generators import generators_in, set_states, states_of
+
+_TAMING = (optimisers.SkipNonFinite, optimisers.ClipValue)
+
+
+class NonFiniteError(FloatingPointError):
+    """A loss or gradient was infinite or NaN. The model is as it was before that step.
+
+    Attributes:
+        step: The number of the step, counted from 1 over the whole run.
+        history: The run up to then.
+    """
+
+    step: int
+    history: Any
+
+
+class Trainer:
+    """Takes the steps of one epoch. Between epochs, a callback may change the model."""
+
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        model: Any,
+        state: optimisers.State,
+        engine: ad.Backend,
+        keywords: dict[str, Any],
+        world: Solo,
+    ) -> None:
+        self._loss, self._model, self._state = loss, model, state
+        self._engine, self._keywords, self._world = engine, keywords, world
+        self._whole = ad.value_and_grad(loss, backend=engine)
+        self._checks_gradient = not any(isinstance(rule, _TAMING) for rule in state.rules)
+
+        flat = functors.flatten(model)
+        if list(map(str, flat.parameter_paths())) != [names[0] for names in state.paths]:
+            raise ValueError("The optimiser's state is for another model. Call setup on this one.")
+        if all(state.frozen):
+            raise ValueError("Every parameter is frozen, so there is nothing to fit. Thaw some.")
+        trainable = set(flat.trainable)
+        others = [leaf for at, leaf in enumerate(flat.leaves) if at not in trainable]
+        arrays = [devices.unwrap(leaf) for leaf in others if functors.is_array(leaf)]
+        self._buffers = [array for array in arrays if getattr(array.flags, "writeable", True)]
+        self._generators = generators_in(model)
+
+    def step(self, arguments: tuple[Any, ...] | None, weight: float) -> tuple[float, float]:
+        """Give the mean loss over all ranks, and their samples: none, once all have finished.
+
+        A rank that has run out of batches goes on with ``arguments=None``, and adds nothing.
+        """
+        buffers = [buffer.copy() for buffer in self._buffers]
+        draws = states_of(self._generators)
+        try:
+            value, grads = self._gradient(arguments)
+            total, count = self._world.sum([self._vetted(value, grads) * weight, weight])
+            if not math.isfinite(total):
+                raise NonFiniteError(self._diagnose(value, grads))
+            if not count:
+                return 0.0, 0.0
+            optimisers.step(self._state, self._model, self._world.average(grads, weight))
+        except BaseException:
+            # The forward pass has already moved the running statistics and the generators.
+            for buffer, earlier in zip(self._buffers, buffers, strict=True):
+                buffer[...] = earlier
+            set_states(self._generators, draws)
+            raise
+        return total / count, count
+
+    def _gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any]:
+        frozen = self._state.frozen
+        if arguments is not None and True not in frozen:
+            value, grads = self._whole(self._model, *arguments, **self._keywords)
+            return value, grads
+
+        # Frozen parameters are left out of the argument, so the engine takes them as constants.
+        flat = functors.flatten(self._model)
+        functors.check_rebuildable(flat)
+        constants = [devices.unwrap(leaf) for leaf in flat.parameters]
+        places = [at for at, is_frozen in enumerate(frozen) if not is_frozen]
+        thawed = [constants[at] for at in places]
+        if arguments is None:
+            value, parts = 0.0, [np.zeros_like(leaf) for leaf in thawed]
+        else:
+            loss = self._loss
+
+            def partial_loss(thawed: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
+                model = flat.with_parameters(_placed(constants, places, thawed))
+                return loss(model, *arguments, **keywords)
+
+            differentiate = ad.value_and_grad(partial_loss, backend=self._engine)
+            value, parts = differentiate(thawed, *arguments, **self._keywords)
+        return value, flat.gradient(_placed([None] * len(frozen), places, parts))
+
+    def _vetted(self, value: Any, grads: Any) -> float:
+        """The loss, or NaN if the gradient would spoil the model: one wait for the device."""
+        if not self._checks_gradient:
+            return float(value)
+        is_finite: Any = True
+        for leaf in functors.trainables(grads):
+            is_finite = np.isfinite(leaf).all() & is_finite
+        return float(np.where(is_finite, value, np.nan))
+
+    def _diagnose(self, value: Any, grads: Any) -> str:
+        if not math.isfinite(value):
+            return f"The loss is {float(value)}"
+        flat = functors.flatten(grads)
+        for path, leaf in zip(flat.parameter_paths(), flat.parameters, strict=True):
+            if not np.isfinite(leaf).all():
+                return f"The loss is finite, but the gradient for {path.describe()} is not,"
+        return "The loss or gradient of another rank is not finite"
+
+
+def _placed(items: list[Any], places: list[int], values: list[Any]) -> list[Any]:
+    items = items.copy()
+    for at, value in zip(places, values, strict=True):
+        items[at] = value
+    return items
