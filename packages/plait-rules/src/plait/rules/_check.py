@@ -63,7 +63,8 @@ def check_rrule(f: Function, /, *args: Any, vjp: Vjp | None = None, **kwargs: An
         ways.append(functools.partial(_by_engine, call, vjp))
 
     precise = [widened(leaf) for leaf in call.leaves]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The result of .* does not depend")
         seeds, gradients = ways[0](precise)
         _compare(call.name, "gradient", call, precise, call.names, seeds, gradients)
         for way in ways[1:]:
@@ -160,12 +161,10 @@ def _check_second_order(call: Call, vjp: Vjp, leaves: list[Any], seeds: list[Any
     if seeds:
         point = [*leaves, *seeds]
         names = [*call.names, *["its cotangent"] * len(seeds)]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The result of .* does not depend")
-            value, pullback = vjp(gradient, *copy_of(point))
-            result = functors.flatten(value)
-            outer = seeds_for(result.parameters, stream=1)
-            found = [np.asarray(part) for part in pullback(result.gradient(outer))]
+        value, pullback = vjp(gradient, *copy_of(point))
+        result = functors.flatten(value)
+        outer = seeds_for(result.parameters, stream=1)
+        found = [np.asarray(part) for part in pullback(result.gradient(outer))]
         _compare(call.name, "second derivative", gradient, point, names, outer, found, seeds)
 
 
@@ -203,7 +202,7 @@ def _check_agreement(
     call: Call, when: str, found: Sequence[Any], expected: Sequence[Any], seeds: Sequence[Any]
 ) -> None:
     for name, got, wanted in zip(call.names, found, expected, strict=True):
-        if not _is_close(got, wanted, eps_of([got, *seeds])):
+        if not _is_close(got, wanted, eps_of([*call.leaves, *seeds])):
             raise AssertionError(
                 f"{call.name} has a different gradient for {name} {when}: it gives\n{got}\n"
                 f"in place of\n{wanted}"

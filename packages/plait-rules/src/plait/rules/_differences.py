@@ -84,7 +84,9 @@ class Differences:
         allowed = _SAFETY * error + self._tolerance * slope.scale
         if abs(slope.measured) <= allowed:  # A true zero, which the rule may miss by rounding.
             largest = np.max(np.abs(gradient), where=np.isfinite(gradient), initial=0)
-            allowed += min(1e4 * self._eps, 1e-5) * largest + 100 * self._eps * self._sizes.sum()
+            allowed += min(1e4 * self._eps, 1e-5) * largest + 100 * self._eps * (
+                1 + self._sizes.sum()
+            )
         return None if abs(slope.claimed - slope.measured) <= allowed else slope
 
     def _units(self, group: Vector) -> Iterator[Vector]:

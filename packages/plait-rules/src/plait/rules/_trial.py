@@ -73,18 +73,10 @@ class Call:
     ) -> tuple[Rule, tuple[Any, ...], dict[str, Any], list[Target], list[Slot]]:
         """Give the rule, its own copy of the arguments, their targets, and a slot for each leaf."""
         assert self._rule is not None
-        rule, args, kwargs = self._rule.bind(*self._rebuild([copy_of(leaf) for leaf in leaves]))
-        slots = [Slot(leaf) for leaf in leaves]
-        targets: list[Target] = [None] * len(args)
-        remaining = iter(slots)
-        for key, tree in self._trees.items():
-            if tree.parameters and not isinstance(rule, Composite):
-                own = {index: next(remaining) for index in tree.trainable}
-                at = key if isinstance(key, int) else self._parameters.index(key)
-                targets[at] = Slots(tree, [own.get(index) for index in range(len(tree.leaves))])
-                if tree.leaves[0] is self._arguments[key]:
-                    targets[at] = own[0]
-        return rule, args, kwargs, targets, slots
+        own = [copy_of(leaf) if functors.is_array(leaf) else leaf * 1 for leaf in leaves]
+        slots = {id(leaf): Slot(leaf) for leaf in own}  # Binding may move the arguments.
+        rule, args, kwargs = self._rule.bind(*self._rebuild(own))
+        return rule, args, kwargs, [_target(arg, slots) for arg in args], list(slots.values())
 
     def _is_checked(self, key: Key, value: Any) -> bool:
         if isinstance(key, str):
@@ -108,6 +100,14 @@ class Call:
             else:
                 kwargs[key] = value
         return tuple(args), kwargs
+
+
+def _target(arg: Any, slots: dict[int, Slot]) -> Target:
+    if id(arg) in slots:
+        return slots[id(arg)]
+    tree = functors.flatten(arg)
+    found = [slots.get(id(leaf)) for leaf in tree.leaves]
+    return Slots(tree, found) if any(found) else None
 
 
 def _parameter_names(rule: Rule | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Matrix products. They are in every inner loop, so each case has a pullback of its own."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -11,7 +12,9 @@ from ._matrices import adjoint, conj
 
 
 @rrule(np.matmul)
-def matmul_rule(a: Array, b: Array) -> tuple[Array, Pullback]:
+def matmul_rule(a: Array, b: Array, *, axes: Any = None) -> tuple[Array, Pullback]:
+    if axes is not None:
+        return _along_axes(a, b, axes)
     try:
         ranks = a.ndim, b.ndim
     except AttributeError:
@@ -103,6 +106,22 @@ def _of_stacks(a: Array, b: Array) -> Pullback:
         return adjoint(a) @ _dense(dy)
 
     return lambda dy: (lambda: da(dy), lambda: db(dy))
+
+
+def _along_axes(a: Array, b: Array, axes: Any) -> tuple[Array, Pullback]:
+    """``axes`` says where the matrices or vectors lie in each operand and in the result."""
+    places = [(place,) if isinstance(place, int) else place for place in axes]
+    ends = [tuple(range(-len(place), 0)) for place in places]
+    moved = [np.moveaxis(x, places[at], ends[at]) for at, x in enumerate((a, b))]
+    _, inner = matmul_rule(*moved)
+
+    def cotangent(at: int, dy: Array) -> Array:
+        part = inner(np.moveaxis(dy, places[2], ends[2]))[at]()
+        part = np.sum(part, axis=tuple(range(part.ndim - moved[at].ndim)))
+        return np.moveaxis(part, ends[at], places[at])
+
+    y = np.matmul(a, b, axes=axes)
+    return y, lambda dy: (lambda: cotangent(0, dy), lambda: cotangent(1, dy))
 
 
 def _of_tensors(a: Array, b: Array) -> Pullback:

@@ -6,6 +6,7 @@ import numpy as np
 
 from plait import devices
 
+from ..._context import is_active
 from ..._types import Array
 
 
@@ -41,14 +42,13 @@ def beside(like: Array, constant: Any) -> Array:
     return devices.to(constant, devices.device_of(like))
 
 
-def identity(like: Array, size: int) -> Array:
-    """A constant identity matrix, with the dtype and device of another array."""
-    return beside(like, np.eye(size, dtype=like.dtype))
+def diagonal_mask(like: Array, size: int) -> Array:
+    return beside(like, np.eye(size, dtype=bool))
 
 
 def from_diagonal(d: Array) -> Array:
     """Make a diagonal matrix of each vector."""
-    return np.where(beside(d, np.eye(d.shape[-1], dtype=bool)), d[..., None, :], 0)
+    return np.where(diagonal_mask(d, d.shape[-1]), d[..., None, :], 0)
 
 
 def onto_triangle(da: Array, *, lower: bool) -> Array:
@@ -56,3 +56,17 @@ def onto_triangle(da: Array, *, lower: bool) -> Array:
     both = da + adjoint(da)
     strict = np.tril(both, -1) if lower else np.triu(both, 1)
     return strict + from_diagonal(real(diagonal(da)))
+
+
+def reciprocal_or_zero(x: Array, ignored: Array) -> Array:
+    """``1 / x``, with zero and no warning at the ignored places."""
+    return np.where(ignored, 0, 1 / np.where(ignored, 1, x))
+
+
+def epsilon(x: Array) -> float:
+    return float(np.finfo(x.dtype).eps)
+
+
+def is_unused(dy: Array) -> bool:
+    """Tell whether a cotangent is zero, and stays so for any enclosing derivative."""
+    return not is_active(dy) and not np.any(dy != 0)
