@@ -8,6 +8,7 @@ from ._evaluate import evaluate
 from ._fit import fit
 from ._history import History
 from ._loader import DataLoader
+from ._pytorch import load_pytorch
 from ._trainer import NonFiniteError
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "load_pytorch",
     "save",
 ]
