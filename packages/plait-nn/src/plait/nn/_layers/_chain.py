@@ -32,7 +32,7 @@ class Chain(Module):
         if layers and named:
             raise TypeError("Chain takes its layers by position or by name. Name all, or none.")
         for key, layer in named.items() or enumerate(layers):
-            if not callable(layer) or isinstance(layer, type):
+            if not callable(layer) or (isinstance(layer, type) and issubclass(layer, Module)):
                 raise TypeError(
                     f"layers.{key} of Chain must be a layer or a function, and is {layer!r}. Call "
                     "a class to make a layer, and unpack a list of layers with *."

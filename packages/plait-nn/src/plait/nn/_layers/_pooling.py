@@ -10,6 +10,7 @@ from .._errors import ShapeError, shape_error
 from .._inputs import as_input
 from .._module import Module
 from .._ops._pooling import max_pool, mean_pool
+from .._parameters import is_integer
 from .._types import Array, Padding, Sizes
 from ._geometry import (
     PaddingSetting,
@@ -27,9 +28,10 @@ _Pool = Callable[[Array, Sizes, Sizes, Padding], Array]
 
 class _WindowPool(Module):
     def __init__(
-        self, window: Sequence[int], *, stride: PerAxis | None = None, padding: PaddingSetting = 0
+        self, window: PerAxis, *, stride: PerAxis | None = None, padding: PaddingSetting = 0
     ) -> None:
-        self.window = read_window(self, "window", window)
+        self._takes_any_rank = is_integer(window)
+        self.window = read_window(self, "window", (window,) if self._takes_any_rank else window)
         rank = len(self.window)
         self.stride = read_per_axis(self, "stride", window if stride is None else stride, rank)
         self.padding = read_padding(self, padding, self.window, (1,) * rank)
@@ -41,21 +43,24 @@ class _WindowPool(Module):
 
     def _apply(self, pool: _Pool, x: Array) -> Array:
         x = as_input(self, x)
-        rank = len(self.window)
-        check_rank(self, x, rank)
-        check_window_fits(self, x, self.window, self.padding, (1,) * rank)
-        return pool(x, self.window, self.stride, self.padding)
+        repeats = min(max(x.ndim - 2, 1), 3) if self._takes_any_rank else 1
+        window, padding = self.window * repeats, self.padding * repeats
+        check_rank(self, x, len(window))
+        check_window_fits(self, x, window, padding, (1,) * len(window))
+        return pool(x, window, self.stride * repeats, padding)
 
     def _settings(self) -> dict[str, Any]:
         stride = None if self.stride == self.window else shortest(self.stride)
-        return {"window": self.window, "stride": stride, "padding": shortest(self.padding)}
+        window = self.window[0] if self._takes_any_rank else self.window
+        return {"window": window, "stride": stride, "padding": shortest(self.padding)}
 
 
 class MaxPool(_WindowPool):
     """Take the greatest value in each window of one to three sizes.
 
-    The stride is the window unless it is given, and ``padding`` is as for `Conv`. The gradient goes
-    to the first of equal values.
+    A window that is one integer serves every spatial axis of the input. The stride is the window
+    unless it is given, and ``padding`` is as for `Conv`. The gradient goes to the first of equal
+    values.
 
     >>> MaxPool((2,))(np.array([[[1.0], [5.0], [4.0], [2.0]]])).ravel()
     array([5., 4.])

@@ -1,0 +1,189 @@
+"""What every layer promises, checked on one table of cases."""
+
+import copy
+import pickle
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+from plait import ad, devices, functors, nn
+from plait.tracker import Tracker
+
+
+class Case(NamedTuple):
+    layer: Any
+    shape: tuple[int, ...]
+    options: dict[str, Any] | None = None
+
+
+class TiedOutput(nn.Module):
+    def __init__(self, table):
+        self.table = table
+
+    def __call__(self, x):
+        return self.table.attend(x * self.table(np.array([4, 0, 4])))
+
+
+MASK = np.array([[True, False, True], [False, False, False], [True, True, True]])
+CASES = {
+    "dense": Case(nn.Dense(3, 4), (2, 3)),
+    "dense_relu": Case(nn.Dense(3, 4, nn.relu), (2, 5, 3)),
+    "dense_gelu_no_bias": Case(nn.Dense(3, 4, nn.gelu, bias=False), (2, 3)),
+    "dense_plain_no_bias": Case(nn.Dense(3, 4, bias=False), (2, 3)),
+    "dense_own_activation": Case(nn.Dense(3, 4, np.sin), (2, 3)),
+    "conv_1d": Case(nn.Conv((3,), 2, 3, nn.tanh, padding=[(2, 0)], dilation=2), (2, 7, 2)),
+    "conv_2d": Case(nn.Conv((3, 2), 2, 3, nn.silu, stride=(2, 1), padding=1), (2, 6, 4, 2)),
+    "conv_3d": Case(nn.Conv((2, 1, 2), 2, 2, bias=False, padding="same"), (2, 3, 2, 3, 2)),
+    "conv_pointwise": Case(nn.Conv((1, 1), 3, 2, np.sin, stride=2), (2, 3, 4, 3)),
+    "conv_grouped": Case(nn.Conv((2, 2), 4, 6, groups=2), (2, 3, 3, 4)),
+    "conv_depthwise": Case(nn.Conv((3,), 3, 3, groups=3, padding=1), (2, 4, 3)),
+    "conv_transpose": Case(
+        nn.ConvTranspose((3, 2), 4, 2, nn.tanh, stride=2, padding=1, output_padding=1, groups=2),
+        (2, 3, 3, 4),
+    ),
+    "max_pool": Case(nn.MaxPool((3, 2), stride=2, padding=1), (2, 5, 4, 2)),
+    "mean_pool": Case(nn.MeanPool((3,), stride=2, padding=1), (2, 6, 2)),
+    "adaptive_max_pool": Case(nn.AdaptiveMaxPool((2, 3)), (2, 5, 4, 2)),
+    "adaptive_mean_pool": Case(nn.AdaptiveMeanPool((2, 3)), (2, 5, 4, 2)),
+    "global_max_pool": Case(nn.GlobalMaxPool(), (2, 3, 3, 2)),
+    "global_mean_pool": Case(nn.GlobalMeanPool(), (2, 3, 3, 2)),
+    "batch_norm": Case(nn.trainmode(nn.BatchNorm(3, nn.relu)), (2, 4, 3)),
+    "batch_norm_gelu": Case(nn.trainmode(nn.BatchNorm(3, nn.gelu, bias=False)), (5, 3)),
+    "batch_norm_testing": Case(nn.testmode(nn.BatchNorm(3, nn.sigmoid)), (2, 4, 3)),
+    "layer_norm": Case(nn.LayerNorm(4), (2, 3, 4)),
+    "rms_norm": Case(nn.RMSNorm(4), (2, 4)),
+    "group_norm": Case(nn.GroupNorm(4, 2, nn.tanh), (2, 3, 4)),
+    "instance_norm": Case(nn.InstanceNorm(2), (2, 3, 2, 2)),
+    "dropout": Case(nn.trainmode(nn.Dropout(0.3)), (4, 5)),
+    "alpha_dropout": Case(nn.trainmode(nn.AlphaDropout(0.3)), (4, 5)),
+    "embedding": Case(TiedOutput(nn.Embedding(5, 3)), (2, 3, 3)),
+    "large_embedding": Case(TiedOutput(nn.Embedding(40, 3)), (2, 3, 3)),
+    "rnn": Case(nn.RNN(2, 3), (2, 4, 2)),
+    "rnn_own_activation": Case(nn.RNN(2, 3, nn.gelu), (2, 3, 2)),
+    "lstm": Case(nn.LSTM(2, 3), (2, 4, 2)),
+    "lstm_with_state": Case(nn.LSTM(2, 3, bias=False), (2, 4, 2), {"return_state": True}),
+    "gru": Case(nn.GRU(2, 3), (2, 4, 2), {"reverse": True}),
+    "bidirectional": Case(
+        nn.Bidirectional(nn.LSTM(2, 3), nn.GRU(2, 2, bias=False)),
+        (3, 4, 2),
+        {"lengths": [4, 0, 2], "return_state": True},
+    ),
+    "rnn_cell": Case(nn.RNNCell(2, 3, nn.relu), (2, 2)),
+    "lstm_cell": Case(nn.LSTMCell(2, 3), (2, 2)),
+    "gru_cell": Case(nn.GRUCell(2, 3), (2, 2)),
+    "attention": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4)),
+    "attention_masked": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4), {"mask": MASK}),
+    "transformer": Case(nn.TransformerBlock(4, 2, 6, causal=True), (2, 3, 4)),
+    "chain": Case(nn.Chain(nn.Conv((2,), 2, 2), nn.flatten, nn.Dense(4, 2)), (2, 3, 2)),
+}
+STEP = 1e-6
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+@pytest.fixture
+def point(case, rng):
+    """The layer and an input in float64, with no parameter at a special value such as 0 or 1."""
+    return redrawn((devices.f64(copy.deepcopy(case.layer)), np.empty(case.shape)), rng)
+
+
+def redrawn(tree, rng):
+    flat = functors.flatten(tree)
+    return flat.with_parameters([0.7 * rng.standard_normal(p.shape) for p in flat.parameters])
+
+
+def moved(tree, direction, step):
+    flat = functors.flatten(tree)
+    pairs = zip(flat.parameters, functors.trainables(direction), strict=True)
+    return flat.with_parameters([p + step * d for p, d in pairs])
+
+
+def outputs(case, point):
+    layer, x = point
+    if hasattr(layer, "rng"):
+        layer.rng = np.random.default_rng(1)
+    return functors.fleaves(layer(x, **case.options or {}))
+
+
+def loss_of(case):
+    def loss(point):
+        return sum(np.sum(np.sin(y + 0.3)) for y in outputs(case, point))
+
+    return loss
+
+
+def test_every_gradient_matches_finite_differences(case, point, backend, rng):
+    loss = loss_of(case)
+    gradients = functors.trainables(ad.grad(loss, backend=backend)(point))
+    flat = functors.flatten(point)
+    assert len(gradients) == len(flat.parameters)
+    for at, (path, gradient) in enumerate(zip(flat.parameter_paths(), gradients, strict=True)):
+        parts = [np.zeros_like(p) for p in flat.parameters]
+        parts[at] = rng.standard_normal(gradient.shape)
+        rise = loss(moved(point, parts, STEP)) - loss(moved(point, parts, -STEP))
+        assert np.vdot(gradient, parts[at]) == pytest.approx(rise / (2 * STEP), abs=1e-6), path
+
+
+def test_second_derivatives_match_differences_of_gradients(case, point, rng):
+    gradient = ad.grad(loss_of(case), backend=Tracker())
+    direction = functors.trainables(redrawn(point, rng))
+
+    def slope(point):
+        pairs = zip(functors.trainables(gradient(point)), direction, strict=True)
+        return sum(np.sum(g * d) for g, d in pairs)
+
+    products = functors.trainables(ad.grad(slope, backend=Tracker())(point))
+    ahead = functors.trainables(gradient(moved(point, direction, STEP)))
+    behind = functors.trainables(gradient(moved(point, direction, -STEP)))
+    for product, a, b in zip(products, ahead, behind, strict=True):
+        np.testing.assert_allclose(product, (a - b) / (2 * STEP), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float16, 5e-2)])
+def test_precision_is_kept(case, point, backend, dtype, tolerance):
+    narrow = devices.astype(point, dtype)
+    for y, exact in zip(outputs(case, narrow), outputs(case, point), strict=True):
+        assert y.dtype == dtype
+        np.testing.assert_allclose(y, exact, rtol=tolerance, atol=tolerance)
+    value, gradients = ad.value_and_grad(loss_of(case), backend=backend)(narrow)
+    assert {each.dtype for each in (value, *functors.trainables(gradients))} == {np.dtype(dtype)}
+
+
+def test_a_gradient_call_gives_the_plain_value_and_changes_no_argument(case, point, backend):
+    before = copy.deepcopy(point)
+    value, _ = ad.value_and_grad(loss_of(case), backend=backend)(point)
+    assert value == pytest.approx(loss_of(case)(point), rel=1e-12)
+    np.testing.assert_equal(functors.trainables(point), functors.trainables(before))
+
+
+def test_an_empty_batch_gives_an_empty_result(case, point, backend):
+    layer, x = nn.testmode(point[0]), point[1][:0]
+    case = case._replace(options=dict(case.options or {}))
+    if "lengths" in case.options:
+        case.options["lengths"] = []
+    assert all(len(y) == 0 for y in outputs(case, (layer, x)))
+    gradients = ad.grad(loss_of(case), backend=backend)((layer, x))
+    assert not any(gradient.any() for gradient in functors.trainables(gradients))
+
+
+def test_strides_do_not_matter(case, point):
+    layer, x = point
+    for y, expected in zip(
+        outputs(case, (layer, np.asfortranarray(x))), outputs(case, point), strict=True
+    ):
+        np.testing.assert_allclose(y, expected, atol=1e-12)
+
+
+def test_a_pickled_layer_computes_and_prints_the_same(case, point):
+    restored = pickle.loads(pickle.dumps(point))
+    assert str(restored[0]) == str(point[0])
+    np.testing.assert_equal(outputs(case, restored), outputs(case, point))
+
+
+def test_a_gradient_prints(case, point, backend):
+    gradient, _ = ad.grad(loss_of(case), backend=backend)(point)
+    assert repr(gradient).startswith(type(case.layer).__name__ + "(")

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from plait import nn
+
+OPTIONS = {"init": nn.init.normal, "rng": 0, "dtype": np.float64}
+
+
+def standardised(x, axis):
+    return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + 1e-5)
+
+
+@pytest.fixture
+def x(rng):
+    return 2 * rng.standard_normal((2, 3, 5, 6)) + 1
+
+
+def test_layer_norm_standardises_the_last_axis(x):
+    layer = nn.LayerNorm(6, bias=nn.init.normal, **OPTIONS)
+    np.testing.assert_allclose(layer(x), standardised(x, -1) * layer.scale + layer.bias)
+
+
+def test_rms_norm_does_not_centre(x):
+    layer = nn.RMSNorm(6, **OPTIONS)
+    expected = x / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + 1e-5) * layer.scale
+    np.testing.assert_allclose(layer(x), expected)
+
+
+def test_group_norm_standardises_runs_of_channels(x):
+    layer = nn.GroupNorm(6, 2, nn.tanh, bias=nn.init.normal, **OPTIONS)
+    groups = [standardised(part, (1, 2, 3)) for part in np.split(x, 2, axis=-1)]
+    expected = np.tanh(np.concatenate(groups, axis=-1) * layer.scale + layer.bias)
+    np.testing.assert_allclose(layer(x), expected)
+
+
+def test_instance_norm_standardises_each_channel(x):
+    layer = nn.InstanceNorm(6, bias=False, **OPTIONS)
+    np.testing.assert_allclose(layer(x), standardised(x, (1, 2)) * layer.scale)
+
+
+@pytest.mark.parametrize(
+    "layer", [nn.LayerNorm(1), nn.RMSNorm(1), nn.InstanceNorm(1), nn.BatchNorm(1)], ids=repr
+)
+def test_parameters_are_never_broadcast_over_other_features(layer):
+    with pytest.raises(nn.ShapeError, match=r"needs 1 \w+ on the last axis"):
+        layer(np.ones((2, 3, 4), np.float32))
+
+
+def test_a_group_of_one_value_is_refused():
+    with pytest.raises(nn.ShapeError, match="more than one value"):
+        nn.InstanceNorm(3)(np.ones((2, 3), np.float32))
+
+
+def test_groups_in_pytorchs_order_are_refused():
+    with pytest.raises(ValueError, match="channels first"):
+        nn.GroupNorm(2, 8)
