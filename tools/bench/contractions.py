@@ -36,9 +36,7 @@ PROBLEMS = {
 
 
 def _plait(engine: str, case: str) -> Job:
-    from plait import ad
-    from plait.cached import Cached
-    from plait.tracker import Tracker
+    from plait import ad, cached, tracker
 
     subscripts = PROBLEMS[case].subscripts
     data, parameters = PROBLEMS[case].operands()
@@ -46,7 +44,7 @@ def _plait(engine: str, case: str) -> Job:
     def loss(parameters: list[Any]) -> Any:
         return np.mean(np.einsum(subscripts, *data, *parameters) ** 2)
 
-    backend: Any = Tracker() if engine == "tracker" else Cached(native=False)
+    backend: Any = tracker.Tracker() if engine == "tracker" else cached.Cached(native=False)
     value_and_grad = ad.value_and_grad(loss, backend=backend)
 
     def job() -> Any:

@@ -105,6 +105,13 @@ def test_a_matrix_that_serves_a_stack_gets_no_gradient_for_each_member(product):
     assert peak < 10 * x.nbytes
 
 
+def test_a_large_matrix_times_a_thin_one():
+    rng = np.random.default_rng(0)
+    x, dy = rng.random((600, 1000)), rng.random((600, 3))
+    found = gradient(lambda w: np.sum(x @ w * dy), np.ones((1000, 3)))
+    np.testing.assert_allclose(found, x.T @ dy)
+
+
 def test_mismatched_shapes_are_refused_as_numpy_refuses_them():
     with pytest.raises(ValueError, match="mismatch"):
         gradient(lambda x: (x @ np.ones((2, 2))).sum(), np.ones((2, 2, 4)))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._define import primitive, rrule
 from ..._types import Array, Pullback, Shape
-from ._matrices import conj
+from ._matrices import conj, product
 
 _SMALL = 512  # Multiplications. Below this, arranging a call of BLAS costs more than it saves.
 _LARGE = 1024  # Elements of a matrix. From here, a product for each one beats copying them all.
@@ -28,7 +28,7 @@ def contract(a: Array, b: Array, of_a: str, of_b: str, of_y: str) -> Array:
     if isinstance(plan, str):
         return np.einsum(plan, a, b)
     left, right = (b, a) if plan.is_swapped else (a, b)
-    y = np.matmul(_as_matrices(left, *plan.left), _as_matrices(right, *plan.right))
+    y = product(_as_matrices(left, *plan.left), _as_matrices(right, *plan.right))
     return y.reshape(plan.shape).transpose(plan.axes)[()]
 
 

@@ -1,4 +1,4 @@
-"""Linear interpolation. At a knot the slope is that of the segment to its right, if there is one."""
+"""Linear interpolation. At a knot the slope is that of the segment to its right, if any."""
 
 from typing import Any
 

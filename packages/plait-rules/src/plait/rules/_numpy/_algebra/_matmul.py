@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from ..._define import rrule
 from ..._types import Array, Cotangents, Pullback
-from ._matrices import adjoint, conj
+from ._matrices import adjoint, conj, product
 
 
 @rrule(np.matmul)
@@ -60,7 +60,7 @@ def _of_vector_and_matrix(a: Array, b: Array) -> Pullback:
 def _of_matrices(a: Array, b: Array) -> Pullback:
     def pullback(dy: Array) -> Cotangents:
         dy = _dense(dy)
-        return lambda: dy @ conj(b).T, lambda: conj(a).T @ dy
+        return lambda: dy @ conj(b).T, lambda: product(conj(a).T, dy)
 
     return pullback
 
@@ -80,7 +80,7 @@ def _stack_times_matrix(a: Array, b: Array) -> tuple[Array, Pullback]:
 
     def pullback(dy: Array) -> Cotangents:
         dy = _dense(dy.reshape(count, b.shape[1]))
-        return lambda: (dy @ conj(b).T).reshape(shape), lambda: conj(rows).T @ dy
+        return lambda: (dy @ conj(b).T).reshape(shape), lambda: product(conj(rows).T, dy)
 
     return (rows @ b).reshape(*shape[:-1], b.shape[1]), pullback
 

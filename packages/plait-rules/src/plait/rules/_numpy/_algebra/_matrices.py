@@ -31,6 +31,14 @@ def adjoint(a: Array) -> Array:
     return conj(transpose(a))
 
 
+def product(a: Array, b: Array) -> Array:
+    """``a @ b``, turned round where BLAS is slow: a large transposed matrix times a thin one."""
+    is_large = type(a) is np.ndarray and a.size > 2**19 and a.ndim == b.ndim == 2
+    if is_large and b.shape[1] <= 32 and a.strides[0] < a.strides[1]:
+        return np.copy((b.T @ a.T).T, order="C")
+    return a @ b
+
+
 def diagonal(a: Array) -> Array:
     return np.diagonal(a, 0, -2, -1)
 
