@@ -33,7 +33,7 @@ class Arguments:
         leaves: Those leaves. One that is tied within an argument is listed once.
     """
 
-    __slots__ = ("_args", "_argnums", "_trees", "leaves")
+    __slots__ = ("_argnums", "_args", "_trees", "leaves")
 
     def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
         self._args, self._argnums = args, argnums

@@ -15,7 +15,7 @@ from plait import devices
 from ._errors import NoRuleError, name_of, user_line
 from ._keywords import call_with_arrays
 from ._rule import Bound, Composite, Rule, is_plaits
-from ._types import Array, Cotangents, Function, Pullback
+from ._types import Array, Function, Pullback
 
 Formula = Function | float | None
 

@@ -23,7 +23,7 @@ from plait.rules.engine import (
 from ._memory import view_of
 from ._refusals import check_constant
 from ._tape import Tape, layout_of, undo_rule
-from ._values import Tracked, TrackedArray, TrackedNumber, current, plain, resolve, tracked
+from ._values import Tracked, TrackedArray, current, plain, resolve, tracked
 
 Function = Callable[..., Any]
 

@@ -1,0 +1,127 @@
+"""The project's jobs. Run one with `python tools/run.py NAME`."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import nox
+
+ROOT = Path(__file__).parent
+PROJECTS = {
+    path.parent.name: tomllib.loads(path.read_text())
+    for path in sorted(ROOT.glob("packages/*/pyproject.toml"))
+}
+EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
+TESTING = ["pytest", "hypothesis"]
+TORCH = "torch==2.13.0"
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+
+
+def install(session: nox.Session, *requirements: str) -> None:
+    """Install requirements, taking plait's packages, and the siblings they need, from the checkout."""
+    siblings: dict[str, str] = {}
+    others: list[str] = []
+    pending = list(requirements)
+    while pending:
+        requirement = pending.pop()
+        name, extras = re.findall(r"^([\w.-]+)(\[.*\])?", requirement)[0]
+        if name not in PROJECTS:
+            others.append(requirement)
+        elif extras or name not in siblings:
+            siblings[name] = extras
+            pending += [
+                need for need in PROJECTS[name]["project"]["dependencies"] if "plait" in need
+            ]
+    paths = [f"--editable={ROOT / 'packages' / name}{extras}" for name, extras in siblings.items()]
+    session.install(*paths, *others)
+
+
+def needs_of_tests(package: str) -> Iterable[str]:
+    project: dict[str, Any] = PROJECTS[package]
+    return [package, *project["dependency-groups"]["test"]]
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, and that each package imports only what it may."""
+    install(session, *PROJECTS, "ruff==0.17.*", "import-linter")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the types of all the source, strictly."""
+    install(session, *PROJECTS, "mypy==2.5.*", "nox")
+    session.run("mypy")
+
+
+def _add_package_session(package: str) -> None:
+    def run(session: nox.Session) -> None:
+        install(session, *needs_of_tests(package))
+        session.run("pytest", "-q", f"packages/{package}", *session.posargs)
+
+    run.__doc__ = f"Test {package}, installed with only what it declares."
+    nox.session(name=package.removeprefix("plait-"))(run)
+
+
+for _package in EVERYTHING:
+    _add_package_session(_package)
+
+
+@nox.session
+def integration(session: nox.Session) -> None:
+    """Test the packages together and apart, the examples, and the code in the manual."""
+    install(session, *PROJECTS, *TESTING, "scikit-learn", "matplotlib", "uv")
+    apart = [f"--ignore=tests-integration/{name}" for name in ("parity", "distributed")]
+    session.run("pytest", "-q", "tests-integration", *apart, *session.posargs)
+
+
+@nox.session(venv_backend="venv")
+def parity(session: nox.Session) -> None:
+    """Compare layers, losses, optimisers and pretrained models with PyTorch."""
+    install(
+        session,
+        *EVERYTHING,
+        *TESTING,
+        TORCH,
+        "huggingface_hub",
+        "tokenizers",
+        "scikit-learn",
+        "pillow",
+    )
+    session.run("pytest", "-q", "tests-integration/parity", *session.posargs)
+
+
+@nox.session
+def distributed(session: nox.Session) -> None:
+    """Train on two and three MPI ranks of this machine."""
+    install(session, "plait-train[mpi]", "plait-tracker", "plait-cached", "mpich", *TESTING)
+    session.run("pytest", "-q", "tests-integration/distributed", *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual into site/, and fail on any warning."""
+    install(session, *PROJECTS, "mkdocs<2", "mkdocs-material", "mkdocstrings[python]")
+    session.run("mkdocs", "build", "--strict", *session.posargs)
+
+
+@nox.session(default=False)
+def demo(session: nox.Session) -> None:
+    """Train a small convolutional network on images."""
+    install(session, *EVERYTHING, "scikit-learn")
+    session.chdir(session.invoked_from)  # So that --data may be a relative path.
+    session.run("python", "-m", "tools.demo", *session.posargs, env={"PYTHONPATH": str(ROOT)})
+
+
+@nox.session(default=False, venv_backend="venv")
+def bench(session: nox.Session) -> None:
+    """Time plait beside PyTorch and JAX."""
+    install(session, *EVERYTHING, TORCH, "jax", "scipy", "matplotlib")
+    session.run("python", "-m", "tools.bench", *session.posargs)
