@@ -18,12 +18,13 @@ _DESCRIPTIONS = """
     isscalar isfortran iterable may_share_memory shares_memory
     zeros_like ones_like empty_like diag_indices_from tril_indices_from triu_indices_from
 """
+_MADE_FROM_SIZES = "zeros ones empty eye identity tri"
 _POSITIONS = """
     argmax argmin nanargmax nanargmin argsort argpartition lexsort searchsorted digitize
     nonzero flatnonzero argwhere count_nonzero
 """
 _OUTPUT = "array2string array_repr array_str save savetxt savez savez_compressed"
 
-for _family in (_COMPARISONS, _INTEGERS_ONLY, _DESCRIPTIONS, _POSITIONS, _OUTPUT):
+for _family in (_COMPARISONS, _INTEGERS_ONLY, _DESCRIPTIONS, _MADE_FROM_SIZES, _POSITIONS, _OUTPUT):
     for _name in _family.split():
         non_differentiable(getattr(np, _name))

@@ -97,7 +97,8 @@ def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = 
     order: Any = "F" if "F" in letters else "C" if "C" in letters else "A"
     result = array(a, dtype, copy=None, order=order)
     flags = devices.unwrap(result).flags
-    return result if all([flags[name] for name in letters & set("AWO")]) else np.copy(result, order)
+    is_fit = all(flags[letter] for letter in letters & set("AWO"))
+    return result if is_fit else np.copy(result, order)
 
 
 @composite(np.astype)
@@ -138,11 +139,10 @@ for _code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
 
 @composite(np.ndarray.view)
 def view(a: Array, dtype: Any = None, type: Any = None) -> Array:
-    if type in (None, np.ndarray) and (
-        dtype is None or dtype is np.ndarray or dtype == dtype_of(a)
-    ):
+    keeps_dtype = dtype is None or dtype is np.ndarray or dtype == dtype_of(a)
+    if keeps_dtype and type in (None, np.ndarray):
         return a[...]
     raise GradientError(
-        f"ndarray.view at {user_line()} reads the bytes of a value that needs a gradient as another "
-        "type. Use astype, or .real and .imag, or wrap the value in stop_gradient."
+        f"ndarray.view at {user_line()} reads the bytes of a value that needs a gradient as "
+        "another type. Use astype, or .real and .imag, or wrap the value in stop_gradient."
     )

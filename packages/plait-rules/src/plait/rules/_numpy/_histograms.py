@@ -6,7 +6,7 @@ import numpy as np
 
 from .._define import composite, rrule
 from .._essentials import stop_gradient
-from .._types import Array, Pullback
+from .._types import Array, Cotangents, Pullback
 from ._arguments import ensure_array, lying_along
 from ._scattering import added_at
 from ._stand_in import evaluate, with_derivatives_of
@@ -14,7 +14,7 @@ from ._stand_in import evaluate, with_derivatives_of
 
 @rrule(np.bincount)
 def bincount_rule(x: Array, weights: Array = None, minlength: int = 0) -> tuple[Array, Pullback]:
-    def pullback(dy: Array) -> tuple[Any, ...]:
+    def pullback(dy: Array) -> Cotangents:
         return None, dy[x.astype(np.intp)], None
 
     return np.bincount(x, weights, minlength), pullback

@@ -66,8 +66,8 @@ def conjugate(a: Any) -> Array:
 
 
 @composite(np.ndarray.clip)
-def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Array:
-    return np.clip(a, min, max, **keywords)
+def clip(a: Any, min: Any = None, max: Any = None, *out: Any, **keywords: Any) -> Array:
+    return np.clip(a, min, max, *out, **keywords)
 
 
 @composite(np.ndarray.choose)

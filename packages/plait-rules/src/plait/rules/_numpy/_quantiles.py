@@ -64,9 +64,8 @@ def _with_gradient(
     merged = merge_axes(a, axes_of(axis, a.ndim))
     rows = np.reshape(merged, (-1, merged.shape[-1]))
     if method is None:
-        places = [
-            np.argmax(rows == found[:, None], axis=1) for found in value.reshape(-1, len(rows))
-        ]
+        found = np.reshape(value, (-1, len(rows), 1))
+        places = [np.argmax(rows == column, axis=1) for column in found]
         formula = np.take_along_axis(rows, np.stack(places, axis=1), 1)
     else:
         formula = _blend(rows, beside(a, converted(np.ravel(q), np.float64)), method, skips_nan)

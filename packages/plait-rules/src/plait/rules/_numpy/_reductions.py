@@ -81,9 +81,8 @@ def sum_rule(
 
     if type(a) is np.ndarray and initial is where is UNSET:  # Twice as quick on a small array.
         return np.add.reduce(a, axis, dtype, None, keepdims), pullback
-    return np.sum(
-        a, axis, dtype, keepdims=keepdims, **given(initial=initial, where=where)
-    ), pullback
+    y = np.sum(a, axis, dtype, keepdims=keepdims, **given(initial=initial, where=where))
+    return y, pullback
 
 
 @rrule(np.mean)
@@ -166,7 +165,7 @@ def _define_extreme(reduce: Function) -> None:
 def _share_among_ties(
     dy: Array, a: Array, y: Array, axis: Axis, initial: Any, where: Any
 ) -> tuple[Array, Array]:
-    """Split the cotangent of an extreme evenly among the elements, and ``initial``, that equal it."""
+    """Split the cotangent evenly among the elements, and ``initial``, that equal the extreme."""
     y, dy = keep_axes(y, shape_of(a), axis), keep_axes(dy, shape_of(a), axis)
     chosen = np.equal(a, y) | (np.isnan(a) & np.isnan(y))
     if where is not UNSET:

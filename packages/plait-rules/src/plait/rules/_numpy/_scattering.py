@@ -1,12 +1,11 @@
 """Combining values into an array at indices that may repeat: ``ufunc.at``."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .._define import primitive, rrule
-from .._types import Array, Cotangents, Pullback, Shape
+from .._types import Array, Cotangents, Pullback
 from ._arguments import beside, ensure_array, lying_along, shape_of
 
 
@@ -43,17 +42,13 @@ def written_rule(a: Array, index: Any, values: Array) -> tuple[Array, Pullback]:
 
 
 def apply_at(ufunc: Any, a: Array, index: Any, *operands: Array) -> None:
-    """Do ``ufunc.at(a, index, *operands)``, at a cost that grows with the part and not with ``a``."""
+    """Do ``ufunc.at(a, index, *operands)``, at the cost of the part and not of all ``a``."""
     if not a.ndim:
         a, index = a[None], (0, *(index if isinstance(index, tuple) else (index,)))
     places, indexed = _places(a, index)
     row = a.shape[indexed:]
-    values = [
-        np.reshape(np.broadcast_to(x, places.shape + row), (places.size, *row))
-        if shape_of(x)
-        else x
-        for x in operands
-    ]
+    nested, flat = (*places.shape, *row), (places.size, *row)
+    values = [np.broadcast_to(x, nested).reshape(flat) if shape_of(x) else x for x in operands]
     distinct, groups = np.unique(np.ravel(places), return_inverse=True)
     if ufunc is np.add or ufunc is np.subtract:
         rows = np.unravel_index(distinct, a.shape[:indexed])
@@ -67,9 +62,9 @@ def apply_at(ufunc: Any, a: Array, index: Any, *operands: Array) -> None:
 def _places(a: Array, index: Any) -> tuple[Array, int]:
     """Give the flat positions that an index reads among the leading axes, and their number."""
     parts = index if isinstance(index, tuple) else (index,)
-    if parts and not any([part is None or part is ... or type(part) is slice for part in parts]):
+    if parts and not any(part is None or part is ... or type(part) is slice for part in parts):
         arrays = [ensure_array(part) for part in parts]
-        if len(arrays) <= a.ndim and all([part.dtype.kind in "iu" for part in arrays]):
+        if len(arrays) <= a.ndim and all(part.dtype.kind in "iu" for part in arrays):
             return _places_of_integers(a, arrays), len(arrays)
     places = 0
     for axis, size in enumerate(a.shape):
@@ -79,14 +74,13 @@ def _places(a: Array, index: Any) -> tuple[Array, int]:
 
 
 def _places_of_integers(a: Array, parts: list[Array]) -> Array:
-    leading: Shape = a.shape[: len(parts)]
-    for axis, (part, size) in enumerate(zip(parts, leading, strict=True)):
+    places: Array = 0
+    for axis, part in enumerate(parts):
+        size, part = a.shape[axis], part.astype(np.intp)
         if isinstance(part, np.ndarray | np.generic) and np.any((part < -size) | (part >= size)):
             raise IndexError(f"An index is out of bounds for axis {axis} with size {size}.")
-    wrapped = [
-        beside(a, part.astype(np.intp)) % size for part, size in zip(parts, leading, strict=True)
-    ]
-    return sum([part * math.prod(leading[axis + 1 :]) for axis, part in enumerate(wrapped)])
+        places = places * size + beside(a, part) % size
+    return places
 
 
 def _turns(groups: Array) -> list[Array]:

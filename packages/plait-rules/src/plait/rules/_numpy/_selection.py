@@ -30,16 +30,21 @@ def where_rule(condition: Array, x: Array = UNSET, y: Array = UNSET) -> tuple[An
 @composite(np.clip)
 def clip(
     a: Array,
-    a_min: Array = None,
-    a_max: Array = None,
-    out: Any = None,
-    *,
+    a_min: Array = UNSET,
+    a_max: Array = UNSET,
+    *out: Any,
     min: Any = None,
     max: Any = None,
     **keywords: Any,
 ) -> Array:
-    low = min if a_min is None else a_min
-    high = max if a_max is None else a_max
+    """The last ufunc deals with ``out``, since only it knows what ``where`` leaves alone."""
+    if (a_min is UNSET) != (a_max is UNSET):
+        raise TypeError("np.clip needs both a_min and a_max, or neither. Pass None for no bound.")
+    if a_min is not UNSET and (min is not None or max is not None):
+        raise ValueError("np.clip takes a_min and a_max, or min and max, but not both.")
+    low, high = (min, max) if a_min is UNSET else (a_min, a_max)
+    if out:
+        keywords["out"] = out
     if high is None:
         return np.positive(a, **keywords) if low is None else np.maximum(a, low, **keywords)
     return np.minimum(a if low is None else np.maximum(a, low), high, **keywords)

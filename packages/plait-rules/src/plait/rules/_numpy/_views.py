@@ -197,9 +197,7 @@ def sliding_window_view_rule(
 
 def _overlap_add(windows: Array, axis: int) -> Array:
     """Add windows, which lie along the last axis, where they came from along ``axis``."""
-    if (
-        windows.shape[-1] > windows.shape[axis]
-    ):  # The two play the same part: loop over the shorter.
+    if windows.shape[-1] > windows.shape[axis]:  # The two are alike, so loop over the shorter.
         windows = np.swapaxes(windows, axis, -1)
     *shape, width = windows.shape
     count = shape[axis]
