@@ -1,0 +1,30 @@
+"""The implementations of plait's kernels. Each checks shapes, plans, and launches routines.
+
+A portable kernel's docstring is the contract of the implementation that has its name.
+"""
+
+from . import (
+    _activation,
+    _attention,
+    _conv,
+    _cross_entropy,
+    _dense,
+    _embedding,
+    _normalisation,
+    _optimisers,
+    _pooling,
+    _recurrent,
+)
+
+__all__ = [
+    "_activation",
+    "_attention",
+    "_conv",
+    "_cross_entropy",
+    "_dense",
+    "_embedding",
+    "_normalisation",
+    "_optimisers",
+    "_pooling",
+    "_recurrent",
+]

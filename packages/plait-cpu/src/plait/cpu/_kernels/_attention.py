@@ -1,0 +1,82 @@
+"""Attention."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime._buffers import empty
+from .._runtime._launch import Routine
+from .._runtime._threads import threads
+from ._contraction import calls, offsets
+from ._operands import Array, Floats, serves, shaped
+
+_ATTEND = Routine("attention.attend")
+_BAND = 64
+_NO_MASK = np.array([-1, 0, 0])
+
+
+def _agree(q: Array, k: Array, v: Array, heads: int, mask: Any) -> bool:
+    if not (q.ndim == k.ndim == 3 and k.shape == v.shape and q.shape[::2] == k.shape[::2]):
+        return False
+    if heads < 1 or q.shape[2] % heads:
+        return False
+    if mask is None:
+        return True
+    if type(mask) is not np.ndarray or mask.dtype != bool or mask.ndim != 4:
+        return False
+    whole = (q.shape[0], heads, q.shape[1], k.shape[1])
+    return all(size in (1, full) for size, full in zip(mask.shape, whole, strict=True))
+
+
+def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -> None:
+    batch, queries, size = arrays[0].shape
+    keys, band = arrays[1].shape[1], min(_BAND, queries)
+    strides = _NO_MASK
+    if mask is not None:
+        if mask.shape[3] != keys or mask.strides[3] != 1 or min(mask.strides) < 0:
+            mask = np.broadcast_to(mask, (*mask.shape[:3], keys)).copy()
+        strides = np.array(np.broadcast_to(mask, (batch, heads, queries, keys)).strides)
+
+    parts = min(batch * heads, 4 * threads())
+    longest = max(band, keys, size)
+    _ATTEND(
+        parts,
+        batch * queries * keys * (size // 4 + 4 * heads),
+        calls(),
+        *(parts, batch, heads, queries, keys, size, band),
+        *(offsets((longest, step)) for step in (1, size, keys)),
+        empty((parts, 2, band, keys)),
+        *(mask, strides, bool(causal)),
+        *arrays,
+        backward,
+    )
+
+
+@serves("attention")
+def attention(q: Floats, k: Floats, v: Floats, heads: int, mask: Any, causal: bool) -> Any:
+    if not _agree(q, k, v, heads, mask):
+        return NotImplemented
+    y, log_totals = empty(q.shape), empty((q.shape[0], heads, q.shape[1]))
+    _attend(heads, mask, causal, q, k, v, y, log_totals, None, None, None, None, backward=False)
+    return y, log_totals
+
+
+@serves("attention_gradient")
+def attention_gradient(
+    dy: Floats,
+    q: Floats,
+    k: Floats,
+    v: Floats,
+    y: Floats,
+    log_totals: Floats,
+    heads: int,
+    mask: Any,
+    causal: bool,
+) -> Any:
+    if not _agree(q, k, v, heads, mask) or not shaped(q.shape, dy, y):
+        return NotImplemented
+    if log_totals.shape != (q.shape[0], heads, q.shape[1]):
+        return NotImplemented
+    cotangents = empty(q.shape), empty(k.shape), empty(v.shape)
+    _attend(heads, mask, causal, q, k, v, y, log_totals, dy, *cotangents, backward=True)
+    return cotangents

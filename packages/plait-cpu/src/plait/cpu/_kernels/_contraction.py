@@ -1,0 +1,140 @@
+"""Planning a matrix product whose rows and depth each run over several axes of its arrays.
+
+Dense layers, convolutions and all their gradients are such products. They differ only in the axes.
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime._buffers import empty
+from .._runtime._code import load
+from .._runtime._launch import GRAIN, Routine
+from .._runtime._target import target
+from .._runtime._threads import threads
+from ._operands import Array
+
+_CONTRACT = Routine("contraction.contract")
+_PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
+_BLOCKS_PER_THREAD = 4
+_TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
+_DEEP = 8  # How much deeper than tall or wide a product is when its depth is what to share.
+
+
+class Axis(NamedTuple):
+    """A size, and the floats that one step along it moves in each of the three arrays."""
+
+    size: int
+    a: int = 0
+    b: int = 0
+    c: int = 0
+
+
+Axes = tuple[Axis, ...]
+
+
+class Contraction(NamedTuple):
+    """``c[batch, rows, columns] = sum(a[batch, rows, depth] * b[batch, depth, columns])``.
+
+    The columns are adjacent in `c`. `origin` holds the offsets of the first elements.
+    """
+
+    rows: Axes
+    depth: Axes
+    columns: Axis
+    batch: Axes = ()
+    origin: tuple[int, int, int] = (0, 0, 0)
+
+    def run(
+        self, a: Array, b: Array, c: Array, bias: Array | None = None, floor: float = -math.inf
+    ) -> Array:
+        """Write ``max(product + bias, floor)`` to `c`. The bias is indexed like its first row."""
+        plain = bias is None and floor == -math.inf
+        plan = _plan(self, c.size if plain else 0, threads())
+        if a.size <= plan.reach[0] or b.size <= plan.reach[1] or c.size <= plan.reach[2]:
+            raise AssertionError(f"{self} reaches beyond its arrays. This is a fault in plait.cpu.")
+        result = c if plan.partials == 1 else empty((plan.partials, *c.shape))
+        _CONTRACT(plan.count, plan.work, *plan.tables, a, b, result, bias, floor)
+        if plan.partials > 1:
+            np.add.reduce(result, axis=0, out=c)
+        return c
+
+
+class _Plan(NamedTuple):
+    count: int
+    work: int
+    partials: int
+    reach: tuple[int, ...]
+    tables: tuple[Array | int, ...]
+
+
+@functools.cache
+def calls() -> Array:
+    """Give the addresses by which routines reach the two halves of a product."""
+    return np.array([load(f"_simd._products.{half}").address for half in ("pack", "multiply")])
+
+
+@functools.lru_cache(maxsize=512)
+def offsets(*axes: tuple[int, int]) -> Array:
+    """List the offsets along some pairs of a size and a stride, in row-major order."""
+    table = np.zeros(1, np.int64)
+    for size, stride in axes:
+        table = np.add.outer(table, np.arange(size) * stride).ravel()
+    return table
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(job: Contraction, whole: int, team: int) -> _Plan:
+    """Cut a product into blocks. `whole` is the size of `c` if it may be summed from partials."""
+    a_rows, _, c_rows = _tables(job.rows)
+    a_columns, b_rows, _ = _tables(job.depth)
+    batches = np.stack(_tables(job.batch), axis=1) + job.origin
+    height, depth, width = len(a_rows), len(a_columns), job.columns.size
+    lanes, panel = target().lanes, target().panel
+    work = len(batches) * height * depth * max(width, lanes) // _PRODUCTS_PER_FLOAT
+    work += len(batches) * (height + depth) * width
+
+    wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // (8 * GRAIN)) * team)
+    wanted = -(-wanted // len(batches)) if work >= 8 * GRAIN else 1
+    down = deep = across = 1
+    if whole == len(batches) * height * width and depth > _DEEP * max(height, width):
+        deep = wanted
+    else:
+        down = min(wanted, max(1, height // _TALL))
+        down -= down % team if down > team else 0
+        across = min(-(-wanted // down), -(-width // panel))
+        if wanted > 1 and down * across * len(batches) < 4 * team:
+            down *= team // math.gcd(team, down * across * len(batches))
+
+    blocks = [
+        (0, left * job.columns.b, left + part * whole, top, front, tall, thick, wide)
+        for part, (front, thick) in enumerate(_cuts(depth, deep, lanes))
+        for top, tall in _cuts(height, down, 2)
+        for left, wide in _cuts(width, across, panel)
+    ]
+    table = np.tile(np.array(blocks), (len(batches), 1, 1))
+    table[:, :, :3] += batches[:, None]
+    reach = batches.max(axis=0) + np.array(
+        [
+            a_rows.max() + a_columns.max(),
+            b_rows.max() + (width - 1) * job.columns.b,
+            c_rows.max() + width - 1,
+        ]
+    )
+    tables = (calls(), table, a_rows, a_columns, b_rows, c_rows, job.columns.b)
+    partials = len(_cuts(depth, deep, lanes))
+    return _Plan(len(batches) * len(blocks), work, partials, tuple(reach.tolist()), tables)
+
+
+def _tables(axes: Axes) -> list[Array]:
+    return [offsets(*[(axis.size, axis[array]) for axis in axes]) for array in (1, 2, 3)]
+
+
+def _cuts(size: int, parts: int, unit: int) -> list[tuple[int, int]]:
+    """Cut a range at multiples of `unit`, and give the start and length of each part."""
+    units = -(-size // unit)
+    bounds = [min(size, part * units // parts * unit) for part in range(parts + 1)]
+    return [(start, stop - start) for start, stop in itertools.pairwise(bounds) if stop > start]

@@ -1,0 +1,38 @@
+"""Softmax cross-entropy."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime._buffers import FLOAT, empty
+from .._runtime._launch import Routine
+from ._operands import Floats, Integers, serves
+
+_FORWARD = Routine("cross_entropy.forward")
+_BACKWARD = Routine("cross_entropy.backward")
+
+
+@serves("cross_entropy")
+def cross_entropy(logits: Floats, labels: Integers) -> Any:
+    if logits.ndim != 2 or labels.shape != logits.shape[:1]:
+        return NotImplemented
+    rows, classes = logits.shape
+    losses, probabilities = empty((rows,)), empty(logits.shape)
+    _FORWARD(rows, 4 * logits.size, classes, logits, labels, losses, probabilities)
+    return losses, probabilities
+
+
+@serves("cross_entropy_gradient")
+def cross_entropy_gradient(dlosses: Any, probabilities: Floats, labels: Integers) -> Any:
+    if probabilities.ndim != 2 or labels.shape != probabilities.shape[:1]:
+        return NotImplemented
+    if type(dlosses) is not float and getattr(dlosses, "dtype", None) is not FLOAT:
+        return NotImplemented
+    dlosses = np.array(dlosses, FLOAT)
+    if dlosses.shape not in ((), labels.shape):
+        return NotImplemented
+    rows, classes = probabilities.shape
+    dlogits = empty(probabilities.shape)
+    operands = dlosses, dlosses.ndim, probabilities, labels, dlogits
+    _BACKWARD(rows, 2 * dlogits.size, classes, *operands)
+    return dlogits

@@ -1,0 +1,72 @@
+"""Pooling."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime._buffers import empty
+from .._runtime._launch import Routine
+from ._operands import Array, Floats, Sizes, serves
+from ._windows import Padding, Windows, windows
+
+_BYTE = np.dtype(np.uint8)
+_MAXIMUM = {keep: Routine("windows.reduce", "maximum", keep) for keep in (False, True)}
+_SUM = Routine("windows.reduce", "sum", False)
+_ROUTED = Routine("windows.reduce", "routed", False)
+
+
+def _pooled(geometry: Windows) -> Sizes:
+    return (geometry.batch, *geometry.places, geometry.channels)
+
+
+def _reduce(
+    routine: Routine, walk: Any, source: Array, shape: Sizes, chosen: Array | None, factor: float
+) -> Array:
+    lines, *tables = walk
+    result = empty(shape)
+    routine(
+        lines, 2 * (source.size + result.size), *tables, source, result, None, chosen, None, factor
+    )
+    return result
+
+
+@serves("max_pool")
+def max_pool(x: Floats, window: Sizes, stride: Sizes, padding: Padding, keep: bool) -> Any:
+    geometry = windows(x.shape, window, stride, padding)
+    if geometry is None or (keep and geometry.taps > 256):
+        return NotImplemented
+    shape, walk = _pooled(geometry), geometry.walk(backward=False)
+    chosen = empty(shape, _BYTE) if keep else None
+    return _reduce(_MAXIMUM[keep], walk, x, shape, chosen, 1.0), chosen
+
+
+@serves("max_pool_gradient")
+def max_pool_gradient(
+    dy: Floats, chosen: Any, shape: Sizes, window: Sizes, stride: Sizes, padding: Padding
+) -> Any:
+    geometry = windows(shape, window, stride, padding)
+    if geometry is None or type(chosen) is not np.ndarray or chosen.dtype != _BYTE:
+        return NotImplemented
+    if not dy.shape == chosen.shape == _pooled(geometry):
+        return NotImplemented
+    chosen = np.ascontiguousarray(chosen)
+    return _reduce(_ROUTED, geometry.walk(backward=True), dy, shape, chosen, 1.0)
+
+
+@serves("mean_pool")
+def mean_pool(x: Floats, window: Sizes, stride: Sizes, padding: Padding) -> Any:
+    geometry = windows(x.shape, window, stride, padding)
+    if geometry is None:
+        return NotImplemented
+    walk = geometry.walk(backward=False)
+    return _reduce(_SUM, walk, x, _pooled(geometry), None, 1 / geometry.taps)
+
+
+@serves("mean_pool_gradient")
+def mean_pool_gradient(
+    dy: Floats, shape: Sizes, window: Sizes, stride: Sizes, padding: Padding
+) -> Any:
+    geometry = windows(shape, window, stride, padding)
+    if geometry is None or dy.shape != _pooled(geometry):
+        return NotImplemented
+    return _reduce(_SUM, geometry.walk(backward=True), dy, shape, None, 1 / geometry.taps)

@@ -1,0 +1,141 @@
+"""Normalising the columns of a matrix: ``activation((x - mean) * gain + bias)``."""
+
+from collections.abc import Callable
+
+from .._simd._activations import VALUES, recomputing_pullback
+from .._simd._language import LANES, Floats
+from .._simd._memory import add_to, fill, load, store
+from .._simd._parts import BLOCK, rows_of
+from .._simd._vectors import fma, full
+
+
+def moments(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    parts: int,
+    rows: int,
+    width: int,
+    results: Floats,
+    x: Floats,
+) -> None:
+    """Give each part's mean, less the first row of `x`, and its sum of squared deviations.
+
+    Each block is read twice while it is in the cache, and then merged as Chan, Golub and LeVeque
+    do, so that memory is read once and no large squares cancel.
+    """
+    for part in range(start, stop):
+        first, last = rows_of(part, parts, rows)
+        means = results + 2 * part * width
+        squares = means + width
+        fill(means, 0.0, 2 * width)
+        for top in range(first, last, BLOCK):
+            bottom = min(top + BLOCK, last)
+            each = 1 / (bottom - top)
+            share = (bottom - top) / (bottom - first)
+            for j in range(0, width, LANES):
+                left = width - j
+                origin = load(x + j, left)
+                summed = squared = full(0.0)
+                for row in range(top, bottom):
+                    summed += load(x + (row * width + j), left) - origin
+                mean = summed * each
+                for row in range(top, bottom):
+                    deviation = load(x + (row * width + j), left) - origin - mean
+                    squared += deviation * deviation
+                gap = mean - load(means + j, left)
+                add_to(means + j, gap * share, left)
+                add_to(squares + j, squared + gap * (share * (top - first)) * gap, left)
+
+
+def forward(name: str) -> Callable[..., None]:
+    value = VALUES[name]
+
+    def normalise(
+        start: int,
+        stop: int,
+        scratch: Floats,
+        width: int,
+        x: Floats,
+        mean: Floats,
+        gain: Floats,
+        bias: Floats,
+        y: Floats,
+    ) -> None:
+        for row in range(start, stop):
+            for j in range(0, width, LANES):
+                left, at = width - j, row * width + j
+                centred = load(x + at, left) - load(mean + j, left)
+                store(y + at, value(fma(centred, load(gain + j, left), load(bias + j, left))), left)
+
+    return normalise
+
+
+def backward_sums(name: str) -> Callable[..., None]:
+    pullback = recomputing_pullback(name)
+
+    def sum_cotangents(
+        start: int,
+        stop: int,
+        scratch: Floats,
+        parts: int,
+        rows: int,
+        width: int,
+        sums: Floats,
+        dy: Floats,
+        x: Floats,
+        mean: Floats,
+        gain: Floats,
+        bias: Floats,
+    ) -> None:
+        """Sum `dz`, the cotangent before the activation, and ``dz * (x - mean)``."""
+        for part in range(start, stop):
+            first, last = rows_of(part, parts, rows)
+            own = sums + 2 * part * width
+            fill(own, 0.0, 2 * width)
+            for top in range(first, last, BLOCK):
+                for j in range(0, width, LANES):
+                    left = width - j
+                    middle, factor = load(mean + j, left), load(gain + j, left)
+                    shift = load(bias + j, left)
+                    plain = weighted = full(0.0)
+                    for row in range(top, min(top + BLOCK, last)):
+                        at = row * width + j
+                        centred = load(x + at, left) - middle
+                        dz = pullback(load(dy + at, left), fma(centred, factor, shift))
+                        plain += dz
+                        weighted += dz * centred
+                    add_to(own + j, plain, left)
+                    add_to(own + (width + j), weighted, left)
+
+    return sum_cotangents
+
+
+def backward(name: str, training: bool) -> Callable[..., None]:
+    pullback = recomputing_pullback(name)
+
+    def pull_back(
+        start: int,
+        stop: int,
+        scratch: Floats,
+        width: int,
+        dy: Floats,
+        x: Floats,
+        mean: Floats,
+        gain: Floats,
+        bias: Floats,
+        offset: Floats,
+        slope: Floats,
+        dx: Floats,
+    ) -> None:
+        """Give ``dz * gain``. In training, `dz` first loses ``offset + slope * (x - mean)``."""
+        for row in range(start, stop):
+            for j in range(0, width, LANES):
+                left, at = width - j, row * width + j
+                centred, factor = load(x + at, left) - load(mean + j, left), load(gain + j, left)
+                dz = pullback(load(dy + at, left), fma(centred, factor, load(bias + j, left)))
+                if training:
+                    dz -= fma(centred, load(slope + j, left), load(offset + j, left))
+                store(dx + at, dz * factor, left)
+
+    return pull_back

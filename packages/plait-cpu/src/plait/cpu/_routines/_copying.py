@@ -1,0 +1,47 @@
+"""Moving rows of floats."""
+
+from .._simd._language import LANES, Floats, Ints
+from .._simd._memory import add_to, fill, load, store
+
+
+def pad(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    origins: Ints,
+    before: int,
+    length: int,
+    after: int,
+    source: Floats,
+    padded: Floats,
+) -> None:
+    """Write lines that are zeros around a copy, or all zeros where the origin is negative."""
+    size = before + length + after
+    for line in range(start, stop):
+        place = padded + line * size
+        if origins[line] < 0:
+            fill(place, 0.0, size)
+            continue
+        fill(place, 0.0, before)
+        for j in range(0, length, LANES):
+            store(place + (before + j), load(source + (origins[line] + j), length - j), length - j)
+        fill(place + (before + length), 0.0, after)
+
+
+def add_rows(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    count: int,
+    width: int,
+    ids: Ints,
+    rows: Floats,
+    table: Floats,
+) -> None:
+    """Set some rows of a table to the sums of the `rows` that `ids` sends to them."""
+    fill(table + start * width, 0.0, (stop - start) * width)
+    for index in range(count):
+        if start <= ids[index] < stop:
+            for j in range(0, width, LANES):
+                values = load(rows + (index * width + j), width - j)
+                add_to(table + (ids[index] * width + j), values, width - j)

@@ -1,0 +1,72 @@
+"""One pass of an optimiser over all its leaves.
+
+The items are the elements of all leaves, end to end. `leaves` holds the size of each, and then the
+`id` of each array, list by list.
+"""
+
+from .._simd._language import LANES, Floats, Ints, Vector, inline
+from .._simd._memory import data_of, load, store
+from .._simd._vectors import sqrt, where
+
+# The moments of a unit that gets no gradient decay into denormal numbers, which are very slow.
+_SMALLEST = 2.0**-125
+
+
+@inline
+def _flushed(x: Vector) -> Vector:
+    return where(abs(x) < _SMALLEST, 0.0, x)
+
+
+def adam(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    count: int,
+    leaves: Ints,
+    beta1: float,
+    fresh1: float,
+    beta2: float,
+    fresh2: float,
+    decay: float,
+    rate: float,
+    correction: float,
+    eps: float,
+) -> None:
+    for leaf in range(count):
+        x, gradient = data_of(leaves[count + leaf]), data_of(leaves[2 * count + leaf])
+        means, squares = data_of(leaves[3 * count + leaf]), data_of(leaves[4 * count + leaf])
+        end = min(stop, leaves[leaf])
+        for i in range(max(start, 0), end, LANES):
+            left = end - i
+            g = load(gradient + i, left)
+            mean = _flushed(beta1 * load(means + i, left) + fresh1 * g)
+            square = _flushed(beta2 * load(squares + i, left) + fresh2 * g * g)
+            store(means + i, mean, left)
+            store(squares + i, square, left)
+            change = mean / (sqrt(square) * correction + eps)
+            store(x + i, load(x + i, left) * decay - rate * change, left)
+        start, stop = start - leaves[leaf], stop - leaves[leaf]
+
+
+def momentum(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    count: int,
+    leaves: Ints,
+    rate: float,
+    kept: float,
+    nesterov: bool,
+) -> None:
+    for leaf in range(count):
+        x, gradient = data_of(leaves[count + leaf]), data_of(leaves[2 * count + leaf])
+        velocities = data_of(leaves[3 * count + leaf])
+        end = min(stop, leaves[leaf])
+        for i in range(max(start, 0), end, LANES):
+            left = end - i
+            g = load(gradient + i, left)
+            velocity = _flushed(kept * load(velocities + i, left) + g)
+            store(velocities + i, velocity, left)
+            change = g + kept * velocity if nesterov else velocity
+            store(x + i, load(x + i, left) - rate * change, left)
+        start, stop = start - leaves[leaf], stop - leaves[leaf]

@@ -1,0 +1,1 @@
+"""What runs the routines: the machine code and its cache, the threads and the memory."""

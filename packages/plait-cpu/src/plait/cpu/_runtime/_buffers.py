@@ -1,0 +1,150 @@
+"""Memory for results, reused from step to step.
+
+The system takes back a large array's pages when it is freed, and faulting them in again can cost
+more than the kernel that fills them. So large results are cut from slabs that are kept. A piece
+returns to its slab only when the array over it has been destroyed, which is after every view of it.
+"""
+
+import bisect
+import collections
+import contextlib
+import math
+import mmap
+import os
+import threading
+import time
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+FLOAT = np.dtype(np.float32)
+
+_SMALL = 1 << 15  # Below this many bytes, NumPy's own allocator is faster.
+_SLAB = 1 << 28  # Address space only: a page takes memory once it is written.
+_ALIGNMENT = 64
+_IDLE_SECONDS = 10.0
+
+
+class _Slab:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # Private after a fork.
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with contextlib.suppress(OSError):  # Linux can be built without them.
+                self.pages.madvise(mmap.MADV_HUGEPAGE)
+        self.memory = memoryview(self.pages)
+        self.gaps = [(0, size)]
+        self.reach = 0
+        """The furthest byte that has been lent since the last trim."""
+
+    def take(self, size: int) -> int | None:
+        """Lend the lowest gap that is large enough, which keeps the pages in use few."""
+        for index, (start, stop) in enumerate(self.gaps):
+            if stop - start >= size:
+                self.gaps[index : index + 1] = [(start + size, stop)] if stop - start > size else []
+                self.reach = max(self.reach, start + size)
+                return start
+        return None
+
+    def give_back(self, start: int, stop: int) -> None:
+        first = last = bisect.bisect(self.gaps, (start, stop))
+        if last < len(self.gaps) and self.gaps[last][0] == stop:
+            stop = self.gaps[last][1]
+            last += 1
+        if first and self.gaps[first - 1][1] == start:
+            first -= 1
+            start = self.gaps[first][0]
+        self.gaps[first:last] = [(start, stop)]
+
+    def trim(self, keep: int) -> None:
+        """Return the free pages beyond the first `keep` bytes to the system."""
+        for start, stop in self.gaps:
+            first, last = -(-max(start, keep) // mmap.PAGESIZE), stop // mmap.PAGESIZE
+            if first < last and hasattr(mmap, "MADV_DONTNEED"):
+                length = (last - first) * mmap.PAGESIZE
+                self.pages.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, length)
+        self.reach = 0
+
+
+class _Arena:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.slabs: list[_Slab] = []
+        self.loans: dict[int, tuple[weakref.ref[Array], _Slab, int, int]] = {}
+        # An array can die at any moment, even under the lock, so its death is only noted.
+        self.ended: collections.deque[weakref.ref[Array]] = collections.deque()
+        self.trimmed = time.monotonic()
+
+    def lend(self, count: int, dtype: np.dtype[Any]) -> Array:
+        size = -(-dtype.itemsize * count // _ALIGNMENT) * _ALIGNMENT
+        self.collect()
+        if time.monotonic() - self.trimmed > _IDLE_SECONDS:
+            self.trim(everything=False)
+        for slab in self.slabs:
+            if (start := slab.take(size)) is not None:
+                break
+        else:
+            slab, start = _Slab(max(size, _SLAB)), 0
+            slab.take(size)
+            self.slabs.append(slab)
+        array = np.frombuffer(slab.memory[start : start + dtype.itemsize * count], dtype)
+        watcher = weakref.ref(array, self.ended.append)
+        self.loans[id(watcher)] = watcher, slab, start, start + size
+        return array
+
+    def collect(self) -> None:
+        while self.ended:
+            _, slab, start, stop = self.loans.pop(id(self.ended.popleft()))
+            slab.give_back(start, stop)
+
+    def trim(self, *, everything: bool) -> None:
+        self.slabs = [
+            slab
+            for slab in self.slabs
+            if slab.gaps != [(0, slab.size)] or (slab.reach and not everything)
+        ]
+        for slab in self.slabs:
+            slab.trim(keep=0 if everything else slab.reach)
+        self.trimmed = time.monotonic()
+
+
+_arena = _Arena()
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Array:
+    """Make an uninitialised array that shares no memory with any other."""
+    count = math.prod(shape)
+    arena = _arena
+    # Waiting for the lock could be for ever, in a signal handler or finaliser that runs under it.
+    if dtype.itemsize * count < _SMALL or not arena.lock.acquire(blocking=False):
+        return np.empty(shape, dtype)
+    try:
+        return arena.lend(count, dtype).reshape(shape)
+    except OSError:  # No slab could be mapped. NumPy asks for less, or raises MemoryError.
+        return np.empty(shape, dtype)
+    finally:
+        arena.lock.release()
+
+
+def release_memory() -> None:
+    """Give the system the memory that kernels keep for reuse. Arrays in use are not affected.
+
+    >>> release_memory()
+    """
+    with _arena.lock:
+        _arena.collect()
+        _arena.trim(everything=True)
+
+
+def _replace_arena() -> None:
+    """Start afresh in a forked child, if a thread that it lacks was in the middle of a loan."""
+    global _arena
+    if _arena.lock.locked():
+        _arena = _Arena()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_arena)

@@ -1,0 +1,151 @@
+"""Getting a routine's machine code: from the disk cache, or else from the compiler."""
+
+import ctypes
+import functools
+import hashlib
+import importlib
+import logging
+import os
+import struct
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ._target import target
+
+_PACKAGE = "plait.cpu"
+_ROOT = Path(__file__).parent.parent
+_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+_logger = logging.getLogger(_PACKAGE)
+_lock = threading.RLock()
+_loaded: dict[tuple[Any, ...], "Code"] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in the middle of a compilation would inherit the compiler's locks, held.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Code(NamedTuple):
+    """A routine in memory."""
+
+    pack: Callable[..., bytes]
+    """Turns the arguments after the first three into words, with an `id` for each array."""
+    run: Callable[[bytes, int, int, int], None]
+    """Takes the words, `start`, `stop` and the address of scratch space, and drops the GIL."""
+    entry: int
+    """The address of `run`."""
+    address: int
+    """The address at which other routines call this one."""
+
+
+def load(name: str, *variant: str | bool) -> Code:
+    """Load a routine by its dotted name. With a variant, that names a function that makes it."""
+    key = (name, *variant)
+    if key not in _loaded:
+        with _lock:
+            if key not in _loaded:
+                _loaded[key] = _link(name, variant)
+    return _loaded[key]
+
+
+def cache_directory() -> Path:
+    """Give the folder that holds compiled kernels. It is safe to delete.
+
+    >>> cache_directory().name
+    'plait-cpu'
+    """
+    import platformdirs
+
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "plait-cpu"
+
+
+def _link(name: str, variant: tuple[str | bool, ...]) -> Code:
+    import llvmlite.binding as llvm
+
+    module, _, function = name.rpartition(".")
+    source = _ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    identity = hashlib.sha256(_foundations() + source + repr((name, variant)).encode())
+    symbol = f"{function}_{identity.hexdigest()[:24]}"
+    path = cache_directory() / symbol
+
+    contents = _read(path)
+    if contents is None:
+        _announce()
+        contents = _compile(module, function, variant, symbol)
+        _write(path, contents)
+    layout, _, machine_code = contents.partition(b"\n")
+
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+    engine.finalize_object()
+    entry = engine.get_function_address(f"{symbol}_entry")
+    address = engine.get_function_address(symbol)
+    return Code(struct.Struct(layout).pack, _ENTRY(entry), entry, address)
+
+
+def _compile(module: str, function: str, variant: tuple[str | bool, ...], symbol: str) -> bytes:
+    from .._simd._compiler import compile_routine
+
+    routine = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function)
+    layout, machine_code = compile_routine(routine(*variant) if variant else routine, symbol)
+    return layout.encode() + b"\n" + machine_code
+
+
+@functools.cache
+def _foundations() -> bytes:
+    """Digest all that decides a routine's machine code, apart from its own source."""
+    import llvmlite
+
+    sources = [*sorted(_ROOT.glob("_simd/*.py")), _ROOT / "_runtime" / "_target.py"]
+    setting = repr((target(), llvmlite.__version__, object.__basicsize__)).encode()
+    return hashlib.sha256(b"".join([setting, *map(Path.read_bytes, sources)])).digest()
+
+
+@functools.cache
+def _engine() -> Any:
+    import llvmlite.binding as llvm
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target().machine())
+    # Never to be freed: at exit, a worker may still be running its code.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
+
+
+@functools.cache
+def _announce() -> None:
+    _logger.warning("plait.cpu is compiling kernels, and will keep them in %s.", cache_directory())
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, contents = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
+    return contents if hashlib.sha256(contents).digest() == digest else None
+
+
+def _write(path: Path, contents: bytes) -> None:
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial.write_bytes(hashlib.sha256(contents).digest() + contents)
+        partial.replace(path)
+    except OSError as error:
+        _report_unwritable(path.parent, error.strerror)
+
+
+@functools.cache
+def _report_unwritable(directory: Path, reason: str | None) -> None:
+    _logger.warning(
+        "plait.cpu cannot write to %s (%s), so every run will compile again. "
+        "Set NUMBA_CACHE_DIR to a folder that it can write to.",
+        directory,
+        reason,
+    )

@@ -1,0 +1,139 @@
+"""The one team of threads that runs every routine.
+
+numba's own thread pools are not used: one aborts when two Python threads call it, another aborts
+after a fork, and the third is an extra install.
+"""
+
+import contextlib
+import ctypes
+import operator
+import os
+import queue
+import threading
+
+import numpy as np
+
+from ._code import Code, load
+from ._target import SCRATCH
+
+_VARIABLES = ("PLAIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_LINE = 16
+
+
+class _Scratch(threading.local):
+    """Each thread's working space, which starts on a cache line."""
+
+    def __init__(self) -> None:
+        self.floats = np.empty(SCRATCH + _LINE, np.float32)
+        self.address = -(-self.floats.ctypes.data // 64) * 64
+
+
+scratch = _Scratch()
+
+
+class Team:
+    """Workers that spin in machine code for a moment after each job, and then sleep in Python."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._lead = load("_routines._sharing.lead")
+        self._serve = load("_routines._sharing.serve")
+        self._board = np.zeros((3 + size) * _LINE, np.int64)
+        self._bells: list[queue.SimpleQueue[bool]] = [queue.SimpleQueue() for _ in range(size - 1)]
+        self._asleep = list(self._bells)
+        for member in range(1, size):
+            name = f"plait-cpu-{member}"
+            threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
+
+    def run(self, code: Code, words: bytes, count: int, pieces: int) -> None:
+        """Do a job's items in some pieces, and return when all are done."""
+        while self._asleep:
+            with contextlib.suppress(IndexError):  # Another caller woke the last sleeper.
+                self._asleep.pop().put(True)
+        job = ctypes.c_void_p.from_buffer(ctypes.c_char_p(words)).value
+        posting = self._lead.pack(id(self._board), self.size, code.entry, job)
+        self._lead.run(posting, pieces, count, scratch.address)
+
+    def dismiss(self) -> None:
+        for bell in self._bells:
+            bell.put(False)
+
+    def _work(self, member: int) -> None:
+        bell = self._bells[member - 1]
+        words = self._serve.pack(id(self._board))
+        while bell.get():
+            self._serve.run(words, member, self.size, scratch.address)
+            self._asleep.append(bell)
+
+
+_lock = threading.Lock()
+_chosen: int | None = None
+_default: int | None = None
+_team: Team | None = None
+
+
+def team() -> Team:
+    """Give the team, starting it if there is none of the right size."""
+    global _team
+    current = _team
+    if current is None or current.size != threads():
+        with _lock:
+            if _team is not None and _team.size != threads():
+                _team.dismiss()
+                _team = None
+            current = _team = _team or Team(threads())
+    return current
+
+
+def threads() -> int:
+    """Give the number of threads that kernels use, the caller's included.
+
+    It is the value given to `set_threads`; or else the first of ``PLAIT_NUM_THREADS``,
+    ``NUMBA_NUM_THREADS`` and ``OMP_NUM_THREADS`` that is set; or else the number of cores that
+    the process may run on.
+
+    >>> threads() >= 1
+    True
+    """
+    global _default
+    if _chosen is not None:
+        return _chosen
+    if _default is None:
+        _default = _from_environment()
+    return _default
+
+
+def set_threads(count: int | None) -> None:
+    """Set the number of threads that kernels use, in the whole process. None is the default.
+
+    >>> set_threads(1)
+    >>> threads()
+    1
+    >>> set_threads(None)
+    """
+    global _chosen
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"set_threads got {count}. Pass 1 or more, or None for the default.")
+    _chosen = None if count is None else operator.index(count)
+
+
+def _from_environment() -> int:
+    for name in _VARIABLES:
+        if setting := os.environ.get(name):
+            outermost = setting.partition(",")[0].strip()  # OpenMP allows a count for each level.
+            if not outermost.isdecimal() or int(outermost) < 1:
+                raise ValueError(f"{name} is {setting!r}. Set it to a number of threads, from 1.")
+            return int(outermost)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _forget_team() -> None:
+    """Start afresh in a forked child, which has none of its parent's threads."""
+    global _lock, _default, _team
+    _lock, _default, _team = threading.Lock(), None, None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_team)

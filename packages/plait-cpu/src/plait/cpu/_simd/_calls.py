@@ -1,0 +1,41 @@
+"""Calling one routine from another, by the address of its machine code."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+
+from ._language import Builder, define, lower, signature_of
+
+
+def function_type(routine: Callable[..., None]) -> Any:
+    """Give the LLVM type of a compiled routine, under numba's calling convention."""
+    convention = cpu_target.target_context.call_conv
+    return convention.get_function_type(types.none, signature_of(routine).args)
+
+
+def emit_call(builder: Builder, routine: Callable[..., None], callee: Any, *values: Any) -> None:
+    """Emit a call of a compiled routine. Routines raise nothing, so its status is dropped."""
+    kind = function_type(routine)
+    with builder.goto_entry_block():
+        slots = [builder.alloca(slot.pointee) for slot in kind.args[:2]]  # Result and exception.
+    arguments = [
+        builder.zext(value, parameter) if value.type == ir.IntType(1) else value
+        for value, parameter in zip(values, kind.args[2:], strict=True)
+    ]
+    builder.call(callee, [*slots, *arguments])
+
+
+def by_address(routine: Callable[..., None]) -> Callable[..., Any]:
+    """Make an instruction that takes a routine's address and then its arguments, and calls it."""
+    signature = types.none(types.int64, *signature_of(routine).args)
+
+    def call(builder: Builder, address: Any, *values: Any) -> None:
+        callee = builder.inttoptr(address, function_type(routine).as_pointer())
+        emit_call(builder, routine, callee, *values)
+
+    define(call, lambda given: signature if len(given) == len(signature.args) else None)
+    lower(call, signature.args, call)
+    return call

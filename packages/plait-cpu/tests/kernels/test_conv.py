@@ -1,0 +1,74 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plait.nn._kernels import _conv as kernels
+
+from ..twins import Arrays, arrays, channels, check
+
+
+@st.composite
+def geometries(draw):
+    """Draw sizes, window, stride, padding and dilation, such that the window fits."""
+    axes = []
+    for _ in range(draw(st.sampled_from([1, 2, 2, 3]))):
+        taps, stride, gap = (
+            draw(st.integers(1, 4)),
+            draw(st.integers(1, 3)),
+            draw(st.integers(1, 3)),
+        )
+        padding = draw(st.integers(0, 3)), draw(st.integers(0, 3))
+        size = max(1, gap * (taps - 1) + 1 - sum(padding)) + draw(st.integers(0, 5))
+        axes.append((size, taps, stride, padding, gap))
+    return tuple(zip(*axes, strict=True))
+
+
+def check_all(new, batch, geometry, inputs, outputs, groups, activation="identity"):
+    sizes, window, *settings = geometry
+    x = new(new.batch(batch), *sizes, inputs, nan=True)
+    weight = new(*window, inputs // groups, outputs, scale=math.prod(window) ** -0.5)
+    y, _ = check(kernels.conv, x, weight, new.maybe(outputs), *settings, groups, activation, True)
+    check(kernels.conv_input_gradient, new(*y.shape, nan=True), weight, x.shape, *settings, groups)
+    check(kernels.conv_weight_gradient, new(*y.shape), x, window, *settings, groups)
+
+
+@settings(max_examples=120)
+@given(
+    arrays,
+    st.integers(1, 3),
+    geometries(),
+    channels,
+    channels,
+    st.integers(1, 3),
+    st.sampled_from(["identity", "relu", "gelu"]),
+)
+def test_convolution_and_both_gradients_match_their_twins(
+    new, batch, geometry, inputs, outputs, groups, activation
+):
+    check_all(new, batch, geometry, inputs * groups, outputs * groups, groups, activation)
+
+
+@given(arrays, st.integers(1, 3), geometries(), channels, st.sampled_from(["identity", "relu"]))
+def test_depthwise_convolution_matches_its_twins(new, batch, geometry, count, activation):
+    check_all(new, batch, geometry, count, count, count, activation)
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "stride", "inputs", "outputs", "groups"),
+    [
+        (28, 3, 1, 1, 32, 1),
+        (7, 3, 1, 130, 270, 1),
+        (45, 7, 2, 3, 64, 1),
+        (14, 1, 2, 64, 128, 1),
+        (20, 3, 1, 40, 40, 40),
+        (30, 5, 1, 12, 20, 4),
+        (50, 3, 16, 5, 3, 1),
+    ],
+)
+def test_layers_large_enough_to_share_match_their_twins(
+    size, taps, stride, inputs, outputs, groups
+):
+    geometry = [(each, each) for each in (size, taps, stride, (taps // 2, taps // 2), 1)]
+    check_all(Arrays(), 5, geometry, inputs, outputs, groups, "relu")

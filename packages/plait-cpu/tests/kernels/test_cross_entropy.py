@@ -1,0 +1,32 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plait.nn._kernels import _cross_entropy as kernels
+
+from ..twins import arrays, channels, check, run
+
+integers = st.sampled_from([np.int64, np.int32, np.uint8])
+
+
+@given(arrays, st.sampled_from([1, 9, 700]), channels, st.sampled_from([1, 300]), integers)
+def test_cross_entropy_matches_its_twins(new, rows, classes, scale, dtype):
+    logits = new(new.batch(rows), classes, scale=scale, nan=True)
+    labels = new.laid_out(new.rng.integers(classes, size=len(logits), dtype=dtype))
+    _, probabilities = check(kernels.cross_entropy, logits, labels)
+    for dlosses in (new(len(logits)), 0.25, new.dtype(0.5)):
+        check(kernels.cross_entropy_gradient, dlosses, probabilities, labels)
+
+
+def test_infinite_logits_give_their_limits():
+    inf = np.inf
+    logits = np.array([[inf, 0, 1], [inf, inf, 0], [-inf, 0, 1], [-inf, -inf, -inf]], np.float32)
+    for label in range(3):
+        check(kernels.cross_entropy, logits, np.full(4, label))
+
+
+def test_a_label_out_of_range_gives_nan_and_is_not_followed():
+    labels = np.array([-(2**40), 3, 2**40])
+    losses, probabilities = run(kernels.cross_entropy, np.zeros((3, 3), np.float32), labels)
+    assert np.isnan(losses).all()
+    assert np.isnan(run(kernels.cross_entropy_gradient, 1.0, probabilities, labels)).all()

@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from plait.nn._kernels import _pooling as kernels
+
+from ..twins import Arrays, arrays, channels, check, run
+
+
+@st.composite
+def geometries(draw):
+    axes = []
+    for _ in range(draw(st.integers(1, 3))):
+        taps, stride = draw(st.integers(1, 4)), draw(st.integers(1, 4))
+        padding = draw(st.integers(0, taps // 2)), draw(st.integers(0, taps // 2))
+        axes.append((taps + draw(st.integers(0, 6)), taps, stride, padding))
+    return tuple(zip(*axes, strict=True))
+
+
+LARGE = (40, 41), (3, 3), (2, 2), ((1, 1), (1, 1))
+
+
+@given(arrays, geometries(), channels, st.booleans())
+@example(Arrays(), LARGE, 70, True)
+def test_max_pooling_matches_its_twins(new, geometry, count, keep):
+    sizes, *settings = geometry
+    x = new.laid_out(np.round(new(new.batch(2), *sizes, count, nan=True)))  # Rounded, for ties.
+    y, chosen = check(kernels.max_pool, x, *settings, keep, tolerance=0)
+    if keep:
+        check(kernels.max_pool_gradient, new(*y.shape, nan=True), chosen, x.shape, *settings)
+
+
+@given(arrays, geometries(), channels)
+@example(Arrays(), LARGE, 70)
+def test_mean_pooling_matches_its_twins(new, geometry, count):
+    sizes, *settings = geometry
+    x = new(new.batch(2), *sizes, count, nan=True)
+    y = check(kernels.mean_pool, x, *settings)
+    check(kernels.mean_pool_gradient, new(*y.shape, nan=True), x.shape, *settings)
+
+
+def test_the_largest_window_that_a_byte_can_number_is_served_and_a_larger_is_declined():
+    x = np.arange(300, dtype=np.float32).reshape(1, 300, 1)
+    assert run(kernels.max_pool, x, (256,), (256,), ((0, 0),), True)[1].item() == 255
+    assert run(kernels.max_pool, x, (257,), (257,), ((0, 0),), True, fast=False)[1].item() == 256
