@@ -22,7 +22,7 @@ nox.options.reuse_venv = "yes"
 
 
 def install(session: nox.Session, *requirements: str) -> None:
-    """Install requirements, taking plait's packages, and the siblings they need, from the checkout."""
+    """Install requirements. plait's packages, and the siblings they need, come from here."""
     siblings: dict[str, str] = {}
     others: list[str] = []
     pending = list(requirements)

@@ -46,5 +46,5 @@ def test_mixed_devices_are_named_by_leaf():
 
 
 def test_a_missing_device_says_what_there_is():
-    with pytest.raises(devices.DeviceError, match="Choose from .*remote"):
+    with pytest.raises(devices.DeviceError, match=r"Choose from .*remote"):
         devices.to(np.ones(1), "tpu")

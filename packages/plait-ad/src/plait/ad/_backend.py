@@ -40,7 +40,7 @@ class Backend(ABC):
         *,
         once: bool = False,
     ) -> tuple[Any, Pullback]:
-        """Like `vjp`, in only some arguments. ``once`` promises one call of the pullback, at once."""
+        """Like `vjp`, in only some arguments. ``once`` promises a single, prompt pullback."""
         arguments = Arguments(args, argnums)
         with running(self):
             value, pullback = self.vjp(

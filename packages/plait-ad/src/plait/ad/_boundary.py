@@ -99,16 +99,17 @@ def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:
         if level_of(cotangent):
             return cotangent[()]
         return cotangent.dtype.type(cotangent) if hasattr(leaf, "dtype") else cotangent.item()
-    if type(cotangent) is np.ndarray:
-        owner = cotangent if cotangent.base is None else cotangent.base
+    base = getattr(cotangent, "base", None)
+    owner = cotangent if base is None else base
+    if functors.is_array(cotangent) and not level_of(cotangent) and id(owner) not in owners:
         flags = cotangent.flags
         is_whole = getattr(owner, "nbytes", 0) == cotangent.nbytes
-        if id(owner) not in owners and flags.writeable and flags.forc and is_whole:
+        if (
+            is_whole
+            and getattr(flags, "writeable", True)
+            and (flags.c_contiguous or flags.f_contiguous)
+        ):
             owners.add(id(owner))
-            return cotangent
-    elif functors.is_array(cotangent) and getattr(cotangent, "base", True) is None:
-        if id(cotangent) not in owners and not level_of(cotangent):
-            owners.add(id(cotangent))
             return cotangent
     return np.copy(cotangent)
 
@@ -186,7 +187,8 @@ def check_scalar(f: Any, value: Any) -> None:
     else:
         fix = "Reduce it with np.sum or np.mean, or use ad.jacobian."
     raise TypeError(
-        f"A gradient needs a real scalar result, and {name_of(f)} returned {_describe(value)}. {fix}"
+        f"A gradient needs a real scalar result, and {name_of(f)} returned {_describe(value)}. "
+        + fix
     )
 
 

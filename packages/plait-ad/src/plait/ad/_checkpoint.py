@@ -1,5 +1,6 @@
 """Trading time for memory: computing a function again in the backward pass."""
 
+import contextlib
 import contextvars
 import functools
 from collections.abc import Callable
@@ -55,7 +56,7 @@ class _Segment:
         self._snapshots = Snapshots()
 
     def run(self, values: tuple[Any, ...]) -> Any:
-        """The first run has the side effects. Later ones replay them, on copies of the constants."""
+        """The first run has the side effects. Later ones replay them, on copied constants."""
         if self._journal is not None:
             with self._journal.replaying():
                 return self._call([Snapshots().of(leaf) for leaf in self._constants], values)
@@ -140,10 +141,10 @@ def _opened(f: Any, seen: set[int]) -> Any:
         return _Opened(_partial, (_opened(f.func, seen), f.args, f.keywords))
     if not isinstance(f, FunctionType):
         return f
-    held = {name: getattr(f, name) for name in ("__defaults__", "__kwdefaults__")}
-    held |= {
-        at: cell.cell_contents for at, cell in enumerate(f.__closure__ or ()) if cell != CellType()
-    }  # type: ignore[misc]
+    held: dict[Any, Any] = {"__defaults__": f.__defaults__, "__kwdefaults__": f.__kwdefaults__}
+    for at, cell in enumerate(f.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
+            held[at] = cell.cell_contents
     opened = {key: _opened(value, seen) for key, value in held.items()}
     # Whatever is not active stays shared, so that logs and counters still reach the caller.
     lifted = {k: v for k, v in opened.items() if any(map(is_active, functors.fleaves(v)))}

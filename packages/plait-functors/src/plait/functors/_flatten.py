@@ -140,8 +140,8 @@ class Flattened:
         _list_paths(self._root, (), found)
         return found
 
-    def structure(self) -> Hashable:
-        """A value that is equal for trees with the same node types, keys and ties."""
+    def structure(self) -> tuple[Any, ...]:
+        """A hashable value that is equal for trees with the same node types, keys and ties."""
         number = {branch: ~at for at, branch in enumerate(self._branches)}
         return tuple(
             (

@@ -156,6 +156,18 @@ class Totals:
         """Remove and give the finished sum for a value, or None if nothing reached it."""
         return self._sums.pop(slot, None)
 
+    def pop_tree(self, result: Slots) -> Any:
+        """Like `pop`, for a tree of results. If any was used, the others get zeros."""
+        slots = [slot for slot in result.slots if slot is not None]
+        parts = [self.pop(slot) for slot in slots]
+        used = next((devices.unwrap(part) for part in parts if part is not None), None)
+        if used is None:
+            return None
+        for at, slot in enumerate(slots):
+            if parts[at] is None:
+                parts[at] = np.zeros_like(used, slot.dtype, shape=slot.shape)[()]
+        return result.layout.gradient(parts)
+
     def take(self, slot: Slot, index: Any) -> Any:
         """Undo ``x[index] = v``: give the cotangent of what was written, and leave zero there."""
         total = self._sums.get(slot)

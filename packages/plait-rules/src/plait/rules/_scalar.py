@@ -39,7 +39,7 @@ class Partial:
 
     @functools.cached_property
     def reads(self) -> tuple[int, ...]:
-        """The positions in ``(*arguments, result)`` that the formula uses. Only those need be kept."""
+        """The positions in ``(*arguments, result)`` that the formula uses, and so must be kept."""
         if not callable(self.formula):
             return ()
         everything = tuple(range(self._arity + 1))
@@ -85,7 +85,7 @@ class Partial:
 
 
 def masked_product(dy: Array, derivative: Array) -> Array:
-    """Give ``dy * conj(derivative)``, with zero where ``dy`` is zero and the other is not finite."""
+    """Give ``dy * conj(derivative)``, in which a zero cotangent beats infinity and NaN."""
     plain = devices.unwrap(derivative)
     kind = plain.dtype.kind if hasattr(plain, "dtype") else np.result_type(plain).kind
     if kind == "c":

@@ -1,6 +1,6 @@
 """Automatic differentiation of plain NumPy code, by recording a tape."""
 
-from . import _interface  # noqa: F401  (gives tracked values their methods)
+from . import _interface, _operators  # noqa: F401  (they give tracked values their behaviour)
 from ._engine import Tracker
 from ._implicit import Grads, Params, data, forward, gradient, param, track
 

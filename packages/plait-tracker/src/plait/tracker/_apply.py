@@ -20,7 +20,7 @@ from plait.rules.engine import (
     watch_for_nans,
 )
 
-from ._memory import view_of
+from ._memory import Step, view_of
 from ._refusals import check_constant
 from ._tape import Tape, layout_of, undo_rule
 from ._values import Tracked, TrackedArray, current, plain, resolve, tracked
@@ -179,7 +179,7 @@ def _apply_view(rule: Rule, source: Tracked, rest: tuple[Any, ...], kwargs: dict
         output = tracked(_replay(layout, rule, rest, kwargs), tape)
     if isinstance(output, TrackedArray) and np.may_share_memory(stale(output), layout):
         is_half = rule.function in (np.real, np.imag)
-        step = (rule.function, (), {}) if is_half else (_replay, (rule, rest, kwargs), {})
+        step: Step = (rule.function, (), {}) if is_half else (_replay, (rule, rest, kwargs), {})
         output._view = view_of(source).child(step)
     elif view is not None and view.memory.version:
         output = _record(rule, tape, (source, *rest), kwargs)

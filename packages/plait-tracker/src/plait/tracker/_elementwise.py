@@ -41,6 +41,7 @@ def apply_binary(ufunc: Function, forward: Function, a: Any, b: Any) -> Any:
     if type(rule) is not ScalarRule or not rule.is_total or detecting_nans.get():
         return apply(ufunc, (a, b), {}, forward)
     left, right = type(a) in _TRACKED, type(b) in _TRACKED
+    other: Any
     if left and right:
         tape, other = a._tape, 0
         is_usual = b._tape is tape

@@ -1,4 +1,4 @@
-"""The behaviour of arrays and numbers, given to tracked values: operators, methods and protocols."""
+"""The protocols, methods and attributes of arrays and numbers, given to tracked values."""
 
 import math
 import operator
@@ -12,25 +12,15 @@ from plait.rules.engine import user_line
 
 from ._apply import Function, apply, as_buffer, innermost_tape, stale
 from ._elementwise import apply_binary, apply_unary
-from ._indexing import Flat, assign, get_item, set_item
+from ._indexing import Flat, get_item, set_item
 from ._refusals import refuse_conversion
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve
 
-_BINARY = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.true_divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-}
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute}
 _RAW_MEMORY = ("base", "ctypes", "data")
 
 
 def _extends(cls: type) -> Callable[[type], None]:
-    """Move the body of the decorated class onto ``cls``, which the rest of the package needs first."""
+    """Move the decorated class's body onto ``cls``, which the modules used here need first."""
 
     def extend(body: type) -> None:
         for name, member in vars(body).items():
@@ -135,20 +125,6 @@ class _Value:
     def __round__(self: Any, digits: int | None = None) -> Any:
         return round(plain(self), digits)
 
-    def __matmul__(self: Any, other: Any) -> Any:
-        if type(other) not in _OPERANDS and not _is_operand(other):
-            return NotImplemented
-        return apply(np.matmul, (self, other), {})
-
-    def __rmatmul__(self: Any, other: Any) -> Any:
-        return apply(np.matmul, (other, self), {})
-
-    def __divmod__(self: Any, other: Any) -> Any:
-        return self // other, self % other
-
-    def __rdivmod__(self: Any, other: Any) -> Any:
-        return other // self, other % self
-
     @property
     def ndim(self: Any) -> int:
         return len(self.shape)
@@ -183,9 +159,6 @@ class _Number:
 @_extends(TrackedArray)
 class _Array:
     __setitem__ = set_item
-
-    def __imatmul__(self: Any, other: Any) -> Any:
-        return _in_place(np.matmul, operator.imatmul)(self, other)
 
     def __len__(self: Any) -> int:
         return len(stale(self))
@@ -228,50 +201,6 @@ class _Parameter:
     __hash__ = object.__hash__
 
 
-def _binary(ufunc: np.ufunc, forward: Function) -> Function:
-    def method(self: Tracked, other: Any) -> Any:
-        if type(other) not in _OPERANDS and not _is_operand(other):
-            return NotImplemented  # The other object's class may define the operation.
-        return apply_binary(ufunc, forward, self, other)
-
-    return method
-
-
-_OPERANDS = frozenset(
-    {TrackedArray, TrackedNumber, np.ndarray, np.float64, float, int, list, tuple}
-)
-
-
-def _is_operand(other: Any) -> bool:
-    if getattr(other, "__array_ufunc__", True) is None:
-        return False
-    return isinstance(other, Tracked | int | float | complex | range) or hasattr(other, "shape")
-
-
-def _reflected(ufunc: np.ufunc, forward: Function) -> Function:
-    return lambda self, other: apply_binary(ufunc, forward, other, self)
-
-
-def _unary(ufunc: np.ufunc, forward: Function) -> Function:
-    return lambda self: apply_unary(ufunc, forward, self)
-
-
-def _in_place(ufunc: np.ufunc, forward: Function) -> Function:
-    def update(self: Tracked, other: Any) -> Any:
-        array = resolve(self)
-        if isinstance(array, Tracked):
-            assign(array, apply_binary(ufunc, ufunc, array, other))
-        else:
-            forward(array, other)
-        return self
-
-    return update
-
-
-def _on_plain_values(f: Function) -> Function:
-    return lambda *operands: f(*map(plain, operands))
-
-
 def _method(name: str) -> Function:
     def method(self: Tracked, *args: Any, **kwargs: Any) -> Any:
         value = resolve(self)
@@ -297,20 +226,6 @@ def _layout_property(name: str) -> property:
     return property(lambda self: getattr(_as_array(stale(self)), name))
 
 
-def _add_operators() -> None:
-    for name, ufunc in _BINARY.items():
-        setattr(Tracked, f"__{name}__", _binary(ufunc, getattr(operator, name)))
-        setattr(Tracked, f"__r{name}__", _reflected(ufunc, getattr(operator, name)))
-        setattr(TrackedArray, f"__i{name}__", _in_place(ufunc, getattr(operator, f"i{name}")))
-    for name, ufunc in _UNARY.items():
-        setattr(Tracked, f"__{name}__", _unary(ufunc, getattr(operator, name)))
-    constant = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
-    constant |= {"bool": bool, "int": int, "str": str, "format": format}
-    constant |= {"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc}
-    for name, f in constant.items():
-        setattr(Tracked, f"__{name}__", _on_plain_values(f))
-
-
 def _add_array_attributes() -> None:
     for name in ("itemsize", "nbytes", "strides", "flags", "device"):
         setattr(Tracked, name, _layout_property(name))
@@ -319,5 +234,4 @@ def _add_array_attributes() -> None:
             setattr(Tracked, name, _method(name) if callable(member) else _property(name))
 
 
-_add_operators()
 _add_array_attributes()

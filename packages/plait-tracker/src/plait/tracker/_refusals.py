@@ -53,7 +53,7 @@ def hidden_refusal(tape: Tape, error: BaseException | None) -> GradientError | N
 
 
 def check_constant(value: Any) -> None:
-    """Refuse array-likes whose arithmetic differs from an array's, and would be lost in tracking."""
+    """Refuse an array-like whose own arithmetic would be lost in tracking."""
     cls = type(value)
     if not hasattr(cls, "__array__") or issubclass(cls, np.generic | np.memmap):
         return

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import devices, functors
+from plait import functors
 from plait.rules import GradientError
 from plait.rules.engine import Rule, Slot, Slots, Snapshots, Totals
 
@@ -58,24 +58,9 @@ def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]], free: 
 
 def undo_rule(totals: Totals, entry: tuple[Any, Slot | Slots, Rule, Any, list[Any]]) -> None:
     _, result, rule, pullback, targets = entry
-    dy = totals.pop(result) if isinstance(result, Slot) else _pop_tree(totals, result)
+    dy = totals.pop(result) if isinstance(result, Slot) else totals.pop_tree(result)
     if dy is not None:
         totals.distribute(rule, pullback(dy), targets)
-
-
-def _pop_tree(totals: Totals, result: Slots) -> Any:
-    """The cotangent of a tree of results, with zeros for those that were not used."""
-    parts = [totals.pop(slot) for slot in result.slots if slot is not None]
-    used = next((part for part in parts if part is not None), None)
-    if used is None:
-        return None
-    like = devices.unwrap(used)
-    slots = (slot for slot in result.slots if slot is not None)
-    filled = [
-        np.zeros_like(like, slot.dtype, shape=slot.shape)[()] if part is None else part
-        for slot, part in zip(slots, parts, strict=True)
-    ]
-    return result.layout.gradient(filled)
 
 
 def undo_read(totals: Totals, entry: tuple[Any, Slot, Slot, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Tracked values: what they hold. `_interface` gives them the behaviour of arrays."""
+"""Tracked values: what they hold. `_interface` and `_operators` give them their behaviour."""
 
 import numbers
 from typing import TYPE_CHECKING, Any
@@ -137,6 +137,8 @@ def plain(x: Any) -> Any:
     while isinstance(x, Tracked):
         if not x._tape.level:
             x = resolve(x)
+        elif x._view is None:
+            x = x._value
         else:
-            x = x._value if x._view is None else x._view.peek(x)
+            x = x._view.peek(x)
     return x
