@@ -95,6 +95,11 @@ def test_numpy_scalars_as_settings_do_not_train():
     assert len(functors.trainables(nn.LayerNorm(2, eps=np.float32(1e-3)))) == 2
 
 
+def test_a_list_for_parameters_to_come_must_be_listed_too():
+    with pytest.raises(TypeError, match=r"BatchNorm\.gates would not train"):
+        nn.BatchNorm(2).gates = []
+
+
 def test_a_subclass_that_adds_a_parameter_must_list_it():
     class Gated(nn.BatchNorm):
         def __init__(self):

@@ -160,6 +160,23 @@ def test_a_gradient_call_gives_the_plain_value_and_changes_no_argument(case, poi
     np.testing.assert_equal(functors.trainables(point), functors.trainables(before))
 
 
+def test_writing_to_the_input_and_output_afterwards_does_not_change_the_gradient(
+    case, point, backend
+):
+    def overwriting(point):
+        x = np.copy(point[1])
+        results = outputs(case, (point[0], x))
+        x *= 5
+        for y in results:
+            y += 0.3
+        return sum(np.sum(np.sin(y)) for y in results)
+
+    found = functors.trainables(ad.grad(overwriting, backend=backend)(point))
+    expected = functors.trainables(ad.grad(loss_of(case), backend=backend)(point))
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-12)
+
+
 def test_an_empty_batch_gives_an_empty_result(case, point, backend):
     layer, x = nn.testmode(point[0]), point[1][:0]
     case = case._replace(options=dict(case.options or {}))

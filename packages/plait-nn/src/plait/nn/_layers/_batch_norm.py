@@ -94,7 +94,7 @@ class BatchNorm(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse a new parameter that the inherited ``trainable`` would silently keep fixed."""
         is_own = name in (*self.trainable, "running_mean", "running_var", "momentum", "eps")
-        if not is_own and self.trainable is BatchNorm.trainable and _holds_parameters(value):
+        if not is_own and self.trainable is BatchNorm.trainable and _may_hold_parameters(value):
             raise TypeError(
                 f"{type(self).__name__}.{name} would not train, since BatchNorm.trainable does not "
                 f"list it. In a subclass, set trainable = (*BatchNorm.trainable, {name!r}), or "
@@ -112,5 +112,7 @@ class BatchNorm(Module):
         }
 
 
-def _holds_parameters(value: Any) -> bool:
+def _may_hold_parameters(value: Any) -> bool:
+    if isinstance(value, list | dict) and not value:  # It is there to be filled.
+        return True
     return any(hasattr(leaf, "dtype") for leaf in functors.trainables(value))
