@@ -89,7 +89,7 @@ def test_the_predictions_precision_is_kept(name, dtype, backend):
     f, (prediction, target, expected) = getattr(losses, name), CASES[name]
     value, gradient = ad.value_and_grad(f, backend=backend)(prediction.astype(dtype), target)
     assert value.dtype == gradient.dtype == f(prediction.astype(dtype), target).dtype == dtype
-    assert value == pytest.approx(np.mean(expected), abs=16 * np.finfo(dtype).eps)
+    assert value == pytest.approx(np.mean(expected), abs=16 * float(np.finfo(dtype).eps))
 
 
 @each_loss

@@ -1,6 +1,5 @@
 """One vector for each bag of ids."""
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from .._errors import name_layer, shape_error
 from .._inputs import as_indices, beside
 from .._kernels._embedding import embedding_gradient
 from .._module import Module
+from .._ops._embedding import lookup
 from .._parameters import Init, ParameterMaker, Seed, check_sizes
 from .._types import Array, Pullback
 from ..init import normal
@@ -49,7 +49,7 @@ class EmbeddingBag(Module):
         check_sizes(self, count=count, size=size)
         if reduction not in ("mean", "sum", "max"):
             raise ValueError(
-                f"The reduction of EmbeddingBag must be 'mean', 'sum' or 'max', and got {reduction!r}."
+                f"EmbeddingBag needs a reduction of 'mean', 'sum' or 'max', and got {reduction!r}."
             )
         self.weight = ParameterMaker(self, rng, dtype).weight(init, (count, size))
         self.reduction = reduction
@@ -57,7 +57,7 @@ class EmbeddingBag(Module):
     def __call__(self, ids: Any, offsets: Any = None) -> Array:
         ids, lengths = self._flatten_bags(ids, offsets)
         leading, lengths = lengths.shape, lengths.ravel()
-        vectors = self.weight[ids]
+        vectors = lookup(self.weight, ids)
         bags = beside(np.repeat(np.arange(lengths.size), lengths), ids)
         if self.reduction == "max":
             vectors = np.where(_is_first_peak(vectors, bags, lengths.size), vectors, 0)
@@ -79,7 +79,7 @@ class EmbeddingBag(Module):
             lengths = self._lengths_from(offsets, len(ids))
         elif lengths is None:
             lengths = np.full(ids.shape[:-1], ids.shape[-1])
-        return np.reshape(ids, math.prod(ids.shape)), lengths
+        return np.ravel(ids), lengths
 
     def _lengths_from(self, offsets: Any, total: int) -> Array:
         offsets = devices.cpu(as_indices(self, offsets, "offsets", total + 1, self.weight))
@@ -88,7 +88,8 @@ class EmbeddingBag(Module):
         lengths = np.diff(offsets.astype(np.intp), append=total)
         if lengths.sum() != total or (lengths < 0).any():
             raise ValueError(
-                f"{name_layer(self)} needs offsets that start at 0 and never fall, and got {offsets}."
+                f"{name_layer(self)} needs offsets that start at 0 and never fall, and got "
+                f"{offsets}."
             )
         return lengths
 

@@ -120,9 +120,7 @@ class _Grid(NamedTuple):
 
     old: int
     new: int
-    step: tuple[
-        float, float
-    ]  # Their spacing as a fraction, so that whole positions come out exact.
+    step: tuple[float, float]  # Their spacing as a fraction, to keep whole positions exact.
     mode: str
     align_corners: bool
 
@@ -148,7 +146,7 @@ def _resample_rule(x: Array, axis: int, grid: _Grid, transposed: bool) -> tuple[
 
 @functools.lru_cache(maxsize=64)
 def _taps(grid: _Grid, transposed: bool) -> tuple[Array, Array]:
-    """Give ``sources`` and ``weights``, such that the result is ``sum(weights * x[sources], 0)``."""
+    """Give ``sources`` and ``weights``, so that the result is ``sum(weights * x[sources], 0)``."""
     if transposed:
         return _transpose(*_taps(grid, False), grid.old)
     at, (above, below) = np.arange(grid.new), grid.step

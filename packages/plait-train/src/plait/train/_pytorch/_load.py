@@ -88,7 +88,7 @@ def load_pytorch(
         if name in found and name not in kept and found[name].source not in reordered:
             faults.append(
                 f"order: {name} reads flattened images, which PyTorch orders channels first. If "
-                f"they have {channels} channels, pass flattened={{{found[name].source!r}: {channels}}}"
+                f"they have {channels} channels, pass flattened={ {found[name].source: channels} }"
             )
     state = _match(places, found, kept, arrays, faults)
     if faults:
@@ -172,9 +172,8 @@ def _match(
             state[tensor.name] = tensor.array
     for tensor in unused.values():
         if not any(compile_pattern(pattern).match(tensor.name) for pattern in set(kept.values())):
-            faults.append(
-                f"extra: {tensor.source} would go to {tensor.name}, which is not in the model"
-            )
+            goes = "" if tensor.name == tensor.source else f" would go to {tensor.name}, which"
+            faults.append(f"extra: {tensor.source}{goes} is not in the model")
     return state
 
 

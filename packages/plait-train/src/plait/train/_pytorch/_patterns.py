@@ -29,7 +29,7 @@ def select(
 
 
 def rename(key: str, pattern: str, replacement: str) -> str:
-    """Replace the start of a key that matches, filling each ``*`` with what the same one matched."""
+    """Replace the start of a key, filling each ``*`` with what the pattern's own matched."""
     match = compile_pattern(pattern).match(key)
     assert match is not None
     stars = iter(match.groups())

@@ -1,0 +1,1 @@
+"""plait against PyTorch, wherever both have the same thing."""

@@ -1,0 +1,58 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from plait import functors, nn
+from plait.tracker import Tracker
+
+from .cases_functions import ACTIVATIONS, LOSSES
+from .cases_layers import LAYERS
+from .comparison import Comparison
+
+CASES = LAYERS | ACTIVATIONS | LOSSES
+
+each_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+
+
+@pytest.mark.parametrize("name", CASES)
+@each_precision
+def test_outputs(name, dtype, tmp_path):
+    Comparison(CASES[name], dtype, tmp_path).check_outputs()
+
+
+@pytest.mark.parametrize("name", CASES)
+@each_precision
+def test_gradients(name, dtype, backend, tmp_path):
+    Comparison(CASES[name], dtype, tmp_path).check_gradients(backend)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].twice])
+def test_second_derivatives(name, tmp_path):
+    with sdpa_kernel(SDPBackend.MATH):  # PyTorch's fused attention has only a first derivative.
+        Comparison(CASES[name], np.float64, tmp_path).check_second_derivatives(Tracker())
+
+
+def test_every_layer_has_a_case():
+    public = [getattr(nn, name) for name in nn.__all__]
+    layers = {each for each in public if isinstance(each, type) and issubclass(each, nn.Module)}
+    covered = {type(part) for case in LAYERS.values() for part in functors.fcollect(case.ours)}
+    assert layers - covered == {nn.Module}
+
+
+def test_the_comparison_notices_a_wrong_gradient_behind_a_right_output(tmp_path):
+    def with_fixed_bias(layer, x):
+        return torch.nn.functional.linear(x, layer.weight, layer.bias.detach())
+
+    case = dataclasses.replace(CASES["Dense"], their_call=with_fixed_bias)
+    with pytest.raises(AssertionError, match="gradient of bias"):
+        Comparison(case, np.float64, tmp_path).check_gradients(Tracker())
+
+
+def test_alpha_dropout_gives_the_same_two_values():
+    ours = nn.trainmode(nn.AlphaDropout(0.3, rng=0))(np.ones(1000))
+    theirs = torch.nn.AlphaDropout(0.3)(torch.ones(1000, dtype=torch.float64))
+    np.testing.assert_allclose(np.unique(ours), theirs.unique())
