@@ -64,6 +64,21 @@ def test_a_causal_block_does_not_look_ahead(x, backend):
     assert dx.any(axis=(0, 2)).tolist() == [True, True, False, False]
 
 
+def test_sublayers_can_be_wrapped_or_replaced(x, backend):
+    block = nn.TransformerBlock(6, 2, 8, rng=0, dtype=np.float64)
+    block.attention_norm = nn.RMSNorm(6, dtype=np.float64)
+    block.attention.query = nn.Chain(block.attention.query, nn.tanh)
+    grads = ad.grad(lambda block: np.sum(block(x)), backend=backend)(block)
+    assert grads.attention.query[0].weight.all()
+    assert "query=Chain(" in str(block)
+
+
+def test_projections_of_different_sizes_are_refused(layer, x):
+    layer.query = nn.Dense(6, 4, dtype=np.float64)
+    with pytest.raises(nn.ShapeError, match="one size that its heads divide"):
+        layer(x)
+
+
 def test_one_seed_gives_each_projection_its_own_weights(layer):
     assert (layer.query.weight != layer.key.weight).all()
 

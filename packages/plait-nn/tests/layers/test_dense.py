@@ -64,6 +64,15 @@ def test_float64_input_is_converted_with_one_warning_at_the_callers_line():
     assert "layers.0 (Dense(2, 2))" in str(caught[0].message)
 
 
+def test_a_training_loop_warns_once_although_the_layer_is_rebuilt(backend):
+    layer = nn.Dense(2, 1)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(3):
+            ad.grad(lambda layer: np.sum(layer(np.ones(2))), backend=backend)(layer)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_converted_input_gets_a_gradient_in_its_own_dtype(backend):
     layer = nn.Dense(2, 1, init=[[3], [4]])
     with pytest.warns(UserWarning, match="float64"):

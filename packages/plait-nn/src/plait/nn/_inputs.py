@@ -50,12 +50,10 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
 
 @rules.non_differentiable
 def _is_first_warning(parameter: Array) -> bool:
-    """Know a layer by the memory of its parameter, since engines rebuild the layer itself."""
-    owner = parameter if getattr(parameter, "base", None) is None else parameter.base
-    if not functors.is_array(owner):
-        owner = parameter
-    is_first = id(owner) not in _warned
-    _warned[id(owner)] = owner
+    """Know a layer by its parameter. For an engine's copies, Python's filter drops the repeats."""
+    array = devices.unwrap(parameter)
+    is_first = id(array) not in _warned
+    _warned[id(array)] = array
     return is_first
 
 

@@ -10,7 +10,7 @@ from plait import functors
 
 from .._activations import gelu
 from .._errors import ShapeError, name_layer, shape_error
-from .._inputs import as_features, beside
+from .._inputs import as_features, as_input, beside
 from .._module import Module
 from .._ops._attention import attention
 from .._parameters import Bias, Init, Seed, check_sizes, read_number
@@ -75,24 +75,25 @@ class MultiHeadAttention(Module):
         1. With ``causal``, query ``i`` sees only keys up to ``i``. A query that may attend to
         nothing takes zeros.
         """
-        q = self._sequence(q, self.query)
-        k = q if k is None else self._sequence(k, self.key)
-        v = k if v is None else self._sequence(v, self.value)
-        if k.shape[0] != q.shape[0] or v.shape[:2] != k.shape[:2] or k.shape[1] == 0:
+        q = _as_sequence(self, q, self.query)
+        k = q if k is None else _as_sequence(self, k, self.key)
+        v = k if v is None else _as_sequence(self, v, self.value)
+        q, k, v = self.query(q), self.key(k), self.value(v)
+        batch, _, size = q.shape
+        if (
+            k.shape != v.shape
+            or k.shape[::2] != (batch, size)
+            or size % self.heads
+            or not k.shape[1]
+        ):
             raise ShapeError(
-                f"{name_layer(self)} needs one batch size, and a value for each of one or more "
-                f"keys, and got shapes {q.shape}, {k.shape} and {v.shape}."
+                f"{name_layer(self)} needs one batch size, a value for each of one or more keys, "
+                f"and one size that its heads divide, and got projections of shapes {q.shape}, "
+                f"{k.shape} and {v.shape}."
             )
         if mask is not None:
             mask = self._checked_mask(mask, q, k)
-        mixed = attention(self.query(q), self.key(k), self.value(v), self.heads, mask, bool(causal))
-        return self.output(mixed)
-
-    def _sequence(self, x: Array, projection: Dense) -> Array:
-        x = as_features(self, x, projection.weight, projection.weight.shape[0])
-        if x.ndim != 3:
-            raise shape_error(self, "3 axes, (batch, time, features)", x)
-        return x
+        return self.output(attention(q, k, v, self.heads, mask, bool(causal)))
 
     def _checked_mask(self, mask: Any, q: Array, k: Array) -> Array:
         """Give the mask with four axes, on the device of the inputs."""
@@ -110,7 +111,9 @@ class MultiHeadAttention(Module):
             raise shape_error(self, f"a mask of shape {forms}, in which any size may be 1", mask)
         return beside(spread, q)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any] | None:
+        if any(type(part) is not Dense for part in (self.query, self.key, self.value, self.output)):
+            return None
         has_bias = self.output.bias is not None
         return {"size": self.output.weight.shape[1], "heads": self.heads, "bias": has_bias}
 
@@ -158,10 +161,19 @@ class TransformerBlock(Module):
 
     def __call__(self, x: Array, *, mask: Array | None = None) -> Array:
         """Apply the block. ``mask`` is as for `MultiHeadAttention`."""
-        scale = self.attention_norm.scale
-        x = as_features(self, x, scale, scale.shape[0])
+        x = _as_sequence(self, x, self.attention_norm)
         x = x + self._dropped(self.attention(self.attention_norm(x), mask=mask, causal=self.causal))
         return x + self._dropped(self.contract(self.expand(self.mlp_norm(x))))
 
     def _dropped(self, x: Array) -> Array:
         return x if self.dropout is None else self.dropout(x)
+
+
+def _as_sequence(layer: Module, x: Array, reader: Any) -> Array:
+    """Check an input for the sublayer that reads it, which a user may have wrapped or replaced."""
+    if isinstance(reader, Dense | LayerNorm):
+        parameter = reader.weight if isinstance(reader, Dense) else reader.scale
+        x = as_features(layer, x, parameter, parameter.shape[0])
+    if np.ndim(x) != 3:
+        raise shape_error(layer, "3 axes, (batch, time, features)", as_input(layer, x))
+    return x
