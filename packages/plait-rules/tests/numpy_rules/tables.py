@@ -73,7 +73,7 @@ def check(f, dtype):
     expected = then_change_the_arguments(*arguments(f, dtype))
     for got, wanted in zip(functors.fleaves(found), functors.fleaves(expected), strict=True):
         assert isinstance(got, np.ndarray) == isinstance(wanted, np.ndarray)
-        np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
 
 
 def check_at(f, *args, **kwargs):

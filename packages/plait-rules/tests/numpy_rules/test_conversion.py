@@ -35,7 +35,7 @@ array, asarray, require = map(by_rule, (np.array, np.asarray, np.require))
     lambda m: (m.T.copy().ravel("K"), np.copy(m.T).ravel("K"), m.copy("F").ravel("K")),
     lambda m: (array(m), array(m, copy=None), array(m, ndmin=3), array(m, copy=False, ndmin=3)),
     lambda s, x, row: (array([[s, 1.0], (x, s * x)]), array([row, row**2], order="F"), array(x)),
-    lambda m, s: (asarray(m), asarray(m, order="F"), asarray(m, complex), asarray(s)),
+    lambda m, s: (asarray(m), asarray(m, order="F"), asarray(m * 2, complex), asarray(s)),
     lambda m: (by_rule(np.asanyarray)(m), by_rule(np.asarray_chkfinite)(m)),
     lambda m, s: tuple(by_rule(np.ascontiguousarray)(a) for a in (m, m.T, s)),
     lambda m: tuple(by_rule(np.asfortranarray)(a) for a in (m, m.T)),

@@ -18,7 +18,7 @@ EDGES = np.array([-0.8, -0.05, 0.05, 0.85])
         lambda m, s: np.histogram(m, [-1, s, 1], density=True),
         lambda m: np.histogram_bin_edges(m, "sturges"),
         lambda u, v: np.histogram2d(u, v, 2, weights=u + 1, density=True),
-        lambda u, v: np.histogram2d(u, v, EDGES, weights=v),
+        lambda u, v: np.histogram2d(u, v, EDGES, weights=v)[0],
         lambda m, row: np.histogramdd(m.T, (2, EDGES, 1), weights=row),
     ],
 )

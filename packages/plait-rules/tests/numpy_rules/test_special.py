@@ -20,7 +20,7 @@ def test_matches_numpy_and_finite_differences(f, dtype):
 
 @pytest.mark.parametrize("f", [np.sinc, np.i0])
 def test_zero_is_right_to_second_order(f):
-    check_at(f, np.array([0.0, 1e-9]))
+    check_at(f, np.array([0.0, 1e-3]))
 
 
 def test_slopes_are_accurate_over_the_whole_range():

@@ -14,7 +14,7 @@ from .tables import (
     mistakes,
 )
 
-UFUNCS = "add subtract multiply divide maximum minimum fmax fmin logaddexp logaddexp2 hypot arctan2"
+UFUNCS = "add subtract multiply divide maximum minimum fmax fmin logaddexp logaddexp2 hypot fmod"
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,16 @@ def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
 
 
+@pytest.mark.parametrize(
+    "index", [[7, -5, 7], ([3, 3], [1, 1]), (slice(2), [1, 1]), np.arange(3000) < 2]
+)
+def test_adding_to_a_small_part_of_a_large_array(index):
+    def scatter(s):
+        return after(np.add.at, np.full_like(s, s, shape=(3000, 2)), index, s * s)[:8]
+
+    check(scatter, np.float64)
+
+
 def test_reductions_at_their_edges():
     assert_gradient(np.fmax.reduce, [2, np.nan, 2, 1], [0.5, 0, 0.5, 0])
     assert_gradient(np.hypot.reduce, [0, 0], [0, 0])
@@ -63,9 +73,9 @@ def test_reductions_at_their_edges():
 
 def test_at_costs_the_size_of_the_part():
     def scatter(total):
-        np.add.at(total, [0, 1], 1.0)
+        np.add.at(total, [0, 1, 2], 2 * total[:3])  # The first write copies the array, once.
         tracemalloc.start()
-        np.add.at(total, [5, 5, 7], total[:3])
+        np.add.at(total, [5, 5, 7], 2 * total[:3])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         return total[5]

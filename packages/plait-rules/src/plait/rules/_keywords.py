@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait import devices
+
 if TYPE_CHECKING:
     from ._rule import Rule
 
@@ -46,20 +48,23 @@ def call_ufunc(
     inputs = tuple([as_array(x) if isinstance(x, list | tuple) else x for x in inputs])
     if where is not True:  # Elements that are left out must not warn of a division by zero.
         inputs = tuple([np.where(where, x, np.ones_like(x)) if np.ndim(x) else x for x in inputs])
-    if dtype is not None and np.dtype(dtype).kind in "fc":
-        inputs = tuple([cast(x, dtype) if _casts(x, dtype, casting) else x for x in inputs])
+    if dtype is not None or casting != "same_kind":
+        loop = ufunc.resolve_dtypes(
+            (*[_operand_type(x) for x in inputs], *[None] * ufunc.nout),
+            signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout),
+            casting=casting,
+        )
+        inputs = tuple([cast(x, wanted) for x, wanted in zip(inputs, loop, strict=False)])
     results = ufunc(*inputs, **own)
     results = results if ufunc.nout > 1 else (results,)
     outs = out if isinstance(out, tuple) else (out,)
     finished = []
     for at, result in enumerate(results):
         target = outs[at] if at < len(outs) else None
-        if dtype is not None and result.dtype != dtype:
-            result = cast(result, dtype)
         if where is not True:
             result = np.where(where, result, np.zeros_like(result) if target is None else target)
         if target is not None:
-            if not _casts(result, target.dtype, casting):
+            if not np.can_cast(result.dtype, target.dtype, casting):
                 raise TypeError(
                     f"Cannot cast ufunc {ufunc.__name__!r} output from {result.dtype} to "
                     f"{target.dtype} with casting rule {casting!r}"
@@ -74,5 +79,7 @@ def call_ufunc(
     return tuple(finished) if ufunc.nout > 1 else finished[0]
 
 
-def _casts(x: Any, dtype: Any, casting: Any) -> bool:
-    return bool(np.can_cast(np.result_type(x), dtype, casting))
+def _operand_type(x: Any) -> Any:
+    """Python's numbers are known by their class, since they adapt to the other operands."""
+    number = devices.unwrap(x)
+    return type(number) if type(number) in (int, float, complex) else np.result_type(number)

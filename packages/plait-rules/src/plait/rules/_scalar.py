@@ -30,11 +30,13 @@ class Partial:
 
     Attributes:
         formula: A function of ``(*arguments, result)``, a constant, or None if it is not known.
+        is_gate: Where the formula is zero the cotangent is too, as on the unused side of np.where.
     """
 
     def __init__(self, function: Function, position: int, formula: Formula, arity: int) -> None:
         self.formula = formula
         self.is_one = not callable(formula) and formula == 1
+        self.is_gate = hasattr(formula, "__plait_gate__")
         self._function, self._position, self._arity = function, position, arity
 
     @functools.cached_property
@@ -73,6 +75,10 @@ class Partial:
             derivative = formula(*values)
         except ArithmeticError:  # Python floats raise where NumPy's give infinity.
             derivative = formula(*[np.float64(v) if type(v) in (float, int) else v for v in values])
+        if self.is_gate:
+            if not _is_known_finite(devices.unwrap(dy)):
+                dy = np.where(derivative == 0, 0, dy)
+            return dy * derivative
         cls = type(derivative)
         if cls in _REAL_NUMBERS:
             if isfinite(derivative):
@@ -82,6 +88,12 @@ class Partial:
             if isfinite(flat.dot(flat)):
                 return dy * derivative
         return masked_product(dy, derivative)
+
+
+def gate(share: Function) -> Function:
+    """Mark a formula as an argument's share in a choice: zero stops even an infinite cotangent."""
+    share.__plait_gate__ = True  # type: ignore[attr-defined]
+    return share
 
 
 def masked_product(dy: Array, derivative: Array) -> Array:

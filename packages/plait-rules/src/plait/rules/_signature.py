@@ -22,17 +22,19 @@ class Signature:
         self.is_variadic = any(p.kind is _Parameter.VAR_POSITIONAL for p in parameters)
         self.takes_any_keyword = any(p.kind is _Parameter.VAR_KEYWORD for p in parameters)
         self.keywords = frozenset(p.name for p in parameters if p.kind is _Parameter.KEYWORD_ONLY)
+        self._ends = {name: at + 1 for at, name in enumerate(self.names)}
         self.out_position = self.names.index("out") if "out" in self.names else None
 
     def bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Pass by position every argument that can be, or raise a TypeError."""
+        """Pass by position every given argument that can be, or raise a TypeError."""
         if len(args) > len(self.names) and not self.is_variadic:
             raise TypeError(f"it takes at most {len(self.names)} positional arguments")
         if kwargs and not self.keywords.issuperset(kwargs):
             kwargs = dict(kwargs)
-            rest = zip(self.names[len(args) :], self.defaults[len(args) :], strict=True)
+            end = max([self._ends.get(name, 0) for name in kwargs])
+            rest = zip(self.names[len(args) : end], self.defaults[len(args) : end], strict=True)
             args = (*args, *[kwargs.pop(name, default) for name, default in rest])
             for name in kwargs:
                 if name in self.names:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from plait import devices
 
@@ -50,6 +50,8 @@ def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     """The axes that a reduction removes, counted from the front."""
     if axis is None or ndim == 0:
         return tuple(range(ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
     return normalize_axis_tuple(axis, ndim)
 
 

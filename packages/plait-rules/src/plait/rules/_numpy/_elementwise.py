@@ -11,6 +11,7 @@ import numpy as np
 
 from .._define import composite, rrule, scalar_rule
 from .._essentials import stop_gradient
+from .._scalar import gate
 from .._types import Array, Pullback
 
 _LOG_2 = math.log(2)
@@ -34,7 +35,11 @@ scalar_rule(np.fmod, 1, lambda a, b, y: np.rint((y - a) / b))
 
 
 def _power_in_base(a: Array, b: Array, y: Array) -> Array:
-    return b * (a + ((a == 0) & (b == 0))) ** (b - 1.0)
+    if type(b) is int and b:  # The usual powers, in the fewest passes over the array.
+        return 2 * a if b == 2 else b * a ** (b - 1)
+    if isinstance(b, float) and b:
+        return b * np.power(a, b - 1)
+    return b * np.power(a + ((a == 0) & (b == 0)), b - 1.0)
 
 
 def _power_in_exponent(a: Array, b: Array, y: Array) -> Array:
@@ -53,8 +58,16 @@ scalar_rule(np.log, lambda x, y: 1 / x)
 scalar_rule(np.log2, lambda x, y: 1 / (_LOG_2 * x))
 scalar_rule(np.log10, lambda x, y: 1 / (_LOG_10 * x))
 scalar_rule(np.log1p, lambda x, y: 1 / (1 + x))
-scalar_rule(np.logaddexp, lambda a, b, y: np.exp(a - y), lambda a, b, y: np.exp(b - y))
-scalar_rule(np.logaddexp2, lambda a, b, y: np.exp2(a - y), lambda a, b, y: np.exp2(b - y))
+scalar_rule(
+    np.logaddexp,
+    lambda a, b, y: 1 / (1 + np.exp(b - a)),
+    lambda a, b, y: 1 / (1 + np.exp(a - b)),
+)
+scalar_rule(
+    np.logaddexp2,
+    lambda a, b, y: 1 / (1 + np.exp2(b - a)),
+    lambda a, b, y: 1 / (1 + np.exp2(a - b)),
+)
 
 # Trigonometric and hyperbolic functions
 
@@ -96,19 +109,19 @@ scalar_rule(np.fabs, lambda x, y: np.sign(x))
 scalar_rule(np.copysign, lambda a, b, y: np.sign(a) * np.sign(y), 0)
 scalar_rule(
     np.maximum,
-    lambda a, b, y: (a > b) + _HALF * (a == b),
-    lambda a, b, y: (b > a) + _HALF * (a == b),
+    gate(lambda a, b, y: (a > b) + _HALF * (a == b)),
+    gate(lambda a, b, y: (b > a) + _HALF * (a == b)),
 )
 scalar_rule(
     np.minimum,
-    lambda a, b, y: (a < b) + _HALF * (a == b),
-    lambda a, b, y: (b < a) + _HALF * (a == b),
+    gate(lambda a, b, y: (a < b) + _HALF * (a == b)),
+    gate(lambda a, b, y: (b < a) + _HALF * (a == b)),
 )
 for _ignoring_nan in (np.fmax, np.fmin):
     scalar_rule(
         _ignoring_nan,
-        lambda a, b, y: (a == y) - _HALF * (a == b),
-        lambda a, b, y: (b == y) - _HALF * (a == b),
+        gate(lambda a, b, y: (a == y) - _HALF * (a == b)),
+        gate(lambda a, b, y: (b == y) - _HALF * (a == b)),
     )
 
 # Steps. Their results are not marked constant, so that active values can be written into them.

@@ -80,7 +80,7 @@ def sum_rule(
         return spread(dy, shape, axis, where), None, None, None, None, dy, None
 
     if type(a) is np.ndarray and initial is where is UNSET:  # Twice as quick on a small array.
-        return np.add.reduce(a, axis, dtype, None, keepdims), pullback
+        return np.add.reduce(a, axis, dtype, keepdims=keepdims), pullback
     y = np.sum(a, axis, dtype, keepdims=keepdims, **given(initial=initial, where=where))
     return y, pullback
 
@@ -117,7 +117,7 @@ def prod_rule(
     def in_a(dy: Array) -> Array:
         factors = a if where is UNSET else np.where(where, a, 1)
         others = _product_of_others(factors, axis)
-        others = others if initial is UNSET else others * initial
+        others = others if initial is UNSET or initial is None else others * initial
         return masked_product(spread(dy, shape_of(a), axis, where), others)
 
     def in_initial(dy: Array) -> Array:
@@ -167,13 +167,21 @@ def _share_among_ties(
 ) -> tuple[Array, Array]:
     """Split the cotangent evenly among the elements, and ``initial``, that equal the extreme."""
     y, dy = keep_axes(y, shape_of(a), axis), keep_axes(dy, shape_of(a), axis)
-    chosen = np.equal(a, y) | (np.isnan(a) & np.isnan(y))
+    chosen = np.equal(a, y)
+    if type(a) is np.ndarray and initial is where is UNSET and _has_no_ties(chosen, y):
+        return np.where(chosen, dy, 0), None
+    chosen = chosen | (np.isnan(a) & np.isnan(y))
     if where is not UNSET:
         chosen = chosen & where
     initial_chosen = False if initial is UNSET or initial is None else y == initial
     count = _count_true(chosen, axis, a) + initial_chosen
     share = dy / (count + (count == 0))
     return np.where(chosen, share, 0), None if initial is UNSET else share * initial_chosen
+
+
+def _has_no_ties(chosen: Array, y: Array) -> bool:
+    """Spot the usual case, which needs no counts. On a device, asking would cost more."""
+    return bool(np.count_nonzero(chosen) == y.size and not np.isnan(y).any())
 
 
 for _reduce in (np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin):

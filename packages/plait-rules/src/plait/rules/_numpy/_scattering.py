@@ -8,6 +8,8 @@ from .._define import primitive, rrule
 from .._types import Array, Cotangents, Pullback
 from ._arguments import beside, ensure_array, lying_along, shape_of
 
+_SMALL = 4096  # Elements.
+
 
 @primitive
 def added_at(a: Array, index: Any, values: Array) -> Array:
@@ -43,6 +45,9 @@ def written_rule(a: Array, index: Any, values: Array) -> tuple[Array, Pullback]:
 
 def apply_at(ufunc: Any, a: Array, index: Any, *operands: Array) -> None:
     """Do ``ufunc.at(a, index, *operands)``, at the cost of the part and not of all ``a``."""
+    if ufunc is np.add and a.size <= max(_SMALL, 8 * np.size(operands[0])):
+        a[...] = added_at(a, index, operands[0])  # Copying so little beats sorting the index.
+        return
     if not a.ndim:
         a, index = a[None], (0, *(index if isinstance(index, tuple) else (index,)))
     places, indexed = _places(a, index)

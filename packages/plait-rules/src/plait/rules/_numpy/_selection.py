@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import clip as clip_ufunc
+from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
 from .._cotangents import conform
 from .._define import composite, rrule
@@ -59,6 +59,8 @@ def clip_between(a: Array, low: Array, high: Array) -> Array:
 def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("np.select needs one choice for each condition, and at least one.")
+    if any(ensure_array(condition).dtype != bool for condition in condlist):
+        raise TypeError("np.select needs conditions that are boolean.")
     choices = arrays_in(choicelist)
     result = converted(default, np.result_type(*choices, default))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):

@@ -26,6 +26,12 @@ def _centred(a: Array, axis: Axis, where: Any, count: Array) -> Array:
     return _masked(a - mean, where)
 
 
+def _scale(dy: Array, y: Array, freedom: Array, is_root: bool) -> Array:
+    """What multiplies each deviation in the gradient. A zero root is a kink, with gradient zero."""
+    factor = np.where(y == 0, 0, 1 / (y + (y == 0))) if is_root else np.full_like(y, 2)
+    return masked_product(dy, factor / freedom)
+
+
 def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
     @rrule(f)
     def spread_rule(
@@ -52,14 +58,9 @@ def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
                 deviation = _centred(a, axis, mask, count)
                 if is_root:  # Equal values must give zeros, however their mean was rounded.
                     deviation = _centred(deviation, axis, mask, count)
-            result = keep_axes(y, shape, axis)
-            with np.errstate(divide="ignore", invalid="ignore"):  # The function has warned.
-                if is_root:
-                    deviation = np.where(result == 0, 0, deviation / (result + (result == 0)))
-                freedom = count - (ddof if correction is UNSET else correction)
-                slope = np.divide(deviation, freedom / (1 if is_root else 2))
-                da = masked_product(keep_axes(dy, shape, axis), conjugate_if_complex(slope))
-            da = _masked(da, mask)
+            freedom = count - (ddof if correction is UNSET else correction)
+            scale = _scale(keep_axes(dy, shape, axis), keep_axes(y, shape, axis), freedom, is_root)
+            da = _masked(masked_product(scale, conjugate_if_complex(deviation)), mask)
             return da, None, None, None, _no_rule_for_ddof(f), None, lambda: -da
 
         return y, pullback

@@ -25,7 +25,7 @@ _ASSOCIATIVE = (np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logad
 
 def _reduce(ufunc: Any, a: Array, axis: Axis, initial: Any, where: Any) -> Array:
     axes = axes_of(axis, a.ndim)
-    if initial is UNSET or initial is None:
+    if initial is UNSET:
         initial = ufunc.identity
     rows = merge_axes(a, axes)
     if initial is not None:
@@ -76,7 +76,7 @@ def _reduceat(ufunc: Any, a: Array, indices: Any) -> Array:
     stops = np.maximum(np.append(starts[1:], len(a)), starts + 1)
     if ufunc is not np.add and len(starts):
         bounds = zip(starts.tolist(), stops.tolist(), strict=True)
-        return np.stack([ufunc.reduce(a[start:stop]) for start, stop in bounds])
+        return np.stack([ufunc.reduce(a[start:stop], initial=None) for start, stop in bounds])
     lengths = stops - starts
     segments = np.repeat(np.arange(len(starts)), lengths)
     members = np.arange(len(segments)) + (stops - np.cumsum(lengths))[segments]
@@ -126,7 +126,8 @@ def _define_binary(ufunc: Any) -> None:
 def _check_reduction(ufunc: Any, a: Array, axis: Axis, options: dict[str, Any]) -> None:
     """Let NumPy refuse several axes, a mask or no elements, where this ufunc cannot take them."""
     sample = np.ones([min(size, 1) for size in a.shape])
-    stand_ins = {"initial": 1.0, "where": np.ones((), bool)}
+    initial = None if options.get("initial") is None else 1.0
+    stand_ins = {"initial": initial, "where": np.ones((), bool)}
     ufunc.reduce(sample, axis, **{name: stand_ins[name] for name in options})
 
 
