@@ -10,6 +10,7 @@ from plait import ad, rules
 
 
 def peak_memory(f, *args):
+    gc.collect()  # Empties the free lists, whose reuse tracemalloc would not count.
     tracemalloc.start()
     try:
         f(*args)

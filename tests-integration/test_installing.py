@@ -1,0 +1,167 @@
+"""Each package does real work with only what it declares, outside the checkout."""
+
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+GRADIENT = """
+import numpy as np
+from plait import ad
+
+def f(x):
+    y = x * x
+    y[0] = 7.0
+    return y.sum()
+
+assert np.allclose(ad.grad(f{})(np.array([1.0, 2.0])), [0, 4])
+"""
+
+TRAINING = """
+import numpy as np
+from plait import ad, nn, optimisers
+
+x = np.random.default_rng(0).normal(size=(64, 6, 6, 1)).astype(np.float32)
+y = (x.mean(axis=(1, 2, 3)) > 0).astype(int)
+model = nn.Chain(nn.Conv((3, 3), 1, 4, rng=0), nn.BatchNorm(4), nn.flatten, nn.Dense(64, 2, rng=0))
+state = optimisers.setup(optimisers.Adam(0.02), model)
+for _ in range(60):
+    grads = ad.grad(lambda m: nn.losses.logit_cross_entropy(m(x), y))(model)
+    optimisers.step(state, model, grads)
+assert np.mean(model(x).argmax(axis=1) == y) > 0.9
+"""
+
+JOBS = {
+    "functors": "from plait.functors import fmap; assert fmap(abs, {'a': [-1]}) == {'a': [1]}",
+    "devices": """
+import numpy as np
+from plait import devices
+assert devices.f32([np.ones(2)])[0].dtype == np.float32
+try:
+    devices.gpu(np.ones(2))
+except devices.DeviceError as error:
+    assert "plait-gpu" in str(error)
+else:
+    raise AssertionError
+""",
+    "rules": """
+import numpy as np
+from plait import rules
+rules.check_rrule(np.linalg.solve, np.eye(2) + 0.1, np.ones(2))
+""",
+    "ad": GRADIENT.format(", backend=ad.FiniteDiff()")
+    + """
+try:
+    ad.grad(f)(np.ones(2))
+except ImportError as error:
+    assert "plait-tracker" in str(error)
+else:
+    raise AssertionError
+""",
+    "tracker": GRADIENT.format(""),
+    "cached": GRADIENT.format(""),
+    "nn": """
+import numpy as np
+from plait import nn
+model = nn.Chain(nn.Embedding(5, 8, rng=0), nn.TransformerBlock(8, 2, 16, rng=0), nn.softmax)
+assert np.allclose(model(np.array([[1, 2, 3]])).sum(axis=-1), 1)
+""",
+    "optimisers": """
+import numpy as np
+from plait import optimisers
+x = np.ones(2)
+state = optimisers.setup(optimisers.Adam(0.1), x)
+for _ in range(200):
+    optimisers.step(state, x, 2 * (x - 3))
+assert np.allclose(x, 3, atol=0.01)
+""",
+    "train": """
+import numpy as np
+from plait import ad, nn, optimisers, train
+x = np.linspace(0, 1, 8)[:, None]
+model, other = (nn.Dense(1, 1, dtype=float, rng=seed) for seed in range(2))
+loss = lambda model, x, y: nn.losses.mse(model(x), y)
+data, rule = train.DataLoader((x, 2 * x), 4), optimisers.Descent(0.4)
+train.fit(loss, model, data, rule, epochs=60, backend=ad.FiniteDiff())
+train.save("model.safetensors", model)
+train.load("model.safetensors", other)
+assert np.allclose(other.weight, 2, atol=0.01)
+""",
+    "cpu": """
+import numpy as np
+from plait import devices
+activation = devices.kernel("activation")(lambda x, name: None)
+x = np.linspace(-2, 2, 100_000, dtype=np.float32)
+assert np.allclose(activation(x, "tanh"), np.tanh(x), atol=1e-6)
+""",
+    "gpu": """
+import numpy as np
+from plait import devices
+try:
+    devices.gpu(np.ones(2))
+except devices.DeviceError as error:
+    assert "CuPy" in str(error) and "cuda12" in str(error)
+else:
+    raise AssertionError
+""",
+    "nn optimisers cached": TRAINING,
+    "nn optimisers tracker train cached gpu": TRAINING,
+}
+
+
+def with_siblings(names):
+    found = set(names)
+    for name in names:
+        project = tomllib.loads((ROOT / f"packages/plait-{name}/pyproject.toml").read_text())
+        needs = [
+            need[6:] for need in project["project"]["dependencies"] if need.startswith("plait-")
+        ]
+        found |= with_siblings(needs)
+    return found
+
+
+@pytest.mark.parametrize("names", JOBS)
+def test_a_job_runs_with_only_the_packages_it_needs(names, wheels, new_environment):
+    environment, needed = new_environment(), with_siblings(names.split())
+    environment.install(*(wheels[name] for name in needed))
+    installed = environment.uv("pip", "freeze", "--python", environment.python)
+    assert set(re.findall(r"^plait-(\w+)", installed, re.MULTILINE)) == needed
+    assert ("numba" in installed) == (names == "cpu")
+    environment.execute(JOBS[names])
+
+
+def test_the_demo_runs_when_installed_from_a_git_url(new_environment):
+    environment = new_environment()
+    urls = [
+        f"git+{ROOT.as_uri()}#subdirectory=packages/plait-{name}" for name in ("train", "tracker")
+    ]
+    environment.install(*urls, "scikit-learn")
+    shutil.copytree(ROOT / "tools", environment.folder / "tools")
+    output = environment.run(environment.python, "-m", "tools.demo")
+    assert float(re.findall(r"accuracy\D*([\d.]+)", output)[-1]) >= 0.97
+
+
+def install_lines():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")]
+    pattern = r"(?:^|`)((?:uv )?pip install [^`\n]*packages/[^`\n]*)"
+    return sorted(
+        {line for p in pages for line in re.findall(pattern, p.read_text(), re.MULTILINE)}
+    )
+
+
+@pytest.mark.parametrize("line", install_lines())
+def test_an_install_line_works_as_written(line, new_environment):
+    environment = new_environment("--seed")
+    environment.run("bash", "-c", line, cwd=ROOT)
+    names = re.findall(r"packages/plait-(\w+)", line) or [
+        "train",
+        "tracker",
+        "cached",
+        "cpu",
+        "gpu",
+    ]
+    environment.execute("\n".join(f"import plait.{name}" for name in names))
