@@ -75,6 +75,17 @@ CASES = {
     "attention": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4)),
     "attention_masked": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4), {"mask": MASK}),
     "transformer": Case(nn.TransformerBlock(4, 2, 6, causal=True), (2, 3, 4)),
+    "scale": Case(nn.Scale((1, 3), nn.tanh), (2, 4, 3)),
+    "bilinear": Case(nn.Bilinear(3, 3, 2, nn.tanh), (2, 4, 3)),
+    "upsample": Case(nn.Upsample((2, 0.7)), (2, 3, 4, 2)),
+    "upsample_linear": Case(nn.Upsample(size=5, mode="linear"), (2, 3, 4, 2)),
+    "pixel_shuffle": Case(nn.Chain(nn.Dense(2, 8), nn.PixelShuffle(2)), (2, 3, 2, 2)),
+    "weight_norm": Case(nn.WeightNorm(nn.Conv((2,), 3, 4, bias=False)), (2, 5, 3)),
+    "weight_norm_recurrent": Case(nn.WeightNorm(nn.GRU(3, 2), "hidden_weight"), (2, 4, 3)),
+    "parallel": Case(nn.Parallel(np.multiply, nn.Dense(3, 3), nn.Scale(3), np.sin), (2, 3)),
+    "skip_connection": Case(nn.SkipConnection(nn.Dense(3, 3)), (2, 3)),
+    "maxout": Case(nn.Maxout(nn.Dense(3, 2), nn.Dense(3, 2)), (4, 3)),
+    "pairwise_fusion": Case(nn.PairwiseFusion(np.add, nn.Dense(3, 3), nn.Dense(3, 2)), (2, 3)),
     "chain": Case(nn.Chain(nn.Conv((2,), 2, 2), nn.flatten, nn.Dense(4, 2)), (2, 3, 2)),
 }
 STEP = 1e-6
