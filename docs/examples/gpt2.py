@@ -1,6 +1,6 @@
 """Generate text with the pretrained DistilGPT2, then fine-tune it on a few sentences.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers>=1"
 python docs/examples/gpt2.py [PROMPT]
 """
 
@@ -68,12 +68,12 @@ def pretrained():
         ignore=["transformer.h.*.attn.bias"],  # Not a bias, but the causal mask.
         transposed=["transformer.h.*.attn", "transformer.h.*.mlp"],
     )
-    return model, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    return model, Tokenizer.from_pretrained(REPOSITORY).compile()
 
 
 def generate(model, tokeniser, prompt, length, *, rng=None, top=20):
     """Continue a prompt with the likeliest tokens, or given ``rng``, draws from the ``top`` few."""
-    ids = tokeniser.encode(prompt).ids or [END_OF_TEXT]
+    ids = list(tokeniser.encode(prompt).ids) or [END_OF_TEXT]
     for _ in range(length):
         recent = np.array([ids[-len(model.positions.weight) :]])
         logits = model.tokens.attend(model.features(recent)[0, -1])
@@ -85,12 +85,12 @@ def generate(model, tokeniser, prompt, length, *, rng=None, top=20):
         if token == END_OF_TEXT:
             break
         ids.append(int(token))
-    return tokeniser.decode(ids)
+    return tokeniser.decode_tokens(ids)
 
 
 def encode(tokeniser, sentences):
     """Give the inputs and, one place on, the targets. Both are ``(sentences, longest)``."""
-    rows = [each.ids for each in tokeniser.encode_batch(sentences)]
+    rows = [tokeniser.encode(sentence).ids for sentence in sentences]
     inputs = np.full((len(rows), max(map(len, rows))), END_OF_TEXT)
     targets = np.full_like(inputs, PADDING)
     for at, row in enumerate(rows):

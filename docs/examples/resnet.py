@@ -118,7 +118,7 @@ def main():
 
     samples = load_sample_images()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("photograph", nargs="?", default=samples.filenames[1])
+    parser.add_argument("photograph", nargs="?", default=samples.filenames[0])
     photograph = read_photograph(parser.parse_args().photograph)
 
     model, names = pretrained(), class_names()

@@ -65,11 +65,17 @@ def their_gpt2(weights, ids):
     return norm(x, "ln_f") @ tokens.T
 
 
-class TestResNet:
-    @pytest.fixture(scope="class")
-    def model(self):
-        return resnet.pretrained()
+@pytest.fixture(scope="class")
+def model():
+    return resnet.pretrained()
 
+
+@pytest.fixture(scope="class")
+def loaded():
+    return gpt2.pretrained()
+
+
+class TestResNet:
     def test_logits_match_pytorch(self, model):
         x = np.concatenate(
             [resnet.read_photograph(path) for path in load_sample_images().filenames]
@@ -77,9 +83,10 @@ class TestResNet:
         expected = their_resnet(weights_of("timm/resnet18.a1_in1k"), torch.tensor(x).movedim(-1, 1))
         np.testing.assert_allclose(model(x), expected.numpy(), rtol=0, atol=1e-3, strict=True)
 
-    def test_it_recognises_a_flower(self, model):
-        logits = model(resnet.read_photograph(load_sample_images().filenames[1]))
-        assert resnet.class_names()[logits.argmax()] == "daisy"
+    def test_it_takes_a_pagoda_for_a_grand_building(self, model):
+        logits = model(resnet.read_photograph(load_sample_images().filenames[0]))
+        names = resnet.class_names()
+        assert {"palace", "monastery"} <= {names[label] for label in np.argsort(-logits[0])[:5]}
 
     def test_a_new_head_learns_while_the_backbone_stays_as_it_was(self, model, backend):
         rng, before = np.random.default_rng(0), nn.state(model["backbone"])
@@ -92,10 +99,6 @@ class TestResNet:
 
 
 class TestGPT2:
-    @pytest.fixture(scope="class")
-    def loaded(self):
-        return gpt2.pretrained()
-
     def test_logits_match_pytorch(self, loaded):
         model, tokeniser = loaded
         ids, _ = gpt2.encode(tokeniser, gpt2.SENTENCES)

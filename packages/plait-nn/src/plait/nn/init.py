@@ -217,7 +217,7 @@ def identity(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     """
     values = np.zeros(shape)
     if len(shape) >= 2:
-        values[tuple((size - 1) // 2 for size in shape[:-2])] = gain * np.eye(*shape[-2:])
+        values[tuple((size - 1) // 2 for size in shape[:-2])] = gain * np.eye(shape[-2], shape[-1])
     return values
 
 

@@ -97,8 +97,9 @@ def _define_rule(f: Callable[[Array], Array], name: str) -> None:
     @rules.rrule(f)
     def activation_rule(x: Array) -> tuple[Array, Pullback]:
         y = f(x)
-        kept = (x, None) if name in NEEDS_INPUT else (None, y)
-        return y, lambda dy: (activation_gradient(dy, *kept, name),)
+        if name in NEEDS_INPUT:
+            return y, lambda dy: (activation_gradient(dy, x, None, name),)
+        return y, lambda dy: (activation_gradient(dy, None, y, name),)
 
 
 for _function, _name in _NAMES.items():

@@ -32,7 +32,7 @@ class WeightNorm(Module):
     """
 
     def __init__(self, layer: Any, name: str = "weight", *, axis: int = -1) -> None:
-        weight = getattr(layer, name, None)
+        weight: Array = getattr(layer, name, None)
         if not functors.is_array(weight) or not any(
             leaf is weight for leaf in functors.trainables(layer)
         ):
