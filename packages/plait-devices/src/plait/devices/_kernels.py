@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _implementations: dict[tuple[str, str], list[Callable[..., Any]]] = {}
 _portable_only = ContextVar("portable_only", default=False)
 _SETTINGS = frozenset({type(None), bool, int, float, str})
+_ON_THE_HOST = _SETTINGS | {np.ndarray}
 
 
 class Kernel(Generic[P, R]):
@@ -37,22 +38,29 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, portable)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        devices: set[str | None] = set()
-        _find_devices((*args, *kwargs.values()) if kwargs else args, devices)
-        if None not in devices:  # An engine must see every operation on the arrays that it wraps.
-            if len(devices) > 1:
-                raise DeviceError(
-                    f"{self.name} got arrays on the {' and the '.join(sorted(map(str, devices)))}. "
-                    "Move the model and its input to one device with devices.to."
-                )
-            if not _portable_only.get():
-                load_plugins("plait.kernels")
-                key = self.name, next(iter(devices), None) or "cpu"
-                for implementation in _implementations.get(key, ()):
-                    result: R = implementation(*args, **kwargs)
-                    if result is not NotImplemented:
-                        return result
+        device: str | None = "cpu"
+        if kwargs or not _ON_THE_HOST.issuperset(map(type, args)):
+            device = self._device_of((*args, *kwargs.values()))
+        if device is not None and not _portable_only.get():
+            load_plugins("plait.kernels")
+            for implementation in _implementations.get((self.name, device), ()):
+                result: R = implementation(*args, **kwargs)
+                if result is not NotImplemented:
+                    return result
         return self.portable(*args, **kwargs)
+
+    def _device_of(self, values: Iterable[Any]) -> str | None:
+        """Give None if there is a wrapper: its engine must see every operation."""
+        devices: set[str | None] = set()
+        _find_devices(values, devices)
+        if None in devices:
+            return None
+        if len(devices) > 1:
+            raise DeviceError(
+                f"{self.name} got arrays on the {' and the '.join(sorted(map(str, devices)))}. "
+                "Move the model and its input to one device with devices.to."
+            )
+        return devices.pop() if devices else "cpu"
 
 
 def _find_devices(values: Iterable[Any], found: set[str | None]) -> None:

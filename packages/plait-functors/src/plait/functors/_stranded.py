@@ -87,7 +87,9 @@ def _is_inert(value: Any) -> bool:
     if isinstance(value, _INERT):
         return True
     if type(value) is FunctionType:
-        return value.__closure__ is None and (value.__module__ or "").startswith(_LIBRARIES)
+        body = getattr(value, "__wrapped__", value)  # A library's decorator closes over its body.
+        is_closed = getattr(body, "__closure__", True) is None
+        return is_closed and (value.__module__ or "").startswith(_LIBRARIES)
     return type(value).__module__.startswith(("numpy", "cupy", "logging")) and not hasattr(
         value, "shape"
     )
