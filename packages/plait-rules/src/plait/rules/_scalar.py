@@ -4,7 +4,7 @@ import dis
 import functools
 from collections.abc import Sequence
 from math import isfinite
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ class ScalarRule(Rule):
 
     Attributes:
         partials: One `Partial` for each argument.
-        is_total: It is a ufunc whose every partial derivative is known.
+        is_total: It is a compiled function whose every partial derivative is known.
     """
 
     def __init__(self, function: Function, formulas: Sequence[Formula], module: str) -> None:
@@ -130,7 +130,8 @@ class ScalarRule(Rule):
         self.partials = tuple(
             Partial(function, at, formula, len(formulas)) for at, formula in enumerate(formulas)
         )
-        self.is_total = isinstance(function, np.ufunc) and all(f is not None for f in formulas)
+        is_compiled = isinstance(function, np.ufunc | BuiltinFunctionType)
+        self.is_total = is_compiled and all(f is not None for f in formulas)
 
     @functools.cached_property
     def reads(self) -> list[tuple[bool, ...]]:

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     _gathering,
     _histograms,
     _joining,
+    _math,
     _methods,
     _padding,
     _quantiles,
