@@ -1,1 +1,8 @@
 """Automatic differentiation by deriving a rule from Python source, once."""
+
+from ._backend import Cached
+from ._cache import CacheInfo, cache_info
+from ._general import SourceError
+from ._rule import CachedRule, build_rrule
+
+__all__ = ["CacheInfo", "Cached", "CachedRule", "SourceError", "build_rrule", "cache_info"]

@@ -1,0 +1,75 @@
+"""The engine, as `plait.ad` sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from plait.ad import Backend
+from plait.ad.engine import positions
+
+from ._cache import tiers_for
+from ._signature import signature_of
+from ._tiers import Native, check_native
+
+Function = Callable[..., Any]
+
+
+class Cached(Backend):
+    """The engine that derives a rule from a function's source, and reuses it.
+
+    Values stay real floats and arrays, so it differentiates code that was never written for it.
+
+    Args:
+        native: Whether to compile rules to machine code. ``"auto"`` compiles a function that
+            proves hot, if it can. True compiles at once, or says which line prevents it.
+
+    >>> import math
+    >>> import numpy as np
+    >>> from plait import ad
+    >>> def f(x):
+    ...     out = np.zeros(2)
+    ...     out[0] = math.exp(x[0]) * float(x[1])
+    ...     return out.sum()
+    >>> ad.grad(f, backend=Cached())(np.array([0.0, 3.0]))
+    array([3., 1.])
+    """
+
+    def __init__(self, native: Native = "auto") -> None:
+        self.native = check_native(native)
+
+    def __repr__(self) -> str:
+        return f"Cached(native={self.native!r})"
+
+    def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
+        """Give ``f(*args)`` and its pullback. Each argument may be a tree."""
+        return self.partial_vjp(f, args, {}, range(len(args)))
+
+    def partial_vjp(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        *,
+        once: bool = False,
+    ) -> tuple[Any, Function]:
+        """Like `vjp`, in only some of the arguments."""
+        tiers = tiers_for(f, signature_of(args, kwargs), tuple(argnums), False)
+        return tiers.vjp(self, self.native, f, args, kwargs, once=once)
+
+    def value_and_grad(self, f: Function, argnums: int | Sequence[int], has_aux: bool) -> Function:
+        """Give the function that `plait.ad.value_and_grad` calls."""
+
+        def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+            tiers = tiers_for(f, signature_of(args, kwargs), positions(argnums, args), has_aux)
+            result, gradients = tiers.value_and_grad(self, self.native, f, args, kwargs)
+            return result, gradients[0] if isinstance(argnums, int) else gradients
+
+        return evaluate
+
+    def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        """Give ``f(*args)`` and its derivative along the tangents, on the general tier."""
+        return Backend.jvp(Cached(native=False), f, args, tangents)
+
+    def steady(self) -> "Cached":
+        """Give an engine that never changes tier."""
+        return Cached(native=False) if self.native == "auto" else self

@@ -1,0 +1,92 @@
+"""The rules built so far, by code object and argument types."""
+
+import functools
+import threading
+import weakref
+from collections.abc import Hashable
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from ._general import derived_count
+from ._signature import Signature
+from ._tiers import Tiers
+
+_MOST_FOR_ONE_FUNCTION = 256  # A dict that grows is a new type at each call.
+
+_rules: dict[int, dict[Hashable, Tiers]] = {}  # By the identity of the code.
+_lock = threading.RLock()
+_builds = 0
+
+
+class CacheInfo(NamedTuple):
+    """The state of the cache.
+
+    Attributes:
+        builds: How many rules have been built, each for one function's code and argument types.
+        rules: How many of them are held now. A rule goes when its function's code does.
+        functions: How many functions have been derived from source, callees included.
+    """
+
+    builds: int
+    rules: int
+    functions: int
+
+
+def cache_info() -> CacheInfo:
+    """Count the rules built in this process.
+
+    >>> from plait import ad
+    >>> def loss_for(target):
+    ...     return lambda x: (x - target) ** 2
+    >>> before = cache_info().builds
+    >>> [ad.grad(loss_for(target), backend="cached")(1.0) for target in (0.0, 3.0)]
+    [2.0, -4.0]
+    >>> cache_info().builds - before
+    1
+    """
+    with _lock:
+        return CacheInfo(_builds, sum(map(len, list(_rules.values()))), derived_count())
+
+
+def function_in(f: Any) -> Any:
+    """The Python function that a method, partial or callable object runs, or else ``f`` itself."""
+    while type(f) is not FunctionType:
+        if isinstance(f, MethodType):
+            f = f.__func__
+        elif isinstance(f, functools.partial):
+            f = f.func
+        elif type(type(f).__call__) is FunctionType:
+            f = type(f).__call__
+        else:
+            break
+    return f
+
+
+def code_of(f: Any) -> Any:
+    """What a function has in common with every other closure of the same code."""
+    function = function_in(f)
+    return function.__code__ if type(function) is FunctionType else type(function)
+
+
+def tiers_for(f: Any, signature: Signature, argnums: tuple[int, ...], has_aux: bool) -> Tiers:
+    """Find the rule for a call, or begin one."""
+    code, key = code_of(f), (signature, argnums, has_aux)
+    try:
+        return _rules[id(code)][key]
+    except KeyError:
+        return _build(code, key, argnums, has_aux)
+
+
+def _build(code: Any, key: Hashable, argnums: tuple[int, ...], has_aux: bool) -> Tiers:
+    global _builds
+    with _lock:
+        if id(code) not in _rules:
+            _rules[id(code)] = {}
+            weakref.finalize(code, _rules.pop, id(code), None).atexit = False
+        rules = _rules[id(code)]
+        if key not in rules:
+            if len(rules) >= _MOST_FOR_ONE_FUNCTION:
+                del rules[next(iter(rules))]
+            rules[key] = Tiers(argnums, has_aux)
+            _builds += 1
+        return rules[key]

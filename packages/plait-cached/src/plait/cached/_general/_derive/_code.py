@@ -1,0 +1,130 @@
+"""Derived code, made once for each code object."""
+
+import ast
+import importlib
+import threading
+import weakref
+from types import CodeType, FunctionType
+from typing import Any
+
+from plait.rules import GradientError
+from plait.rules.engine import name_of, user_line
+
+from ._rewrite import Rewriter
+from ._source import bare, compile_like, enclosing_class, find_definition, nested_code, read_lines
+
+# Derived code reaches its operations as a constant, so the user's module gains no name.
+_PLACEHOLDER = "\0operations"
+_ITSELF = object()
+
+# By the identity of the original: equal code objects may come from different files.
+_derived: dict[int, Any] = {}
+_lock = threading.RLock()
+_count = 0
+
+
+class SourceError(GradientError):
+    """A function must be derived, and its source is missing or is not what was loaded."""
+
+
+def derived_count() -> int:
+    """How many functions have been derived in this process."""
+    return _count
+
+
+def is_derived(code: CodeType) -> bool:
+    """Tell whether some code is the result of deriving."""
+    return _derived.get(id(code)) is _ITSELF
+
+
+def derived_function(f: FunctionType) -> Any:
+    """A function like ``f``, with its cells and globals, that runs derived code.
+
+    Gives None if the source cannot be had: `source_error` says why.
+    """
+    code = _derived.get(id(f.__code__), _lock)
+    if code is _lock:
+        code = _derive(f)
+    if code is _ITSELF or code is None:
+        return code and f
+    derived = FunctionType(code, f.__globals__, None, f.__defaults__, f.__closure__)
+    if f.__kwdefaults__:
+        derived.__kwdefaults__ = f.__kwdefaults__
+    return derived
+
+
+def _derive(f: FunctionType) -> Any:
+    global _count
+    original = f.__code__
+    with _lock:
+        if id(original) not in _derived:
+            definition, code = _definition(f), None
+            if definition is not None:
+                rewriter = Rewriter(lambda: ast.Constant(_PLACEHOLDER), enclosing_class(original))
+                code = _registered(compile_like(rewriter.rewrite(bare(definition)), original))
+                _count += 1
+            _remember(original, code)
+        return _derived[id(original)]
+
+
+def _registered(compiled: CodeType) -> CodeType:
+    code = _linked(compiled)
+    for part in nested_code(code):
+        _remember(part, _ITSELF)
+    return code
+
+
+def _remember(code: CodeType, result: Any) -> None:
+    _derived[id(code)] = result
+    weakref.finalize(code, _derived.pop, id(code), None).atexit = False
+
+
+def _definition(f: FunctionType) -> Any:
+    for afresh in (False, True):  # A module that was reloaded leaves its old lines in the cache.
+        lines = read_lines(f.__code__, f.__globals__, afresh=afresh)
+        if lines and (found := find_definition(f.__code__, lines)) is not None:
+            return found
+    return None
+
+
+def _linked(code: CodeType) -> CodeType:
+    def link(const: Any) -> Any:
+        if isinstance(const, CodeType):
+            return _linked(const)
+        if isinstance(const, str) and const == _PLACEHOLDER:
+            return importlib.import_module(".._run._operations", __package__)
+        return const
+
+    return code.replace(co_consts=tuple(map(link, code.co_consts)))
+
+
+def source_error(f: FunctionType) -> SourceError:
+    """The error for a function that cannot be derived."""
+    code = f.__code__
+    if read_lines(code, f.__globals__, afresh=False):
+        cause = (
+            f"its source at {code.co_filename}:{code.co_firstlineno} no longer matches the code "
+            "that was loaded. Reload the module or restart Python"
+        )
+    else:
+        cause = f"its source is missing: it was made in {code.co_filename}. Define it in a file"
+    return SourceError(
+        f"Cached cannot derive {name_of(f)}, called at {user_line()}, because {cause}, or use "
+        "backend=Tracker(), which needs no source."
+    )
+
+
+def derived_source(f: FunctionType) -> str:
+    """The derived code of a function, as Python that a person can read."""
+    definition = _definition(f)
+    if definition is None:
+        raise source_error(f)
+    rewriter = Rewriter(lambda: ast.Name("ops", ast.Load()), enclosing_class(f.__code__))
+    return ast.unparse(rewriter.rewrite(bare(definition)))
+
+
+def derived_snippet(source: str | bytes, mode: str) -> CodeType:
+    """The derived code for some text that is given to ``eval`` or ``exec``."""
+    tree = ast.parse(source.lstrip() if mode == "eval" else source, "<string>", mode)
+    tree = Rewriter(lambda: ast.Constant(_PLACEHOLDER), None).rewrite(tree)
+    return _registered(compile(tree, "<string>", mode, dont_inherit=True))

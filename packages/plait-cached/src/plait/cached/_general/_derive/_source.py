@@ -1,0 +1,180 @@
+"""Finding the syntax tree of a code object, and compiling a tree as that code was compiled."""
+
+import __future__
+
+import ast
+import copy
+import dis
+import functools
+import inspect
+import linecache
+import tokenize
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+# Instructions that do not depend on how the surrounding module was compiled, by a part of the name.
+_TELLING = ("CONST", "GLOBAL", "FAST", "DEREF", "NAME", "ATTR", "_OP", "UNARY", "SUBSCR", "BUILD")
+
+
+def read_lines(code: CodeType, module: dict[str, Any], *, afresh: bool) -> list[str]:
+    """The lines of the file, notebook cell or doctest that a code object came from."""
+    filename = code.co_filename
+    if filename.startswith("<frozen "):
+        filename = module.get("__file__") or filename
+    if afresh:
+        linecache.checkcache(filename)
+    return linecache.getlines(filename, module)
+
+
+def find_definition(code: CodeType, lines: list[str]) -> Definition | None:
+    """The definition in these lines that compiles to this very code, if there is one."""
+    for candidate in _candidates(code, lines):
+        try:
+            compiled = compile_like(candidate, code)
+        except SyntaxError:
+            continue
+        ignored = _rewritten_lines(candidate, code)
+        same_names = compiled.co_freevars == code.co_freevars
+        if same_names and _fingerprint(compiled, ignored) == _fingerprint(code, ignored):
+            return candidate
+    return None
+
+
+def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
+    first = code.co_firstlineno
+    if code.co_name != "<lambda>":  # One block is much quicker to parse than a long file.
+        yield from _definitions(_block(lines, first)).get((code.co_name, first), ())
+    yield from _definitions_in_file("".join(lines)).get((code.co_name, first), ())
+
+
+def _block(lines: list[str], first: int) -> str:
+    try:
+        block = "".join(inspect.getblock(lines[first - 1 :]))
+    except (SyntaxError, tokenize.TokenError):
+        return ""
+    return (
+        "\n" * (first - 2) + "if 1:\n" + block
+        if block[:1].isspace()
+        else "\n" * (first - 1) + block
+    )
+
+
+def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
+    found: dict[tuple[str, int], list[Definition]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the code.
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return found
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            line = min(part.lineno for part in (node, *node.decorator_list))
+            found.setdefault((node.name, line), []).append(node)
+    return found
+
+
+_definitions_in_file = functools.lru_cache(maxsize=16)(_definitions)
+
+
+def enclosing_class(code: CodeType) -> str | None:
+    """The name of the innermost class around some code, which Python uses to mangle names."""
+    *outer, _ = code.co_qualname.split(".")
+    while outer and not outer[-1].isidentifier():
+        del outer[-2 if outer[-1] == "<locals>" else -1 :]
+    return outer[-1] if outer else None
+
+
+def bare(definition: Definition) -> Definition:
+    """A definition without the parts that Python evaluates outside the function."""
+    result, given = copy.copy(definition), definition.args
+
+    def plain(parameter: Any) -> Any:
+        return parameter and ast.copy_location(ast.arg(parameter.arg), parameter)
+
+    result.args = ast.arguments(
+        posonlyargs=[*map(plain, given.posonlyargs)],
+        args=[*map(plain, given.args)],
+        vararg=plain(given.vararg),
+        kwonlyargs=[*map(plain, given.kwonlyargs)],
+        kw_defaults=[None] * len(given.kwonlyargs),
+        kwarg=plain(given.kwarg),
+        defaults=[],
+    )
+    if not isinstance(result, ast.Lambda):
+        vars(result).update(decorator_list=[], returns=None, type_params=[])
+    return result
+
+
+def compile_like(definition: Definition, original: CodeType) -> CodeType:
+    """Compile a definition with the free variables, class and options that the original had."""
+    template = f"def _scope({', '.join(original.co_freevars)}): pass"
+    if owner := enclosing_class(original):
+        template = f"class {owner}:\n {template}"
+    module = ast.parse(template)
+    scope: Any = next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
+    inner = bare(definition)
+    if isinstance(inner, ast.Lambda):
+        scope.body = [ast.copy_location(ast.Expr(inner), inner)]
+    else:
+        inner.name = "<derived>"  # Under its own name it would hide the global that it may call.
+        scope.body = [inner]
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings(action="ignore"):
+        code: CodeType = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
+    for _ in range(3 if owner else 2):
+        code = next(const for const in code.co_consts if isinstance(const, CodeType))
+    renamed = _requalified(code, code.co_qualname, original.co_qualname)
+    return renamed.replace(co_name=original.co_name)
+
+
+def _requalified(code: CodeType, old: str, new: str) -> CodeType:
+    def fixed(const: Any) -> Any:
+        if isinstance(const, CodeType):
+            return _requalified(const, old, new)
+        is_a_class_name = isinstance(const, str) and const.startswith(f"{old}.<locals>.")
+        return const.replace(old, new, 1) if is_a_class_name else const
+
+    return code.replace(
+        co_qualname=code.co_qualname.replace(old, new, 1),
+        co_consts=tuple(map(fixed, code.co_consts)),
+    )
+
+
+def _rewritten_lines(definition: Definition, code: CodeType) -> set[int]:
+    """The lines that pytest compiled from something other than their source."""
+    if not any("@pytest_ar" in part.co_names for part in nested_code(code)):
+        return set()
+    asserts = [node for node in ast.walk(definition) if isinstance(node, ast.Assert)]
+    return {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and those of all the functions and classes inside it."""
+    yield code
+    for const in code.co_consts:
+        if isinstance(const, CodeType):
+            yield from nested_code(const)
+
+
+def _fingerprint(code: CodeType, ignored: set[int]) -> set[Any]:
+    """What the code does at each place in its source.
+
+    Bytecode itself cannot be compared: it changes with the imports of the module around it.
+    """
+    found: set[Any] = {code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
+    for part in nested_code(code):
+        for op in dis.get_instructions(part):
+            name = op.opname.replace("METHOD", "ATTR")
+            sort = next((word for word in _TELLING if word in name), None)
+            line, _, column, _ = op.positions or (None,) * 4
+            is_implicit = sort == "CONST" and (op.argval is None or isinstance(op.argval, CodeType))
+            if sort and line is not None and line not in ignored and not is_implicit:
+                is_set = isinstance(op.argval, frozenset)
+                found.add((line, column, sort, op.argval if is_set else repr(op.argval)))
+    return found

@@ -1,0 +1,119 @@
+"""One gradient call: the forward pass that records, and the backward passes after it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plait.ad import Backend
+from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux
+from plait.rules import rule_for
+from plait.rules.engine import name_of
+
+from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
+from ._derive._code import derived_function, derived_source, source_error
+from ._record._arrays import keep_final_contents
+from ._record._backward import walk
+from ._record._results import fresh
+from ._record._rules import unwrapped
+from ._record._tape import Tape, is_active, state
+from ._record._values import is_array, is_inexact, is_wrapper
+
+
+def check_derivable(f: Any) -> None:
+    """Derive a function now, so that a fault in its source is found before it is called."""
+    if type(f) is FunctionType and rule_for(f) is None and derived_function(f) is None:
+        raise source_error(f)
+
+
+def source_of(f: Any) -> str:
+    """The code that the general tier runs for a function."""
+    if type(f) is FunctionType and rule_for(f) is None:
+        return derived_source(f)
+    return f"# {name_of(f)} is not derived from source: it is served by its own rule."
+
+
+class Recording:
+    """A run of ``f``, with what is needed to go back through it.
+
+    Attributes:
+        value: What ``f`` returned.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        *,
+        once: bool,
+    ) -> None:
+        self._backend, self._f, self._once = backend, f, once
+        self._arguments = arguments = Arguments(args, argnums)
+        tape = Tape(state.tape)
+        try:
+            leaves = [fresh(tape, _plain(leaf)) for leaf in arguments.leaves]
+            self._inputs = [tape.activate(leaf) for leaf in leaves]
+            state.tape = tape
+            with running(backend, is_active):
+                self.value = _calls.callee(f)(*arguments.rebuild(leaves), **kwargs)
+            self._finish(tape)
+        finally:
+            state.tape = tape.outer
+            tape.close()
+        self._entries = tape.entries
+
+    def _finish(self, tape: Tape) -> None:
+        self._result = result = Result(self.value)
+        self._outputs = [tape.slot_of(leaf) for leaf in result.leaves]
+        if not self._once:  # The caller may change the results before it calls the pullback.
+            self._lock = threading.RLock()
+            keep_final_contents(tape)
+            pairs = zip(result.leaves, self._outputs, strict=True)
+            self.value = result.rebuild(
+                [fresh(tape, x) if slot and is_array(x) else x for x, slot in pairs]
+            )
+
+    def pullback(self, cotangent: Any) -> tuple[Any, ...]:
+        """The gradient of each differentiated argument, for a cotangent of the value."""
+        given = _calls.call(self._result.seeds, cotangent)
+        seeds = [(self._outputs[at], seed) for at, seed in given if self._outputs[at] is not None]
+        if self._once:
+            return self._pull(self._entries, seeds, expected=bool(given))
+        with self._lock:  # A pass undoes writes for a while, so two must not overlap.
+            return self._pull(self._entries.copy(), seeds, expected=bool(given))
+
+    def gradient(self, has_aux: bool) -> tuple[Any, ...]:
+        """The gradient of each differentiated argument, for a value that is one real number."""
+        loss = split_aux(self._f, self.value)[0] if has_aux else self.value
+        check_scalar(self._f, loss)
+        slot = self._outputs[0]
+        if slot is None:
+            return self._pull(self._entries, [], expected=True)
+        one = np.ones_like(loss) if is_array(loss) else slot.dtype.type(1)
+        return self._pull(self._entries, [(slot, one)], expected=True)
+
+    def _pull(self, entries: list[Any], seeds: list[Any], *, expected: bool) -> tuple[Any, ...]:
+        with running(self._backend, is_active), np.errstate(all="ignore"):
+            cotangents = _calls.call(walk, entries, seeds, self._inputs)
+            gradients: tuple[Any, ...] = _calls.call(self._arguments.gradients, cotangents)
+        if expected and not seeds:
+            Arguments.warn_unused(self._f)
+        return gradients
+
+
+def _plain(leaf: Any) -> Any:
+    if is_wrapper(leaf):
+        return unwrapped(leaf)
+    if is_inexact(leaf):
+        return leaf
+    if isinstance(leaf, float | complex):  # A subclass.
+        return float(leaf) if isinstance(leaf, float) else complex(leaf)
+    raise TypeError(
+        f"Cached differentiates floats and arrays, and an argument holds a {type(leaf).__name__}. "
+        "Convert it with np.asarray."
+    )

@@ -1,0 +1,154 @@
+"""Reading and writing parts of arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+from plait.rules import GradientError
+from plait.rules.engine import as_array, is_basic_index, user_line
+
+from .._run import _calls
+from ._backward import pull_item, pull_view, undo_write
+from ._memory import Buffer, owner_of
+from ._reach import reaches_active
+from ._results import fresh
+from ._rules import unwrapped
+from ._tape import IDLE, Tape, state, under
+from ._values import INERT, is_array, is_numeric, is_wrapper
+
+
+def read(array: Any, index: Any) -> Any:
+    """Give ``array[index]``, for a real array or a NumPy scalar."""
+    tape = state.tape
+    part = array[index] if tape.is_outermost else under(tape.outer, read, array, index)
+    source = tape.slots.get(id(array))
+    if source is None and not (is_array(array) and tape.holds(array)):
+        return part
+    is_basic = type(index) is int or is_basic_index(index)
+    is_view = is_basic and is_array(part) and is_array(array)
+    if source is None:  # A view from before the last write. Only the part read need be found.
+        if not is_view:
+            buffer: Any = tape.buffer_of(array)
+            place = buffer.locate(array, _frozen(tape, index))
+            part, slot = _activate(tape, part)
+            tape.entries.append((pull_view, slot, buffer.slot, *place))
+        return part
+    if is_view:
+        slot = tape.activate_view(part)
+    elif type(part) is np.float64 and part is not array:
+        slot = tape.activate(part)
+    else:
+        part, slot = _activate(tape, part)
+    tape.entries.append((pull_item, slot, source, index if is_basic else _frozen(tape, index)))
+    return part
+
+
+def _activate(tape: Tape, part: Any) -> tuple[Any, Any]:
+    if not is_array(part):
+        part = fresh(tape, part)
+    elif part.base is not None:  # Indexing by arrays may give a transposed temporary.
+        return part, tape.activate_buffer(part, owner_of(part))
+    return part, tape.activate(part)
+
+
+def _frozen(tape: Tape, index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple([_frozen(tape, part) for part in index])
+    if is_array(index):
+        return tape.snapshots.of(index)
+    if type(index) in INERT or isinstance(index, slice):
+        return index
+    if is_wrapper(index):
+        return _frozen(tape, unwrapped(index))
+    if hasattr(index, "__index__"):
+        return operator.index(index)
+    copy = np.array(index)
+    return copy if copy.size else copy.astype(np.intp)
+
+
+def write(target: Any, index: Any, value: Any) -> None:
+    """Do ``target[index] = value``, for a real array."""
+    tape = state.tape
+    if tape is IDLE:
+        target[index] = value
+        return
+    if not is_numeric(value):
+        value = _as_numeric(tape, value)
+    buffer, source = tape.buffer_of(target), tape.slot_of(value)
+    if source is not None and target.dtype.kind not in "fc":
+        _check_discards(target)
+        source = None
+    if buffer is None and source is None:
+        under(tape.outer, write, target, index, value)
+        return
+    index = index if type(index) is int else _frozen(tape, index)
+    old = under(tape.outer, _copy_of_part, target, index)
+    owner = target if target.base is None else owner_of(target)
+    if buffer is None:
+        _check_can_hold(target, owner)
+    place, phase = (
+        (index, None) if target is owner or buffer is None else buffer.locate(target, index)
+    )
+    if phase is not None:
+        raise _mixed_dtypes_error()
+    under(tape.outer, write, target, index, value)
+    if buffer is None:
+        buffer = Buffer(tape.activate(owner), owner.strides, None)
+        place = buffer.locate(target, index)[0]
+    tape.expire_views(owner)
+    tape.written[id(owner)] = owner
+    tape.entries.append((undo_write, target, index, old, buffer.slot, place, source))
+
+
+def _copy_of_part(array: Any, index: Any) -> Any:
+    if state.tape is IDLE:
+        part = array[index]
+        return part if type(part) is np.float64 else part.copy()
+    part = read(array, index)
+    return _calls.call(np.copy, part) if is_array(part) else part
+
+
+def _as_numeric(tape: Tape, value: Any) -> Any:
+    if is_wrapper(value):
+        return unwrapped(value)
+    if type(value) in INERT or not reaches_active(tape, (value,)):
+        return value
+    if not any(map(tape.is_active, functors.fleaves(value))):
+        return _calls.call(np.asarray, value)
+    return _calls.call(as_array, value)
+
+
+def _check_discards(target: Any) -> None:
+    """Integers and booleans are constants. Anything else would hide the value from the tape."""
+    if target.dtype.kind not in "iub":
+        raise GradientError(
+            f"{user_line()} writes a value that needs a gradient into an array of dtype "
+            f"{target.dtype}, which cannot carry one. Use a float array, or a list."
+        )
+
+
+def _check_can_hold(target: Any, owner: Any) -> None:
+    if target.dtype != owner.dtype:
+        raise _mixed_dtypes_error()
+    is_lent = isinstance(owner.base, memoryview) or type(owner.base).__name__ == "PyCapsule"
+    if is_lent or isinstance(target, np.matrix) or hasattr(target, "mask"):
+        raise GradientError(
+            f"{user_line()} writes a value that needs a gradient into an array that Cached cannot "
+            "follow: a matrix, a masked array, or one on memory lent by memoryview or DLPack. "
+            "Write into a plain array, made with np.zeros or np.array."
+        )
+
+
+def _mixed_dtypes_error() -> GradientError:
+    return GradientError(
+        f"{user_line()} writes through a view whose dtype is not that of its base, such as z.real, "
+        "where a gradient is needed. Build the array whole, as in z = x + 1j * y."
+    )
+
+
+def keep_final_contents(tape: Tape) -> None:
+    """Let a pullback that outlives its call see written arrays as the call left them."""
+    for owner in tape.written.values():
+        tape.entries.append((undo_write, owner, ..., fresh(tape, owner), None, None, None))

@@ -1,0 +1,83 @@
+"""The short way for elementwise operations, on which a loop over small values spends its time.
+
+Whatever is unusual, such as nesting, a list or a keyword, goes the long way. The code is written
+out for one operand and for two, because a call costs as much as the arithmetic.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy import ndarray
+
+from plait.rules import rule_for
+from plait.rules.engine import ScalarRule, Totals, detecting_nans
+
+from ._results import refuse_result
+from ._tape import state
+from ._values import NUMERIC
+
+Function = Callable[..., Any]
+
+_PULL = Totals.pull_elementwise
+_is_detecting = detecting_nans.get
+
+
+def unary(function: Function, compute: Function, otherwise: Function) -> Function:
+    """Make an operation that has the rule of ``function``, and gets its value from ``compute``."""
+
+    def operation(x: Any, /) -> Any:
+        tape = state.tape
+        if type(x) not in NUMERIC or not tape.is_outermost:
+            return otherwise(x)
+        slot = tape.slots.get(id(x))
+        if slot is None:
+            if type(x) is not ndarray or x.base is None or (slot := tape.slot_of(x)) is None:
+                return compute(x)
+        rule = rule_for(function)
+        if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
+            return otherwise(x)
+        y = compute(x)
+        if y is x:  # As +x is, for a Python float.
+            return y
+        reads_x, reads_y = rule.reads[1]
+        values = x if reads_x else None, y if reads_y else None
+        tape.entries.append((_PULL, tape.activate(y), values, rule.partials[0], slot, None, None))
+        return y
+
+    return operation
+
+
+def binary(function: Function, compute: Function, otherwise: Function) -> Function:
+    """Make an operation that has the rule of ``function``, and gets its value from ``compute``."""
+
+    def operation(a: Any, b: Any, /) -> Any:
+        tape, type_a, type_b = state.tape, type(a), type(b)
+        if type_a not in NUMERIC or type_b not in NUMERIC or not tape.is_outermost:
+            return otherwise(a, b)
+        slots = tape.slots
+        left, right = slots.get(id(a)), slots.get(id(b))
+        if left is None and type_a is ndarray and a.base is not None:
+            left = tape.slot_of(a)
+        if right is None and type_b is ndarray and b.base is not None:
+            right = tape.slot_of(b)
+        if left is None and right is None:
+            return compute(a, b)
+        rule = rule_for(function)
+        if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
+            return otherwise(a, b)
+        y = compute(a, b)
+        reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
+        if left is None and type_a is ndarray:
+            if a.dtype.hasobject:
+                raise refuse_result(rule, a)
+            a = tape.snapshots.of(a) if reads_a else None
+        elif right is None and type_b is ndarray:
+            if b.dtype.hasobject:
+                raise refuse_result(rule, b)
+            b = tape.snapshots.of(b) if reads_b else None
+        values = a if reads_a else None, b if reads_b else None, y if reads_y else None
+        first, second = rule.partials
+        tape.entries.append((_PULL, tape.activate(y), values, first, left, second, right))
+        return y
+
+    return operation

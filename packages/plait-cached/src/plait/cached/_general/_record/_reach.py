@@ -1,0 +1,90 @@
+"""Looking for active values inside containers, objects and closures."""
+
+import gc
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .._derive._source import nested_code
+from ._tape import Tape
+from ._values import INERT, INEXACT_SCALARS, is_array
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum"})
+_PYTHON_CLASS = 1 << 9  # The flag of a type that was made while the program ran.
+
+
+def is_library(module: Any) -> bool:
+    """Tell whether a module, by name, is one whose functions work on their arguments alone.
+
+    Anyone else's may read a value that needs a gradient from a global.
+    """
+    package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return str(getattr(sys.modules.get(package), "__file__", _STANDARD_LIBRARY)).startswith(
+            _STANDARD_LIBRARY
+        )
+    return package in _ARRAY_LIBRARIES
+
+
+def _is_users(module: Any) -> bool:
+    return not (str(module).startswith("plait.") or is_library(module))
+
+
+def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = False) -> bool:
+    """Tell whether code that is given these values could come to an active one.
+
+    With ``or_users_code``, a function or class of the user's counts too, and is not searched.
+    """
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        cls = type(value)
+        if cls in INERT:
+            continue
+        if cls in INEXACT_SCALARS or is_array(value):
+            if tape.is_active(value):
+                return True
+            if cls not in INEXACT_SCALARS and value.dtype.kind == "O" and id(value) not in seen:
+                seen.add(id(value))
+                pending.extend(value.flat)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            if cls is list or cls is tuple:
+                pending.extend(value)
+            elif cls is FunctionType:
+                is_users = _is_users(value.__globals__.get("__name__"))
+                if is_users and or_users_code:
+                    return True
+                pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
+                pending.extend(_globals_read_by(value) if is_users else ())
+            elif issubclass(cls, type):
+                if value.__flags__ & _PYTHON_CLASS and _is_users(value.__module__):
+                    pending += [*vars(value).values(), *value.__bases__]
+            else:
+                pending.extend(_contents(value))
+    return False
+
+
+def _contents(value: Any) -> Iterable[Any]:
+    cls = type(value)
+    if cls is Tape or (cls is dict and "__spec__" in value):  # A module's globals, not data.
+        return ()
+    if cls is np.flatiter:
+        return (value.base,)
+    if cls is np.broadcast:
+        return value.iters
+    return gc.get_referents(value)
+
+
+def _globals_read_by(f: FunctionType) -> Iterator[Any]:
+    names = {name for code in nested_code(f.__code__) for name in code.co_names}
+    for name in names & f.__globals__.keys():
+        value = f.__globals__[name]
+        yield value
+        if type(value) is ModuleType and _is_users(value.__name__):
+            yield from (vars(value)[inner] for inner in names & vars(value).keys())

@@ -1,0 +1,162 @@
+"""The record of one gradient call."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from plait.rules.engine import Slot, Snapshots
+
+from ._backward import pull_view
+from ._memory import Buffer, owner_of, pointer_of
+from ._values import is_array
+
+Entry = tuple[Any, ...]  # A step of `_backward`, and then whatever that step needs.
+
+_SMALL = 512  # Bytes. An array below this is cheaper to keep than to watch.
+
+
+class Tape:
+    """The active values of one gradient call, and the steps that lead back from them.
+
+    A value is active if its identity is in ``slots``, or if it is a view of a buffer that is. A
+    buffer keeps one slot however often it is written to. A view has a slot of its own only until
+    the next write to its buffer, and gets another when it is next read.
+
+    Attributes:
+        outer: The tape of the enclosing gradient call, or `IDLE`. Each operation on this tape runs
+            under that one, so an enclosing call differentiates the forward pass and the rules.
+        is_outermost: There is no enclosing call, so values can be computed directly.
+        memos: What stands in for each ``lru_cache`` during this call.
+    """
+
+    __slots__ = (
+        *("_buffers", "_kept", "_views", "_watched"),
+        *("entries", "is_outermost", "memos", "outer", "slots", "snapshots", "written"),
+    )
+
+    def __init__(self, outer: "Tape | None") -> None:
+        self.outer: Tape = outer or self
+        self.is_outermost = outer is None or outer.outer is outer
+        self.slots: dict[int, Slot] = {}
+        self.entries: list[Entry] = []
+        self.snapshots = Snapshots()
+        self.written: dict[int, Any] = {}
+        self.memos: dict[Any, Any] = {}
+        self._kept: list[Any] = []  # While a value lives, no other can take its identity.
+        self._watched: dict[int, Any] = {}
+        self._buffers: dict[int, Buffer] = {}  # By the identity of the owner.
+        self._views: dict[int, dict[int, Any]] = {}
+
+    def close(self) -> None:
+        """Make every value a constant again, and let go of it."""
+        for views in list(self._views.values()):
+            views.clear()
+        for table in (self.slots, self._buffers, self._views, self._watched, self._kept):
+            table.clear()
+        self.written, self.memos, self.snapshots = {}, {}, Snapshots()
+
+    # Asking
+
+    def holds(self, x: Any) -> bool:
+        """Tell whether a value is active on this tape."""
+        if id(x) in self.slots:
+            return True
+        if not is_array(x):
+            return False
+        key = id(x if x.base is None else owner_of(x))
+        return key in self.slots or key in self._buffers
+
+    def is_active(self, x: Any) -> bool:
+        """Tell whether a value is active on this tape or an enclosing one."""
+        return self.holds(x) or (not self.is_outermost and self.outer.is_active(x))
+
+    def slot_of(self, x: Any) -> Slot | None:
+        """The slot that stands for a value as it is now, or None for a constant."""
+        slot = self.slots.get(id(x))
+        if slot is None and is_array(x) and (buffer := self.buffer_of(x)) is not None:
+            place = buffer.locate(x)
+            slot = self.activate_view(x)
+            self.entries.append((pull_view, slot, buffer.slot, *place))
+        return slot
+
+    def buffer_of(self, array: Any) -> Buffer | None:
+        """The active buffer that an array is, or is a view of."""
+        owner = array if array.base is None else owner_of(array)
+        slot = self.slots.get(id(owner))
+        return self._buffers.get(id(owner)) if slot is None else Buffer(slot, owner.strides, None)
+
+    # Making values active
+
+    def activate(self, x: Any) -> Slot:
+        """Make active a new number, or an array that owns its memory."""
+        key = id(x)
+        slot = self.slots[key] = Slot(x)
+        if not slot.shape or x.nbytes < _SMALL:
+            self._kept.append(x)
+        else:
+            self._watched[key] = weakref.ref(x, partial(self._forget, key))
+        return slot
+
+    def activate_buffer(self, array: Any, owner: Any) -> Slot:
+        """Make active a dense array that is the only one in use on its owner's memory."""
+        key = id(owner)
+        slot = self.activate_view(array)
+        pointer = None if array.nbytes == owner.nbytes else pointer_of(array)
+        self._buffers[key] = Buffer(slot, array.strides, pointer)
+        self._watched[key] = weakref.ref(owner, partial(self._forget, key))
+        return slot
+
+    def activate_view(self, view: Any) -> Slot:
+        """Give a slot to a view of an active buffer, until that buffer is next written to."""
+        key = id(view)
+        views = self._views.setdefault(id(owner_of(view)), {})
+        views[key] = weakref.ref(view, partial(self._forget_view, views, key))
+        slot = self.slots[key] = Slot(view)
+        return slot
+
+    def share(self, number: Any, slot: Slot) -> None:
+        """Let a new number stand for the same value as an active one."""
+        self.slots[id(number)] = slot
+        self._kept.append(number)
+
+    def expire_views(self, owner: Any) -> None:
+        """Drop the slots that stand for what a buffer held before a write."""
+        views = self._views.get(id(owner))
+        while views:  # Dropping a weak reference drops its callback too.
+            self.slots.pop(views.popitem()[0], None)
+
+    def _forget(self, key: int, _: object) -> None:
+        for table in (self.slots, self._watched, self._buffers, self._views):
+            table.pop(key, None)
+
+    def _forget_view(self, views: dict[int, Any], key: int, _: object) -> None:
+        views.pop(key, None)
+        self.slots.pop(key, None)
+
+
+IDLE = Tape(None)  # Nothing is ever active on it.
+
+
+class _State(threading.local):
+    """A gradient call never yields to another task, so its thread identifies it."""
+
+    tape = IDLE
+
+
+state = _State()
+
+
+def under(tape: Tape, operation: Callable[..., Any], *args: Any) -> Any:
+    """Run one of the engine's own operations with another tape as the innermost."""
+    previous, state.tape = state.tape, tape
+    try:
+        return operation(*args)
+    finally:
+        state.tape = previous
+
+
+def is_active(x: Any) -> bool:
+    """Tell whether any gradient call that is running needs a derivative through a value."""
+    return state.tape.is_active(x)

@@ -1,0 +1,61 @@
+"""The sorts of value that the engine tells apart."""
+
+from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+
+_NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
+INEXACT_SCALARS = frozenset({float, complex, *[np.dtype(c).type for c in np.typecodes["AllFloat"]]})
+SCALARS = frozenset({int, bool, *_NUMPY_SCALARS, *INEXACT_SCALARS})
+
+# The types that the fast paths serve. Subclasses and other devices' arrays take the general ones.
+NUMERIC = frozenset({np.ndarray, *SCALARS})
+
+# Nothing active can be, or be reached through, a value of these types.
+INERT = (SCALARS - INEXACT_SCALARS) | {
+    *(str, bytes, range, type(None), type(...), type(NotImplemented)),
+    *(CodeType, FrameType, ModuleType, np.ufunc),
+    *[type(np.dtype(code)) for code in np.typecodes["All"]],
+}
+
+
+class _ArrayTypes(dict[type, bool]):
+    def __missing__(self, cls: type) -> bool:
+        has_memory = all(hasattr(cls, name) for name in ("base", "strides", "__setitem__"))
+        if not has_memory or hasattr(cls, "__plait_unwrap__"):
+            return False  # Not remembered, so that classes made in a loop can be freed.
+        self[cls] = True
+        return True
+
+
+_ARRAY_TYPES = _ArrayTypes({np.ndarray: True})
+_ARRAY_TYPES.update(dict.fromkeys([*SCALARS, *INERT, list, tuple, dict, slice], False))
+_ARRAY_TYPES[BuiltinFunctionType] = False
+
+
+def is_array(x: Any) -> bool:
+    """Tell whether a value is a real array, of any device: not a wrapper, table or sparse matrix."""
+    return _ARRAY_TYPES[type(x)]
+
+
+def is_wrapper(x: Any) -> bool:
+    """Tell whether a value is another engine's wrapper around an array."""
+    return hasattr(type(x), "__plait_unwrap__")
+
+
+def is_numeric(x: Any) -> bool:
+    """Tell whether a value is a number or an array."""
+    return type(x) in NUMERIC or _ARRAY_TYPES[type(x)]
+
+
+def is_inexact(x: Any) -> bool:
+    """Tell whether a value could carry a gradient."""
+    return type(x) in INEXACT_SCALARS or (is_array(x) and x.dtype.kind in "fc")
+
+
+def duplicate(x: Any) -> Any:
+    """An equal number or array that is a new object, since activity goes by identity."""
+    return x.copy(order="K") if functors.is_array(x) else -(-x)  # noqa: B002

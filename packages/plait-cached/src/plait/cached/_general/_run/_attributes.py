@@ -1,0 +1,163 @@
+"""Reading and writing attributes, with properties and descriptors derived."""
+
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait.rules import GradientError, rule_for
+from plait.rules.engine import user_line
+
+from .._record._rules import apply_rule
+from .._record._tape import IDLE, state
+from .._record._values import NUMERIC, is_array
+from . import _calls
+from ._special import MISSING, find, python_method
+
+_PLAIN = frozenset({ModuleType, list, dict, tuple, str, set, FunctionType, np.ufunc, slice})
+_PASSIVE = frozenset({FunctionType, MemberDescriptorType, classmethod, staticmethod})
+_COMPUTED = frozenset({"T", "mT", "real", "imag"})
+_RAW_MEMORY = frozenset(
+    {"data", "ctypes", "__array_interface__", "__array_struct__", "__cuda_array_interface__"}
+)
+_DERIVED = _COMPUTED | _RAW_MEMORY
+
+
+def attribute(obj: Any, name: str) -> Any:
+    """Give ``obj.name``."""
+    cls = type(obj)
+    if cls in _PLAIN:
+        return getattr(obj, name)
+    if cls in NUMERIC:
+        return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
+    if state.tape is IDLE:
+        return getattr(obj, name)
+    if cls is super:
+        return _of_super(obj, name)
+    if name in _DERIVED and is_array(obj):
+        return _of_number(obj, name)
+    try:
+        if type(cls.__getattribute__) is FunctionType:
+            return python_method(obj, "__getattribute__")(name)
+        return load(obj, name, cls.__getattribute__)
+    except AttributeError:
+        if (fallback := python_method(obj, "__getattr__")) is None:
+            raise
+    return fallback(name)
+
+
+def load(obj: Any, name: str, compiled: Any = object.__getattribute__) -> Any:
+    """Do what ``object.__getattribute__`` does. All but Python's descriptors go to ``compiled``."""
+    cls = type(obj)
+    found = find(cls, name)
+    if found is MISSING or type(found) in _PASSIVE:
+        if isinstance(obj, type) and (getter := python_method(find(obj, name), "__get__")):
+            return getter(None, obj)
+        return compiled(obj, name)
+    getter = _getter(found)
+    if getter is None:
+        return compiled(obj, name)
+    is_data = hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
+    if not is_data and name in getattr(obj, "__dict__", ()):
+        return compiled(obj, name)
+    return getter(obj, cls)
+
+
+def _getter(descriptor: Any) -> Any:
+    getter = python_method(descriptor, "__get__")
+    if getter is None and isinstance(descriptor, property) and descriptor.fget is not None:
+        return lambda obj, _: _calls.call(descriptor.fget, obj)
+    return getter
+
+
+def _of_super(proxy: Any, name: str) -> Any:
+    obj, order = proxy.__self__, proxy.__self_class__.__mro__
+    for base in order[order.index(proxy.__thisclass__) + 1 :]:
+        if name in vars(base):
+            getter = None if obj is order[0] else _getter(vars(base)[name])
+            return getattr(proxy, name) if getter is None else getter(obj, order[0])
+    return getattr(proxy, name)
+
+
+def _of_number(x: Any, name: str) -> Any:
+    value = getattr(x, name)
+    if not state.tape.is_active(x):
+        return value
+    rule = rule_for(getattr(np.ndarray, name)) if name in _COMPUTED else None
+    if rule is None:
+        raise GradientError(
+            f"{user_line()} reads .{name}, the raw memory of a value that needs a gradient, where "
+            "Cached cannot follow it. Give the code that uses it a rule with @plait.rules.rrule, "
+            "or wrap the value in stop_gradient."
+        )
+    return apply_rule(rule, (x,), {})
+
+
+def set_attribute(obj: Any, name: str, value: Any) -> None:
+    """Do ``obj.name = value``."""
+    if is_array(obj) and hasattr(np.ndarray, name):
+        _set_on_array(obj, name, value)
+    elif (method := python_method(obj, "__setattr__")) is not None:
+        method(name, value)
+    else:
+        store(obj, name, value, setattr)
+
+
+def store(obj: Any, name: str, value: Any, compiled: Any = object.__setattr__) -> None:
+    """Do what ``object.__setattr__`` does. All but Python's descriptors go to ``compiled``."""
+    found = find(type(obj), name)
+    if found is MISSING or type(found) in _PASSIVE:
+        compiled(obj, name, value)
+    elif (setter := python_method(found, "__set__")) is not None:
+        setter(obj, value)
+    elif isinstance(found, property) and found.fset is not None:
+        _calls.call(found.fset, obj, value)
+    else:
+        compiled(obj, name, value)
+
+
+def _set_on_array(array: Any, name: str, value: Any) -> None:
+    if not _calls.involves_active((array, value)):
+        setattr(array, name, value)
+    elif name == "real" and array.dtype.kind != "c":
+        _calls.call(array.__setitem__, ..., value)
+    else:
+        raise GradientError(
+            f"{user_line()} sets .{name} of an array, where a gradient is needed. Assign to its "
+            "elements, or make a new array, as with x = x.reshape(shape)."
+        )
+
+
+class attributes:
+    """An object's attributes as items, so that any target of an assignment can stay one."""
+
+    __slots__ = ("_obj",)
+
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+
+    def __getitem__(self, name: str) -> Any:
+        return attribute(self._obj, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        set_attribute(self._obj, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        delattr(self._obj, name)
+
+
+def get_or_default(obj: Any, name: str, default: Any = MISSING, /) -> Any:
+    """Stands in for ``getattr``."""
+    try:
+        return attribute(obj, name)
+    except AttributeError:
+        if default is MISSING:
+            raise
+        return default
+
+
+def has_attribute(obj: Any, name: str, /) -> bool:
+    """Stands in for ``hasattr``, which runs properties."""
+    if type(obj) in NUMERIC or is_array(obj):
+        return hasattr(obj, name)
+    return get_or_default(obj, name, _PLAIN) is not _PLAIN

@@ -1,0 +1,170 @@
+"""Subscripts, and the keys of dicts and sets."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from plait.rules import GradientError
+from plait.rules.engine import user_line
+
+from .._record._arrays import read, write
+from .._record._tape import IDLE, state
+from .._record._values import INERT, INEXACT_SCALARS, is_array
+from . import _calls
+from ._special import MISSING, find, python_method
+
+_SEQUENCES = frozenset({list, tuple, str, range})
+
+
+def getitem(obj: Any, index: Any, /) -> Any:
+    """Give ``obj[index]``."""
+    cls = type(obj)
+    if cls is ndarray:
+        return read(obj, index)
+    if cls in _SEQUENCES or state.tape is IDLE:
+        return obj[index]
+    if cls is dict:
+        return obj[key(index)]
+    if (method := python_method(obj, "__getitem__")) is not None:
+        return method(index)
+    return compiled_getitem(obj, index)
+
+
+def compiled_getitem(obj: Any, index: Any, /) -> Any:
+    """Do what the ``__getitem__`` of an object's compiled base class does."""
+    if is_array(obj) or isinstance(obj, np.inexact):
+        return read(obj, index)
+    if type(obj) is np.flatiter:
+        return read(obj.base, _unravelled(obj.base, index))
+    if isinstance(obj, dict):
+        if not dict.__contains__(obj, key(index)):
+            if (fallback := python_method(obj, "__missing__")) is not None:
+                return fallback(index)
+            if getattr(obj, "default_factory", None) is not None:
+                return dict.setdefault(obj, index, _calls.call(obj.default_factory))  # type: ignore[attr-defined]
+        return dict.__getitem__(obj, index)
+    method = _compiled_method(obj, "__getitem__")
+    return obj[index] if method is None else method(obj, index)
+
+
+def setitem(obj: Any, index: Any, value: Any, /) -> None:
+    """Do ``obj[index] = value``."""
+    cls = type(obj)
+    if cls is ndarray:
+        write(obj, index, value)
+    elif cls is dict:
+        obj[key(index)] = value
+    elif cls is not list and (method := python_method(obj, "__setitem__")) is not None:
+        method(index, value)
+    else:
+        compiled_setitem(obj, index, value)
+
+
+def compiled_setitem(obj: Any, index: Any, value: Any, /) -> None:
+    """Do what the ``__setitem__`` of an object's compiled base class does."""
+    if isinstance(obj, list):
+        list.__setitem__(obj, index, _calls.iterate(value) if type(index) is slice else value)
+    elif is_array(obj):
+        write(obj, index, value)
+    elif type(obj) is np.flatiter:
+        place = _unravelled(obj.base, index)
+        write(obj.base, place, _calls.call(np.resize, value, np.shape(place[0])))
+    elif (method := _compiled_method(obj, "__setitem__")) is None:
+        obj[index] = value
+    else:
+        if not _calls.is_container(obj):
+            _calls.check_constant(method, (value,))
+        method(obj, key(index), value)
+
+
+def _compiled_method(obj: Any, name: str) -> Any:
+    methods = (vars(base).get(name) for base in type(obj).__mro__)
+    return next((method for method in methods if hasattr(method, "__objclass__")), None)
+
+
+def _unravelled(array: Any, index: Any) -> tuple[Any, ...]:
+    is_one = isinstance(index, int | np.integer)
+    return np.unravel_index(
+        range(array.size)[index] if is_one else np.arange(array.size)[index], array.shape
+    )
+
+
+class items:
+    """A container whose items are read and written by derived code."""
+
+    __slots__ = ("_obj",)
+
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+
+    def __getitem__(self, index: Any) -> Any:
+        return getitem(self._obj, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        setitem(self._obj, index, value)
+
+    def __delitem__(self, index: Any) -> None:
+        (python_method(self._obj, "__delitem__") or self._delete)(index)
+
+    def _delete(self, index: Any) -> None:
+        del self._obj[index]
+
+
+def read_place(container: Any, index: Any) -> tuple[Any, Any, Any]:
+    """Begin ``container[index] += ...``."""
+    return container, index, container[index]
+
+
+def update(place: tuple[Any, Any, Any], operation: Any, operand: Any) -> None:
+    """Finish ``container[index] += operand``."""
+    container, index, old = place
+    container[index] = operation(old, operand)
+
+
+def key(value: Any) -> Any:
+    """Give back a key of a dict or set, unless it needs a gradient."""
+    cls = type(value)
+    if cls in INERT:
+        return value
+    if cls in INEXACT_SCALARS:
+        if state.tape.is_active(value):
+            raise GradientError(
+                f"{user_line()} uses a value that needs a gradient as the key of a dict or set, "
+                "which would mix it up with any equal value. Use a list, or wrap the key in "
+                "stop_gradient."
+            )
+    elif isinstance(value, tuple):
+        for part in value:
+            key(part)
+    elif cls.__hash__ is not object.__hash__:
+        for name in getattr(cls, "__dataclass_fields__", ()):
+            key(getattr(value, name, None))
+    return value
+
+
+def keys(values: Any) -> Iterator[Any]:
+    """The items of an iterable, each of which is to be a key."""
+    return map(key, _calls.iterate(values))
+
+
+def mapping(obj: Any) -> Any:
+    """Something that ``**`` unpacks as it would the object."""
+    is_python = find(type(obj), "keys") is not MISSING and not isinstance(obj, dict)
+    if not is_python or not (isinstance(obj, Mapping) or hasattr(type(obj), "__getitem__")):
+        return obj
+    return {name: getitem(obj, name) for name in _calls.iterate(_calls.call(obj.keys))}
+
+
+def is_in(item: Any, container: Any, /) -> bool:
+    """Give ``item in container``."""
+    cls = type(container)
+    if cls not in _SEQUENCES and (method := python_method(container, "__contains__")) is not None:
+        return bool(method(item))
+    return (key(item) if isinstance(container, dict) else item) in container
+
+
+def is_not_in(item: Any, container: Any, /) -> bool:
+    """Give ``item not in container``."""
+    return not is_in(item, container)

@@ -1,0 +1,85 @@
+"""How the Python functions of each module are treated."""
+
+import enum
+import functools
+from types import FunctionType
+
+from plait import devices, functors, rules
+from plait.ad import engine as ad_engine
+from plait.rules import engine as rules_engine
+
+from .._record._reach import is_library
+
+
+class Treatment(enum.Enum):
+    DERIVE = "always derived"
+    LIBRARY = "derived when its arguments lead to an active value, or to the user's code"
+    OPAQUE = "refused an active value, as compiled code is"
+    LEAVE = "run as it is, since it computes nothing that a gradient could flow through"
+
+
+_ANOTHER_THREAD = (
+    "Cached cannot follow a value into another thread or process. Do the work in this thread or "
+    "with a ThreadPoolExecutor, or wrap the value in stop_gradient."
+)
+_TEXT = "No gradient flows through text or bytes. Wrap the value in stop_gradient."
+
+# The packages that are opaque, and what to do about it.
+ADVICE = {
+    **dict.fromkeys(["asyncio", "multiprocessing", "queue", "subprocess"], _ANOTHER_THREAD),
+    **dict.fromkeys(["concurrent.futures.process", "threading"], _ANOTHER_THREAD),
+    **dict.fromkeys(["json", "pickle", "shelve"], _TEXT),
+    "numba": "It runs as machine code. Call its py_func, or give it a rule with @plait.rules.rrule.",
+    "plait.tracker": "Engines do not nest in each other: use the same backend throughout, and "
+    "stop_gradient in place of data.",
+}
+_LEFT = (
+    *("concurrent.futures._base", "importlib", "inspect", "linecache", "logging", "pprint", "re"),
+    *("traceback", "typing", "warnings", "_pytest", "abc", "_frozen_importlib"),
+    *(
+        "numpy._core._ufunc_config",
+        "numpy._core.arrayprint",
+        "numpy._core.getlimits",
+        "numpy.testing",
+    ),
+    *("plait.cached", "plait.functors"),
+)
+_HERE = __package__.rpartition(".")[0]
+_DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes")
+
+_BY_FUNCTION = {
+    **dict.fromkeys(
+        [functors.fmap, functors.fmap_with_path, functors.fmapstructure], Treatment.DERIVE
+    ),
+    devices.unwrap: Treatment.LIBRARY,
+    **dict.fromkeys(
+        [
+            *(devices.device_of, rules.rule_for, rules.within_gradient, rules_engine.is_active),
+            *(rules_engine.level_of, rules_engine.name_of, rules_engine.user_line),
+            *(rules_engine.is_basic_index, ad_engine.resolve, ad_engine.Arguments.warn_unused),
+            *(rules.primitive, rules.rrule, rules.scalar_rule, rules.composite),
+        ],
+        Treatment.LEAVE,
+    ),
+}
+
+
+def treatment_of(f: FunctionType) -> Treatment:
+    """How a Python function that has no rule is to be called."""
+    return _BY_FUNCTION.get(f) or _of_module(str(f.__globals__.get("__name__")))
+
+
+def within(module: str, packages: "tuple[str, ...] | dict[str, str]") -> str | None:
+    """The first of some packages that a module is, or is inside."""
+    return next((name for name in packages if f"{module}.".startswith(f"{name}.")), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _of_module(module: str) -> Treatment:
+    if module in _DERIVED or not (is_library(module) or module.startswith(("plait.", "_pytest."))):
+        return Treatment.DERIVE
+    if within(module, _LEFT):
+        return Treatment.LEAVE
+    if within(module, ADVICE):
+        return Treatment.OPAQUE
+    return Treatment.LIBRARY if is_library(module) else Treatment.DERIVE

@@ -1,0 +1,20 @@
+"""Everything that derived code calls. `rule.source()` shows this module as ``ops``."""
+
+from builtins import slice
+
+from ._attributes import attribute, attributes
+from ._calls import callee
+from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
+from ._items import read_place as read
+from ._iteration import iterate, unpack, unpack_each
+from ._matching import Matcher
+from ._operators import OPERATORS
+from ._special import context, shown, truth
+
+globals().update(OPERATORS, and_=OPERATORS["and"], or_=OPERATORS["or"])
+
+__all__ = [
+    *("Matcher", "attribute", "attributes", "callee", "context", "getitem", "is_in", "is_not_in"),
+    *("items", "iterate", "key", "keys", "mapping", "read", "shown", "slice", "truth", "unpack"),
+    *("unpack_each", "update"),
+]

@@ -1,0 +1,96 @@
+"""Special methods, looked up on the type as Python looks them up."""
+
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
+from typing import Any
+
+from . import _calls
+
+MISSING: Any = object()
+
+_COMPILED = (WrapperDescriptorType, MethodDescriptorType)
+
+
+def find(cls: type, name: str) -> Any:
+    """What a class or its bases define under a name, unbound, or `MISSING`."""
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def python_method(obj: Any, name: str) -> Any:
+    """An object's special method, bound and derived, or None if it is absent or compiled."""
+    found = find(type(obj), name)
+    if found is MISSING or found is None or type(found) in _COMPILED:
+        return None
+    if type(found) is FunctionType or hasattr(type(found), "__get__"):
+        found = found.__get__(obj, type(obj))
+    return _calls.callee(found)
+
+
+def through_method(builtin: Any, name: str) -> Any:
+    """Make a stand-in for a built-in that computes nothing, but calls a special method."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        method = python_method(args[0], name) if len(args) == 1 else None
+        return builtin(*args, **kwargs) if method is None else method()
+
+    return stand_in
+
+
+def truth(value: Any) -> Any:
+    """Something that is true exactly when the value is."""
+    if not type(value).__flags__ & 1 << 9:  # Only a class made at run time has Python methods.
+        return value
+    method = python_method(value, "__bool__")
+    if method is None and find(type(value), "__bool__") is MISSING:
+        method = python_method(value, "__len__")
+    return value if method is None else method()
+
+
+class _Shown:
+    """Formats an object by its derived methods, in case they compute something and keep it."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __repr__(self) -> str:
+        return str((python_method(self._value, "__repr__") or self._value.__repr__)())
+
+    def __str__(self) -> str:
+        if type(self._value).__str__ is object.__str__:
+            return repr(self)
+        return str((python_method(self._value, "__str__") or self._value.__str__)())
+
+    def __format__(self, specification: str) -> str:
+        if type(self._value).__format__ is object.__format__ and not specification:
+            return str(self)
+        method = python_method(self._value, "__format__") or self._value.__format__
+        return str(method(specification))
+
+
+def shown(value: Any) -> Any:
+    """Something that has the same text as the value."""
+    is_python = any(type(find(type(value), name)) is FunctionType for name in _TEXT)
+    return _Shown(value) if is_python and not isinstance(value, type) else value
+
+
+_TEXT = ("__repr__", "__str__", "__format__")
+
+
+class context:
+    """A context manager whose methods run derived. ``shape`` is how its value is unpacked."""
+
+    def __init__(self, manager: Any, shape: Any = None) -> None:
+        enter, leave = find(type(manager), "__enter__"), find(type(manager), "__exit__")
+        if enter is MISSING or leave is MISSING:
+            name = type(manager).__name__
+            raise TypeError(f"{name!r} object does not support the context manager protocol")
+        self._manager, self._shape = manager, shape
+
+    def __enter__(self) -> Any:
+        value = (python_method(self._manager, "__enter__") or self._manager.__enter__)()
+        return value if self._shape is None else _calls.unpack(value, self._shape)
+
+    def __exit__(self, *error: Any) -> Any:
+        return (python_method(self._manager, "__exit__") or self._manager.__exit__)(*error)

@@ -1,0 +1,232 @@
+"""The ways in which a built-in function is made safe to call with active values."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plait import devices
+
+from .._derive._code import derived_snippet
+from .._record._memory import constant_alias
+from .._record._rules import cast_number
+from .._record._tape import state
+from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
+from . import _calls, _items, _substitutes
+from ._iteration import iterate
+from ._operators import OPERATORS
+from ._special import find, python_method, shown
+
+Function = Callable[..., Any]
+Memoised = type(functools.cache(len))
+
+
+def derive(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _calls.callee(f)(*args, **kwargs)
+
+
+def moving(f: Any, where: slice, callback: int | None = None, each: Function = iterate) -> Function:
+    """For a function that passes values on unchanged, from iterables and through a callback.
+
+    ``each`` prepares the arguments at ``where``, and ``callback`` is the callback's position.
+    """
+
+    def stand_in(*given: Any, **kwargs: Any) -> Any:
+        args = list(given)
+        args[where] = map(each, args[where])
+        if callback is not None and callback < len(args):
+            args[callback] = _calls.callee(args[callback])
+        if kwargs and each is iterate:
+            for name, prepare in (("iterable", iterate), ("key", _calls.callee)):
+                if name in kwargs:
+                    kwargs[name] = prepare(kwargs[name])
+        return f(*args, **kwargs)
+
+    return stand_in
+
+
+def iterables(outer: Any) -> Iterator[Any]:
+    """An iterable of iterables."""
+    return map(iterate, iterate(outer))
+
+
+def pairs(source: Any) -> Any:
+    """What a dict is made from: a mapping, or an iterable of keys with their values."""
+    if hasattr(source, "keys"):
+        return _items.mapping(source)
+    return [(_items.key(key), value) for key, value in iterate(source, (None, None))]
+
+
+class _Ordered:
+    """Compares an object by its derived methods."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __lt__(self, other: Any) -> Any:
+        return OPERATORS["lt"](self.value, other.value if type(other) is _Ordered else other)
+
+    def __gt__(self, other: Any) -> Any:
+        return OPERATORS["gt"](self.value, other.value if type(other) is _Ordered else other)
+
+
+def _ordered(value: Any) -> Any:
+    is_python = type(value) not in NUMERIC and type(find(type(value), "__lt__")) is FunctionType
+    return _Ordered(value) if is_python else value
+
+
+def ordering(f: Any) -> Function:
+    """For ``sorted``, ``min``, ``max`` and ``list.sort``, which give back the very same objects."""
+
+    def stand_in(*args: Any, key: Any = None, **kwargs: Any) -> Any:
+        if len(args) == 1 and f is not list.sort:
+            args = (iterate(args[0]),)
+        elif key is None and NUMERIC.issuperset(map(type, args)):
+            return f(*args, **kwargs)
+        measure = _calls.callee(key)
+        return f(*args, key=(lambda x: _ordered(measure(x))) if key else _ordered, **kwargs)
+
+    return stand_in
+
+
+def showing(f: Any) -> Function:
+    """For a function that makes text."""
+    return lambda *args, **kwargs: f(*map(shown, args), **kwargs)
+
+
+def substituted(f: Any, substitute: Any) -> Function:
+    """For a function that has been written again in Python."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        is_needed = _calls.involves_active((*args, *kwargs.values()))
+        return (_calls.callee(substitute) if is_needed else f)(*args, **kwargs)
+
+    return stand_in
+
+
+def folding(f: Any, substitute: Any, identity: int) -> Function:
+    """For ``sum`` and ``math.prod``."""
+
+    def stand_in(iterable: Any, /, start: Any = identity) -> Any:
+        items = list(iterate(iterable))
+        if _calls.involves_active((start, *items)):
+            return _calls.callee(substitute)(items, start)
+        return f(items, start=start)
+
+    return stand_in
+
+
+def listing(f: Any) -> Function:
+    """For a function of iterables whose rule takes lists."""
+
+    def stand_in(*iterables: Any) -> Any:
+        lists = [list(iterate(iterable)) for iterable in iterables]
+        return _calls.call_compiled(f, lists, {}) if _calls.involves_active(lists) else f(*lists)
+
+    return stand_in
+
+
+def converting(cls: type, name: str) -> Function:
+    """For ``float`` and ``complex``."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and type(args[0]) not in NUMERIC and not is_array(args[0]):
+            method = python_method(args[0], name) or python_method(args[0], "__float__")
+            args = args if method is None or hasattr(args[0], "__plait_unwrap__") else (method(),)
+        value = cls(*args, **kwargs)
+        if not _calls.involves_active((*args, *kwargs.values())):
+            return value
+        if len(args) == 1 and not kwargs:
+            return cast_number(args[0], value)
+        real, imag = (lambda real=0.0, imag=0.0: (real, imag))(*args, **kwargs)
+        return stand_in(OPERATORS["add"](real, OPERATORS["mul"](imag, 1j)))
+
+    return stand_in
+
+
+def rounding(f: Any) -> Function:
+    """For a function that is constant between its steps."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) not in NUMERIC:
+            if (method := python_method(args[0], f"__{f.__name__}__")) is not None:
+                return method(*args[1:], *kwargs.values())
+        result = f(*args, **kwargs)
+        return duplicate(result) if type(result) in INEXACT_SCALARS else result
+
+    return stand_in
+
+
+def power(base: Any, exp: Any, mod: Any = None) -> Any:
+    return OPERATORS["pow"](base, exp) if mod is None else pow(base, exp, mod)
+
+
+def evaluating(f: Any) -> Function:
+    """For ``eval`` and ``exec``."""
+
+    def stand_in(source: Any, globals: Any = None, locals: Any = None) -> Any:
+        if globals is None:
+            frame = sys._getframe(1)
+            globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
+        if isinstance(source, str | bytes):
+            source = derived_snippet(source, f.__name__)
+        else:
+            _calls.check_constant(f, (*globals.values(), *(locals or {}).values()))
+        return f(source, globals, locals)
+
+    return stand_in
+
+
+def memoised(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For ``lru_cache``, which would confuse equal values, and keep stale ones.
+
+    A call that could meet an active value uses a cache that lasts for one gradient call, and in
+    which an active argument is known by its identity.
+    """
+    if not _calls.involves_active((wrapper.__wrapped__, *args, *kwargs.values())):
+        return wrapper(*args, **kwargs)
+    memos, key = state.tape.memos, (wrapper, _identified((args, tuple(kwargs.items()))))
+    if key not in memos:
+        memos[key] = _calls.callee(wrapper.__wrapped__)(*args, **kwargs)
+    return memos[key]
+
+
+def _identified(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_identified, value))
+    hash(value)
+    if not _calls.involves_active((value,)):
+        return value
+    state.tape.memos[id(value)] = value  # So that nothing else takes its identity.
+    return Memoised, id(value)
+
+
+def unwrap(x: Any) -> Any:
+    """For ``devices.unwrap``, through which no gradient flows."""
+    x = devices.unwrap(x)
+    if not state.tape.is_active(x):
+        return x
+    return constant_alias(x) if is_array(x) else duplicate(x)
+
+
+def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For calls of an ``np.vectorize``."""
+    if wrapper.signature is None and _calls.involves_active((wrapper, *args, *kwargs.values())):
+        return _calls.call(_substitutes.vectorized, wrapper, *args, **kwargs)
+    return _calls.call(np.vectorize._call_as_normal, wrapper, *args, **kwargs)  # type: ignore[attr-defined]
+
+
+def submit(pool: Any, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a thread pool. Work that needs a gradient is done at once, on the tape's own thread."""
+    if not _calls.involves_active((f, *args, *kwargs.values())):
+        return ThreadPoolExecutor.submit(pool, f, *args, **kwargs)
+    future: Future[Any] = Future()
+    try:
+        future.set_result(_calls.call(f, *args, **kwargs))
+    except Exception as error:
+        future.set_exception(error)
+    return future

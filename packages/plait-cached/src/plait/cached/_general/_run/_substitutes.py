@@ -1,0 +1,134 @@
+"""Compiled functions written again in Python, to be derived when they are given active values."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+
+def total(items: list[Any], start: Any) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: list[Any], start: Any) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def sum_of_products(left: Any, right: Any, /) -> Any:
+    return sum([a * b for a, b in zip(left, right, strict=True)])
+
+
+def logarithm(x: Any, base: Any) -> Any:
+    return math.log(x) / math.log(base)
+
+
+def item(array: Any, *index: Any) -> Any:
+    if not index and array.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    element = array[index] if len(index) > 1 else np.ravel(array)[index or 0]
+    return complex(element) if array.dtype.kind == "c" else float(element)
+
+
+def to_list(array: Any) -> Any:
+    if array.ndim:
+        return [to_list(part) for part in array]
+    return complex(array) if array.dtype.kind == "c" else float(array)
+
+
+def copy(array: Any, memo: Any = None) -> Any:
+    return array.copy("K")
+
+
+def as_array(array: Any, dtype: Any = None, *, copy: Any = None) -> Any:
+    return np.asarray(array, dtype, copy=copy)
+
+
+def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter, strict=False)]
+    if len(items) < count:
+        raise ValueError(
+            f"iterator too short: Expected {count} but iterator had only {len(items)} items."
+        )
+    return np.array(items, np.dtype(dtype).base)
+
+
+def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For ``np.vectorize``, which would go through an array of objects."""
+    given = {**dict(enumerate(args)), **kwargs}
+    names = [name for name in given if name not in wrapper.excluded]
+    arrays = np.broadcast_arrays(*[given[name] for name in names])
+    shape, results = arrays[0].shape, []
+    for at in np.ndindex(shape):
+        given.update({name: array[at].item() for name, array in zip(names, arrays, strict=True)})
+        keywords = {name: given[name] for name in kwargs}
+        results.append(wrapper.pyfunc(*[given[at] for at in range(len(args))], **keywords))
+    is_tuple = isinstance(results[0], tuple)
+    columns = list(zip(*results, strict=True)) if is_tuple else [results]
+    dtypes = wrapper.otypes or [np.result_type(column[0]) for column in columns]
+    outputs = [np.array(c, dtype).reshape(shape) for c, dtype in zip(columns, dtypes, strict=True)]
+    return tuple(outputs) if is_tuple else outputs[0]
+
+
+def get_items(keys: tuple[Any, ...], obj: Any) -> Any:
+    return obj[keys[0]] if len(keys) == 1 else tuple([obj[key] for key in keys])
+
+
+def get_attributes(paths: tuple[str, ...], obj: Any) -> Any:
+    found = []
+    for path in paths:
+        value = obj
+        for name in path.split("."):
+            value = getattr(value, name)
+        found.append(value)
+    return found[0] if len(paths) == 1 else tuple(found)
+
+
+def call_method(name: str, args: Any, kwargs: Any, obj: Any) -> Any:
+    return getattr(obj, name)(*args, **kwargs)
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    func = func or operator.add
+    items = iter(iterable)
+    for first in items if initial is None else [initial]:
+        running = first
+        yield running
+        for item in items:
+            running = func(running, item)
+            yield running
+
+
+def count(start: Any = 0, step: Any = 1) -> Any:
+    while True:
+        yield start
+        start = start + step
+
+
+def mean(data: Any) -> Any:
+    """For ``statistics.mean``, which would go through exact fractions. So would the rest."""
+    values = list(data)
+    return sum(values) / len(values)
+
+
+def variance(data: Any, xbar: Any = None, *, lost: int = 1) -> Any:
+    values = list(data)
+    centre = mean(values) if xbar is None else xbar
+    return sum([(value - centre) ** 2 for value in values]) / (len(values) - lost)
+
+
+def pvariance(data: Any, mu: Any = None) -> Any:
+    return variance(data, mu, lost=0)
+
+
+def stdev(data: Any, xbar: Any = None) -> Any:
+    return variance(data, xbar) ** 0.5
+
+
+def pstdev(data: Any, mu: Any = None) -> Any:
+    return pvariance(data, mu) ** 0.5

@@ -1,0 +1,125 @@
+"""A rule that is built by hand, and held."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from plait.ad.engine import Arguments, positions
+from plait.rules.engine import name_of
+
+from ._backend import Cached
+from ._cache import code_of, function_in, tiers_for
+from ._general import check_derivable, source_of
+from ._signature import describe_arguments, describe_change, signature_of
+from ._tiers import Native
+
+Function = Callable[..., Any]
+
+
+class CachedRule:
+    """The derivative of one function, for arguments of fixed types and any sizes.
+
+    `build_rrule` makes one. It keeps its function, and none of the arguments it was built with.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        argnums: int | Sequence[int],
+        has_aux: bool,
+        native: Native,
+    ) -> None:
+        if not callable(f):
+            raise TypeError(f"A rule is built for a function, and got a {type(f).__name__}.")
+        self._f, self._backend, self._is_single = f, Cached(native), isinstance(argnums, int)
+        wanted = positions(argnums, args)
+        Arguments(args, wanted)
+        self._signature, self._types = signature_of(args, {}), describe_arguments(args, {})
+        check_derivable(function_in(f))
+        self._tiers = tiers_for(f, self._signature, wanted, has_aux)
+        if native is True and self._tiers.compiled is None:
+            self._tiers.compile(f, args, {})
+
+    def __repr__(self) -> str:
+        return f"<{self.tier} rule for {name_of(self._f)}>"
+
+    @property
+    def tier(self) -> Literal["general", "native"]:
+        """The tier that now serves calls."""
+        is_native = self._backend.native and self._tiers.compiled is not None
+        return "native" if is_native else "general"
+
+    def value_and_grad(self, *args: Any) -> tuple[Any, Any]:
+        """Give the value of the function, a real scalar, and its gradient."""
+        self._check(args)
+        backend = self._backend
+        result, gradients = self._tiers.value_and_grad(backend, backend.native, self._f, args, {})
+        return result, gradients[0] if self._is_single else gradients
+
+    def vjp(self, *args: Any) -> tuple[Any, Function]:
+        """Give the value, and a pullback to a tuple with a gradient for each of ``argnums``."""
+        self._check(args)
+        return self._tiers.vjp(self._backend, self._backend.native, self._f, args, {})
+
+    def bind(self, g: Function) -> "CachedRule":
+        """Give this rule for another closure of the same code. Nothing is built."""
+        if code_of(g) is not code_of(self._f):
+            raise TypeError(
+                f"This rule was built for {name_of(self._f)}, and {name_of(g)} is other code. Bind "
+                "a closure of the same definition, or build another rule with build_rrule."
+            )
+        bound = copy.copy(self)
+        bound._f = g
+        return bound
+
+    def source(self) -> str:
+        """The code that the rule runs."""
+        compiled = self._tiers.compiled if self.tier == "native" else None
+        return source_of(function_in(self._f)) if compiled is None else str(compiled.source())
+
+    def explain(self) -> str:
+        """Say what the rule is for, which tier it is on, and why."""
+        if self.tier == "native":
+            reason = "It is compiled to machine code."
+        elif self._backend.native is False:
+            reason = "It was built with native=False, so it is never compiled."
+        elif self._tiers.declined is not None:
+            reason = f"It cannot be compiled: {self._tiers.declined}"
+        else:
+            reason = "It will be compiled if it proves hot, and can be."
+        types = [f"  {place} is {what}" for place, what in self._types.items()]
+        return "\n".join(
+            [f"The rule for {name_of(self._f)} is on the {self.tier} tier. {reason}", *types]
+        )
+
+    def _check(self, args: Sequence[Any]) -> None:
+        if signature_of(args, {}) != self._signature:
+            change = describe_change(self._types, describe_arguments(args, {}))
+            raise TypeError(
+                f"The rule for {name_of(self._f)} was built for other types: {change}. Build "
+                "another with build_rrule, or use backend=Cached(), which finds rules by itself."
+            )
+
+
+def build_rrule(
+    f: Function,
+    *args: Any,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    native: Native = "auto",
+) -> CachedRule:
+    """Derive the rule of ``f`` for arguments of these types, without running it.
+
+    The types are the structure of each tree, and each array's dtype, rank and device. Sizes,
+    values and the contents of closures may all change from call to call. ``argnums`` and
+    ``has_aux`` are those of `plait.ad.value_and_grad`, and ``native`` is that of `Cached`.
+
+    >>> import numpy as np
+    >>> def loss(w, data):
+    ...     return np.sum((data - w) ** 2)
+    >>> rule = build_rrule(loss, 0.0, np.ones(3))
+    >>> rule.value_and_grad(1.0, np.array([2.0, 4.0]))
+    (np.float64(10.0), -8.0)
+    """
+    return CachedRule(f, args, argnums, has_aux, native)
