@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from plait.tracker import Tracker
 
-from .cases import REAL, R, case, check, gradient, table
+from ..cases import REAL, R, case, check, gradient, table
 
 test_forms = table(
     case(np.einsum, "ij,jk->ik", R(2, 3), R(3, 4)),

@@ -6,7 +6,7 @@ from numpy import linalg
 
 from plait.rules import GradientError
 
-from .cases import REAL, R, adjoint, case, check, gradient, positive_definite, table
+from ..cases import REAL, R, adjoint, case, check, gradient, positive_definite, table
 
 
 def complete_qr(a):

@@ -2,7 +2,7 @@
 
 from numpy import fft
 
-from .cases import ALL, REAL, R, case, table
+from ..cases import ALL, REAL, R, case, table
 
 FROM_REAL = (fft.rfft, fft.ihfft, fft.rfft2, fft.rfftn)
 

@@ -6,7 +6,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from plait.rules import GradientError, rule_for
 
-from .cases import REAL, R, case, check, gradient, table
+from ..cases import REAL, R, case, check, gradient, table
 
 test_polynomials = table(
     case(np.polyval, R(4), R(2, 2)),

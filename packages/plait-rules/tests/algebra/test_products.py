@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from .cases import R, case, check, gradient, table
+from ..cases import R, case, check, gradient, table
 
 PAIRS = [
     (R(3), R(3)),

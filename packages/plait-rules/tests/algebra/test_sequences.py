@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .cases import REAL, R, case, gradient, table
+from ..cases import REAL, R, case, gradient, table
 
 test_convolutions = table(
     *[

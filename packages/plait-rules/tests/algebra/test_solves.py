@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import linalg
 
-from .cases import R, case, check, gradient, positive_definite, table, well_conditioned
+from ..cases import R, case, check, gradient, positive_definite, table, well_conditioned
 
 
 def A(*shape):

@@ -1,1 +1,6 @@
-"""SciPy functions under their own names, in a form that every engine can see."""
+"""SciPy functions under their own names, in a form that every engine can see.
+
+SciPy's functions, other than its ufuncs, turn their arguments into plain arrays, which an engine
+that wraps its values cannot allow. Import the same names from the modules ``special``, ``linalg``
+and ``stats`` here. Outside a gradient call they are SciPy's own.
+"""

@@ -1,1 +1,55 @@
-"""Rules for scipy.linalg."""
+"""The functions of `scipy.linalg` that have rules.
+
+>>> import numpy as np
+>>> from plait.rules import rule_for
+>>> value, pullback = rule_for(expm)(np.zeros((2, 2)))
+>>> pullback(np.eye(2))[0]
+array([[1., 0.],
+       [0., 1.]])
+"""
+
+from ._decompositions import block_diag, det, eigh, eigvalsh, norm, pinv, svd, svdvals, toeplitz
+from ._matrix_functions import (
+    expm,
+    logm,
+    solve_continuous_lyapunov,
+    solve_discrete_lyapunov,
+    solve_sylvester,
+    sqrtm,
+)
+from ._solves import (
+    cho_factor,
+    cho_solve,
+    cholesky,
+    inv,
+    lu_factor,
+    lu_solve,
+    solve,
+    solve_triangular,
+)
+
+__all__ = [
+    "block_diag",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "det",
+    "eigh",
+    "eigvalsh",
+    "expm",
+    "inv",
+    "logm",
+    "lu_factor",
+    "lu_solve",
+    "norm",
+    "pinv",
+    "solve",
+    "solve_continuous_lyapunov",
+    "solve_discrete_lyapunov",
+    "solve_sylvester",
+    "solve_triangular",
+    "sqrtm",
+    "svd",
+    "svdvals",
+    "toeplitz",
+]

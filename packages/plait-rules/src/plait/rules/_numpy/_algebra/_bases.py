@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._errors import GradientError
 from ..._types import Array
-from ._matrices import adjoint, conj, diagonal_mask, epsilon, is_complex, reciprocal_or_zero
+from ._matrices import adjoint, conj, diagonal_mask, epsilon, reciprocal_or_zero
 
 
 def negligible(values: Array) -> Array:
@@ -49,18 +49,12 @@ def check_repeats(name: str, repeated: Array, dvalues: Array, *dvectors: Array) 
         )
 
 
-def phase_slopes(v: Array, dv: Array) -> Array:
-    """How fast the result changes as each complex column turns in phase."""
-    return np.imag(np.sum(conj(v) * dv, axis=-2, keepdims=True))
-
-
-def with_phase_held(name: str, v: Array, dv: Array, slopes: Array, pivots: Array) -> Array:
+def with_phase_held(name: str, v: Array, dv: Array, pivots: Array) -> Array:
     """Add to a cotangent the effect of LAPACK's turning each column so that its pivot is real.
 
     ``pivots`` marks at most one element of each column.
     """
-    if not is_complex(v):
-        return dv
+    slopes = np.imag(np.sum(conj(v) * dv, axis=-2, keepdims=True))  # Of the result, in each phase.
     tolerance = epsilon(v) ** 0.5
     held = pivots & (np.abs(np.real(v)) > tolerance) & (np.abs(np.imag(v)) <= 8 * epsilon(v))
     size = np.max(np.abs(dv), axis=(-2, -1), keepdims=True, initial=0)

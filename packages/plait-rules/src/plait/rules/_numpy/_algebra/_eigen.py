@@ -5,7 +5,7 @@ import numpy as np
 from ..._define import rrule
 from ..._errors import GradientError
 from ..._types import Array, Cotangents, Pullback
-from ._bases import check_repeats, inverse_gaps, phase_slopes, repeats, with_phase_held
+from ._bases import check_repeats, inverse_gaps, repeats, with_phase_held
 from ._matrices import (
     adjoint,
     beside,
@@ -32,21 +32,25 @@ def eigvalsh_rule(a: Array, UPLO: str = "L") -> tuple[Array, Pullback]:
 @rrule(np.linalg.eigh)
 def eigh_rule(a: Array, UPLO: str = "L") -> tuple[Pair, Pullback]:
     w, v = result = np.linalg.eigh(a, UPLO)
-    lower, size = UPLO.upper() == "L", w.shape[-1]
+    lower = UPLO.upper() == "L"
 
     def pullback(cotangents: Pair) -> Cotangents:
-        dw, dv = cotangents
-        repeated = repeats(w)
-        check_repeats("eigh", repeated, dw, dv)
-        inner = from_diagonal(dw)
-        if not is_unused(dv):
-            if is_complex(v):
-                real_row = beside(v, np.arange(size)[:, None] == (0 if lower else size - 1))
-                dv = with_phase_held("eigh", v, dv, phase_slopes(v, dv), real_row)
-            inner = inner + inverse_gaps(w, repeated) * (adjoint(v) @ dv)
+        inner = in_eigenbasis(w, v, *cotangents, real_row=0 if lower else w.shape[-1] - 1)
         return onto_triangle(v @ inner @ adjoint(v), lower=lower), None
 
     return result, pullback
+
+
+def in_eigenbasis(w: Array, v: Array, dw: Array, dv: Array, real_row: int | None) -> Array:
+    """The cotangent of a Hermitian matrix. ``real_row`` is the row of ``v`` that is kept real."""
+    repeated = repeats(w)
+    check_repeats("eigh", repeated, dw, dv)
+    if is_unused(dv):
+        return from_diagonal(dw)
+    if is_complex(v):
+        pivots = beside(v, np.arange(w.shape[-1])[:, None] == real_row)
+        dv = with_phase_held("eigh", v, dv, pivots)
+    return from_diagonal(dw) + inverse_gaps(w, repeated) * (adjoint(v) @ dv)
 
 
 @rrule(np.linalg.eigvals)
@@ -73,7 +77,7 @@ def eig_rule(a: Array) -> tuple[Pair, Pullback]:
             if is_complex(v):
                 largest = np.argmax(np.abs(np.real(v)), axis=-2)[..., None, :]
                 pivots = beside(v, np.arange(w.shape[-1])[:, None]) == largest
-                dv = with_phase_held("eig", v, dv, phase_slopes(v, dv), pivots)
+                dv = with_phase_held("eig", v, dv, pivots)
             overlaps = adjoint(v) @ dv
             # Each vector is kept at length 1.
             overlaps = overlaps - adjoint(v) @ (v * real(diagonal(overlaps))[..., None, :])

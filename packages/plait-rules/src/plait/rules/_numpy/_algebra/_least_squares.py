@@ -10,6 +10,7 @@ from ._matrices import (
     adjoint,
     diagonal,
     epsilon,
+    hermitian_from,
     is_unused,
     onto_triangle,
     real,
@@ -34,8 +35,7 @@ def pinv_rule(
     def pullback(dp: Array) -> Cotangents:
         if not hermitian:
             return _from_pinv(a, p, dp), None, None
-        as_read = np.tril(a) + adjoint(np.tril(a, -1))
-        as_read = (as_read + adjoint(as_read)) / 2
+        as_read = hermitian_from(a, lower=True)
         return onto_triangle(_from_pinv(as_read, p, dp), lower=True), None, None
 
     return p, pullback

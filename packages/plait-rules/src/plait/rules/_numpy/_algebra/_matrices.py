@@ -59,8 +59,14 @@ def from_diagonal(d: Array) -> Array:
     return np.where(diagonal_mask(d, d.shape[-1]), d[..., None, :], 0)
 
 
+def hermitian_from(a: Array, *, lower: bool) -> Array:
+    """The matrix that LAPACK takes ``a`` for, when it reads only one triangle."""
+    strict = np.tril(a, -1) if lower else np.triu(a, 1)
+    return strict + adjoint(strict) + from_diagonal(real(diagonal(a)))
+
+
 def onto_triangle(da: Array, *, lower: bool) -> Array:
-    """Pull back through the Hermitian matrix that LAPACK builds from one triangle of its input."""
+    """Pull back through `hermitian_from`."""
     both = da + adjoint(da)
     strict = np.tril(both, -1) if lower else np.triu(both, 1)
     return strict + from_diagonal(real(diagonal(da)))

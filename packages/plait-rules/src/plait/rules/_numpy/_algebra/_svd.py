@@ -11,7 +11,6 @@ from ._bases import (
     check_repeats,
     inverse_gaps,
     negligible,
-    phase_slopes,
     repeats,
     with_phase_held,
     without_complement,
@@ -91,7 +90,7 @@ def _with_phases_held(u: Array, v: Array, du: Array, dv: Array) -> tuple[Array, 
     rows, columns = u.shape[-2], v.shape[-2]
     pivots = beside(v, (np.arange(rows + columns)[:, None] == rows) & (rows >= columns))
     both, dboth = np.concatenate([u, v], axis=-2), np.concatenate([du, dv], axis=-2)
-    dboth = with_phase_held("svd", both, dboth, phase_slopes(both, dboth), pivots)
+    dboth = with_phase_held("svd", both, dboth, pivots)
     return dboth[..., :rows, :], dboth[..., rows:, :]
 
 

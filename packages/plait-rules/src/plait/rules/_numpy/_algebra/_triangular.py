@@ -8,7 +8,7 @@ from ..._define import rrule
 from ..._errors import GradientError, NoRuleError, user_line
 from ..._types import Array, Cotangents, Pullback
 from ._bases import without_complement
-from ._matrices import adjoint, diagonal, epsilon, from_diagonal, onto_triangle, real
+from ._matrices import adjoint, diagonal, epsilon, from_diagonal, hermitian_from, onto_triangle
 
 
 @rrule(np.linalg.cholesky)
@@ -56,6 +56,5 @@ def _from_qr(q: Array, r: Array, dq: Array, dr: Array) -> Array:
             "numpy.linalg.qr was given a matrix whose leading columns are linearly dependent, and "
             "its factors have no derivative. Use svd or pinv, or drop those columns."
         )
-    m = r @ adjoint(dr) - adjoint(dq) @ q
-    hermitian = np.tril(m, -1) + adjoint(np.tril(m, -1)) + from_diagonal(real(diagonal(m)))
+    hermitian = hermitian_from(r @ adjoint(dr) - adjoint(dq) @ q, lower=True)
     return adjoint(np.linalg.solve(r, adjoint(dq + q @ hermitian)))

@@ -1,0 +1,107 @@
+"""The functions of scipy.linalg whose mathematics is that of one in NumPy."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg as la
+
+from .._define import composite, rrule
+from .._essentials import as_array
+from .._numpy._algebra._eigen import in_eigenbasis
+from .._numpy._algebra._matrices import (
+    adjoint,
+    conj,
+    diagonal,
+    from_diagonal,
+    onto_triangle,
+    real,
+)
+from .._types import Array, Axis, Cotangents, Pullback
+from ._offer import offer
+
+
+@offer(la.eigh, rrule)
+def eigh(
+    a: Array,
+    b: Array = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    driver: str | None = None,
+) -> tuple[Any, Pullback]:
+    w, v = eigh(a, b, lower=lower, check_finite=check_finite, driver=driver)
+    real_row = None if b is not None else 0 if lower else w.shape[-1] - 1
+
+    def pullback(dy: Any) -> Cotangents:
+        inner = from_diagonal(dy) if eigvals_only else in_eigenbasis(w, v, dy[0], dy[1], real_row)
+
+        def db() -> Array:
+            weighted = inner * w[..., None, :]
+            if not eigvals_only:  # The vectors have length 1 in the measure of b.
+                weighted = weighted + from_diagonal(real(diagonal(adjoint(v) @ dy[1])) / 2)
+            return -onto_triangle(v @ weighted @ adjoint(v), lower=lower)
+
+        return lambda: onto_triangle(v @ inner @ adjoint(v), lower=lower), db
+
+    return w if eigvals_only else (w, v), pullback
+
+
+@offer(la.eigvalsh, composite)
+def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
+    return eigh(a, b, eigvals_only=True, **options)
+
+
+@offer(la.det, composite)
+def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return np.linalg.det(a)
+
+
+@offer(la.norm, composite)
+def norm(
+    a: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False, check_finite: bool = True
+) -> Array:
+    return np.linalg.norm(a, ord, axis, keepdims)
+
+
+@offer(la.svd, composite)
+def svd(
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    result = np.linalg.svd(a, full_matrices, compute_uv)
+    return tuple(result) if compute_uv else result
+
+
+@offer(la.svdvals, composite)
+def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return np.linalg.svdvals(a)
+
+
+@offer(la.pinv, composite)
+def pinv(a: Array, *, rtol: float | None = None, check_finite: bool = True) -> Array:
+    return np.linalg.pinv(a, rtol=rtol)
+
+
+@offer(la.block_diag, composite)
+def block_diag(*arrs: Any) -> Array:
+    blocks = [np.atleast_2d(as_array(x) if isinstance(x, list | tuple) else x) for x in arrs]
+    width, before, rows = sum([block.shape[-1] for block in blocks]), 0, []
+    for block in blocks:
+        after = width - before - block.shape[-1]
+        rows.append(np.pad(block, [(0, 0)] * (block.ndim - 1) + [(before, after)]))
+        before += block.shape[-1]
+    return np.concatenate(rows, axis=-2)
+
+
+@offer(la.toeplitz, composite)
+def toeplitz(c: Array, r: Array = None) -> Array:
+    c = np.atleast_1d(c)
+    r = conj(c) if r is None else np.atleast_1d(r)
+    values = np.concatenate([r[..., :0:-1], c], axis=-1)
+    return values[..., np.arange(c.shape[-1])[:, None] + np.arange(r.shape[-1])[::-1]]

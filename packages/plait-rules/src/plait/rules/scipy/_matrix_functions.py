@@ -1,0 +1,67 @@
+"""Functions of a whole matrix, and matrix equations. None needs distinct eigenvalues."""
+
+import numpy as np
+from scipy import linalg as la
+
+from .._define import composite, rrule
+from .._essentials import cast, stop_gradient
+from .._numpy._algebra._matrices import adjoint
+from .._types import Array, Cotangents, Function, Pullback
+from ._offer import offer
+
+
+def _along(f: Function, a: Array, direction: Array) -> Array:
+    """The derivative of a matrix function, which is a corner of its value at a block matrix."""
+    size, axes = a.shape[-1], (-2, -1)
+    # A long direction would make the block matrix harder than `a` is.
+    length = np.max(np.abs(stop_gradient(direction)), axis=axes, keepdims=True, initial=0)
+    length = np.where(length == 0, 1, length * size)
+    top = np.concatenate([a, direction / length], axis=-1)
+    bottom = np.concatenate([np.zeros_like(a), a], axis=-1)
+    return f(np.concatenate([top, bottom], axis=-2))[..., :size, size:] * length
+
+
+@offer(la.expm, rrule)
+def expm(A: Array) -> tuple[Array, Pullback]:
+    return expm(A), lambda dy: (_along(expm, adjoint(np.atleast_2d(A)), dy),)
+
+
+@offer(la.logm, rrule)
+def logm(A: Array) -> tuple[Array, Pullback]:
+    # Conjugating the argument would cross the branch cut, so the result is conjugated instead.
+    return logm(A), lambda dy: (adjoint(_along(logm, A, adjoint(dy))),)
+
+
+@offer(la.sqrtm, rrule)
+def sqrtm(A: Array) -> tuple[Array, Pullback]:
+    root = sqrtm(A)
+    return root, lambda dy: (solve_sylvester(adjoint(root), adjoint(root), dy),)
+
+
+@offer(la.solve_sylvester, rrule)
+def solve_sylvester(a: Array, b: Array, q: Array) -> tuple[Array, Pullback]:
+    x = solve_sylvester(a, b, q)
+
+    def pullback(dx: Array) -> Cotangents:
+        dq = solve_sylvester(cast(adjoint(a), x.dtype), cast(adjoint(b), x.dtype), dx)
+        return lambda: -dq @ adjoint(x), lambda: -adjoint(x) @ dq, dq
+
+    return x, pullback
+
+
+@offer(la.solve_continuous_lyapunov, composite)
+def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
+    return solve_sylvester(a, adjoint(a), q)
+
+
+@offer(la.solve_discrete_lyapunov, rrule)
+def solve_discrete_lyapunov(
+    a: Array, q: Array, method: str | None = None
+) -> tuple[Array, Pullback]:
+    x = solve_discrete_lyapunov(a, q, method)
+
+    def pullback(dx: Array) -> Cotangents:
+        dq = solve_discrete_lyapunov(adjoint(a), dx, method)
+        return lambda: dq @ a @ adjoint(x) + adjoint(dq) @ a @ x, dq, None
+
+    return x, pullback

@@ -1,0 +1,23 @@
+"""Registering one rule for a SciPy function and for its stand-in."""
+
+from collections.abc import Callable
+
+from .._define import primitive
+from .._types import Function
+
+Define = Callable[[Function], Callable[[Function], Function]]
+
+
+def offer(f: Function, define: Define) -> Callable[[Function], Function]:
+    """Register the decorated rule with `rrule` or `composite`, and bind its name to the stand-in.
+
+    The stand-in calls ``f``, unless it is given an engine's wrappers, which it hands to the engine.
+    """
+
+    def register(body: Function) -> Function:
+        stand_in = primitive(f)
+        for function in (f, stand_in):
+            define(function)(body)
+        return stand_in
+
+    return register

@@ -1,0 +1,90 @@
+"""scipy.special, to second order."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+from plait.rules import GradientError, NoRuleError, rule_for
+from plait.rules.scipy import special
+
+from ..cases import ALL, REAL, R, case, gradient, table
+
+ANY = R(4)
+POSITIVE = R(4, then=lambda x: 0.3 + abs(x.real) + (x - x.real))
+UNIT = R(4, then=lambda x: 0.5 + 0.4 * np.sin(x))
+COMPLEX = "erf erfc erfi erfcx dawsn wofz ndtr log_ndtr log1p expm1 jv yv iv kv kve expi exp1 xlogy"
+
+ELEMENTWISE = {
+    "expit log_expit expm1 exp2 exp10 cosm1 cbrt exprel erf erfc erfi erfcx dawsn wofz": [ANY],
+    "ndtr log_ndtr gamma gammaln rgamma digamma j0 j1 i0 i1 i0e i1e": [ANY],
+    "log1p entr loggamma y0 y1 k0 k1 k0e k1e expi exp1 lambertw": [POSITIVE],
+    "logit erfinv erfcinv ndtri ellipk ellipe": [UNIT],
+    "ndtri_exp": [R(4, then=lambda x: -0.1 - x * x)],
+    "xlogy xlog1py rel_entr kl_div beta betaln binom poch": [POSITIVE, POSITIVE],
+    "huber pseudo_huber boxcox": [POSITIVE, ANY],
+    "jv yv iv ive kv kve gammainc gammaincc stdtr hyp0f1 zeta": [2.5, POSITIVE],
+    "yn kn polygamma": [2, POSITIVE],
+    "gammaincinv": [2.5, UNIT],
+    "betainc betaincinv hyp1f1": [2.5, 1.5, UNIT],
+    "hyp2f1": [0.5, 1.5, 2.5, UNIT],
+}
+
+test_elementwise = table(
+    *[
+        case(getattr(special, name), *args, dtypes=ALL if name in COMPLEX.split() else REAL)
+        for names, args in ELEMENTWISE.items()
+        for name in names.split()
+    ],
+    case(special.rgamma, np.array([-2.0, 0.0, 1.0]), dtypes=["float64"]),
+    case(special.exprel, np.zeros(1), dtypes=["float64"]),
+    case(special.boxcox, 2.0, 0.0, dtypes=["float64"]),
+    case(special.erfcx, np.array([49.0, 51.0, 1e9]), dtypes=["float64"]),
+    case(special.log_ndtr, np.array([-1e6, -40.0, 8.0]), dtypes=["float64"]),
+)
+
+WEIGHTS = R(3, then=abs)
+
+test_exponentials = table(
+    case(special.logsumexp, R(2, 3)),
+    case(special.logsumexp, R(), dtypes=REAL),
+    case(special.logsumexp, R(2, 3, 2), (0, -1), dtypes=REAL),
+    case(special.logsumexp, R(2, 3), axis=1, keepdims=True, dtypes=REAL),
+    case(special.logsumexp, R(2, 3), -1, b=WEIGHTS, dtypes=REAL),
+    case(special.logsumexp, R(2, 1), b=WEIGHTS, dtypes=REAL),
+    case(special.logsumexp, R(3), 1, R(2, 3), return_sign=True, dtypes=REAL),
+    case(special.logsumexp, [0.5, 1.5], dtypes=["float64"]),
+    case(special.softmax, R(2, 3), dtypes=REAL),
+    case(special.softmax, R(2, 3), axis=0, dtypes=REAL),
+    case(special.log_softmax, R(2, 3), -1, dtypes=REAL),
+    case(special.multigammaln, R(2, then=lambda x: 2 + abs(x)), 3, dtypes=["float64"]),
+)
+
+
+def test_every_offered_name_has_a_case_and_serves_scipys_own_function():
+    tested = {name for names in ELEMENTWISE for name in names.split()}
+    others = {"logsumexp", "softmax", "log_softmax", "multigammaln", "gammasgn", "psi", "jn"}
+    assert set(special.__all__) == tested | others
+    assert all(rule_for(getattr(scipy.special, name)) for name in special.__all__)
+
+
+def test_logsumexp_is_right_far_out_and_with_impossible_terms():
+    a = np.array([[1e15, 1e15], [0, -np.inf], [-np.inf, -np.inf]])
+    found = gradient(lambda a: special.logsumexp(a, axis=1).sum(), a)
+    np.testing.assert_array_equal(found, [[0.5, 0.5], [1, 0], [0, 0]])
+
+
+def test_xlogy_is_flat_where_its_factor_is_zero():
+    found = gradient(lambda y: special.xlogy([0, 0, 2], y).sum(), np.array([0.0, 1.0, 4.0]))
+    np.testing.assert_array_equal(found, [0, 0, 0.5])
+
+
+def test_a_derivative_that_is_not_known_is_an_error():
+    with pytest.raises(NoRuleError, match=r"gammainc .* argument 0"):
+        gradient(lambda a: special.gammainc(a, 1.0), 2.0)
+    with pytest.raises(NoRuleError, match="complex"):
+        gradient(lambda z: special.ive(1, z).real, 1 + 1j)
+
+
+def test_scipys_own_function_points_to_the_one_offered():
+    with pytest.raises(GradientError, match=r"plait\.rules\.scipy"):
+        gradient(scipy.special.logsumexp, np.ones(2))
