@@ -1,5 +1,6 @@
 """Showing a model as a tree, with its counts of parameters."""
 
+import functools
 import inspect
 import math
 from collections.abc import Iterator
@@ -91,6 +92,9 @@ def _word(value: Any) -> str:
         return "Generator"
     if inspect.isroutine(value) or isinstance(value, np.ufunc):
         return str(value.__name__)
+    if isinstance(value, functools.partial):
+        named = [f"{name}={_word(setting)}" for name, setting in value.keywords.items()]
+        return f"partial({', '.join([_word(value.func), *map(_word, value.args), *named])})"
     if hasattr(type(value), "_settings"):
         return call_of(value) or f"{type(value).__name__}(...)"
     return repr(value)
