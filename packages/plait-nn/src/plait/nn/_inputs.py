@@ -57,6 +57,7 @@ def _is_first_warning(parameter: Array) -> bool:
     return is_first
 
 
+@rules.non_differentiable  # So that an engine runs it as written, and its frames can be counted.
 def _warn(message: str) -> None:
     """Warn at the user's line, however many of plait's frames lie between."""
     frame, level = sys._getframe(), 1
