@@ -1,0 +1,93 @@
+"""Real MPI ranks on this machine, against one process on the same global batches."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")  # From the package mpich.
+JOB = Path(__file__).with_name("job.py")
+HANG = 300  # Seconds after which the launcher takes a job to have hung, and ends it.
+
+
+def launch(ranks, scenario, folder, *options):
+    folder.mkdir(exist_ok=True)
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, JOB, scenario, folder, *options]
+    environment = os.environ | {"MPIEXEC_TIMEOUT": str(HANG)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert "TIMED OUT" not in result.stdout + result.stderr
+    return result
+
+
+def outcome(ranks, scenario, folder, *options):
+    result = launch(ranks, scenario, folder, *options)
+    assert result.returncode == 0, result.stderr
+    return [dict(np.load(folder / f"{rank}.npz")) for rank in range(ranks)]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "scenario", "options"),
+    [
+        (2, "fit", ["tracker"]),
+        (3, "fit", ["cached"]),
+        (2, "by_hand", []),
+        (3, "by_hand", []),
+        (2, "own_data", []),
+    ],
+)
+def test_ranks_end_with_the_weights_of_one_process(tmp_path, ranks, scenario, options):
+    (alone,) = outcome(1, scenario, tmp_path / "alone", *options)
+    first, *others = outcome(ranks, scenario, tmp_path / "together", *options)
+    for name, expected in alone.items():
+        assert_allclose(first[name], expected, rtol=1e-11, err_msg=name)
+        for other in others:
+            assert_array_equal(other[name], first[name])
+
+
+def test_only_the_first_rank_prints(tmp_path):
+    lines = launch(2, "own_data", tmp_path).stderr.splitlines()
+    assert sum(line.startswith("Epoch 2/2:   0%") for line in lines) == 1
+
+
+def test_the_weighted_mean_keeps_types(tmp_path):
+    mean, _ = outcome(2, "mixed_types", tmp_path)
+    assert_array_equal(mean["half"], np.full(2, 60000, np.float16), strict=True)
+    assert_array_equal(mean["strided"], 1.75 * np.float32([[0, 3], [1, 4], [2, 5]]), strict=True)
+    assert (mean["complex"], mean["number"]) == (0.75j, 0.75)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_failing_rank_ends_the_job_which_resumes_to_the_same_bits(tmp_path, ranks):
+    failed = launch(ranks, "resumable", tmp_path / "broken", "fail")
+    assert failed.returncode != 0
+    assert f"Rank {ranks - 1} of {ranks} failed" in failed.stderr
+    assert "RuntimeError: The disk of this rank has gone" in failed.stderr
+
+    resumed = outcome(ranks, "resumable", tmp_path / "broken")
+    unbroken = outcome(ranks, "resumable", tmp_path / "whole")
+    for ours, theirs in zip(resumed, unbroken, strict=True):
+        assert (ours.pop("own_calls"), theirs.pop("own_calls")) == (8, 12)
+        for name in theirs:
+            assert_array_equal(ours[name], theirs[name], err_msg=name)
+        assert_array_equal(ours["layers.1.running_var"], resumed[0]["layers.1.running_var"])
+    assert len({float(rank["own_draw"]) for rank in resumed}) == ranks
+
+
+def test_a_job_resumes_on_another_number_of_ranks(tmp_path):
+    assert launch(3, "resumable", tmp_path, "fail").returncode != 0
+    assert [rank["own_calls"] for rank in outcome(2, "resumable", tmp_path)] == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [("fail_by_hand", "The disk of this rank has gone"), ("unequal_data", "distributed=False")],
+)
+def test_an_error_in_a_hand_written_loop_ends_the_job(tmp_path, scenario, message):
+    result = launch(2, scenario, tmp_path)
+    assert result.returncode != 0
+    assert message in result.stderr
