@@ -85,7 +85,7 @@ def generate(model, tokeniser, prompt, length, *, rng=None, top=20):
         if token == END_OF_TEXT:
             break
         ids.append(int(token))
-    return tokeniser.decode_tokens(ids)
+    return tokeniser.decode(ids)
 
 
 def encode(tokeniser, sentences):

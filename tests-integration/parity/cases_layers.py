@@ -344,4 +344,19 @@ STRUCTURE = {
     ),
 }
 
-LAYERS = DENSE | CONVOLUTIONS | RESIZING | NORMS | RECURRENT | ATTENTION | STRUCTURE
+# Wide enough to fill the vectors and tiles of a fast kernel, and odd enough to leave remainders.
+WIDE = {
+    "Dense, wide": case(nn.Dense(70, 37), tn.Linear(70, 37), (19, 70)),
+    "Conv, wide": on_images(
+        nn.Conv((3, 3), 19, 37, padding=1), tn.Conv2d(19, 37, 3, padding=1), (3, 9, 17, 19)
+    ),
+    "BatchNorm, wide": on_images(
+        nn.BatchNorm(37), tn.BatchNorm2d(37), (3, 5, 7, 37), training=True
+    ),
+    "MaxPool, wide": on_images(nn.MaxPool((2, 2)), tn.MaxPool2d(2), (3, 5, 7, 37)),
+    "LayerNorm, wide": case(nn.LayerNorm(37), tn.LayerNorm(37), (3, 5, 37)),
+    "LSTM, wide": case(nn.LSTM(11, 19), tn.LSTM(11, 19, **BATCH_FIRST), (9, 6, 11), **STATEFUL),
+    "GRU, wide": case(nn.GRU(11, 19), tn.GRU(11, 19, **BATCH_FIRST), (9, 6, 11), **STATEFUL),
+}
+
+LAYERS = WIDE | DENSE | CONVOLUTIONS | RESIZING | NORMS | RECURRENT | ATTENTION | STRUCTURE

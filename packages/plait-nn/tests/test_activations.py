@@ -1,5 +1,6 @@
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -85,6 +86,7 @@ def test_numbers_and_integers_are_accepted(name):
     f, definition = getattr(nn, name), ELEMENTWISE[name][0]
     assert f(-0.75) == pytest.approx(definition(-0.75))
     np.testing.assert_allclose(f(np.array([-2, 3])), [definition(-2), definition(3)])
+    np.testing.assert_allclose(f(np.array([3], np.uint32)), [definition(3)])
 
 
 @each_activation
@@ -144,6 +146,25 @@ def test_gelu_is_accurate_far_into_the_tail(dtype, lowest, rtol):
     x = np.linspace(lowest, 9, 4001).astype(dtype)
     expected = [ELEMENTWISE["gelu"][0](float(each)) for each in x]
     np.testing.assert_allclose(nn.gelu(x), expected, rtol=rtol)
+
+
+def test_an_activation_with_settings_prints_by_name():
+    layer = nn.Dense(2, 2, partial(nn.leaky_relu, slope=0.2))
+    assert repr(layer) == "Dense(2, 2, partial(leaky_relu, slope=0.2))"
+
+
+@each_activation
+def test_a_complex_input_has_the_right_gradient_or_is_refused(name, backend):
+    def loss(z):
+        return np.sum(np.sin(np.real((1 + 2j) * getattr(nn, name)(z))))
+
+    z = np.array([1.3 + 0.4j, -0.7 - 0.6j])
+    try:
+        found = ad.grad(loss, backend=backend)(z)
+    except TypeError as error:
+        assert "is for real numbers, and got complex128" in str(error)
+    else:
+        np.testing.assert_allclose(found, ad.grad(loss, backend=ad.FiniteDiff())(z), atol=1e-6)
 
 
 def test_logcosh_does_not_cancel_near_zero():

@@ -5,6 +5,7 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import masked_product
 
+from ._special import check_real
 from ._types import Array, Cotangents, Pullback
 
 Axis = int | tuple[int, ...]
@@ -14,6 +15,7 @@ def _below_peak(x: Array, axis: Axis) -> tuple[Array, Array]:
     """Give ``x - max(x)`` and the maximum, taking an infinity less itself as 0."""
     peak = np.max(x, axis=axis, keepdims=True)
     if peak.dtype.kind != "f":
+        check_real(peak)
         peak = peak.astype(np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         shifted = x - peak

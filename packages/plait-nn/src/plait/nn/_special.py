@@ -52,6 +52,15 @@ _DOUBLE_TAIL = (
 )
 
 
+def check_real(x: Array) -> None:
+    """Refuse complex numbers, for which these functions' rules would give wrong gradients."""
+    if np.iscomplexobj(x):
+        raise TypeError(
+            f"This activation or loss is for real numbers, and got {np.result_type(x)}. Apply it "
+            "to the real and imaginary parts, or to the absolute value."
+        )
+
+
 def clamp(x: Array, limit: float) -> Array:
     """Bring ``x`` within ``±limit``, so that a factor which is zero out there never meets inf."""
     return np.minimum(np.maximum(x, -limit), limit)
@@ -60,6 +69,7 @@ def clamp(x: Array, limit: float) -> Array:
 @rules.primitive
 def normal_cdf(x: Array) -> Array:
     """Give ``(1 + erf(x / sqrt(2))) / 2``, with its relative accuracy kept in the lower tail."""
+    check_real(x)
     distance = np.minimum(np.abs(x), NORMAL_RANGE)
     first, *rest = _DOUBLE_TAIL if distance.dtype.itemsize > 4 else _SINGLE_TAIL
     t = 4 / (4 + distance)
@@ -89,12 +99,14 @@ def logistic(x: Array) -> Array:
 @rules.primitive
 def log1p_exp(x: Array) -> Array:
     """Give ``log(1 + exp(x))``. Unlike ``np.logaddexp``, it is made of vectorised loops."""
+    check_real(x)
     return np.maximum(x, 0) + np.log1p(np.exp(-1.0 * np.abs(x)))
 
 
 @rules.primitive
 def rectify(x: Array) -> Array:
     """Give ``max(x, 0)``, whose slope at the kink is 0 where that of ``np.maximum`` is a half."""
+    check_real(x)
     return np.maximum(x, 0)
 
 

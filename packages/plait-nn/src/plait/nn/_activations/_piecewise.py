@@ -4,6 +4,7 @@ import numpy as np
 
 from plait import devices, rules
 
+from .._special import check_real, rectify
 from .._types import Array
 
 _SELU_ALPHA = 1.6732632423543772
@@ -16,7 +17,7 @@ def leaky_relu(x: Array, slope: Array = 0.01) -> Array:
     >>> leaky_relu(np.array([-1.0, 2.0]))
     array([-0.01,  2.  ])
     """
-    return np.where(x > 0, x, slope * x)
+    return _leaky(x, slope)
 
 
 def rrelu(
@@ -105,8 +106,7 @@ def elu(x: Array, alpha: float = 1.0) -> Array:
     >>> elu(np.array([-np.inf, 2.0]))
     array([-1.,  2.])
     """
-    is_positive = x > 0
-    return np.where(is_positive, x, alpha * np.expm1(np.where(is_positive, 0, x)))
+    return _exponential(x, alpha)
 
 
 def celu(x: Array, alpha: float = 1.0) -> Array:
@@ -125,3 +125,33 @@ def selu(x: Array) -> Array:
     array([-1.75809934,  1.05070099])
     """
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
+
+
+# The two most used families are primitives that avoid np.where, which is slow on a random mask.
+
+
+@rules.primitive
+def _leaky(x: Array, slope: Array) -> Array:
+    check_real(x)
+    return np.maximum(x, 0) + slope * np.minimum(x, 0)
+
+
+@rules.primitive
+def _exponential(x: Array, alpha: Array) -> Array:
+    check_real(x)
+    return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
+
+
+def _one_if_positive(x: Array, otherwise: Array) -> Array:
+    is_positive = np.sign(rectify(x))
+    return is_positive + (1 - is_positive) * otherwise
+
+
+rules.scalar_rule(
+    _leaky, lambda x, slope, y: _one_if_positive(x, slope), lambda x, slope, y: np.minimum(x, 0)
+)
+rules.scalar_rule(
+    _exponential,
+    lambda x, alpha, y: _one_if_positive(x, alpha * np.exp(np.minimum(x, 0))),
+    lambda x, alpha, y: np.expm1(np.minimum(x, 0)),
+)

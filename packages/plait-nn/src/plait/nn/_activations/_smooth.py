@@ -8,7 +8,7 @@ from plait import rules
 
 from .._errors import ShapeError
 from .._kernels._activation import LOGISTIC_RANGE
-from .._special import clamp, log1p_exp, logistic
+from .._special import check_real, clamp, log1p_exp, logistic
 from .._types import Array
 from ._fused import sigmoid, silu
 
@@ -28,7 +28,7 @@ def logsigmoid(x: Array) -> Array:
     >>> logsigmoid(np.array([-1000.0]))
     array([-1000.])
     """
-    return -log1p_exp(-x)
+    return -log1p_exp(-1.0 * x)
 
 
 def gelu_sigmoid(x: Array) -> Array:
@@ -68,6 +68,7 @@ def softsign(x: Array) -> Array:
     >>> softsign(np.array([-np.inf, 1.0]))
     array([-1. ,  0.5])
     """
+    check_real(x)
     x = np.nan_to_num(x, nan=np.nan)
     return x / (1 + np.abs(x))
 
@@ -99,6 +100,7 @@ def logcosh(x: Array) -> Array:
     >>> logcosh(np.array([0.0, 1000.0]))
     array([  0.        , 999.30685282])
     """
+    check_real(x)
     size = np.abs(x)
     near_zero = np.log1p(2 * np.sinh(np.minimum(size, 1) / 2) ** 2)  # The other form cancels here.
     return np.where(size < 1, near_zero, size + np.log1p(np.exp(-1.0 * size) ** 2) - math.log(2))

@@ -90,5 +90,6 @@ def activation_gradient(dy: Array, x: Array | None, y: Array | None, name: str) 
     if name == "identity":
         return dy
     if name == "relu":
-        return np.where(np.greater(y, 0), dy, 0)  # type: ignore[arg-type]
+        # Swapped, so that the zero slope cancels an infinite dy. np.where would be much slower.
+        return masked_product(np.greater(y, 0), dy)  # type: ignore[arg-type]
     return masked_product(dy, _SLOPES[name](x, y))

@@ -7,7 +7,7 @@ import numpy as np
 from plait import devices, rules
 from plait.rules.engine import as_array
 
-from .._errors import ShapeError
+from .._errors import RangeError, ShapeError
 from .._types import Array
 
 Reduction = Literal["mean", "sum", "none"]
@@ -61,12 +61,27 @@ def binary_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
     return pair(loss, prediction, target)
 
 
+def categorical_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
+    """Give the prediction, and either integer labels or float targets that fit it."""
+    prediction = floats(prediction)
+    target = beside(prediction, target)
+    are_labels = target.dtype.kind in "iu"
+    shape = prediction.shape
+    if not shape or target.shape != (shape[:-1] if are_labels else shape):
+        raise ShapeError(
+            f"{loss} got a prediction of shape {shape}, with its classes on the last axis, and a "
+            f"target of shape {target.shape} and dtype {target.dtype}. Give integer labels of "
+            f"shape {shape[:-1]}, or float targets of shape {shape}."
+        )
+    return prediction, target if are_labels else like(prediction, target)
+
+
 def check_labels(loss: str, labels: Array, classes: int) -> None:
     """Raise unless every label is a class: NumPy would wrap a negative one, and CuPy any."""
     if labels.size and labels.astype(np.uint64).max() >= classes:  # Negatives become huge.
         labels = np.atleast_1d(devices.cpu(labels))
         place = np.argwhere((labels < 0) | (labels >= classes))[0].tolist()
-        raise ValueError(
+        raise RangeError(
             f"{loss} got the label {labels[tuple(place)]} at target{place}, which is out of range "
             f"for {classes} classes. Number the classes from 0 to {classes - 1}."
         )

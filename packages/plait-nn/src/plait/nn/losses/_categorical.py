@@ -1,7 +1,5 @@
 """Losses for a choice of one class among those on the last axis."""
 
-from typing import Any
-
 import numpy as np
 
 from .._errors import ShapeError
@@ -9,7 +7,7 @@ from .._softmax import log_softmax
 from .._types import Array
 from ._arguments import (
     Reduction,
-    beside,
+    categorical_pair,
     check_labels,
     check_probabilities,
     checked_smoothing,
@@ -46,14 +44,12 @@ def logit_cross_entropy(
     >>> logit_cross_entropy(logits, np.array([0, 1]), reduction="none").round(3)
     array([6.93e-01, 1.00e+03])
     """
+    has_options = weight is not None or label_smoothing
+    if not has_options and ignore_label is None and reduction == "mean" and _are_labels(target):
+        return mean_label_loss(floats(prediction), target)
     loss = "logit_cross_entropy"
-    logits, target = _classes(loss, prediction, target)
-    if target.dtype.kind in "iu" and weight is None and not label_smoothing:
-        if ignore_label is None:
-            check_labels(loss, target, logits.shape[-1])
-            if reduction == "mean" and target.size:
-                return mean_label_loss(logits, target)
-            return reduce(label_losses(logits, target), reduction)
+    logits, target = categorical_pair(loss, prediction, target)
+    if not has_options and _are_labels(target):
         labels, counts = _kept_labels(loss, logits, target, ignore_label)
         return _reduce_counted(weigh(counts, label_losses(logits, labels)), counts, reduction)
     scores = log_softmax(logits)
@@ -74,7 +70,7 @@ def nll(
     >>> float(nll(np.array([[-0.5, -1.0]]), np.array([1])))
     1.0
     """
-    scores, target = _classes("nll", prediction, target)
+    scores, target = categorical_pair("nll", prediction, target)
     return _from_scores("nll", scores, target, weight, label_smoothing, ignore_label, reduction)
 
 
@@ -93,7 +89,7 @@ def cross_entropy(
     0.693
     """
     loss = "cross_entropy"
-    probabilities, target = _classes(loss, prediction, target)
+    probabilities, target = categorical_pair(loss, prediction, target)
     check_probabilities(loss, probabilities)
     scores = guarded_log(probabilities)
     return _from_scores(loss, scores, target, weight, label_smoothing, ignore_label, reduction)
@@ -113,7 +109,7 @@ def focal(
     >>> round(float(focal(np.array([[0.5, 0.5]]), np.array([1]))), 3)
     0.173
     """
-    probabilities, target = _classes("focal", prediction, target)
+    probabilities, target = categorical_pair("focal", prediction, target)
     check_probabilities("focal", probabilities)
     scores = focal_score(probabilities, gamma)
     return _from_scores("focal", scores, target, weight, 0.0, ignore_label, reduction)
@@ -131,19 +127,8 @@ def kl_divergence(prediction: Array, target: Array, *, reduction: Reduction = "m
     return reduce(np.sum(target * log_ratio, axis=-1), reduction)
 
 
-def _classes(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
-    """Give the prediction, and either integer labels or float targets that fit it."""
-    prediction = floats(prediction)
-    target = beside(prediction, target)
-    are_labels = target.dtype.kind in "iu"
-    shape = prediction.shape
-    if not shape or target.shape != (shape[:-1] if are_labels else shape):
-        raise ShapeError(
-            f"{loss} got a prediction of shape {shape}, with its classes on the last axis, and a "
-            f"target of shape {target.shape} and dtype {target.dtype}. Give integer labels of "
-            f"shape {shape[:-1]}, or float targets of shape {shape}."
-        )
-    return prediction, target if are_labels else like(prediction, target)
+def _are_labels(target: Array) -> bool:
+    return hasattr(target, "dtype") and target.dtype.kind in "iu"
 
 
 def _from_scores(
@@ -165,7 +150,7 @@ def _from_scores(
                 f"{weight.shape}. To weight examples, use reduction='none' and weight the result."
             )
         scores = weigh(weight, scores)
-    if target.dtype.kind not in "iu":
+    if not _are_labels(target):
         if ignore_label is not None:
             raise ValueError(f"{loss} got ignore_label with float targets. Give integer labels.")
         if smoothing:

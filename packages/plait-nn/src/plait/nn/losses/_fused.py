@@ -5,8 +5,9 @@ import numpy as np
 from plait import rules
 
 from .._kernels import _cross_entropy as kernels
-from .._special import logistic
+from .._special import check_real, logistic
 from .._types import Array, Cotangents, Pullback
+from ._arguments import categorical_pair, check_labels
 from ._logarithms import weigh
 
 
@@ -37,20 +38,28 @@ def label_losses_rule(logits: Array, labels: Array) -> tuple[Array, Pullback]:
 
 @rules.primitive
 def mean_label_loss(logits: Array, labels: Array) -> Array:
-    """The usual case as one operation, since in a small model each operation's overhead counts."""
+    """The usual case with its checks as one operation: in a small model each operation counts."""
+    _check(logits, labels)
     return _mean(_run_kernel(logits, labels)[0])
 
 
 @rules.rrule(mean_label_loss)
 def mean_label_loss_rule(logits: Array, labels: Array) -> tuple[Array, Pullback]:
+    _check(logits, labels)
     shape = logits.shape
     losses, probabilities, labels = _run_kernel(logits, labels)
+    share = 1 / max(labels.size, 1)
 
     def pullback(dloss: Array) -> Cotangents:
-        dlogits = kernels.cross_entropy_gradient(dloss * (1 / labels.size), probabilities, labels)
+        dlogits = kernels.cross_entropy_gradient(dloss * share, probabilities, labels)
         return dlogits if len(shape) == 2 else np.reshape(dlogits, shape), None
 
     return _mean(losses), pullback
+
+
+def _check(logits: Array, labels: Array) -> None:
+    categorical_pair("logit_cross_entropy", logits, labels)
+    check_labels("logit_cross_entropy", labels, logits.shape[-1])
 
 
 def _mean(losses: Array) -> Array:
@@ -61,6 +70,7 @@ def _mean(losses: Array) -> Array:
 @rules.primitive
 def binary_losses(logits: Array, target: Array) -> Array:
     """Give ``-target * log(p) - (1 - target) * log(1 - p)``, where ``p = sigmoid(logits)``."""
+    check_real(logits)
     return weigh((logits > 0) - target, logits) + np.log1p(np.exp(-np.abs(logits)))
 
 
