@@ -5,6 +5,7 @@ Every side starts from the same weights, and the first losses must agree.
 
 import functools
 import gc
+import importlib
 import math
 import re
 import sys
@@ -28,14 +29,12 @@ def _loss(model: Any, x: Any, labels: Any) -> Any:
 
 
 def _plait(engine: str, case: str) -> Job:
-    from plait.cached import Cached
-    from plait.tracker import Tracker
-
     model, x, labels = problem(case)
     if labels is None:
         return functools.partial(model, x)
     state = optimisers.setup(optimisers.Adam(1e-3), model)
-    gradient = ad.value_and_grad(_loss, backend=Tracker() if engine == "tracker" else Cached())
+    backend = getattr(importlib.import_module(f"plait.{engine}"), engine.title())()
+    gradient = ad.value_and_grad(_loss, backend=backend)
 
     def step() -> Any:
         value, grads = gradient(model, x, labels)

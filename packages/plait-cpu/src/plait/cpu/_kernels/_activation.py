@@ -1,24 +1,24 @@
 """Activations, alone and after a product."""
 
-import math
 from typing import Any
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
+from ._contraction import NO_FLOOR
 from ._operands import Array, Floats, serves, shaped
 from ._sums import summed
 
 NEEDS_INPUT = frozenset({"gelu", "gelu_tanh", "silu"})
 NAMES = NEEDS_INPUT | {"identity", "relu", "tanh", "sigmoid"}
 
-_FORWARD = {name: Routine("activation.forward", name) for name in NAMES}
-_BACKWARD = {name: Routine("activation.backward", name) for name in NAMES}
-_WITH_SUMS = {name: Routine("activation.backward_with_sums", name) for name in NAMES}
+_FORWARD = {name: routine("activation.forward", name) for name in NAMES}
+_BACKWARD = {name: routine("activation.backward", name) for name in NAMES}
+_WITH_SUMS = {name: routine("activation.backward_with_sums", name) for name in NAMES}
 
 
 def floor_of(name: str) -> float:
     """Give the floor by which a product applies relu as it writes its result."""
-    return 0.0 if name == "relu" else -math.inf
+    return 0.0 if name == "relu" else NO_FLOOR
 
 
 def finish(z: Array, name: str, keep: bool) -> tuple[Array, Array | None]:

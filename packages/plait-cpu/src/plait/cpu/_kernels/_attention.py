@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from .._runtime._threads import threads
 from ._contraction import calls, offsets
 from ._operands import Array, Floats, serves, shaped
 
-_ATTEND = Routine("attention.attend")
+_ATTEND = routine("attention.attend")
 _BAND = 64
 _NO_MASK = np.array([-1, 0, 0])
 

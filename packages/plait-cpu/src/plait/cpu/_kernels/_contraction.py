@@ -3,6 +3,7 @@
 Dense layers, convolutions and all their gradients are such products. They differ only in the axes.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -12,12 +13,14 @@ import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._code import load
-from .._runtime._launch import GRAIN, Routine
+from .._runtime._launch import SHARED, routine
 from .._runtime._target import target
 from .._runtime._threads import threads
 from ._operands import Array
 
-_CONTRACT = Routine("contraction.contract")
+NO_FLOOR = -math.inf
+
+_CONTRACT = routine("contraction.contract")
 _PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
 _BLOCKS_PER_THREAD = 4
 _TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
@@ -36,7 +39,8 @@ class Axis(NamedTuple):
 Axes = tuple[Axis, ...]
 
 
-class Contraction(NamedTuple):
+@dataclasses.dataclass
+class Contraction:
     """``c[batch, rows, columns] = sum(a[batch, rows, depth] * b[batch, depth, columns])``.
 
     The columns are adjacent in `c`. `origin` holds the offsets of the first elements.
@@ -48,17 +52,21 @@ class Contraction(NamedTuple):
     batch: Axes = ()
     origin: tuple[int, int, int] = (0, 0, 0)
 
+    def __post_init__(self) -> None:
+        self._plans: dict[tuple[int, int], _Plan] = {}
+
     def run(
-        self, a: Array, b: Array, c: Array, bias: Array | None = None, floor: float = -math.inf
+        self, a: Array, b: Array, c: Array, bias: Array | None = None, floor: float = NO_FLOOR
     ) -> Array:
         """Write ``max(product + bias, floor)`` to `c`. The bias is indexed like its first row."""
-        plain = bias is None and floor == -math.inf
-        plan = _plan(self, c.size if plain else 0, threads())
-        if a.size <= plan.reach[0] or b.size <= plan.reach[1] or c.size <= plan.reach[2]:
+        key = c.size if bias is None and floor == NO_FLOOR else 0, threads()
+        plan = self._plans.get(key) or self._plans.setdefault(key, _plan(self, *key))
+        count, work, partials, reach, tables = plan
+        if a.size <= reach[0] or b.size <= reach[1] or c.size <= reach[2]:
             raise AssertionError(f"{self} reaches beyond its arrays. This is a fault in plait.cpu.")
-        result = c if plan.partials == 1 else empty((plan.partials, *c.shape))
-        _CONTRACT(plan.count, plan.work, *plan.tables, a, b, result, bias, floor)
-        if plan.partials > 1:
+        result = c if partials == 1 else empty((partials, *c.shape))
+        _CONTRACT(count, work, *tables, a, b, result, bias, floor)
+        if partials > 1:
             np.add.reduce(result, axis=0, out=c)
         return c
 
@@ -86,7 +94,6 @@ def offsets(*axes: tuple[int, int]) -> Array:
     return table
 
 
-@functools.lru_cache(maxsize=512)
 def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     """Cut a product into blocks. `whole` is the size of `c` if it may be summed from partials."""
     a_rows, _, c_rows = _tables(job.rows)
@@ -97,8 +104,8 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     work = len(batches) * height * depth * max(width, lanes) // _PRODUCTS_PER_FLOAT
     work += len(batches) * (height + depth) * width
 
-    wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // (8 * GRAIN)) * team)
-    wanted = -(-wanted // len(batches)) if work >= 8 * GRAIN else 1
+    wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // SHARED) * team)
+    wanted = -(-wanted // len(batches)) if work >= SHARED else 1
     down = deep = across = 1
     if whole == len(batches) * height * width and depth > _DEEP * max(height, width):
         deep = wanted
@@ -111,9 +118,9 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
 
     blocks = [
         (0, left * job.columns.b, left + part * whole, top, front, tall, thick, wide)
-        for part, (front, thick) in enumerate(_cuts(depth, deep, lanes))
-        for top, tall in _cuts(height, down, 2)
-        for left, wide in _cuts(width, across, panel)
+        for part, (front, thick) in enumerate(cuts(depth, deep, lanes))
+        for top, tall in cuts(height, down, 2)
+        for left, wide in cuts(width, across, panel)
     ]
     table = np.tile(np.array(blocks), (len(batches), 1, 1))
     table[:, :, :3] += batches[:, None]
@@ -125,7 +132,7 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
         ]
     )
     tables = (calls(), table, a_rows, a_columns, b_rows, c_rows, job.columns.b)
-    partials = len(_cuts(depth, deep, lanes))
+    partials = len(cuts(depth, deep, lanes))
     return _Plan(len(batches) * len(blocks), work, partials, tuple(reach.tolist()), tables)
 
 
@@ -133,7 +140,7 @@ def _tables(axes: Axes) -> list[Array]:
     return [offsets(*[(axis.size, axis[array]) for axis in axes]) for array in (1, 2, 3)]
 
 
-def _cuts(size: int, parts: int, unit: int) -> list[tuple[int, int]]:
+def cuts(size: int, parts: int, unit: int) -> list[tuple[int, int]]:
     """Cut a range at multiples of `unit`, and give the start and length of each part."""
     units = -(-size // unit)
     bounds = [min(size, part * units // parts * unit) for part in range(parts + 1)]

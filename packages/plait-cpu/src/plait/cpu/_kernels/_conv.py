@@ -6,7 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from .._runtime._buffers import empty
-from . import _depthwise
+from . import _depthwise, _winograd
 from ._activation import NAMES, activation, finish, floor_of
 from ._contraction import Axis, Contraction
 from ._operands import Floats, Sizes, serves, shaped
@@ -55,7 +55,10 @@ def conv(
     if job.is_depthwise:
         z = _depthwise.filtered(job.geometry, x, weight, bias, job.y, backward=False)
         return (activation(z, name), None) if name == "relu" else finish(z, name, keep)
-    z = _forward(job).run(padded(x, padding), weight, empty(job.y), bias, floor_of(name))
+    floor = floor_of(name)
+    z = _winograd.conv(job.geometry, x, weight, bias, floor) if groups == 1 else None
+    if z is None:
+        z = _forward(job).run(padded(x, padding), weight, empty(job.y), bias, floor)
     return finish(z, name, keep)
 
 
@@ -74,6 +77,8 @@ def conv_input_gradient(
         return NotImplemented
     if job.is_depthwise:
         return _depthwise.filtered(job.geometry, dz, weight, None, shape, backward=True)
+    if groups == 1 and (dx := _winograd.input_gradient(job.geometry, dz, weight)) is not None:
+        return dx
     margins, products, complete = _input_gradient(job)
     dz, dx = padded(dz, margins), empty(shape)
     if not complete:
@@ -101,6 +106,8 @@ def conv_weight_gradient(
         return NotImplemented
     if job.is_depthwise:
         return _depthwise.weight_gradient(job.geometry, dz, x).reshape(shape)
+    if groups == 1 and (dweight := _winograd.weight_gradient(job.geometry, dz, x)) is not None:
+        return dweight
     return _weight_gradient(job).run(padded(x, padding), dz, empty(shape))
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import FLOAT, empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from ._operands import Floats, Integers, serves
 
-_FORWARD = Routine("cross_entropy.forward")
-_BACKWARD = Routine("cross_entropy.backward")
+_FORWARD = routine("cross_entropy.forward")
+_BACKWARD = routine("cross_entropy.backward")
 
 
 @serves("cross_entropy")

@@ -25,6 +25,8 @@ def _transposed_times(height: int, depth: int, width: int) -> Contraction:
 
 @serves("dense")
 def dense(x: Floats, weight: Matrix, bias: Floats | None, activation: str, keep: bool) -> Any:
+    if weight.ndim != 2:
+        return NotImplemented
     depth, width = weight.shape
     if x.shape[-1:] != (depth,) or not shaped((width,), bias) or activation not in NAMES:
         return NotImplemented
@@ -35,9 +37,9 @@ def dense(x: Floats, weight: Matrix, bias: Floats | None, activation: str, keep:
 
 @serves("dense_input_gradient")
 def dense_input_gradient(dz: Floats, weight: Matrix) -> Any:
-    width, depth = weight.shape
-    if dz.shape[-1:] != (depth,):
+    if weight.ndim != 2 or dz.shape[-1:] != weight.shape[1:]:
         return NotImplemented
+    width, depth = weight.shape
     product = times(dz.size // depth, depth, width, not weight.flags.fnc, width)
     return product.run(dz, weight, empty((*dz.shape[:-1], width)))
 

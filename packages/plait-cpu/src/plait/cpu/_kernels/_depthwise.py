@@ -1,13 +1,13 @@
 """Convolutions in which each channel has its own filter, so that there is no matrix product."""
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from ._operands import Array, Sizes
 from ._sums import summed
 from ._windows import Windows
 
-_WEIGHTED = Routine("windows.reduce", "weighted", False)
-_CORRELATE = Routine("windows.correlate")
+_WEIGHTED = routine("windows.reduce", "weighted", False)
+_CORRELATE = routine("windows.correlate")
 
 
 def filtered(

@@ -3,10 +3,10 @@
 from typing import Any
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from ._operands import Floats, Integers, serves
 
-_ADD_ROWS = Routine("copying.add_rows")
+_ADD_ROWS = routine("copying.add_rows")
 
 
 @serves("embedding_gradient")

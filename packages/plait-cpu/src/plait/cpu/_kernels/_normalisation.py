@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import FLOAT, empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from ._activation import NAMES
 from ._operands import Array, Floats, serves, shaped
 from ._sums import in_parts, summed
 
-_MOMENTS = Routine("batch_norm.moments")
-_FORWARD = {name: Routine("batch_norm.forward", name) for name in NAMES}
-_SUMS = {name: Routine("batch_norm.backward_sums", name) for name in NAMES}
+_MOMENTS = routine("batch_norm.moments")
+_FORWARD = {name: routine("batch_norm.forward", name) for name in NAMES}
+_SUMS = {name: routine("batch_norm.backward_sums", name) for name in NAMES}
 _BACKWARD = {
-    (name, training): Routine("batch_norm.backward", name, training)
+    (name, training): routine("batch_norm.backward", name, training)
     for name in NAMES
     for training in (False, True)
 }
-_LAYER_FORWARD = Routine("layer_norm.forward")
-_LAYER_BACKWARD = Routine("layer_norm.backward")
+_LAYER_FORWARD = routine("layer_norm.forward")
+_LAYER_BACKWARD = routine("layer_norm.backward")
 
 
 def _as_matrix(x: Array) -> tuple[int, int]:

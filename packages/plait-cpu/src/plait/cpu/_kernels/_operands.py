@@ -23,6 +23,8 @@ Matrix = Annotated[Array, "either order"]
 Integers = Annotated[Array, "integers"]
 """An array of integers that is not empty. The implementation gets it as contiguous int64."""
 
+_ARRAY = np.ndarray
+_INDEX = np.dtype(np.int64)
 # With this set numba compiles nothing, so the portable kernels must serve.
 _DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
@@ -44,9 +46,13 @@ def _as_optional_floats(x: Any) -> Any:
 
 
 def _as_matrix(x: Any) -> Any:
-    if type(x) is not np.ndarray or x.ndim != 2:
-        return NotImplemented
-    if x.flags.fnc and x.flags.aligned and x.dtype == FLOAT:
+    if (
+        type(x) is np.ndarray
+        and x.ndim == 2
+        and x.flags.fnc
+        and x.flags.aligned
+        and x.dtype == FLOAT
+    ):
         return x
     return as_floats(x)
 
@@ -70,17 +76,24 @@ def serves(name: str) -> Callable[[Function], Function]:
 
     def register(implementation: Function) -> Function:
         hints = [p.annotation for p in inspect.signature(implementation).parameters.values()]
-        checks = [(at, _CONVERSIONS[hint]) for at, hint in enumerate(hints) if hint in _CONVERSIONS]
+        checks = [
+            (at, _CONVERSIONS[hint], _INDEX if hint == Integers else FLOAT)
+            for at, hint in enumerate(hints)
+            if hint in _CONVERSIONS
+        ]
 
         @functools.wraps(implementation)
-        def guarded(*given: Any, **keywords: Any) -> Any:
-            if keywords or len(given) != len(hints):
+        def guarded(*arguments: Any, **keywords: Any) -> Any:
+            if keywords or len(arguments) != len(hints):
                 return NotImplemented
-            arguments = list(given)
-            for at, convert in checks:
-                arguments[at] = converted = convert(given[at])
-                if converted is NotImplemented:
+            for at, convert, dtype in checks:
+                x = arguments[at]
+                if type(x) is _ARRAY and x.dtype is dtype and x.flags.carray and x.size:
+                    continue
+                if (converted := convert(x)) is NotImplemented:
                     return NotImplemented
+                if converted is not x:
+                    arguments = (*arguments[:at], converted, *arguments[at + 1 :])
             return implementation(*arguments)
 
         if not _DISABLED:

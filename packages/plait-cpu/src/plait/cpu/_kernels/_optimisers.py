@@ -6,32 +6,31 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import FLOAT
-from .._runtime._launch import Routine
+from .._runtime._launch import Launcher, routine
 from ._operands import Array, as_floats, serves
 
-_ADAM = Routine("optimisers.adam")
-_MOMENTUM = Routine("optimisers.momentum")
+_ADAM = routine("optimisers.adam")
+_MOMENTUM = routine("optimisers.momentum")
 
 
-def _step(routine: Routine, settings: tuple[float, ...], *lists: list[Array]) -> Any:
+def _step(launch: Launcher, settings: tuple[float, ...], *lists: list[Array]) -> Any:
     """Run a routine over lists of parameters, gradients and states, or decline all of them."""
     parameters, gradients, *states = lists
     gradients = [as_floats(gradient) for gradient in gradients]
-    if any(gradient is NotImplemented for gradient in gradients):
-        return NotImplemented
-    shapes = [gradient.shape for gradient in gradients]
-    for written in (parameters, *states):
-        usable = [
-            x.shape
-            for x in written
-            if type(x) is np.ndarray and x.dtype == FLOAT and x.flags.carray
-        ]
-        if usable != shapes or len(written) != len(shapes):
+    leaves: list[int] = []
+    for gradient, *written in zip(gradients, parameters, *states, strict=True):
+        if gradient is NotImplemented:
             return NotImplemented
+        shape = gradient.shape
+        for x in written:
+            if type(x) is not np.ndarray or x.dtype != FLOAT or x.shape != shape:
+                return NotImplemented
+            if not x.flags.carray:
+                return NotImplemented
+        leaves += gradient.size, id(gradient), *map(id, written)
 
-    sizes = [gradient.size for gradient in gradients]
-    leaves = np.array([*sizes, *[id(x) for row in (parameters, gradients, *states) for x in row]])
-    routine(sum(sizes), sum(sizes) * len(lists), len(sizes), leaves, *settings)
+    size = sum(leaves[:: len(lists) + 1])
+    launch(size, size * len(lists), len(gradients), np.array(leaves, np.int64), *settings)
     return None
 
 

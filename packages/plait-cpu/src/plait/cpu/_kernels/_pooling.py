@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import Launcher, routine
 from ._operands import Array, Floats, Sizes, serves
 from ._windows import Padding, Windows, windows
 
 _BYTE = np.dtype(np.uint8)
-_MAXIMUM = {keep: Routine("windows.reduce", "maximum", keep) for keep in (False, True)}
-_SUM = Routine("windows.reduce", "sum", False)
-_ROUTED = Routine("windows.reduce", "routed", False)
+_MAXIMUM = {keep: routine("windows.reduce", "maximum", keep) for keep in (False, True)}
+_SUM = routine("windows.reduce", "sum", False)
+_ROUTED = routine("windows.reduce", "routed", False)
 
 
 def _pooled(geometry: Windows) -> Sizes:
@@ -20,11 +20,11 @@ def _pooled(geometry: Windows) -> Sizes:
 
 
 def _reduce(
-    routine: Routine, walk: Any, source: Array, shape: Sizes, chosen: Array | None, factor: float
+    launch: Launcher, walk: Any, source: Array, shape: Sizes, chosen: Array | None, factor: float
 ) -> Array:
     lines, *tables = walk
     result = empty(shape)
-    routine(
+    launch(
         lines, 2 * (source.size + result.size), *tables, source, result, None, chosen, None, factor
     )
     return result

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
-from .._runtime._launch import Routine
+from .._runtime._launch import Launcher, routine
 from .._runtime._target import target
 from .._runtime._threads import threads
 from ._contraction import calls, offsets
@@ -15,8 +15,8 @@ from ._operands import Array, Floats, serves, shaped
 
 _SIMPLE = ("tanh", "relu", "sigmoid")
 _GATES = {"lstm": 4, "gru": 3} | dict.fromkeys(_SIMPLE, 1)
-_FORWARD = {kind: Routine("recurrent.forward", kind) for kind in _GATES}
-_BACKWARD = {kind: Routine("recurrent.backward", kind) for kind in _GATES}
+_FORWARD = {kind: routine("recurrent.forward", kind) for kind in _GATES}
+_BACKWARD = {kind: routine("recurrent.backward", kind) for kind in _GATES}
 
 
 def _packed(weight: Array, *, transposed: bool) -> Array:
@@ -25,17 +25,17 @@ def _packed(weight: Array, *, transposed: bool) -> Array:
     depth, width, down, across = (gates, size, 1, gates) if transposed else (size, gates, gates, 1)
     lanes = target().lanes
     packed = empty((depth, -(-width // lanes) * lanes))
-    pack, rows = load("_simd._products.pack"), offsets((depth, down))
-    pack.run(pack.pack(id(weight), id(rows), across, depth), 0, width, packed.ctypes.data)
+    pack = load("_simd._products.pack").method
+    pack(None, 0, width, packed, weight, offsets((depth, down)), across, depth)
     return packed
 
 
-def _launch(routine: Routine, shape: tuple[int, ...], width: int, *arguments: Any) -> None:
+def _launch(launch: Launcher, shape: tuple[int, ...], width: int, *arguments: Any) -> None:
     batch, steps, size = shape
     parts = min(threads(), -(-batch // 2))
     work = batch * steps * width * (size // 12 + 4)
     tables = offsets((width, 1)), offsets((batch, size))
-    routine(parts, work, calls(), parts, batch, steps, size, width, *tables, *arguments)
+    launch(parts, work, calls(), parts, batch, steps, size, width, *tables, *arguments)
 
 
 def _forward(

@@ -5,24 +5,27 @@ from typing import Any
 import numpy as np
 
 from .._runtime._buffers import empty
-from .._runtime._launch import GRAIN, Routine
+from .._runtime._launch import GRAIN, Launcher
 from .._runtime._threads import threads
 from ._operands import Array
 
+_PART = 2 * GRAIN
 _FEWEST_PARTS = 16  # Even on one thread, since shorter sums round less.
 
 
-def in_parts(routine: Routine, rows: int, width: int, kinds: int, work: int, *rest: Any) -> Array:
+def in_parts(launch: Launcher, rows: int, width: int, kinds: int, work: int, *rest: Any) -> Array:
     """Give the ``(parts, kinds, width)`` results of a routine that follows `_simd._parts`."""
-    parts = max(1, min(rows // 8, work // (2 * GRAIN), max(_FEWEST_PARTS, 4 * threads())))
+    parts = max(1, min(rows // 8, work // _PART, max(_FEWEST_PARTS, 4 * threads())))
     results = empty((parts, kinds, width))
-    routine(parts, work, parts, rows, width, results, *rest)
+    launch(parts, work, parts, rows, width, results, *rest)
     return results
 
 
-def summed(routine: Routine, rows: int, width: int, kinds: int, work: int, *rest: Any) -> Any:
+def summed(launch: Launcher, rows: int, width: int, kinds: int, work: int, *rest: Any) -> Any:
     """Give each kind of sum of such a routine as an array of its own."""
-    results = in_parts(routine, rows, width, kinds, work, *rest)
-    if len(results) == 1:
-        return [results[0, kind].copy() for kind in range(kinds)]
+    if kinds == 1 and work < 2 * _PART:
+        sums = empty((width,))
+        launch(1, work, 1, rows, width, sums, *rest)
+        return (sums,)
+    results = in_parts(launch, rows, width, kinds, work, *rest)
     return [np.add.reduce(results[:, kind], axis=0) for kind in range(kinds)]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime._buffers import empty
-from .._runtime._launch import Routine
+from .._runtime._launch import routine
 from ._operands import Array, Sizes
 
 Padding = tuple[tuple[int, int], ...]
 
-_PAD = Routine("copying.pad")
+_PAD = routine("copying.pad")
 
 
 class Slide(NamedTuple):

@@ -1,7 +1,7 @@
 """One pass of an optimiser over all its leaves.
 
-The items are the elements of all leaves, end to end. `leaves` holds the size of each, and then the
-`id` of each array, list by list.
+The items are the elements of all leaves, end to end. `leaves` holds for each its size, and then the
+`id` of its gradient, of itself and of its states.
 """
 
 from .._simd._language import LANES, Floats, Ints, Vector, inline
@@ -32,10 +32,11 @@ def adam(
     correction: float,
     eps: float,
 ) -> None:
-    for leaf in range(count):
-        x, gradient = data_of(leaves[count + leaf]), data_of(leaves[2 * count + leaf])
-        means, squares = data_of(leaves[3 * count + leaf]), data_of(leaves[4 * count + leaf])
-        end = min(stop, leaves[leaf])
+    for index in range(count):
+        leaf = leaves + 5 * index
+        gradient, x = data_of(leaf[1]), data_of(leaf[2])
+        means, squares = data_of(leaf[3]), data_of(leaf[4])
+        end = min(stop, leaf[0])
         for i in range(max(start, 0), end, LANES):
             left = end - i
             g = load(gradient + i, left)
@@ -45,7 +46,7 @@ def adam(
             store(squares + i, square, left)
             change = mean / (sqrt(square) * correction + eps)
             store(x + i, load(x + i, left) * decay - rate * change, left)
-        start, stop = start - leaves[leaf], stop - leaves[leaf]
+        start, stop = start - leaf[0], stop - leaf[0]
 
 
 def momentum(
@@ -58,10 +59,10 @@ def momentum(
     kept: float,
     nesterov: bool,
 ) -> None:
-    for leaf in range(count):
-        x, gradient = data_of(leaves[count + leaf]), data_of(leaves[2 * count + leaf])
-        velocities = data_of(leaves[3 * count + leaf])
-        end = min(stop, leaves[leaf])
+    for index in range(count):
+        leaf = leaves + 4 * index
+        gradient, x, velocities = data_of(leaf[1]), data_of(leaf[2]), data_of(leaf[3])
+        end = min(stop, leaf[0])
         for i in range(max(start, 0), end, LANES):
             left = end - i
             g = load(gradient + i, left)
@@ -69,4 +70,4 @@ def momentum(
             store(velocities + i, velocity, left)
             change = g + kept * velocity if nesterov else velocity
             store(x + i, load(x + i, left) - rate * change, left)
-        start, stop = start - leaves[leaf], stop - leaves[leaf]
+        start, stop = start - leaf[0], stop - leaf[0]

@@ -10,7 +10,7 @@ from .._simd._language import Floats, Ints, inline
 
 # Words that different threads write are kept on different cache lines.
 _LINE = 16
-_BUSY = 0
+_TEAM, _BUSY = 1, 2  # The first word is the address of the entry of `lead`.
 _ENTRY, _WORDS, _COUNT, _PIECES = range(_LINE, _LINE + 4)
 _UNFINISHED = 2 * _LINE
 _HANDS = 3 * _LINE
@@ -42,15 +42,14 @@ def _idle(looks: int) -> None:
         give_way()
 
 
-def lead(
-    pieces: int, count: int, scratch: Floats, board: Ints, team: int, entry: int, words: int
-) -> None:
+def lead(pieces: int, count: int, scratch: Floats, board: Ints, entry: int, words: int) -> None:
     """Post a job of `count` items, and work on it until it is done."""
     if not exchange(board + _BUSY, 0, 1):  # Another Python thread has the team.
         enter(entry, words, 0, count, scratch)
         return
     board[_ENTRY], board[_WORDS], board[_COUNT], board[_PIECES] = entry, words, count, pieces
     publish(board + _UNFINISHED, pieces)
+    team = board[_TEAM]
     for member in range(team):
         dealt = (member + 1) * pieces // team - member * pieces // team
         publish(board + (_HANDS + member * _LINE), dealt)

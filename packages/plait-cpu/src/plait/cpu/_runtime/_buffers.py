@@ -117,9 +117,11 @@ _arena = _Arena()
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Array:
     """Make an uninitialised array that shares no memory with any other."""
     count = math.prod(shape)
+    if dtype.itemsize * count < _SMALL:
+        return np.empty(shape, dtype)
     arena = _arena
     # Waiting for the lock could be for ever, in a signal handler or finaliser that runs under it.
-    if dtype.itemsize * count < _SMALL or not arena.lock.acquire(blocking=False):
+    if not arena.lock.acquire(blocking=False):
         return np.empty(shape, dtype)
     try:
         return arena.lend(count, dtype).reshape(shape)

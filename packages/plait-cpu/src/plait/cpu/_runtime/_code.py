@@ -6,18 +6,19 @@ import hashlib
 import importlib
 import logging
 import os
-import struct
 import threading
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ._target import target
 
 _PACKAGE = "plait.cpu"
 _ROOT = Path(__file__).parent.parent
-_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+_FASTCALL = 0x80
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 _logger = logging.getLogger(_PACKAGE)
@@ -34,17 +35,15 @@ if hasattr(os, "register_at_fork"):
 class Code(NamedTuple):
     """A routine in memory."""
 
-    pack: Callable[..., bytes]
-    """Turns the arguments after the first three into words, with an `id` for each array."""
-    run: Callable[[bytes, int, int, int], None]
-    """Takes the words, `start`, `stop` and the address of scratch space, and drops the GIL."""
+    method: Callable[..., object]
+    """Takes a team's board or None, and then the routine's arguments. It drops the GIL."""
     entry: int
-    """The address of `run`."""
+    """The address by which a team runs it."""
     address: int
     """The address at which other routines call this one."""
 
 
-def load(name: str, *variant: str | bool) -> Code:
+def load(name: str, *variant: str | int) -> Code:
     """Load a routine by its dotted name. With a variant, that names a function that makes it."""
     key = (name, *variant)
     if key not in _loaded:
@@ -65,7 +64,7 @@ def cache_directory() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "plait-cpu"
 
 
-def _link(name: str, variant: tuple[str | bool, ...]) -> Code:
+def _link(name: str, variant: tuple[str | int, ...]) -> Code:
     import llvmlite.binding as llvm
 
     module, _, function = name.rpartition(".")
@@ -79,22 +78,45 @@ def _link(name: str, variant: tuple[str | bool, ...]) -> Code:
         _announce()
         contents = _compile(module, function, variant, symbol)
         _write(path, contents)
-    layout, _, machine_code = contents.partition(b"\n")
 
     engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(contents))
     engine.finalize_object()
-    entry = engine.get_function_address(f"{symbol}_entry")
-    address = engine.get_function_address(symbol)
-    return Code(struct.Struct(layout).pack, _ENTRY(entry), entry, address)
+    method, entry, address = (
+        engine.get_function_address(symbol + suffix) for suffix in ("_method", "_entry", "")
+    )
+    return Code(_built_in(function, method), entry, address)
 
 
-def _compile(module: str, function: str, variant: tuple[str | bool, ...], symbol: str) -> bytes:
+class _MethodDefinition(ctypes.Structure):
+    """CPython's PyMethodDef."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _built_in(name: str, address: int) -> Any:
+    definition = _immortal(_MethodDefinition(name.encode(), address, _FASTCALL, None))
+    kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    make = kind(("PyCFunction_NewEx", ctypes.pythonapi))
+    return make(ctypes.addressof(definition), np.ndarray, None)
+
+
+def _immortal(value: Any) -> Any:
+    """Keep an object even through the interpreter's exit, when a worker may still be running."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+def _compile(module: str, function: str, variant: tuple[str | int, ...], symbol: str) -> bytes:
     from .._simd._compiler import compile_routine
 
     routine = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function)
-    layout, machine_code = compile_routine(routine(*variant) if variant else routine, symbol)
-    return layout.encode() + b"\n" + machine_code
+    return compile_routine(routine(*variant) if variant else routine, symbol)
 
 
 @functools.cache
@@ -111,10 +133,7 @@ def _foundations() -> bytes:
 def _engine() -> Any:
     import llvmlite.binding as llvm
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target().machine())
-    # Never to be freed: at exit, a worker may still be running its code.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return engine
+    return _immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), target().machine()))
 
 
 @functools.cache

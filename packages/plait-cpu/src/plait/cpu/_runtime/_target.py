@@ -4,8 +4,8 @@ import functools
 import os
 from typing import Any, NamedTuple
 
-SCRATCH = 96 * 1024
-"""The floats of working space that each thread has: well within a level 2 cache."""
+SCRATCH = 1 << 21
+"""The floats of working space that each thread has. Most routines touch little of it."""
 
 
 class Target(NamedTuple):

@@ -5,7 +5,6 @@ after a fork, and the third is an extra install.
 """
 
 import contextlib
-import ctypes
 import operator
 import os
 import queue
@@ -13,22 +12,23 @@ import threading
 
 import numpy as np
 
-from ._code import Code, load
+from ._buffers import Array
+from ._code import load
 from ._target import SCRATCH
 
 _VARIABLES = ("PLAIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 _LINE = 16
 
 
-class _Scratch(threading.local):
+class _Own(threading.local):
     """Each thread's working space, which starts on a cache line."""
 
     def __init__(self) -> None:
-        self.floats = np.empty(SCRATCH + _LINE, np.float32)
-        self.address = -(-self.floats.ctypes.data // 64) * 64
+        floats = np.empty(SCRATCH + _LINE, np.float32)
+        self.scratch = floats[-floats.ctypes.data // 4 % _LINE :]
 
 
-scratch = _Scratch()
+own = _Own()
 
 
 class Team:
@@ -36,23 +36,21 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._lead = load("_routines._sharing.lead")
-        self._serve = load("_routines._sharing.serve")
+        self._serve = load("_routines._sharing.serve").method
         self._board = np.zeros((3 + size) * _LINE, np.int64)
+        self._board[:2] = load("_routines._sharing.lead").entry, size
         self._bells: list[queue.SimpleQueue[bool]] = [queue.SimpleQueue() for _ in range(size - 1)]
         self._asleep = list(self._bells)
         for member in range(1, size):
             name = f"plait-cpu-{member}"
             threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
 
-    def run(self, code: Code, words: bytes, count: int, pieces: int) -> None:
-        """Do a job's items in some pieces, and return when all are done."""
+    def woken(self) -> Array:
+        """Wake the workers, and give the board on which to post them a job."""
         while self._asleep:
             with contextlib.suppress(IndexError):  # Another caller woke the last sleeper.
                 self._asleep.pop().put(True)
-        job = ctypes.c_void_p.from_buffer(ctypes.c_char_p(words)).value
-        posting = self._lead.pack(id(self._board), self.size, code.entry, job)
-        self._lead.run(posting, pieces, count, scratch.address)
+        return self._board
 
     def dismiss(self) -> None:
         for bell in self._bells:
@@ -60,9 +58,8 @@ class Team:
 
     def _work(self, member: int) -> None:
         bell = self._bells[member - 1]
-        words = self._serve.pack(id(self._board))
         while bell.get():
-            self._serve.run(words, member, self.size, scratch.address)
+            self._serve(None, member, self.size, own.scratch, self._board)
             self._asleep.append(bell)
 
 

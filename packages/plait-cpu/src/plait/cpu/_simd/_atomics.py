@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from .._runtime._target import target
-from ._compiler import ENTRY
+from ._calls import ENTRY
 from ._language import I32, Builder, Floats, Ints, instruction, intrinsic
 
 

@@ -7,7 +7,10 @@ from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 
-from ._language import Builder, define, lower, signature_of
+from ._language import I64, Builder, define, lower, signature_of
+
+ENTRY = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, ir.FloatType().as_pointer()])
+"""The type that every routine's entry has: ``(words, start, stop, scratch)``."""
 
 
 def function_type(routine: Callable[..., None]) -> Any:

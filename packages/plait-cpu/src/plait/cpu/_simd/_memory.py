@@ -34,8 +34,9 @@ from ._vectors import SUFFIX
 Masked = Callable[[Any], Any]
 
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
-# NumPy's C interface puts an array's data pointer straight after Python's object header.
-_DATA_WORD = object.__basicsize__ // 8
+# NumPy's C interface puts an array's data pointer straight after Python's object header, whose
+# last word is the type.
+HEADER_WORDS = object.__basicsize__ // 8
 
 
 def _moved(given: Any) -> Any:
@@ -185,7 +186,7 @@ def store_bytes(builder: Builder, destination: Bytes, x: Vector, count: int) -> 
 def data_of(builder: Builder, array: int) -> Floats:
     """Find the data of a NumPy array from its `id`, which Python gets faster than the address."""
     fields = builder.inttoptr(array, ir.FloatType().as_pointer().as_pointer())
-    return builder.load(advance(builder, fields, _DATA_WORD))
+    return builder.load(advance(builder, fields, HEADER_WORDS))
 
 
 @instruction

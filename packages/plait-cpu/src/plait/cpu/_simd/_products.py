@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime._target import SCRATCH, target
+from .._runtime._target import target
 from ._calls import by_address
 from ._language import I64, LANES, Builder, Floats, Ints, inline, instruction
 from ._memory import absent, advance, given, load, load_whole, store_whole
@@ -20,7 +20,7 @@ from ._vectors import transposed
 
 PANEL = target().panel
 _WIDEST = 256
-_DEEPEST = SCRATCH // _WIDEST
+_DEEPEST = 384
 _BAND = 48  # The rows that meet every panel in turn, while they are in the nearest cache.
 
 
