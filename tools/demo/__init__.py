@@ -1,0 +1,1 @@
+"""Train a small convolutional network on images: python -m tools.demo --help."""
