@@ -13,7 +13,7 @@ from .tables import (
     lambda m, s, column: np.diff(m, prepend=s, append=column),
     lambda m, s, row: (np.ediff1d(m), np.ediff1d(m, to_end=s, to_begin=row)),
     lambda m, v: (np.gradient(v), *np.gradient(m), *np.gradient(m, 0.5, edge_order=2)),
-    lambda m, v: (np.trapezoid(v), np.trapezoid(m, dx=0.1, axis=0)),
+    lambda m, v: (np.trapezoid(v, range(5)), np.trapezoid(m, dx=0.1, axis=0)),
     lambda m, n, row, s: (np.trapezoid(m, row), np.trapezoid(m, n, axis=0), np.trapezoid(m, dx=s)),
     real=[
         lambda m, s, row: np.gradient(m, s, np.cumsum(row + 1)),

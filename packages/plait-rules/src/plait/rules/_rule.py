@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from ._errors import NoRuleError, name_of, user_line
-from ._keywords import call_into, call_ufunc, call_with_arrays
+from ._keywords import SEQUENCES, call_into, call_ufunc, call_with_arrays
 from ._signature import Signature
 from ._types import Function
 
 Bound = tuple["Rule", tuple[Any, ...], dict[str, Any]]
 
-_LISTS = frozenset({list, tuple})
 _UFUNC_KEYWORDS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
 
 
@@ -76,7 +75,7 @@ class Rule:
         That rule is this one, unless the call has what no rule need handle for itself: ``out=``, a
         ufunc's keywords, or a list in place of an array. Then it is a `Composite`.
         """
-        if not kwargs and len(args) in self._plain_counts and _LISTS.isdisjoint(map(type, args)):
+        if not kwargs and len(args) in self._plain_counts and SEQUENCES.isdisjoint(map(type, args)):
             return self, args, kwargs
         f = self.function
         if isinstance(f, np.ufunc) and (len(args) > f.nin or _UFUNC_KEYWORDS & kwargs.keys()):
@@ -91,9 +90,7 @@ class Rule:
             args, kwargs = signature.bind(args, kwargs)
         except TypeError as error:
             raise self._refusal(str(error)) from None
-        lists = [
-            at for at in signature.arrays if at < len(args) and type(args[at]) in (list, tuple)
-        ]
+        lists = [at for at in signature.arrays if at < len(args) and type(args[at]) in SEQUENCES]
         if lists:
             return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
         at = signature.out_position
@@ -106,9 +103,9 @@ class Rule:
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call the function itself with bound arguments, leaving out the rule's own defaults."""
         signature = self._signature
-        count = len(args) if signature.is_variadic else signature.required
-        while count < len(args) and args[count] is not signature.defaults[count]:
-            count += 1  # Some of NumPy's parameters can only be given by position.
+        count = len(args) if signature.is_variadic else signature.unnamed
+        if count < len(args) and args[count] is not signature.defaults[count]:
+            count += 1  # NumPy has renamed some of these, such as the shape of reshape.
         rest = zip(signature.names[count:], args[count:], signature.defaults[count:], strict=False)
         named = {name: value for name, value, default in rest if value is not default}
         return self.function(*args[:count], **named, **kwargs)

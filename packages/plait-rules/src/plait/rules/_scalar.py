@@ -13,7 +13,7 @@ from numpy import ndarray
 from plait import devices
 
 from ._errors import NoRuleError, name_of, user_line
-from ._keywords import call_with_arrays
+from ._keywords import SEQUENCES, call_with_arrays
 from ._rule import Bound, Composite, Rule, is_plaits
 from ._types import Array, Function, Pullback
 
@@ -165,7 +165,7 @@ class ScalarRule(Rule):
                 raise self._refusal(str(error)) from None
         if kwargs or len(args) != len(self.partials):
             raise self._refusal(f"it takes exactly {len(self.partials)} arguments")
-        if lists := [at for at, arg in enumerate(args) if type(arg) in (list, tuple)]:
+        if lists := [at for at, arg in enumerate(args) if type(arg) in SEQUENCES]:
             return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
         return self, args, kwargs
 

@@ -18,6 +18,8 @@ class Signature:
         self.names = [p.name for p in positional]
         self.defaults = [p.default for p in positional]
         self.required = sum(default is _Parameter.empty for default in self.defaults)
+        only_positional = sum(p.kind is _Parameter.POSITIONAL_ONLY for p in positional)
+        self.unnamed = max(self.required, only_positional)  # How many are never passed by name.
         self.arrays = [at for at, p in enumerate(positional) if p.annotation is Array]
         self.is_variadic = any(p.kind is _Parameter.VAR_POSITIONAL for p in parameters)
         self.takes_any_keyword = any(p.kind is _Parameter.VAR_KEYWORD for p in parameters)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._define import composite, primitive, rrule
-from .._types import Array, Function, Pullback
+from .._types import Array, Cotangents, Function, Pullback
 from ._arguments import along, beside, ensure_array, lying_along, real_dtype
 from ._conversion import converted
 from ._scattering import written
@@ -43,6 +43,8 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
 
 
 def _widths(pad_width: Any, ndim: int) -> tuple[Widths, ...]:
+    if type(pad_width) is int and pad_width >= 0:
+        return ((pad_width, pad_width),) * ndim
     if isinstance(pad_width, dict):
         by_axis = {range(ndim)[axis]: width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
@@ -63,16 +65,25 @@ def _pairs(setting: Any, ndim: int) -> Any:
 
 @primitive
 def _pad_with_value(array: Array, widths: tuple[Widths, ...], value: Array) -> Array:
-    return np.pad(array, widths, constant_values=value) if widths else np.copy(array)
+    shape = [size + sum(width) for size, width in zip(array.shape, widths, strict=True)]
+    padded = np.empty_like(array, order="A", shape=shape)
+    padded[...] = value
+    padded[_inside(widths)] = array
+    return padded
+
+
+def _inside(widths: tuple[Widths, ...]) -> tuple[slice, ...]:
+    return tuple([slice(before, -after or None) for before, after in widths])
 
 
 @rrule(_pad_with_value)
 def pad_with_value_rule(
     array: Array, widths: tuple[Widths, ...], value: Array
 ) -> tuple[Array, Pullback]:
-    inner = tuple([slice(before, -after or None) for before, after in widths])
-    y = _pad_with_value(array, widths, value)
-    return y, lambda dy: (dy[inner], None, lambda: written(dy, inner, 0))
+    def pullback(dy: Array) -> Cotangents:
+        return dy[_inside(widths)], None, lambda: written(dy, _inside(widths), 0)
+
+    return _pad_with_value(array, widths, value), pullback
 
 
 def _repeat_elements(a: Array, axis: int, width: Widths, mode: Any, reflect_type: Any) -> Array:

@@ -15,7 +15,7 @@ from ._scattering import written
 
 
 @rrule(np.where)
-def where_rule(condition: Array, x: Array = UNSET, y: Array = UNSET) -> tuple[Any, Pullback]:
+def where_rule(condition: Array, x: Array = UNSET, y: Array = UNSET, /) -> tuple[Any, Pullback]:
     if x is UNSET and y is UNSET:
         return np.nonzero(condition), lambda dy: (None, None, None)
     if x is UNSET or y is UNSET:
