@@ -9,7 +9,7 @@ from plait import devices
 if TYPE_CHECKING:
     from ._rule import Rule
 
-SEQUENCES = (list, tuple, range)  # What NumPy would make into an array.
+SEQUENCES = frozenset({list, tuple, range})  # What NumPy would make into an array.
 
 
 def call_with_arrays(
@@ -47,7 +47,7 @@ def call_ufunc(
     """Call a ufunc with the keywords that all of them take."""
     from ._essentials import as_array, cast
 
-    inputs = tuple([as_array(x) if isinstance(x, SEQUENCES) else x for x in inputs])
+    inputs = tuple([as_array(x) if type(x) in SEQUENCES else x for x in inputs])
     if where is not True:  # Elements that are left out must not warn of a division by zero.
         inputs = tuple([np.where(where, x, np.ones_like(x)) if np.ndim(x) else x for x in inputs])
     if dtype is not None or casting != "same_kind":

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._define import composite, rrule
 from .._essentials import as_array, cotangent_of_nested, layout_of_nested
-from .._keywords import SEQUENCES
 from .._types import Array, Cotangents, Pullback
 from ._arguments import UNSET, along, ensure_array, given, shape_of
 
@@ -28,7 +27,7 @@ class Pieces:
 
 
 def arrays_in(sequence: Any) -> list[Array]:
-    return [as_array(item) if isinstance(item, SEQUENCES) else item for item in sequence]
+    return [as_array(item) if isinstance(item, list | tuple | range) else item for item in sequence]
 
 
 @rrule(np.concatenate)
