@@ -163,3 +163,15 @@ def test_its_state_converts_with_the_model(rule):
     assert all(array.dtype == np.float32 for array in small_state.arrays().values())
     train(small_state, small, 3)
     assert_allclose(vector(small), vector(train(state, model, 3)), atol=1e-4)
+
+
+def test_the_short_path_for_plain_arrays_agrees_with_update(rule):
+    model, twin = ([np.arange(6.0).reshape(2, 3), np.ones(2)] for _ in range(2))
+    states = [setup(rule, model), setup(rule, twin)]
+    for control in (None, None, freeze, optimisers.thaw, None):
+        if control:
+            states = [control(state, 1) for state in states]
+        step(states[0], model, gradient_of(model))
+        states[1], twin = update(states[1], twin, gradient_of(twin))
+    assert_array_equal(vector(model), vector(twin))
+    assert states[0].record() == states[1].record()

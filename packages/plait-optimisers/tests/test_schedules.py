@@ -33,3 +33,9 @@ def test_a_rule_follows_its_schedule_from_step_zero(schedule, expected):
 def test_a_schedule_needs_a_positive_length():
     with pytest.raises(ValueError, match="steps=0"):
         Cosine(1.0, 0)
+
+
+def test_a_schedule_that_goes_negative_is_an_error():
+    x = np.zeros(1)
+    with pytest.raises(ValueError, match=r"lr=-1\.0 for step 0"):
+        step(setup(Descent(lambda step: -1), x), x, np.ones(1))

@@ -14,9 +14,14 @@ def is_recording(leaf: Any) -> bool:
     return hasattr(type(leaf), "__plait_level__") and bool(leaf.__plait_level__)
 
 
+def bare(leaf: Any) -> Any:
+    """Unwrap a wrapper only: `devices.unwrap` would stop the gradient of a plain array too."""
+    return devices.unwrap(leaf) if hasattr(type(leaf), "__plait_unwrap__") else leaf
+
+
 def as_array(leaf: Any) -> Array:
     """The array inside a wrapper, or a new array of no dimensions for a number."""
-    array = devices.unwrap(leaf)
+    array = bare(leaf)
     return array if functors.is_array(array) else np.array(array)
 
 
@@ -24,7 +29,7 @@ def as_leaf(like: Any, array: Array) -> Any:
     """Undo `as_array`."""
     if is_recording(array):
         return array
-    original = devices.unwrap(like)
+    original = bare(like)
     if not functors.is_array(original):
         array = type(original)(array[()])
     elif isinstance(array, np.generic):

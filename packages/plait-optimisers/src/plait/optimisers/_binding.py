@@ -10,7 +10,7 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._arrays import as_array, is_recording, widen, working_dtype
+from ._arrays import as_array, bare, is_recording, widen, working_dtype
 from ._overlap import check_overlap
 from ._reader import Reader
 from ._rule import Array
@@ -45,6 +45,8 @@ class Binding:
                     f"{_describe(theirs)}. Call setup on this model."
                 )
         check_overlap(self.flat)
+        if len(set(map(type, self.xs))) > 1:  # This names the arrays if their devices differ.
+            devices.device_of(dict(zip(self.paths, self.flat.parameters, strict=True)))
 
     def _align_memory(self, state: State) -> None:
         """Keep each memory in its parameter's working precision, however either was converted."""
@@ -58,6 +60,8 @@ class Binding:
             slot.memory = tuple(memory)
 
     def _check_device(self, what: str, array: Array, index: int) -> None:
+        if type(array) is type(self.xs[index]):
+            return
         theirs, ours = devices.device_of(array), devices.device_of(self.xs[index])
         if theirs != ours:
             raise devices.DeviceError(
@@ -116,9 +120,15 @@ class RepeatedBinding(Binding):
         super().__init__(state, model)
         self._reader = Reader(model)
         self._places = self._reader.read(model) or []
-        self._firsts = [self._reader.leaves[path] for path in self.paths]
-        self._others = list(set(self._reader.leaves.values()).difference(self._firsts))
-        self._forms = [(type(x), x.shape, x.dtype) for x in self.xs]
+        firsts = [self._reader.leaves[path] for path in self.paths]
+        self._others = list(set(self._reader.leaves.values()).difference(firsts))
+        self._forms = [
+            (at, x, type(x), x.shape, x.dtype) for at, x in zip(firsts, self.xs, strict=True)
+        ]
+        self._is_usual = self.is_plain and all(
+            functors.is_array(bare(leaf)) and not is_recording(leaf)
+            for leaf in self.flat.parameters
+        )
         self._wrapped = [
             (leaf, x)
             for leaf, x in zip(self.flat.parameters, self.xs, strict=True)
@@ -130,21 +140,29 @@ class RepeatedBinding(Binding):
         places = self._reader.read(model)
         if places is None or not all(map(operator.is_, places, self._places)):
             return False
-        return not self._wrapped or all(devices.unwrap(leaf) is x for leaf, x in self._wrapped)
+        return not self._wrapped or all(bare(leaf) is x for leaf, x in self._wrapped)
 
-    def gradients(self, grads: Any) -> list[Array | None]:
-        places = self._reader.read(grads) if self.is_plain else None
-        if places is not None and not [at for at in self._others if places[at] is not None]:
-            dxs = [places[at] for at in self._firsts]
-            for dx, (cls, shape, dtype) in zip(dxs, self._forms, strict=True):
-                if dx is not None and (
-                    type(dx) is not cls or dx.shape != shape or dx.dtype is not dtype
-                ):
-                    break
-            else:
-                if self._identities.isdisjoint(map(id, dxs)):
-                    return dxs
-        return super().gradients(grads)
+    def usual_gradients(self, grads: Any) -> list[Array] | None:
+        """List the gradients if they need no conversion and no further check before a step.
+
+        That is so if each parameter is a writeable array in working form, and has a gradient of
+        the same type, shape and dtype.
+        """
+        places = self._reader.read(grads) if self._is_usual else None
+        if places is None:
+            return None
+        for at in self._others:
+            if places[at] is not None:
+                return None
+        dxs = []
+        for at, x, cls, shape, dtype in self._forms:
+            dx = places[at]
+            if type(dx) is not cls or dx.shape != shape or dx.dtype is not dtype:
+                return None
+            if cls is np.ndarray and not x.flags.writeable:
+                return None
+            dxs.append(dx)
+        return dxs if self._identities.isdisjoint(map(id, dxs)) else None
 
 
 def _describe(parameter: tuple[str, tuple[int, ...]] | None) -> str:

@@ -48,6 +48,8 @@ def by_path(rules: Mapping[Any, Optimiser], default: Optimiser) -> Optimiser:
 
 
 def checked(rule: Any) -> Optimiser:
+    if isinstance(rule, Rule) and getattr(rule, "__slots__", None):
+        raise TypeError(f"A rule's settings are its attributes. Remove the slots of {rule!r}.")
     if isinstance(rule, Rule | Chained | ByPath):
         return rule
     got = f"the class {rule.__name__}" if isinstance(rule, type) else f"a {type(rule).__name__}"

@@ -10,6 +10,8 @@ from ._rule import Array
 
 def check_overlap(flat: functors.Flattened) -> None:
     arrays = [devices.unwrap(leaf) for leaf in flat.leaves]
+    if all(getattr(x, "base", None) is None for x in arrays):  # Each owns its memory.
+        return
     spans = sorted((*_span(x), at) for at, x in enumerate(arrays) if functors.is_array(x))
     trainable = set(flat.trainable)
     unfinished: list[tuple[int, int]] = []

@@ -42,11 +42,12 @@ class Pass:
     def _run(self, stage: Stage, slots: list[Slot]) -> None:
         changes, xs, wide = self.changes, self._xs, self._wide
         everything = [changes[slot.index] for slot in slots]
-        groups: dict[tuple[int, int, bool], list[Slot]] = {}
+        groups: dict[tuple[int, int, type, bool], list[Slot]] = {}
         for slot in slots:
-            is_direct = slot.is_last and wide[slot.index] is xs[slot.index]
-            groups.setdefault((id(slot.rule), slot.count, is_direct), []).append(slot)
-        for (_, _, is_direct), group in groups.items():
+            x = xs[slot.index]
+            is_direct = slot.is_last and wide[slot.index] is x
+            groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
+        for (*_, is_direct), group in groups.items():
             rule: Any = _scheduled(group[0].rule, stage.steps).given(everything)
             if is_direct and self._fuse and getattr(rule, "has_kernel", False):
                 self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
@@ -87,9 +88,37 @@ class Pass:
             stage.steps += 1
 
 
+def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:
+    """Take the commonest step, one kernel call for the whole model, without planning a `Pass`.
+
+    Every parameter must be in working form and have a gradient. Tell whether the step was taken.
+    """
+    if len(state._stages) != 1 or True in state.frozen:
+        return False
+    stage = state._stages[0]
+    slots = stage.slots
+    rule, count = slots[0].rule, slots[0].count
+    for slot in slots:
+        if slot.rule is not rule or slot.count != count:
+            return False
+    if not getattr(rule, "has_kernel", False):
+        return False
+    fused: Any = _scheduled(rule, stage.steps)
+    fused.descend([slot.memory for slot in slots], xs, dxs, count + 1)
+    for slot in slots:
+        slot.count += 1
+    stage.steps += 1
+    return True
+
+
 def _scheduled(rule: Rule, step: int) -> Rule:
     lr = getattr(rule, "lr", None)
-    return rule._with(lr=float(lr(step))) if callable(lr) else rule
+    if not callable(lr):
+        return rule
+    value = float(lr(step))
+    if not value >= 0:
+        raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
+    return rule._unchecked(lr=value)
 
 
 def _keepable(item: Any, x: Array, dx: Array) -> Any:

@@ -1,6 +1,5 @@
 """The interface that an update rule implements."""
 
-import copy
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -74,14 +73,20 @@ class Rule(ABC):
 
     def _with(self, **settings: Any) -> Self:
         """Copy the rule with other settings, which are checked."""
-        rule = copy.copy(self)
-        vars(rule).update(settings)
+        rule = self._unchecked(**settings)
         rule.__post_init__()
+        return rule
+
+    def _unchecked(self, **settings: Any) -> Self:
+        rule = object.__new__(type(self))
+        vars(rule).update(vars(self), **settings)
         return rule
 
 
 class Fused(Rule):
     """A rule with a kernel, which stands in for `apply` where nothing follows the rule."""
+
+    has_kernel: ClassVar[bool] = False
 
     @abstractmethod
     def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
@@ -89,9 +94,8 @@ class Fused(Rule):
 
     def __init_subclass__(cls) -> None:
         # A subclass with mathematics of its own must not inherit its parent's kernel.
-        cls.has_kernel = "descend" in vars(cls) or (cls.has_kernel and "apply" not in vars(cls))
-
-    has_kernel: ClassVar[bool] = False
+        is_unchanged = vars(cls).keys().isdisjoint({"init", "apply", "given"})
+        cls.has_kernel = "descend" in vars(cls) or (cls.has_kernel and is_unchanged)
 
 
 def _as_python(value: Any) -> Any:

@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from plait import devices, functors
+from plait import functors
 
-from ._arrays import as_leaf, is_recording, narrow
+from ._arrays import as_leaf, bare, is_recording, narrow
 from ._binding import Binding, RepeatedBinding
-from ._pipeline import Pass
+from ._pipeline import Pass, descend_at_once
 from ._rule import Array
 from ._state import State
 
@@ -33,18 +33,11 @@ def step(state: State, model: Any, grads: Any) -> None:
     binding = _bindings.get(state)
     if binding is None or not binding.holds(model):
         binding = _bindings[state] = RepeatedBinding(state, model)
-    dxs = _unfrozen(state, binding.gradients(grads))
-
-    replacements = []
-    leaves = binding.flat.parameters
-    for index, (leaf, x, dx) in enumerate(zip(leaves, binding.xs, dxs, strict=True)):
-        is_usual = type(dx) is np.ndarray and leaf is x and x.flags.writeable
-        if not is_usual and dx is not None and (setter := _check_writable(binding, index, dx)):
-            replacements.append((setter, leaf, x))
-
-    _descend(state, binding.xs, dxs, binding.is_plain)
-    for setter, leaf, x in replacements:
-        setter(as_leaf(leaf, x))
+    usual = binding.usual_gradients(grads)
+    if usual is None:
+        _checked_step(state, binding, _unfrozen(state, binding.gradients(grads)))
+    elif not descend_at_once(state, binding.xs, usual):
+        _descend(state, binding.xs, _unfrozen(state, usual), is_plain=True)
 
 
 def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
@@ -78,6 +71,14 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
     return state, flat.rebuild(leaves)
 
 
+def _checked_step(state: State, binding: Binding, dxs: list[Array | None]) -> None:
+    setters = {at: _check_writable(binding, at, dx) for at, dx in enumerate(dxs) if dx is not None}
+    _descend(state, binding.xs, dxs, binding.is_plain)
+    for at, setter in setters.items():
+        if setter is not None:
+            setter(as_leaf(binding.flat.parameters[at], binding.xs[at]))
+
+
 def _descend(state: State, xs: list[Array], dxs: list[Array | None], is_plain: bool) -> None:
     work = Pass(state, xs, dxs, is_plain, fuse=True)
     work.commit()
@@ -93,7 +94,7 @@ def _minus(x: Array, change: Array | None) -> Array:
 def _detached(leaf: Any) -> Any:
     """Training the new model writes to its running statistics, and must spare the old one's."""
     is_float_array = functors.is_array(leaf) and leaf.dtype.kind in "fc"
-    return np.copy(leaf) if is_float_array and devices.unwrap(leaf) is leaf else leaf
+    return np.copy(leaf) if is_float_array and bare(leaf) is leaf else leaf
 
 
 def _is_differentiated(state: State, leaves: list[Any], dxs: list[Array | None]) -> bool:
@@ -120,7 +121,7 @@ def _check_writable(binding: Binding, index: int, dx: Array) -> Any:
     leaf, x = binding.flat.parameters[index], binding.xs[index]
     if is_recording(leaf) or is_recording(dx):
         fault = "is being differentiated"
-    elif devices.unwrap(leaf) is not x:
+    elif bare(leaf) is not x:
         if setter := binding.flat.setter(binding.flat.trainable[index]):
             return setter
         fault = "is a number with no mutable parent"

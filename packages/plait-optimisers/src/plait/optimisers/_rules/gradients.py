@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plait import devices
+
 from .._rule import Array, Memory, Rule
 
 
@@ -80,7 +82,10 @@ class _Scale(Rule):
         self.factor = factor
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
-        return memory, dx * self.factor.astype(dx.dtype)
+        factor = self.factor.astype(dx.dtype)
+        if isinstance(dx, np.ndarray | np.generic) and devices.device_of(factor) != "cpu":
+            factor = devices.cpu(factor)  # A parameter that is a number stays on the host.
+        return memory, dx * factor
 
 
 @dataclass(frozen=True)
