@@ -66,6 +66,8 @@ def callee(f: Any) -> Any:
     if cls in _LASTING:
         return _handlers.get(f) or _lasting(f)
     if cls is MethodType:
+        if (rule := rule_for(f)) is not None:  # For one object, as with scipy.stats.norm.logpdf.
+            return functools.partial(_with_rule, f, rule)
         handler = callee(f.__func__)
         return f if handler is f.__func__ else MethodType(handler, f.__self__)
     if cls is BuiltinFunctionType or cls is MethodWrapperType:
