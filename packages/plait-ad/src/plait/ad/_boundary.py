@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait import functors
 from plait.rules.engine import conform, level_of, name_of
@@ -47,7 +48,11 @@ class Arguments:
                     "floats, as in 3.0 or x.astype(float), or choose another argument."
                 )
             for leaf in tree.parameters:
-                if type(leaf).__name__ in ("matrix", "MaskedArray", "Series"):
+                if type(leaf) is not ndarray and type(leaf).__name__ in (
+                    "matrix",
+                    "MaskedArray",
+                    "Series",
+                ):
                     raise TypeError(
                         f"Argument {at} holds a {type(leaf).__name__}, whose arithmetic is not "
                         "that of an array. Convert it with np.asarray."
@@ -69,7 +74,7 @@ class Arguments:
         that share it with each other, or are read-only, are copied here.
         """
         owners: set[int] = set()
-        leaves = [_finish(*pair, owners) for pair in zip(cotangents, self.leaves, strict=True)]
+        leaves = [_finish(cotangents[at], leaf, owners) for at, leaf in enumerate(self.leaves)]
         trees, start = [], 0
         for tree in self._trees:
             stop = start + len(tree.parameters)
@@ -95,6 +100,10 @@ class Arguments:
 def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:
     if cotangent is None:
         return zeros_like(leaf)
+    is_own_array = type(cotangent) is type(leaf) is ndarray and cotangent.base is None
+    if is_own_array and id(cotangent) not in owners and cotangent.flags.writeable:
+        owners.add(id(cotangent))
+        return cotangent
     if not functors.is_array(leaf):
         if level_of(cotangent):
             return cotangent[()]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from ._keypath import KeyPath
-from ._leaves import ARRAY, is_inexact, sort_of
+from ._leaves import ARRAY, SORTS, is_inexact
 from ._nodes import KINDS, Keys, Kind
 
 IsLeaf = Callable[[Any], bool] | None
@@ -31,57 +31,62 @@ class Flattened:
         parameters: The leaves that train.
     """
 
-    __slots__ = ("_branches", "_is_leaf", "_root", "_seen", "leaves", "parameters", "trainable")
+    __slots__ = ("_branches", "_is_tied", "_root", "leaves", "parameters", "trainable")
 
     def __init__(self, tree: Any, is_leaf: IsLeaf = None) -> None:
         self.leaves: list[Any] = []
         self._branches: list[Branch] = []
-        if KINDS[type(tree)] is None:
-            self._root: Branch | int = 0
+        self._is_tied = False
+        self._root: Branch | int = 0
+        kind = KINDS[type(tree)]
+        if kind is None or (is_leaf is not None and is_leaf(tree)):
             self.leaves.append(tree)
             self.trainable, self.parameters = ([0], [tree]) if is_inexact(tree) else ([], [])
             return
-        self._is_leaf = is_leaf
-        self._seen: dict[int, Branch | int | None] = {}  # None while inside that node.
         try:
-            self._root = self._visit(tree)
+            self._root = self._visit(tree, kind, is_leaf, {})
         except _CycleError as cycle:
             raise ValueError(
                 f"The tree has a cycle: {KeyPath(*reversed(cycle.keys))} leads back to the "
                 f"{type(cycle.node).__name__} that contains it. Remove the reference."
             ) from None
         found: set[int] = set()
-        if isinstance(self._root, Branch):
-            self._find_trainable(self._root, True, found, set())
+        self._find_trainable(self._root, True, found, set())
         self.trainable = sorted(found)
-        self.parameters = [self.leaves[index] for index in self.trainable]
+        self.parameters = list(map(self.leaves.__getitem__, self.trainable))
 
-    def _visit(self, node: Any) -> Branch | int:
-        kind = KINDS[type(node)]
-        seen, leaves = self._seen, self.leaves
-        if (self._is_leaf is not None and self._is_leaf(node)) or kind is None:
-            index = len(leaves)
-            if sort_of(node) == ARRAY or (kind is not None and kind.has_identity):
-                first: int = seen.setdefault(id(node), index)  # type: ignore[assignment]
-                if first != index:
-                    return first
-            leaves.append(node)
-            return index
+    def _visit(self, node: Any, kind: Kind, is_leaf: IsLeaf, seen: dict[int, Any]) -> Branch:
+        """``seen`` has the place of each array and mutable node, or None while inside that node."""
         if kind.has_identity:
             if id(node) in seen:
-                if (earlier := seen[id(node)]) is None:
+                earlier: Branch | None = seen[id(node)]
+                if earlier is None:
                     raise _CycleError(node)
+                self._is_tied = True
                 return earlier
             seen[id(node)] = None
         keys, values = kind.children(node)
-        branch = Branch(kind, node, keys, [])
+        leaves = self.leaves
+        children: list[Branch | int] = []
+        branch = Branch(kind, node, keys, children)
         self._branches.append(branch)
-        try:
-            for value in values:
-                branch.children.append(self._visit(value))
-        except _CycleError as cycle:
-            cycle.keys.append(keys[len(branch.children)])
-            raise
+        for value in values:
+            inner = KINDS[type(value)]
+            if inner is not None and not (is_leaf is not None and is_leaf(value)):
+                try:
+                    children.append(self._visit(value, inner, is_leaf, seen))
+                except _CycleError as cycle:
+                    cycle.keys.append(keys[len(children)])
+                    raise
+                continue
+            index = len(leaves)
+            if SORTS[type(value)] == ARRAY or (inner is not None and inner.has_identity):
+                index = seen.setdefault(id(value), index)
+            if index == len(leaves):
+                leaves.append(value)
+            else:
+                self._is_tied = True
+            children.append(index)
         if kind.has_identity:
             seen[id(node)] = branch
         return branch
@@ -89,18 +94,20 @@ class Flattened:
     def _find_trainable(
         self, branch: Branch, floats: bool, found: set[int], done: set[tuple[Branch, bool]]
     ) -> None:
-        done.add((branch, floats))
+        if self._is_tied:
+            if (branch, floats) in done:
+                return
+            done.add((branch, floats))
         floats = floats and branch.kind.trains_floats
-        children, names = branch.children, branch.kind.trainable
+        leaves, children, names = self.leaves, branch.children, branch.kind.trainable
         if names is not None:
             self._check_names(branch, names)
             children = [c for key, c in zip(branch.keys, children, strict=True) if key in names]
         for child in children:
-            if isinstance(child, int):
-                if is_inexact(self.leaves[child], floats or names is not None):
-                    found.add(child)
-            elif (child, floats) not in done:
+            if isinstance(child, Branch):
                 self._find_trainable(child, floats, found, done)
+            elif SORTS[type(leaf := leaves[child])] and is_inexact(leaf, floats or bool(names)):
+                found.add(child)
 
     def _check_names(self, branch: Branch, names: tuple[str, ...]) -> None:
         for name in names:
@@ -157,7 +164,9 @@ class Flattened:
         if len(leaves) != len(self.leaves):
             raise ValueError(f"The tree has {len(self.leaves)} leaves, and got {len(leaves)}.")
         root = self._root
-        return leaves[root] if isinstance(root, int) else _build(root, leaves, {})
+        if isinstance(root, int):
+            return leaves[root]
+        return _build(root, leaves, {} if self._is_tied else None)
 
     def with_parameters(self, values: Sequence[Any]) -> Any:
         """Make a tree with new parameters, which shares its other leaves with this one."""
@@ -166,8 +175,9 @@ class Flattened:
     def gradient(self, values: Sequence[Any]) -> Any:
         """Make a tree with each value where its parameter first occurs, and None elsewhere."""
         leaves = self._placed(values, [None] * len(self.leaves))
-        root = self._root
-        return leaves[root] if isinstance(root, int) else _build_untied(root, leaves, {})
+        if self._is_tied and isinstance(self._root, Branch):
+            return _build_untied(self._root, leaves, {})
+        return self.rebuild(leaves)
 
     def _placed(self, values: Sequence[Any], leaves: list[Any]) -> list[Any]:
         if len(values) != len(self.trainable):
@@ -230,13 +240,16 @@ def _list_paths(
             _list_paths(child, (*path, key), found)
 
 
-def _build(branch: Branch, leaves: Sequence[Any], built: dict[Branch, Any]) -> Any:
-    if branch not in built:
-        children = [
-            leaves[c] if isinstance(c, int) else _build(c, leaves, built) for c in branch.children
-        ]
-        built[branch] = branch.kind.rebuild(branch.node, branch.keys, children)
-    return built[branch]
+def _build(branch: Branch, leaves: Sequence[Any], built: dict[Branch, Any] | None) -> Any:
+    if built is not None and branch in built:
+        return built[branch]
+    children = []
+    for child in branch.children:
+        children.append(leaves[child] if isinstance(child, int) else _build(child, leaves, built))
+    node = branch.kind.rebuild(branch.node, branch.keys, children)
+    if built is not None:
+        built[branch] = node
+    return node
 
 
 def _build_untied(branch: Branch, leaves: list[Any], blanks: dict[Branch, Any]) -> Any:
@@ -282,5 +295,5 @@ def _gather(
             _gather(child, value, (*path, key), found, done)
         elif value is not None:
             earlier = found[child]
-            if not (earlier and sort_of(value) == ARRAY and any(value is e for e in earlier)):
+            if not (earlier and SORTS[type(value)] == ARRAY and any(value is e for e in earlier)):
                 earlier.append(value)

@@ -5,21 +5,20 @@ from typing import Any
 
 OPAQUE, PYTHON_FLOAT, SCALAR, ARRAY = range(4)
 
-_sorts: dict[type, int] = {}
 
+class _Sorts(dict[type, int]):
+    """The sort of each class of leaf. A SCALAR has a dtype, and a PYTHON_FLOAT may be complex."""
 
-def sort_of(leaf: Any) -> int:
-    """Classify a leaf by its type. A SCALAR has a dtype, and a PYTHON_FLOAT may be complex."""
-    cls = type(leaf)
-    sort = _sorts.get(cls)
-    if sort is None:
+    def __missing__(self, cls: type) -> int:
         if hasattr(cls, "dtype") and hasattr(cls, "shape"):
             is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
-            sort = SCALAR if is_number else ARRAY
+            self[cls] = SCALAR if is_number else ARRAY
         else:
-            sort = PYTHON_FLOAT if issubclass(cls, float | complex) else OPAQUE
-        _sorts[cls] = sort
-    return sort
+            self[cls] = PYTHON_FLOAT if issubclass(cls, float | complex) else OPAQUE
+        return self[cls]
+
+
+SORTS = _Sorts()
 
 
 def is_array(leaf: Any) -> bool:
@@ -29,12 +28,12 @@ def is_array(leaf: Any) -> bool:
     >>> is_array(np.zeros(())), is_array(np.float32(0)), is_array([0.0])
     (True, False, False)
     """
-    return sort_of(leaf) == ARRAY
+    return SORTS[type(leaf)] == ARRAY
 
 
 def is_inexact(leaf: Any, python_floats: bool = True) -> bool:
     """Tell whether a leaf is a float or complex array or number."""
-    sort = sort_of(leaf)
+    sort = SORTS[type(leaf)]
     if sort >= SCALAR:
         return getattr(leaf.dtype, "kind", None) in ("f", "c")
     return python_floats and sort == PYTHON_FLOAT

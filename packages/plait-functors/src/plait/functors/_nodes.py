@@ -66,7 +66,7 @@ class TupleKind(Kind):
     is_mutable = False
 
     def children(self, node: Any) -> tuple[Keys, Sequence[Any]]:
-        return getattr(self.cls, "_fields", None) or range(len(node)), node
+        return getattr(node, "_fields", None) or range(len(node)), node
 
     def rebuild(self, node: Any, keys: Keys, children: list[Any]) -> Any:
         new = tuple.__new__(self.cls, children)
@@ -114,10 +114,14 @@ class ObjectKind(Kind):
         self.base: Any = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
 
     def children(self, node: Any) -> tuple[Keys, Sequence[Any]]:
-        attributes = vars(node) if self.has_dict and not self.slots else self.attributes(node)
+        attributes = self.attributes(node) if self.slots else getattr(node, "__dict__", {})
         return tuple(attributes), tuple(attributes.values())
 
     def rebuild(self, node: Any, keys: Keys, children: list[Any]) -> Any:
+        if self.has_dict and not (self.slots or self.may_have_extras):
+            new = self.base.__new__(self.cls)
+            new.__dict__.update(zip(keys, children))  # noqa: B905  (strict doubles its cost)
+            return new
         attributes: dict[Any, Any] = dict(zip(keys, children, strict=True))
         if self.may_have_extras:
             attributes.update(self.extras(node))

@@ -8,7 +8,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any
 
 from ._flatten import Branch, Flattened
-from ._leaves import ARRAY, OPAQUE, is_inexact, sort_of
+from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact
 from ._nodes import KINDS, is_marked
 
 _INERT = (type(None), str, bytes, int, type, ModuleType, range, CodeType)
@@ -30,7 +30,9 @@ def check_rebuildable(flat: Flattened) -> None:
     ValueError: decode is a function that reaches the tree's own parameter weight...
     """
     for index, leaf in enumerate(flat.leaves):
-        if sort_of(leaf) == OPAQUE and not _is_inert(leaf) and (fault := _fault(leaf, flat)):
+        if SORTS[type(leaf)] != OPAQUE or type(leaf) in _INERT or _is_inert(leaf):
+            continue
+        if fault := _fault(leaf, flat):
             raise ValueError(f"{flat.paths()[index].describe()} {fault}")
     for branch in flat._branches:
         if branch.kind.may_have_extras:
@@ -74,7 +76,7 @@ def _fault(leaf: Any, flat: Flattened) -> str | None:
 
 def _owners(flat: Flattened) -> dict[int, int]:
     """Map the identity of each trainable array, and of each number's parent, to that leaf."""
-    numbers = {index for index in flat.trainable if sort_of(flat.leaves[index]) != ARRAY}
+    numbers = {index for index in flat.trainable if SORTS[type(flat.leaves[index])] != ARRAY}
     owners = {id(flat.leaves[index]): index for index in flat.trainable if index not in numbers}
     for branch in flat._branches if numbers else ():
         if branch.kind.has_identity or branch.kind.cls is not tuple:
@@ -84,12 +86,12 @@ def _owners(flat: Flattened) -> dict[int, int]:
 
 def _is_inert(value: Any) -> bool:
     """Tell at a glance that a value leads to no parameter."""
-    if isinstance(value, _INERT):
-        return True
     if type(value) is FunctionType:
         body = getattr(value, "__wrapped__", value)  # A library's decorator closes over its body.
         is_closed = getattr(body, "__closure__", True) is None
         return is_closed and (value.__module__ or "").startswith(_LIBRARIES)
+    if isinstance(value, _INERT):
+        return True
     return type(value).__module__.startswith(("numpy", "cupy", "logging")) and not hasattr(
         value, "shape"
     )
@@ -108,7 +110,7 @@ def _reachable(start: Any) -> Iterator[Any]:
 
 
 def _referents(value: Any) -> list[Any]:
-    if sort_of(value) != OPAQUE:
+    if SORTS[type(value)] != OPAQUE:
         return [getattr(value, "base", None)]  # A view reaches the array that it looks into.
     if isinstance(value, FunctionType):
         found = [value.__closure__, value.__defaults__, value.__kwdefaults__]

@@ -30,7 +30,7 @@ class Snapshots:
         if cls in _IMMUTABLE:
             return value
         if cls is np.ndarray:
-            return value.copy(order="K") if value.nbytes < _SMALL else self._of_large(value)
+            return value.copy("K") if value.nbytes < _SMALL else self._of_large(value)
         if cls is tuple:
             return tuple([self.of(item) for item in value])
         if functors.is_array(value):

@@ -28,7 +28,8 @@ from ._values import Tracked, TrackedArray, current, plain, resolve, tracked
 Function = Callable[..., Any]
 
 _RESULTS = frozenset({np.ndarray, np.float64, np.float32})
-_LEAVES = _RESULTS | {float, int, bool, complex, np.int64, str, slice, type(None), type(...)}
+_SETTINGS = frozenset({float, int, bool, complex, np.int64, str, slice, type(None), type(...)})
+_LEAVES = _RESULTS | _SETTINGS
 _BUFFER_MAKERS = frozenset({np.zeros_like, np.ones_like, np.empty_like})
 
 
@@ -99,6 +100,9 @@ def _record(
         if type(arg) is TrackedArray and arg._tape is tape and arg._view is None:
             values.append(arg._value)
             targets.append(arg._slot)
+        elif type(arg) in _SETTINGS:
+            values.append(arg)
+            targets.append(None)
         else:
             value, target = _lower(arg, tape)
             values.append(value)

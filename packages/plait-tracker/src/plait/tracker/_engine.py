@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait import ad, functors
 from plait.ad.engine import Arguments, Result, running
@@ -62,7 +63,7 @@ class Recording:
         """Give the result of ``call(tracked leaves)``, with this call's tracking taken off."""
         tape = Tape()
         # The copies matter even for one pullback at once: f may reach the originals another way.
-        inputs = [tracked(_copy(resolve(leaf)), tape) for leaf in leaves]
+        inputs = [tracked(_copy(leaf), tape) for leaf in leaves]
         self._inputs = [x._slot for x in inputs]
         token = open_tapes.set((*open_tapes.get(), tape))
         try:
@@ -85,7 +86,7 @@ class Recording:
         self._outputs: list[Slot | None] = []
         if type(value) is TrackedNumber and value._tape is tape:  # A loss, which needs no tree.
             self._outputs.append(value._slot)
-            self._loss = value._value
+            self._loss = value._slot
             return value._value
         self._result = Result(value)
         leaves = []
@@ -99,9 +100,9 @@ class Recording:
         """Give a cotangent, or None, for each of the leaves."""
         with running(self._engine):
             if self._result is None and type(cotangent) is float:
-                seeds = [(0, np.float64(cotangent))]
+                seeds = [(0, self._loss.dtype.type(cotangent))]
             else:
-                seeds = (self._result or Result(self._loss)).seeds(cotangent)
+                seeds = (self._result or Result(self._loss.dtype.type(0))).seeds(cotangent)
             used = [(slot, seed) for at, seed in seeds if (slot := self._outputs[at]) is not None]
             totals = run_backward(self._entries, used, free=self._once)
         found = [totals.pop(slot) for slot in self._inputs]
@@ -111,6 +112,7 @@ class Recording:
 
 
 def _copy(value: Any) -> Any:
-    if type(value) is np.ndarray:
-        return value.copy(order="K")
+    if type(value) is ndarray:
+        return value.copy("K")
+    value = resolve(value)
     return np.copy(value) if functors.is_array(value) else value
