@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-_LIBRARIES = frozenset({"plait", "numpy", "scipy", "cupy", "opt_einsum", "contextlib", "copy"})
+_LIBRARIES = {"plait", "numpy", "scipy", "cupy", "opt_einsum"} | sys.stdlib_module_names
 
 
 class GradientError(TypeError):
@@ -27,7 +27,7 @@ class NoRuleError(GradientError):
 
 
 def user_line() -> str:
-    """Name the innermost running line outside plait and the array libraries, as ``file.py:12``."""
+    """Name the innermost running line outside plait and the libraries, as ``file.py:12``."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
