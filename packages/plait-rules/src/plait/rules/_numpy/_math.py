@@ -1,5 +1,6 @@
-"""The standard library's ``math``, for engines whose active values are real floats."""
+"""The standard library's ``math`` and ``cmath``, for engines whose active values are Python numbers."""
 
+import cmath
 import math
 from typing import Any
 
@@ -18,10 +19,19 @@ _NUMPY_NAMES = {
     "pow": "power",
 }
 
+_COMPLEX_TOO = "sin cos tan sinh cosh tanh exp log log10 sqrt"
+
+
+def _borrow(f: Any, ufunc: str) -> None:
+    rule: Any = rule_for(getattr(np, ufunc))
+    if rule.is_builtin:
+        scalar_rule(f, *[partial.formula for partial in rule.partials])
+
+
 for _name, _ufunc in _NUMPY_NAMES.items():
-    _rule: Any = rule_for(getattr(np, _ufunc))
-    if _rule.is_builtin:
-        scalar_rule(getattr(math, _name), *[partial.formula for partial in _rule.partials])
+    _borrow(getattr(math, _name), _ufunc)
+for _name in _COMPLEX_TOO.split():
+    _borrow(getattr(cmath, _name), _name)
 
 # The Bernoulli numbers, each over its index, for the asymptotic series.
 _DIGAMMA_SERIES = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
@@ -80,3 +90,18 @@ def modf(x: float) -> tuple[float, float]:
 def frexp(x: float) -> tuple[float, int]:
     mantissa, exponent = np.frexp(x)
     return float(mantissa), int(exponent)
+
+
+@composite(cmath.phase)
+def phase(z: complex) -> float:
+    return math.atan2(z.imag, z.real)
+
+
+@composite(cmath.polar)
+def polar(z: complex) -> tuple[float, float]:
+    return abs(complex(z)), phase(z)
+
+
+@composite(cmath.rect)
+def rect(r: float, phi: float) -> complex:
+    return complex(r * math.cos(phi), r * math.sin(phi))
