@@ -18,6 +18,7 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 # Instructions that do not depend on how the surrounding module was compiled, by a part of the name.
 _TELLING = ("CONST", "GLOBAL", "FAST", "DEREF", "NAME", "ATTR", "_OP", "UNARY", "SUBSCR", "BUILD")
+_PASSING = ("RESUME", "LOAD_FAST", "LOAD_CONST", "BUILD_TUPLE", "RETURN_VALUE", "RETURN_CONST")
 
 
 def read_lines(code: CodeType, module: dict[str, Any], *, afresh: bool) -> list[str]:
@@ -160,6 +161,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
     for const in code.co_consts:
         if isinstance(const, CodeType):
             yield from nested_code(const)
+
+
+def only_passes_values(code: CodeType) -> bool:
+    """Tell whether some code does no more than return its arguments, and so needs no source."""
+    return all(op.opname.startswith(_PASSING) for op in dis.get_instructions(code))
 
 
 def _fingerprint(code: CodeType, ignored: set[int]) -> set[Any]:

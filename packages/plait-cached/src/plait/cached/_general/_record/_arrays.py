@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
 from plait.rules import GradientError
-from plait.rules.engine import as_array, is_basic_index, user_line
+from plait.rules.engine import is_basic_index, user_line
 
 from .._run import _calls
 from ._backward import pull_item, pull_view, undo_write
@@ -115,9 +114,7 @@ def _as_numeric(tape: Tape, value: Any) -> Any:
         return unwrapped(value)
     if type(value) in INERT or not reaches_active(tape, (value,)):
         return value
-    if not any(map(tape.is_active, functors.fleaves(value))):
-        return _calls.call(np.asarray, value)
-    return _calls.call(as_array, value)
+    return _calls.call(np.asarray, value)
 
 
 def _check_discards(target: Any) -> None:
@@ -132,11 +129,11 @@ def _check_discards(target: Any) -> None:
 def _check_can_hold(target: Any, owner: Any) -> None:
     if target.dtype != owner.dtype:
         raise _mixed_dtypes_error()
-    is_lent = isinstance(owner.base, memoryview) or type(owner.base).__name__ == "PyCapsule"
+    is_lent = type(owner.base).__name__ in ("PyCapsule", "nditer")
     if is_lent or isinstance(target, np.matrix) or hasattr(target, "mask"):
         raise GradientError(
             f"{user_line()} writes a value that needs a gradient into an array that Cached cannot "
-            "follow: a matrix, a masked array, or one on memory lent by memoryview or DLPack. "
+            "follow: a matrix, a masked array, or one on memory lent by DLPack or nditer. "
             "Write into a plain array, made with np.zeros or np.array."
         )
 

@@ -12,7 +12,6 @@ from numpy import ndarray
 from plait.rules import rule_for
 from plait.rules.engine import ScalarRule, Totals, detecting_nans
 
-from ._results import refuse_result
 from ._tape import state
 from ._values import NUMERIC
 
@@ -56,10 +55,16 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             return otherwise(a, b)
         slots = tape.slots
         left, right = slots.get(id(a)), slots.get(id(b))
-        if left is None and type_a is ndarray and a.base is not None:
-            left = tape.slot_of(a)
-        if right is None and type_b is ndarray and b.base is not None:
-            right = tape.slot_of(b)
+        if left is None and type_a is ndarray:
+            if a.dtype.hasobject:
+                return otherwise(a, b)
+            if a.base is not None:
+                left = tape.slot_of(a)
+        if right is None and type_b is ndarray:
+            if b.dtype.hasobject:
+                return otherwise(a, b)
+            if b.base is not None:
+                right = tape.slot_of(b)
         if left is None and right is None:
             return compute(a, b)
         rule = rule_for(function)
@@ -67,14 +72,10 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             return otherwise(a, b)
         y = compute(a, b)
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
-        if left is None and type_a is ndarray:
-            if a.dtype.hasobject:
-                raise refuse_result(rule, a)
-            a = tape.snapshots.of(a) if reads_a else None
-        elif right is None and type_b is ndarray:
-            if b.dtype.hasobject:
-                raise refuse_result(rule, b)
-            b = tape.snapshots.of(b) if reads_b else None
+        if reads_a and left is None and type_a is ndarray:
+            a = tape.snapshots.of(a)
+        elif reads_b and right is None and type_b is ndarray:
+            b = tape.snapshots.of(b)
         values = a if reads_a else None, b if reads_b else None, y if reads_y else None
         first, second = rule.partials
         tape.entries.append((_PULL, tape.activate(y), values, first, left, second, right))

@@ -16,7 +16,7 @@ def owner_of(array: Any) -> Any:
     while base is not None:
         if is_array(base):
             owner = base
-        base = getattr(base, "base", None)
+        base = base.obj if type(base) is memoryview else getattr(base, "base", None)
     return owner
 
 

@@ -11,11 +11,14 @@ import numpy as np
 
 from .._derive._source import nested_code
 from ._tape import Tape
-from ._values import INERT, INEXACT_SCALARS, is_array
+from ._values import INERT, INEXACT_SCALARS, is_array, is_python_class
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum"})
-_PYTHON_CLASS = 1 << 9  # The flag of a type that was made while the program ran.
+_SIZED = frozenset({list, tuple, dict, set})
+_PATIENCE = (
+    300  # Values. Beyond this, deriving a function is cheaper than showing that none need be.
+)
 
 
 def is_library(module: Any) -> bool:
@@ -38,7 +41,7 @@ def _is_users(module: Any) -> bool:
 def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = False) -> bool:
     """Tell whether code that is given these values could come to an active one.
 
-    With ``or_users_code``, a function or class of the user's counts too, and is not searched.
+    With ``or_users_code``, the user's functions and classes count too, and so does a long search.
     """
     pending, seen = list(values), set()
     while pending:
@@ -54,6 +57,8 @@ def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = F
                 pending.extend(value.flat)
         elif id(value) not in seen:
             seen.add(id(value))
+            if or_users_code and len(seen) + (len(value) if cls in _SIZED else 0) > _PATIENCE:
+                return True
             if cls is list or cls is tuple:
                 pending.extend(value)
             elif cls is FunctionType:
@@ -63,7 +68,7 @@ def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = F
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
                 pending.extend(_globals_read_by(value) if is_users else ())
             elif issubclass(cls, type):
-                if value.__flags__ & _PYTHON_CLASS and _is_users(value.__module__):
+                if is_python_class(value) and _is_users(value.__module__):
                     pending += [*vars(value).values(), *value.__bases__]
             else:
                 pending.extend(_contents(value))

@@ -101,6 +101,11 @@ def _evaluate_watched(tape: Tape, rule: Rule, args: Sequence[Any], kwargs: dict[
 def _call_watched(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -> Any:
     """Likewise for a call that has no active argument, and so needs no pullback."""
     body = getattr(rule.function, "__plait_body__", rule.function)
+    if rule.is_builtin and not rule.name.startswith(("plait.nn", "plait.ad")):
+        raise GradientError(
+            f"{user_line()} gives NumPy an object with a value inside it that needs a gradient, "
+            "where Cached cannot follow it. Keep such objects in a list, and give NumPy numbers."
+        )
     if type(body) is not FunctionType or (derived := derived_function(body)) is None:
         raise captured_value_error(rule.function)
     value = derived(*args, **kwargs)
@@ -169,6 +174,8 @@ class _Call:
                 self.is_suspect = True
             return tape.snapshots.of(leaf) if functors.is_array(leaf) else leaf, None
         slot = tape.slot_of(leaf)
+        if slot is None and is_array(leaf) and leaf.dtype.hasobject:
+            self.is_suspect |= reaches_active(tape, (leaf,))
         return leaf if slot is not None or type(leaf) in SCALARS else snapshot(tape, leaf), slot
 
 

@@ -29,11 +29,13 @@ class Tape:
             under that one, so an enclosing call differentiates the forward pass and the rules.
         is_outermost: There is no enclosing call, so values can be computed directly.
         memos: What stands in for each ``lru_cache`` during this call.
+        texts: What active numbers have been formatted as.
+        written: The owners of the buffers that have been written to.
     """
 
     __slots__ = (
         *("_buffers", "_kept", "_views", "_watched"),
-        *("entries", "is_outermost", "memos", "outer", "slots", "snapshots", "written"),
+        *("entries", "is_outermost", "memos", "outer", "slots", "snapshots", "texts", "written"),
     )
 
     def __init__(self, outer: "Tape | None") -> None:
@@ -44,6 +46,7 @@ class Tape:
         self.snapshots = Snapshots()
         self.written: dict[int, Any] = {}
         self.memos: dict[Any, Any] = {}
+        self.texts: set[str] = set()
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.
         self._watched: dict[int, Any] = {}
         self._buffers: dict[int, Buffer] = {}  # By the identity of the owner.

@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import functors
 
+_IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
 INEXACT_SCALARS = frozenset({float, complex, *[np.dtype(c).type for c in np.typecodes["AllFloat"]]})
 SCALARS = frozenset({int, bool, *_NUMPY_SCALARS, *INEXACT_SCALARS})
@@ -17,7 +18,7 @@ NUMERIC = frozenset({np.ndarray, *SCALARS})
 # Nothing active can be, or be reached through, a value of these types.
 INERT = (SCALARS - INEXACT_SCALARS) | {
     *(str, bytes, range, type(None), type(...), type(NotImplemented)),
-    *(CodeType, FrameType, ModuleType, np.ufunc),
+    *(CodeType, FrameType, ModuleType, np.random.Generator),
     *[type(np.dtype(code)) for code in np.typecodes["All"]],
 }
 
@@ -39,6 +40,11 @@ _ARRAY_TYPES[BuiltinFunctionType] = False
 def is_array(x: Any) -> bool:
     """Tell whether a value is a real array, of any device: not a wrapper, table or sparse matrix."""
     return _ARRAY_TYPES[type(x)]
+
+
+def is_python_class(cls: type) -> bool:
+    """Tell whether a class can have methods written in Python: it is not sealed, as C's are."""
+    return not cls.__flags__ & _IMMUTABLE_TYPE
 
 
 def is_wrapper(x: Any) -> bool:

@@ -26,12 +26,13 @@ from plait.rules import GradientError, NoRuleError, rule_for
 from plait.rules.engine import Rule, name_of, user_line
 
 from .._derive._code import derived_function, source_error
+from .._derive._source import only_passes_values
 from .._record import _elementwise
 from .._record._reach import reaches_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, is_numeric, is_wrapper
-from . import _builtins, _classes, _substitutes
+from .._record._values import INERT, NUMERIC, is_numeric, is_python_class, is_wrapper
+from . import _builtins, _classes, _methods, _substitutes
 from ._iteration import iterate, unpack
 from ._modules import Treatment, treatment_of
 from ._special import python_method
@@ -45,7 +46,6 @@ Function = Callable[..., Any]
 
 _Dispatcher = type(np.sum)
 _LASTING = frozenset({np.ufunc, _Dispatcher, MethodDescriptorType, WrapperDescriptorType})
-_PYTHON_CLASS = 1 << 9
 
 # Only for compiled functions that last as long as their modules, so it keeps no user data alive.
 _handlers: dict[Any, Function] = {}
@@ -68,6 +68,8 @@ def callee(f: Any) -> Any:
     if cls is MethodType:
         if (rule := rule_for(f)) is not None:  # For one object, as with scipy.stats.norm.logpdf.
             return functools.partial(_with_rule, f, rule)
+        if (rule := rule_for(f)) is not None:
+            return functools.partial(_with_rule, f, rule)
         handler = callee(f.__func__)
         return f if handler is f.__func__ else MethodType(handler, f.__self__)
     if cls is BuiltinFunctionType or cls is MethodWrapperType:
@@ -79,13 +81,14 @@ def callee(f: Any) -> Any:
 
 
 def _lasting(f: Any) -> Function:
+    if type(f) is np.ufunc and f.__name__.endswith("(vectorized)"):  # It wraps Python code.
+        return functools.partial(_compiled_object, f)
     handler = _builtins.stand_in_for(f)
     if handler is None:
         handler = functools.partial(_compiled, f)
         if _builtins.arity(f) in (1, 2):
             handler = _with_short_way(f, handler)
-    if type(f) is not np.ufunc or "(vectorized)" not in f.__name__:
-        _handlers[f] = handler
+    _handlers[f] = handler
     return handler
 
 
@@ -102,17 +105,19 @@ def _with_short_way(f: Any, long_way: Function) -> Function:
 def _bound(f: Any, owner: Any) -> Any:
     """For a method of a compiled class."""
     name = f.__name__
-    if (type(owner), name) in _builtins.COMMON_METHODS:
+    if (type(owner), name) in _methods.COMMON_METHODS:
         return f
-    if isinstance(owner, type):
-        return _builtins.stand_in_for_class_method(f, owner) or functools.partial(_compiled, f)
-    if isinstance(owner, np.ufunc):
-        return functools.partial(_compiled, f)
-    for base in type(owner).__mro__:  # A subclass's own method of that name may be what calls it.
-        unbound = base.__dict__.get(name)
-        if type(unbound) in _LASTING:
-            return MethodType(_handlers.get(unbound) or _lasting(unbound), owner)
-    return functools.partial(_compiled, f)
+    if type(f) is MethodWrapperType:
+        if name == "__call__" and type(owner) is f.__objclass__ and not isinstance(owner, type):
+            return callee(owner)
+        return MethodType(callee(vars(f.__objclass__)[name]), owner)
+    if issubclass(type(owner), type):
+        return _methods.stand_in_for_class_method(f, owner) or functools.partial(_compiled, f)
+    if type(owner) is not np.ufunc:
+        for base in type(owner).__mro__:  # A subclass's own method may be what calls this one.
+            if type(unbound := base.__dict__.get(name)) in _LASTING:
+                return MethodType(callee(unbound), owner)
+    return functools.partial(_compiled_object, f)
 
 
 def _function(f: FunctionType) -> Any:
@@ -126,13 +131,14 @@ def _function(f: FunctionType) -> Any:
         return f
     if (stand_in := _builtins.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
-    return functools.partial(_library if treatment is Treatment.LIBRARY else _compiled, f)
+    return functools.partial(_library if treatment is Treatment.LIBRARY else _compiled_object, f)
 
 
 def _derived(f: FunctionType) -> Any:
     if "__plait_body__" in f.__dict__ and f.__code__.co_qualname.startswith("primitive."):
-        return functools.partial(_compiled, f)  # A primitive that was given no rule.
-    return derived_function(f) or _classes.generated_method(f) or functools.partial(_sourceless, f)
+        return functools.partial(_compiled_object, f)  # A primitive that was given no rule.
+    derived = derived_function(f) or _classes.generated_method(f)
+    return derived or (f if only_passes_values(f.__code__) else functools.partial(_sourceless, f))
 
 
 def _sourceless(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -158,8 +164,14 @@ def _with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _compiled(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    given = (*args, *kwargs.values()) if kwargs else args
-    if involves_active(given) or (type(f) not in _LASTING and involves_active((f,))):
+    if involves_active((*args, *kwargs.values()) if kwargs else args):
+        return call_compiled(f, args, kwargs)
+    return f(*args, **kwargs)
+
+
+def _compiled_object(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a callable that may itself hold an active value."""
+    if involves_active((f, *kwargs.values(), *args)):
         return call_compiled(f, args, kwargs)
     return f(*args, **kwargs)
 
@@ -168,7 +180,7 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
     """Call a function that is not to be derived, with arguments that involve an active value."""
     if f is math.log and len(args) == 2:
         return call(_substitutes.logarithm, *args)
-    rule = rule_for(f) or _builtins.rule_of_method(f)
+    rule = rule_for(f) or _methods.rule_of_method(f)
     if not NUMERIC.issuperset(map(type, args)) and (rule is None or rule.is_builtin):
         if (result := _overridden(f, args, kwargs)) is not NotImplemented:
             return result
@@ -211,7 +223,7 @@ def _as_numpy_would(arg: Any) -> Any:
 def _class(cls: Any) -> Any:
     if (handler := _handlers.get(cls)) is not None:
         return handler
-    if not cls.__flags__ & _PYTHON_CLASS or _builtins.stand_in_for(cls) is not None:
+    if not is_python_class(cls) or cls in _builtins.STAND_INS:
         return _lasting(cls)
     if (rule := rule_for(cls)) is not None:
         return functools.partial(_with_rule, cls, rule)
@@ -227,7 +239,7 @@ def _object(f: Any) -> Any:
         return functools.partial(_kernel, f)
     handler = _builtins.stand_in_for_object(f) or python_method(f, "__call__")
     if handler is None:
-        return functools.partial(_compiled, f) if callable(f) else f
+        return functools.partial(_compiled_object, f) if callable(f) else f
     return handler
 
 

@@ -53,7 +53,9 @@ def _iterator(obj: Any) -> Any:
     if cls is GeneratorType:
         return checked_generator(obj)
     if cls is np.flatiter:
-        return (_items.getitem(obj, at) for at, _ in enumerate(obj, obj.index))
+        return map(lambda at, _: _items.getitem(obj, at), itertools.count(obj.index), obj)  # noqa: C417
+    if cls is np.broadcast:
+        _calls.check_constant(np.broadcast.__next__, (obj,))
     if (step := python_method(obj, "__next__")) is not None:
         return _Stepper(step)
     if find(cls, "__iter__") is MISSING and (get := python_method(obj, "__getitem__")) is not None:

@@ -29,20 +29,14 @@ ADVICE = {
     **dict.fromkeys(["asyncio", "multiprocessing", "queue", "subprocess"], _ANOTHER_THREAD),
     **dict.fromkeys(["concurrent.futures.process", "threading"], _ANOTHER_THREAD),
     **dict.fromkeys(["json", "pickle", "shelve"], _TEXT),
-    "numba": "It runs as machine code. Call its py_func, or give it a rule with @plait.rules.rrule.",
+    "numba": "It runs as machine code. Give it a rule with @plait.rules.rrule.",
     "plait.tracker": "Engines do not nest in each other: use the same backend throughout, and "
     "stop_gradient in place of data.",
 }
 _LEFT = (
-    *("concurrent.futures._base", "importlib", "inspect", "linecache", "logging", "pprint", "re"),
-    *("traceback", "typing", "warnings", "_pytest", "abc", "_frozen_importlib"),
-    *(
-        "numpy._core._ufunc_config",
-        "numpy._core.arrayprint",
-        "numpy._core.getlimits",
-        "numpy.testing",
-    ),
-    *("plait.cached", "plait.functors"),
+    *("logging", "pprint", "traceback", "warnings", "numpy._core.arrayprint"),  # They make text.
+    *("numpy.testing", "_pytest.python_api"),  # They compare.
+    *("importlib", "abc", "re", "plait.cached", "plait.functors"),
 )
 _HERE = __package__.rpartition(".")[0]
 _DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes")
@@ -66,7 +60,13 @@ _BY_FUNCTION = {
 
 def treatment_of(f: FunctionType) -> Treatment:
     """How a Python function that has no rule is to be called."""
-    return _BY_FUNCTION.get(f) or _of_module(str(f.__globals__.get("__name__")))
+    treatment = _BY_FUNCTION.get(f)
+    if treatment is None:
+        module = str(f.__globals__.get("__name__"))
+        treatment = _of_module(module)
+        if treatment is Treatment.LEAVE and f.__closure__ and not module.startswith("plait."):
+            return Treatment.LIBRARY  # It may be a decorator's wrapper around the user's function.
+    return treatment
 
 
 def within(module: str, packages: "tuple[str, ...] | dict[str, str]") -> str | None:
@@ -76,7 +76,9 @@ def within(module: str, packages: "tuple[str, ...] | dict[str, str]") -> str | N
 
 @functools.lru_cache(maxsize=4096)
 def _of_module(module: str) -> Treatment:
-    if module in _DERIVED or not (is_library(module) or module.startswith(("plait.", "_pytest."))):
+    if module in _DERIVED or not (
+        is_library(module) or module.startswith(("plait.", "_pytest.python_api"))
+    ):
         return Treatment.DERIVE
     if within(module, _LEFT):
         return Treatment.LEAVE

@@ -9,7 +9,8 @@ from ._items import read_place as read
 from ._iteration import iterate, unpack, unpack_each
 from ._matching import Matcher
 from ._operators import OPERATORS
-from ._special import context, shown, truth
+from ._special import context, truth
+from ._text import shown
 
 globals().update(OPERATORS, and_=OPERATORS["and"], or_=OPERATORS["or"])
 

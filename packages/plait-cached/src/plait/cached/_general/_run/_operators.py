@@ -13,6 +13,7 @@ from .._record._tape import IDLE, state
 from .._record._values import INERT, NUMERIC, SCALARS, is_array, is_numeric, is_wrapper
 from . import _calls
 from ._special import MISSING, find, python_method
+from ._text import noted
 
 Function = Callable[..., Any]
 
@@ -73,6 +74,8 @@ class _Binary:
             _is_numpys(a) or _is_numpys(b) or (_is_number(a) and _is_number(b))
         )
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
+        if isinstance(a, str) and self._name == "mod":
+            return noted(a % b, b if type(b) is tuple else (b,))
         if repeats or (moves and (_calls.is_container(a) or isinstance(a, str | bytes))):
             return self._compute(a, b)
         if not _calls.involves_active((a, b)):

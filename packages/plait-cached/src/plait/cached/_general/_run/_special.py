@@ -3,6 +3,7 @@
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
+from .._record._values import is_python_class
 from . import _calls
 
 MISSING: Any = object()
@@ -40,42 +41,12 @@ def through_method(builtin: Any, name: str) -> Any:
 
 def truth(value: Any) -> Any:
     """Something that is true exactly when the value is."""
-    if not type(value).__flags__ & 1 << 9:  # Only a class made at run time has Python methods.
+    if not is_python_class(type(value)):
         return value
     method = python_method(value, "__bool__")
     if method is None and find(type(value), "__bool__") is MISSING:
         method = python_method(value, "__len__")
     return value if method is None else method()
-
-
-class _Shown:
-    """Formats an object by its derived methods, in case they compute something and keep it."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __repr__(self) -> str:
-        return str((python_method(self._value, "__repr__") or self._value.__repr__)())
-
-    def __str__(self) -> str:
-        if type(self._value).__str__ is object.__str__:
-            return repr(self)
-        return str((python_method(self._value, "__str__") or self._value.__str__)())
-
-    def __format__(self, specification: str) -> str:
-        if type(self._value).__format__ is object.__format__ and not specification:
-            return str(self)
-        method = python_method(self._value, "__format__") or self._value.__format__
-        return str(method(specification))
-
-
-def shown(value: Any) -> Any:
-    """Something that has the same text as the value."""
-    is_python = any(type(find(type(value), name)) is FunctionType for name in _TEXT)
-    return _Shown(value) if is_python and not isinstance(value, type) else value
-
-
-_TEXT = ("__repr__", "__str__", "__format__")
 
 
 class context:

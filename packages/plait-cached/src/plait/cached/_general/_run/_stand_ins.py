@@ -19,7 +19,8 @@ from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
 from . import _calls, _items, _substitutes
 from ._iteration import iterate
 from ._operators import OPERATORS
-from ._special import find, python_method, shown
+from ._special import find, python_method
+from ._text import check_not_shown
 
 Function = Callable[..., Any]
 Memoised = type(functools.cache(len))
@@ -41,9 +42,8 @@ def moving(f: Any, where: slice, callback: int | None = None, each: Function = i
         if callback is not None and callback < len(args):
             args[callback] = _calls.callee(args[callback])
         if kwargs and each is iterate:
-            for name, prepare in (("iterable", iterate), ("key", _calls.callee)):
-                if name in kwargs:
-                    kwargs[name] = prepare(kwargs[name])
+            for name in kwargs.keys() & {"iterable", "data", "key"}:
+                kwargs[name] = (_calls.callee if name == "key" else iterate)(kwargs[name])
         return f(*args, **kwargs)
 
     return stand_in
@@ -93,11 +93,6 @@ def ordering(f: Any) -> Function:
     return stand_in
 
 
-def showing(f: Any) -> Function:
-    """For a function that makes text."""
-    return lambda *args, **kwargs: f(*map(shown, args), **kwargs)
-
-
 def substituted(f: Any, substitute: Any) -> Function:
     """For a function that has been written again in Python."""
 
@@ -137,6 +132,8 @@ def converting(cls: type, name: str) -> Function:
         if len(args) == 1 and type(args[0]) not in NUMERIC and not is_array(args[0]):
             method = python_method(args[0], name) or python_method(args[0], "__float__")
             args = args if method is None or hasattr(args[0], "__plait_unwrap__") else (method(),)
+        if args and type(args[0]) is str:
+            check_not_shown(args[0])
         value = cls(*args, **kwargs)
         if not _calls.involves_active((*args, *kwargs.values())):
             return value
@@ -211,6 +208,11 @@ def unwrap(x: Any) -> Any:
     if not state.tape.is_active(x):
         return x
     return constant_alias(x) if is_array(x) else duplicate(x)
+
+
+def strided(x: Any, *args: Any, **kwargs: Any) -> Any:
+    """For ``as_strided``. Its result is known to be a view by its base, like any other."""
+    return np.lib.stride_tricks.as_strided(_calls.call(np.asarray, x), *args, **kwargs)
 
 
 def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:

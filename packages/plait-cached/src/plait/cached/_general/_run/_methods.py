@@ -1,0 +1,144 @@
+"""What stands in for the methods of compiled classes: numbers, arrays and containers."""
+
+import collections
+import contextvars
+import functools
+import itertools
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plait.rules import rule_for
+from plait.rules.engine import Rule
+
+from . import _attributes, _calls, _classes, _items, _iteration, _substitutes
+from ._operators import NUMBER_METHODS
+from ._stand_ins import iterables, moving, ordering, pairs, substituted
+from ._text import noting
+
+Function = Callable[..., Any]
+
+_FIRST, _SECOND, _REST = slice(1), slice(1, 2), slice(1, None)
+
+# The quick test for the methods that loops call most.
+COMMON_METHODS = frozenset(
+    [(list, name) for name in ("append", "pop", "insert", "copy")]
+    + [(dict, name) for name in ("items", "values", "keys", "copy")]
+)
+
+# The methods of these classes hold values, and give back the same ones.
+_HOLDERS = (
+    *(list, tuple, dict, set, frozenset, collections.deque, str, BaseException, property),
+    *(type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType),
+    *(types.SimpleNamespace, types.FunctionType, functools.partial, contextvars.ContextVar),
+    *(weakref.ref, type, classmethod, staticmethod, type(functools.cache(len))),
+)
+_TAKE_ITERABLES = frozenset({"extend", "extendleft", "join", "__init__", "__iadd__"})
+_TAKE_KEYS = frozenset({"get", "setdefault", "pop", "add", "discard", "remove", "__contains__"})
+
+_SPECIAL: dict[Any, Function] = {
+    object.__getattribute__: _attributes.load,
+    object.__setattr__: _attributes.store,
+    vars(type)["__call__"]: lambda *args, **kwargs: _classes.construct(*args, **kwargs),
+    property.__get__: lambda self, obj, cls=None: _calls.call(self.fget, obj),
+    property.__set__: lambda self, obj, value: _calls.call(self.fset, obj, value),
+    contextvars.Context.run: moving(contextvars.Context.run, slice(0), 1),
+    types.CoroutineType.close: types.CoroutineType.close,
+    list.sort: ordering(list.sort),
+    str.format: noting(str.format),
+    dict.__getitem__: _items.compiled_getitem,
+    np.flatiter.__next__: _iteration.advance,
+    np.flatiter.__getitem__: _items.compiled_getitem,
+    np.flatiter.copy: lambda self: _calls.call(self.base.flatten),
+}
+
+_DESCRIBE_NUMBERS = frozenset(
+    [f"__{name}__" for name in ("len", "bool", "hash", "contains", "sizeof", "array_namespace")]
+    + [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")]
+    + ["is_integer"]
+)
+_OF_NUMBERS: dict[str, Function] = {
+    **NUMBER_METHODS,
+    "__getitem__": _items.compiled_getitem,
+    "__setitem__": _items.compiled_setitem,
+    "__iter__": _iteration.compiled_iter,
+}
+_REWRITTEN_FOR_NUMBERS = {
+    "item": _substitutes.item,
+    "tolist": _substitutes.to_list,
+    "__copy__": _substitutes.copy,
+    "__deepcopy__": _substitutes.copy,
+    "__array__": _substitutes.as_array,
+    "__float__": float,
+    "__complex__": complex,
+    "__int__": int,
+    "__round__": round,
+}
+
+
+def stand_in_for_method(f: Any) -> Function | None:
+    """What to call in place of an unbound method of a compiled class, if anything."""
+    owner, name = f.__objclass__, f.__name__
+    if f in _SPECIAL:
+        return _SPECIAL[f]
+    if _is_number_class(owner):
+        return _of_number(f, name)
+    if owner is types.GeneratorType:
+        return moving(f, _FIRST, each=_iteration.checked_generator)
+    if name in ("__next__", "__iter__") and owner.__module__ in ("builtins", "itertools"):
+        return f  # type: ignore[no-any-return]
+    if name != "__call__" and (owner is object or issubclass(owner, _HOLDERS)):
+        return _of_holder(f, owner, name)
+    return None
+
+
+def _is_number_class(cls: type) -> bool:
+    return (hasattr(cls, "strides") and hasattr(cls, "base")) or cls in (int, float, complex)
+
+
+def _of_number(f: Function, name: str) -> Function | None:
+    if name in _REWRITTEN_FOR_NUMBERS:
+        return substituted(f, _REWRITTEN_FOR_NUMBERS[name])
+    if name in ("__repr__", "__str__", "__format__"):
+        return noting(f)
+    return f if name in _DESCRIBE_NUMBERS else _OF_NUMBERS.get(name)
+
+
+def _of_holder(f: Function, owner: type, name: str) -> Function:
+    if name == "__setitem__":
+        return _items.compiled_setitem
+    if issubclass(owner, dict | set | frozenset) and name in _TAKE_KEYS:
+        return moving(f, _SECOND, each=_items.key)
+    if issubclass(owner, set | frozenset) and (name == "__init__" or not name.startswith("__")):
+        return moving(f, _REST, each=_items.keys)
+    if issubclass(owner, dict) and name in ("update", "__init__"):
+        has_factory = owner is collections.defaultdict
+        return moving(f, slice(2, None) if has_factory else _REST, each=pairs)
+    if issubclass(owner, list | collections.deque | str) and name in _TAKE_ITERABLES:
+        return moving(f, _SECOND)
+    return f
+
+
+def stand_in_for_class_method(f: Function, owner: type) -> Function | None:
+    """Likewise for a method that is bound to a compiled class, such as ``tuple.__new__``."""
+    name = f.__name__
+    if owner is itertools.chain and name == "from_iterable":
+        return moving(f, _FIRST, each=iterables)
+    if name == "fromkeys":
+        return moving(f, _FIRST, each=_items.keys)
+    if name == "__new__" and owner in (tuple, frozenset):
+        return moving(f, _SECOND, each=_iteration.iterate if owner is tuple else _items.keys)
+    if name == "__new__":
+        return f if owner is object or issubclass(owner, _HOLDERS) else None
+    return f if name in vars(type) or name in vars(object) else None
+
+
+def rule_of_method(f: Any) -> Rule | None:
+    """Scalars, and the arrays of other devices, share the rules of NumPy's array methods."""
+    owner = getattr(f, "__objclass__", None)
+    if owner is None or not _is_number_class(owner):
+        return None
+    return rule_for(getattr(np.ndarray, f.__name__, None))

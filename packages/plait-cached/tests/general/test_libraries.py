@@ -1,0 +1,190 @@
+"""Built-ins, the standard library and other people's Python."""
+
+import bisect
+import cmath
+import colorsys
+import functools
+import heapq
+import itertools
+import logging
+import math
+import operator
+import random
+import statistics
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import numpy as np
+import scipy.integrate
+import scipy.linalg
+import scipy.optimize
+import scipy.spatial.distance
+import scipy.special
+import scipy.stats
+
+from plait import functors
+
+from .programs import Table
+
+program = Table()
+
+
+@program
+def the_math_module(x):
+    a, b, c, d = x
+    names = "sin cos tan asin acos atan sinh cosh tanh asinh atanh exp exp2 expm1 log log2 log10"
+    names += " log1p sqrt cbrt fabs degrees radians erf erfc gamma lgamma"
+    total = sum(getattr(math, name)(a) for name in names.split()) + math.acosh(c) + math.gamma(b)
+    total += math.atan2(a, b) + math.pow(c, b) + math.copysign(a, b) + math.fmod(c, d)
+    total += math.log(c, a) + math.hypot(a, b, c) + math.dist(x[:2], (c, d)) + math.ldexp(a, 3)
+    total += math.remainder(c, d) + math.modf(c)[0] + math.frexp(c)[0] + math.fsum(v * v for v in x)
+    return total + a * math.floor(c) * math.isfinite(b) + math.prod(x, start=d)
+
+
+@program
+def complex_numbers(x):
+    z = complex(x[0], x[1]) * complex(x[2]) + 1j * float(x[3])
+    return abs(z**2) + z.real * z.conjugate().imag + cmath.exp(z).real + cmath.phase(z)
+
+
+@program
+def built_in_functions(x):
+    a, b, c, d = x.tolist()
+    total = abs(b) * pow(a, c) + divmod(c, d)[1] + c % d + a * (c // d) + a * int(c) * round(c)
+    total += min(x) * max(a, b, key=abs) + max(map(operator.mul, x, x)) + sum(x, start=d) ** 2
+    total += sum(filter(lambda v: v > 0, x)) * sorted(x, reverse=True)[1] + next(iter(x)) ** 2
+    return total + next(reversed(x)) * x.item(1) * x[2].item() * x[:1].item() + any(x) * tuple(x)[0]
+
+
+@program
+def the_operator_module(x):
+    total = functools.reduce(operator.mul, x) + functools.reduce(lambda a, b: a * a + b, x, x[1])
+    total += operator.itemgetter(1)(x) * sum(operator.itemgetter(0, 2)(x)) + operator.neg(x[0])
+    total += operator.attrgetter("T.real")(x) @ x + operator.methodcaller("var", ddof=1)(x)
+    y = operator.iadd(x.copy(), x)
+    operator.setitem(y, 0, operator.getitem(x, 3) ** 2)
+    return total + y.__matmul__(x) + x[0].__rmul__(x[1]) + sum(map(x.__getitem__, [0, 0, 1]))
+
+
+@program
+def the_itertools_module(x):
+    total = sum(itertools.accumulate(x)) * sum(itertools.accumulate(x, operator.mul, initial=x[0]))
+    total += sum(itertools.starmap(operator.mul, itertools.combinations(x, 2)))
+    total += sum(itertools.starmap(math.atan2, x.reshape(2, 2)))
+    total += sum(a * b for a, b in itertools.product(x, repeat=2))
+    total += sum(a / b for a, b in itertools.pairwise(itertools.chain(x, [x[0]])))
+    total += sum(itertools.chain.from_iterable([x, x * x]))
+    total += sum(itertools.islice(itertools.count(x[0], x[1]), 3)) ** 2
+    total += sum(itertools.islice(itertools.cycle(x), 6)) + sum(itertools.repeat(x[2], 2))
+    total += sum(itertools.takewhile(lambda v: v > 0, x))
+    return total + sum(math.prod(run) for _, run in itertools.groupby(x, key=lambda v: v > 0))
+
+
+@program
+def heaps_and_bisection(x):
+    heap, ordered = [], sorted(x)
+    for at, v in enumerate(x):
+        heapq.heappush(heap, (v * v, at))
+    bisect.insort(ordered, x[0] * x[3])
+    total = heapq.heappop(heap)[0] + sum(heapq.nlargest(2, x)) + heapq.nsmallest(2, x, key=abs)[1]
+    return total + ordered[bisect.bisect(ordered, 0.0)]
+
+
+@program
+def the_statistics_module(x):
+    total = statistics.mean(x) * statistics.fmean(x) + statistics.median(x) + statistics.stdev(x)
+    total += statistics.pvariance(list(x)) + statistics.geometric_mean(abs(x))
+    normal = statistics.NormalDist(x[0], x[2])
+    return total + normal.pdf(x[1]) + normal.cdf(x[3])
+
+
+@program
+def pure_python_from_the_standard_library(x):
+    draws = random.Random(0)
+    total = draws.gauss(x[0], x[2]) * draws.uniform(x[1], x[3]) + Fraction(1, 3) * float(x[0])
+    return total + sum(colorsys.rgb_to_hls(x[0], x[3], 0.1)) + draws.choice(x)
+
+
+@program
+def logging_warning_and_timing(x):
+    start = time.perf_counter()
+    logging.getLogger("plait.tests").debug("%s and %s", x, x[0])
+    with warnings.catch_warnings(action="ignore"):
+        warnings.warn(f"{x[0]}", stacklevel=2)
+    print(x, x[0], end="")
+    np.testing.assert_allclose(x, x)
+    return x[0] * x[1] * (time.perf_counter() >= start)
+
+
+@np.errstate(all="ignore")
+def _quietly(v):
+    return v**3
+
+
+@program
+def a_context_manager_as_a_decorator(x):
+    return _quietly(x[0]) * x[1]
+
+
+@functools.cache
+def _square(v):
+    return v * v
+
+
+@program
+def memoised_functions(x):
+    @functools.cache
+    def fibonacci(n):
+        return x[n] if n < 2 else fibonacci(n - 1) + x[3] * fibonacci(n - 2)
+
+    equal = x[0] + (x[1] - x[1])
+    return fibonacci(25) / 1e3 + _square(0.7) + _square(x[0]) + _square(equal) + _square(x[0])
+
+
+@program
+def a_thread_pool(x):
+    with ThreadPoolExecutor(2) as pool:
+        parts = list(pool.map(lambda at: x[at] ** 2, range(4)))
+        return sum(parts) + pool.submit(np.sum, x**3).result() + pool.submit(abs, -1).result()
+
+
+@program
+def numpy_with_callbacks(x):
+    total = np.vectorize(lambda a, b: a * b if a > 0 else math.sin(a))(x, x[0]).sum()
+    total += np.vectorize(lambda k: k * x[1] ** 2)(np.arange(3)).sum()
+    total += np.apply_along_axis(lambda row: row @ x[:2], 1, np.ones((3, 2))).sum() ** 2
+    total += np.fromfunction(lambda i: x[2] ** i, (3,)).sum()
+    total += np.piecewise(np.ones(2), [[True, False]], [lambda v: v * x[3] ** 2, 0.0]).sum()
+    return total + np.fromiter((v * v for v in x), float).sum()
+
+
+@program
+def scipy_called_directly(x):
+    matrix = np.outer(x, x) + np.eye(4)
+    total = scipy.special.logsumexp(x) + scipy.special.erf(x).sum() + scipy.special.expit(x[0])
+    total += scipy.stats.norm.logpdf(x, x[0], x[2]).sum() + scipy.linalg.solve(matrix, x).sum()
+    return total + scipy.optimize.rosen(x) / 100 + scipy.integrate.trapezoid(x**2, dx=x[3])
+
+
+@program
+def pure_python_from_scipy(x):
+    root = scipy.optimize.newton(lambda r: r * r - x[2], 1.0, fprime=lambda r: 2 * r, tol=1e-14)
+    area = scipy.integrate.fixed_quad(lambda t: np.exp(x[0] * t), 0, x[3])[0]
+    return root + area + scipy.spatial.distance.cosine(x, x**2) + scipy.integrate.simpson(x**3)
+
+
+@program
+def compiled_solvers_on_constants(x):
+    area = scipy.integrate.quad(lambda t: t * t, 0, 1)[0]
+    return x[0] * area + x[1] * x[2] * scipy.optimize.brentq(math.cos, 1, 2)
+
+
+@program
+def trees(x):
+    squares = functors.fmap(lambda v, w: v * w, {"a": x, "b": [x[0]]}, {"a": x, "b": [x[1]]})
+    return sum(np.sum(leaf) for leaf in functors.fleaves(squares))
+
+
+test_matches_python_and_differences = program.test()

@@ -1,0 +1,233 @@
+"""Whatever would lose a gradient is an error that names the line and the way out."""
+
+import array
+import asyncio
+import collections
+import json
+import pickle
+import queue
+import struct
+import threading
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.ndimage
+import scipy.optimize
+import scipy.special
+
+from plait import ad, rules
+from plait.cached import Cached
+from plait.tracker import Tracker
+
+from .programs import POINT, gradient
+
+HIDDEN = []
+
+
+class Holder:
+    def __init__(self, v):
+        self.v = v
+
+    def __mul__(self, k):
+        return Holder(self.v * k)
+
+
+def _filled_later(x):
+    holders = np.array([Holder(0.0), Holder(0.0)])
+    holders[0].v = x[0]
+    return (holders * 2)[0].v
+
+
+def _into(dtype):
+    def write(x):
+        target = np.zeros(2, dtype)
+        target[0] = x[0]
+
+    return write
+
+
+def _through_nditer(x):
+    return sum(np.nditer(x))
+
+
+def _through_real(x):
+    z = np.zeros(4, complex)
+    z.real[:] = x
+
+
+def _reshaped_in_place(x):
+    x.shape = (2, 2)
+
+
+def _in_a_thread(x):
+    threading.Thread(target=lambda: HIDDEN.append(x * 2)).start()
+
+
+async def _doubled(x):
+    return x * 2
+
+
+def _in_an_event_loop(x):
+    coroutine = _doubled(x)
+    try:
+        return asyncio.run(coroutine)
+    finally:
+        coroutine.close()
+
+
+def _read_hidden(t):
+    return t * HIDDEN[0]
+
+
+def _callback_reading_a_global(x):
+    HIDDEN[:] = [x[0]]
+    return scipy.integrate.quad(_read_hidden, 0, 1)[0]
+
+
+_HIDDEN_UFUNC = np.frompyfunc(_read_hidden, 1, 1)
+
+
+def _ufunc_reading_a_global(x):
+    HIDDEN[:] = [x[0]]
+    return _HIDDEN_UFUNC(2.0)
+
+
+def _squares_of_hidden():
+    while True:
+        yield HIDDEN[0] ** 2
+
+
+_STARTED_OUTSIDE = _squares_of_hidden()
+
+
+def _old_generator(x):
+    HIDDEN[:] = [x[0]]
+    return next(_STARTED_OUTSIDE)
+
+
+@rules.primitive
+def _without_a_rule(v):
+    return v * v
+
+
+@rules.primitive
+def _scaled_by_hidden(v):
+    return v * HIDDEN[0]
+
+
+rules.scalar_rule(_scaled_by_hidden, lambda v, y: HIDDEN[0])
+
+
+def _primitive_reading_a_global(argument):
+    def f(x):
+        HIDDEN[:] = [x[0]]
+        return _scaled_by_hidden(argument(x))
+
+    return f
+
+
+REFUSED = {
+    "a ufunc with no rule": (lambda x: scipy.special.struve(0, x), "struve has no derivative rule"),
+    "compiled code behind Python": (lambda x: scipy.ndimage.laplace(x), "no derivative rule"),
+    "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
+    "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "no deriv"),
+    "inside a global": (_callback_reading_a_global, "no derivative rule"),
+    "inside a Python ufunc": (_ufunc_reading_a_global, "no derivative rule"),
+    "a random draw": (lambda x: np.random.default_rng(0).normal(x[0]), "no derivative rule"),
+    "a shuffle": (lambda x: np.random.default_rng(0).shuffle(x), "no derivative rule"),
+    "a primitive with no rule": (lambda x: _without_a_rule(x[0]), "no derivative rule"),
+    "captured by a primitive": (_primitive_reading_a_global(lambda x: x[1]), "positional"),
+    "captured by a constant call": (_primitive_reading_a_global(lambda x: 1.0), "positional"),
+    "bytes": (lambda x: np.frombuffer(x.tobytes()), "no derivative rule"),
+    "a struct": (lambda x: struct.pack("d", x[0]), "no derivative rule"),
+    "a pickle": (lambda x: pickle.loads(pickle.dumps({"x": x})), "no derivative rule"),
+    "JSON": (lambda x: json.loads(json.dumps([x[0]])), "text or bytes"),
+    "str": (lambda x: float(str(x[0])), "reads back"),
+    "repr": (lambda x: float(repr(float(x[0]))), "reads back"),
+    "an f-string": (lambda x: float(f"{x[0]:.17g}"), "reads back"),
+    "percent formatting": (lambda x: float("%r" % float(x[0])), "reads back"),  # noqa: UP031
+    "str.format": (lambda x: float("{}".format(x[0])), "reads back"),  # noqa: UP032
+    "hex": (lambda x: float.fromhex(x[0].hex()), "no derivative rule"),
+    "a decimal": (lambda x: Decimal(x[0]), "no derivative rule"),
+    "a fraction": (lambda x: Fraction(x[0]), "no derivative rule"),
+    "a float subclass": (lambda x: type("Metres", (float,), {})(x[0]), "no derivative rule"),
+    "a memoryview": (lambda x: memoryview(x), "no derivative rule"),
+    "DLPack": (lambda x: np.from_dlpack(x), "no derivative rule"),
+    "raw memory": (lambda x: x.ctypes.data, "raw memory"),
+    "another dtype": (lambda x: x.view(np.int64), "another type"),
+    "nditer": (_through_nditer, "no derivative rule"),
+    "a broadcast iterator": (lambda x: list(np.broadcast(x, 1.0)), "no derivative rule"),
+    "a dict key": (lambda x: {x[0]: 1}, "key of a dict or set"),
+    "a key in a tuple": (lambda x: {(1, v): v for v in x}, "key of a dict or set"),
+    "a lookup": (lambda x: {0.7: 1.0}.get(x[0]), "key of a dict or set"),
+    "a membership test": (lambda x: x[0] in {0.7: 1.0}, "key of a dict or set"),
+    "a set": (lambda x: set(x), "key of a dict or set"),
+    "a union": (lambda x: {1.0}.union(x), "key of a dict or set"),
+    "a counter": (lambda x: collections.Counter(x), "no derivative rule"),
+    "an array of objects": (lambda x: np.array([Holder(x[0])]), "object with a value inside"),
+    "objects filled later": (_filled_later, "object with a value inside"),
+    "times objects": (lambda x: x * np.ones(4, object), "array of objects"),
+    "into objects": (_into(object), "cannot carry one"),
+    "into records": (_into([("a", float)]), "cannot carry one"),
+    "a matrix": (lambda x: np.eye(4).view(np.matrix) * x[:, None], "gradient"),
+    "a masked array": (lambda x: x * np.ma.masked_less(np.arange(4.0), 1), "gradient"),
+    "half of a complex array": (_through_real, "dtype is not that of its base"),
+    "a new shape": (_reshaped_in_place, "sets .shape"),
+    "a thread": (_in_a_thread, "another thread"),
+    "a queue": (lambda x: queue.Queue().put(x), "another thread"),
+    "an event loop": (_in_an_event_loop, "another thread"),
+    "an old generator": (_old_generator, "started outside"),
+    "Tracker inside": (lambda x: ad.grad(np.sum, backend=Tracker())(x), "do not nest"),
+    "Tracker around a closure": (lambda x: Tracker().vjp(lambda y: y * x, 1.0), "do not nest"),
+}
+
+
+@pytest.mark.parametrize(("f", "message"), REFUSED.values(), ids=REFUSED)
+def test_is_refused_at_the_users_line(f, message):
+    with pytest.raises(rules.GradientError, match=message) as caught:
+        gradient(f)
+    assert "test_refusals.py:" in str(caught.value)
+    np.testing.assert_array_equal(gradient(lambda x: x @ x), 2 * POINT)
+
+
+@pytest.mark.parametrize("use", [lambda x, y: x * y, lambda x, y: np.dot(y, x)])
+def test_cached_inside_tracker_is_refused(use):
+    def outer(x):
+        return ad.grad(lambda y: np.sum(use(x, y)), backend=Cached())(np.ones(4)).sum()
+
+    with pytest.raises(rules.GradientError, match="do not nest"):
+        ad.grad(outer, backend=Tracker())(POINT)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x[4],
+        lambda x: x + np.ones(3),
+        lambda x: float(x[0]) / 0,
+        lambda x: x[0] + "text",
+        lambda x: Holder(x[0]) + 1,
+        lambda x: x.missing,
+        lambda x: Holder(x).missing,
+        lambda x: Holder(x, x),
+        lambda x: np.zeros(4, int).__iadd__(x),
+        lambda x: np.zeros(1).__iadd__(x),
+        lambda x: np.broadcast_to(x, (2, 4)).__setitem__(0, x),
+        lambda x: [a for a, _ in x],
+        lambda x: [a for a, _ in [x]],
+        lambda x: list(x.sum()),
+        lambda x: x(),
+        lambda x: float(x),
+        lambda x: {}["key"],
+        lambda x: x[0] & 1,
+    ],
+)
+def test_raises_what_python_raises(f):
+    with pytest.raises(Exception) as plain:  # noqa: B017
+        f(POINT.copy())
+    with pytest.raises(plain.type) as derived:
+        gradient(f)
+    assert not isinstance(derived.value, rules.GradientError)
