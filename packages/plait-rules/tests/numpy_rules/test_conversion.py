@@ -30,6 +30,7 @@ array, asarray, require = map(by_rule, (np.array, np.asarray, np.require))
 
 @cases(
     lambda m: (m.astype(np.complex128), m.astype(m.dtype), np.astype(m, m.dtype, copy=False)),
+    lambda m: m.to_device("cpu"),
     lambda m: m.T.astype(m.dtype, "C", copy=False).ravel("K"),
     lambda s: (s.astype(np.complex128), s.astype(s.dtype), s.copy(), np.copy(s)),
     lambda m: (m.T.copy().ravel("K"), np.copy(m.T).ravel("K"), m.copy("F").ravel("K")),

@@ -58,6 +58,12 @@ def test_a_product_with_zeros_is_right_to_second_order(x):
     check_at(np.prod, np.array(x, float))
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("f", [np.sum, np.mean, np.prod, np.cumsum, np.cumprod, np.var, np.std])
+def test_a_real_dtype_drops_imaginary_parts(f):
+    check_at(f, sample("v", np.complex128), dtype=float)
+
+
 def test_a_product_that_underflows_keeps_its_gradient():
     assert_gradient(lambda x: np.prod(x) * 1e200, [1e-200, 1e-200], [1, 1])
 

@@ -33,9 +33,6 @@ from .tables import (
     lambda t: (t.diagonal(1, 0, 2), t.diagonal(0, -1, -2), t.diagonal(-1, 0, 1)),
     lambda v: (sliding_window_view(v, 2), sliding_window_view(v, 4)),
     lambda m: (sliding_window_view(m, (2, 3)), sliding_window_view(m, (2, 2), (-1, 1))),
-    lambda m: (*np.split(m, 2, axis=-1), *np.split(m, [1, 5]), *np.array_split(m, 3, 1)),
-    lambda t, v: (*np.hsplit(t, 3), *np.hsplit(v, [2]), *np.vsplit(t, 2), *np.dsplit(t, [-1])),
-    lambda m, v: (*np.unstack(m, axis=1), *np.unstack(v)),
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
@@ -69,9 +66,6 @@ def test_a_write_through_a_view_reaches_the_array(view):
 @mistakes(
     lambda m: m.reshape(5),
     lambda m: np.squeeze(m, 0),
-    lambda m: np.split(m, 2),
-    lambda m: np.array_split(m, 0),
-    lambda m: np.dsplit(m, 2),
     lambda v: np.fliplr(v),
     lambda v: np.rot90(v),
     lambda v: v.mT,

@@ -23,6 +23,7 @@ from . import (  # noqa: F401
     _skipping_nan,
     _sorting,
     _special,
+    _splitting,
     _statistics,
     _ufunc_methods,
     _views,

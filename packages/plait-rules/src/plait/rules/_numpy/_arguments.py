@@ -36,6 +36,11 @@ def is_complex(x: Array) -> bool:
     return dtype_of(x).kind == "c"
 
 
+def as_read_in(dtype: Any, x: Array) -> Array:
+    """What a reduction with that ``dtype=`` sees of ``x``: a real one drops imaginary parts."""
+    return np.real(x) if dtype is not None and np.dtype(dtype).kind != "c" else x
+
+
 def real_dtype(x: Array) -> np.dtype[Any]:
     """The dtype for counts and weights that must not raise the precision of ``x``."""
     return np.finfo(np.result_type(dtype_of(x), 1.0)).dtype

@@ -137,6 +137,12 @@ for _code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
     _define_scalar_type(np.dtype(_code).type)
 
 
+@composite(np.ndarray.to_device)
+def to_device(a: Array, device: Any, *, stream: Any = None) -> Array:
+    np.empty(0).to_device(device, stream=stream)  # NumPy accepts only the device it is on.
+    return a
+
+
 @composite(np.ndarray.view)
 def view(a: Array, dtype: Any = None, type: Any = None) -> Array:
     keeps_dtype = dtype is None or dtype is np.ndarray or dtype == dtype_of(a)

@@ -7,7 +7,7 @@ import numpy as np
 from .._define import composite, primitive, rrule
 from .._scalar import masked_product
 from .._types import Array, Cotangents, Function, Pullback
-from ._arguments import along, dtype_of, shape_of
+from ._arguments import along, as_read_in, dtype_of, shape_of
 from ._complex import conjugate_if_complex
 
 
@@ -30,17 +30,14 @@ def cumprod_rule(
     y = np.cumprod(a, axis, dtype)
 
     def pullback(dy: Array) -> Cotangents:
-        factors, products, dy = (np.moveaxis(x, axis or 0, 0) for x in (_like(a, y), y, dy))
+        factors = np.reshape(as_read_in(dtype, a), y.shape)
+        factors, products, dy = (np.moveaxis(x, axis or 0, 0) for x in (factors, y, dy))
         onwards = suffix_recurrence(conjugate_if_complex(factors[1:]), dy)
         before = np.concatenate([np.ones_like(products[:1]), products[:-1]])
         da = np.moveaxis(masked_product(onwards, before), 0, axis or 0)
         return np.reshape(da, shape_of(a)), None, None, None
 
     return y, pullback
-
-
-def _like(a: Array, y: Array) -> Array:
-    return np.reshape(a, y.shape)
 
 
 @primitive

@@ -8,9 +8,10 @@ import numpy as np
 from .._define import composite, rrule
 from .._scalar import masked_product
 from .._types import Array, Axis, Cotangents, Function, Pullback, Shape
-from ._arguments import UNSET, axes_of, given, real_dtype, shape_of
+from ._arguments import UNSET, as_read_in, axes_of, given, real_dtype, shape_of
 
 _FILLED_UP_TO = 4096  # Elements. Filling so few is quicker than making a broadcast view.
+_add_up: Function = np.add.reduce
 
 
 def keep_axes(reduced: Array, shape: Shape, axis: Axis) -> Array:
@@ -80,7 +81,7 @@ def sum_rule(
         return spread(dy, shape, axis, where), None, None, None, None, dy, None
 
     if type(a) is np.ndarray and initial is where is UNSET:  # Twice as quick on a small array.
-        return np.add.reduce(a, axis, dtype, keepdims=keepdims), pullback
+        return _add_up(a, axis, dtype, None, keepdims), pullback
     y = np.sum(a, axis, dtype, keepdims=keepdims, **given(initial=initial, where=where))
     return y, pullback
 
@@ -115,13 +116,13 @@ def prod_rule(
     where: Any = UNSET,
 ) -> tuple[Array, Pullback]:
     def in_a(dy: Array) -> Array:
-        factors = a if where is UNSET else np.where(where, a, 1)
+        factors = as_read_in(dtype, a if where is UNSET else np.where(where, a, 1))
         others = _product_of_others(factors, axis)
         others = others if initial is UNSET or initial is None else others * initial
         return masked_product(spread(dy, shape_of(a), axis, where), others)
 
     def in_initial(dy: Array) -> Array:
-        return masked_product(dy, np.prod(a, axis, keepdims=keepdims, **given(where=where)))
+        return masked_product(dy, np.prod(a, axis, dtype, keepdims=keepdims, **given(where=where)))
 
     def pullback(dy: Array) -> Cotangents:
         return lambda: in_a(dy), None, None, None, None, lambda: in_initial(dy), None

@@ -9,7 +9,7 @@ from .._errors import NoRuleError, name_of
 from .._essentials import stop_gradient
 from .._scalar import masked_product
 from .._types import Array, Axis, Cotangents, Function, Pullback
-from ._arguments import UNSET, axes_of, ensure_array, given, is_complex, shape_of
+from ._arguments import UNSET, as_read_in, axes_of, ensure_array, given, is_complex, shape_of
 from ._complex import conjugate_if_complex
 from ._conversion import converted
 from ._reductions import count_of, keep_axes
@@ -21,9 +21,9 @@ def _masked(a: Array, where: Any) -> Array:
     return a if where is UNSET else np.where(where, a, 0)
 
 
-def _centred(a: Array, axis: Axis, where: Any, count: Array) -> Array:
+def _centred(a: Array, axis: Axis, where: Any, count: Array, dtype: Any) -> Array:
     mean = np.sum(_masked(a, where), axis, keepdims=True) / (count + (count == 0))
-    return _masked(a - mean, where)
+    return _masked(a - as_read_in(dtype, mean), where)
 
 
 def _scale(dy: Array, y: Array, freedom: Array, is_root: bool) -> Array:
@@ -55,9 +55,9 @@ def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
             if mean is not UNSET:
                 deviation = _masked(a - mean, mask)
             else:
-                deviation = _centred(a, axis, mask, count)
+                deviation = _centred(a, axis, mask, count, dtype)
                 if is_root:  # Equal values must give zeros, however their mean was rounded.
-                    deviation = _centred(deviation, axis, mask, count)
+                    deviation = _centred(deviation, axis, mask, count, dtype)
             freedom = count - (ddof if correction is UNSET else correction)
             scale = _scale(keep_axes(dy, shape, axis), keep_axes(y, shape, axis), freedom, is_root)
             da = _masked(masked_product(scale, conjugate_if_complex(deviation)), mask)
