@@ -131,7 +131,8 @@ def _pull_twice(
     call: Call, value: Any, pullback: Function, leaves: Sequence[Any]
 ) -> tuple[list[Any], list[Any]]:
     result = functors.flatten(value)
-    seeds, value_before, answers = seeds_for(result.parameters), copy_of(value), []
+    seeds, value_before = seeds_for(result.parameters), copy_of(value)
+    answers: list[list[Any]] = []
     for _ in range(2):
         given = copy_of(seeds)
         try:

@@ -30,7 +30,7 @@ class Call:
     def __init__(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         self.name = name_of(f)
         self._f, self._rule = f, rule_for(f)
-        self._arguments: dict[Key, Any] = {**dict(enumerate(args)), **kwargs}
+        self._arguments: dict[Key, Any] = dict([*enumerate(args), *kwargs.items()])
         self._parameters = _parameter_names(self._rule)
         self._trees = {
             key: functors.flatten(value)

@@ -69,8 +69,8 @@ def norm(
 @offer(la.svd, composite)
 def svd(
     a: Array,
-    full_matrices: bool = True,
-    compute_uv: bool = True,
+    full_matrices: Any = True,
+    compute_uv: Any = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
 ) -> Any:
@@ -84,7 +84,7 @@ def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> A
 
 
 @offer(la.pinv, composite)
-def pinv(a: Array, *, rtol: float | None = None, check_finite: bool = True) -> Array:
+def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
     return np.linalg.pinv(a, rtol=rtol)
 
 

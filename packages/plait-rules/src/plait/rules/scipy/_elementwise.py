@@ -107,8 +107,8 @@ def _student_density(df: Array, t: Array) -> Array:
     return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - sp.betaln(df / 2, 0.5)) / np.sqrt(df)
 
 
-polygamma = _with_stand_in(sp.polygamma, None, lambda n, x, y: polygamma(n + 1, x))
-zeta = _with_stand_in(sp.zeta, None, lambda s, q, y: -s * zeta(s + 1, q))
+polygamma: Function = _with_stand_in(sp.polygamma, None, lambda n, x, y: polygamma(n + 1, x))
+zeta: Function = _with_stand_in(sp.zeta, None, lambda s, q, y: -s * zeta(s + 1, q))
 non_differentiable(sp.gammasgn)
 scalar_rule(sp.gamma, lambda x, y: y * sp.digamma(x))
 scalar_rule(sp.gammaln, lambda x, y: sp.digamma(x))

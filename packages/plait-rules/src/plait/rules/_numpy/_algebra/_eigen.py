@@ -1,5 +1,7 @@
 """Eigenvalues and eigenvectors."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._define import rrule
@@ -23,14 +25,14 @@ Pair = tuple[Array, Array]
 
 
 @rrule(np.linalg.eigvalsh)
-def eigvalsh_rule(a: Array, UPLO: str = "L") -> tuple[Array, Pullback]:
+def eigvalsh_rule(a: Array, UPLO: Any = "L") -> tuple[Array, Pullback]:
     w, v = np.linalg.eigh(a, UPLO)
     lower = UPLO.upper() == "L"
     return w, lambda dw: (onto_triangle((v * dw[..., None, :]) @ adjoint(v), lower=lower), None)
 
 
 @rrule(np.linalg.eigh)
-def eigh_rule(a: Array, UPLO: str = "L") -> tuple[Pair, Pullback]:
+def eigh_rule(a: Array, UPLO: Any = "L") -> tuple[Pair, Pullback]:
     w, v = result = np.linalg.eigh(a, UPLO)
     lower = UPLO.upper() == "L"
 

@@ -9,11 +9,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..._define import composite, rrule
 from ..._essentials import as_array
-from ..._types import Array, Cotangents, Pullback
+from ..._types import Array, Cotangents, Function, Pullback
 from ._contraction import contract, contraction_pullback, labels
 from ._matrices import adjoint, beside, conj
 
 _LONGEST_CHAIN = 50  # `np.einsum` has only 52 subscripts.
+_vecdot: Function = np.vecdot  # NumPy's type stubs omit its keywords.
 
 
 @rrule(np.tensordot)
@@ -74,7 +75,7 @@ def vecdot_rule(
         dy = np.moveaxis(dy, axis, -1) if keepdims else dy[..., None]
         return lambda: _scaled(conj(dy), b, a, axis), lambda: _scaled(dy, a, b, axis)
 
-    return np.vecdot(a, b, axis=axis, keepdims=keepdims), pullback
+    return _vecdot(a, b, axis=axis, keepdims=keepdims), pullback
 
 
 def _scaled(dy: Array, other: Array, own: Array, axis: int) -> Array:
@@ -204,7 +205,7 @@ def linalg_tensordot(x1: Array, x2: Array, *, axes: Any = 2) -> Array:
 
 @composite(np.linalg.vecdot)
 def linalg_vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
-    return np.vecdot(x1, x2, axis=axis)
+    return _vecdot(x1, x2, axis=axis)
 
 
 @composite(np.linalg.outer)

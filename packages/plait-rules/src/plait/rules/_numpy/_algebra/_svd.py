@@ -40,9 +40,9 @@ def from_singular_values(u: Array, s: Array, vh: Array, ds: Array) -> Array:
 
 @rrule(np.linalg.svd)
 def svd_rule(
-    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+    a: Array, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> tuple[Any, Pullback]:
-    options = {"hermitian": True} if hermitian else {}  # CuPy has no such keyword.
+    options: Any = {"hermitian": True} if hermitian else {}  # CuPy has no such keyword.
     u, s, vh = result = np.linalg.svd(a, full_matrices and compute_uv, **options)
 
     def pullback(dy: Any) -> Cotangents:

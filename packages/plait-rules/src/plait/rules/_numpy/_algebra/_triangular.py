@@ -27,7 +27,7 @@ def from_cholesky_factor(factor: Array, dfactor: Array, *, lower: bool) -> Array
 
 
 @rrule(np.linalg.qr)
-def qr_rule(a: Array, mode: str = "reduced") -> tuple[Any, Pullback]:
+def qr_rule(a: Array, mode: Any = "reduced") -> tuple[Any, Pullback]:
     if mode in ("raw", "economic", "e"):
         raise NoRuleError(
             f"numpy.linalg.qr has no derivative rule for mode={mode!r}, which {user_line()} asks "

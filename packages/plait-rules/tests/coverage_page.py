@@ -1,0 +1,130 @@
+"""Sort every function that NumPy lets an engine see. Run this file to write docs/coverage.md."""
+
+# ruff: noqa: E501 (A row of a Markdown table cannot be wrapped.)
+
+import importlib
+import textwrap
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import overrides
+
+from plait.rules import rule_for
+from plait.rules.engine import NonDifferentiable
+
+PAGE = Path(__file__).parents[3] / "docs" / "coverage.md"
+VERSION = "NumPy " + ".".join(np.__version__.split(".")[:2])
+
+# NumPy lists only the functions of the modules that have been imported.
+MODULES = ["numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "numpy.lib.scimath"]
+MODULES += ["numpy.polynomial.polynomial", "numpy.strings", "numpy.char", "numpy.lib.recfunctions"]
+
+DIFFERENTIATED, CONSTANT = "Differentiated", "Constant"
+REASONS = {
+    "They work on text.": "strings.* char.*",
+    "They work on dates.": "busday_count busday_offset datetime_as_string is_busday isnat",
+    "They work on structured arrays, which do not train.": "lib.recfunctions.*",
+    "They read text or bytes, and see an array only as `like=`.": (
+        "frombuffer fromfile fromstring genfromtxt loadtxt"
+    ),
+    "It hands plain indices to a callback, and sees an array only as `like=`.": "fromfunction",
+}
+
+
+def functions():
+    """Each public function by its name under ``numpy``. One with two names is listed once."""
+    modules = [importlib.import_module(name) for name in MODULES]
+    listed = overrides.get_overridable_numpy_array_functions()
+    listed |= overrides.get_overridable_numpy_ufuncs()
+    found = {}
+    for f in listed:
+        if not f.__name__.startswith("_") and (home := _home(f, modules)) is not None:
+            found[f"{home.__name__}.{f.__name__}".removeprefix("numpy.")] = getattr(
+                home, f.__name__, f
+            )
+    return dict(sorted(found.items()))
+
+
+def _home(f, modules):
+    if isinstance(f, np.ufunc):  # Those that no module shows are parts of other functions.
+        return next((m for m in modules if getattr(m, f.__name__, None) is f), None)
+    return importlib.import_module(f.__module__)
+
+
+def verdict(name, f):
+    """What becomes of a function: a heading, a reason for having no rule, or None."""
+    if (rule := rule_for(f)) is not None:
+        return CONSTANT if isinstance(rule, NonDifferentiable) else DIFFERENTIATED
+    for reason, patterns in REASONS.items():
+        if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return reason
+    return None
+
+
+def listing(names):
+    return textwrap.fill(", ".join(f"`{name}`" for name in names), 100)
+
+
+def render():
+    verdicts = {name: verdict(name, f) for name, f in functions().items()}
+
+    def having(wanted):
+        return [name for name, found in verdicts.items() if found == wanted]
+
+    parts = [INTRODUCTION.format(version=VERSION)]
+    for heading, meaning in [
+        (DIFFERENTIATED, "Each has a rule, or is built from functions that have."),
+        (CONSTANT, "These give plain values, through which no gradient flows."),
+    ]:
+        parts += [f"## {heading}", meaning, listing(having(heading))]
+    parts += ["## No rule", "These have no use for a value that needs a gradient."]
+    for reason, patterns in REASONS.items():
+        parts += [reason, listing(patterns.split())]
+    parts += [SCIPY]
+    for name in ("special", "linalg", "stats"):
+        module = importlib.import_module(f"plait.rules.scipy.{name}")
+        parts += [f"### scipy.{name}", listing(module.__all__)]
+    return "\n\n".join([*parts, LIMITS]) + "\n"
+
+
+INTRODUCTION = """\
+<!-- Written by packages/plait-rules/tests/coverage_page.py. Change that file, and run it. -->
+
+# Coverage
+
+This page sorts every function and ufunc that `numpy.testing.overrides` lists in {version}. Names
+are under `numpy`. Operators, array methods and ufunc methods such as `np.add.reduce` follow the
+functions. For anything else, [write a rule](writing-a-rule.md)."""
+
+SCIPY = """\
+## SciPy
+
+These need the extra `plait-rules[scipy]`. Cached differentiates SciPy's own functions. Tracker sees
+only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.linalg` and `.stats`,
+which serve both engines.
+
+A distribution has `logpdf` and `pdf`, or `logpmf` and `pmf`, frozen or not. `norm` and `logistic`
+also have `cdf`, `logcdf`, `sf`, `logsf`, `ppf` and `isf`."""
+
+LIMITS = """\
+## Limits
+
+| Function | Limit |
+|---|---|
+| `cholesky`, `eigh`, `eigvalsh` | They read one triangle, so the gradient is zero in the other. Pass `(a + a.T) / 2` for a symmetric gradient |
+| `eigh`, `eig`, `svd` | Using the vectors of a repeated value is an error. A symmetric function of the values, or the vector of a simple value, is right to first order. A repeated value whose vectors get a cotangent of exactly zero counts as a kink |
+| `eig`, `eigvals` | A defective matrix is an error |
+| `svd`, `qr` | Where a full factor has several extra columns, only a function of the space that they span has a derivative |
+| `svd` | A result that depends on the phase of a wide complex matrix's vectors is an error |
+| `qr` | `mode="raw"` and linearly dependent leading columns are errors |
+| `pinv`, `lstsq` | The rank is held as it was found |
+| `roots` | A repeated root is an error |
+| `polymul`, `polydiv` | A leading zero that NumPy drops is an error. Use `np.convolve` |
+| `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
+| `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates only `*val` of a vector of constant coefficients |
+| Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |
+| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. `check_finite` may go unchecked |"""
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
