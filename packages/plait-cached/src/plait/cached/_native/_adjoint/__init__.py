@@ -1,0 +1,1 @@
+"""From the typed form of a function to that of its value and gradient."""

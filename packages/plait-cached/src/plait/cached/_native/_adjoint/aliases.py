@@ -1,0 +1,114 @@
+"""Which pointers may address the same memory, and for how long a buffer is in use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._ir import statements as ir
+from .._ir.builder import Atom
+
+_OLDEST = 4  # A buffer that may be used after so many more are made is never reused.
+
+Targets = frozenset[tuple[Atom, int]]
+
+
+class Aliases:
+    """Groups the pointers that are ever copied to one another. A group is known by one member."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self._parents: dict[Atom, Atom] = {}
+        for statement in ir.walk(block):
+            if isinstance(statement, ir.Assign) and statement.target.is_pointer:
+                source, target = self[statement.args[0]], self[statement.target]
+                if source is not target and source.value is None:
+                    self._parents[target] = source
+
+    def __getitem__(self, atom: Atom) -> Atom:
+        """A pointer's group. Any other atom stands for itself."""
+        while atom in self._parents:
+            atom = self._parents[atom]
+        return atom
+
+
+class Lifetimes:
+    """Follows each pointer to where it was allocated, and how many allocations there ago.
+
+    Attributes:
+        written: The first pointer to each buffer, inputs included, that may be written to.
+    """
+
+    def __init__(self, block: ir.Block) -> None:
+        self.written: set[Atom] = set()
+        self._ages: dict[Atom, int] = {}
+        self._follow(block, {})
+
+    def ring(self, site: Atom) -> int:
+        """How many buffers an allocation needs if it uses them in turn, or 0 if there is no limit."""
+        age = self._ages.get(site, 0)
+        return 0 if age == _OLDEST else age + 1
+
+    def _follow(self, block: ir.Block, state: dict[Atom, Targets]) -> dict[Atom, Targets]:
+        def targets(pointer: Atom) -> Targets:
+            is_original = not (pointer.is_cell or pointer.is_copy)
+            return state.get(pointer, frozenset({(pointer, 0)} if is_original else ()))
+
+        state = dict(state)
+        for statement in block:
+            match statement:
+                case ir.Assign(target, _, args) if target.is_pointer:
+                    state[target] = targets(args[0])
+                case ir.Allocate(site):
+                    for pointer, found in state.items():
+                        state[pointer] = frozenset(
+                            (s, min(age + (s is site), _OLDEST)) for s, age in found
+                        )
+                case ir.If(_, then, otherwise):
+                    state = _united(self._follow(then, state), self._follow(otherwise, state))
+                case ir.Loop(body=body) | ir.Map(body=body):
+                    while (wider := _united(state, self._follow(body, state))) != state:
+                        state = wider
+                case _:
+                    for pointer in statement.uses():
+                        for site, age in targets(pointer) if pointer.is_pointer else ():
+                            self._ages[site] = max(age, self._ages.get(site, 0))
+                    if isinstance(statement, ir.Write):
+                        self.written |= {site for site, _ in targets(statement.view.pointer)}
+        return state
+
+
+def _united(a: dict[Atom, Targets], b: dict[Atom, Targets]) -> dict[Atom, Targets]:
+    return {key: a.get(key, frozenset()) | b.get(key, frozenset()) for key in a.keys() | b.keys()}
+
+
+@dataclass
+class _Span:
+    start: int
+    stop: int = 0
+
+
+class Order:
+    """Tells whether one statement can run before another has finished with the same buffer."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self._places: dict[ir.Statement, int] = {}
+        self._loops: dict[ir.Statement, tuple[_Span, ...]] = {}
+        self._allocations: dict[Atom, int] = {}
+        self._number(block, ())
+
+    def _number(self, block: ir.Block, loops: tuple[_Span, ...]) -> None:
+        for statement in block:
+            span = _Span(len(self._places))
+            self._places[statement], self._loops[statement] = span.start, loops
+            if isinstance(statement, ir.Allocate):
+                self._allocations[statement.target] = span.start
+            for inner in statement.blocks():
+                self._number(inner, loops if isinstance(statement, ir.If) else (*loops, span))
+            span.stop = len(self._places) - 1
+
+    def may_precede(self, use: ir.Statement, write: ir.Write) -> bool:
+        born = self._allocations.get(write.view.pointer, -1)
+        ends = [loop.stop for loop in self._loops[write] if loop.start > born]
+        return born < self._places[use] <= max(ends, default=self._places[write])
+
+
+def overwrites(block: ir.Block) -> Iterator[ir.Write]:
+    return (s for s in ir.walk(block) if isinstance(s, ir.Write) and s.overwrites)

@@ -1,0 +1,67 @@
+"""Removing the statements whose results nothing uses."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._ir import statements as ir
+from .._ir.builder import Atom
+from .aliases import Aliases
+
+_EFFECTS = (ir.Check, ir.Export, ir.Push, ir.Pop)
+
+
+def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
+    """Keep the checks, exports and tape, and what assigns a wanted atom or writes through one."""
+    aliases = Aliases(block)
+    makers: dict[tuple[Atom, bool], list[ir.Statement]] = defaultdict(list)
+    parents: dict[ir.Statement, ir.Statement] = {}
+    frontier: list[ir.Statement] = []
+    wanted: list[Atom] = []
+    for statement in ir.walk(block):
+        frontier += [statement] if isinstance(statement, _EFFECTS) else []
+        wanted += filter(is_wanted, (*statement.uses(), *statement.defines()))
+        parents.update({inner: statement for part in statement.blocks() for inner in part})
+        for atom in statement.defines():
+            makers[atom, False].append(statement)
+        for pointer in _written_by(statement):
+            makers[aliases[pointer], True].append(statement)
+    for atom in wanted:
+        frontier += makers.pop((aliases[atom], atom.is_pointer), [])
+    live: set[ir.Statement] = set()
+    while frontier:
+        if (statement := frontier.pop()) in live:
+            continue
+        live.add(statement)
+        frontier += [parents[statement]] if statement in parents else []
+        for atom in statement.uses():
+            frontier += makers.pop((atom, False), [])
+            if atom.is_pointer and not isinstance(statement, ir.Write | ir.Assign | ir.Push):
+                frontier += makers.pop((aliases[atom], True), [])
+    return _kept(block, live)
+
+
+def _written_by(statement: ir.Statement) -> tuple[Atom, ...]:
+    if isinstance(statement, ir.Write):
+        return (statement.view.pointer,)
+    return statement.writes if isinstance(statement, ir.Call) else ()
+
+
+def _kept(block: ir.Block, live: set[ir.Statement]) -> ir.Block:
+    def trimmed(statement: ir.Statement) -> ir.Statement:
+        match statement:
+            case ir.If(condition, then, otherwise):
+                return ir.If(condition, _kept(then, live), _kept(otherwise, live))
+            case ir.Loop() | ir.Map():
+                return replace(statement, body=_kept(statement.body, live))
+        return statement
+
+    return [trimmed(statement) for statement in block if statement in live]
+
+
+def free_atoms(block: ir.Block) -> list[Atom]:
+    """The variables that a block uses and does not define, in order."""
+    statements = list(ir.walk(block))
+    defined = {atom for statement in statements for atom in statement.defines()}
+    used = dict.fromkeys(atom for statement in statements for atom in statement.uses())
+    return [atom for atom in used if atom.value is None and atom not in defined]

@@ -1,0 +1,168 @@
+"""The stages in order: lower a call to the typed form, reverse it, and tidy the result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._adjoint.aliases import Lifetimes
+from ._adjoint.pruning import pruned
+from ._adjoint.reverse import Reversal
+from ._arguments import Differentiated
+from ._declined import Declined
+from ._ir import builder as code
+from ._ir import statements as ir
+from ._ir.builder import Atom
+from ._lowering.calls import Interpreter
+from ._lowering.inputs import Fetched, Inputs
+from ._lowering.objects import Container
+from ._numpy import memory
+from ._numpy.values import Array, Flavour, Number, Numeric
+from ._results import Results
+
+
+class NoScalarResult(Declined):
+    """The function has no gradient, though it may have a pullback."""
+
+
+@dataclass
+class Program:
+    """A function and its adjoint, with the Python that connects them to a call.
+
+    Attributes:
+        seeds: With a pullback, the inputs that follow the others: whether to run the backward
+            pass, and a cotangent for each float of the result.
+        written: For each input that is written to, Python for its final value if the caller sees it.
+        result: Python for the function's result.
+        gradients: Python for a tuple of gradient trees. Those of arrays are named ``d0``, ``d1``...
+    """
+
+    inputs: Inputs
+    seeds: list[ir.Input]
+    forward: ir.Block
+    backward: ir.Block
+    layout: str
+    written: dict[int, str | None]
+    result: str
+    gradients: str
+    is_constant: bool
+
+    @property
+    def parameters(self) -> list[ir.Input]:
+        return [fetched.input for fetched in self.inputs.fetched] + self.seeds
+
+
+def build_program(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    argnums: Sequence[int],
+    *,
+    has_aux: bool = False,
+    has_pullback: bool = False,
+    is_regular: bool = True,
+) -> Program:
+    trees = Differentiated(args, argnums)
+    inputs = Inputs(trees.leaves)
+    with code.Builder(is_regular=is_regular) as block:
+        value = _lower(inputs, f, args, kwargs, argnums)
+        trees.guard(inputs)
+        results = Results(inputs)
+        result = results.tree(value)
+        seeds: list[ir.Input] = []
+        if has_pullback:
+            sink = _seed_pullback(results.leaves, seeds)
+        else:
+            sink = _seed([_loss_in(value, has_aux)], [memory.numeric(1.0)])
+        changed = Lifetimes(block).written
+        written = {
+            at: None if fetched.input.is_trainable else results.array(_array_of(fetched))
+            for at, fetched in enumerate(inputs.fetched)
+            if fetched.input.atom in changed
+        }
+        parameters = [fetched.input for fetched in inputs.fetched]
+        sizes = [code.product(given.shape) for given in parameters]
+    trainable = [given.atom for given in parameters if given.is_trainable]
+    reversal = Reversal(block, trainable, [sink])
+    backward = reversal.backward()
+    for given, size in zip(parameters, sizes, strict=True):
+        if given.shape and not given.is_trainable and given.atom in reversal.active:
+            _after_definition(block, size, ir.Allocate(given.atom.shadow, size, is_zeroed=True))
+    leaves = {}
+    for at, fetched in enumerate(inputs.fetched):
+        atom = fetched.input.atom
+        if fetched.leaf is not None and atom.is_pointer:
+            leaves[fetched.leaf] = f"d{at}"
+        elif fetched.leaf is not None:
+            backward.insert(0, ir.Assign(atom.shadow, "copy", (code.const(0, atom.dtype),)))
+            word = results.word(atom.shadow, backward.append)
+            leaves[fetched.leaf] = results.number(fetched.value, word)
+    turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
+    wanted = {atom.shadow for atom in trainable}
+    whole = pruned([*block, turn, *backward], wanted.__contains__)
+    middle = whole.index(turn)
+    gradients = trees.gradients(inputs, leaves)
+    forward, backward = whole[:middle], whole[middle + (not seeds) :]
+    is_constant = sink not in reversal.active
+    return Program(
+        inputs, seeds, forward, backward, results.layout, written, result, gradients, is_constant
+    )
+
+
+def _lower(
+    inputs: Inputs, f: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Sequence[int]
+) -> Any:
+    inputs.refuse_if(f"len(args) != {len(args)}")
+    inputs.refuse_if(f"kwargs.keys() != {inputs.constant(set(kwargs))}" if kwargs else "kwargs")
+    given = [
+        inputs.load(f"args[{at}]", arg, (at,) if at in argnums else None)
+        for at, arg in enumerate(args)
+    ]
+    named = {k: inputs.load(f"kwargs[{inputs.constant(k)}]", v) for k, v in kwargs.items()}
+    return memory.stored(Interpreter(inputs).run(inputs.load("f", f), given, named))
+
+
+def _array_of(fetched: Fetched) -> Array:
+    return memory.contiguous(fetched.input.atom, fetched.input.shape)
+
+
+def _after_definition(block: ir.Block, atom: Atom, statement: ir.Statement) -> None:
+    place = next((at + 1 for at, s in enumerate(block) if atom in s.defines()), 0)
+    block.insert(place, statement)
+
+
+def _loss_in(value: Any, has_aux: bool) -> Numeric:
+    if has_aux:
+        is_list = isinstance(value, Container) and value.cls is list
+        pair = tuple(value.items.values()) if is_list else value
+        value = pair[0] if isinstance(pair, tuple) and len(pair) == 2 else None
+    if not isinstance(value, Number | int | float):
+        raise NoScalarResult("the result is not a real number")
+    return memory.numeric(value)
+
+
+def _seed(outputs: Sequence[Numeric], seeds: Sequence[Numeric]) -> Atom:
+    """Start the backward pass from these cotangents. Give an atom that all the outputs flow to."""
+    arrays = [memory.in_memory(output) for output in outputs]
+    sink = memory.filled((), code.F64)
+
+    def backward() -> None:
+        for array, seed in zip(arrays, seeds, strict=True):
+            with memory.cotangent_of(array) as cotangent:
+                memory.fill(cotangent, seed, "add")
+
+    memory.with_pullback(arrays, [sink], backward)
+    return sink.pointer
+
+
+def _seed_pullback(outputs: Sequence[Any], inputs: list[ir.Input]) -> Atom:
+    if not all(isinstance(output, Numeric) for output in outputs):
+        raise Declined("the pullback of a list of unknown length is not compiled")
+    inputs.append(ir.Input(Atom(code.BOOL)))
+    seeds: list[Numeric] = []
+    for output in outputs:
+        atom = Atom(output.dtype, is_pointer=bool(output.ndim))
+        inputs.append(ir.Input(atom, tuple(Atom(code.INT) for _ in output.shape)))
+        seeds.append(
+            memory.contiguous(atom, output.shape) if output.ndim else Number(atom, Flavour.NUMPY)
+        )
+    return _seed(outputs, seeds)

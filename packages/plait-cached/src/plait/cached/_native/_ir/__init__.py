@@ -1,0 +1,1 @@
+"""The typed form that every stage shares: statements over numbers and flat memory."""

@@ -1,0 +1,108 @@
+"""The typed form as text in Python's syntax, for people to read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from . import statements as ir
+from .builder import Atom
+
+_INFIX = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "power": "**",
+    "less": "<",
+    "less_equal": "<=",
+    "equal": "==",
+    "not_equal": "!=",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+}
+
+
+def listing(inputs: Sequence[ir.Input], forward: ir.Block, backward: ir.Block) -> str:
+    """Show a program. Memory is flat, and ``d_x`` is the cotangent of ``x``."""
+    printer = _Printer()
+    parameters = printer.join(atom for given in inputs for atom in (given.atom, *given.shape))
+    lines = [f"def value_and_gradient({parameters}):", "    # Forward"]
+    lines += [*printer.block(forward), "    # Backward", *printer.block(backward)]
+    return "\n".join(lines) + "\n"
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self._names: dict[Atom, str] = {}
+
+    def name(self, atom: Atom) -> str:
+        if atom.value is not None:
+            return "None" if atom.is_pointer else repr(atom.value)
+        if atom not in self._names:
+            letter = "a" if atom.is_pointer else "x" if atom.is_float else "n"
+            self._names[atom] = f"{letter}{len(self._names)}"
+            if "shadow" in vars(atom):
+                self._names.setdefault(atom.shadow, f"d_{self._names[atom]}")
+        return self._names[atom]
+
+    def join(self, atoms: Iterable[Atom]) -> str:
+        return ", ".join(map(self.name, atoms))
+
+    def element(self, view: ir.View) -> str:
+        terms = [self.name(view.offset)] if view.offset.value != 0 else []
+        for axis, stride in enumerate(view.strides):
+            if stride.value != 0:
+                terms.append(f"i{axis}" if stride.value == 1 else f"i{axis} * {self.name(stride)}")
+        return f"{self.name(view.pointer)}[{' + '.join(terms) or 0}]"
+
+    def block(self, block: ir.Block) -> list[str]:
+        return [f"    {line}" for line in [t for s in block for t in self._lines(s)] or ["pass"]]
+
+    def _expression(self, op: str, args: Sequence[Atom]) -> str:
+        if op in _INFIX:
+            return f" {_INFIX[op]} ".join(map(self.name, args))
+        return self.name(args[0]) if op == "copy" else f"{op}({self.join(args)})"
+
+    def _lines(self, statement: ir.Statement) -> Iterator[str]:
+        name = self.name
+        match statement:
+            case ir.Assign(target, op, args):
+                yield f"{name(target)} = {self._expression(op, args)}"
+            case ir.Read(target, view):
+                yield f"{name(target)} = {self.element(view)}"
+            case ir.Write(view, value, None):
+                yield f"{self.element(view)} = {name(value)}"
+            case ir.Write(view, value, "add"):
+                yield f"{self.element(view)} += {name(value)}"
+            case ir.Write(view, value, combine):
+                yield f"{self.element(view)} = {combine}({self.element(view)}, {name(value)})"
+            case ir.Accumulate(target, value):
+                yield f"{name(target)} += {name(value)}"
+            case ir.Allocate(target, count, ring, is_zeroed):
+                reuse = f", ring={ring}" if ring else ""
+                maker = "zeros" if is_zeroed else "empty"
+                yield f"{name(target)} = {maker}({name(count)}, {target.dtype}{reuse})"
+            case ir.Check(condition, status):
+                yield f"if not {name(condition)}: return {status.name}"
+            case ir.If(condition, then, otherwise):
+                yield from [f"if {name(condition)}:", *self.block(then)]
+                yield from ["else:", *self.block(otherwise)] if otherwise else []
+            case ir.Loop(counter, count, body, stop, trips, is_reversed):
+                steps = f"range({name(count)})"
+                yield f"for {name(counter)} in {f'reversed({steps})' if is_reversed else steps}:"
+                yield from self.block(body)
+                if stop is not None and trips is not None:
+                    yield f"    {name(trips)} = {name(counter)} + 1"
+                    yield f"    if {name(stop)}: break"
+            case ir.Map(shape, body):
+                indices = "".join(f"i{axis}, " for axis in range(len(shape)))
+                yield from [f"for ({indices}) in simd({self.join(shape)}):", *self.block(body)]
+            case ir.Call(callee, args):
+                shown = [self.element(a) if isinstance(a, ir.View) else name(a) for a in args]
+                yield f"{callee if isinstance(callee, str) else callee.name}({', '.join(shown)})"
+            case ir.Export(slot, value):
+                yield f"results[{slot}] = {name(value)}"
+            case ir.Push(atoms):
+                yield f"push({self.join(atoms)})"
+            case ir.Pop(atoms):
+                yield f"{self.join(atoms)} = pop()"

@@ -1,0 +1,192 @@
+"""The builtins that go through iterables, or look at types. Each takes the interpreter first."""
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from plait import rules
+
+from .._declined import Declined
+from .._numpy import memory
+from .._numpy.elementwise import where
+from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
+from . import control, joins, sequences
+from .expressions import boolean
+from .objects import Container, Frame, Generator, Outside, Rows, new_list, new_tuple, storable
+from .statements import Statements, new_frame
+
+_SO_FAR = "<so far>"
+_SHORT = 8  # A comprehension of no more items is unrolled, so that they may differ in type.
+
+
+def _fold(run: Statements, iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
+    """Combine the items of an iterable or a comprehension, in a loop."""
+
+    def absorb(item: Any) -> None:
+        so_far = control.known(frame.variables[_SO_FAR], "the running result")
+        frame.variables[_SO_FAR] = memory.stored(step(so_far, item))
+
+    def clauses(rest: list[ast.comprehension]) -> None:
+        if not rest:
+            parts = (node.key, node.value) if isinstance(node, ast.DictComp) else ()
+            return absorb(
+                run.visit(ast.Tuple(list(parts), lineno=node.lineno) if parts else node.elt)
+            )
+        # The first iterable belongs to the enclosing scope.
+        frame.names = names if rest is not node.generators else frozenset()
+        steps = sequences.steps_of(run.listed(run.visit(rest[0].iter)))
+        frame.names = names
+        is_short = steps.length.value is not None and steps.length.value <= _SHORT
+
+        def body(item: Any) -> None:
+            run.assign(rest[0].target, item)
+            tests(rest[0].ifs, rest[1:])
+
+        return run.iterate(replace(steps, is_static=steps.is_static or is_short), body, [_SO_FAR])
+
+    def tests(conditions: list[ast.expr], rest: list[ast.comprehension]) -> None:
+        if not conditions:
+            return clauses(rest)
+        sides = (lambda: tests(conditions[1:], rest)), (lambda: None)
+        control.branch(frame, run.condition(conditions[0]), *sides)
+        return None
+
+    if isinstance(iterable, Generator):
+        node: Any = iterable.node
+        frame = new_frame(node, iterable.frame.filename, iterable.frame)
+        names = frame.names
+    else:
+        frame = Frame(None, run.frame.filename, frozenset(), run.frame)
+    frame.variables[_SO_FAR] = memory.stored(start)
+    with run.entering(frame):
+        if isinstance(iterable, Generator):
+            clauses(node.generators)
+        else:
+            run.iterate(sequences.steps_of(iterable), absorb, [_SO_FAR])
+        return run.read(frame, _SO_FAR)
+
+
+def _list(run: Statements, iterable: Any = (), /) -> Any:
+    origin = iterable.node if isinstance(iterable, Generator) else list
+    return _fold(
+        run, iterable, new_list([], origin), lambda a, b: sequences.appended(a, storable(b))
+    )
+
+
+def _tuple(run: Statements, iterable: Any = (), /) -> Any:
+    return new_tuple(tuple, sequences.unpacked(run.listed(iterable)))
+
+
+def _dict(run: Statements, source: Any = (), /, **more: Any) -> Container:
+    if isinstance(source, Container) and source.cls is dict:
+        items = source.items
+    else:
+        pairs = [sequences.unpacked(pair, 2) for pair in _tuple(run, source)]
+        items = {constant(key): value for key, value in pairs}
+    return Container(
+        dict, {k: storable(v) for k, v in {**items, **more}.items()}, frozenset({dict})
+    )
+
+
+def _sum(run: Statements, iterable: Any, /, start: Any = 0) -> Any:
+    return _fold(run, iterable, start, lambda a, b: run.operate(operator.add, a, b))
+
+
+def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
+    """Python's ``min`` and ``max`` choose the first of equals, and do not share its gradient."""
+
+    def extreme(run: Statements, first: Any, /, *rest: Any) -> Any:
+        def better(best: Any, item: Any) -> Any:
+            if best is None:
+                return item
+            wins = run.truth(run.operate(beats, number(item), number(best)))
+            kind = joins.joined(joins.kind_of(best), joins.kind_of(item))
+            control.known(kind, "the result")
+            a, b = (
+                Number(atom)
+                for x in (item, best)
+                for atom in joins.fields(x, kind)
+                if atom is not None
+            )
+            return joins.built(kind, iter([number(where(Number(wins), a, b)).atom]))
+
+        result = _fold(run, (first, *rest) if rest else first, None, better)
+        return result if result is not None else number(result)
+
+    return extreme
+
+
+def _quantifier(start: bool) -> Callable[..., Any]:
+    def quantify(run: Statements, iterable: Any, /) -> Any:
+        def step(so_far: Any, item: Any) -> Any:
+            a, b = run.truth(so_far), run.truth(item)
+            return boolean(a & b if start else a | b)
+
+        if isinstance(iterable, Generator):
+            raise Declined("`any` or `all` of a generator, which stops early, is not compiled")
+        return _fold(run, iterable, start, step)
+
+    return quantify
+
+
+def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
+    match value:
+        case Number(flavour=Flavour.PYTHON):
+            cls: Any = type(value.dtype.type(0).item())
+        case Number(flavour=Flavour.NUMPY):
+            cls = value.dtype.type
+        case Number():
+            raise Declined("the type of this number depends on the path taken")
+        case Numeric():
+            cls = np.ndarray
+        case Container() | Rows():
+            cls = getattr(value, "cls", list)
+        case Outside():
+            cls = type(value.example)
+        case None | str() | int() | float() | tuple():
+            cls = type(value)
+        case _:
+            raise Declined(f"the type of {describe(value)} is not known")
+    return issubclass(cls, classes)
+
+
+def _replace(run: Statements, record: Any, /, **changes: Any) -> Any:
+    items = dict(zip(record._fields, record, strict=True))
+    return run.call(type(record), [], {**items, **changes})
+
+
+def _over(f: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda run, *args, **kwargs: f(*map(run.listed, args), **kwargs)
+
+
+def _getattr(run: Statements, value: Any, name: Any, /) -> Any:
+    return run.attribute(value, name)
+
+
+# A string is the name of a method of a dict or a named tuple.
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    list: _list,
+    tuple: _tuple,
+    dict: _dict,
+    sum: _sum,
+    min: _extreme(operator.lt),
+    max: _extreme(operator.gt),
+    all: _quantifier(True),
+    any: _quantifier(False),
+    enumerate: _over(sequences.enumerated),
+    zip: _over(sequences.zipped),
+    reversed: _over(sequences.backwards),
+    isinstance: _isinstance,
+    getattr: _getattr,
+    slice: lambda run, *args: slice(*args),
+    rules.within_gradient: lambda run: True,
+    "_replace": _replace,
+    "keys": lambda run, found: tuple(run.keywords_in(found)),
+    "values": lambda run, found: tuple(run.keywords_in(found).values()),
+    "items": lambda run, found: tuple(run.keywords_in(found).items()),
+    "get": lambda run, found, key, default=None: run.keywords_in(found).get(constant(key), default),
+}

@@ -1,0 +1,353 @@
+"""Expressions."""
+
+import ast
+import inspect
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._ir.builder import BOOL, Atom, builder
+from .._numpy import indexing, memory, scalars
+from .._numpy.elementwise import builtin_rule
+from .._numpy.values import Flavour, Number, Numeric, constant, describe
+from . import control, sequences
+from .inputs import Inputs, owns
+from .objects import (
+    MISSING,
+    Bound,
+    Container,
+    Frame,
+    Function,
+    Generator,
+    Maybe,
+    Outside,
+    Rows,
+    Steps,
+    new_list,
+    new_tuple,
+    plain,
+    storable,
+)
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_ARRAY_ATTRIBUTES = {
+    "shape": np.shape,
+    "ndim": np.ndim,
+    "size": np.size,
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+    "real": np.real,
+}
+
+
+class Expressions(ABC):
+    """Evaluates expressions. The method for each is named after its class in `ast`."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.frames: list[Frame] = []
+
+    @abstractmethod
+    def call(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @contextmanager
+    def entering(self, frame: Frame) -> Iterator[None]:
+        control.proceed(frame)
+        self.frames.append(frame)
+        try:
+            yield
+        finally:
+            self.frames.pop()
+
+    def visit(self, node: ast.expr | ast.stmt) -> Any:
+        state = builder()
+        outer, state.line = state.line, f"{Path(self.frame.filename).name}:{node.lineno}"
+        try:
+            method = getattr(self, f"visit_{type(node).__name__}", None)
+            if method is None:
+                text = ast.unparse(node).partition("\n")[0]
+                raise Declined(f"`{text}` is outside the native subset")
+            return method(node)
+        except Declined as declined:
+            declined.line = declined.line or state.line
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+            # These values do not fit this operation. Python will say so better, if it gets there.
+            raise Declined(f"this line cannot be compiled ({error!r})", state.line) from error
+        finally:
+            state.line = outer
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        scope: Frame | Outside = self.frame
+        while isinstance(scope, Frame) and node.id not in scope.names:
+            scope = scope.parent
+        if isinstance(scope, Outside):
+            return self.inputs.variable(scope, node.id)
+        return self.read(scope, node.id)
+
+    def read(self, frame: Frame, name: str) -> Any:
+        value = control.known(frame.variables.get(name, MISSING), f"`{name}`")
+        if value is MISSING:
+            raise Declined(
+                f"`{name}` is read before it is assigned, on the first path that reads it"
+            )
+        if isinstance(value, Maybe):
+            code.check(value.is_bound)
+            return value.value
+        return memory.stored(value)
+
+    def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        found = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                found += sequences.unpacked(self.listed(self.visit(node.value)))
+            else:
+                found.append(self.visit(node))
+        return found
+
+    def listed(self, value: Any) -> Any:
+        """Run a generator now."""
+        return self.call(list, [value], {}) if isinstance(value, Generator) else value
+
+    def visit_Tuple(self, node: ast.Tuple) -> Any:
+        return new_tuple(tuple, map(storable, self.items(node.elts)))
+
+    def visit_List(self, node: ast.List) -> Any:
+        return new_list(list(map(storable, self.items(node.elts))), node)
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        items: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                items |= self.keywords_in(self.visit(value))
+            else:
+                name = constant(self.visit(key))
+                items[name] = storable(self.visit(value))
+        return Container(dict, items, frozenset({node}))
+
+    def keywords_in(self, value: Any) -> dict[Any, Any]:
+        if not isinstance(value, Container) or value.cls is not dict:
+            raise Declined(f"{describe(value)} is used as a dict")
+        return value.items
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return Generator(node, self.frame)
+
+    def visit_ListComp(self, node: ast.ListComp) -> Any:
+        return self.call(list, [Generator(node, self.frame)], {})
+
+    def visit_DictComp(self, node: ast.DictComp) -> Any:
+        return self.call(dict, [Generator(node, self.frame)], {})
+
+    def visit_Slice(self, node: ast.Slice) -> Any:
+        return slice(*[part and self.visit(part) for part in (node.lower, node.upper, node.step)])
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        return self.subscript(self.visit(node.value), self.visit(node.slice))
+
+    def subscript(self, value: Any, index: Any) -> Any:
+        if isinstance(value, Numeric):
+            builtin_rule(operator.getitem)
+            return indexing.get(value, plain(index))
+        is_dict = isinstance(value, Outside) and type(value.example) is dict
+        if is_dict and constant(index) in value.example:
+            return self.inputs.item(value, constant(index))
+        return sequences.item_of(value, index)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        return self.attribute(self.visit(node.value), node.attr)
+
+    def attribute(self, value: Any, name: str) -> Any:
+        match value:
+            case Numeric() if not (isinstance(value, Number) and value.flavour is Flavour.PYTHON):
+                if name in _ARRAY_ATTRIBUTES:
+                    return self.call(_ARRAY_ATTRIBUTES[name], [value], {})
+                if name == "dtype":
+                    return value.dtype
+                if callable(method := getattr(np.ndarray, name, None)):
+                    builtin_rule(getattr(np, name, None))
+                    return Bound(method, (value,))
+            case ModuleType() | np.ufunc() | np.dtype() if hasattr(value, name):
+                return self.inputs.member(self.inputs.fixed(value), name)
+            case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
+                return Bound(self.inherited(value, name).function, (value,))
+            case type() if not hasattr(type(value), name) and hasattr(value, name):
+                return self.inputs.member(self.inputs.fixed(value), name)
+            case tuple() if name in getattr(value, "_fields", ()):
+                return value[value._fields.index(name)]  # type: ignore[attr-defined]
+            case Container(cls, items) if cls not in (list, dict) and name in items:
+                return items[name]
+            case Outside(example) if owns(example, name):
+                return self.inputs.member(value, name)
+            case Outside() | Container() | tuple():
+                return self.class_attribute(value, name)
+        raise Declined(f"the attribute `{name}` of {describe(value)} is outside the native subset")
+
+    def inherited(self, cls: type, name: str) -> Any:
+        return self.inputs.member(self.inputs.fixed(cls), name)
+
+    def class_attribute(self, value: Any, name: str) -> Any:
+        cls = (
+            type(value.example)
+            if isinstance(value, Outside)
+            else getattr(value, "cls", type(value))
+        )
+        found = inspect.getattr_static(cls, name, MISSING)
+        is_plain = not isinstance(cls.__getattribute__, FunctionType)
+        if found is MISSING or isinstance(found, MemberDescriptorType) or not is_plain:
+            raise Declined(f"the attribute `{name}` of {describe(value)} cannot be found")
+        if isinstance(value, Outside) and hasattr(value.example, "__dict__"):
+            self.inputs.refuse_if(f"{self.inputs.constant(name)} in vars({value.name})")
+        if cls is dict or (name == "_replace" and isinstance(value, tuple)):
+            return Bound(name, (value,))
+        if type(found) is property:
+            return self.call(self.inputs.member(self.inherited(cls, name), "fget"), [value], {})
+        if isinstance(found, FunctionType):
+            return Bound(self.inherited(cls, name), (value,))
+        if hasattr(found, "__get__") and not isinstance(found, staticmethod | classmethod):
+            raise Declined(
+                f"the attribute `{name}` of {describe(value)} is outside the native subset"
+            )
+        return self.inherited(cls, name)
+
+    def operator(self, node: ast.AST) -> Callable[..., Any]:
+        if type(node) not in OPERATORS:
+            raise Declined(f"the operator {type(node).__name__} is outside the native subset")
+        return OPERATORS[type(node)]
+
+    def operate(self, f: Callable[..., Any], *args: Any) -> Any:
+        is_sequence = [isinstance(plain(arg), tuple | list) for arg in args]
+        if (
+            f is operator.add
+            and all(is_sequence)
+            and isinstance(args[0], tuple) == isinstance(args[1], tuple)
+        ):
+            items = [item for arg in args for item in sequences.unpacked(arg)]
+        elif f is operator.mul and is_sequence[0] and not isinstance(args[1], Numeric):
+            items = sequences.unpacked(args[0]) * args[1]
+        else:
+            return self.call(f, args, {})
+        return new_tuple(tuple, items) if isinstance(args[0], tuple) else new_list(items, f)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        return self.operate(self.operator(node.op), self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return boolean(~self.truth(self.visit(node.operand)))
+        return self.operate(self.operator(node.op), self.visit(node.operand))
+
+    def truth(self, value: Any) -> Atom:
+        if value is None or isinstance(value, str | tuple | Function):
+            return code.const(bool(value), BOOL)
+        if isinstance(value, Container | Rows | Steps):
+            return memory.size_from(sequences.length_of(value)) > 0
+        return scalars.truth(value)
+
+    def condition(self, node: ast.expr) -> Atom:
+        """The truth of an expression. Unlike its value, that has one type on every path."""
+        if not isinstance(node, ast.BoolOp):
+            return self.truth(self.visit(node))
+        return self.truth(self.chain(node, lambda part: boolean(self.condition(part))))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self.chain(node, self.visit)
+
+    def chain(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any], first: int = 0) -> Any:
+        value = memory.stored(evaluate(node.values[first]))
+        if first == len(node.values) - 1:
+            return value
+        goes_on = self.truth(value) if isinstance(node.op, ast.And) else ~self.truth(value)
+        return control.branch(
+            self.frame, goes_on, lambda: self.chain(node, evaluate, first + 1), lambda: value
+        )
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        sides = (lambda: self.visit(node.body)), (lambda: self.visit(node.orelse))
+        return control.branch(self.frame, self.condition(node.test), *sides)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        def onward(left: Any, at: int) -> Any:
+            right = self.visit(node.comparators[at])
+            if at == len(node.ops) - 1:
+                return self.compare(node.ops[at], left, right)
+            result = memory.stored(self.compare(node.ops[at], left, memory.stored(right)))
+            sides = (lambda: onward(right, at + 1)), (lambda: result)
+            return control.branch(self.frame, self.truth(result), *sides)
+
+        return onward(self.visit(node.left), 0)
+
+    def compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(op, ast.Is | ast.IsNot):
+            if left is not None and right is not None:
+                raise Declined("`is` is compiled only for a comparison with None")
+            return (left is right) == isinstance(op, ast.Is)
+        if isinstance(op, ast.In | ast.NotIn):
+            found = code.FALSE
+            for item in sequences.unpacked(right):
+                found |= self.truth(self.compare(ast.Eq(), left, item))
+            return boolean(found if isinstance(op, ast.In) else ~found)
+        if all(x is None or isinstance(x, str | np.dtype | type) for x in (left, right)):
+            return self.operator(op)(left, right)
+        return self.operate(self.operator(op), left, right)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        f, args, kwargs = self.visit(node.func), self.items(node.args), {}
+        for keyword in node.keywords:
+            value = self.visit(keyword.value)
+            more = self.keywords_in(value) if keyword.arg is None else {keyword.arg: value}
+            if more.keys() & kwargs.keys():
+                raise Declined("a keyword argument is repeated")
+            kwargs |= more
+        return self.call(f, args, kwargs)
+
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Function:
+        positional = [*node.args.posonlyargs, *node.args.args]
+        given = [
+            *zip(reversed(positional), reversed(node.args.defaults), strict=False),
+            *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+        ]
+        defaults = {arg.arg: storable(self.visit(value)) for arg, value in given if value}
+        return Function(
+            node, self.frame.filename, self.frame, lambda name: defaults.get(name, MISSING)
+        )
+
+
+def boolean(atom: Atom) -> Any:
+    return atom.value if atom.value is not None else Number(atom, Flavour.PYTHON)

@@ -1,0 +1,240 @@
+"""Where two paths meet: the one type that a variable has afterwards, and the atoms that differ.
+
+A value is a *kind*, known when compiling, and a list of *fields*, which are atoms.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._ir import builder as code
+from .._ir.builder import BOOL, FALSE, TRUE, ZERO, Atom, DType
+from .._numpy import memory
+from .._numpy.values import DTYPES, Array, Flavour, Number, describe, number
+from .objects import MISSING, Conflict, Container, Maybe, Rows, new_tuple
+
+Fields = list[Atom | None]  # None where a path has no value to give.
+COPIED = "an array is copied into a list or to another dtype, and later written to"
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    value: Any
+
+
+@dataclass(frozen=True)
+class _Number:
+    dtype: DType
+    flavour: Flavour
+
+
+@dataclass(frozen=True)
+class _Array:
+    dtype: DType
+    rank: int
+    has_c_order: bool
+
+
+@dataclass(frozen=True)
+class _Items:
+    cls: type
+    keys: tuple[Any, ...]
+    kinds: tuple["Kind", ...]
+    origins: frozenset[Hashable] = frozenset()
+
+
+@dataclass(frozen=True)
+class _Rows:
+    row: _Number | _Array
+    origins: frozenset[Hashable]
+
+
+@dataclass(frozen=True)
+class _Maybe:
+    kind: "Kind"
+
+
+Kind = _Fixed | _Number | _Array | _Items | _Rows | _Maybe | Conflict
+
+
+def kind_of(value: Any) -> Kind:
+    match value:
+        case Number() | bool() | int() | float() | np.generic():
+            found = number(value)
+            return _Number(found.dtype, found.flavour)
+        case Array():
+            return _Array(value.dtype, value.ndim, value.has_c_order)
+        case tuple():
+            return _Items(type(value), tuple(range(len(value))), tuple(map(kind_of, value)))
+        case Container(cls, items, origins):
+            return _Items(cls, tuple(items), tuple(map(kind_of, items.values())), origins)
+        case Rows(buffer, _, flavour, origins) if buffer.ndim == 1:
+            return _Rows(_Number(buffer.dtype, flavour), origins)
+        case Rows(buffer, _, _, origins):
+            return _Rows(_Array(buffer.dtype, buffer.ndim - 1, False), origins)
+        case Maybe():
+            return _Maybe(kind_of(value.value))
+    return value if isinstance(value, Conflict) else _Fixed(value)
+
+
+def joined(a: Kind, b: Kind) -> Kind:
+    """The kind that can stand for both."""
+    if isinstance(a, Conflict) or a == b:
+        return a
+    if isinstance(b, Conflict):
+        return b
+    if any(isinstance(kind, _Maybe) or kind == _Fixed(MISSING) for kind in (a, b)):
+        kinds = [k.kind if isinstance(k, _Maybe) else k for k in (a, b) if k != _Fixed(MISSING)]
+        inner = joined(kinds[0], kinds[-1])
+        return inner if isinstance(inner, Conflict) else _Maybe(inner)
+    match a, b:
+        case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
+            return _Number(dtype, _common_flavour(a.flavour, b.flavour))
+        case _Array(), _Array() if a.rank == b.rank and (dtype := _common_dtype(a, b)) is not None:
+            return _Array(dtype, a.rank, a.has_c_order and b.has_c_order)
+        case _Items(), _Items() if (a.cls, a.keys) == (b.cls, b.keys):
+            kinds = list(map(joined, a.kinds, b.kinds))
+            conflicts = [kind for kind in kinds if isinstance(kind, Conflict)]
+            return (
+                conflicts[0]
+                if conflicts
+                else _Items(a.cls, a.keys, tuple(kinds), a.origins | b.origins)
+            )
+        case (_Items() | _Rows(), _Items() | _Rows()) if (rows := _as_rows(a, b)) is not None:
+            return rows
+    return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
+
+
+def _common_dtype(a: _Number | _Array, b: _Number | _Array) -> DType | None:
+    if (a.dtype == BOOL) != (b.dtype == BOOL):
+        return None
+    weak = [isinstance(kind, _Number) and kind.flavour is Flavour.PYTHON for kind in (a, b)]
+    if a.dtype.kind != "f" and b.dtype.kind != "f":
+        weak = [False, False]  # A Python integer might not fit in a narrow one.
+    types = [k.dtype.type(0).item() if w else k.dtype for k, w in zip((a, b), weak, strict=True)]
+    common: DType = np.result_type(*types)
+    return common if common in DTYPES else None
+
+
+def _common_flavour(a: Flavour, b: Flavour) -> Flavour:
+    return a if a is b else Flavour.BOXED if Flavour.BOXED in (a, b) else Flavour.EITHER
+
+
+def _as_rows(*lists: _Items | _Rows) -> _Rows | None:
+    if any(isinstance(kind, _Items) and kind.cls is not list for kind in lists):
+        return None
+    rows = [row for k in lists for row in (k.kinds if isinstance(k, _Items) else [k.row])]
+    common = rows[0]
+    for row in rows:
+        common = joined(common, row)
+    if not isinstance(common, _Number | _Array):
+        return None
+    common = replace(common, has_c_order=False) if isinstance(common, _Array) else common
+    return _Rows(common, lists[0].origins | lists[-1].origins)
+
+
+def _described(kind: Kind) -> str:
+    match kind:
+        case _Number(dtype):
+            return f"a number of type {dtype}"
+        case _Array(dtype, rank):
+            return f"an array of {dtype} and rank {rank}"
+        case _Items(cls, keys):
+            return f"a {cls.__name__} of {len(keys)}"
+        case _Fixed(value):
+            return describe(value)
+    return "a list"
+
+
+def fields(value: Any, kind: Kind) -> Fields:
+    """Convert a value to a kind that it was joined into, and list its atoms."""
+    match kind:
+        case _Maybe(inner) if value is MISSING:
+            return [FALSE, *[None] * len(list(_blanks(inner)))]
+        case _Maybe(inner) if isinstance(value, Maybe):
+            return [value.is_bound, *fields(value.value, inner)]
+        case _Maybe(inner):
+            return [TRUE, *fields(value, inner)]
+        case _Number(dtype):
+            return [code.cast(number(value).atom, dtype)]
+        case _Array(dtype):
+            if value.dtype != dtype:
+                memory.freeze(value, COPIED)
+                value = memory.copied(value, dtype)
+                memory.freeze(value, COPIED)
+            return [value.pointer, value.offset, *value.shape, *value.strides]
+        case _Items(kinds=kinds):
+            items = value if isinstance(value, tuple) else value.items.values()
+            return [a for item, k in zip(items, kinds, strict=True) for a in fields(item, k)]
+        case _Rows(row):
+            return _row_fields(value, row)
+    return []
+
+
+def _row_fields(value: Container | Rows, row: _Number | _Array) -> Fields:
+    if isinstance(value, Rows):
+        buffer, length = value.buffer, value.length
+        if buffer.dtype != row.dtype:
+            buffer = memory.copied(buffer.part(ZERO, length), row.dtype)
+    elif not value.items:
+        return [ZERO, None, ZERO, *[None] * getattr(row, "rank", 0)]
+    else:
+        for item in value.items.values():
+            if isinstance(item, Array):
+                memory.freeze(item, COPIED)
+        buffer = memory.from_nested(list(value.items.values()), row.dtype)
+        length = buffer.shape[0]
+        memory.freeze(buffer, COPIED)
+    return [length, buffer.pointer, *buffer.shape]
+
+
+def blanks(kind: Kind) -> list[Atom]:
+    """A zero for each field."""
+    return list(_blanks(kind))
+
+
+def _blanks(kind: Kind) -> Iterator[Atom]:
+    match kind:
+        case _Maybe(inner):
+            yield from (FALSE, *_blanks(inner))
+        case _Number(dtype):
+            yield code.const(0, dtype)
+        case _Array(dtype, rank):
+            yield from (code.const(0, dtype, is_pointer=True), *[ZERO] * (1 + 2 * rank))
+        case _Items(kinds=kinds):
+            yield from (atom for part in kinds for atom in _blanks(part))
+        case _Rows(row):
+            yield from (ZERO, code.const(0, row.dtype, is_pointer=True))
+            yield from [ZERO] * (1 + getattr(row, "rank", 0))
+
+
+def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
+    """The value of a kind that has these fields."""
+
+    def take(count: int) -> tuple[Atom, ...]:
+        return tuple(next(atoms) for _ in range(count))
+
+    match kind:
+        case _Maybe(inner):
+            is_bound = next(atoms)
+            return Maybe(built(inner, atoms), is_bound)
+        case _Number(_, flavour):
+            atom = next(atoms)
+            is_literal = atom.value is not None and flavour is Flavour.PYTHON
+            return atom.value if is_literal else Number(atom, flavour)
+        case _Array(_, rank, has_c_order):
+            return Array(next(atoms), next(atoms), take(rank), take(rank), has_c_order)
+        case _Items(cls, keys, kinds, origins):
+            items = [built(part, atoms) for part in kinds]
+            if issubclass(cls, tuple):
+                return new_tuple(cls, items)
+            return Container(cls, dict(zip(keys, items, strict=True)), origins)
+        case _Rows(row, origins):
+            length, pointer = take(2)
+            buffer = memory.contiguous(pointer, take(1 + getattr(row, "rank", 0)))
+            return Rows(buffer, length, getattr(row, "flavour", Flavour.NUMPY), origins)
+        case _Fixed(value):
+            return value
+    return kind

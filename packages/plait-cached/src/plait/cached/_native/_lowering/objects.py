@@ -1,0 +1,200 @@
+"""What a variable may hold while compiling, apart from numbers and arrays.
+
+Constants and tuples stand for themselves.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._ir.builder import Atom
+from .._numpy import memory
+from .._numpy.values import Array, Flavour, Numeric
+
+Path = tuple[Hashable, ...] | None
+OUTSIDE = frozenset({"outside"})
+LONGEST_UNROLLED = 64
+
+
+@dataclass(eq=False)
+class Outside:
+    """An object of the caller's, which is fetched again at each call.
+
+    Attributes:
+        name: The variable that holds it in the code that fetches the inputs.
+        path: Its place in a differentiated argument, which comes first, or None.
+    """
+
+    example: Any
+    name: str
+    path: Path = None
+
+    @property
+    def description(self) -> str:
+        return f"an object of type {type(self.example).__name__}"
+
+
+@dataclass(eq=False)
+class Container:
+    """A list, dict or dataclass. A change makes a new one, so it may have only one name.
+
+    Attributes:
+        origins: Where it may have been made. Two that share none are different objects.
+    """
+
+    cls: type
+    items: dict[Any, Any]
+    origins: frozenset[Hashable]
+
+    @property
+    def description(self) -> str:
+        return f"a {self.cls.__name__}"
+
+
+@dataclass(eq=False)
+class Rows:
+    """A list of numbers, or of arrays of one shape, whose length is not known when compiling."""
+
+    buffer: Array
+    length: Atom
+    flavour: Flavour
+    origins: frozenset[Hashable]
+    description = "a list"
+
+    def as_array(self) -> Array:
+        code.check(self.length > 0)  # An empty list would give another rank and dtype.
+        return memory.copied(self.buffer.part(code.ZERO, self.length))
+
+    def row(self, index: Atom) -> Numeric:
+        return memory.strong(memory.loaded(self.buffer.at(index)), self.flavour)
+
+
+@dataclass(eq=False)
+class Steps:
+    """What a loop runs over.
+
+    Attributes:
+        is_static: Its items differ in type, so the loop must be unrolled.
+        is_iterator: Python could go through it only once.
+    """
+
+    length: Atom
+    item: Callable[[Atom], Any]
+    sources: tuple[Any, ...] = ()
+    is_static: bool = False
+    is_iterator: bool = False
+    description = "an iterable"
+
+
+@dataclass(eq=False)
+class Frame:
+    """The variables of one call, or of one comprehension."""
+
+    node: ast.AST | None
+    filename: str
+    names: frozenset[str]
+    parent: Frame | Outside
+    variables: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Function:
+    """A Python function. Its other variables come from ``scope``: a frame, or the function itself."""
+
+    node: ast.FunctionDef | ast.Lambda
+    filename: str
+    scope: Frame | Outside
+    default: Callable[[str], Any]
+    description = "a function"
+
+
+@dataclass(eq=False)
+class Bound:
+    """Something callable, with some of its arguments."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    description = "a method"
+
+
+@dataclass(eq=False)
+class Generator:
+    node: ast.GeneratorExp | ast.ListComp | ast.DictComp
+    frame: Frame
+    description = "a generator"
+
+
+@dataclass(eq=False)
+class Maybe:
+    """A variable that only some paths have assigned."""
+
+    value: Any
+    is_bound: Atom
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A variable whose type depends on the path taken. That matters only if it is read."""
+
+    reason: str
+
+
+def new_list(items: list[Any], origin: Hashable) -> Container:
+    return Container(list, dict(enumerate(map(memory.stored, items))), frozenset({origin}))
+
+
+def with_item(container: Container, key: Any, value: Any) -> Container:
+    return replace(container, items={**container.items, key: memory.stored(value)})
+
+
+def new_tuple(cls: type, items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(cls, [memory.stored(item) for item in items])
+
+
+def plain(value: Any) -> Any:
+    """An argument for a function of NumPy's, with real lists."""
+    if isinstance(value, Container) and value.cls is list:
+        return [plain(item) for item in value.items.values()]
+    return tuple(map(plain, value)) if isinstance(value, tuple) else value
+
+
+def reachable(value: Any) -> Iterator[Any]:
+    """Yield a value and all that it holds."""
+    yield value
+    match value:
+        case tuple():
+            parts = list(value)
+        case Container():
+            parts = list(value.items.values())
+        case Maybe():
+            parts = [value.value]
+        case Steps():
+            parts = list(value.sources)
+        case Bound():
+            parts = [value.function, *value.args, *value.kwargs.values()]
+        case Function(scope=Frame()):
+            parts = [
+                value.default(argument.arg)
+                for argument in ast.walk(value.node.args)
+                if isinstance(argument, ast.arg)
+            ]
+        case _:
+            parts = []
+    for part in parts:
+        yield from reachable(part)
+
+
+def storable(value: Any) -> Any:
+    """A value as a variable holds it."""
+    if isinstance(value, Generator) or (isinstance(value, Steps) and value.is_iterator):
+        raise Declined("an iterator is kept for later: loop over it at once, or make it a list")
+    return memory.stored(value)
+
+
+MISSING: Any = type("Missing", (), {"description": "nothing"})()

@@ -1,0 +1,169 @@
+"""Tuples, lists, dicts and ranges: going through them, reading them and growing them."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._declined import Declined, NotConstant
+from .._ir import builder as code
+from .._ir.builder import ONE, ZERO, Atom
+from .._numpy import indexing, memory
+from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number
+from . import joins
+from .objects import Container, Rows, Steps, new_list, new_tuple, with_item
+
+
+def steps_of(value: Any) -> Steps:
+    match value:
+        case Steps():
+            return value
+        case Rows():
+            return Steps(value.length, value.row, (value,))
+        case Numeric() if value.ndim:
+            array = memory.in_memory(value)
+            return Steps(array.shape[0], lambda index: memory.loaded(array.at(index)))
+        case Container(cls, found) if cls in (list, dict):
+            items = list(found.values() if cls is list else found)
+        case tuple():
+            items = list(value)
+        case _:
+            raise Declined(f"{describe(value)} cannot be iterated by the native tier")
+    return Steps(code.const(len(items)), lambda index: items[index.value], (value,), True)
+
+
+def unpacked(value: Any, count: int | None = None) -> list[Any]:
+    """All the items, of which there must be ``count``, or else a constant number."""
+    steps = steps_of(value)
+    length = code.representative(steps.length).value
+    if count is None and length is None:
+        raise NotConstant(f"{describe(value)} of unknown length is unpacked")
+    if count is not None and length not in (None, count):
+        raise Declined(f"{length} values are unpacked into {count}")
+    size = code.check_equal(steps.length, code.const(length if count is None else count))
+    return [steps.item(code.const(index)) for index in range(size.value)]
+
+
+@lowers(len)
+def length_of(value: Any, /) -> Any:
+    if isinstance(value, Steps) and value.is_iterator:
+        raise Declined("an iterator has no length")
+    if isinstance(value, Numeric) and value.ndim:
+        return integer(value.shape[0])
+    return len(value) if isinstance(value, list | str) else integer(steps_of(value).length)
+
+
+@lowers(range)
+def counted(*args: Any) -> Steps:
+    bounds = [memory.size_from(arg) for arg in args]
+    start, stop, step = [ZERO, *bounds, ONE] if len(bounds) == 1 else [*bounds, ONE][:3]
+    code.check(~step.equals(0))
+    return Steps(indexing.steps_between(start, stop, step), lambda at: integer(start + at * step))
+
+
+def enumerated(iterable: Any, start: Any = 0) -> Steps:
+    steps, first = steps_of(iterable), memory.size_from(start)
+    return replace(steps, item=lambda at: (integer(at + first), steps.item(at)), is_iterator=True)
+
+
+def zipped(*iterables: Any, strict: Any = False) -> Steps:
+    parts = [steps_of(iterable) for iterable in iterables]
+    length = parts[0].length
+    for part in parts[1:]:
+        if constant(strict):
+            code.check_equal(length, part.length)
+        length = code.op("minimum", length, part.length)
+    if fixed := [part.length.value for part in parts if part.is_static]:
+        length = (
+            code.check_equal(length, code.const(min(fixed))) if length.value is None else length
+        )
+    return Steps(
+        length, lambda at: tuple(part.item(at) for part in parts), tuple(parts), bool(fixed), True
+    )
+
+
+def backwards(sequence: Any, /) -> Steps:
+    steps = steps_of(sequence)
+    if steps.is_iterator:
+        raise Declined("an iterator cannot be reversed")
+    return replace(steps, item=lambda at: steps.item(steps.length - 1 - at), is_iterator=True)
+
+
+def item_of(value: Any, index: Any) -> Any:
+    """Do ``value[index]``, for anything but an array."""
+    if isinstance(value, Container) and value.cls is dict:
+        if (key := constant(index)) not in value.items:
+            raise Declined(f"the dict has no key {key!r}")
+        return value.items[key]
+    steps = steps_of(value)
+    if steps.is_iterator:
+        raise Declined("an iterator cannot be indexed")
+    if isinstance(index, slice):
+        return _slice_of(value, index)
+    at = memory.size_from(index)
+    if not steps.is_static:
+        return steps.item(indexing.position(at, steps.length))
+    items = unpacked(steps)
+    if at.value is None and items and all(isinstance(item, Number | int | float) for item in items):
+        kinds = {joins.kind_of(item) for item in items}
+        if len(kinds) == 1:
+            chosen = indexing.get(memory.from_nested(items), index)
+            return memory.strong(chosen, number(items[0]).flavour)
+    if not -len(items) <= (place := constant(index)) < len(items):
+        raise NotConstant(f"index {place} is out of range for {describe(value)}")
+    return items[place]
+
+
+def _slice_of(value: Any, index: slice) -> Any:
+    if isinstance(value, Rows):
+        buffer = memory.copied(indexing.get(value.buffer.part(ZERO, value.length), index))
+        for frozen in (value.buffer, buffer):
+            memory.freeze(frozen, joins.COPIED)
+        return Rows(buffer, buffer.shape[0], value.flavour, frozenset({"slice"}))
+    if isinstance(value, Steps):
+        raise Declined("a slice of a range is outside the native subset")
+    items = unpacked(value)[slice(*constant((index.start, index.stop, index.step)))]
+    return new_tuple(tuple, items) if isinstance(value, tuple) else new_list(items, "slice")
+
+
+def with_new_item(container: Any, index: Any, value: Any) -> Container:
+    """What ``container[index] = value`` leaves."""
+    if not isinstance(container, Container) or container.cls not in (list, dict):
+        raise NotConstant(f"an item of {describe(container)} of unknown length is assigned")
+    key, count = constant(index), len(container.items)
+    if container.cls is list:
+        if not isinstance(key, int) or not -count <= key < count:
+            raise Declined(f"item {key} of a list of {count} is assigned")
+        key %= count
+    return with_item(container, key, value)
+
+
+def appended(items: Container | Rows, value: Any) -> Container | Rows:
+    """What ``items.append(value)`` leaves."""
+    if isinstance(items, Container):
+        return with_item(items, len(items.items), value)
+    value = memory.stored(value)
+    kind = joins.joined(joins.kind_of(items), joins.kind_of(new_list([value], None)))
+    atoms = [atom for atom in joins.fields(items, kind) if atom is not None]
+    rows = joins.built(kind, iter(atoms))
+    if not isinstance(rows, Rows):
+        raise NotConstant("a list whose length is not known holds values of different types")
+    row, length = memory.numeric(value), rows.length
+    for size, other in zip(row.shape, rows.buffer.shape[1:], strict=True):
+        code.check(length.equals(0) | size.equals(other))
+    buffer = _with_room(rows.buffer, length, row.shape)
+    memory.fill(buffer.at(length), row)
+    if isinstance(row, Array):
+        for frozen in (row, buffer):
+            memory.freeze(frozen, joins.COPIED)
+    return Rows(buffer, length + 1, rows.flavour, items.origins)
+
+
+def _with_room(buffer: Array, length: Atom, row: tuple[Atom, ...]) -> Array:
+    """Double a full buffer, so that appending takes constant time."""
+    cells = [code.copy(atom, code.cell(atom)) for atom in (buffer.pointer, buffer.shape[0])]
+    with code.when(length.equals(buffer.shape[0])):
+        larger = memory.allocate([2 * length + 8, *row], buffer.dtype)
+        memory.fill(larger.part(ZERO, length), memory.contiguous(buffer.pointer, [length, *row]))
+        for atom, cell in zip((larger.pointer, larger.shape[0]), cells, strict=True):
+            code.copy(atom, cell)
+    pointer, capacity = map(code.copy, cells)
+    return memory.contiguous(pointer, [capacity, *row])

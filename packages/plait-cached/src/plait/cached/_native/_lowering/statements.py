@@ -1,0 +1,203 @@
+"""Statements."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._numpy import indexing, memory
+from .._numpy.elementwise import into
+from .._numpy.values import Array, Flavour, Number, describe
+from . import control, sequences
+from .control import RESULT, RETURNED, SKIP, STOP
+from .expressions import Expressions
+from .inputs import Inputs
+from .objects import OUTSIDE, Container, Frame, Rows, Steps, new_list, plain, reachable, storable
+
+
+class Statements(Expressions):
+    """Executes statements."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
+        self._iterated: list[Steps] = []
+
+    def execute(self, body: Sequence[ast.stmt]) -> None:
+        for at, statement in enumerate(body):
+            if self.frame.variables[SKIP] is not False:
+                control.unless_jumping(self.frame, lambda at=at: self.execute(body[at:]))  # type: ignore[misc]
+                return
+            self.visit(statement)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name() as name, "append"), [argument], []):
+                items = self.visit(name)
+                if isinstance(items, Rows) or (isinstance(items, Container) and items.cls is list):
+                    value = storable(self.visit(argument))
+                    self.change(name, items, lambda: sequences.appended(items, value))
+                    return
+        self.visit(node.value)
+
+    def change(self, name: ast.expr, old: Any, changed: Callable[[], Any]) -> None:
+        """Change a list or dict by rebinding its name, which is right only if it has no other."""
+        if not isinstance(old, Container | Rows):
+            raise Declined(f"an item of {describe(old)} is assigned")
+        holders = [value for frame in self.frames for value in frame.variables.values()]
+        others = [
+            found
+            for found in reachable((*holders, *self._iterated))
+            if isinstance(found, Container | Rows) and found.origins & old.origins
+        ]
+        is_local = isinstance(name, ast.Name) and name.id in self.frame.names
+        if not is_local or len(others) > 1 or old.origins & OUTSIDE:
+            raise Declined(f"{describe(old)} is changed that is not a local variable's alone")
+        self.assign(name, changed())
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.visit(node.value)
+        for target in node.targets:
+            self.assign(target, value if len(node.targets) == 1 else storable(value))
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.visit(node.value))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self.frame.variables[name] = storable(value)
+            case ast.Tuple(parts) | ast.List(parts):
+                for part, item in zip(parts, self._spread(parts, self.listed(value)), strict=True):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+            case ast.Subscript(owner, index):
+                self._store(owner, memory.stored(self.visit(owner)), self.visit(index), value)
+            case _:
+                raise Declined(f"assigning to `{ast.unparse(target)}` is outside the native subset")
+
+    def _spread(self, parts: list[ast.expr], value: Any) -> list[Any]:
+        stars = [at for at, part in enumerate(parts) if isinstance(part, ast.Starred)]
+        if not stars:
+            return sequences.unpacked(value, len(parts))
+        items = sequences.unpacked(value)
+        start, stop = stars[0], len(items) - (len(parts) - stars[0] - 1)
+        if stop < start:
+            raise Declined("too few values are unpacked")
+        return [*items[:start], new_list(items[start:stop], parts[start]), *items[stop:]]
+
+    def _store(self, name: ast.expr, owner: Any, index: Any, value: Any) -> None:
+        if isinstance(owner, Array):
+            indexing.put(owner, plain(index), plain(value))
+        else:
+            self.change(name, owner, lambda: sequences.with_new_item(owner, index, storable(value)))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        target, f = node.target, self.operator(node.op)
+        if not isinstance(target, ast.Subscript):
+            self.assign(target, self._in_place(f, self.visit(target), self.visit(node.value)))
+            return
+        owner, index = (memory.stored(self.visit(part)) for part in (target.value, target.slice))
+        old = self.subscript(owner, index)
+        new = self._in_place(f, old, self.visit(node.value))
+        is_view = isinstance(old, Array) and getattr(owner, "pointer", old.pointer) is old.pointer
+        if not is_view or isinstance(owner, tuple):
+            self._store(target.value, owner, index, new)
+
+    def _in_place(self, f: Callable[..., Any], old: Any, operand: Any) -> Any:
+        if isinstance(old, Array) and f is not operator.matmul:
+            return into(old, self.operate(f, old, operand))
+        is_boxed = isinstance(old, Number) and old.flavour is Flavour.BOXED
+        if is_boxed or isinstance(old, Array | Container | Rows):
+            what = "an array of rank 0" if is_boxed else describe(old)
+            raise Declined(f"this change to {what} in place is outside the native subset")
+        return self.operate(f, old, operand)
+
+    def visit_If(self, node: ast.If) -> None:
+        sides = (lambda: self.execute(node.body)), (lambda: self.execute(node.orelse))
+        control.branch(self.frame, self.condition(node.test), *sides)
+
+    def iterate(self, steps: Steps, body: control.Body, carried: Sequence[str]) -> None:
+        self._iterated.append(steps)
+        try:
+            control.loop(self.frame, steps, body, carried)
+        finally:
+            self._iterated.pop()
+
+    def _loop(self, node: ast.For | ast.While, steps: Steps, body: control.Body) -> None:
+        if node.orelse:
+            raise Declined("the `else` of a loop is outside the native subset")
+        first_uses: dict[str, bool] = {}
+        for name, is_read in _uses(node):
+            first_uses.setdefault(name, is_read)
+        self.iterate(steps, body, [name for name, is_read in first_uses.items() if is_read])
+
+    def visit_For(self, node: ast.For) -> None:
+        def body(item: Any) -> None:
+            self.assign(node.target, item)
+            self.execute(node.body)
+
+        self._loop(node, sequences.steps_of(self.visit(node.iter)), body)
+
+    def visit_While(self, node: ast.While) -> None:
+        def body(_: None) -> None:
+            sides = (lambda: self.execute(node.body)), (lambda: control.jump(self.frame, STOP))
+            control.branch(self.frame, self.condition(node.test), *sides)
+
+        self._loop(node, Steps(control.FOREVER, lambda _: None), body)
+
+    def visit_Break(self, node: ast.Break) -> None:
+        control.jump(self.frame, STOP)
+
+    def visit_Continue(self, node: ast.Continue) -> None:
+        control.jump(self.frame)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        self.frame.variables[RESULT] = node.value and self.visit(node.value)
+        control.jump(self.frame, STOP, RETURNED)
+
+    def visit_Raise(self, node: ast.Raise) -> None:
+        code.check(code.FALSE)
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        if __debug__:
+            code.check(self.condition(node.test))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        if node.decorator_list:
+            raise Declined("a decorator inside a function is outside the native subset")
+        self.frame.variables[node.name] = self.visit_Lambda(node)
+
+
+def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:
+    """Yield each name with whether it is read, about in the order in which they run."""
+    if isinstance(node, ast.Name):
+        yield node.id, isinstance(node.ctx, ast.Load)
+    children = list(ast.iter_child_nodes(node))
+    for child in reversed(children) if isinstance(node, ast.Assign | ast.AnnAssign) else children:
+        yield from _uses(child)
+
+
+def new_frame(node: ast.AST, filename: str, parent: Any) -> Frame:
+    """A frame for the variables that a function or a comprehension assigns."""
+
+    def assigned(part: ast.AST) -> Iterator[str]:
+        if isinstance(part, ast.Yield | ast.YieldFrom | ast.Await | ast.Global | ast.Nonlocal):
+            reason = f"`{ast.unparse(part)}` is outside the native subset"
+            raise Declined(reason, f"{filename.rpartition('/')[2]}:{part.lineno}")
+        if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Load):
+            yield part.id
+        elif isinstance(part, ast.arg):
+            yield part.arg
+        elif isinstance(part, ast.FunctionDef | ast.ClassDef):
+            yield part.name
+        elif not isinstance(part, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp):
+            for child in ast.iter_child_nodes(part):
+                yield from assigned(child)
+
+    names = frozenset(name for child in ast.iter_child_nodes(node) for name in assigned(child))
+    return Frame(node, filename, names, parent)

@@ -1,0 +1,274 @@
+"""New arrays: filled, counted, copied or joined."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._ir.builder import F64, INT, ONE, ZERO, Atom
+from . import memory
+from .elementwise import converted
+from .indexing import axis_from, get, steps_between
+from .values import LOWERINGS, Array, Flavour, Number, Numeric, constant, dtype_from, lowers, number
+
+
+def shape_from(given: Any) -> list[Atom]:
+    sizes = [memory.size_from(s) for s in (given if isinstance(given, tuple | list) else [given])]
+    for size in sizes:
+        code.check(code.op("within", size, 2**48))
+    return sizes
+
+
+def _finished(array: Array, *, has_c_order: bool = True) -> Numeric:
+    array.has_c_order = has_c_order
+    return memory.strong(memory.loaded(array), Flavour.BOXED)
+
+
+def _full(sizes: Any, value: Any, dtype: Any, *, has_c_order: bool = True) -> Numeric:
+    array = memory.filled(sizes, dtype, memory.fitted(value, tuple(sizes), dtype))
+    return _finished(array, has_c_order=has_c_order)
+
+
+@lowers(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Numeric:
+    value = memory.numeric(fill_value)
+    return _full(shape_from(shape), value, dtype_from(dtype, value.dtype))
+
+
+@lowers(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Numeric:
+    like = memory.numeric(a)
+    sizes = like.shape if shape is None else shape_from(shape)
+    has_c_order = like.ndim < 2 or (isinstance(like, Array) and like.has_c_order)
+    return _full(sizes, fill_value, dtype_from(dtype, like.dtype), has_c_order=has_c_order)
+
+
+def _constant(value: int, shape: Any, dtype: Any = None) -> Numeric:
+    return full(shape, value, dtype_from(dtype, F64))
+
+
+def _constant_like(value: int, a: Any, dtype: Any = None, *, shape: Any = None) -> Numeric:
+    return full_like(a, value, dtype, shape=shape)
+
+
+for _name, _value in (("zeros", 0), ("empty", 0), ("ones", 1)):
+    LOWERINGS[getattr(np, _name)] = functools.partial(_constant, _value)
+    LOWERINGS[getattr(np, f"{_name}_like")] = functools.partial(_constant_like, _value)
+
+
+@lowers(np.ndarray.fill)
+def fill(a: Any, value: Any, /) -> None:
+    if not isinstance(a, Array):
+        raise Declined("only an array can be filled")
+    memory.assign(a, number(value))
+
+
+@lowers(np.array)
+def array(object: Any, dtype: Any = None) -> Numeric:
+    if isinstance(object, list | tuple):
+        result = memory.from_nested(object, dtype)
+        return _finished(result)
+    value = memory.numeric(object)
+    return _finished(memory.copied(value, dtype_from(dtype, value.dtype)), has_c_order=False)
+
+
+@lowers(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None) -> Numeric:
+    if isinstance(a, Numeric) and dtype_from(dtype, a.dtype) == a.dtype:
+        return memory.strong(a, Flavour.BOXED)
+    return array(a, dtype)
+
+
+@lowers(np.copy)
+def copy(a: Any) -> Numeric:
+    return array(a)
+
+
+@lowers(np.ndarray.copy)
+def copy_method(a: Numeric, /) -> Numeric:
+    return a if isinstance(a, Number) else _finished(memory.copied(a))
+
+
+@lowers(np.astype, np.ndarray.astype)
+def astype(a: Numeric, /, dtype: Any, *, copy: Any = True) -> Numeric:
+    wanted = dtype_from(dtype, F64)
+    if isinstance(a, Number):
+        return memory.strong(converted(a, wanted), a.flavour)
+    return array(a, wanted) if constant(copy) else asarray(a, wanted)
+
+
+def diagonal_of(matrix: Array, k: int = 0) -> Array:
+    """A view of a diagonal of the last two axes."""
+    *batch, rows, columns = matrix.shape
+    *outer, down, across = matrix.strides
+    size = code.op("minimum", rows - max(-k, 0), columns - max(k, 0))
+    size = rows if rows is columns and not k else code.op("maximum", size, 0)
+    shift = across * k if k > 0 else down * -k
+    return matrix.viewed([*batch, size], [*outer, down + across], shift)
+
+
+@lowers(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Numeric:
+    result = memory.filled(shape_from((N, N if M is None else M)), dtype_from(dtype, F64))
+    memory.fill(diagonal_of(result, constant(k)), number(1), overwrites=True)
+    return _finished(result)
+
+
+@lowers(np.identity)
+def identity(n: Any, dtype: Any = None) -> Numeric:
+    return eye(n, dtype=dtype)
+
+
+@lowers(np.diagonal, np.ndarray.diagonal)
+def diagonal(a: Any, offset: Any = 0) -> Array:
+    matrix = memory.in_memory(a)
+    if matrix.ndim != 2:
+        raise Declined("only the diagonal of a matrix is compiled")
+    memory.freeze(matrix, "an array changes after its diagonal is taken")  # The view is read-only.
+    return diagonal_of(matrix, constant(offset))
+
+
+@lowers(np.diag)
+def diag(v: Any, k: Any = 0) -> Numeric:
+    value = memory.numeric(v)
+    if value.ndim != 1:
+        return diagonal(value, k)
+    size = value.shape[0] + abs(constant(k))
+    result = memory.filled([size, size], value.dtype)
+    line = diagonal_of(result, constant(k)).part(ZERO, value.shape[0])
+    memory.fill(line, value, overwrites=True)
+    return _finished(result)
+
+
+@lowers(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if not isinstance(a, Array) or a.ndim != 2:
+        raise Declined("only the diagonal of a matrix is compiled")
+    memory.assign(diagonal_of(a), number(val))
+
+
+def _triangle(compare: Any, m: Any, k: Any = 0) -> Numeric:
+    value = memory.numeric(m)
+    if value.ndim < 2:
+        raise Declined("a triangle is taken of something other than a matrix")
+    rows, columns = (counting(size) for size in value.shape[-2:])
+    is_kept = compare(columns, get(rows, (slice(None), None)) + k)
+    return LOWERINGS[np.where](is_kept, value, value.dtype.type(0))  # type: ignore[no-any-return]
+
+
+LOWERINGS[np.tril] = functools.partial(_triangle, np.less_equal)
+LOWERINGS[np.triu] = functools.partial(_triangle, np.greater_equal)
+
+
+def counting(count: Atom) -> Array:
+    result = memory.allocate([count], INT)
+    with code.repeat(count) as index:
+        code.write(result.element(index), index)
+    return result
+
+
+@lowers(np.arange)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Numeric:
+    first, last, stride = map(number, (0, start, step) if stop is None else (start, stop, step))
+    code.check(~stride.atom.equals(0))
+    if not any(x.atom.is_float for x in (first, last, stride)):
+        count = steps_between(*map(memory.size_from, (first, last, stride)))
+        result: Numeric = counting(shape_from(Number(count))[0]) * stride + first
+    else:
+        first, last, stride = (number(converted(x, F64)) for x in (first, last, stride))
+        steps = code.op("maximum", code.op("ceil", (last.atom - first.atom) / stride.atom), 0)
+        code.check(steps < 2.0**48)
+        result = counting(code.cast(steps, INT)) * ((first + stride) - first) + first
+    wanted = dtype_from(dtype, result.dtype)
+    if wanted.kind != "f" and result.dtype.kind == "f":
+        raise Declined("np.arange counts in floats for an array of integers")
+    return converted(result, wanted)
+
+
+@lowers(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Numeric:
+    first, last, (count,) = number(start), number(stop), shape_from(num)
+    if first.dtype == np.float32 or last.dtype == np.float32:
+        raise Declined("np.linspace is compiled for float64 only")
+    gaps = code.op("maximum", count - 1 if constant(endpoint) else count, 1)
+    result = memory.copied(counting(count) * ((last - first) / Number(gaps)) + first)
+    with code.when((count > 1) & code.const(constant(endpoint), code.BOOL)):
+        code.write(result.element(gaps), last.atom, overwrites=True)
+    return result
+
+
+def _parts(arrays: Any) -> list[Numeric]:
+    if not isinstance(arrays, list | tuple) or not arrays:
+        raise Declined("arrays are joined from something other than a list of known length")
+    return [memory.numeric(part) for part in arrays]
+
+
+@lowers(np.concatenate)
+def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
+    parts = _parts(arrays)
+    if len({part.ndim for part in parts}) > 1:
+        raise Declined("arrays of different ranks are joined")
+    axis, shape = axis_from(axis, parts[0].ndim), list(parts[0].shape)
+    for part in parts[1:]:
+        for at, size in enumerate(part.shape):
+            shape[at] = shape[at] + size if at == axis else code.check_equal(shape[at], size)
+    common = np.result_type(*[part.dtype for part in parts])
+    result, start = memory.allocate(shape, dtype_from(common, common)), ZERO
+    for part in parts:
+        memory.fill(result.part(start, part.shape[axis], axis), part)
+        start += part.shape[axis]
+    return result
+
+
+@lowers(np.stack)
+def stack(arrays: Any, axis: Any = 0) -> Array:
+    rows = memory.in_memory(arrays)
+    if hasattr(arrays, "as_array") or isinstance(arrays, Numeric):
+        rows = memory.copied(rows)
+    code.check(rows.shape[0] > 0)
+    order = list(range(1, rows.ndim))
+    order.insert(axis_from(axis, rows.ndim), 0)
+    return rows.permuted(order)
+
+
+def at_least(rank: int, value: Any) -> Numeric:
+    value = memory.numeric(value)
+    if value.ndim >= rank:
+        return value  # type: ignore[no-any-return]
+    array, missing = memory.in_memory(value), rank - value.ndim
+    return array.viewed((ONE,) * missing + array.shape, (ZERO,) * missing + array.strides)
+
+
+LOWERINGS[np.atleast_1d] = functools.partial(at_least, 1)
+LOWERINGS[np.atleast_2d] = functools.partial(at_least, 2)
+
+
+@lowers(np.hstack)
+def hstack(tup: Any) -> Array:
+    parts = [at_least(1, part) for part in _parts(tup)]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@lowers(np.vstack)
+def vstack(tup: Any) -> Array:
+    return concatenate([at_least(2, part) for part in _parts(tup)])
+
+
+@lowers(np.column_stack)
+def column_stack(tup: Any) -> Array:
+    parts = _parts(tup)
+    columns = [
+        p if p.ndim > 1 else memory.in_memory(at_least(2, p)).permuted([1, 0]) for p in parts
+    ]
+    return concatenate(columns, 1)
+
+
+@lowers(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Array:
+    if axis is not None:
+        return concatenate([arr, values], axis)
+    parts = [memory.numeric(part) for part in (arr, values)]
+    flat = [LOWERINGS[np.ndarray.flatten](p) if p.ndim > 1 else at_least(1, p) for p in parts]
+    return concatenate(flat)

@@ -1,0 +1,190 @@
+"""Python's operators, `math` and the numeric builtins, which raise where NumPy would carry on."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._ir.builder import BOOL, F64, INT, Atom
+from . import memory
+from .elementwise import apply, builtin_rule, converted, detached
+from .primitives import is_finite, is_nan
+from .values import LOWERINGS, Flavour, Number, Numeric, describe, lowers, number
+
+UFUNCS: dict[Callable[..., Any], Any] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    operator.invert: np.invert,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+}
+_LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_MATH = {
+    **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs copysign".split()},
+    **{name: name for name in "sin cos tan sinh cosh tanh hypot fmod degrees radians".split()},
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{name: name for name in ("isnan", "isinf", "isfinite")},
+    "pow": "power",
+}
+
+
+def operate(f: Callable[..., Any], *args: Any) -> Any:
+    """Apply one of Python's operators."""
+    if all(type(arg) in (bool, int, float) for arg in args):
+        try:
+            return f(*args)
+        except ArithmeticError:
+            pass  # Raised if this line is ever reached, by the checks below.
+    ufunc = UFUNCS[f]
+    if any(isinstance(arg, Numeric) and arg.ndim for arg in args):
+        return apply(ufunc, *args)
+    numbers = [number(arg) for arg in args]
+    flavours = {x.flavour for x in numbers}
+    if flavours & {Flavour.NUMPY, Flavour.BOXED}:
+        return apply(ufunc, *numbers)
+    if ufunc not in _LOGICAL:
+        if any(x.dtype == BOOL and x.flavour is Flavour.EITHER for x in numbers):
+            _check_not_all_booleans(numbers)
+        numbers = [_as(x, INT, x.flavour) if _is_python_bool(x) else x for x in numbers]
+    result = _python_power(*numbers) if ufunc is np.power else number(apply(ufunc, *numbers))
+    first, last = numbers[0].atom, numbers[-1].atom
+    if ufunc in (np.divide, np.floor_divide, np.remainder):
+        code.check(~last.equals(0))
+    elif result.dtype == INT and ufunc is np.multiply:
+        code.check(code.op("fits", code.cast(first, INT), code.cast(last, INT)))
+    elif result.dtype == INT and ufunc in (np.add, np.subtract):
+        if not any(x.value is not None and abs(x.value) < 2**16 for x in (first, last)):
+            code.check(code.op("fits", result.atom, 1))
+    return memory.strong(result, Flavour.EITHER if Flavour.EITHER in flavours else Flavour.PYTHON)
+
+
+def _is_python_bool(x: Number) -> bool:
+    return x.dtype == BOOL and x.flavour is Flavour.PYTHON
+
+
+def _check_not_all_booleans(numbers: list[Number]) -> None:
+    if all(x.dtype == BOOL for x in numbers):
+        raise Declined("arithmetic on a boolean that may be Python's or NumPy's, which differ")
+
+
+def _as(x: Numeric, dtype: Any, flavour: Flavour = Flavour.PYTHON) -> Number:
+    return Number(number(converted(x, dtype)).atom, flavour)
+
+
+def _python_power(base: Number, exponent: Number) -> Number:
+    is_whole = not (base.atom.is_float or exponent.atom.is_float)
+    if is_whole:
+        base = _as(base, F64)
+    result = number(apply(np.power, base, exponent))
+    if is_whole and (exponent.atom.value is None or exponent.atom.value >= 0):
+        code.check((exponent.atom >= 0) & (abs(result.atom) < 2.0**53))
+        return _as(result, INT)
+    _check_domain(result.atom, base.atom, exponent.atom)
+    return result
+
+
+def _check_domain(result: Atom, *args: Atom) -> None:
+    """Python raises in place of an infinity or a NaN that it was not given."""
+    code.check(functools.reduce(Atom.__or__, map(is_nan, args), is_finite(result)))
+
+
+def truth(value: Any) -> Atom:
+    if isinstance(value, Numeric) and value.ndim:
+        array = memory.in_memory(value)
+        code.check(code.product(array.shape).equals(1))
+        value = Number(code.read(array.element()))
+    return code.cast(number(value).atom, BOOL)
+
+
+def _math(ufunc: Any, *args: Any) -> Number:
+    if isinstance(ufunc, str):
+        import scipy.special  # Slow to import, and only these few functions need it.
+
+        ufunc = getattr(scipy.special, ufunc)
+    if len(args) != ufunc.nin:
+        raise Declined(f"this function of math is compiled for {ufunc.nin} arguments only")
+    numbers = [_as(number(arg), F64) for arg in args]
+    result = number(apply(ufunc, *numbers))
+    _check_domain(result.atom, *[x.atom for x in numbers])
+    return Number(result.atom, Flavour.PYTHON)
+
+
+@lowers(math.log)
+def log(x: Any, base: Any = None, /) -> Any:
+    result = _math(np.log, x)
+    return result if base is None else operate(operator.truediv, result, _math(np.log, base))
+
+
+def _to_integer(ufunc: Any, x: Any, /) -> Number:
+    if not number(x).atom.is_float:
+        return _as(number(x), INT)
+    rounded = number(apply(ufunc, detached(number(x))))
+    code.check(abs(rounded.atom) < 2.0**59)
+    return _as(rounded, INT)
+
+
+@lowers(float)
+def to_float(x: Any = 0.0, /) -> Any:
+    return float(x) if isinstance(x, str | int | float) else _as(number(x), F64)
+
+
+@lowers(bool)
+def to_bool(x: Any, /) -> Number:
+    return Number(truth(x), Flavour.PYTHON)
+
+
+@lowers(divmod)
+def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
+    a, b = memory.stored((a, b))
+    return operate(operator.floordiv, a, b), operate(operator.mod, a, b)
+
+
+def _to_dtype(dtype: Any, x: Any, /) -> Numeric:
+    value = memory.numeric(x)
+    if not isinstance(value, Number):
+        raise Declined(f"{describe(value)} is converted by a scalar type: use astype")
+    return _as(memory.fitted(value, (), dtype), dtype, Flavour.NUMPY)
+
+
+def _operator(f: Callable[..., Any], *args: Any) -> Any:
+    builtin_rule(f)
+    return operate(f, *args)
+
+
+for _name, _ufunc in _MATH.items():
+    LOWERINGS[getattr(math, _name)] = functools.partial(_math, getattr(np, _ufunc))
+for _name, _special in (("erf",) * 2, ("erfc",) * 2, ("gamma",) * 2, ("lgamma", "gammaln")):
+    LOWERINGS[getattr(math, _name)] = functools.partial(_math, _special)
+for _f, _ufunc in (
+    (int, np.trunc),
+    (round, np.rint),
+    (math.trunc, np.trunc),
+    (math.floor, np.floor),
+    (math.ceil, np.ceil),
+):
+    LOWERINGS[_f] = functools.partial(_to_integer, _ufunc)
+for _type in (np.float64, np.float32, np.int64, np.int32):
+    LOWERINGS[_type] = functools.partial(_to_dtype, np.dtype(_type))
+for _f in UFUNCS:
+    LOWERINGS[_f] = functools.partial(_operator, _f)
+LOWERINGS[abs], LOWERINGS[pow] = LOWERINGS[operator.abs], LOWERINGS[operator.pow]

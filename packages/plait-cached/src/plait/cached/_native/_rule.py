@@ -1,0 +1,124 @@
+"""A compiled rule, as the engine calls it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+from plait.ad.engine import Arguments, Result
+from plait.rules.engine import generation
+
+from ._compiler import NoScalarResult, Program, build_program
+from ._declined import Declined
+from ._ir.listing import listing
+from ._ir.statements import Status
+from ._launch import Launcher
+
+Function = Callable[..., Any]
+
+
+class _Form:
+    """One way to call a function: for its gradient, or for its pullback.
+
+    It starts by taking sizes that broadcast together to be equal, which makes tighter loops. The
+    first call that shows otherwise replaces the code with some that serves every size.
+    """
+
+    def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, **options: Any) -> None:
+        self._options, self.generation = options, generation()
+        self._compile(build_program(f, args, kwargs, **options))
+
+    def _compile(self, program: Program) -> None:
+        self.launcher, self.is_constant = Launcher(program), program.is_constant
+        self._text = program.parameters, program.forward, program.backward
+
+    def source(self) -> str:
+        return listing(*self._text)
+
+    def loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
+        """Compile for every size, and tell whether that was new."""
+        if not self._options.get("is_regular", True):
+            return False
+        self._options["is_regular"] = False
+        try:
+            self._compile(build_program(f, args, kwargs, **self._options))
+        except Declined:
+            return False
+        return True
+
+
+class NativeRule:
+    """The machine code for one function's code, with arguments of fixed types.
+
+    A call gives NotImplemented if the function, or something that it reads, is no longer what was
+    compiled. It gives None if Python would raise, or might: the general tier then has the last word.
+    Either way it has done nothing.
+    """
+
+    def __init__(
+        self, f: Function, args: Sequence[Any], kwargs: Any, argnums: tuple[int, ...], has_aux: bool
+    ) -> None:
+        self._argnums, self._has_aux = argnums, has_aux
+        self._gradient: _Form | None = None
+        self._pullback: _Form | None = None
+        try:
+            self._gradient = _Form(f, args, kwargs, argnums=argnums, has_aux=has_aux)
+        except NoScalarResult:
+            self._pullback = _Form(f, args, kwargs, argnums=argnums, has_pullback=True)
+
+    def source(self) -> str:
+        """The forward and backward passes, as they are given to LLVM."""
+        form = self._gradient or self._pullback
+        assert form is not None
+        return form.source()
+
+    def value_and_grad(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
+        """Give the result of ``f``, and a tuple of gradients."""
+        form = self._gradient
+        if form is None:
+            return None
+        launcher = form.launcher
+        inputs = launcher.fetch(f, args, kwargs)
+        if inputs is NotImplemented or form.generation != generation():
+            return NotImplemented
+        found = launcher.run(args, *inputs)
+        if type(found) is not tuple:
+            is_looser = found is Status.IRREGULAR and form.loosen(f, args, kwargs)
+            return self.value_and_grad(f, args, kwargs) if is_looser else None
+        if form.is_constant:
+            Arguments.warn_unused(f)
+        return found
+
+    def vjp(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
+        """Give the result of ``f``, and a pullback, which runs both passes on copies of the inputs."""
+        if self._pullback is None:
+            self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
+        form = self._pullback
+        launcher = form.launcher
+        inputs = launcher.fetch(f, args, kwargs)
+        if inputs is NotImplemented or form.generation != generation():
+            return NotImplemented
+        kept, like = _copies(inputs), Arguments(args, self._argnums)
+        found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
+        if type(found) is not tuple:
+            is_looser = found is Status.IRREGULAR and form.loosen(f, args, kwargs)
+            return self.vjp(f, args, kwargs) if is_looser else None
+        result, trees = Result(found[0]), like.rebuild(like.leaves)
+        floats = [at for at, leaf in enumerate(result.leaves) if functors.trainables(leaf)]
+
+        def pullback(cotangent: Any) -> tuple[Any, ...]:
+            seeds = {at: np.zeros_like(result.leaves[at]) for at in floats}
+            for at, part in result.seeds(cotangent):
+                seeds[at] += part
+            if form.is_constant:
+                Arguments.warn_unused(f)
+            given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
+            gradients: tuple[Any, ...] = launcher.run(trees, *_copies(kept), True, *given)[1]
+            return gradients
+
+        return found[0], pullback
+
+
+def _copies(inputs: Sequence[Any]) -> list[Any]:
+    return [value.copy() if type(value) is np.ndarray else value for value in inputs]
