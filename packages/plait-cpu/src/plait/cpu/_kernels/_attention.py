@@ -6,12 +6,14 @@ import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
+from .._runtime._target import target
 from .._runtime._threads import threads
 from ._contraction import calls, offsets
 from ._operands import Array, Floats, serves, shaped
 
 _ATTEND = routine("attention.attend")
 _BAND = 64
+_CAUSAL_BAND = 32  # A narrower band skips more of what a short sequence may not see.
 _NO_MASK = np.array([-1, 0, 0])
 
 
@@ -30,12 +32,15 @@ def _agree(q: Array, k: Array, v: Array, heads: int, mask: Any) -> bool:
 
 def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -> None:
     batch, queries, size = arrays[0].shape
-    keys, band = arrays[1].shape[1], min(_BAND, queries)
+    keys, lanes = arrays[1].shape[1], target().lanes
+    band = min(
+        _CAUSAL_BAND if causal and keys <= 2 * _BAND else _BAND, -(-queries // lanes) * lanes
+    )
     strides = _NO_MASK
     if mask is not None:
-        if mask.shape[3] != keys or mask.strides[3] != 1 or min(mask.strides) < 0:
-            mask = np.broadcast_to(mask, (*mask.shape[:3], keys)).copy()
-        strides = np.array(np.broadcast_to(mask, (batch, heads, queries, keys)).strides)
+        shape = (*mask.shape[:2], keys, queries)
+        mask = np.ascontiguousarray(np.broadcast_to(np.swapaxes(mask, 2, 3), shape))
+        strides = np.array(np.broadcast_to(mask, (batch, heads, keys, queries)).strides)
 
     parts = min(batch * heads, 4 * threads())
     longest = max(band, keys, size)
@@ -44,8 +49,8 @@ def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -
         batch * queries * keys * (size // 4 + 4 * heads),
         calls(),
         *(parts, batch, heads, queries, keys, size, band),
-        *(offsets((longest, step)) for step in (1, size, keys)),
-        empty((parts, 2, band, keys)),
+        *(offsets((longest, step)) for step in (1, size, band)),
+        empty((parts, 2, keys, band)),
         *(mask, strides, bool(causal)),
         *arrays,
         backward,
@@ -57,7 +62,7 @@ def attention(q: Floats, k: Floats, v: Floats, heads: int, mask: Any, causal: bo
     if not _agree(q, k, v, heads, mask):
         return NotImplemented
     y, log_totals = empty(q.shape), empty((q.shape[0], heads, q.shape[1]))
-    _attend(heads, mask, causal, q, k, v, y, log_totals, None, None, None, None, backward=False)
+    _attend(heads, mask, causal, q, k, v, y, log_totals, None, None, None, backward=False)
     return y, log_totals
 
 
@@ -78,5 +83,5 @@ def attention_gradient(
     if log_totals.shape != (q.shape[0], heads, q.shape[1]):
         return NotImplemented
     cotangents = empty(q.shape), empty(k.shape), empty(v.shape)
-    _attend(heads, mask, causal, q, k, v, y, log_totals, dy, *cotangents, backward=True)
+    _attend(heads, mask, causal, q, k, v, dy, log_totals, *cotangents, backward=True)
     return cotangents

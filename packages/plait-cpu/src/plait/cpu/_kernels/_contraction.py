@@ -24,7 +24,7 @@ _CONTRACT = routine("contraction.contract")
 _PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
 _BLOCKS_PER_THREAD = 4
 _TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
-_DEEP = 8  # How much deeper than tall or wide a product is when its depth is what to share.
+_DEEP = 4  # How much deeper than tall or wide a product is when its depth is what to share.
 
 
 class Axis(NamedTuple):
@@ -81,8 +81,9 @@ class _Plan(NamedTuple):
 
 @functools.cache
 def calls() -> Array:
-    """Give the addresses by which routines reach the two halves of a product."""
-    return np.array([load(f"_simd._products.{half}").address for half in ("pack", "multiply")])
+    """Give the addresses by which routines reach a product and its two halves."""
+    names = "pack", "multiply", "product"
+    return np.array([load(f"_simd._products.{name}").address for name in names])
 
 
 @functools.lru_cache(maxsize=512)
@@ -108,7 +109,7 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     wanted = -(-wanted // len(batches)) if work >= SHARED else 1
     down = deep = across = 1
     if whole == len(batches) * height * width and depth > _DEEP * max(height, width):
-        deep = wanted
+        deep = min(wanted, max(team, depth // (_DEEP * max(height, width)) // team * team))
     else:
         down = min(wanted, max(1, height // _TALL))
         down -= down % team if down > team else 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .._simd._activations import PULLBACKS, VALUES
 from .._simd._language import LANES, Floats
 from .._simd._memory import add_to, fill, load, store
-from .._simd._parts import BLOCK, rows_of
+from .._simd._parts import block_of, rows_of
 from .._simd._vectors import full
 
 
@@ -49,10 +49,10 @@ def backward_with_sums(name: str) -> Callable[..., None]:
         for part in range(start, stop):
             first, last = rows_of(part, parts, rows)
             fill(sums + part * width, 0.0, width)
-            for top in range(first, last, BLOCK):
+            for top in range(first, last, block_of(width)):
                 for j in range(0, width, LANES):
                     left, summed = width - j, full(0.0)
-                    for row in range(top, min(top + BLOCK, last)):
+                    for row in range(top, min(top + block_of(width), last)):
                         at = row * width + j
                         cotangent = load(dy + at, left)
                         if changes:

@@ -1,40 +1,97 @@
 """Attention, for one head and one band of queries at a time, so that its weights stay in cache.
 
-A job's items are parts of the heads of the whole batch. Each part has two matrices of `band` by
-`keys` in `work`. `units`, `by_size` and `by_keys` are the multiples of 1, of `size` and of `keys`.
-`strides` holds those of the mask's first three axes, or begins with -1 if there is no mask.
+The weights are held transposed, as `keys` rows of `band` floats. Each lane then follows one query,
+and a softmax needs no sum across lanes. The mask is transposed likewise.
+
+A job's items are parts of the heads of the whole batch, and each part has two such matrices in
+`work`. `units`, `by_size` and `by_band` are the multiples of 1, of `size` and of `band`. `strides`
+holds those of the mask's first three axes, or begins with -1 if there is no mask.
 """
 
 import math
 
-from .._simd._language import LANES, Bytes, Floats, Ints, inline
+from .._simd._language import LANES, Bytes, Floats, Ints, Vector, inline
 from .._simd._maths import exp
-from .._simd._memory import absent, fill, first_lanes, load, load_bytes, store
+from .._simd._memory import (
+    absent,
+    fill,
+    first_lanes,
+    load,
+    load_bytes,
+    load_whole,
+    store,
+    store_whole,
+)
 from .._simd._parts import rows_of
-from .._simd._products import product
-from .._simd._softmax import exponentiate, peak, scale
-from .._simd._vectors import full, total, where
+from .._simd._products import call_product
+from .._simd._vectors import at_least, full, where
+
+_Column = tuple[Floats, int, int]  # One vector of queries: its place, its step and its keys.
 
 
 @inline
-def _score(
-    row: Floats, count: int, visible: int, gain: float, allowed: Bytes, masked: bool
-) -> None:
-    """Scale a query's products, and put minus infinity where it may not attend."""
-    for j in range(0, count, LANES):
-        scores = where(first_lanes(visible - j), load(row + j, count - j) * gain, -math.inf)
+def _score(column: _Column, gain: float, first: int, mask: tuple[Bytes, int, int, bool]) -> Vector:
+    """Scale the products, forbid keys after query ``first + lane``, and give the greatest."""
+    scores, step, count = column
+    allowed, mask_step, queries, masked = mask
+    best = full(-math.inf)
+    for key in range(count):
+        score = where(first_lanes(key - first), -math.inf, load_whole(scores + key * step) * gain)
         if masked:
-            scores = where(load_bytes(allowed + j, count - j) == 0.0, -math.inf, scores)
-        store(row + j, scores, count - j)
+            score = where(load_bytes(allowed + key * mask_step, queries) == 0.0, -math.inf, score)
+        store_whole(scores + key * step, score)
+        best = at_least(best, score)
+    return best
 
 
 @inline
-def _dot(a: Floats, b: Floats, count: int) -> float:
+def _softmax(
+    column: _Column, best: Vector, log_totals: Floats, queries: int, spare: Floats
+) -> None:
+    """Turn scores into weights, which are zeros for a query that may attend to nothing."""
+    scores, step, count = column
+    best = where(best == -math.inf, 0.0, best)
     summed = full(0.0)
-    for j in range(0, count, LANES):
-        summed += load(a + j, count - j) * load(b + j, count - j)
-    result: float = total(summed)
-    return result
+    for key in range(count):
+        power = exp(load_whole(scores + key * step) - best)
+        store_whole(scores + key * step, power)
+        summed += power
+    summed = where(summed == 0.0, 1.0, summed)
+    share = 1.0 / summed
+    for key in range(count):
+        store_whole(scores + key * step, load_whole(scores + key * step) * share)
+    store_whole(spare, summed)
+    store(log_totals, best, queries)
+    for lane in range(min(queries, LANES)):
+        log_totals[lane] += math.log(spare[lane])
+
+
+@inline
+def _pull_back(column: _Column, dweights: Floats, log_totals: Vector, gain: float) -> None:
+    """Turn scores into weights again, and the weights' cotangents into those of the products."""
+    scores, step, count = column
+    average = full(0.0)
+    for key in range(count):
+        weight = exp(load_whole(scores + key * step) - log_totals)
+        store_whole(scores + key * step, weight)
+        average += weight * load_whole(dweights + key * step)
+    for key in range(count):
+        excess = load_whole(dweights + key * step) - average
+        store_whole(dweights + key * step, load_whole(scores + key * step) * excess * gain)
+
+
+@inline
+def _product(
+    calls: Ints,
+    scratch: Floats,
+    a: tuple[Floats, Ints, Ints],
+    b: tuple[Floats, Ints, int],
+    c: tuple[Floats, Ints],
+    sizes: tuple[int, int, int],
+    accumulate: bool,
+) -> None:
+    settings = sizes[1], sizes[2], absent(), accumulate, -math.inf
+    call_product(calls[2], 0, sizes[0], scratch, calls, *a, *b, *c, *settings)
 
 
 def attend(
@@ -51,7 +108,7 @@ def attend(
     band: int,
     units: Ints,
     by_size: Ints,
-    by_keys: Ints,
+    by_band: Ints,
     work: Floats,
     mask: Bytes,
     strides: Ints,
@@ -61,20 +118,20 @@ def attend(
     v: Floats,
     y: Floats,
     log_totals: Floats,
-    dy: Floats,
     dq: Floats,
     dk: Floats,
     dv: Floats,
     backward: bool,
 ) -> None:
-    """Write `y` and `log_totals`; or, going backward, read them and write `dq`, `dk` and `dv`."""
+    """Write `y` and `log_totals`. Going backward, `y` is its own cotangent, and both are read."""
     depth = size // heads
-    gain, none, low = 1 / math.sqrt(depth), absent(), -math.inf
+    gain = 1 / math.sqrt(depth)
     weights = work + 2 * start * band * keys
-    dscores = weights + band * keys
+    dweights = weights + band * keys
     for item in range(rows_of(start, parts, batch * heads)[0], stop * batch * heads // parts):
         sample, head = divmod(item, heads)
         key = sample * keys * size + head * depth
+        allowed = mask + (sample * strides[0] + head * strides[1])
         if backward:
             for row in range(keys):
                 fill(dk + (key + row * size), 0.0, depth)
@@ -83,63 +140,37 @@ def attend(
             height = min(band, queries - top)
             count = min(keys, top + height) if causal else keys
             query = (sample * queries + top) * size + head * depth
-            across, down, up = (
-                (height, depth, count),
-                (height, count, depth),
-                (count, height, depth),
-            )
 
-            a, b = (q + query, by_size, units), (k + key, units, size)
-            product(calls, scratch, a, b, (weights, by_keys), across, none, False, low)
-            for row in range(height):
-                allowed = mask + (
-                    sample * strides[0] + head * strides[1] + (top + row) * strides[2]
-                )
-                visible = top + row + 1 if causal else count
-                _score(weights + row * keys, count, visible, gain, allowed, strides[0] >= 0)
-            totals = log_totals + (item * queries + top)
+            sizes = count, depth, height
+            a, b = (k + key, by_size, units), (q + query, units, size)
+            _product(calls, scratch, a, b, (weights, by_band), sizes, False)
+            if backward:
+                a, b = (v + key, by_size, units), (y + query, units, size)
+                _product(calls, scratch, a, b, (dweights, by_band), sizes, False)
 
+            for j in range(0, height, LANES):
+                first, left = top + j if causal else keys, height - j
+                column = weights + j, band, min(count, first + LANES)
+                own = allowed + (top + j), strides[2], left, strides[0] >= 0
+                best = _score(column, gain, first, own)
+                totals = log_totals + (item * queries + top + j)
+                if backward:
+                    _pull_back(column, dweights + j, load(totals, left), gain)
+                else:
+                    _softmax(column, best, totals, left, scratch)
+                for row in range(column[2], count):
+                    store_whole(weights + (row * band + j), 0.0)
+                    store_whole(dweights + (row * band + j), 0.0)
+
+            sizes = height, count, depth
             if not backward:
-                for row in range(height):
-                    totals[row] = _softmax(weights + row * keys, count)
-                a, b = (weights, by_keys, units), (v + key, by_size, 1)
-                product(calls, scratch, a, b, (y + query, by_size), down, none, False, low)
+                a, b = (weights, units, by_band), (v + key, by_size, 1)
+                _product(calls, scratch, a, b, (y + query, by_size), sizes, False)
                 continue
-
-            a, b = (dy + query, by_size, units), (v + key, units, size)
-            product(calls, scratch, a, b, (dscores, by_keys), across, none, False, low)
-            for row in range(height):
-                average = _dot(dy + (query + row * size), y + (query + row * size), depth)
-                at = row * keys
-                _pull_back(weights + at, dscores + at, count, totals[row], average, gain)
-            a, b = (dscores, by_keys, units), (k + key, by_size, 1)
-            product(calls, scratch, a, b, (dq + query, by_size), down, none, False, low)
-            a, b = (dscores, units, by_keys), (q + query, by_size, 1)
-            product(calls, scratch, a, b, (dk + key, by_size), up, none, True, low)
-            a, b = (weights, units, by_keys), (dy + query, by_size, 1)
-            product(calls, scratch, a, b, (dv + key, by_size), up, none, True, low)
-
-
-@inline
-def _softmax(row: Floats, count: int) -> float:
-    """Turn scores into weights, all zero if none is allowed, and give the log of their total."""
-    top = peak(row, count)
-    if top == -math.inf:
-        top = 0.0
-    summed = exponentiate(row, count, top, row)
-    if summed == 0:
-        return 0.0
-    scale(row, count, 1 / summed if top < math.inf else math.nan, row)
-    return top + math.log(summed)
-
-
-@inline
-def _pull_back(
-    scores: Floats, dweights: Floats, count: int, log_total: float, average: float, gain: float
-) -> None:
-    """Turn scores into weights again, and the weights' cotangents into those of the products."""
-    for j in range(0, count, LANES):
-        left = count - j
-        weight = exp(load(scores + j, left) - log_total)
-        store(scores + j, weight, left)
-        store(dweights + j, weight * (load(dweights + j, left) - average) * gain, left)
+            a, b = (dweights, units, by_band), (k + key, by_size, 1)
+            _product(calls, scratch, a, b, (dq + query, by_size), sizes, False)
+            sizes = count, height, depth
+            a, b = (dweights, by_band, units), (q + query, by_size, 1)
+            _product(calls, scratch, a, b, (dk + key, by_size), sizes, True)
+            a, b = (weights, by_band, units), (y + query, by_size, 1)
+            _product(calls, scratch, a, b, (dv + key, by_size), sizes, True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .._simd._activations import VALUES, recomputing_pullback
 from .._simd._language import LANES, Floats
 from .._simd._memory import add_to, fill, load, store
-from .._simd._parts import BLOCK, rows_of
+from .._simd._parts import block_of, rows_of
 from .._simd._vectors import fma, full
 
 
@@ -29,8 +29,8 @@ def moments(
         means = results + 2 * part * width
         squares = means + width
         fill(means, 0.0, 2 * width)
-        for top in range(first, last, BLOCK):
-            bottom = min(top + BLOCK, last)
+        for top in range(first, last, block_of(width)):
+            bottom = min(top + block_of(width), last)
             each = 1 / (bottom - top)
             share = (bottom - top) / (bottom - first)
             for j in range(0, width, LANES):
@@ -93,13 +93,13 @@ def backward_sums(name: str) -> Callable[..., None]:
             first, last = rows_of(part, parts, rows)
             own = sums + 2 * part * width
             fill(own, 0.0, 2 * width)
-            for top in range(first, last, BLOCK):
+            for top in range(first, last, block_of(width)):
                 for j in range(0, width, LANES):
                     left = width - j
                     middle, factor = load(mean + j, left), load(gain + j, left)
                     shift = load(bias + j, left)
                     plain = weighted = full(0.0)
-                    for row in range(top, min(top + BLOCK, last)):
+                    for row in range(top, min(top + block_of(width), last)):
                         at = row * width + j
                         centred = load(x + at, left) - middle
                         dz = pullback(load(dy + at, left), fma(centred, factor, shift))

@@ -2,7 +2,7 @@
 
 from .._simd._language import Floats, Ints
 from .._simd._memory import given
-from .._simd._products import product
+from .._simd._products import call_product
 
 
 def contract(
@@ -26,13 +26,22 @@ def contract(
     for index in range(start, stop):
         block = blocks + 8 * index
         top, front = block[3], block[4]
-        product(
-            calls,
+        call_product(
+            calls[2],
+            top,
+            top + block[5],
             scratch,
-            (a + block[0], a_rows + top, a_columns + front),
-            (b + block[1], b_rows + front, b_step),
-            (c + block[2], c_rows + top),
-            (block[5], block[6], block[7]),
+            calls,
+            a + block[0],
+            a_rows,
+            a_columns + front,
+            b + block[1],
+            b_rows + front,
+            b_step,
+            c + block[2],
+            c_rows,
+            block[6],
+            block[7],
             bias + block[2] if given(bias) else bias,
             False,
             floor,

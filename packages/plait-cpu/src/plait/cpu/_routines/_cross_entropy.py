@@ -2,8 +2,39 @@
 
 import math
 
-from .._simd._language import Floats, Ints
-from .._simd._softmax import exponentiate, peak, scale
+from .._simd._language import LANES, Floats, Ints, inline
+from .._simd._maths import exp
+from .._simd._memory import first_lanes, load, store
+from .._simd._vectors import at_least, full, largest, total, where
+
+
+@inline
+def _peak(row: Floats, count: int) -> float:
+    """Find the greatest value that is not NaN."""
+    best = full(-math.inf)
+    for j in range(0, count, LANES):
+        best = at_least(best, where(first_lanes(count - j), load(row + j, count - j), -math.inf))
+    result: float = largest(best)
+    return result
+
+
+@inline
+def _exponentiate(row: Floats, count: int, top: float, result: Floats) -> float:
+    """Write ``exp(row - top)``, which is 1 where they are equal, and give its sum."""
+    summed = full(0.0)
+    for j in range(0, count, LANES):
+        values = load(row + j, count - j)
+        powers = where(first_lanes(count - j), exp(where(values == top, 0.0, values - top)), 0.0)
+        store(result + j, powers, count - j)
+        summed += powers
+    answer: float = total(summed)
+    return answer
+
+
+@inline
+def _scale(row: Floats, count: int, factor: float, result: Floats) -> None:
+    for j in range(0, count, LANES):
+        store(result + j, load(row + j, count - j) * factor, count - j)
 
 
 def forward(
@@ -18,9 +49,9 @@ def forward(
 ) -> None:
     for index in range(start, stop):
         row, result = logits + index * classes, probabilities + index * classes
-        top = peak(row, classes)
-        summed = exponentiate(row, classes, top, result)
-        scale(result, classes, 1 / summed, result)
+        top = _peak(row, classes)
+        summed = _exponentiate(row, classes, top, result)
+        _scale(result, classes, 1 / summed, result)
         logit = row[labels[index]] if 0 <= labels[index] < classes else math.nan
         losses[index] = math.log(summed) + (0.0 if logit == top else top - logit)
 
@@ -40,6 +71,6 @@ def backward(
         row, result = probabilities + index * classes, dlogits + index * classes
         label, dloss = labels[index], dlosses[index * step]
         known = 0 <= label < classes
-        scale(row, classes, dloss if known else math.nan, result)
+        _scale(row, classes, dloss if known else math.nan, result)
         if known:
             result[label] = (row[label] - 1) * dloss

@@ -2,8 +2,8 @@
 
 Between the transforms there is one matrix product for each of the 36 points. A block is the bounds
 of its tiles, of its input channels and of its output channels. `calls` holds the addresses of
-`pack`, `multiply` and the three transforms. `units`, `by_tile` and `by_row` are the multiples of 1,
-of a transformed tile's size and of the distance between the rows of a product.
+`pack`, `multiply`, `product` and three transforms. `units`, `by_tile` and `by_row` are the
+multiples of 1, of a transformed tile's size and of the distance between the rows of a product.
 """
 
 import math
@@ -62,7 +62,7 @@ def forward(
         for first in range(block[0], block[1], tile_count):
             last = min(first + tile_count, block[1])
             spectra = tiles, by_tile[1], point_step
-            _transform(calls[2], first, last, (x, 0, 0), spectra, inputs, x_grid, fault)
+            _transform(calls[3], first, last, (x, 0, 0), spectra, inputs, x_grid, fault)
             filters = packed + taps * plane
             for left in range(block[4], block[5], PANEL):
                 width = min(PANEL, block[5] - left)
@@ -82,7 +82,7 @@ def forward(
                             )
                         count = depth * ((width + LANES - 1) // LANES * LANES)
                         sides = (packed, 0, plane), (filters, 0, plane)
-                        _transform(calls[3], 0, 1, sides[0], sides[1], count, x_grid, fault)
+                        _transform(calls[4], 0, 1, sides[0], sides[1], count, x_grid, fault)
                     for point in range(_POINTS):
                         call_multiply(
                             calls[1],
@@ -102,7 +102,7 @@ def forward(
                         )
                     filters += _POINTS * plane if resident else 0
                 call_transform(
-                    calls[4],
+                    calls[5],
                     first,
                     last,
                     sums,
@@ -152,8 +152,8 @@ def weight_gradient(
         for first in range(block[0], block[1], tile_count):
             last = min(first + tile_count, block[1])
             spectra, packed = (tiles, by_tile[1], chunk), (panels, stride, plane)
-            _transform(calls[2], first, last, (x + front, 0, 0), spectra, depth, x_grid, fault)
-            _transform(calls[3], first, last, (dz + left, 0, 0), packed, width, y_grid, fault)
+            _transform(calls[3], first, last, (x + front, 0, 0), spectra, depth, x_grid, fault)
+            _transform(calls[4], first, last, (dz + left, 0, 0), packed, width, y_grid, fault)
             for point in range(_POINTS):
                 call_multiply(
                     calls[1],
@@ -173,4 +173,4 @@ def weight_gradient(
                 )
         corner = partials + (index // per_part * size + front * outputs + left)
         sides = (sums, PANEL, sum_plane), (corner, outputs, inputs * outputs)
-        _transform(calls[4], 0, depth, sides[0], sides[1], width, x_grid, fault)
+        _transform(calls[5], 0, depth, sides[0], sides[1], width, x_grid, fault)

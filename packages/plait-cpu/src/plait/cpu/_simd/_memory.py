@@ -191,6 +191,6 @@ def data_of(builder: Builder, array: int) -> Floats:
 
 @instruction
 def prefetch(builder: Builder, source: Floats) -> None:
-    """Start to bring a line into the level 2 cache. Any address is allowed."""
-    read, level_two, data = I32(0), I32(2), I32(1)
-    intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), source, read, level_two, data)
+    """Start to bring a line into the cache. Any address is allowed."""
+    read, nearest, data = I32(0), I32(3), I32(1)
+    intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), source, read, nearest, data)

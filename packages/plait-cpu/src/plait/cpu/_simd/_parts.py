@@ -7,7 +7,11 @@ running total does.
 
 from ._language import inline
 
-BLOCK = 16
+
+@inline
+def block_of(width: int) -> int:
+    """Give the rows to sum at a time: few of a wide matrix, so that memory is read in order."""
+    return 16 if width <= 64 else 8 if width <= 128 else 4
 
 
 @inline

@@ -4,7 +4,7 @@ A matrix is an address and tables of offsets: element ``(i, k)`` of `a` is at
 ``a[a_rows[i] + a_columns[k]]``. That describes a transposed matrix, or the patches of an image,
 as easily as a plain one, so `a` is never copied.
 
-Both halves are routines, which others call by address so as to share one copy of the code.
+The halves and the whole are routines, which others call by address so as to share their code.
 """
 
 import math
@@ -14,13 +14,14 @@ from typing import Any
 from .._runtime._target import target
 from ._calls import by_address
 from ._language import I64, LANES, Builder, Floats, Ints, inline, instruction
-from ._memory import absent, advance, given, load, load_whole, store_whole
+from ._memory import absent, advance, given, load, load_whole, prefetch, store_whole
 from ._tiles import tile
 from ._vectors import transposed
 
 PANEL = target().panel
 _WIDEST = 256
 _DEEPEST = 384
+_LOOK_AHEAD = 6
 _BAND = 48  # The rows that meet every panel in turn, while they are in the nearest cache.
 
 
@@ -43,44 +44,60 @@ def _transpose(
 
 
 @inline
-def _adjacent(offsets: Ints, count: int) -> bool:
-    gaps = 0
-    for k in range(count):
-        gaps |= offsets[k] - offsets[0] - k
-    return gaps == 0
+def _spaced(offsets: Ints, count: int, step: int) -> bool:
+    """Tell whether some offsets are all the same step apart."""
+    errors = 0
+    for k in range(1, count):
+        errors |= offsets[k] - offsets[k - 1] - step
+    return errors == 0
+
+
+@inline
+def _pack_rows(packed: Floats, b: Floats, b_rows: Ints, depth: int, width: int) -> None:
+    for k in range(depth):
+        row, ahead = b + b_rows[k], b + b_rows[min(k + _LOOK_AHEAD, depth - 1)]
+        left = 0
+        while left < width:
+            stride = _stride(width - left)
+            place = packed + (left * depth + k * stride)
+            for j in range(0, PANEL, LANES):
+                if j < stride:
+                    prefetch(ahead + (left + j))
+                    store_whole(place + j, load(row + (left + j), width - left - j))
+            left += PANEL
+
+
+@inline
+def _pack_columns(
+    packed: Floats, b: Floats, b_rows: Ints, b_step: int, depth: int, width: int
+) -> None:
+    column = 0
+    while column < width:
+        left = column - column % PANEL
+        stride, columns = _stride(width - left), min(LANES, width - column)
+        source, place = b + column * b_step, packed + (left * depth + column - left)
+        k = 0
+        while k < depth:
+            if columns == LANES and k + LANES <= depth and _spaced(b_rows + k, LANES, 1):
+                _transpose(source + b_rows[k], b_step, place + k * stride, stride)
+                k += LANES
+                continue
+            store_whole(place + k * stride, 0.0)
+            for lane in range(LANES):
+                if lane < columns:
+                    place[k * stride + lane] = source[b_rows[k] + lane * b_step]
+            k += 1
+        column += LANES
 
 
 def pack(
     start: int, stop: int, packed: Floats, b: Floats, b_rows: Ints, b_step: int, depth: int
 ) -> None:
     """Copy the columns from `start` to `stop` of ``b[b_rows[k] + b_step * j]`` into panels."""
-    width = stop - start
-    b += start * b_step
-    for top in range(0, depth, LANES):
-        count = min(LANES, depth - top)
-        rows = b_rows + top
-        square = b_step != 1 and count == LANES and _adjacent(rows, LANES)
-        for left in range(0, width, PANEL):
-            stride = _stride(width - left)
-            corner = packed + (left * depth + top * stride)
-            if b_step == 1:
-                for k in range(count):
-                    for j in range(0, stride, LANES):
-                        values = load(b + (rows[k] + left + j), width - left - j)
-                        store_whole(corner + (k * stride + j), values)
-                continue
-            for j in range(0, stride, LANES):
-                source = b + (left + j) * b_step
-                columns = min(LANES, width - left - j)
-                if square and columns == LANES:
-                    _transpose(source + rows[0], b_step, corner + j, stride)
-                    continue
-                for k in range(count):
-                    store_whole(corner + (k * stride + j), 0.0)
-                    lane = 0
-                    while lane < columns:
-                        corner[k * stride + j + lane] = source[rows[k] + lane * b_step]
-                        lane += 1
+    if b_step == 1:
+        _pack_rows(packed, b + start, b_rows, depth, stop - start)
+    else:
+        _pack_columns(packed, b + start * b_step, b_rows, b_step, depth, stop - start)
 
 
 @instruction
@@ -154,7 +171,7 @@ def multiply(
                     packed + left * depth,
                     c + left,
                     c_rows + row,
-                    bottom - row,
+                    stop - row,
                     depth,
                     min(PANEL, width - left),
                     bias + left if given(bias) else bias,
@@ -167,23 +184,29 @@ call_pack = by_address(pack)
 call_multiply = by_address(multiply)
 
 
-@inline
 def product(
-    calls: Ints,
+    start: int,
+    stop: int,
     scratch: Floats,
-    a: tuple[Floats, Ints, Ints],
-    b: tuple[Floats, Ints, int],
-    c: tuple[Floats, Ints],
-    sizes: tuple[int, int, int],
+    calls: Ints,
+    a: Floats,
+    a_rows: Ints,
+    a_columns: Ints,
+    b: Floats,
+    b_rows: Ints,
+    b_step: int,
+    c: Floats,
+    c_rows: Ints,
+    depth: int,
+    width: int,
     bias: Floats,
     accumulate: bool,
     floor: float,
 ) -> None:
     """Do both halves, for a piece of `b` at a time that stays in the level 2 cache.
 
-    `calls` holds the addresses of `pack` and `multiply`. `sizes` is the height, depth and width.
+    `calls` begins with the addresses of `pack` and `multiply`.
     """
-    height, depth, width = sizes
     passes = (depth - 1) // _DEEPEST + 1
     depth_step = ((depth - 1) // (passes * LANES) + 1) * LANES
     left = 0
@@ -193,17 +216,21 @@ def product(
         while front < depth:
             count = min(depth_step, depth - front)
             last = front + count == depth
-            call_pack(calls[0], left, right, scratch, b[0], b[1] + front, b[2], count)
+            if b_step == 1 and width == _stride(width) and _spaced(b_rows + front, count, width):
+                packed = b + b_rows[front]  # It is a panel already.
+            else:
+                packed = scratch
+                call_pack(calls[0], left, right, scratch, b, b_rows + front, b_step, count)
             call_multiply(
                 calls[1],
-                0,
-                height,
-                scratch,
-                a[0],
-                a[1],
-                a[2] + front,
-                c[0] + left,
-                c[1],
+                start,
+                stop,
+                packed,
+                a,
+                a_rows,
+                a_columns + front,
+                c + left,
+                c_rows,
                 count,
                 right - left,
                 bias + left if last and given(bias) else absent(),
@@ -212,3 +239,6 @@ def product(
             )
             front += count
         left = right
+
+
+call_product = by_address(product)

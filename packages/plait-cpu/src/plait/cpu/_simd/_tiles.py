@@ -1,5 +1,6 @@
 """The register tile, which does the arithmetic of every product and convolution."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from ._memory import (
     given,
     load_masked,
     load_whole,
+    prefetch,
     store_masked,
     store_whole,
 )
@@ -17,12 +19,14 @@ from ._vectors import at_least, fma
 
 Grid = list[list[Any]]
 
+_COMING = 8
+
 
 def tile(rows: int, vectors: int) -> Callable[..., Any]:
     """Make the instruction that computes `rows` rows of a product, each `vectors` vectors wide.
 
-    See `_products.multiply` for the arguments. `height` may be less than `rows`, and `width` may
-    end inside the last vector.
+    See `_products.multiply` for the arguments. `height` is all the rows that remain, which may
+    be fewer than `rows`. `width` may end inside the last vector.
     """
 
     @instruction
@@ -45,11 +49,14 @@ def tile(rows: int, vectors: int) -> Callable[..., Any]:
         last = builder.sub(height, I64(1))
         indices = [intrinsic(builder, "llvm.smin.i64", I64, I64(row), last) for row in range(rows)]
         sources = [_looked_up(builder, a, a_rows, index) for index in indices]
-        sums = _sum_products(builder, sources, a_columns, panel, depth, vectors)
-
         places = [
             _spread(builder, _looked_up(builder, c, c_rows, index), vectors) for index in indices
         ]
+        for place in itertools.chain(*places):
+            prefetch(builder, place)
+        coming = _coming_rows(builder, a, a_rows, rows, last) if rows > 4 and vectors > 1 else None
+        sums = _sum_products(builder, sources, coming, a_columns, panel, depth, vectors)
+
         tail = builder.sub(width, I64((vectors - 1) * LANES))
         with builder.if_else(builder.icmp_signed("==", tail, I64(LANES))) as (whole, partial):
             with whole:
@@ -68,8 +75,24 @@ def _spread(builder: Builder, start: Any, vectors: int) -> list[Any]:
     return [advance(builder, start, vector * LANES) for vector in range(vectors)]
 
 
+def _coming_rows(builder: Builder, a: Any, a_rows: Any, rows: int, last: Any) -> Any:
+    """Emit a list of the rows of the next tile, for this one to prefetch in turn."""
+    with builder.goto_entry_block():
+        coming = builder.alloca(a.type, _COMING)
+    for at in range(_COMING):
+        index = intrinsic(builder, "llvm.smin.i64", I64, I64(rows + at), last)
+        builder.store(_looked_up(builder, a, a_rows, index), advance(builder, coming, at))
+    return coming
+
+
 def _sum_products(
-    builder: Builder, sources: list[Any], a_columns: Any, panel: Any, depth: Any, vectors: int
+    builder: Builder,
+    sources: list[Any],
+    coming: Any,
+    a_columns: Any,
+    panel: Any,
+    depth: Any,
+    vectors: int,
 ) -> Grid:
     """Emit the loop that adds one outer product to the registers for each of `depth` > 0 steps."""
     before = builder.block
@@ -81,6 +104,9 @@ def _sum_products(
 
     panel_row = advance(builder, panel, builder.mul(step, I64(vectors * LANES)))
     right = [load_whole(builder, place) for place in _spread(builder, panel_row, vectors)]
+    if coming is not None:
+        row = builder.load(advance(builder, coming, builder.and_(step, I64(_COMING - 1))))
+        prefetch(builder, _looked_up(builder, row, a_columns, step))
     sums = []
     for source, row in zip(sources, carried, strict=True):
         left = broadcast(builder, builder.load(_looked_up(builder, source, a_columns, step)))

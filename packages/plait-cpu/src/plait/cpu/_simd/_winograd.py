@@ -89,7 +89,7 @@ def _sandwich(kind: str, matrix: Any) -> Callable[..., Any]:
         bias: Vector,
         floor: float,
     ) -> Vector:
-        """One side may be at ``(top, left)`` of an image. Give zero, or NaN if any is not finite."""
+        """One side may be at ``(top, left)`` of an image. Give NaN if a result is not finite."""
         with builder.goto_entry_block():
             zeros, waste, check = (builder.alloca(VECTOR) for _ in range(3))
             builder.store(VECTOR(None), zeros)
