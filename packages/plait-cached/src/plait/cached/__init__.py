@@ -3,6 +3,15 @@
 from ._backend import Cached
 from ._cache import CacheInfo, cache_info
 from ._general import SourceError
+from ._native import Declined
 from ._rule import CachedRule, build_rrule
 
-__all__ = ["CacheInfo", "Cached", "CachedRule", "SourceError", "build_rrule", "cache_info"]
+__all__ = [
+    "CacheInfo",
+    "Cached",
+    "CachedRule",
+    "Declined",
+    "SourceError",
+    "build_rrule",
+    "cache_info",
+]

@@ -8,7 +8,7 @@ from plait.ad.engine import positions
 
 from ._cache import tiers_for
 from ._signature import signature_of
-from ._tiers import Native, check_native
+from ._tiers import Native, can_run_natively, check_native
 
 Function = Callable[..., Any]
 
@@ -58,11 +58,17 @@ class Cached(Backend):
 
     def value_and_grad(self, f: Function, argnums: int | Sequence[int], has_aux: bool) -> Function:
         """Give the function that `plait.ad.value_and_grad` calls."""
+        is_single = isinstance(argnums, int)
+        compiled: Any = None  # The last native rule checks its arguments quicker than a lookup can.
 
         def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-            tiers = tiers_for(f, signature_of(args, kwargs), positions(argnums, args), has_aux)
-            result, gradients = tiers.value_and_grad(self, self.native, f, args, kwargs)
-            return result, gradients[0] if isinstance(argnums, int) else gradients
+            nonlocal compiled
+            found = compiled and can_run_natively() and compiled.value_and_grad(f, args, kwargs)
+            if type(found) is not tuple:
+                tiers = tiers_for(f, signature_of(args, kwargs), positions(argnums, args), has_aux)
+                found = tiers.value_and_grad(self, self.native, f, args, kwargs)
+                compiled = self.native and tiers.compiled
+            return (found[0], found[1][0]) if is_single else found
 
         return evaluate
 

@@ -40,6 +40,8 @@ class CachedRule:
         self._tiers = tiers_for(f, self._signature, wanted, has_aux)
         if native is True and self._tiers.compiled is None:
             self._tiers.compile(f, args, {})
+        elif native == "auto" and self._tiers.compiled is None:
+            self._tiers.examine(f, args)
 
     def __repr__(self) -> str:
         return f"<{self.tier} rule for {name_of(self._f)}>"

@@ -9,13 +9,14 @@ from plait.rules import within_gradient
 from plait.rules.engine import detecting_nans
 
 from ._general import Recording
-from ._native import Declined, NativeRule, compile_rule
+from ._native import Declined, NativeRule, check_subset, compile_rule
 
 Function = Callable[..., Any]
 Native = bool | Literal["auto"]
 
 _HOT_CALLS = 3
-_HOT_SECONDS = 1.0  # About what compiling costs, so waiting for it at most doubles the time spent.
+_HOT_SECONDS = 0.1  # Of the order of what compiling costs, so neither choice can waste much.
+_MOST_VARIANTS = 8
 
 
 class Tiers:
@@ -24,7 +25,8 @@ class Tiers:
     It holds no function and no argument, so that the cache keeps no user data alive.
 
     Attributes:
-        compiled: The native rule, once there is one.
+        compiled: The native rule that last served, once there is one. Closures of the same code
+            that call different functions each need their own.
         declined: Why there cannot be one, once that is known.
     """
 
@@ -32,6 +34,7 @@ class Tiers:
         self.argnums, self.has_aux = argnums, has_aux
         self.compiled: NativeRule | None = None
         self.declined: str | None = None
+        self._variants: list[NativeRule] = []
         self._calls, self._seconds = 0, 0.0
 
     def value_and_grad(
@@ -44,7 +47,7 @@ class Tiers:
     ) -> tuple[Any, tuple[Any, ...]]:
         """Give the result of ``f``, and a gradient for each differentiated argument."""
         found = self._natively("value_and_grad", native, f, args, kwargs)
-        if found is not NotImplemented:
+        if found is not None:
             return found  # type: ignore[no-any-return]
         start = time.perf_counter()
         recording = Recording(backend, f, args, kwargs, self.argnums, once=True)
@@ -65,37 +68,55 @@ class Tiers:
     ) -> tuple[Any, Function]:
         """Give the result of ``f``, and its pullback."""
         found = self._natively("vjp", native, f, args, kwargs)
-        if found is not NotImplemented:
+        if found is not None:
             return found  # type: ignore[no-any-return]
+        start = time.perf_counter()
         recording = Recording(backend, f, args, kwargs, self.argnums, once=once)
+        self._calls += 1
+        self._seconds += time.perf_counter() - start
         return recording.value, recording.pullback
 
-    def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        """Build the native rule, or raise `Declined`, or ImportError without numba."""
-        self.compiled = compile_rule(f, args, kwargs, self.argnums, self.has_aux)
+    def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> NativeRule:
+        """Build a native rule, or raise `Declined`, or ImportError without the native extra."""
+        rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux)
+        self._variants = [rule, *self._variants][:_MOST_VARIANTS]
+        self.compiled, self.declined, self._calls, self._seconds = rule, None, 0, 0.0
+        return rule
+
+    def examine(self, f: Function, args: Sequence[Any]) -> None:
+        """Find out now whether the function could be compiled, so that a rule can explain itself."""
+        try:
+            check_subset(f, args, self.argnums, self.has_aux)
+        except Declined as reason:
+            self.declined = reason.summary
 
     def _natively(
         self, method: str, native: Native, f: Function, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        if native is False or within_gradient() or detecting_nans.get():
-            return NotImplemented
-        if self.compiled is not None:
-            found = getattr(self.compiled, method)(f, args, kwargs)
-            if found is not NotImplemented:
-                return found
-            self.compiled, self._calls, self._seconds = None, 0, 0.0
-        if native is True:
-            self.compile(f, args, kwargs)
-        elif self.declined is None and self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS:
-            try:
-                self.compile(f, args, kwargs)
-            except (Declined, ImportError) as reason:
-                self.declined = str(reason)
-        return (
-            NotImplemented
-            if self.compiled is None
-            else getattr(self.compiled, method)(f, args, kwargs)
-        )
+        """Give the native tier's answer, or None if this call is for the general tier."""
+        if native is False or not can_run_natively():
+            return None
+        try:
+            for rule in self._variants:
+                if (found := getattr(rule, method)(f, args, kwargs)) is not NotImplemented:
+                    self.compiled = rule
+                    return found
+            self.compiled = None
+            is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS
+            if native is not True and (self.declined is not None or not is_hot):
+                return None
+            found = getattr(self.compile(f, args, kwargs), method)(f, args, kwargs)
+        except (Declined, ImportError) as reason:
+            if native is True:
+                raise
+            self.declined = reason.summary if isinstance(reason, Declined) else str(reason)
+            return None
+        return None if found is NotImplemented else found
+
+
+def can_run_natively() -> bool:
+    """Machine code can be neither differentiated again nor watched for NaNs."""
+    return not (within_gradient() or detecting_nans.get())
 
 
 def check_native(native: Any) -> Native:

@@ -179,6 +179,8 @@ def _checked(f: Any, lowering: Callable[..., Any], args: Sequence[Any], kwargs: 
     """Call a lowering, which refuses an argument by having no parameter for it."""
     try:
         return lowering(*args, **kwargs)
+    except Declined:
+        raise
     except (TypeError, ValueError) as error:
         name = f if isinstance(f, str) else name_of(f)
         raise Declined(f"this call of {name} is outside the native subset ({error})") from error

@@ -114,8 +114,8 @@ def _link(f: Any, rule: Any, at: int, atoms: Sequence[Atom], line: str) -> Link:
                 slope = number(formula(*map(Number, atoms)) if callable(formula) else formula)
                 is_gate = partial is not None and partial.is_gate
                 return Link(atoms[at], code.cast(slope.atom, atoms[-1].dtype), is_gate)
-        except (Declined, TypeError, AttributeError) as error:
-            reason = f"the derivative of {name_of(f)} cannot be compiled: {error}"
+        except (TypeError, AttributeError) as error:
+            reason = f"the derivative of {name_of(f)} cannot be compiled: {error.args[0]}"
     return Link(atoms[at], Declined(reason, line))
 
 
