@@ -48,6 +48,54 @@ def smooth(x: Array) -> Array:
     return np.sum(y * y)
 
 
+def kalman(transition: Array, sensor: Array, observations: Array) -> Array:
+    """The deviance of a Kalman filter: a loop of small matrix products and solves."""
+    states, outputs = len(transition), len(sensor)
+    mean, covariance = np.zeros(states), np.eye(states)
+    drift, noise = 0.1 * np.eye(states), 0.5 * np.eye(outputs)
+    total = 0.0
+    for observed in observations:
+        mean = transition @ mean
+        covariance = transition @ covariance @ transition.T + drift
+        surprise = observed - sensor @ mean
+        spread = sensor @ covariance @ sensor.T + noise
+        gain = np.linalg.solve(spread, sensor @ covariance).T
+        total += surprise @ np.linalg.solve(spread, surprise) + np.linalg.slogdet(spread)[1]
+        mean = mean + gain @ surprise
+        covariance = covariance - gain @ sensor @ covariance
+    return total
+
+
+def nbody(velocities: Array, positions: Array, masses: Array) -> Array:
+    """Steps of gravitating bodies, with every pair at once."""
+    for _ in range(20):
+        gaps = positions[None, :, :] - positions[:, None, :]
+        weights = masses * (np.sum(gaps**2, axis=-1) + 0.1) ** -1.5
+        velocities = velocities + 0.01 * np.sum(weights[:, :, None] * gaps, axis=1)
+        positions = positions + 0.01 * velocities
+    return np.sum(positions**2)
+
+
+def mixture(components: Array, points: Array) -> Array:
+    """The deviance of a Gaussian mixture. A component is a logit, a mean and log scales."""
+    width = points.shape[1]
+    logits = components[:, 0]
+    means, log_scales = components[:, 1 : 1 + width], components[:, 1 + width :]
+    z = (points[:, None, :] - means) * np.exp(-log_scales)
+    scores = logits - np.sum(log_scales, axis=1) - 0.5 * np.sum(z**2, axis=2)
+    best = np.max(scores, axis=1)
+    likelihoods = best + np.log(np.sum(np.exp(scores - best[:, None]), axis=1))
+    return len(points) * np.log(np.sum(np.exp(logits))) - np.sum(likelihoods)
+
+
+def heat(conductivity: Array, start: Array) -> Array:
+    """Explicit steps of diffusion along a rod: a stencil, updated in place."""
+    u = start * np.ones_like(conductivity)
+    for _ in range(100):
+        u[1:-1] += 0.1 * conductivity[1:-1] * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return np.sum(u * u)
+
+
 def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     normal = np.random.default_rng(0).standard_normal
@@ -57,4 +105,9 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
         "garch": (garch, (np.array([0.1, 0.1, 0.8]), normal(1000))),
         "ode": (ode, (normal((8, 8)), normal(8))),
         "smooth": (smooth, (normal(1000),)),
+        "logreg_5000": (logreg, (normal(25) / 10, normal((5000, 25)), np.sign(normal(5000)))),
+        "kalman": (kalman, (normal((4, 4)) / 4, normal((2, 4)), normal((200, 2)))),
+        "nbody": (nbody, (normal((32, 3)), normal((32, 3)), 1 + normal(32) ** 2)),
+        "mixture": (mixture, (normal((5, 9)) / 2, normal((1000, 4)))),
+        "heat": (heat, (1 + normal(500) / 10, normal(500))),
     }
