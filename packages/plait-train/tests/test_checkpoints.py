@@ -193,3 +193,11 @@ def test_a_version_1_checkpoint_still_opens_and_resumes(tmp_path):
     resumed, unbroken = version_1_run(old, epochs=3), version_1_run(tmp_path / "new", epochs=3)
     assert_allclose(*(optimisers.destructure(run[0])[0] for run in (resumed, unbroken)), rtol=1e-5)
     assert_allclose(resumed[1].step_loss, unbroken[1].step_loss, rtol=1e-5)
+
+
+def test_a_read_only_constant_does_not_prevent_loading(path):
+    mask = np.broadcast_to(True, (2, 2))
+    save(path, {"weight": np.ones(2), "mask": mask})
+    assert_array_equal(load(path, {"weight": np.zeros(2), "mask": mask})["weight"], 1)
+    with pytest.raises(CheckpointError, match="mask is read-only"):
+        load(path, {"weight": np.zeros(2), "mask": np.broadcast_to(False, (2, 2))})

@@ -46,7 +46,8 @@ def load_state(model: Model, state: Mapping[str, Any]) -> Model:
     writes = []
     for at, names in saved.items():
         try:
-            writes.append((_writer(flat, at), _value_for(flat.leaves[at], names, state)))
+            value = _value_for(flat.leaves[at], names, state)
+            writes.append((_writer(flat, at, value), value))
         except ValueError as fault:
             faults.append(f"{names[0]} {fault}")
     known = {name for names in saved.values() for name in names}
@@ -93,11 +94,13 @@ def _value_for(leaf: Any, names: list[str], state: Mapping[str, Any]) -> Array:
     return beside(value, target).astype(target.dtype)
 
 
-def _writer(flat: functors.Flattened, at: int) -> Callable[[Array], None]:
+def _writer(flat: functors.Flattened, at: int, value: Array) -> Callable[[Array], None]:
     leaf = flat.leaves[at]
     plain = devices.unwrap(leaf)
     if functors.is_array(plain):
         if not getattr(plain.flags, "writeable", True):
+            if np.array_equal(plain, value, equal_nan=True):  # A constant, such as a mask.
+                return lambda _: None
             raise ValueError("is read-only")
         return functools.partial(np.copyto, plain)
     setter = flat.setter(at)
