@@ -46,7 +46,7 @@ def folder(tmp_path):
 def test_it_learns_the_digits():
     result = demo()
     assert accuracy_in(result) >= 0.97
-    assert len(re.findall(r"Epoch \d+: loss", result.stdout)) == 15
+    assert len(re.findall(r"Epoch \d+: loss", result.stdout)) == 8
 
 
 def test_both_engines_learn_idx_files_alike(folder):

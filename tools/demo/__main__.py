@@ -30,7 +30,7 @@ def digits() -> Task:
     data = load_digits()
     images, labels = _scaled(data.images, 16), data.target
     test, training = np.split(np.random.default_rng(0).permutation(len(labels)), [360])
-    return Task((images[training], labels[training]), (images[test], labels[test]), 32, 15)
+    return Task((images[training], labels[training]), (images[test], labels[test]), 32, 8)
 
 
 def idx_files(folder: Path) -> Task:
@@ -87,7 +87,7 @@ def main(words: list[str] | None = None) -> None:
         help="a folder of MNIST-format IDX files, gzipped or not (default: scikit-learn's digits)",
     )
     parser.add_argument("--backend", help="an installed AD engine, such as tracker or cached")
-    parser.add_argument("--epochs", type=int, help="default: 15 on the digits, 3 with --data")
+    parser.add_argument("--epochs", type=int, help="default: 8 on the digits, 3 with --data")
     parser.add_argument("--seed", type=int, default=0, help="for the weights and the shuffling")
     options = parser.parse_args(words)
     if options.seed < 0 or (options.epochs is not None and options.epochs < 1):
