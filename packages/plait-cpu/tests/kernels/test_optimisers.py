@@ -7,7 +7,7 @@ from plait.optimisers import _kernels as kernels
 
 from ..twins import Arrays, fenced, run
 
-shapes = st.lists(st.sampled_from([(), (1,), (17,), (5, 7), (64,), (301, 99)]), min_size=1)
+shapes = st.lists(st.sampled_from([(), (0,), (1,), (17,), (5, 7), (64,), (301, 99)]), min_size=1)
 examples = st.builds(Arrays, st.integers(0, 99), st.sampled_from(["plain", "layouts", "nan"]))
 
 
@@ -46,7 +46,7 @@ def test_moments_decay_to_zero_and_never_to_denormals():
     assert not square.any()
 
 
-@pytest.mark.parametrize("odd", [np.ones(8, np.float32)[::2], np.ones(4), np.ones(0, np.float32)])
+@pytest.mark.parametrize("odd", [np.ones(8, np.float32)[::2], np.ones(4), np.ones(2, ">f4")])
 def test_one_unsuitable_leaf_leaves_the_whole_step_to_the_twin(odd):
     parameters = [np.ones(4, np.float32), odd]
     gradients, velocities = ([np.ones_like(x) for x in parameters] for _ in range(2))

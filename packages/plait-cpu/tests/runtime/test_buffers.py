@@ -22,7 +22,8 @@ def arena():
 
 
 def test_the_memory_of_a_dead_array_is_used_again():
-    assert empty(SHAPE).ctypes.data == empty(SHAPE).ctypes.data
+    address = empty(SHAPE).ctypes.data
+    assert empty(SHAPE).ctypes.data == address
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,8 @@ def test_memory_is_not_reused_while_anything_refers_to_it(hold):
     x = empty(SHAPE)
     address, held = x.ctypes.data, hold(x)
     del x
-    assert empty(SHAPE).ctypes.data != address
+    while_held = empty(SHAPE).ctypes.data
+    assert while_held != address
     del held
     assert empty(SHAPE).ctypes.data == address
 

@@ -54,6 +54,14 @@ def test_a_changed_building_block_makes_the_cache_stale(warm, tmp_path):
     assert compiles(warm, PYTHONPATH=tmp_path)
 
 
+def test_a_program_whose_package_changes_under_it_stops_and_caches_nothing(tmp_path):
+    copy = shutil.copytree(Path(cpu.__file__).parent, tmp_path / "plait" / "cpu")
+    source = f"open({str(copy / '_simd' / '_vectors.py')!r}, 'a').write('# Changed.')\nwork()"
+    result = run_program(source, succeeds=False, PYTHONPATH=tmp_path, NUMBA_CACHE_DIR=tmp_path)
+    assert "Start it again" in result.stderr
+    assert not (tmp_path / "plait-cpu").exists()
+
+
 def test_a_cache_that_cannot_be_written_is_reported_and_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert "cannot write" in run_program(WORK, NUMBA_CACHE_DIR=tmp_path / "file").stderr

@@ -21,6 +21,7 @@ from ._operands import Array
 NO_FLOOR = -math.inf
 
 _CONTRACT = routine("contraction.contract")
+_LANEWISE = routine("contraction.contract_lanewise")
 _PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
 _BLOCKS_PER_THREAD = 4
 _TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
@@ -43,7 +44,8 @@ Axes = tuple[Axis, ...]
 class Contraction:
     """``c[batch, rows, columns] = sum(a[batch, rows, depth] * b[batch, depth, columns])``.
 
-    The columns are adjacent in `c`. `origin` holds the offsets of the first elements.
+    The columns are adjacent in `c`. They may also move through `a`, if they are adjacent in all
+    three. `origin` holds the offsets of the first elements.
     """
 
     rows: Axes
@@ -65,7 +67,8 @@ class Contraction:
         if a.size <= reach[0] or b.size <= reach[1] or c.size <= reach[2]:
             raise AssertionError(f"{self} reaches beyond its arrays. This is a fault in plait.cpu.")
         result = c if partials == 1 else empty((partials, *c.shape))
-        _CONTRACT(count, work, *tables, a, b, result, bias, floor)
+        launch = _LANEWISE if self.columns.a else _CONTRACT
+        launch(count, work, *tables, a, b, result, bias, floor)
         if partials > 1:
             np.add.reduce(result, axis=0, out=c)
         return c
@@ -102,7 +105,13 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     batches = np.stack(_tables(job.batch), axis=1) + job.origin
     height, depth, width = len(a_rows), len(a_columns), job.columns.size
     lanes, panel = target().lanes, target().panel
-    work = len(batches) * height * depth * max(width, lanes) // _PRODUCTS_PER_FLOAT
+    work = (
+        len(batches)
+        * height
+        * depth
+        * max(width, lanes)
+        // (2 if job.columns.a else _PRODUCTS_PER_FLOAT)
+    )
     work += len(batches) * (height + depth) * width
 
     wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // SHARED) * team)
@@ -118,7 +127,16 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
             down *= team // math.gcd(team, down * across * len(batches))
 
     blocks = [
-        (0, left * job.columns.b, left + part * whole, top, front, tall, thick, wide)
+        (
+            left * job.columns.a,
+            left * job.columns.b,
+            left + part * whole,
+            top,
+            front,
+            tall,
+            thick,
+            wide,
+        )
         for part, (front, thick) in enumerate(cuts(depth, deep, lanes))
         for top, tall in cuts(height, down, 2)
         for left, wide in cuts(width, across, panel)
@@ -127,7 +145,7 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     table[:, :, :3] += batches[:, None]
     reach = batches.max(axis=0) + np.array(
         [
-            a_rows.max() + a_columns.max(),
+            a_rows.max() + a_columns.max() + (width - 1) * job.columns.a,
             b_rows.max() + (width - 1) * job.columns.b,
             c_rows.max() + width - 1,
         ]

@@ -6,8 +6,8 @@ import math
 from typing import Any, NamedTuple
 
 from .._runtime._buffers import empty
-from . import _depthwise, _winograd
-from ._activation import NAMES, activation, finish, floor_of
+from . import _winograd
+from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction
 from ._operands import Floats, Sizes, serves, shaped
 from ._windows import Padding, Slide, Windows, padded, padded_shape, strides_of, windows
@@ -23,9 +23,11 @@ class _Conv(NamedTuple):
     padding: Padding
     groups: int
 
-    @property
-    def is_depthwise(self) -> bool:
-        return 1 < self.groups == self.x[-1] == self.y[-1]
+    def channel_axes(self, columns: Axis, groups: Axis) -> tuple[Axis, tuple[Axis, ...]]:
+        """Give a product's columns and batch. With one channel each, the groups fill the lanes."""
+        if 1 < self.groups == self.x[-1] == self.y[-1]:
+            return groups, ()
+        return columns, (groups,)
 
 
 def _describe(
@@ -52,9 +54,6 @@ def conv(
     job = _describe(x.shape, weight.shape, stride, padding, dilation, groups)
     if job is None or not shaped(weight.shape[-1:], bias) or name not in NAMES:
         return NotImplemented
-    if job.is_depthwise:
-        z = _depthwise.filtered(job.geometry, x, weight, bias, job.y, backward=False)
-        return (activation(z, name), None) if name == "relu" else finish(z, name, keep)
     floor = floor_of(name)
     z = _winograd.conv(job.geometry, x, weight, bias, floor) if groups == 1 else None
     if z is None:
@@ -75,8 +74,6 @@ def conv_input_gradient(
     job = _describe(shape, weight.shape, stride, padding, dilation, groups)
     if job is None or dz.shape != job.y:
         return NotImplemented
-    if job.is_depthwise:
-        return _depthwise.filtered(job.geometry, dz, weight, None, shape, backward=True)
     if groups == 1 and (dx := _winograd.input_gradient(job.geometry, dz, weight)) is not None:
         return dx
     margins, products, complete = _input_gradient(job)
@@ -104,8 +101,6 @@ def conv_weight_gradient(
     job = _describe(x.shape, shape, stride, padding, dilation, groups)
     if job is None or dz.shape != job.y:
         return NotImplemented
-    if job.is_depthwise:
-        return _depthwise.weight_gradient(job.geometry, dz, x).reshape(shape)
     if groups == 1 and (dweight := _winograd.weight_gradient(job.geometry, dz, x)) is not None:
         return dweight
     return _weight_gradient(job).run(padded(x, padding), dz, empty(shape))
@@ -122,7 +117,7 @@ def _forward(job: _Conv) -> Contraction:
         patch.append(Axis(slide.taps, a=slide.dilation * x[axis + 1], b=weight[axis]))
     patch.append(Axis(inputs, a=1, b=weight[-2]))
     groups = Axis(job.groups, a=inputs, b=outputs, c=outputs)
-    return Contraction(tuple(pixels), tuple(patch), Axis(outputs, b=1), (groups,))
+    return Contraction(tuple(pixels), tuple(patch), *job.channel_axes(Axis(outputs, b=1), groups))
 
 
 @functools.lru_cache(maxsize=512)
@@ -177,7 +172,8 @@ def _input_gradient(job: _Conv) -> tuple[Padding, list[Contraction], bool]:
     )
     dz, weight, dx = map(strides_of, (padded_shape(job.y, margins), job.weight, job.x))
     inputs, outputs = job.weight[-2], job.weight[-1] // job.groups
-    columns, groups = Axis(inputs, b=weight[-2]), Axis(job.groups, a=outputs, b=outputs, c=inputs)
+    groups = Axis(job.groups, a=outputs, b=outputs, c=inputs)
+    channels = job.channel_axes(Axis(inputs, b=weight[-2]), groups)
 
     products = []
     for combination in itertools.product(*phases):
@@ -193,6 +189,6 @@ def _input_gradient(job: _Conv) -> tuple[Padding, list[Contraction], bool]:
             b += phase.taps[0] * weight[axis]
             c += phase.first * dx[axis + 1]
         patch.append(Axis(outputs, a=1, b=1))
-        products.append(Contraction(tuple(pixels), tuple(patch), columns, (groups,), (a, b, c)))
+        products.append(Contraction(tuple(pixels), tuple(patch), *channels, (a, b, c)))
     complete = len(products) == math.prod(min(slide.stride, slide.size) for slide in slides)
     return margins, products, complete

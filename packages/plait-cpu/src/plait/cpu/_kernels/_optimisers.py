@@ -1,36 +1,40 @@
 """Optimiser steps, in place."""
 
+import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from .._runtime._buffers import FLOAT
 from .._runtime._launch import Launcher, routine
-from ._operands import Array, as_floats, serves
+from ._operands import Array, serves
 
 _ADAM = routine("optimisers.adam")
 _MOMENTUM = routine("optimisers.momentum")
+_LAYOUT = operator.attrgetter("shape", "dtype", "flags.carray")
 
 
 def _step(launch: Launcher, settings: tuple[float, ...], *lists: list[Array]) -> Any:
     """Run a routine over lists of parameters, gradients and states, or decline all of them."""
     parameters, gradients, *states = lists
-    gradients = [as_floats(gradient) for gradient in gradients]
-    leaves: list[int] = []
-    for gradient, *written in zip(gradients, parameters, *states, strict=True):
-        if gradient is NotImplemented:
+    written = [*parameters, *itertools.chain(*states)]
+    if set(map(type, [*gradients, *written])) != {np.ndarray}:
+        return NotImplemented
+    layouts = list(map(_LAYOUT, parameters))
+    if any(each[1:] != (FLOAT, True) for each in layouts):
+        return NotImplemented
+    if list(map(_LAYOUT, written[len(layouts) :])) != layouts * len(states):
+        return NotImplemented
+    if list(map(_LAYOUT, gradients)) != layouts:
+        gradients = [each if each.flags.carray else each.copy() for each in gradients]
+        if list(map(_LAYOUT, gradients)) != layouts:
             return NotImplemented
-        shape = gradient.shape
-        for x in written:
-            if type(x) is not np.ndarray or x.dtype != FLOAT or x.shape != shape:
-                return NotImplemented
-            if not x.flags.carray:
-                return NotImplemented
-        leaves += gradient.size, id(gradient), *map(id, written)
 
-    size = sum(leaves[:: len(lists) + 1])
-    launch(size, size * len(lists), len(gradients), np.array(leaves, np.int64), *settings)
+    sizes = [x.size for x in parameters]
+    leaves = np.array([*sizes, *map(id, gradients), *map(id, written)], np.int64)
+    launch(sum(sizes), sum(sizes) * len(lists), len(sizes), leaves, *settings)
     return None
 
 

@@ -24,9 +24,7 @@ def _reduce(
 ) -> Array:
     lines, *tables = walk
     result = empty(shape)
-    launch(
-        lines, 2 * (source.size + result.size), *tables, source, result, None, chosen, None, factor
-    )
+    launch(lines, 2 * (source.size + result.size), *tables, source, result, chosen, factor)
     return result
 
 

@@ -1,8 +1,15 @@
 """A product of two matrices that are given by tables of offsets, one block at a time."""
 
-from .._simd._language import Floats, Ints
-from .._simd._memory import given
+import math
+
+from .._simd._language import LANES, Floats, Ints
+from .._simd._memory import absent, given
 from .._simd._products import call_product
+from .._simd._tiles import tile
+
+_ROWS = 9  # The taps of the commonest filter, which are the rows of its gradient.
+_DEPTH = 64
+_lanewise_tile = tile(_ROWS, 1, lanewise=True)
 
 
 def contract(
@@ -46,3 +53,45 @@ def contract(
             False,
             floor,
         )
+
+
+def contract_lanewise(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    calls: Ints,
+    blocks: Ints,
+    a_rows: Ints,
+    a_columns: Ints,
+    b_rows: Ints,
+    c_rows: Ints,
+    b_step: int,
+    a: Floats,
+    b: Floats,
+    c: Floats,
+    bias: Floats,
+    floor: float,
+) -> None:
+    """Do likewise where each column has an `a` of its own, as in a depthwise convolution."""
+    for index in range(start, stop):
+        block = blocks + 8 * index
+        bottom, back = block[3] + block[5], block[4] + block[6]
+        for front in range(block[4], back, _DEPTH):
+            last = front + _DEPTH >= back
+            for top in range(block[3], bottom, _ROWS):
+                for j in range(0, block[7], LANES):
+                    _lanewise_tile(
+                        a + (block[0] + j),
+                        a_rows + top,
+                        a_columns + front,
+                        b + (block[1] + j),
+                        b_rows + front,
+                        c + (block[2] + j),
+                        c_rows + top,
+                        bottom - top,
+                        min(_DEPTH, back - front),
+                        block[7] - j,
+                        bias + (block[2] + j) if last and given(bias) else absent(),
+                        front > block[4],
+                        floor if last else -math.inf,
+                    )

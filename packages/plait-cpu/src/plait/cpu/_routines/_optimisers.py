@@ -1,7 +1,7 @@
 """One pass of an optimiser over all its leaves.
 
-The items are the elements of all leaves, end to end. `leaves` holds for each its size, and then the
-`id` of its gradient, of itself and of its states.
+The items are the elements of all leaves, end to end. `leaves` holds `count` sizes, and then as many
+of the `id` of a gradient, of a parameter, and of each kind of state.
 """
 
 from .._simd._language import LANES, Floats, Ints, Vector, inline
@@ -33,9 +33,9 @@ def adam(
     eps: float,
 ) -> None:
     for index in range(count):
-        leaf = leaves + 5 * index
-        gradient, x = data_of(leaf[1]), data_of(leaf[2])
-        means, squares = data_of(leaf[3]), data_of(leaf[4])
+        leaf = leaves + index
+        gradient, x = data_of(leaf[count]), data_of(leaf[2 * count])
+        means, squares = data_of(leaf[3 * count]), data_of(leaf[4 * count])
         end = min(stop, leaf[0])
         for i in range(max(start, 0), end, LANES):
             left = end - i
@@ -60,8 +60,12 @@ def momentum(
     nesterov: bool,
 ) -> None:
     for index in range(count):
-        leaf = leaves + 4 * index
-        gradient, x, velocities = data_of(leaf[1]), data_of(leaf[2]), data_of(leaf[3])
+        leaf = leaves + index
+        gradient, x, velocities = (
+            data_of(leaf[count]),
+            data_of(leaf[2 * count]),
+            data_of(leaf[3 * count]),
+        )
         end = min(stop, leaf[0])
         for i in range(max(start, 0), end, LANES):
             left = end - i

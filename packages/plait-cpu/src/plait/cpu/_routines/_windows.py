@@ -1,4 +1,4 @@
-"""Operations on the window around each pixel, with one channel to a lane.
+"""Pooling and its gradients, with one channel to a lane.
 
 They share one walk, over lists of neighbours. `lines` has a list for each line of pixels that is
 written, and `pixels` one for each pixel of a line. List ``i`` is the words from ``table[i]`` to
@@ -12,8 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._simd._language import LANES, Bytes, Floats, Ints, Vector, inline
-from .._simd._memory import add_to, fill, given, load, load_bytes, store, store_bytes
-from .._simd._parts import rows_of
+from .._simd._memory import load, load_bytes, store, store_bytes
 from .._simd._vectors import exceeds, full, where
 
 _PAIR = 2 * LANES  # Two vectors at a time halve the cost of reading the lists.
@@ -21,27 +20,22 @@ _State = tuple[Vector, Vector]  # The value so far, and for a maximum the tap th
 
 
 @inline
-def _maximum(state: _State, value: Vector, tap: int, weight: Floats, chosen: Bytes, n: int) -> Any:
+def _maximum(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
     better = exceeds(value, state[0])
     return where(better, value, state[0]), where(better, tap, state[1])
 
 
 @inline
-def _sum(state: _State, value: Vector, tap: int, weight: Floats, chosen: Bytes, n: int) -> Any:
+def _sum(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
     return state[0] + value, state[1]
 
 
 @inline
-def _weighted(state: _State, value: Vector, tap: int, weight: Floats, chosen: Bytes, n: int) -> Any:
-    return state[0] + value * load(weight, n), state[1]
-
-
-@inline
-def _routed(state: _State, value: Vector, tap: int, weight: Floats, chosen: Bytes, n: int) -> Any:
+def _routed(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
     return state[0] + where(load_bytes(chosen, n) == tap, value, 0.0), state[1]
 
 
-_STEPS = {"maximum": _maximum, "sum": _sum, "weighted": _weighted, "routed": _routed}
+_STEPS = {"maximum": _maximum, "sum": _sum, "routed": _routed}
 
 
 def reduce(kind: str, records: bool) -> Callable[..., None]:
@@ -60,9 +54,7 @@ def reduce(kind: str, records: bool) -> Callable[..., None]:
         image_size: int,
         source: Floats,
         result: Floats,
-        weight: Floats,
         chosen: Bytes,
-        bias: Floats,
         factor: float,
     ) -> None:
         for item in range(start, stop):
@@ -77,62 +69,16 @@ def reduce(kind: str, records: bool) -> Callable[..., None]:
                         while inner < pixels[x + 1]:
                             at = corner + lines[outer] + pixels[inner]
                             tap = lines[outer + 1] + pixels[inner + 1]
-                            weights = weight + (tap * channels + c)
-                            low = step(
-                                low, load(source + at, left), tap, weights, chosen + at, left
-                            )
+                            low = step(low, load(source + at, left), tap, chosen + at, left)
                             at, rest = at + LANES, left - LANES
-                            value = load(source + at, rest)
-                            high = step(high, value, tap, weights + LANES, chosen + at, rest)
+                            high = step(high, load(source + at, rest), tap, chosen + at, rest)
                             inner += 2
                         outer += 2
 
                     place = (item * width + x) * channels + c
                     for j, state in ((0, low), (LANES, high)):
-                        value = state[0] * factor
-                        if given(bias):
-                            value += load(bias + (c + j), left - j)
-                        store(result + (place + j), value, left - j)
+                        store(result + (place + j), state[0] * factor, left - j)
                         if records:
                             store_bytes(chosen + (place + j), state[1], left - j)
 
     return walk
-
-
-def correlate(
-    start: int,
-    stop: int,
-    scratch: Floats,
-    parts: int,
-    rows: int,
-    size: int,
-    sums: Floats,
-    lines: Ints,
-    pixels: Ints,
-    height: int,
-    width: int,
-    channels: int,
-    image_size: int,
-    source: Floats,
-    dy: Floats,
-) -> None:
-    """Sum, for each tap and channel, the products of `dy` with what that tap saw."""
-    for part in range(start, stop):
-        first, last = rows_of(part, parts, rows)
-        fill(sums + part * size, 0.0, size)
-        for item in range(first, last):
-            image, line = divmod(item, height)
-            for outer in range(lines[line], lines[line + 1], 2):
-                seen = source + (image * image_size + lines[outer])
-                for x in range(width):
-                    cotangents = dy + (item * width + x) * channels
-                    for inner in range(pixels[x], pixels[x + 1], 2):
-                        values = seen + pixels[inner]
-                        own = sums + (
-                            part * size + (lines[outer + 1] + pixels[inner + 1]) * channels
-                        )
-                        for c in range(0, channels, LANES):
-                            left = channels - c
-                            add_to(
-                                own + c, load(values + c, left) * load(cotangents + c, left), left
-                            )

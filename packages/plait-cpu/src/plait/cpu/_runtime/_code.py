@@ -21,6 +21,13 @@ _ROOT = Path(__file__).parent.parent
 _FASTCALL = 0x80
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
+
+def _read_sources() -> dict[Path, bytes]:
+    patterns = "_runtime/_target.py", "_simd/*.py", "_routines/*.py"
+    return {path: path.read_bytes() for each in patterns for path in sorted(_ROOT.glob(each))}
+
+
+_SOURCES = _read_sources()
 _logger = logging.getLogger(_PACKAGE)
 _lock = threading.RLock()
 _loaded: dict[tuple[Any, ...], "Code"] = {}
@@ -68,7 +75,7 @@ def _link(name: str, variant: tuple[str | int, ...]) -> Code:
     import llvmlite.binding as llvm
 
     module, _, function = name.rpartition(".")
-    source = _ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    source = _SOURCES[_ROOT.joinpath(*module.split(".")).with_suffix(".py")]
     identity = hashlib.sha256(_foundations() + source + repr((name, variant)).encode())
     symbol = f"{function}_{identity.hexdigest()[:24]}"
     path = cache_directory() / symbol
@@ -116,6 +123,8 @@ def _compile(module: str, function: str, variant: tuple[str | int, ...], symbol:
     from .._simd._compiler import compile_routine
 
     routine = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function)
+    if _read_sources() != _SOURCES:  # The new code would get the old code's arguments and name.
+        raise ImportError("plait.cpu was changed after this program imported it. Start it again.")
     return compile_routine(routine(*variant) if variant else routine, symbol)
 
 
@@ -124,9 +133,9 @@ def _foundations() -> bytes:
     """Digest all that decides a routine's machine code, apart from its own source."""
     import llvmlite
 
-    sources = [*sorted(_ROOT.glob("_simd/*.py")), _ROOT / "_runtime" / "_target.py"]
+    shared = [source for path, source in _SOURCES.items() if path.parent.name != "_routines"]
     setting = repr((target(), llvmlite.__version__, object.__basicsize__)).encode()
-    return hashlib.sha256(b"".join([setting, *map(Path.read_bytes, sources)])).digest()
+    return hashlib.sha256(b"".join([setting, *shared])).digest()
 
 
 @functools.cache

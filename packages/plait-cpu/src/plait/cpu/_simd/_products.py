@@ -21,6 +21,7 @@ from ._vectors import transposed
 PANEL = target().panel
 _WIDEST = 256
 _DEEPEST = 384
+_FEW = 4
 _LOOK_AHEAD = 6
 _BAND = 48  # The rows that meet every panel in turn, while they are in the nearest cache.
 
@@ -126,7 +127,7 @@ def _any_tile(
             if rows != tallest:
                 fits = builder.and_(fits, builder.icmp_signed("<=", height, I64(rows)))
             with builder.if_then(fits):
-                operands = a, a_rows, a_columns, panel, c, c_rows
+                operands = a, a_rows, a_columns, panel, a_columns.type(None), c, c_rows
                 emit: Callable[..., None] = tile(rows, vectors)
                 emit(builder, *operands, height, depth, width, bias, accumulate, floor)
                 taken.append((I64(rows), builder.block))
@@ -207,11 +208,14 @@ def product(
 
     `calls` begins with the addresses of `pack` and `multiply`.
     """
-    passes = (depth - 1) // _DEEPEST + 1
+    # With very few rows the packing is most of the work, and is fastest in the nearest cache.
+    deepest = LANES if stop - start <= _FEW and b_step == 1 and width >= _WIDEST else _DEEPEST
+    widest = LANES if stop - start <= _FEW and b_step != 1 else _WIDEST
+    passes = (depth - 1) // deepest + 1
     depth_step = ((depth - 1) // (passes * LANES) + 1) * LANES
     left = 0
     while left < width:
-        right = min(left + _WIDEST, width)
+        right = min(left + widest, width)
         front = 0
         while front < depth:
             count = min(depth_step, depth - front)

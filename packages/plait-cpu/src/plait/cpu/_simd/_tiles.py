@@ -1,7 +1,8 @@
 """The register tile, which does the arithmetic of every product and convolution."""
 
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ._language import I64, LANES, VECTOR, Builder, Floats, Ints, broadcast, instruction, intrinsic
@@ -17,16 +18,21 @@ from ._memory import (
 )
 from ._vectors import at_least, fma
 
-Grid = list[list[Any]]
+Row = list[Any]
+Grid = list[Row]
+Factors = tuple[Iterator[Any], Row]  # The left ones come one at a time, to spare registers.
 
 _COMING = 8
 
 
-def tile(rows: int, vectors: int) -> Callable[..., Any]:
+def tile(rows: int, vectors: int, *, lanewise: bool = False) -> Callable[..., Any]:
     """Make the instruction that computes `rows` rows of a product, each `vectors` vectors wide.
 
     See `_products.multiply` for the arguments. `height` is all the rows that remain, which may
     be fewer than `rows`. `width` may end inside the last vector.
+
+    A lanewise tile is one vector wide, and each lane is a product of its own: an element of `a`
+    is then a vector, and `panel` is not packed but has the rows `b_rows`.
     """
 
     @instruction
@@ -36,6 +42,7 @@ def tile(rows: int, vectors: int) -> Callable[..., Any]:
         a_rows: Ints,
         a_columns: Ints,
         panel: Floats,
+        b_rows: Ints,
         c: Floats,
         c_rows: Ints,
         height: int,
@@ -52,23 +59,36 @@ def tile(rows: int, vectors: int) -> Callable[..., Any]:
         places = [
             _spread(builder, _looked_up(builder, c, c_rows, index), vectors) for index in indices
         ]
-        for place in itertools.chain(*places):
-            prefetch(builder, place)
-        coming = _coming_rows(builder, a, a_rows, rows, last) if rows > 4 and vectors > 1 else None
-        sums = _sum_products(builder, sources, coming, a_columns, panel, depth, vectors)
+
+        if not lanewise:
+            for place in itertools.chain(*places):
+                prefetch(builder, place)
+            busy = rows > 4 and vectors > 1  # With arithmetic enough to hide a prefetch.
+            coming = _coming_rows(builder, a, a_rows, rows, last) if busy else None
+            factors = functools.partial(_outer, builder, sources, coming, a_columns, panel, vectors)
+            sums = _sum_products(builder, (rows, vectors), depth, factors)
+
+        def finish(mask: Any) -> None:
+            factors = functools.partial(_lanewise, builder, sources, a_columns, panel, b_rows, mask)
+            totals = _sum_products(builder, (rows, 1), depth, factors) if lanewise else sums
+            _finish(builder, totals, places, mask, bias, accumulate, floor)
 
         tail = builder.sub(width, I64((vectors - 1) * LANES))
-        with builder.if_else(builder.icmp_signed("==", tail, I64(LANES))) as (whole, partial):
+        with builder.if_else(builder.icmp_signed(">=", tail, I64(LANES))) as (whole, partial):
             with whole:
-                _finish(builder, sums, places, None, bias, accumulate, floor)
+                finish(None)
             with partial:
-                _finish(builder, sums, places, first_lanes(builder, tail), bias, accumulate, floor)
+                finish(first_lanes(builder, tail))
 
     return multiply_tile
 
 
 def _looked_up(builder: Builder, base: Any, offsets: Any, index: Any) -> Any:
     return advance(builder, base, builder.load(advance(builder, offsets, index)))
+
+
+def _read(builder: Builder, source: Any, mask: Any) -> Any:
+    return load_whole(builder, source) if mask is None else load_masked(builder, source, mask)
 
 
 def _spread(builder: Builder, start: Any, vectors: int) -> list[Any]:
@@ -85,14 +105,28 @@ def _coming_rows(builder: Builder, a: Any, a_rows: Any, rows: int, last: Any) ->
     return coming
 
 
+def _outer(
+    builder: Builder, sources: Row, coming: Any, a_columns: Any, panel: Any, vectors: int, step: Any
+) -> Factors:
+    panel_row = advance(builder, panel, builder.mul(step, I64(vectors * LANES)))
+    right = [load_whole(builder, place) for place in _spread(builder, panel_row, vectors)]
+    if coming is not None:
+        row = builder.load(advance(builder, coming, builder.and_(step, I64(_COMING - 1))))
+        prefetch(builder, _looked_up(builder, row, a_columns, step))
+    elements = (builder.load(_looked_up(builder, source, a_columns, step)) for source in sources)
+    return (broadcast(builder, element) for element in elements), right
+
+
+def _lanewise(
+    builder: Builder, sources: Row, a_columns: Any, b: Any, b_rows: Any, mask: Any, step: Any
+) -> Factors:
+    right = _read(builder, _looked_up(builder, b, b_rows, step), mask)
+    places = (_looked_up(builder, source, a_columns, step) for source in sources)
+    return (_read(builder, place, mask) for place in places), [right]
+
+
 def _sum_products(
-    builder: Builder,
-    sources: list[Any],
-    coming: Any,
-    a_columns: Any,
-    panel: Any,
-    depth: Any,
-    vectors: int,
+    builder: Builder, shape: tuple[int, int], depth: Any, factors: Callable[[Any], Factors]
 ) -> Grid:
     """Emit the loop that adds one outer product to the registers for each of `depth` > 0 steps."""
     before = builder.block
@@ -100,16 +134,11 @@ def _sum_products(
     builder.branch(loop)
     builder.position_at_end(loop)
     step = builder.phi(I64)
-    carried = [[builder.phi(VECTOR) for _ in range(vectors)] for _ in sources]
+    carried = [[builder.phi(VECTOR) for _ in range(shape[1])] for _ in range(shape[0])]
 
-    panel_row = advance(builder, panel, builder.mul(step, I64(vectors * LANES)))
-    right = [load_whole(builder, place) for place in _spread(builder, panel_row, vectors)]
-    if coming is not None:
-        row = builder.load(advance(builder, coming, builder.and_(step, I64(_COMING - 1))))
-        prefetch(builder, _looked_up(builder, row, a_columns, step))
+    lefts, right = factors(step)
     sums = []
-    for source, row in zip(sources, carried, strict=True):
-        left = broadcast(builder, builder.load(_looked_up(builder, source, a_columns, step)))
+    for left, row in zip(lefts, carried, strict=True):
         sums.append([fma(builder, left, b, old) for b, old in zip(right, row, strict=True)])
         for old, new in zip(row, sums[-1], strict=True):
             old.add_incoming(VECTOR(None), before)
@@ -129,8 +158,7 @@ def _finish(
     """Emit the end of a tile. The mask, if any, is for the last vector of each row."""
 
     def read(row: list[Any]) -> list[Any]:
-        last = load_masked(builder, row[-1], mask) if mask else load_whole(builder, row[-1])
-        return [*(load_whole(builder, place) for place in row[:-1]), last]
+        return [_read(builder, place, mask if place is row[-1] else None) for place in row]
 
     def offsets() -> Grid:
         return [read(_spread(builder, bias, len(places[0])))] * len(places)
