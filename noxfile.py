@@ -91,7 +91,7 @@ def parity(session: nox.Session) -> None:
         *TESTING,
         TORCH,
         "huggingface_hub",
-        "tokenizers",
+        "tokenizers>=1",
         "scikit-learn",
         "pillow",
     )

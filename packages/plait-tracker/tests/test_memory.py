@@ -101,7 +101,18 @@ def iterated_rows(x):
     return x
 
 
+def order_in_memory(x):
+    a = x.reshape(2, 3).T
+    a[0] *= x[1]
+    b = np.copy(x.reshape(3, 2), order="F")
+    b[0, 0] = 1.0
+    b[1] = a[2]
+    b.T.reshape(-1)[1] = x[0]
+    return a.ravel("K") * (b * 2).flatten("A")
+
+
 PROGRAMS = [
+    order_in_memory,
     rows_then_columns,
     swap,
     view_made_before_the_write,

@@ -1,5 +1,6 @@
 """Elementwise rules: one formula for each partial derivative."""
 
+import cmath
 import dis
 import functools
 from collections.abc import Sequence
@@ -110,7 +111,7 @@ def masked_product(dy: Array, derivative: Array) -> Array:
 def _is_known_finite(x: Array) -> bool:
     """Look only on the host: asking a device would wait for it, which costs more than masking."""
     if type(x) is not np.ndarray:
-        return isinstance(x, float | complex | np.generic) and isfinite(abs(x))
+        return isinstance(x, float | complex | np.inexact) and cmath.isfinite(x)
     return bool(np.isfinite(x).all())
 
 
@@ -130,7 +131,7 @@ class ScalarRule(Rule):
         self.partials = tuple(
             Partial(function, at, formula, len(formulas)) for at, formula in enumerate(formulas)
         )
-        is_compiled = isinstance(function, np.ufunc | BuiltinFunctionType)
+        is_compiled = type(function) in (np.ufunc, BuiltinFunctionType)
         self.is_total = is_compiled and all(f is not None for f in formulas)
 
     @functools.cached_property

@@ -23,7 +23,7 @@ from plait.rules.engine import (
 from ._memory import Step, view_of
 from ._refusals import check_constant
 from ._tape import Tape, layout_of, undo_rule
-from ._values import Tracked, TrackedArray, current, plain, resolve, tracked
+from ._values import Tracked, TrackedArray, current, plain, resolve, stale, tracked
 
 Function = Callable[..., Any]
 
@@ -192,13 +192,6 @@ def _apply_view(rule: Rule, source: Tracked, rest: tuple[Any, ...], kwargs: dict
 
 def _replay(array: Any, rule: Rule, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return rule.call_function((array, *rest), kwargs)
-
-
-def stale(x: Any) -> Any:
-    """A plain array with the layout of ``x``, whose contents may predate a write."""
-    while isinstance(x, Tracked):
-        x = x._value
-    return x
 
 
 def _lock_aliases(rule: Rule, output: Any, args: Sequence[Any]) -> None:

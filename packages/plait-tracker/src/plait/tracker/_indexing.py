@@ -9,10 +9,10 @@ from numpy import float64
 from plait.functors import is_array
 from plait.rules.engine import as_array, is_basic_index
 
-from ._apply import innermost_tape, stale
+from ._apply import innermost_tape
 from ._memory import view_of
 from ._tape import undo_read
-from ._values import Tracked, TrackedArray, current, resolve, tracked
+from ._values import Tracked, TrackedArray, current, resolve, stale, tracked
 
 
 def get_item(self: Tracked, index: Any) -> Any:

@@ -10,11 +10,11 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import user_line
 
-from ._apply import Function, apply, as_buffer, innermost_tape, stale
+from ._apply import Function, apply, as_buffer, innermost_tape
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import Flat, get_item, set_item
 from ._refusals import refuse_conversion
-from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve
+from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale
 
 _RAW_MEMORY = ("base", "ctypes", "data")
 

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy import float64
 
-from plait import devices, functors
+from plait import functors
 from plait.rules import GradientError
 from plait.rules.engine import Slot, level_of, user_line
 
 from ._tape import undo_copy, undo_read, undo_write
-from ._values import Tracked, TrackedArray, current, tracked
+from ._values import Tracked, TrackedArray, current, stale, tracked
 
 # A function that makes a view of its first argument, with the rest of its arguments.
 Step = tuple[Any, tuple[Any, ...], dict[str, Any]]
@@ -31,13 +31,15 @@ class Memory:
 
     Attributes:
         version: The number of writes so far. After the first, ``data`` is the private copy.
+        layout: The first contents, whose strides decide which steps make views.
         lock: Why writes are refused, if they are.
     """
 
-    __slots__ = ("data", "lock", "slot", "tape", "version")
+    __slots__ = ("data", "layout", "lock", "slot", "tape", "version")
 
     def __init__(self, owner: Tracked) -> None:
         self.tape, self.data, self.slot = owner._tape, owner._value, owner._slot
+        self.layout = stale(owner)
         self.version = 0
         self.lock: str | None = None
 
@@ -102,17 +104,19 @@ class View:
             view.part = step[0]
         return view
 
-    def read(self, index: Any = ...) -> Any:
+    def read(self, index: Any) -> Any:
         """Record a read of a part of this view, once its memory has been written."""
-        memory = self.memory
-        if index is not ...:
-            if self._parent is None:
-                return memory.read(index)
-            return self._half(memory.read(self._locate(index)))
-        if self._version != memory.version:
-            whole = self._half(memory.read(self._locate(...)))
+        if self._parent is None:
+            return self.memory.read(index)
+        return self._half(self.memory.read(self._locate(index)))
+
+    def read_all(self, owner: Tracked) -> Any:
+        """Record a read of the whole of ``owner``, whose view this is, unless the last one holds."""
+        if self._version != self.memory.version:
+            whole = self.read(...)
             self._last = whole if isinstance(whole, TrackedArray) else np.copy(whole)
-            self._version = memory.version
+            self._last._value = _in_order_of(stale(owner), self._last._value)
+            self._version = self.memory.version
         return self._last
 
     def peek(self, owner: Tracked) -> Any:
@@ -120,7 +124,7 @@ class View:
         if not self.memory.version:
             return owner._value
         whole = self._half(self.memory.data[self._locate(...)])
-        return whole if functors.is_array(whole) else np.copy(whole)
+        return _in_order_of(stale(owner), whole if functors.is_array(whole) else np.copy(whole))
 
     def write(self, index: Any, value: Any) -> None:
         """Record a write to ``owner[index]``."""
@@ -165,7 +169,7 @@ class View:
             pending.append(view)
             view = view._parent
         if view._positions is None:
-            layout = devices.unwrap(self.memory.data)
+            layout = self.memory.layout
             view._positions = np.empty_like(layout, np.intp)
             view._positions[...] = np.arange(layout.size, like=layout).reshape(layout.shape)
         positions = view._positions
@@ -173,6 +177,19 @@ class View:
             f, args, kwargs = view._step
             positions = view._positions = f(positions, *args, **kwargs)
         return positions
+
+
+def _in_order_of(layout: Any, array: Any) -> Any:
+    """Give ``array`` with its axes in memory as those of ``layout`` are, which ``order="K"`` sees."""
+    if layout.ndim < 2:
+        return array
+    wanted, found = (
+        sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis])) for x in (layout, array)
+    )
+    if wanted == found:
+        return array
+    dense = np.copy(np.transpose(array, wanted), order="C")
+    return np.transpose(dense, [wanted.index(axis) for axis in range(layout.ndim)])
 
 
 def view_of(array: Tracked) -> View:

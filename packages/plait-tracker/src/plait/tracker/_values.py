@@ -128,7 +128,7 @@ def current(x: Any) -> Any:
             if not isinstance(x, Tracked):
                 return x
         if x._view is not None and x._view.memory.version:
-            return x._view.read()
+            return x._view.read_all(x)
     return x
 
 
@@ -141,4 +141,11 @@ def plain(x: Any) -> Any:
             x = x._value
         else:
             x = x._view.peek(x)
+    return x
+
+
+def stale(x: Any) -> Any:
+    """A plain array with the layout of ``x``, whose contents may predate a write."""
+    while isinstance(x, Tracked):
+        x = x._value
     return x
