@@ -111,7 +111,7 @@ class View:
         return self._half(self.memory.read(self._locate(index)))
 
     def read_all(self, owner: Tracked) -> Any:
-        """Record a read of the whole of ``owner``, whose view this is, unless the last one holds."""
+        """Record a read of all of ``owner``, whose view this is, unless the last one holds."""
         if self._version != self.memory.version:
             whole = self.read(...)
             self._last = whole if isinstance(whole, TrackedArray) else np.copy(whole)
@@ -180,7 +180,7 @@ class View:
 
 
 def _in_order_of(layout: Any, array: Any) -> Any:
-    """Give ``array`` with its axes in memory as those of ``layout`` are, which ``order="K"`` sees."""
+    """Give ``array`` with its axes ordered in memory as in ``layout``, for ``order="K"``."""
     if layout.ndim < 2:
         return array
     wanted, found = (
