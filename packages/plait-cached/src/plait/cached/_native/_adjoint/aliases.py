@@ -92,6 +92,7 @@ class Order:
         self._places: dict[ir.Statement, int] = {}
         self._loops: dict[ir.Statement, tuple[_Span, ...]] = {}
         self._allocations: dict[Atom, int] = {}
+        self._repeated: set[ir.Statement] = set()
         self._number(block, ())
 
     def _number(self, block: ir.Block, loops: tuple[_Span, ...]) -> None:
@@ -100,9 +101,14 @@ class Order:
             self._places[statement], self._loops[statement] = span.start, loops
             if isinstance(statement, ir.Allocate):
                 self._allocations[statement.target] = span.start
+            if isinstance(statement, ir.Loop) and not loops:
+                self._repeated.update(ir.walk(statement.body))
             for inner in statement.blocks():
                 self._number(inner, loops if isinstance(statement, ir.If) else (*loops, span))
             span.stop = len(self._places) - 1
+
+    def is_repeated(self, statement: ir.Statement) -> bool:
+        return statement in self._repeated
 
     def may_precede(self, use: ir.Statement, write: ir.Write) -> bool:
         born = self._allocations.get(write.view.pointer, -1)

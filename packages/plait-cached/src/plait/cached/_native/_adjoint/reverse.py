@@ -153,7 +153,7 @@ class Reversal:
                 if value in self.active:
                     block.append(ir.Read(cotangent := Atom(value.dtype), view.shadow()))
                     add_to(value, cotangent)
-                if combine is None:
+                if combine is None and (statement.overwrites or self._order.is_repeated(statement)):
                     block.append(ir.Write(view.shadow(), const(0, value.dtype)))
             case ir.Accumulate(target, value, True) if (
                 target in self.active and value in self.active
@@ -174,8 +174,11 @@ class Reversal:
         local = {atom for inner in body for atom in inner.defines()}
         transposed = [s for inner in reversed(statement.body) for s in self._transposed(inner)]
         local |= {s.target for s in transposed if isinstance(s, ir.Assign | ir.Read)}
-        body = pruned(body + transposed, lambda atom: atom not in local)
-        return [ir.Map(statement.shape, body)] if body else []
+        bodies = [
+            pruned([replace(s) for s in body + part], lambda atom: atom not in local)
+            for part in ([transposed] if statement.is_blocked else _passes(transposed, local))
+        ]
+        return [ir.Map(statement.shape, body) for body in bodies if body]
 
     def _resolved(self, block: ir.Block) -> ir.Block:
         """A pullback's code, for only the inputs that are active."""
@@ -189,6 +192,20 @@ class Reversal:
             if isinstance(statement, ir.Allocate):
                 statement.ring = 1
         return found
+
+
+def _passes(body: ir.Block, local: set[Atom]) -> list[ir.Block]:
+    """Split the adjoint of a stencil, so that no loop adds to one array at two offsets.
+
+    A vector that is read across two that were just written has to wait for both to reach the cache.
+    """
+    writes = [s for s in body if isinstance(s, ir.Write)]
+    by_kind = sorted(writes, key=lambda write: write.combine is None)  # Clearing must come last.
+    last = {(write.view.pointer, write.view.strides): write.view.offset for write in by_kind}
+    early = [w for w in writes if w.view.offset is not last[w.view.pointer, w.view.strides]]
+    sums = [s for s in body if isinstance(s, ir.Accumulate) and s.target not in local]
+    passes = [[s for s in body if s is only or s not in writes + sums] for only in early]
+    return [*passes, [s for s in body if s not in early]]
 
 
 def _cleared(atom: Atom) -> ir.Assign:

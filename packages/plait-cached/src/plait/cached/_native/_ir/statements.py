@@ -182,6 +182,7 @@ class Map(Statement):
 
     shape: tuple[Atom, ...]
     body: Block
+    is_blocked: bool = False  # It works on several rows at once, which do not overlap.
 
     def uses(self) -> tuple[Atom, ...]:
         return self.shape

@@ -1,7 +1,8 @@
 """A `Map` as nested loops, the innermost of which runs on vectors."""
 
+import functools
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -70,12 +71,11 @@ class _Lanes:
         dtype = _in_memory(address.dtype)
         pointers = "p0" if address.lanes == 1 else f"v{self.count}p0"
         name = f"llvm.masked.{verb}.{suffix_of(dtype, self.count)}.{pointers}"
-        assert self.mask is not None
-        return name, Value("i32", str(dtype.itemsize)), self.mask
+        return name, Value("i32", str(dtype.itemsize)), self.mask or literal(True, BOOL, self.count)
 
     def read(self, row: Value, stride: Value, region: str) -> Value:
         address = self._addresses(row, stride)
-        if self.mask is None:
+        if self.mask is None and address.lanes == 1:
             return load(self.out, address, self.count, region)
         name, alignment, mask = self._masked("load" if address.lanes == 1 else "gather", address)
         blank = literal(0, _in_memory(row.dtype), self.count)
@@ -85,7 +85,7 @@ class _Lanes:
 
     def write(self, row: Value, stride: Value, value: Value, region: str) -> None:
         address = self._addresses(row, stride)
-        if self.mask is None:
+        if self.mask is None and address.lanes == 1:
             return store(self.out, address, value, region)
         name, alignment, mask = self._masked("store" if address.lanes == 1 else "scatter", address)
         self.out.call(
@@ -97,8 +97,8 @@ class _Lanes:
 class MapWriter:
     """Writes one `Map`.
 
-    A body of plain arithmetic runs on whole vectors and then on single numbers, since short rows
-    are common. One with an elementary function costs enough to run a part-filled vector instead.
+    A body of plain arithmetic runs on whole vectors only, since memory is slow to give back what
+    was written under a mask. One with an elementary function ends on a part-filled vector.
     """
 
     def __init__(self, scope: Scope, statement: ir.Map) -> None:
@@ -157,38 +157,68 @@ class MapWriter:
 
     def _vectors(self, length: Value, done: Value) -> bool:
         """Run as much of a row on vectors as pays. Tell whether that is always the whole of it."""
-        scope, out, count = self._scope, self._out, self._out.module.lanes
         names = [s.op for s in self._map.body if isinstance(s, ir.Assign)]
-        is_costly = any(name in POLYNOMIALS for name in names)
         moving = [a for a in self._accesses if a not in self._fixed and a not in self._totals]
-        if is_costly:  # Any stride will do, unless it makes the lanes write to one place.
+        if any(name in POLYNOMIALS for name in names):
             strides = [a.view.strides[-1] for a in moving if isinstance(a, ir.Write)]
-            if ZERO in strides:
-                return False
-            tests = [out.binary("icmp ne", scope.value(s), 0) for s in strides if s.value is None]
-        else:
-            strides = [a.view.strides[-1] for a in moving if a.view.strides[-1] is not ONE]
-            if any(map(is_call, names)) or any(stride.value is not None for stride in strides):
-                return False
-            tests = [out.binary("icmp eq", scope.value(stride), 1) for stride in strides]
-            tests.append(out.binary("icmp sge", length, count))
-        can_run = literal(True, BOOL)
-        for test in tests:
-            can_run = out.binary("and", can_run, test)
-        with out.when(can_run):
-            stop = length if is_costly else out.binary("and", length, -count)
+            return ZERO not in strides and self._costly(strides, length, done)
+        strides = [a.view.strides[-1] for a in moving if a.view.strides[-1] is not ONE]
+        can_run = all(stride.value is None for stride in strides) and not any(map(is_call, names))
+        return can_run and self._cheap(strides, length, done)
+
+    def _costly(self, strides: list[Atom], length: Value, done: Value) -> bool:
+        """Any stride will do, unless it makes the lanes write to one place."""
+        out, count = self._out, self._out.module.lanes
+        unknown = [self._scope.value(stride) for stride in strides if stride.value is None]
+        with self._when_all([out.binary("icmp ne", stride, 0) for stride in unknown]):
+            # One vector's polynomial is a long chain, and only a second can fill its gaps.
+            paired = out.binary("and", length, -2 * count)
+            self._stretch(literal(0), paired, 2 * count, self._scope.value)
+            self._stretch(paired, length, count, self._scope.value, is_masked=True)
+            out.set(done, length)
+        return not unknown
+
+    def _cheap(self, strides: list[Atom], length: Value, done: Value) -> bool:
+        """Where there are many rows, their ends matter, and take ever shorter vectors."""
+        out, count, has_rows = self._out, self._out.module.lanes, len(self._map.shape) > 1
+        widths = [count >> shift for shift in range(count.bit_length() if has_rows else 1)]
+        with self._when_all([out.binary("icmp eq", self._scope.value(s), 1) for s in strides]):
+            start = literal(0)
+            for width in widths:
+                stop = out.binary("and", length, -width)
+                self._stretch(start, stop, width, lambda _: literal(1), is_one_step=width < count)
+                start = stop
+            out.set(done, start)
+        return has_rows and not strides
+
+    def _when_all(self, tests: list[Value]) -> AbstractContextManager[None]:
+        both = functools.partial(self._out.binary, "and")
+        return self._out.when(functools.reduce(both, tests)) if tests else nullcontext()
+
+    def _stretch(
+        self,
+        start: Value,
+        stop: Value,
+        count: int,
+        stride_of: Callable[[Atom], Value],
+        *,
+        is_masked: bool = False,
+        is_one_step: bool = False,
+    ) -> None:
+        """Run part of a row on vectors of one width."""
+        out = self._out
+        with out.when(out.binary("icmp slt", start, stop)):
             totals = {
-                s: out.variable(identity(_combine_of(s), total.dtype, count))
-                for s, total in self._totals.items()
+                statement: out.variable(identity(_combine_of(statement), total.dtype, count))
+                for statement, total in self._totals.items()
             }
-            with out.loop(literal(0), stop, count) as (index, _):
-                lanes = _Lanes(out, index, count, length if is_costly else None)
-                self._body(lanes, totals, scope.value if is_costly else lambda _: literal(1))
+            with (
+                nullcontext((start, "")) if is_one_step else out.loop(start, stop, count) as (at, _)
+            ):
+                self._body(_Lanes(out, at, count, stop if is_masked else None), totals, stride_of)
             for statement, slot in self._totals.items():
                 total = _across(out, _combine_of(statement), out.get(totals[statement]))
                 out.set(slot, combined(out, _combine_of(statement), out.get(slot), total))
-            out.set(done, stop)
-        return not tests
 
     def _body(
         self, lanes: _Lanes, totals: dict[ir.Statement, Value], stride_of: Callable[[Atom], Value]

@@ -149,8 +149,13 @@ def element(value: Numeric, shape: Shape) -> Atom:
     """Inside a loop over a shape, the element of a value that is broadcast to it."""
     if isinstance(value, Number):
         return value.atom
-    if isinstance(value, Array):
-        return code.read(spread(value, shape))
+    if isinstance(value, Array) and not shape:
+        return code.read(value.element())
+    if isinstance(value, Array):  # Such a loop writes last, so what it reads twice is the same.
+        known, view = builder().scopes[-1].known, spread(value, shape)
+        if (key := (view, builder().is_tracking)) not in known:
+            known[key] = code.read(view)
+        return known[key]
     assert isinstance(value, Lazy)
     builder().pending.pop(id(value), None)
     if value.stored is not None:
@@ -168,14 +173,14 @@ def arrays_in(value: Numeric) -> Iterator[Array]:
 
 
 @contextmanager
-def each(shape: Shape) -> Iterator[None]:
+def each(shape: Shape, *, is_blocked: bool = False) -> Iterator[None]:
     """Write the body of a loop over every index of a shape."""
     if not shape:
         yield
         return
     with code.inside() as scope:
         yield
-    code.emit(_coalesced(shape, scope.block))
+    code.emit(replace(_coalesced(shape, scope.block), is_blocked=is_blocked))
 
 
 def _coalesced(shape: Shape, body: ir.Block) -> ir.Map:
@@ -183,7 +188,9 @@ def _coalesced(shape: Shape, body: ir.Block) -> ir.Map:
     accesses = [statement for statement in body if isinstance(statement, ir.Read | ir.Write)]
     columns = [tuple(access.view.strides[at] for access in accesses) for at in range(len(shape))]
     axes = [axis for axis in zip(shape, columns, strict=True) if axis[0] is not ONE]
-    axes.sort(key=lambda axis: -sum(stride not in (ZERO, ONE) for stride in axis[1]))
+    jumps = [sum(stride not in (ZERO, ONE) for stride in strides) for _, strides in axes]
+    if axes:  # Innermost goes the last of the axes along which the fewest views jump.
+        axes.append(axes.pop(len(axes) - 1 - jumps[::-1].index(min(jumps))))
     merged = axes[-1:] or [(ONE, (ZERO,) * len(accesses))]
     for size, strides in reversed(axes[:-1]):
         inner_size, inner = merged[0]

@@ -9,13 +9,16 @@ import numpy as np
 from .._declined import Declined
 from .._ir import builder as code
 from .._ir.builder import BOOL, ONE, ZERO, Atom
+from .._ir.statements import View
 from . import memory, routines
 from .creation import stack
 from .elementwise import apply, builtin_rule, converted
 from .indexing import broadcast
 from .reductions import total
 from .shapes import flatten, swapaxes, with_axes
-from .values import Array, Numeric, dtype_from, lowers
+from .values import Array, Number, Numeric, dtype_from, lowers
+
+_BLOCK = 4
 
 
 def _operands(*given: Any) -> list[Numeric]:
@@ -41,6 +44,10 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
     if not (a.ndim and b.ndim):
         raise Declined("a matrix product is given a number")
     code.check_equal(a.shape[-1], b.shape[-min(b.ndim, 2)])
+    if (a.ndim, b.ndim) == (2, 1):
+        return _matrix_times_vector(memory.in_memory(a), memory.in_memory(b))
+    if (a.ndim, b.ndim) == (1, 2):
+        return _matrix_times_vector(swapaxes(b, 0, 1), memory.in_memory(a))
     if b.ndim == 1:
         return _contracted(a, b, -1)
     if a.ndim == 1:
@@ -48,6 +55,41 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
     if a.dtype.kind != "f":
         return _contracted(_with_axis(a, -1), _with_axis(b, -3), -2)
     return _matrix_product(memory.in_memory(a), memory.in_memory(b))
+
+
+def _matrix_times_vector(matrix: Array, vector: Array) -> Array:
+    """Go along the matrix as it lies, a few lines at once, so that they share the vector's work."""
+    result = memory.filled(matrix.shape[:1], matrix.dtype)
+    arrays = [
+        matrix,
+        broadcast(vector, matrix.shape),
+        broadcast(_with_axis(result, 1), matrix.shape),
+    ]
+    by_columns = matrix.strides[0] is ONE and matrix.strides[1] is not ONE
+    arrays = [swapaxes(array, 0, 1) for array in arrays] if by_columns else arrays
+    lines, length = arrays[0].shape
+    blocks = lines // _BLOCK
+
+    def add_products(count: Atom, first: Atom, step: int) -> None:
+        shape = (count, length)
+        with memory.each(shape, is_blocked=True):
+            terms: dict[View, Numeric] = {}
+            for line in range(step):
+                left, right, out = (
+                    x.viewed(
+                        shape, (x.strides[0] * step, x.strides[1]), (first + line) * x.strides[0]
+                    )
+                    for x in arrays
+                )
+                term = Number(memory.element(left, shape)) * Number(memory.element(right, shape))
+                place = memory.spread(out, shape)
+                terms[place] = terms[place] + term if place in terms else term
+            for place, term in terms.items():
+                code.write(place, memory.element(term, ()), "add")
+
+    add_products(blocks, ZERO, _BLOCK)
+    add_products(lines - blocks * _BLOCK, blocks * _BLOCK, 1)
+    return result
 
 
 def _matrix_product(a: Array, b: Array) -> Array:
