@@ -19,7 +19,7 @@ from ._record._backward import walk
 from ._record._results import fresh
 from ._record._rules import unwrapped
 from ._record._tape import Tape, is_active, state
-from ._record._values import is_array, is_inexact, is_wrapper
+from ._record._values import INEXACT_SCALARS, is_array, is_inexact, is_wrapper
 
 
 def check_derivable(f: Any) -> None:
@@ -54,10 +54,11 @@ class Recording:
     ) -> None:
         self._backend, self._f, self._once = backend, f, once
         self._arguments = arguments = Arguments(args, argnums)
+        self._result: Result | None
         tape = Tape(state.tape)
         try:
-            leaves = [fresh(tape, _plain(leaf)) for leaf in arguments.leaves]
-            self._inputs = [tape.activate(leaf) for leaf in leaves]
+            leaves = [_input(tape, leaf) for leaf in arguments.leaves]
+            self._inputs = [*map(tape.activate, leaves)]
             state.tape = tape
             with running(backend, is_active):
                 self.value = _calls.callee(f)(*arguments.rebuild(leaves), **kwargs)
@@ -68,6 +69,9 @@ class Recording:
         self._entries = tape.entries
 
     def _finish(self, tape: Tape) -> None:
+        if self._once and type(self.value) in INEXACT_SCALARS:  # A loss, which needs no tree.
+            self._result, self._outputs = None, [tape.slots.get(id(self.value))]
+            return
         self._result = result = Result(self.value)
         self._outputs = [tape.slot_of(leaf) for leaf in result.leaves]
         if not self._once:  # The caller may change the results before it calls the pullback.
@@ -80,12 +84,12 @@ class Recording:
 
     def pullback(self, cotangent: Any) -> tuple[Any, ...]:
         """The gradient of each differentiated argument, for a cotangent of the value."""
-        given = _calls.call(self._result.seeds, cotangent)
+        given = _calls.call((self._result or Result(self.value)).seeds, cotangent)
         seeds = [(self._outputs[at], seed) for at, seed in given if self._outputs[at] is not None]
         if self._once:
-            return self._pull(self._entries, seeds, expected=bool(given))
+            return self._pull(self._entries, seeds)
         with self._lock:  # A pass undoes writes for a while, so two must not overlap.
-            return self._pull(self._entries.copy(), seeds, expected=bool(given))
+            return self._pull(self._entries.copy(), seeds)
 
     def gradient(self, has_aux: bool) -> tuple[Any, ...]:
         """The gradient of each differentiated argument, for a value that is one real number."""
@@ -93,24 +97,33 @@ class Recording:
         check_scalar(self._f, loss)
         slot = self._outputs[0]
         if slot is None:
-            return self._pull(self._entries, [], expected=True)
+            return self._pull(self._entries, [])
         one = np.ones_like(loss) if is_array(loss) else slot.dtype.type(1)
-        return self._pull(self._entries, [(slot, one)], expected=True)
+        return self._pull(self._entries, [(slot, one)])
 
-    def _pull(self, entries: list[Any], seeds: list[Any], *, expected: bool) -> tuple[Any, ...]:
+    def _pull(self, entries: list[Any], seeds: list[Any]) -> tuple[Any, ...]:
         with running(self._backend, is_active), np.errstate(all="ignore"):
-            cotangents = _calls.call(walk, entries, seeds, self._inputs)
-            gradients: tuple[Any, ...] = _calls.call(self._arguments.gradients, cotangents)
-        if expected and not seeds:
-            Arguments.warn_unused(self._f)
+            cotangents = _calls.callee(walk)(entries, seeds, self._inputs)
+            gradients: tuple[Any, ...] = _calls.callee(self._arguments.gradients)(cotangents)
+        for part in cotangents:
+            if part is not None:
+                return gradients
+        Arguments.warn_unused(self._f)
         return gradients
 
 
+def _input(tape: Tape, leaf: Any) -> Any:
+    """A copy of a leaf, since ``f`` may write to it, and may use the original as a constant."""
+    if type(leaf) is np.ndarray and tape.is_outermost:
+        return leaf.copy("K")
+    return fresh(tape, _plain(leaf))
+
+
 def _plain(leaf: Any) -> Any:
-    if is_wrapper(leaf):
-        return unwrapped(leaf)
     if is_inexact(leaf):
         return leaf
+    if is_wrapper(leaf):
+        return unwrapped(leaf)
     if isinstance(leaf, float | complex):  # A subclass.
         return float(leaf) if isinstance(leaf, float) else complex(leaf)
     raise TypeError(

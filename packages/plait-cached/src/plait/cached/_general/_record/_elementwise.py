@@ -10,8 +10,9 @@ from typing import Any
 from numpy import ndarray
 
 from plait.rules import rule_for
-from plait.rules.engine import ScalarRule, Totals, detecting_nans
+from plait.rules.engine import Rule, ScalarRule, Totals, detecting_nans
 
+from ._rules import apply_rule
 from ._tape import state
 from ._values import NUMERIC
 
@@ -69,7 +70,7 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             return compute(a, b)
         rule = rule_for(function)
         if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
-            return otherwise(a, b)
+            return apply_rule(rule, (a, b), {}) if type(rule) is Rule else otherwise(a, b)
         y = compute(a, b)
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
         if reads_a and left is None and type_a is ndarray:

@@ -1,5 +1,6 @@
 """Looking for active values inside containers, objects and closures."""
 
+import functools
 import gc
 import sys
 import sysconfig
@@ -21,12 +22,13 @@ _PATIENCE = (
 )
 
 
-def is_library(module: Any) -> bool:
+@functools.lru_cache(maxsize=4096)
+def is_library(module: str) -> bool:
     """Tell whether a module, by name, is one whose functions work on their arguments alone.
 
     Anyone else's may read a value that needs a gradient from a global.
     """
-    package = str(module).partition(".")[0]
+    package = module.partition(".")[0]
     if package in sys.stdlib_module_names:
         return str(getattr(sys.modules.get(package), "__file__", _STANDARD_LIBRARY)).startswith(
             _STANDARD_LIBRARY
@@ -34,8 +36,14 @@ def is_library(module: Any) -> bool:
     return package in _ARRAY_LIBRARIES
 
 
-def _is_users(module: Any) -> bool:
-    return not (str(module).startswith("plait.") or is_library(module))
+def home_of(f: FunctionType) -> str:
+    """The name of a function's module. A doctest only borrows that name, and so has none."""
+    name = f.__globals__.get("__name__", "")
+    return name if getattr(sys.modules.get(name), "__dict__", None) is f.__globals__ else ""
+
+
+def _is_users(module: str) -> bool:
+    return not (module.startswith("plait.") or is_library(module))
 
 
 def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = False) -> bool:
@@ -62,13 +70,13 @@ def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = F
             if cls is list or cls is tuple:
                 pending.extend(value)
             elif cls is FunctionType:
-                is_users = _is_users(value.__globals__.get("__name__"))
+                is_users = _is_users(home_of(value))
                 if is_users and or_users_code:
                     return True
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
                 pending.extend(_globals_read_by(value) if is_users else ())
             elif issubclass(cls, type):
-                if is_python_class(value) and _is_users(value.__module__):
+                if is_python_class(value) and _is_users(str(value.__module__)):
                     pending += [*vars(value).values(), *value.__bases__]
             else:
                 pending.extend(_contents(value))

@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait import devices, functors
 from plait.rules import GradientError
@@ -32,6 +33,8 @@ from ._values import INERT, NUMERIC, SCALARS, duplicate, is_array, is_numeric, i
 
 Args = tuple[Any, ...]
 
+_SETTINGS = INERT | SCALARS
+
 
 def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = None) -> Any:
     """Compute a call that may involve active values, and record it on each tape that needs it.
@@ -41,6 +44,9 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     tape = state.tape
     rule, args, kwargs = rule.bind(args, kwargs)
     sort = type(rule)
+    if sort is Rule and rule.is_builtin and tape.is_outermost and not kwargs:
+        if (value := _apply_plainly(tape, rule, args)) is not NotImplemented:
+            return value
     if sort is Composite:
         return _calls.callee(rule.body)(*args, **kwargs)
     if sort is NonDifferentiable:
@@ -65,6 +71,33 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     if detecting_nans.get():
         pullback = under(IDLE, watch_for_nans, rule.name, call.args, value, pullback)
     return _record(tape, rule, value, pullback, call.targets)
+
+
+def _apply_plainly(tape: Tape, rule: Rule, args: Args) -> Any:
+    """The short way, for one of plait's rules on numbers, arrays and settings alone."""
+    values, targets, find = [], [], tape.slots.get
+    for arg in args:
+        slot, cls = find(id(arg)), type(arg)
+        if slot is None:
+            if cls is ndarray and not arg.dtype.hasobject:
+                if arg.base is None or (slot := tape.slot_of(arg)) is None:
+                    arg = tape.snapshots.of(arg)
+            elif cls not in _SETTINGS and not (cls is tuple and INERT.issuperset(map(type, arg))):
+                return NotImplemented
+        values.append(arg)
+        targets.append(slot)
+    if not any(targets) or detecting_nans.get():
+        return NotImplemented
+    state.tape = IDLE
+    try:
+        value, pullback = rule.body(*values)
+    finally:
+        state.tape = tape
+    if type(value) is ndarray and value.base is None and value.dtype.kind == "f":
+        if not tape.holds(value):
+            tape.entries.append((pull_rule, tape.activate(value), rule, pullback, targets))
+            return value
+    return _record(tape, rule, value, pullback, targets)
 
 
 def _call_without(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any) -> Any:
@@ -163,7 +196,7 @@ class _Call:
         pairs = [self._leaf(leaf) for leaf in layout.leaves]
         slots = [slot for _, slot in pairs]
         rebuilt = layout.rebuild([value for value, _ in pairs])
-        return rebuilt, Slots(layout, slots) if any(slots) else None
+        return rebuilt, Slots(_emptied(layout), slots) if any(slots) else None
 
     def _leaf(self, leaf: Any) -> tuple[Any, Any]:
         tape = self._tape
@@ -225,11 +258,14 @@ def _record(tape: Tape, rule: Rule, value: Any, pullback: Any, targets: Any) -> 
         return value
     pairs = [adopt(tape, rule, leaf) for leaf in layout.leaves]
     results = [(slot, slot and _sample(leaf)) for leaf, slot in pairs]
-    blank = functors.flatten(layout.rebuild([None] * len(pairs)))
-    if len(blank.leaves) != len(pairs):  # Leaves were tied, and None never is.
-        blank = layout
-    tape.entries.append((pull_tree, results, blank, rule, pullback, targets))
+    tape.entries.append((pull_tree, results, _emptied(layout), rule, pullback, targets))
     return layout.rebuild([leaf for leaf, _ in pairs])
+
+
+def _emptied(layout: functors.Flattened) -> functors.Flattened:
+    """The same tree, keeping no array alive. Its leaves must still be arrays, to stay tied."""
+    blanks = [np.empty(0) if functors.is_array(leaf) else None for leaf in layout.leaves]
+    return functors.flatten(layout.rebuild(blanks))
 
 
 def _sample(leaf: Any) -> Any:

@@ -3,7 +3,6 @@
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from plait.rules.engine import Slot, Snapshots
@@ -15,6 +14,16 @@ from ._values import is_array
 Entry = tuple[Any, ...]  # A step of `_backward`, and then whatever that step needs.
 
 _SMALL = 512  # Bytes. An array below this is cheaper to keep than to watch.
+_ALLOWANCE = 1 << 16  # So are larger ones, until they add up to this much.
+
+
+class _Watch(weakref.ref[Any]):
+    """Tells a tape that an array has died, before another can take its identity."""
+
+    __slots__ = ("key", "table")
+
+    key: int
+    table: dict[int, "_Watch"]
 
 
 class Tape:
@@ -34,7 +43,7 @@ class Tape:
     """
 
     __slots__ = (
-        *("_buffers", "_kept", "_views", "_watched"),
+        *("_allowance", "_buffers", "_kept", "_views", "_watched"),
         *("entries", "is_outermost", "memos", "outer", "slots", "snapshots", "texts", "written"),
     )
 
@@ -48,17 +57,17 @@ class Tape:
         self.memos: dict[Any, Any] = {}
         self.texts: set[str] = set()
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.
+        self._allowance = _ALLOWANCE
         self._watched: dict[int, Any] = {}
         self._buffers: dict[int, Buffer] = {}  # By the identity of the owner.
         self._views: dict[int, dict[int, Any]] = {}
 
     def close(self) -> None:
-        """Make every value a constant again, and let go of it."""
-        for views in list(self._views.values()):
-            views.clear()
-        for table in (self.slots, self._buffers, self._views, self._watched, self._kept):
-            table.clear()
-        self.written, self.memos, self.snapshots = {}, {}, Snapshots()
+        """Stop watching. The watches refer to the tape, and would keep it for the collector."""
+        while self._views:
+            self._views.popitem()[1].clear()
+        self._watched.clear()
+        self.slots.clear()
 
     # Asking
 
@@ -94,12 +103,14 @@ class Tape:
 
     def activate(self, x: Any) -> Slot:
         """Make active a new number, or an array that owns its memory."""
-        key = id(x)
-        slot = self.slots[key] = Slot(x)
+        slot = self.slots[id(x)] = Slot(x)
         if not slot.shape or x.nbytes < _SMALL:
             self._kept.append(x)
+        elif x.nbytes <= self._allowance:
+            self._allowance -= x.nbytes
+            self._kept.append(x)
         else:
-            self._watched[key] = weakref.ref(x, partial(self._forget, key))
+            self._watch(x, self._watched)
         return slot
 
     def activate_buffer(self, array: Any, owner: Any) -> Slot:
@@ -108,15 +119,13 @@ class Tape:
         slot = self.activate_view(array)
         pointer = None if array.nbytes == owner.nbytes else pointer_of(array)
         self._buffers[key] = Buffer(slot, array.strides, pointer)
-        self._watched[key] = weakref.ref(owner, partial(self._forget, key))
+        self._watch(owner, self._watched)
         return slot
 
     def activate_view(self, view: Any) -> Slot:
         """Give a slot to a view of an active buffer, until that buffer is next written to."""
-        key = id(view)
-        views = self._views.setdefault(id(owner_of(view)), {})
-        views[key] = weakref.ref(view, partial(self._forget_view, views, key))
-        slot = self.slots[key] = Slot(view)
+        self._watch(view, self._views.setdefault(id(owner_of(view)), {}))
+        slot = self.slots[id(view)] = Slot(view)
         return slot
 
     def share(self, number: Any, slot: Slot) -> None:
@@ -130,13 +139,16 @@ class Tape:
         while views:  # Dropping a weak reference drops its callback too.
             self.slots.pop(views.popitem()[0], None)
 
-    def _forget(self, key: int, _: object) -> None:
-        for table in (self.slots, self._watched, self._buffers, self._views):
-            table.pop(key, None)
+    def _watch(self, array: Any, table: dict[int, _Watch]) -> None:
+        watch = table[id(array)] = _Watch(array, self._forget)
+        watch.key, watch.table = id(array), table
 
-    def _forget_view(self, views: dict[int, Any], key: int, _: object) -> None:
-        views.pop(key, None)
+    def _forget(self, watch: _Watch) -> None:
+        key = watch.key
+        watch.table.pop(key, None)
         self.slots.pop(key, None)
+        self._buffers.pop(key, None)
+        self._views.pop(key, None)
 
 
 IDLE = Tape(None)  # Nothing is ever active on it.

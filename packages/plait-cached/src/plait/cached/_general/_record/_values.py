@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
-
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
 INEXACT_SCALARS = frozenset({float, complex, *[np.dtype(c).type for c in np.typecodes["AllFloat"]]})
@@ -64,4 +62,4 @@ def is_inexact(x: Any) -> bool:
 
 def duplicate(x: Any) -> Any:
     """An equal number or array that is a new object, since activity goes by identity."""
-    return x.copy(order="K") if functors.is_array(x) else -(-x)  # noqa: B002
+    return x.copy(order="K") if is_array(x) else -(-x)  # noqa: B002

@@ -22,7 +22,6 @@ from plait.rules import rule_for
 
 from . import _attributes, _calls, _items, _iteration, _stand_ins, _substitutes
 from ._methods import stand_in_for_method
-from ._modules import ADVICE, within
 from ._operators import OPERATORS
 from ._special import through_method, truth
 from ._stand_ins import moving, ordering, substituted
@@ -156,9 +155,3 @@ def arity(f: Any) -> int:
     if type(f) is np.ufunc:
         return f.nin if f.nout == 1 and f.signature is None else 0
     return len(getattr(rule_for(f), "partials", ())) if getattr(f, "__self__", None) is math else 0
-
-
-def advice_for(f: Any) -> str | None:
-    """What to do about a Python function that must not be given an active value."""
-    package = within(str(f.__globals__.get("__name__")), ADVICE)
-    return package and ADVICE[package]

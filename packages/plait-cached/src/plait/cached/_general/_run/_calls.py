@@ -23,7 +23,7 @@ import numpy as np
 
 from plait import devices
 from plait.rules import GradientError, NoRuleError, rule_for
-from plait.rules.engine import Rule, name_of, user_line
+from plait.rules.engine import Rule, level_of, name_of, user_line
 
 from .._derive._code import derived_function, source_error
 from .._derive._source import only_passes_values
@@ -34,7 +34,7 @@ from .._record._tape import IDLE, state
 from .._record._values import INERT, NUMERIC, is_numeric, is_python_class, is_wrapper
 from . import _builtins, _classes, _methods, _substitutes
 from ._iteration import iterate, unpack
-from ._modules import Treatment, treatment_of
+from ._modules import Treatment, advice_for, treatment_of
 from ._special import python_method
 
 __all__ = [
@@ -68,10 +68,7 @@ def callee(f: Any) -> Any:
     if cls is MethodType:
         if (rule := rule_for(f)) is not None:  # For one object, as with scipy.stats.norm.logpdf.
             return functools.partial(_with_rule, f, rule)
-        if (rule := rule_for(f)) is not None:
-            return functools.partial(_with_rule, f, rule)
-        handler = callee(f.__func__)
-        return f if handler is f.__func__ else MethodType(handler, f.__self__)
+        return _method(f)
     if cls is BuiltinFunctionType or cls is MethodWrapperType:
         owner = f.__self__
         if owner is None or type(owner) is ModuleType:
@@ -100,6 +97,16 @@ def _with_short_way(f: Any, long_way: Function) -> Function:
         return long_way(*args, **kwargs) if kwargs or len(args) != arity else short_way(*args)
 
     return handler
+
+
+def _method(f: MethodType) -> Any:
+    if (rule := rule_for(f)) is not None:
+        return functools.partial(_with_rule, f, rule)
+    owner, handler = f.__self__, callee(f.__func__)
+    if type(handler) is not FunctionType and is_wrapper(owner) and not level_of(owner):
+        if hasattr(np.ndarray, f.__name__):  # A tracked parameter at rest is only its array.
+            return callee(getattr(devices.unwrap(owner), f.__name__))
+    return f if handler is f.__func__ else MethodType(handler, owner)
 
 
 def _bound(f: Any, owner: Any) -> Any:
@@ -271,7 +278,7 @@ def check_constant(f: Any, values: Iterable[Any]) -> None:
 
 
 def _refusal(f: Any) -> GradientError:
-    if type(f) is FunctionType and (advice := _builtins.advice_for(f)):
+    if type(f) is FunctionType and (advice := advice_for(f)):
         return NoRuleError(
             f"{name_of(f)} is given a value that needs a gradient, at {user_line()}. {advice}"
         )

@@ -2,13 +2,14 @@
 
 import enum
 import functools
+from collections.abc import Iterable
 from types import FunctionType
 
 from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
 from plait.rules import engine as rules_engine
 
-from .._record._reach import is_library
+from .._record._reach import home_of, is_library
 
 
 class Treatment(enum.Enum):
@@ -25,7 +26,7 @@ _ANOTHER_THREAD = (
 _TEXT = "No gradient flows through text or bytes. Wrap the value in stop_gradient."
 
 # The packages that are opaque, and what to do about it.
-ADVICE = {
+_ADVICE = {
     **dict.fromkeys(["asyncio", "multiprocessing", "queue", "subprocess"], _ANOTHER_THREAD),
     **dict.fromkeys(["concurrent.futures.process", "threading"], _ANOTHER_THREAD),
     **dict.fromkeys(["json", "pickle", "shelve"], _TEXT),
@@ -62,14 +63,20 @@ def treatment_of(f: FunctionType) -> Treatment:
     """How a Python function that has no rule is to be called."""
     treatment = _BY_FUNCTION.get(f)
     if treatment is None:
-        module = str(f.__globals__.get("__name__"))
+        module = home_of(f)
         treatment = _of_module(module)
         if treatment is Treatment.LEAVE and f.__closure__ and not module.startswith("plait."):
             return Treatment.LIBRARY  # It may be a decorator's wrapper around the user's function.
     return treatment
 
 
-def within(module: str, packages: "tuple[str, ...] | dict[str, str]") -> str | None:
+def advice_for(f: FunctionType) -> str | None:
+    """What to do about a Python function that must not be given an active value."""
+    package = _within(home_of(f), _ADVICE)
+    return package and _ADVICE[package]
+
+
+def _within(module: str, packages: Iterable[str]) -> str | None:
     """The first of some packages that a module is, or is inside."""
     return next((name for name in packages if f"{module}.".startswith(f"{name}.")), None)
 
@@ -80,8 +87,8 @@ def _of_module(module: str) -> Treatment:
         is_library(module) or module.startswith(("plait.", "_pytest.python_api"))
     ):
         return Treatment.DERIVE
-    if within(module, _LEFT):
+    if _within(module, _LEFT):
         return Treatment.LEAVE
-    if within(module, ADVICE):
+    if _within(module, _ADVICE):
         return Treatment.OPAQUE
     return Treatment.LIBRARY if is_library(module) else Treatment.DERIVE
