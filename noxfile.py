@@ -1,5 +1,6 @@
 """The project's jobs. Run one with `python tools/run.py NAME`."""
 
+import platform
 import re
 import tomllib
 from collections.abc import Iterable
@@ -40,6 +41,13 @@ def install(session: nox.Session, *requirements: str) -> None:
     session.install(*paths, *others)
 
 
+def pytest(session: nox.Session, *arguments: str, env: dict[str, str] | None = None) -> None:
+    """Run tests on every core. BLAS gets one thread, since idle ones spin."""
+    session.install("pytest-xdist")
+    variables = {"OPENBLAS_NUM_THREADS": "1", **(env or {})}
+    session.run("pytest", "-q", "-n", "auto", *arguments, *session.posargs, env=variables)
+
+
 def needs_of_tests(package: str) -> Iterable[str]:
     project: dict[str, Any] = PROJECTS[package]
     return [package, *project["dependency-groups"]["test"]]
@@ -64,7 +72,7 @@ def types(session: nox.Session) -> None:
 def _add_package_session(package: str) -> None:
     def run(session: nox.Session) -> None:
         install(session, *needs_of_tests(package))
-        session.run("pytest", "-q", f"packages/{package}", *session.posargs)
+        pytest(session, f"packages/{package}")
 
     run.__doc__ = f"Test {package}, installed with only what it declares."
     nox.session(name=package.removeprefix("plait-"))(run)
@@ -77,9 +85,9 @@ for _package in EVERYTHING:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Test the packages together and apart, the examples, and the code in the manual."""
-    install(session, *PROJECTS, *TESTING, "scikit-learn", "matplotlib", "uv")
+    install(session, *PROJECTS, *TESTING, "scikit-learn", "matplotlib", "mpi4py", "mpich", "uv")
     apart = [f"--ignore=tests-integration/{name}" for name in ("parity", "distributed")]
-    session.run("pytest", "-q", "tests-integration", *apart, *session.posargs)
+    pytest(session, "tests-integration", *apart)
 
 
 @nox.session(venv_backend="venv")
@@ -95,14 +103,14 @@ def parity(session: nox.Session) -> None:
         "scikit-learn",
         "pillow",
     )
-    session.run("pytest", "-q", "tests-integration/parity", *session.posargs)
+    pytest(session, "tests-integration/parity")
 
 
 @nox.session
 def distributed(session: nox.Session) -> None:
     """Train on two and three MPI ranks of this machine."""
     install(session, "plait-train[mpi]", "plait-tracker", "plait-cached", "mpich", *TESTING)
-    session.run("pytest", "-q", "tests-integration/distributed", *session.posargs)
+    pytest(session, "tests-integration/distributed")
 
 
 @nox.session
@@ -110,6 +118,35 @@ def docs(session: nox.Session) -> None:
     """Build the manual into site/, and fail on any warning."""
     install(session, *PROJECTS, "mkdocs<2", "mkdocs-material", "mkdocstrings[python]")
     session.run("mkdocs", "build", "--strict", *session.posargs)
+
+
+def _test_packages(session: nox.Session, *pins: str, env: dict[str, str] | None = None) -> None:
+    needs = {need for package in EVERYTHING for need in needs_of_tests(package)}
+    install(session, *sorted(needs - {"plait-cpu"}), *pins)
+    others = [f"packages/{package}" for package in EVERYTHING if package != "plait-cpu"]
+    pytest(session, *others, env=env)
+    install(session, "plait-cpu", *pins)
+    pytest(session, "packages/plait-cpu", env=env)
+
+
+@nox.session(python="3.13")
+def newest(session: nox.Session) -> None:
+    """Test the packages on a newer Python, with the newest libraries that it can have."""
+    _test_packages(session)
+
+
+@nox.session(python="3.11")
+def oldest(session: nox.Session) -> None:
+    """Test the packages at the lowest NumPy declared, with kernels compiled for AVX2 alone."""
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    _test_packages(session, "numpy==2.1.0", env=avx2 if platform.machine() == "x86_64" else None)
+
+
+@nox.session(default=False)
+def record(session: nox.Session) -> None:
+    """Rewrite the list of public names, after one has been added."""
+    install(session, *PROJECTS, "scipy")
+    session.run("python", "tools/public_names.py")
 
 
 @nox.session(default=False)

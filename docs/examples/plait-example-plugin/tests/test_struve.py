@@ -1,4 +1,4 @@
-"""These tests never import the plug-in: plait finds it because it is installed."""
+"""These tests never import the rule: plait finds it because it is installed."""
 
 import numpy as np
 import pytest
