@@ -28,3 +28,6 @@ _OUTPUT = "array2string array_repr array_str save savetxt savez savez_compressed
 for _family in (_COMPARISONS, _INTEGERS_ONLY, _DESCRIPTIONS, _MADE_FROM_SIZES, _POSITIONS, _OUTPUT):
     for _name in _family.split():
         non_differentiable(getattr(np, _name))
+
+if "in1d" in vars(np):  # Removed in NumPy 2.4.
+    non_differentiable(vars(np)["in1d"])
