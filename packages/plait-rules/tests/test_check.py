@@ -34,6 +34,8 @@ SCALES = {
     "one tiny slope": (np.exp, np.exp, np.array([3.0, 0.0, -40.0])),
     "huge arguments": (np.log, np.reciprocal, np.abs(X) * 1e12),
     "far along a wave": (np.sin, np.cos, X + 1e5),
+    "single inside": (lambda x: np.sin(x.astype(np.float32)).astype(float), np.cos, X),
+    "saturated float32": (np.tanh, lambda x: 1 - np.tanh(x) ** 2, np.float32([5, 6])),
     "large offset": (lambda x: 1e6 + np.sin(x), np.cos, X),
 }
 

@@ -17,7 +17,7 @@ from .coverage_page import (
 
 def test_every_function_has_a_rule_or_a_reason():
     found = functions()
-    assert {"add", "einsum", "linalg.solve", "fft.rfft", "strings.upper"} <= found.keys()
+    assert {"add", "einsum", "linalg.solve", "fft.rfft", "strings.isalpha"} <= found.keys()
     assert [name for name, f in found.items() if verdict(name, f) is None] == []
 
 

@@ -9,6 +9,12 @@ from ..cases import R, case, gradient, table
 VECTOR_ORDERS = [None, 1, 2, 3, 0.5, -1, np.inf, -np.inf]
 MATRIX_ORDERS = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
 
+
+def condition_number(a, p):
+    """Older NumPy gives it as a complex number for a complex matrix."""
+    return np.real(linalg.cond(a, p))
+
+
 test_norms = table(
     *[case(linalg.norm, R(4), ord=order) for order in [0, *VECTOR_ORDERS]],
     *[case(linalg.norm, R(3, 2), ord=order, axis=-2) for order in VECTOR_ORDERS],
@@ -23,7 +29,7 @@ test_norms = table(
     case(linalg.vector_norm, R(2, 3)),
     case(linalg.vector_norm, R(2, 3, 2), axis=(2, 0), ord=3, keepdims=True),
     case(linalg.vector_norm, R(2, 3), axis=0, ord=1),
-    *[case(linalg.cond, R(2, 3, 3), p=order) for order in MATRIX_ORDERS],
+    *[case(condition_number, R(2, 3, 3), p=order) for order in MATRIX_ORDERS],
 )
 
 

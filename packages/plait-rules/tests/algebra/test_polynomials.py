@@ -35,8 +35,6 @@ test_polynomials = table(
     case(np.polyfit, R(6), R(6, 2), 1, w=R(6), cov=True, dtypes=REAL),
     case(np.polyfit, R(5), R(5), 1, cov="unscaled", dtypes=REAL),
     case(np.polyfit, R(5), R(5), 2, rcond=1e-7, full=True, dtypes=REAL),
-    case(polynomial.polyval2d, R(3), R(3), R(2, 3)),
-    case(polynomial.polygrid2d, R(3), R(2), R(2, 3)),
 )
 
 SERIES = [
@@ -58,6 +56,14 @@ def test_each_series_is_built_as_numpy_evaluates_it(value, vander):
     np.testing.assert_allclose(rule_for(vander).body(x, 4), vander(x, 4))
     check(rule_for(value).body, x, normal(4))
     check(lambda x: value(x, [1, 2, 3, 4]), x)
+
+
+@pytest.mark.parametrize("f", [polynomial.polyval2d, polynomial.polygrid2d])
+def test_series_in_two_variables(f):
+    normal = np.random.default_rng(0).standard_normal
+    args = normal(3), normal(3), normal((2, 3))
+    np.testing.assert_allclose(rule_for(f).body(*args), f(*args))
+    check(rule_for(f).body, *args)  # Older NumPy does not show the function itself to Tracker.
 
 
 def test_a_root_at_zero_has_a_gradient():

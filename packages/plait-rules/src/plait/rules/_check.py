@@ -203,7 +203,8 @@ def _check_agreement(
     call: Call, when: str, found: Sequence[Any], expected: Sequence[Any], seeds: Sequence[Any]
 ) -> None:
     for name, got, wanted in zip(call.names, found, expected, strict=True):
-        if not _is_close(got, wanted, eps_of([*call.leaves, *seeds])):
+        eps = eps_of([*call.leaves, *seeds])
+        if not _is_close(got, wanted, eps, floor=4 * eps):  # As in 1 - tanh(x) ** 2, far out.
             raise AssertionError(
                 f"{call.name} has a different gradient for {name} {when}: it gives\n{got}\n"
                 f"in place of\n{wanted}"
@@ -236,10 +237,10 @@ def _check_owns_memory(call: Call, value: Any, args: Sequence[Any]) -> None:
             )
 
 
-def _is_close(got: Any, wanted: Any, eps: float) -> bool:
+def _is_close(got: Any, wanted: Any, eps: float, floor: float = 0) -> bool:
     largest = np.max(np.abs(wanted), where=np.isfinite(wanted), initial=0)
     rtol, atol = max(min(eps**0.5, 1e-3), 8 * eps), min(256 * eps, 1e-2) * largest
-    return bool(np.allclose(got, wanted, rtol=rtol, atol=atol, equal_nan=True))
+    return bool(np.allclose(got, wanted, rtol=rtol, atol=atol + floor, equal_nan=True))
 
 
 def _arrays(tree: Any) -> list[Any]:

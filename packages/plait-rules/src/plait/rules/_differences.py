@@ -11,6 +11,7 @@ Vector = NDArray[Any]
 
 _STEPS = (1e-5, 1e-6, 1e-4, 1e-7, 1e-3, 1e-8, 1e-2)  # The likeliest to be accurate come first.
 _SAFETY = 8
+_BLEND = 16  # In a larger blend, a fault in one element is diluted, so the tolerance shrinks too.
 
 
 class Mismatch(NamedTuple):
@@ -67,21 +68,22 @@ class Differences:
 
     def _judge(self, gradient: Vector, group: Vector, direction: Vector) -> _Slope | None:
         """Give the best estimate of a slope that the gradient has wrong."""
-        estimates = []
+        estimates, tolerance = [], self._tolerance * min(1, _BLEND / group.size)
         for unit in self._units(group):
             slopes = {}
             for step in _STEPS:
                 slope = self._slope(gradient, group, step * unit * direction)
                 if slope is not None:
-                    if abs(slope.claimed - slope.measured) <= self._tolerance * slope.scale:
+                    if abs(slope.claimed - slope.measured) <= tolerance * slope.scale:
                         return None
                     slopes[step] = slope
-            for fine, coarse in itertools.pairwise(slopes[step] for step in sorted(slopes)):
-                estimates.append((abs(fine.measured - coarse.measured) + fine.noise, fine))
+            ladder = [slopes[step] for step in sorted(slopes)]
+            moving = [slope for slope in ladder if slope.scale]  # A step may be lost in rounding.
+            estimates += _with_errors(moving if len(moving) > 2 else ladder)
         if not estimates:
             return _Slope(float(np.real(gradient.flat[group[0]])), np.nan, 0, 0)
         error, slope = min(estimates)
-        allowed = _SAFETY * error + self._tolerance * slope.scale
+        allowed = _SAFETY * error + tolerance * slope.scale
         if abs(slope.measured) <= allowed:  # A true zero, which the rule may miss by rounding.
             largest = np.max(np.abs(gradient), where=np.isfinite(gradient), initial=0)
             allowed += min(1e4 * self._eps, 1e-5) * largest + 100 * self._eps * (
@@ -117,3 +119,14 @@ class Differences:
             scale=float(scale),
             noise=float(self._eps * self._sizes[change != 0].sum() / length),
         )
+
+
+def _with_errors(ladder: list[_Slope]) -> Iterator[tuple[float, _Slope]]:
+    """Estimate the error of each slope from the gap to that at the next coarser step.
+
+    Two slopes may agree by chance, so the gaps on either side count too, as they would scale:
+    rounding falls tenfold with each step, and truncation grows a hundredfold.
+    """
+    gaps = [0, *[abs(a.measured - b.measured) for a, b in itertools.pairwise(ladder)], 0]
+    for at, slope in enumerate(ladder[:-1]):
+        yield max(gaps[at] / 10, gaps[at + 1], gaps[at + 2] / 100) + slope.noise, slope

@@ -5,16 +5,16 @@ from scipy import linalg as la
 
 from .._define import composite, rrule
 from .._essentials import cast, stop_gradient
-from .._numpy._algebra._matrices import adjoint
+from .._numpy._algebra._matrices import adjoint, largest
 from .._types import Array, Cotangents, Function, Pullback
 from ._offer import offer
 
 
 def _along(f: Function, a: Array, direction: Array) -> Array:
     """The derivative of a matrix function, which is a corner of its value at a block matrix."""
-    size, axes = a.shape[-1], (-2, -1)
+    size = a.shape[-1]
     # A long direction would make the block matrix harder than `a` is.
-    length = np.max(np.abs(stop_gradient(direction)), axis=axes, keepdims=True, initial=0)
+    length = largest(stop_gradient(direction))
     length = np.where(length == 0, 1, length * size)
     top = np.concatenate([a, direction / length], axis=-1)
     bottom = np.concatenate([np.zeros_like(a), a], axis=-1)

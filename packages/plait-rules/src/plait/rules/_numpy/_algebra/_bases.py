@@ -7,13 +7,12 @@ import numpy as np
 
 from ..._errors import GradientError
 from ..._types import Array
-from ._matrices import adjoint, conj, diagonal_mask, epsilon, reciprocal_or_zero
+from ._matrices import adjoint, conj, diagonal_mask, epsilon, largest, reciprocal_or_zero
 
 
 def negligible(values: Array) -> Array:
     """The size below which one of a matrix's values, or a gap between two, is only rounding."""
-    largest = np.max(np.abs(values), axis=-1, keepdims=True, initial=0)
-    return max(1e-12, 8 * epsilon(values)) * largest
+    return max(1e-12, 8 * epsilon(values)) * largest(values, -1)
 
 
 def repeats(values: Array) -> Array:
@@ -37,7 +36,7 @@ def check_repeats(name: str, repeated: Array, dvalues: Array, *dvectors: Array) 
     if not np.any(repeated):
         return
     spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
-    size = np.max(np.abs(dvalues), axis=-1)[..., None, None]
+    size = largest(dvalues, -1)[..., None]
     depends = spread > epsilon(dvalues) ** 0.5 * size
     for dv in dvectors:
         depends = depends | np.any(dv != 0, axis=-2, keepdims=True)
@@ -57,7 +56,7 @@ def with_phase_held(name: str, v: Array, dv: Array, pivots: Array) -> Array:
     slopes = np.imag(np.sum(conj(v) * dv, axis=-2, keepdims=True))  # Of the result, in each phase.
     tolerance = epsilon(v) ** 0.5
     held = pivots & (np.abs(np.real(v)) > tolerance) & (np.abs(np.imag(v)) <= 8 * epsilon(v))
-    size = np.max(np.abs(dv), axis=(-2, -1), keepdims=True, initial=0)
+    size = largest(dv)
     if np.any(~np.any(held, axis=-2, keepdims=True) & (np.abs(slopes) > tolerance * size)):
         raise GradientError(
             f"The result depends on the phase of a complex vector from numpy.linalg.{name}, which "
@@ -75,7 +74,7 @@ def without_complement(name: str, q: Array, dq: Array, count: int) -> tuple[Arra
         return q, dq
     first, rest, drest = q[..., :count], q[..., count:], dq[..., count:]
     turning = adjoint(rest) @ drest
-    size = np.max(np.abs(drest), axis=(-2, -1), keepdims=True)
+    size = largest(drest)
     if np.any(np.abs(turning - adjoint(turning)) > epsilon(q) ** 0.5 * size):
         raise GradientError(
             f"The result depends on the vectors with which numpy.linalg.{name} completes its "

@@ -12,6 +12,7 @@ from ._matrices import (
     epsilon,
     hermitian_from,
     is_unused,
+    largest,
     onto_triangle,
     real,
     reciprocal_or_zero,
@@ -46,17 +47,13 @@ def _from_pinv(a: Array, p: Array, dp: Array) -> Array:
     if a.shape[-2] < a.shape[-1]:
         return adjoint(_from_pinv(adjoint(a), adjoint(p), adjoint(dp)))
     projector = p @ a
-    cut_off = _largest(a - a @ projector) * _largest(p)
+    cut_off = largest(a - a @ projector) * largest(p)
     if np.any(cut_off > 0.01 * epsilon(p) ** 0.5):
         return _from_truncated_pinv(a, projector, adjoint(dp))
     off_range = adjoint(dp) @ (p @ adjoint(p))
     off_rows = p @ adjoint(dp)
     within = off_rows - off_rows @ projector - dp @ adjoint(p)
     return adjoint(p) @ within + off_range - a @ (p @ off_range)
-
-
-def _largest(a: Array) -> Array:
-    return np.max(np.abs(a), axis=(-2, -1), initial=0)
 
 
 def _from_truncated_pinv(a: Array, projector: Array, dy: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from plait import devices
 
 from ..._context import is_active
-from ..._types import Array
+from ..._types import Array, Axis
 
 
 def is_complex(x: Array) -> bool:
@@ -75,6 +75,11 @@ def onto_triangle(da: Array, *, lower: bool) -> Array:
 def reciprocal_or_zero(x: Array, ignored: Array) -> Array:
     """``1 / x``, with zero and no warning at the ignored places."""
     return np.where(ignored, 0, 1 / np.where(ignored, 1, x))
+
+
+def largest(x: Array, axis: Axis = (-2, -1)) -> Array:
+    """The greatest magnitude, with the axes kept. It is 0 if there is none, on any device."""
+    return (np.max if x.size else np.sum)(np.abs(x), axis=axis, keepdims=True)
 
 
 def epsilon(x: Array) -> float:

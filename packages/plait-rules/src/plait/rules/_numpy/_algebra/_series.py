@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from ..._define import composite
+from ..._essentials import as_array
 from ..._types import Array, Function
 
 # Gives (a, b) such that P[k + 1] = a P[k] - b P[k - 1], where P[0] is 1.
@@ -75,13 +76,24 @@ _register(hermite.hermval, hermite.hermvander, _hermite)
 _register(hermite_e.hermeval, hermite_e.hermevander, _hermite_e)
 
 
+def polyvalnd(pts: Any, c: Array) -> Array:
+    points = [as_array(x) if isinstance(x, list | tuple) else x for x in pts]
+    if len({np.shape(x) for x in points}) != 1:
+        raise ValueError("ordinates are incompatible")
+    for at, x in enumerate(points):
+        c = _evaluate(_powers, x, c, tensor=at == 0)
+    return c
+
+
+if hasattr(polynomial, "polyvalnd"):  # New in NumPy 2.5.
+    composite(polynomial.polyvalnd)(polyvalnd)
+
+
 @composite(polynomial.polyval2d)
-def polyval2d(x: Array, y: Array, c: Array) -> Any:
-    if np.shape(x) != np.shape(y):
-        raise ValueError("x, y are incompatible")
-    return _evaluate(_powers, y, _evaluate(_powers, x, c, True), False)
+def polyval2d(x: Array, y: Array, c: Array) -> Array:
+    return polyvalnd((x, y), c)
 
 
 @composite(polynomial.polygrid2d)
-def polygrid2d(x: Array, y: Array, c: Array) -> Any:
+def polygrid2d(x: Array, y: Array, c: Array) -> Array:
     return _evaluate(_powers, y, _evaluate(_powers, x, c, True), True)

@@ -8,7 +8,15 @@ from ..._define import rrule
 from ..._errors import GradientError, NoRuleError, user_line
 from ..._types import Array, Cotangents, Pullback
 from ._bases import without_complement
-from ._matrices import adjoint, diagonal, epsilon, from_diagonal, hermitian_from, onto_triangle
+from ._matrices import (
+    adjoint,
+    diagonal,
+    epsilon,
+    from_diagonal,
+    hermitian_from,
+    largest,
+    onto_triangle,
+)
 
 
 @rrule(np.linalg.cholesky)
@@ -51,7 +59,7 @@ def qr_rule(a: Array, mode: Any = "reduced") -> tuple[Any, Pullback]:
 
 
 def _from_qr(q: Array, r: Array, dq: Array, dr: Array) -> Array:
-    if np.any(np.abs(diagonal(r)) <= 8 * epsilon(r) * np.max(np.abs(r), axis=-2, initial=0)):
+    if np.any(np.abs(diagonal(r)) <= 8 * epsilon(r) * largest(r, -2)[..., 0, :]):
         raise GradientError(
             "numpy.linalg.qr was given a matrix whose leading columns are linearly dependent, and "
             "its factors have no derivative. Use svd or pinv, or drop those columns."
