@@ -68,7 +68,8 @@ class Differences:
 
     def _judge(self, gradient: Vector, group: Vector, direction: Vector) -> _Slope | None:
         """Give the best estimate of a slope that the gradient has wrong."""
-        estimates, tolerance = [], self._tolerance * min(1, _BLEND / group.size)
+        estimates: list[tuple[float, _Slope]] = []
+        tolerance = self._tolerance * min(1, _BLEND / group.size)
         for unit in self._units(group):
             slopes = {}
             for step in _STEPS:
