@@ -1,0 +1,111 @@
+// What every file of kernels starts with. `real` is float or double, and arrays are contiguous.
+
+typedef long long Index;
+
+#define KERNEL extern "C" __global__ void
+
+// These two are also in _launch.py.
+[[maybe_unused]] constexpr int LANES = 32, WARPS = 8;
+
+// A loop that shares out elements among all the threads of the grid.
+#define EACH_ELEMENT(at, size)                                                \
+    for (Index at = Index(blockIdx.x) * blockDim.x + threadIdx.x; at < (size); \
+         at += Index(gridDim.x) * blockDim.x)
+
+// Two loops that share out rows among the warps, and a row's columns among the warp's lanes.
+#define EACH_ROW(row, rows) \
+    for (Index row = Index(blockIdx.x) * WARPS + threadIdx.y; row < (rows); \
+         row += Index(gridDim.x) * WARPS)
+#define EACH_COLUMN(column, columns) \
+    for (Index column = threadIdx.x; column < (columns); column += LANES)
+
+__device__ inline real minus_infinity() { return __int_as_float(0xff800000); }
+
+// Every lane of a warp must call these, and every lane gets the result.
+__device__ inline real warp_sum(real x) {
+    for (int gap = LANES / 2; gap; gap /= 2) x += __shfl_xor_sync(0xffffffff, x, gap);
+    return x;
+}
+
+__device__ inline real warp_max(real x) {
+    for (int gap = LANES / 2; gap; gap /= 2) x = fmax(x, __shfl_xor_sync(0xffffffff, x, gap));
+    return x;
+}
+
+// Sum COUNT terms down each column of a matrix, and multiply the sums by `factor`.
+//
+// `add(row, column, sums)` adds one element's terms. A block takes LANES columns and a share of the
+// rows, and writes to `parts[blockIdx.y][term][column]`. There are no atomics, so that the same
+// input always gives the same bits.
+template <int COUNT, typename Add>
+__device__ void sum_columns(real* parts, Index rows, Index columns, real factor, Add add) {
+    __shared__ real shared[COUNT][WARPS][LANES];
+    const Index column = Index(blockIdx.x) * LANES + threadIdx.x;
+    real sums[COUNT] = {};
+    if (column < columns) {
+        const Index step = Index(gridDim.y) * WARPS;
+        for (Index row = blockIdx.y * WARPS + threadIdx.y; row < rows; row += step) {
+            add(row, column, sums);
+        }
+    }
+    for (int term = 0; term < COUNT; term++) shared[term][threadIdx.y][threadIdx.x] = sums[term];
+    __syncthreads();
+    if (threadIdx.y < COUNT && column < columns) {
+        real total = 0;
+        for (int warp = 0; warp < WARPS; warp++) total += shared[threadIdx.y][warp][threadIdx.x];
+        parts[(Index(blockIdx.y) * COUNT + threadIdx.y) * columns + column] = total * factor;
+    }
+}
+
+// In the order of ACTIVATIONS, in _kernels/_activation.py.
+enum Activation { IDENTITY, RELU, TANH, SIGMOID, GELU, GELU_TANH, SILU };
+
+// Beyond this every gate is exactly 0 or 1, so clamping gives the limit at infinity, and not NaN.
+constexpr real SATURATION = 1000;
+constexpr real GELU_SCALE = 1.5957691216057308;  // 2 * sqrt(2 / pi)
+constexpr real GELU_CUBIC = 0.044715;
+
+// Unlike fmax and fmin, these two keep a NaN.
+__device__ inline real at_least(real x, real floor) { return x < floor ? floor : x; }
+__device__ inline real clamped(real x) {
+    return x > SATURATION ? SATURATION : at_least(x, -SATURATION);
+}
+
+__device__ inline real logistic(real x) { return 1 / (1 + exp(-x)); }
+__device__ inline real normal_cdf(real x) { return erfc(x * real(-0.7071067811865476)) / 2; }
+__device__ inline real normal_density(real x) { return exp(-x * x / 2) * real(0.3989422804014327); }
+__device__ inline real gelu_tanh_gate(real x) {
+    return logistic(GELU_SCALE * x * (1 + GELU_CUBIC * x * x));
+}
+
+__device__ inline real activate(real x, Index activation) {
+    switch (activation) {
+        case RELU: return at_least(x, 0);
+        case TANH: return tanh(x);
+        case SIGMOID: return logistic(x);
+        case GELU: return at_least(x, -SATURATION) * normal_cdf(x);
+        case GELU_TANH: return at_least(x, -SATURATION) * gelu_tanh_gate(clamped(x));
+        case SILU: return at_least(x, -SATURATION) * logistic(x);
+        default: return x;
+    }
+}
+
+__device__ inline bool needs_input(Index activation) { return activation >= GELU; }
+
+// The derivative, from the activation's input if it `needs_input`, and otherwise from its output.
+__device__ inline real slope(real seen, Index activation) {
+    if (activation == TANH) return 1 - seen * seen;
+    if (activation == SIGMOID) return seen * (1 - seen);
+    const real x = clamped(seen);
+    if (activation == GELU) return normal_cdf(x) + x * normal_density(x);
+    const real gate = activation == SILU ? logistic(x) : gelu_tanh_gate(x);
+    const real inner = activation == SILU ? real(1) : GELU_SCALE * (1 + 3 * GELU_CUBIC * x * x);
+    return gate + gate * (1 - gate) * x * inner;
+}
+
+// The cotangent of an activation's input. A zero on either side beats infinity and NaN.
+__device__ inline real pull_back(real dy, real seen, Index activation) {
+    if (activation == IDENTITY) return dy;
+    if (activation == RELU) return seen > 0 ? dy : real(0);
+    return dy == 0 ? real(0) : dy * slope(seen, activation);
+}

@@ -1,0 +1,42 @@
+// Softmax with the cross-entropy against integer labels.
+//
+// A label is only ever compared, never used as an index, since its check may not have been read yet.
+
+// The greatest logit gives 0 even if it is infinite.
+__device__ inline real shifted(real logit, real greatest) {
+    return logit == greatest ? real(0) : logit - greatest;
+}
+
+KERNEL cross_entropy(
+    real* losses, real* probabilities, const real* logits, const Index* labels, Index rows,
+    Index classes
+) {
+    EACH_ROW(row, rows) {
+        const real* scores = logits + row * classes;
+        real greatest = minus_infinity(), total = 0, of_label = 0;
+        EACH_COLUMN(column, classes) greatest = fmax(greatest, scores[column]);
+        greatest = warp_max(greatest);
+        EACH_COLUMN(column, classes) {
+            const real z = shifted(scores[column], greatest);
+            total += exp(z);
+            if (column == labels[row]) of_label = z;
+        }
+        total = warp_sum(total);
+        of_label = warp_sum(of_label);
+        EACH_COLUMN(column, classes) {
+            probabilities[row * classes + column] = exp(shifted(scores[column], greatest)) / total;
+        }
+        if (threadIdx.x == 0) losses[row] = log(total) - of_label;
+    }
+}
+
+// `step` is 1 for a cotangent for each row, and 0 for one that serves them all.
+KERNEL cross_entropy_gradient(
+    real* dlogits, const real* dlosses, Index step, const real* probabilities, const Index* labels,
+    Index rows, Index classes
+) {
+    EACH_ROW(row, rows) EACH_COLUMN(column, classes) {
+        const Index at = row * classes + column;
+        dlogits[at] = (probabilities[at] - real(column == labels[row])) * dlosses[row * step];
+    }
+}

@@ -1,0 +1,68 @@
+// Normalising each row of a matrix.
+
+struct Statistics {
+    real mean, inverse_spread;
+
+    __device__ real normal(real x) const { return (x - mean) * inverse_spread; }
+};
+
+__device__ inline Statistics measure(const real* row, Index columns, real eps, bool centre) {
+    real sum = 0, squares = 0;
+    if (centre) EACH_COLUMN(column, columns) sum += row[column];
+    const real mean = warp_sum(sum) / columns;
+    EACH_COLUMN(column, columns) squares += (row[column] - mean) * (row[column] - mean);
+    return {mean, rsqrt(warp_sum(squares) / columns + eps)};
+}
+
+KERNEL layer_norm(
+    real* y, const real* x, Index rows, Index columns, const real* scale, const real* bias,
+    double eps, Index centre
+) {
+    EACH_ROW(row, rows) {
+        const Index start = row * columns;
+        const Statistics statistics = measure(x + start, columns, eps, centre);
+        EACH_COLUMN(column, columns) {
+            const real scaled = statistics.normal(x[start + column]) * scale[column];
+            y[start + column] = bias ? scaled + bias[column] : scaled;
+        }
+    }
+}
+
+// This also leaves each row's two statistics in `kept`, for `layer_norm_sums`.
+KERNEL layer_norm_gradient(
+    real* dx, real* kept, const real* dy, const real* x, Index rows, Index columns,
+    const real* scale, double eps, Index centre
+) {
+    EACH_ROW(row, rows) {
+        const Index start = row * columns;
+        const Statistics statistics = measure(x + start, columns, eps, centre);
+        real shift = 0, tilt = 0;
+        EACH_COLUMN(column, columns) {
+            const real dnormal = dy[start + column] * scale[column];
+            if (centre) shift += dnormal;
+            tilt += dnormal * statistics.normal(x[start + column]);
+        }
+        shift = warp_sum(shift) / columns;
+        tilt = warp_sum(tilt) / columns;
+        EACH_COLUMN(column, columns) {
+            const real dnormal = dy[start + column] * scale[column];
+            const real normal = statistics.normal(x[start + column]);
+            dx[start + column] = (dnormal - normal * tilt - shift) * statistics.inverse_spread;
+        }
+        if (threadIdx.x == 0) {
+            kept[2 * row] = statistics.mean;
+            kept[2 * row + 1] = statistics.inverse_spread;
+        }
+    }
+}
+
+// The two sums are the cotangents of the scale and of the bias.
+KERNEL layer_norm_sums(
+    real* parts, Index rows, Index columns, const real* kept, const real* dy, const real* x
+) {
+    sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, real* sums) {
+        const Index at = row * columns + column;
+        sums[0] += dy[at] * Statistics{kept[2 * row], kept[2 * row + 1]}.normal(x[at]);
+        sums[1] += dy[at];
+    });
+}

@@ -1,0 +1,15 @@
+"""The launches of the CUDA kernels. Each stands in for the portable kernel of its name.
+
+They serve float32 and float64, and decline whatever else they do not handle.
+"""
+
+from . import (  # noqa: F401  (they register)
+    _activation,
+    _conv,
+    _cross_entropy,
+    _dense,
+    _dropout,
+    _normalisation,
+    _optimisers,
+    _pooling,
+)

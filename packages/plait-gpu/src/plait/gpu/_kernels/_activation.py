@@ -1,0 +1,54 @@
+"""Activations, alone and with the bias of a product."""
+
+from typing import Any
+
+from plait.devices import implements
+
+from .._launch import Array, launch, over_elements
+from ._operands import are_served, column_sums, empty, have_shape, packed
+
+# In the order of the enum in common.cuh.
+_NAMES = ("identity", "relu", "tanh", "sigmoid", "gelu", "gelu_tanh", "silu")
+ACTIVATIONS = {name: number for number, name in enumerate(_NAMES)}
+_NEEDS_INPUT = _NAMES[4:]
+
+
+@implements("activation", device="gpu")
+def activation(x: Array, name: str) -> Any:
+    if not ACTIVATIONS.get(name) or not are_served(x):
+        return NotImplemented
+    y, grid = empty(x), over_elements(x.size)
+    launch("activation.activation", x.dtype, grid, y, packed(x), x.size, ACTIVATIONS[name])
+    return y
+
+
+@implements("activation_gradient", device="gpu")
+def activation_gradient(dy: Array, x: Array | None, y: Array | None, name: str) -> Any:
+    seen = x if name in _NEEDS_INPUT else y
+    if not (ACTIVATIONS.get(name) and are_served(dy, seen) and have_shape(dy.shape, seen)):
+        return NotImplemented
+    dx = empty(dy)
+    arguments = dx, packed(dy), packed(seen), dy.size, ACTIVATIONS[name]
+    launch("activation.activation_gradient", dy.dtype, over_elements(dy.size), *arguments)
+    return dx
+
+
+@implements("bias_activation_gradient", device="gpu")
+def bias_activation_gradient(dy: Array, z: Array | None, y: Array | None, activation: str) -> Any:
+    seen = z if activation in _NEEDS_INPUT else y
+    if not (activation in ACTIVATIONS and are_served(dy, seen) and have_shape(dy.shape, seen)):
+        return NotImplemented
+    dz = None if activation == "identity" else empty(dy)
+    arguments = dz, packed(dy), packed(seen), ACTIVATIONS[activation]
+    dbias = column_sums("activation.bias_activation_gradient", 1, dy, *arguments)[0]
+    return dy if dz is None else dz, dbias
+
+
+def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[Array, Array | None]:
+    """Give the ``(y, z)`` of "dense" and "conv" from their product, which this overwrites."""
+    if bias is None and activation == "identity":
+        return z, None
+    y = empty(z) if keep and activation in _NEEDS_INPUT else z
+    arguments = y, z, packed(bias), z.size, z.shape[-1], ACTIVATIONS[activation]
+    launch("activation.bias_activation", z.dtype, over_elements(z.size), *arguments)
+    return y, None if y is z else z

@@ -1,0 +1,89 @@
+"""Batch and layer normalisation."""
+
+from typing import Any
+
+from plait.devices import implements
+
+from .._launch import Array, launch, over_elements, over_rows
+from ._activation import ACTIVATIONS
+from ._operands import are_served, column_sums, empty, have_shape, packed
+
+
+def _fit(x: Array, *vectors: Array | None) -> bool:
+    return are_served(x, *vectors) and have_shape(x.shape[-1:], *vectors)
+
+
+def _are_alike(x: Array, dy: Array) -> bool:
+    return are_served(x, dy) and have_shape(x.shape, dy)
+
+
+@implements("channel_moments", device="gpu")
+def channel_moments(x: Array) -> Any:
+    if not are_served(x):
+        return NotImplemented
+    x = packed(x)
+    mean = column_sums("batch_norm.channel_mean", 1, x, x)[0]
+    return mean, column_sums("batch_norm.channel_variance", 1, x, x, mean)[0]
+
+
+@implements("batch_norm", device="gpu")
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    eps: float,
+    activation: str,
+) -> Any:
+    if activation not in ACTIVATIONS or not _fit(x, mean, variance, scale, bias):
+        return NotImplemented
+    y = empty(x)
+    channels = *map(packed, (mean, variance, scale, bias)), float(eps), ACTIVATIONS[activation]
+    arguments = y, packed(x), x.size, x.shape[-1], *channels
+    launch("batch_norm.batch_norm", x.dtype, over_elements(x.size), *arguments)
+    return y
+
+
+@implements("batch_norm_gradient", device="gpu")
+def batch_norm_gradient(
+    dy: Array,
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    eps: float,
+    activation: str,
+    training: bool,
+) -> Any:
+    vectors = mean, variance, scale, bias
+    if not (activation in ACTIVATIONS and _are_alike(x, dy) and _fit(x, *vectors)):
+        return NotImplemented
+    inputs = *map(packed, (dy, x, *vectors)), float(eps), ACTIVATIONS[activation]
+    dx, sums = empty(x), column_sums("batch_norm.batch_norm_sums", 2, x, *inputs)
+    arguments = dx, x.size, x.shape[-1], sums if training else None, *inputs
+    launch("batch_norm.batch_norm_gradient", x.dtype, over_elements(x.size), *arguments)
+    return dx, sums[0], sums[1]
+
+
+@implements("layer_norm", device="gpu")
+def layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: bool) -> Any:
+    if not _fit(x, scale, bias):
+        return NotImplemented
+    y, rows = empty(x), x.size // scale.size
+    arguments = y, packed(x), rows, scale.size, packed(scale), packed(bias), float(eps), centre
+    launch("layer_norm.layer_norm", x.dtype, over_rows(rows), *arguments)
+    return y
+
+
+@implements("layer_norm_gradient", device="gpu")
+def layer_norm_gradient(dy: Array, x: Array, scale: Array, eps: float, centre: bool) -> Any:
+    if not (_are_alike(x, dy) and _fit(x, scale)):
+        return NotImplemented
+    dx, rows = empty(x), x.size // scale.size
+    inputs = empty(x, (rows, 2)), packed(dy), packed(x)
+    arguments = dx, *inputs, rows, scale.size, packed(scale), float(eps), centre
+    launch("layer_norm.layer_norm_gradient", x.dtype, over_rows(rows), *arguments)
+    sums = column_sums("layer_norm.layer_norm_sums", 2, x, *inputs)
+    return dx, sums[0], sums[1]
