@@ -1,5 +1,6 @@
 """The networks of the training benchmark, each with one batch of data."""
 
+import itertools
 import runpy
 from collections.abc import Callable
 from pathlib import Path
@@ -25,8 +26,8 @@ def _with_data(model: Any, shape: tuple[int, ...], classes: int, rng: Generator)
 
 def _perceptron(batch: int, *sizes: int) -> Callable[[Generator], Problem]:
     def build(rng: Generator) -> Problem:
-        hidden = (nn.Dense(*sizes[at : at + 2], nn.relu, rng=rng) for at in range(len(sizes) - 2))
-        model = nn.Chain(*hidden, nn.Dense(*sizes[-2:], rng=rng))
+        hidden = [nn.Dense(a, b, nn.relu, rng=rng) for a, b in itertools.pairwise(sizes[:-1])]
+        model = nn.Chain(*hidden, nn.Dense(sizes[-2], sizes[-1], rng=rng))
         return _with_data(model, (batch, sizes[0]), sizes[-1], rng)
 
     return build
@@ -82,7 +83,8 @@ def _transformer(rng: Generator) -> Problem:
         *(nn.TransformerBlock(128, 4, 512, causal=True, rng=rng) for _ in range(2)),
         nn.Dense(128, 256, rng=rng),
     )
-    return model, *rng.integers(256, size=(2, 16, 64))
+    tokens, labels = rng.integers(256, size=(2, 16, 64))
+    return model, tokens, labels
 
 
 def _resnet_step(rng: Generator) -> Problem:

@@ -30,7 +30,7 @@ class Translation:
         if layer is nn.flatten:
             return lambda x: x.permute(0, 2, 3, 1).flatten(1)
         if layer is last_step or layer is nn.identity:
-            return layer  # type: ignore[no-any-return]
+            return layer
         if layer is nn.relu or layer is nn.gelu:
             return torch.relu_ if layer is nn.relu else functional.gelu
         translated: Layer = getattr(self, type(layer).__name__.lower())(layer)
@@ -126,7 +126,8 @@ def job(problem: Problem) -> Job:
     network, x = translation(model), torch.from_numpy(inputs)
     x = x.permute(0, 3, 1, 2) if x.ndim == 4 else x
     if labels is None:
-        return torch.inference_mode()(lambda: network(x))
+        infer: Job = torch.inference_mode()(lambda: network(x))
+        return infer
     optimiser = torch.optim.Adam(translation.parameters, 1e-3, fused=True)
     targets = torch.from_numpy(labels).flatten()
 

@@ -57,7 +57,10 @@ SIDES: dict[str, Callable[[str], Job]] = {
 
 
 def _operations(case: str) -> int:
-    """Count the multiplications and additions in a step's products, as they are defined."""
+    """Count the multiplications and additions in a step's products, as they are defined.
+
+    Winograd's method does fewer, so a convolutional network's share of the peak can pass 100%.
+    """
     multiplications: dict[str, Callable[..., int]] = {
         "dense": lambda x, weight, *_: x.size * weight.shape[1],
         "dense_input_gradient": lambda dz, weight: dz.size * weight.shape[0],

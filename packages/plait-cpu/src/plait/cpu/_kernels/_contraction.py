@@ -75,7 +75,7 @@ class Contraction:
 
 
 class _Plan(NamedTuple):
-    count: int
+    blocks: int
     work: int
     partials: int
     reach: tuple[int, ...]

@@ -133,7 +133,7 @@ class _Phase(NamedTuple):
     """The inputs along an axis that are a stride apart, and so meet the same taps."""
 
     first: int
-    count: int
+    length: int
     taps: range
     places: range
     """Where the window is when each of the taps meets the first input."""
@@ -166,7 +166,7 @@ def _input_gradient(job: _Conv) -> tuple[Padding, list[Contraction], bool]:
     margins = tuple(
         (
             max([0, *(-phase.places[-1] for phase in own)]),
-            max([0, *(phase.places[0] + phase.count - slide.places for phase in own)]),
+            max([0, *(phase.places[0] + phase.length - slide.places for phase in own)]),
         )
         for slide, own in zip(slides, phases, strict=True)
     )
@@ -181,7 +181,7 @@ def _input_gradient(job: _Conv) -> tuple[Padding, list[Contraction], bool]:
         a = b = c = 0
         for axis, (slide, phase) in enumerate(zip(slides, combination, strict=True)):
             step = dz[axis + 1]
-            pixels.append(Axis(phase.count, a=step, c=slide.stride * dx[axis + 1]))
+            pixels.append(Axis(phase.length, a=step, c=slide.stride * dx[axis + 1]))
             patch.append(
                 Axis(len(phase.taps), a=phase.places.step * step, b=phase.taps.step * weight[axis])
             )
