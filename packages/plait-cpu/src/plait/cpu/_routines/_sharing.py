@@ -15,7 +15,7 @@ _ENTRY, _WORDS, _COUNT, _PIECES = range(_LINE, _LINE + 4)
 _UNFINISHED = 2 * _LINE
 _HANDS = 3 * _LINE
 
-_PATIENCE = 1 << 15  # The looks that an idle worker takes before it sleeps: a millisecond or so.
+_PATIENCE = 1 << 17  # The looks that an idle worker takes before it sleeps: a few milliseconds.
 
 
 @inline
