@@ -226,7 +226,7 @@ def test_cached_inside_tracker_is_refused(use):
     ],
 )
 def test_raises_what_python_raises(f):
-    with pytest.raises(Exception) as plain:  # noqa: B017
+    with pytest.raises(Exception) as plain:
         f(POINT.copy())
     with pytest.raises(plain.type) as derived:
         gradient(f)

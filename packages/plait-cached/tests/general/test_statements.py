@@ -43,7 +43,7 @@ def _spread(a, /, b=2.0, *rest, c, d=3.0, **named):
 
 @program
 def every_sort_of_parameter(x):
-    return _spread(*x, c=x[0], **{"e": x[1], "f": x[2]}) + _spread(x[0], c=1.0)
+    return _spread(*x, c=x[0], e=x[1], f=x[2]) + _spread(x[0], c=1.0)
 
 
 def _power(v, n):

@@ -1,52 +1,82 @@
 """The types of a call's arguments, by which a rule is known. Sizes and values are left out."""
 
-from collections.abc import Hashable, Sequence
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from numpy import ndarray
+from numpy import ndarray, ufunc
 
 from plait import devices, functors
 
 Signature = tuple[Hashable, ...]
 
-_LEAVES = frozenset({float, int, bool, str, type(None)})
+_LEAVES = frozenset({float, int, bool, str, type(None), FunctionType, ufunc})
+_Children = Callable[[Any], Mapping[Any, Any]]
+
+_readers: dict[type, _Children | None] = {dict: lambda node: node}
 
 
 def signature_of(args: Sequence[Any], kwargs: dict[str, Any]) -> Signature:
     """The type of each positional argument, and then the name and type of each keyword."""
-    types = [(arg.dtype, arg.ndim) if type(arg) is ndarray else _type_of(arg) for arg in args]
+    types = _types_of(args, set())
     if kwargs:
-        types += [(name, _type_of(kwargs[name])) for name in sorted(kwargs)]
+        names = sorted(kwargs)
+        types += zip(names, _types_of(map(kwargs.get, names), set()), strict=True)
     return tuple(types)
 
 
-def _is_list(node: Any) -> bool:
-    return type(node) is list
+def _types_of(values: Iterable[Any], inside: set[int]) -> list[Any]:
+    """This runs at every call, so it does only a part of what `functors.flatten` does."""
+    types: list[Any] = []
+    for value in values:
+        cls = type(value)
+        if cls is ndarray:
+            types.append((value.dtype, value.ndim))
+        elif cls in _LEAVES or id(value) in inside:  # A constant may have a cycle.
+            types.append(cls)
+        else:
+            inside.add(id(value))
+            types.append(_type_of(value, inside))
+            inside.remove(id(value))
+    return types
 
 
-def _type_of(value: Any, depth: int = 0) -> Any:
+def _type_of(value: Any, inside: set[int]) -> Any:
     cls = type(value)
-    if cls is ndarray:
-        return value.dtype, value.ndim
-    if cls in _LEAVES or depth > 20:
-        return cls
     if cls is list:  # Its length is a size.
         classes = frozenset(map(type, value))
-        if classes <= _LEAVES:
-            return classes
-        return frozenset([_type_of(item, depth + 1) for item in value])
-    if functors.is_array(value):
-        array = devices.unwrap(value)
-        device = devices.device_of(array)
-        where = () if device == "cpu" else (device,)
-        return (getattr(array, "dtype", cls), len(array.shape), *where)
-    try:
-        flat = functors.flatten(value, _is_list)
-    except ValueError:  # A constant need not be a tree: it may have a cycle.
+        return classes if classes <= _LEAVES else frozenset(_types_of(value, inside))
+    if cls is tuple:
+        return cls, *_types_of(value, inside)
+    if cls not in _readers:
+        _readers[cls] = _reader_for(value)
+    if (read := _readers[cls]) is not None:
+        children = read(value)
+        return cls, *children, *_types_of(children.values(), inside)
+    if not functors.is_array(value):
         return cls
-    if len(flat.leaves) == 1 and flat.leaves[0] is value:
-        return cls
-    return flat.structure(), tuple([_type_of(leaf, depth + 1) for leaf in flat.leaves])
+    array = devices.unwrap(value)
+    device = devices.device_of(array)
+    where = () if device == "cpu" else (device,)
+    return getattr(array, "dtype", cls), len(array.shape), *where
+
+
+def _children(node: Any) -> dict[Any, Any]:
+    return dict(functors.fleaves_with_path(node, is_leaf=lambda part: part is not node))
+
+
+def _reader_for(sample: Any) -> _Children | None:
+    """The quickest way to list the children of a class of nodes, or None for a class of leaves."""
+    cls = type(sample)
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls)]
+        return lambda node: {name: getattr(node, name, None) for name in names}
+    if isinstance(sample, dict | list | tuple):
+        return dict if isinstance(sample, dict) else lambda node: dict(enumerate(node))
+    if not (isinstance(sample, SimpleNamespace) or hasattr(cls, "__plait_functor__")):
+        return None
+    return _children if any("__slots__" in vars(base) for base in cls.__mro__) else vars
 
 
 def describe_arguments(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, str]:
@@ -71,7 +101,9 @@ def _describe(value: Any, place: str, found: dict[str, str], depth: int) -> None
     except ValueError:
         return
     if type(value) is list:  # One of each type is enough.
-        children = list({_type_of(child): (path, child) for path, child in children[::-1]}.values())
+        children = list(
+            {_types_of([child], set())[0]: (path, child) for path, child in children[::-1]}.values()
+        )
     for path, child in children:
         if child is not value and depth < 20:
             _describe(child, f"{place}{'.' if depth else ' at '}{path}", found, depth + 1)
@@ -83,4 +115,4 @@ def describe_change(before: dict[str, str], now: dict[str, str]) -> str:
         old, new = before.get(place, "absent"), now.get(place, "absent")
         if old != new:
             return f"{place} was {old}, and is now {new}"
-    return "the order of its keys, or the arrays that are tied, have changed"
+    return "its keys are in another order"

@@ -55,6 +55,7 @@ class Recording:
         self._backend, self._f, self._once = backend, f, once
         self._arguments = arguments = Arguments(args, argnums)
         self._result: Result | None
+        _calls.notice_new_rules()
         tape = Tape(state.tape)
         try:
             leaves = [_input(tape, leaf) for leaf in arguments.leaves]

@@ -95,16 +95,3 @@ def _offsets(view: Any, first: int) -> Any:
     for stride, length in zip(view.strides, view.shape, strict=True):
         offsets = offsets[..., None] + stride * np.arange(length, like=view)
     return offsets
-
-
-class _Alias:
-    """Lends an array's memory, and has no ``base`` that would lead back to it."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-        self.__array_interface__ = array.__array_interface__
-
-
-def constant_alias(array: Any) -> Any:
-    """An array with the same contents and layout, which no tape takes for a view of this one."""
-    return np.asarray(_Alias(array)) if isinstance(array, np.ndarray) else array.copy(order="K")

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._derive._source import nested_code
-from ._tape import Tape
-from ._values import INERT, INEXACT_SCALARS, is_array, is_python_class
+from ._tape import IDLE, Tape, state
+from ._values import INERT, INEXACT_SCALARS, SCALARS, is_array, is_python_class
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum"})
@@ -44,6 +44,21 @@ def home_of(f: FunctionType) -> str:
 
 def _is_users(module: str) -> bool:
     return not (module.startswith("plait.") or is_library(module))
+
+
+def involves_active(values: Iterable[Any]) -> bool:
+    """Tell whether any of these values is active now, or leads to one that is."""
+    tape, others = state.tape, []
+    for value in values:
+        if id(value) in tape.slots:
+            return True
+        cls = type(value)
+        is_plain = cls in SCALARS or (
+            cls is np.ndarray and value.base is None and not value.dtype.hasobject
+        )
+        if cls not in INERT and not (is_plain and tape.is_outermost):
+            others.append(value)
+    return bool(others) and tape is not IDLE and reaches_active(tape, others)
 
 
 def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = False) -> bool:

@@ -1,5 +1,7 @@
 """The sorts of value that the engine tells apart."""
 
+from collections import deque
+from collections.abc import MappingView
 from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -53,6 +55,16 @@ def is_wrapper(x: Any) -> bool:
 def is_numeric(x: Any) -> bool:
     """Tell whether a value is a number or an array."""
     return type(x) in NUMERIC or _ARRAY_TYPES[type(x)]
+
+
+def is_number_class(cls: type) -> bool:
+    """Tell whether a compiled class is one of numbers or arrays."""
+    return (hasattr(cls, "strides") and hasattr(cls, "base")) or cls in (int, float, complex)
+
+
+def is_container(x: Any) -> bool:
+    """Tell whether a value's compiled methods only hold others, and give back the same ones."""
+    return isinstance(x, list | tuple | dict | set | frozenset | deque | MappingView)
 
 
 def is_inexact(x: Any) -> bool:

@@ -1,5 +1,5 @@
 """Python's own protocols, as derived code runs them.
 
-Any operation may end in a call, and any call in an operation, so these modules reach `_calls`
-through the module object, when they run.
+Any operation may end in a call, and any call in an operation. That is the one cycle of imports:
+`_calls` is imported first, and the others reach it through its module object, when they run.
 """

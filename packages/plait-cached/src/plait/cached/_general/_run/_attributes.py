@@ -1,6 +1,6 @@
 """Reading and writing attributes, with properties and descriptors derived."""
 
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,14 @@ import numpy as np
 from plait.rules import GradientError, rule_for
 from plait.rules.engine import user_line
 
+from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import NUMERIC, is_array
+from .._record._values import INERT, NUMERIC, is_array
 from . import _calls
 from ._special import MISSING, find, python_method
 
-_PLAIN = frozenset({ModuleType, list, dict, tuple, str, set, FunctionType, np.ufunc, slice})
+_PLAIN = frozenset({list, dict, tuple, set, FunctionType, np.ufunc, slice}) | (INERT - NUMERIC)
 _PASSIVE = frozenset({FunctionType, MemberDescriptorType, classmethod, staticmethod})
 _COMPUTED = frozenset({"T", "mT", "real", "imag"})
 _RAW_MEMORY = frozenset(
@@ -36,10 +37,11 @@ def attribute(obj: Any, name: str) -> Any:
         return _of_super(obj, name)
     if name in _DERIVED and is_array(obj):
         return _of_number(obj, name)
+    compiled = cls.__getattribute__
     try:
-        if type(cls.__getattribute__) is FunctionType:
+        if type(compiled) is FunctionType:
             return python_method(obj, "__getattribute__")(name)
-        return load(obj, name, cls.__getattribute__)
+        return load(obj, name, compiled)
     except AttributeError:
         if (fallback := python_method(obj, "__getattr__")) is None:
             raise
@@ -51,7 +53,11 @@ def load(obj: Any, name: str, compiled: Any = object.__getattribute__) -> Any:
     cls = type(obj)
     found = find(cls, name)
     if found is MISSING or type(found) in _PASSIVE:
-        if isinstance(obj, type) and (getter := python_method(find(obj, name), "__get__")):
+        if (
+            found is MISSING
+            and issubclass(cls, type)
+            and (getter := python_method(find(obj, name), "__get__"))
+        ):
             return getter(None, obj)
         return compiled(obj, name)
     getter = _getter(found)
@@ -117,7 +123,7 @@ def store(obj: Any, name: str, value: Any, compiled: Any = object.__setattr__) -
 
 
 def _set_on_array(array: Any, name: str, value: Any) -> None:
-    if not _calls.involves_active((array, value)):
+    if not involves_active((array, value)):
         setattr(array, name, value)
     elif name == "real" and array.dtype.kind != "c":
         _calls.call(array.__setitem__, ..., value)

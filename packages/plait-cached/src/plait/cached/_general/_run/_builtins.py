@@ -1,6 +1,7 @@
 """What stands in for each compiled function of Python's that may be given an active value."""
 
 import builtins
+import cmath
 import collections
 import functools
 import heapq
@@ -17,7 +18,6 @@ from typing import Any
 
 import numpy as np
 
-from plait import devices
 from plait.rules import rule_for
 
 from . import _attributes, _calls, _items, _iteration, _stand_ins, _substitutes
@@ -45,6 +45,8 @@ _PASSIVE = [
     *_each(importlib.import_module("_warnings"), "warn warn_explicit"),
     *_each(importlib.import_module("_abc"), "_abc_instancecheck _abc_subclasscheck"),
     *_each(importlib.import_module("_bisect"), "bisect_left bisect_right insort_left insort_right"),
+    *_each(math, "isfinite isinf isnan isclose ulp"),
+    *_each(cmath, "isfinite isinf isnan isclose"),
     *_each(heapq, "heappush heappop heapify heapreplace heappushpop"),
     *_each(heapq, "_heapify_max _heappop_max _heapreplace_max"),
     *(functools.partial, functools.cmp_to_key, weakref.ref, itertools.repeat, _stand_ins.Memoised),
@@ -82,7 +84,6 @@ STAND_INS: dict[Any, Function] = {
     abs: OPERATORS["abs"],
     divmod: OPERATORS["divmod"],
     pow: _stand_ins.power,
-    **{f: f for f in _each(math, "isfinite isinf isnan isclose ulp")},
     bool: lambda value=False: bool(truth(value)),
     len: through_method(len, "__len__"),
     float: _stand_ins.converting(float, "__float__"),
@@ -104,7 +105,6 @@ STAND_INS: dict[Any, Function] = {
 }
 
 PYTHON_FUNCTIONS: dict[Any, Function] = {
-    devices.unwrap: _stand_ins.unwrap,
     np.lib.stride_tricks.as_strided: _stand_ins.strided,
     np.vectorize.__call__: _stand_ins.vectorized,
     ThreadPoolExecutor.submit: _stand_ins.submit,

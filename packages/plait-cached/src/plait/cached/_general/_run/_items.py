@@ -11,8 +11,10 @@ from plait.rules.engine import user_line
 
 from .._record._arrays import read, write
 from .._record._tape import IDLE, state
-from .._record._values import INERT, INEXACT_SCALARS, is_array
+from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container
 from . import _calls
+from ._iteration import iterate
+from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 
 _SEQUENCES = frozenset({list, tuple, str, range})
@@ -65,7 +67,7 @@ def setitem(obj: Any, index: Any, value: Any, /) -> None:
 def compiled_setitem(obj: Any, index: Any, value: Any, /) -> None:
     """Do what the ``__setitem__`` of an object's compiled base class does."""
     if isinstance(obj, list):
-        list.__setitem__(obj, index, _calls.iterate(value) if type(index) is slice else value)
+        list.__setitem__(obj, index, iterate(value) if type(index) is slice else value)
     elif is_array(obj):
         write(obj, index, value)
     elif type(obj) is np.flatiter:
@@ -74,8 +76,8 @@ def compiled_setitem(obj: Any, index: Any, value: Any, /) -> None:
     elif (method := _compiled_method(obj, "__setitem__")) is None:
         obj[index] = value
     else:
-        if not _calls.is_container(obj):
-            _calls.check_constant(method, (value,))
+        if not is_container(obj):
+            check_constant(method, (value,))
         method(obj, key(index), value)
 
 
@@ -146,7 +148,7 @@ def key(value: Any) -> Any:
 
 def keys(values: Any) -> Iterator[Any]:
     """The items of an iterable, each of which is to be a key."""
-    return map(key, _calls.iterate(values))
+    return map(key, iterate(values))
 
 
 def mapping(obj: Any) -> Any:
@@ -154,7 +156,7 @@ def mapping(obj: Any) -> Any:
     is_python = find(type(obj), "keys") is not MISSING and not isinstance(obj, dict)
     if not is_python or not (isinstance(obj, Mapping) or hasattr(type(obj), "__getitem__")):
         return obj
-    return {name: getitem(obj, name) for name in _calls.iterate(_calls.call(obj.keys))}
+    return {name: getitem(obj, name) for name in iterate(_calls.call(obj.keys))}
 
 
 def is_in(item: Any, container: Any, /) -> bool:

@@ -1,6 +1,7 @@
 """Iteration and unpacking."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 from functools import partial
 from types import GeneratorType
@@ -16,7 +17,8 @@ from .._record._arrays import read
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_array
-from . import _calls, _items
+from . import _calls
+from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset({list, tuple, range, dict, str, set, zip, enumerate, map, type({}.items())})
@@ -53,9 +55,11 @@ def _iterator(obj: Any) -> Any:
     if cls is GeneratorType:
         return checked_generator(obj)
     if cls is np.flatiter:
-        return map(lambda at, _: _items.getitem(obj, at), itertools.count(obj.index), obj)  # noqa: C417
+        return map(
+            lambda at, _: _calls.callee(operator.getitem)(obj, at), itertools.count(obj.index), obj
+        )
     if cls is np.broadcast:
-        _calls.check_constant(np.broadcast.__next__, (obj,))
+        check_constant(np.broadcast.__next__, (obj,))
     if (step := python_method(obj, "__next__")) is not None:
         return _Stepper(step)
     if find(cls, "__iter__") is MISSING and (get := python_method(obj, "__getitem__")) is not None:
@@ -107,7 +111,7 @@ def unpack(value: Any, shape: tuple[Any, ...]) -> Any:
         at = shape.index("*")
         shape = (*shape[:at], *[None] * (len(parts) - len(shape) + 1), *shape[at + 1 :])
     shapes = itertools.chain(shape, itertools.repeat(None))
-    return map(lambda part, inner: unpack(part, inner) if inner else part, parts, shapes)  # noqa: C417
+    return map(lambda part, inner: unpack(part, inner) if inner else part, parts, shapes)
 
 
 def unpack_each(value: Any, shapes: tuple[Any, ...]) -> Iterator[Any]:
@@ -133,5 +137,5 @@ def backwards(obj: Any) -> Any:
     if (method := python_method(obj, "__reversed__")) is not None:
         return method()
     if is_array(obj) or (python_method(obj, "__getitem__") and not hasattr(obj, "__reversed__")):
-        return map(partial(_items.getitem, obj), reversed(range(len(obj))))
+        return map(partial(_calls.callee(operator.getitem), obj), reversed(range(len(obj))))
     return reversed(obj)

@@ -6,6 +6,7 @@ from typing import Any
 from . import _calls
 from ._attributes import get_or_default
 from ._items import getitem
+from ._iteration import iterate
 from ._operators import OPERATORS
 
 _MATCH_THEMSELVES = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
@@ -50,7 +51,7 @@ class Matcher:
         spare = len(value) - len(patterns)
         if spare < -1 or (star is None and spare):
             return False
-        parts = list(_calls.iterate(value))
+        parts = list(iterate(value))
         if star is not None:
             parts[star : star + spare + 1] = [parts[star : star + spare + 1]]
         return all(map(self._fits, parts, patterns))
@@ -62,7 +63,7 @@ class Matcher:
         if any(part is _ABSENT for part in parts) or not all(map(self._fits, parts, patterns)):
             return False
         if rest is not None:
-            others = [key for key in _calls.iterate(value) if key not in keys]
+            others = [key for key in iterate(value) if key not in keys]
             self._captured[rest] = {key: getitem(value, key) for key in others}
         return True
 

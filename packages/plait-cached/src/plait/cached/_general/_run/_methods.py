@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.rules import rule_for
-from plait.rules.engine import Rule
-
+from .._record._values import is_number_class
 from . import _attributes, _calls, _classes, _items, _iteration, _substitutes
+from ._iteration import iterate
 from ._operators import NUMBER_METHODS
 from ._stand_ins import iterables, moving, ordering, pairs, substituted
 from ._text import noting
@@ -84,7 +83,7 @@ def stand_in_for_method(f: Any) -> Function | None:
     owner, name = f.__objclass__, f.__name__
     if f in _SPECIAL:
         return _SPECIAL[f]
-    if _is_number_class(owner):
+    if is_number_class(owner):
         return _of_number(f, name)
     if owner is types.GeneratorType:
         return moving(f, _FIRST, each=_iteration.checked_generator)
@@ -93,10 +92,6 @@ def stand_in_for_method(f: Any) -> Function | None:
     if name != "__call__" and (owner is object or issubclass(owner, _HOLDERS)):
         return _of_holder(f, owner, name)
     return None
-
-
-def _is_number_class(cls: type) -> bool:
-    return (hasattr(cls, "strides") and hasattr(cls, "base")) or cls in (int, float, complex)
 
 
 def _of_number(f: Function, name: str) -> Function | None:
@@ -130,15 +125,7 @@ def stand_in_for_class_method(f: Function, owner: type) -> Function | None:
     if name == "fromkeys":
         return moving(f, _FIRST, each=_items.keys)
     if name == "__new__" and owner in (tuple, frozenset):
-        return moving(f, _SECOND, each=_iteration.iterate if owner is tuple else _items.keys)
+        return moving(f, _SECOND, each=iterate if owner is tuple else _items.keys)
     if name == "__new__":
         return f if owner is object or issubclass(owner, _HOLDERS) else None
     return f if name in vars(type) or name in vars(object) else None
-
-
-def rule_of_method(f: Any) -> Rule | None:
-    """Scalars, and the arrays of other devices, share the rules of NumPy's array methods."""
-    owner = getattr(f, "__objclass__", None)
-    if owner is None or not _is_number_class(owner):
-        return None
-    return rule_for(getattr(np.ndarray, f.__name__, None))

@@ -46,10 +46,15 @@ _BY_FUNCTION = {
     **dict.fromkeys(
         [functors.fmap, functors.fmap_with_path, functors.fmapstructure], Treatment.DERIVE
     ),
-    devices.unwrap: Treatment.LIBRARY,
     **dict.fromkeys(
         [
-            *(devices.device_of, rules.rule_for, rules.within_gradient, rules_engine.is_active),
+            *(
+                devices.device_of,
+                devices.unwrap,
+                rules.rule_for,
+                rules.within_gradient,
+                rules_engine.is_active,
+            ),
             *(rules_engine.level_of, rules_engine.name_of, rules_engine.user_line),
             *(rules_engine.is_basic_index, ad_engine.resolve, ad_engine.Arguments.warn_unused),
             *(rules.primitive, rules.rrule, rules.scalar_rule, rules.composite),

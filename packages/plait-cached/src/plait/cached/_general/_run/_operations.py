@@ -4,18 +4,36 @@ from builtins import slice
 
 from ._attributes import attribute, attributes
 from ._calls import callee
+from ._contexts import context
 from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
 from ._items import read_place as read
 from ._iteration import iterate, unpack, unpack_each
 from ._matching import Matcher
 from ._operators import OPERATORS
-from ._special import context, truth
+from ._special import truth
 from ._text import shown
 
-globals().update(OPERATORS, and_=OPERATORS["and"], or_=OPERATORS["or"])
-
 __all__ = [
-    *("Matcher", "attribute", "attributes", "callee", "context", "getitem", "is_in", "is_not_in"),
-    *("items", "iterate", "key", "keys", "mapping", "read", "shown", "slice", "truth", "unpack"),
-    *("unpack_each", "update"),
+    "Matcher",
+    "attribute",
+    "attributes",
+    "callee",
+    "context",
+    "getitem",
+    "is_in",
+    "is_not_in",
+    "items",
+    "iterate",
+    "key",
+    "keys",
+    "mapping",
+    "read",
+    "shown",
+    "slice",
+    "truth",
+    "unpack",
+    "unpack_each",
+    "update",
 ]
+
+globals().update(OPERATORS, and_=OPERATORS["and"], or_=OPERATORS["or"])

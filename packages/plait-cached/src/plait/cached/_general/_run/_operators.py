@@ -9,9 +9,20 @@ import numpy as np
 
 from .._record import _elementwise
 from .._record._arrays import write
+from .._record._reach import involves_active
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, SCALARS, is_array, is_numeric, is_wrapper
-from . import _calls
+from .._record._values import (
+    INERT,
+    NUMERIC,
+    SCALARS,
+    is_array,
+    is_container,
+    is_numeric,
+    is_wrapper,
+)
+from ._compiled import call_compiled
+from ._iteration import iterate
+from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 from ._text import noted
 
@@ -76,17 +87,15 @@ class _Binary:
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
         if isinstance(a, str) and self._name == "mod":
             return noted(a % b, b if type(b) is tuple else (b,))
-        if repeats or (moves and (_calls.is_container(a) or isinstance(a, str | bytes))):
+        if repeats or (moves and (is_container(a) or isinstance(a, str | bytes))):
             return self._compute(a, b)
-        if not _calls.involves_active((a, b)):
+        if not involves_active((a, b)):
             return self._compute(a, b)
         if moves:
             self._compute(a, b)  # Python's own error is the better one, if there is one.
-            _calls.check_constant(self._compute, (a, b))
+            check_constant(self._compute, (a, b))
         are_numbers = type(a) in NUMERIC and type(b) in NUMERIC
-        return _calls.call_compiled(
-            self._ufunc, (a, b), {}, self.operation if are_numbers else None
-        )
+        return call_compiled(self._ufunc, (a, b), {}, self.operation if are_numbers else None)
 
     def in_place(self, a: Any, b: Any, /) -> Any:
         """Give what ``a += b`` assigns to ``a``."""
@@ -107,12 +116,12 @@ class _Binary:
         if isinstance(a, list | deque) and self._name == "add":
             if _is_numpys(b):  # NumPy's method comes before the sequence's.
                 return self.operation(a, b)
-            (list if isinstance(a, list) else deque).extend(a, _calls.iterate(b))  # type: ignore[arg-type]
+            (list if isinstance(a, list) else deque).extend(a, iterate(b))  # type: ignore[arg-type]
             return a
-        if _calls.is_container(a) or not _calls.involves_active((a, b)):
+        if is_container(a) or not involves_active((a, b)):
             return compute(a, b)
         if not is_array(a):
-            _calls.check_constant(compute, (a, b))
+            check_constant(compute, (a, b))
         result = self.operation(a, b)
         if result.dtype != a.dtype and not np.can_cast(result.dtype, a.dtype, "same_kind"):
             compute(np.zeros(1, a.dtype), np.zeros(1, result.dtype))  # Raises NumPy's own error.
@@ -162,12 +171,12 @@ def _unary(name: str, ufunc: Any) -> Function:
     def dispatch(x: Any) -> Any:
         if not is_wrapper(x) and (method := python_method(x, f"__{name}__")) is not None:
             return method()
-        if not _calls.involves_active((x,)):
+        if not involves_active((x,)):
             return compute(x)
         if not is_numeric(x):
             compute(x)
-            _calls.check_constant(compute, (x,))
-        return _calls.call_compiled(ufunc, (x,), {}, operation)
+            check_constant(compute, (x,))
+        return call_compiled(ufunc, (x,), {}, operation)
 
     operation = _elementwise.unary(ufunc, compute, dispatch)
     return operation

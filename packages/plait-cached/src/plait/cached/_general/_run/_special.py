@@ -14,8 +14,8 @@ _COMPILED = (WrapperDescriptorType, MethodDescriptorType)
 def find(cls: type, name: str) -> Any:
     """What a class or its bases define under a name, unbound, or `MISSING`."""
     for base in cls.__mro__:
-        if name in base.__dict__:
-            return base.__dict__[name]
+        if name in (defined := base.__dict__):
+            return defined[name]
     return MISSING
 
 
@@ -47,21 +47,3 @@ def truth(value: Any) -> Any:
     if method is None and find(type(value), "__bool__") is MISSING:
         method = python_method(value, "__len__")
     return value if method is None else method()
-
-
-class context:
-    """A context manager whose methods run derived. ``shape`` is how its value is unpacked."""
-
-    def __init__(self, manager: Any, shape: Any = None) -> None:
-        enter, leave = find(type(manager), "__enter__"), find(type(manager), "__exit__")
-        if enter is MISSING or leave is MISSING:
-            name = type(manager).__name__
-            raise TypeError(f"{name!r} object does not support the context manager protocol")
-        self._manager, self._shape = manager, shape
-
-    def __enter__(self) -> Any:
-        value = (python_method(self._manager, "__enter__") or self._manager.__enter__)()
-        return value if self._shape is None else _calls.unpack(value, self._shape)
-
-    def __exit__(self, *error: Any) -> Any:
-        return (python_method(self._manager, "__exit__") or self._manager.__exit__)(*error)

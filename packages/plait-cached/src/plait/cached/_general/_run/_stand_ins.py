@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from plait import devices
-
 from .._derive._code import derived_snippet
-from .._record._memory import constant_alias
+from .._record._reach import involves_active
 from .._record._rules import cast_number
 from .._record._tape import state
 from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
 from . import _calls, _items, _substitutes
+from ._compiled import call_compiled
 from ._iteration import iterate
 from ._operators import OPERATORS
+from ._refusals import check_constant
 from ._special import find, python_method
 from ._text import check_not_shown
 
@@ -97,7 +97,7 @@ def substituted(f: Any, substitute: Any) -> Function:
     """For a function that has been written again in Python."""
 
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        is_needed = _calls.involves_active((*args, *kwargs.values()))
+        is_needed = involves_active((*args, *kwargs.values()))
         return (_calls.callee(substitute) if is_needed else f)(*args, **kwargs)
 
     return stand_in
@@ -108,7 +108,7 @@ def folding(f: Any, substitute: Any, identity: int) -> Function:
 
     def stand_in(iterable: Any, /, start: Any = identity) -> Any:
         items = list(iterate(iterable))
-        if _calls.involves_active((start, *items)):
+        if involves_active((start, *items)):
             return _calls.callee(substitute)(items, start)
         return f(items, start=start)
 
@@ -120,7 +120,7 @@ def listing(f: Any) -> Function:
 
     def stand_in(*iterables: Any) -> Any:
         lists = [list(iterate(iterable)) for iterable in iterables]
-        return _calls.call_compiled(f, lists, {}) if _calls.involves_active(lists) else f(*lists)
+        return call_compiled(f, lists, {}) if involves_active(lists) else f(*lists)
 
     return stand_in
 
@@ -135,7 +135,7 @@ def converting(cls: type, name: str) -> Function:
         if args and type(args[0]) is str:
             check_not_shown(args[0])
         value = cls(*args, **kwargs)
-        if not _calls.involves_active((*args, *kwargs.values())):
+        if not involves_active((*args, *kwargs.values())):
             return value
         if len(args) == 1 and not kwargs:
             return cast_number(args[0], value)
@@ -172,7 +172,7 @@ def evaluating(f: Any) -> Function:
         if isinstance(source, str | bytes):
             source = derived_snippet(source, f.__name__)
         else:
-            _calls.check_constant(f, (*globals.values(), *(locals or {}).values()))
+            check_constant(f, (*globals.values(), *(locals or {}).values()))
         return f(source, globals, locals)
 
     return stand_in
@@ -184,7 +184,7 @@ def memoised(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     A call that could meet an active value uses a cache that lasts for one gradient call, and in
     which an active argument is known by its identity.
     """
-    if not _calls.involves_active((wrapper.__wrapped__, *args, *kwargs.values())):
+    if not involves_active((wrapper.__wrapped__, *args, *kwargs.values())):
         return wrapper(*args, **kwargs)
     memos, key = state.tape.memos, (wrapper, _identified((args, tuple(kwargs.items()))))
     if key not in memos:
@@ -196,18 +196,10 @@ def _identified(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_identified, value))
     hash(value)
-    if not _calls.involves_active((value,)):
+    if not involves_active((value,)):
         return value
     state.tape.memos[id(value)] = value  # So that nothing else takes its identity.
     return Memoised, id(value)
-
-
-def unwrap(x: Any) -> Any:
-    """For ``devices.unwrap``, through which no gradient flows."""
-    x = devices.unwrap(x)
-    if not state.tape.is_active(x):
-        return x
-    return constant_alias(x) if is_array(x) else duplicate(x)
 
 
 def strided(x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -217,14 +209,14 @@ def strided(x: Any, *args: Any, **kwargs: Any) -> Any:
 
 def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For calls of an ``np.vectorize``."""
-    if wrapper.signature is None and _calls.involves_active((wrapper, *args, *kwargs.values())):
+    if wrapper.signature is None and involves_active((wrapper, *args, *kwargs.values())):
         return _calls.call(_substitutes.vectorized, wrapper, *args, **kwargs)
     return _calls.call(np.vectorize._call_as_normal, wrapper, *args, **kwargs)  # type: ignore[attr-defined]
 
 
 def submit(pool: Any, f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a thread pool. Work that needs a gradient is done at once, on the tape's own thread."""
-    if not _calls.involves_active((f, *args, *kwargs.values())):
+    if not involves_active((f, *args, *kwargs.values())):
         return ThreadPoolExecutor.submit(pool, f, *args, **kwargs)
     future: Future[Any] = Future()
     try:

@@ -1,0 +1,97 @@
+"""Calls of code that is not derived: by its rule, or else only on constants."""
+
+import math
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plait.rules import rule_for
+from plait.rules.engine import Rule
+
+from .._record._reach import involves_active
+from .._record._rules import apply_rule
+from .._record._values import INERT, NUMERIC, is_number_class, is_numeric, is_wrapper
+from . import _calls, _substitutes
+from ._iteration import iterate
+from ._refusals import refusal
+from ._special import python_method
+
+_Dispatcher = type(np.sum)
+
+
+def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that has a rule."""
+    given = (*args, *kwargs.values()) if kwargs else args
+    if not involves_active(given if rule.is_builtin else (f, *given)):
+        return f(*args, **kwargs)
+    if type(f) is FunctionType and hasattr(f, "__plait_body__"):
+        return apply_rule(rule, args, kwargs)
+    return call_compiled(f, args, kwargs)
+
+
+def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a compiled function."""
+    if involves_active((*args, *kwargs.values()) if kwargs else args):
+        return call_compiled(f, args, kwargs)
+    return f(*args, **kwargs)
+
+
+def call_object(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call something that may itself hold an active value."""
+    if involves_active((f, *kwargs.values(), *args)):
+        return call_compiled(f, args, kwargs)
+    return f(*args, **kwargs)
+
+
+def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator: Any = None) -> Any:
+    """Call a function that is not to be derived, with arguments that involve an active value."""
+    if f is math.log and len(args) == 2:
+        return _calls.call(_substitutes.logarithm, *args)
+    rule = rule_for(f) or _rule_of_method(f)
+    if not NUMERIC.issuperset(map(type, args)) and (rule is None or rule.is_builtin):
+        if (result := _overridden(f, args, kwargs)) is not NotImplemented:
+            return result
+        args = [_as_numpy_would(arg) for arg in args] if rule is not None else args
+    if rule is not None:
+        return apply_rule(rule, tuple(args), kwargs, operator)
+    if type(f) is _Dispatcher and type(f.__wrapped__) is FunctionType:
+        return _calls.derived(f.__wrapped__)(*args, **kwargs)
+    raise refusal(f)
+
+
+def _overridden(f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Hand a NumPy call to an argument whose class takes such calls over."""
+    ufunc = f if type(f) is np.ufunc else getattr(f, "__self__", None)
+    for arg in args:
+        if type(arg) in INERT or type(arg) in NUMERIC or is_wrapper(arg):
+            continue
+        if type(ufunc) is np.ufunc and (method := python_method(arg, "__array_ufunc__")):
+            return method(ufunc, "__call__" if f is ufunc else f.__name__, *args, **kwargs)
+        if type(f) is _Dispatcher and (method := python_method(arg, "__array_function__")):
+            return method(f, (type(arg),), tuple(args), kwargs)
+    return NotImplemented
+
+
+def _as_numpy_would(arg: Any) -> Any:
+    """Turn an object that passes for an array or a number into one, by its derived methods."""
+    if type(arg) in INERT or is_numeric(arg) or is_wrapper(arg) or isinstance(arg, type | dict):
+        return arg
+    if type(arg) in (list, tuple):
+        is_plain = NUMERIC.issuperset(map(type, arg))
+        return arg if is_plain else type(arg)(map(_as_numpy_would, arg))
+    if (method := python_method(arg, "__array__") or python_method(arg, "__float__")) is not None:
+        return method()
+    if type(arg) is np.flatiter:
+        return _calls.call(arg.base.flatten)
+    is_sequence = hasattr(arg, "__len__") and hasattr(arg, "__getitem__")
+    return [*map(_as_numpy_would, iterate(arg))] if is_sequence and involves_active((arg,)) else arg
+
+
+def _rule_of_method(f: Any) -> Rule | None:
+    """Scalars, and the arrays of other devices, share the rules of NumPy's array methods."""
+    owner = getattr(f, "__objclass__", None)
+    if owner is None or not is_number_class(owner):
+        return None
+    return rule_for(getattr(np.ndarray, f.__name__, None))
