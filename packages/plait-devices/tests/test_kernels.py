@@ -38,7 +38,7 @@ def test_a_wrapper_never_reaches_a_fast_kernel(which, wrapped):
 
 
 def test_mixed_devices_are_refused(which):
-    with pytest.raises(devices.DeviceError, match="on the cpu and the remote"):
+    with pytest.raises(devices.DeviceError, match=r"xs\.0 is on the cpu while xs\.1"):
         which([np.ones(1), devices.to(np.ones(1), "remote")])
 
 

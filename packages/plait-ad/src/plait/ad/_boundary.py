@@ -107,7 +107,9 @@ def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:
     if not functors.is_array(leaf):
         if level_of(cotangent):
             return cotangent[()]
-        return cotangent.dtype.type(cotangent) if hasattr(leaf, "dtype") else cotangent.item()
+        return (
+            cotangent.dtype.type(cotangent.item()) if hasattr(leaf, "dtype") else cotangent.item()
+        )
     base = getattr(cotangent, "base", None)
     owner = cotangent if base is None else base
     if functors.is_array(cotangent) and not level_of(cotangent) and id(owner) not in owners:
@@ -127,7 +129,9 @@ def zeros_like(leaf: Any) -> Any:
     """A constant zero with the type, shape and dtype of a leaf."""
     while hasattr(leaf, "__plait_unwrap__"):
         leaf = leaf.__plait_unwrap__()
-    return np.zeros_like(leaf, subok=False) if functors.is_array(leaf) else type(leaf)(0)
+    if isinstance(leaf, ndarray):
+        return np.zeros_like(leaf, subok=False)  # CuPy refuses that keyword.
+    return np.zeros_like(leaf) if functors.is_array(leaf) else type(leaf)(0)
 
 
 class Result:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from plait.rules.engine import differentiating
 
@@ -38,13 +38,13 @@ class running(differentiating):
     def __init__(self, backend: "Backend", claim: Any = None) -> None:
         self._backend, self._claim = backend, claim
 
-    def __enter__(self) -> None:
-        super().__enter__()
+    def __enter__(self) -> Self:
         self._previous = current.set(self._backend)
+        return super().__enter__()
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
         current.reset(self._previous)
-        super().__exit__()
+        super().__exit__(kind)
 
 
 def resolve(backend: Any) -> "Backend":

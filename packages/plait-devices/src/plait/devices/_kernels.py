@@ -1,6 +1,7 @@
 """Hot operations, each with one portable implementation and faster ones for each device."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +11,8 @@ import numpy as np
 
 from plait import functors
 
-from ._placement import DeviceError, array_device
+from ._mixing import mixed_devices_error
+from ._placement import array_device
 from ._plugins import load_plugins
 from ._wrappers import is_wrapper
 
@@ -40,7 +42,7 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         device: str | None = "cpu"
         if kwargs or not _ON_THE_HOST.issuperset(map(type, args)):
-            device = self._device_of((*args, *kwargs.values()))
+            device = self._device_of(args, kwargs)
         if device is not None and not _portable_only.get():
             load_plugins("plait.kernels")
             for implementation in _implementations.get((self.name, device), ()):
@@ -49,17 +51,15 @@ class Kernel(Generic[P, R]):
                     return result
         return self.portable(*args, **kwargs)
 
-    def _device_of(self, values: Iterable[Any]) -> str | None:
+    def _device_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """Give None if there is a wrapper: its engine must see every operation."""
         devices: set[str | None] = set()
-        _find_devices(values, devices)
+        _find_devices((*args, *kwargs.values()), devices)
         if None in devices:
             return None
         if len(devices) > 1:
-            raise DeviceError(
-                f"{self.name} got arrays on the {' and the '.join(sorted(map(str, devices)))}. "
-                "Move the model and its input to one device with devices.to."
-            )
+            bound = inspect.signature(self.portable).bind(*args, **kwargs)
+            raise mixed_devices_error(self.name, bound.arguments)
         return devices.pop() if devices else "cpu"
 
 

@@ -33,7 +33,7 @@ def shape_error(layer: Any, needs: str, x: Any) -> ShapeError:
     return ShapeError(f"{name_layer(layer)} needs {needs}, and got shape {x.shape}.")
 
 
-def name_layer(layer: Any) -> str:
+def name_layer(layer: Any, models: list[Any] | None = None) -> str:
     """Name a running layer, as ``layers.2 (Dense(128, 10))``. A string stands for itself.
 
     The path is found from the models on the call stack, so that calls that succeed pay nothing.
@@ -41,14 +41,14 @@ def name_layer(layer: Any) -> str:
     if isinstance(layer, str):
         return layer
     call = call_of(layer) or type(layer).__name__
-    for model in reversed(_running_models()):
+    for model in reversed(models or running_models()):
         for path, leaf in functors.fleaves_with_path(model, is_leaf=lambda node: node is layer):
             if leaf is layer and path:
                 return f"{path} ({call})"
     return call
 
 
-def _running_models() -> list[Any]:
+def running_models() -> list[Any]:
     """List the objects whose methods are running and may hold layers, innermost first."""
     models = []
     frame: FrameType | None = sys._getframe(1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import devices, functors, rules
 
-from ._errors import RangeError, name_layer, shape_error
+from ._errors import RangeError, name_layer, running_models, shape_error
 from ._types import Array
 
 _warned: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -29,7 +29,9 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
     For a layer that has none, floats stay as they are and integers become float32.
     """
     if not hasattr(x, "dtype"):
-        x = np.asarray(x)
+        x = np.asarray(x) if parameter is None else beside(np.asarray(x), parameter)
+    if parameter is not None and x.__class__ is not parameter.__class__:
+        _check_devices(layer, x, parameter)
     given = x.dtype
     if given.kind == "f" and (parameter is None or given == parameter.dtype):
         return x
@@ -46,6 +48,12 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
             f"dtype=np.{given}."
         )
     return x.astype(wanted)
+
+
+def _check_devices(layer: Any, x: Array, parameter: Array) -> None:
+    if devices.device_of(x) != devices.device_of(parameter):
+        arrays = {"its input": x, "its parameter": parameter}
+        raise devices.mixed_devices_error(name_layer(layer), arrays)
 
 
 @rules.non_differentiable
@@ -76,12 +84,23 @@ def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> A
             "astype(int)."
         )
     if indices.size:
-        for extreme in int(indices.min()), int(indices.max()):
-            if not 0 <= extreme < stop:
-                raise RangeError(
-                    f"{name_layer(layer)} needs {name} from 0 to {stop - 1}, and got {extreme}."
-                )
+        _check_range(layer, indices, name, stop)
     return beside(indices, like)
+
+
+@rules.non_differentiable
+def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
+    low, high = indices.min(), indices.max()
+    # A device's answer comes after the models that give the layer its name have returned.
+    models = None if isinstance(indices, np.ndarray) else running_models()
+
+    def error() -> RangeError:
+        got = int(low if low < 0 else high)
+        return RangeError(
+            f"{name_layer(layer, models)} needs {name} from 0 to {stop - 1}, and got {got}."
+        )
+
+    devices.require((low >= 0) & (high < stop), error)
 
 
 def beside(constant: Array, like: Array) -> Array:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+from plait.devices import deferred_checks
 
 from ._errors import GradientError
 
@@ -23,8 +25,8 @@ def within_gradient() -> bool:
     return bool(_claims.get())
 
 
-class differentiating:
-    """A block inside which `within_gradient` is true.
+class differentiating(deferred_checks):
+    """A block inside which `within_gradient` is true, and a device's checks are deferred.
 
     An engine whose active values are plain arrays passes ``claim``, which tells them from others.
     """
@@ -34,11 +36,13 @@ class differentiating:
     def __init__(self, claim: Claim | None = None) -> None:
         self._claim = claim
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         self._token = _claims.set((*_claims.get(), self._claim))
+        return deferred_checks.__enter__(self)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
         _claims.reset(self._token)
+        deferred_checks.__exit__(self, kind)
 
 
 def level_of(x: Any) -> int:

@@ -34,7 +34,7 @@ class Snapshots:
         if cls is tuple:
             return tuple([self.of(item) for item in value])
         if functors.is_array(value):
-            return np.copy(value, subok=True) if level_of(value) == 0 else np.copy(value)
+            return np.copy(value, subok=True) if isinstance(value, np.ndarray) else np.copy(value)
         flat = functors.flatten(value)
         if len(flat.leaves) == 1 and flat.leaves[0] is value:
             return value

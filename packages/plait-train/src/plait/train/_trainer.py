@@ -62,8 +62,10 @@ class Trainer:
         buffers = [buffer.copy() for buffer in self._buffers]
         draws = states_of(self._generators)
         try:
-            value, grads = self._gradient(arguments)
-            total, count = self._world.sum([self._vetted(value, grads) * weight, weight])
+            with devices.deferred_checks() as checks:  # One wait serves the labels and the loss.
+                value, grads = self._gradient(arguments)
+                vetted = checks.read(self._vetted(value, grads))
+            total, count = self._world.sum([vetted * weight, weight])
             if not math.isfinite(total):
                 raise NonFiniteError(self._diagnose(value, grads))
             if not count:
@@ -102,14 +104,14 @@ class Trainer:
             value, parts = differentiate(thawed, *arguments, **self._keywords)
         return value, flat.gradient(_placed([None] * len(frozen), places, parts))
 
-    def _vetted(self, value: Any, grads: Any) -> float:
-        """The loss, or NaN if the gradient would spoil the model: one wait for the device."""
+    def _vetted(self, value: Any, grads: Any) -> Any:
+        """The loss, or NaN if the gradient would spoil the model, with no wait for the device."""
         if not self._checks_gradient:
-            return float(value)
+            return value
         is_finite: Any = True
         for leaf in functors.trainables(grads):
             is_finite = np.isfinite(leaf).all() & is_finite
-        return float(np.where(is_finite, value, np.nan))
+        return np.where(is_finite, value, np.nan)
 
     def _diagnose(self, value: Any, grads: Any) -> str:
         if not math.isfinite(value):

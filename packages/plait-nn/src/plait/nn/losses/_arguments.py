@@ -25,9 +25,17 @@ def floats(x: Any) -> Array:
 def beside(prediction: Array, x: Any) -> Array:
     """Give a list or number as an array on the prediction's device, and an array as it is."""
     if hasattr(x, "dtype"):
+        if x.__class__ is not prediction.__class__ and x.shape:
+            _check_devices(prediction, x)
         return x
     x, device = as_array(x), devices.device_of(prediction)
     return x if device == "cpu" else devices.to(x, device)
+
+
+def _check_devices(prediction: Array, x: Array) -> None:
+    if devices.device_of(x) != devices.device_of(prediction):
+        arrays = {"the prediction": prediction, "the target or weight": x}
+        raise devices.mixed_devices_error("A loss", arrays)
 
 
 def like(prediction: Array, x: Any) -> Array:
@@ -76,15 +84,21 @@ def categorical_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Ar
     return prediction, target if are_labels else like(prediction, target)
 
 
+@rules.non_differentiable
 def check_labels(loss: str, labels: Array, classes: int) -> None:
     """Raise unless every label is a class: NumPy would wrap a negative one, and CuPy any."""
-    if labels.size and labels.astype(np.uint64).max() >= classes:  # Negatives become huge.
-        labels = np.atleast_1d(devices.cpu(labels))
-        place = np.argwhere((labels < 0) | (labels >= classes))[0].tolist()
-        raise RangeError(
-            f"{loss} got the label {labels[tuple(place)]} at target{place}, which is out of range "
-            f"for {classes} classes. Number the classes from 0 to {classes - 1}."
-        )
+    if labels.size:
+        unsigned = labels.astype(np.int64, order="C").view(np.uint64)  # Negatives become huge.
+        devices.require(unsigned.max() < classes, lambda: _label_error(loss, unsigned, classes))
+
+
+def _label_error(loss: str, unsigned: Array, classes: int) -> RangeError:
+    unsigned = np.atleast_1d(devices.cpu(unsigned))
+    place = np.argwhere(unsigned >= classes)[0].tolist()
+    return RangeError(
+        f"{loss} got the label {unsigned.view(np.int64)[tuple(place)]} at target{place}, which is "
+        f"out of range for {classes} classes. Number the classes from 0 to {classes - 1}."
+    )
 
 
 @rules.non_differentiable

@@ -91,7 +91,7 @@ class Buffer(NamedTuple):
 
 
 def _offsets(view: Any, first: int) -> Any:
-    offsets = np.zeros_like(view, np.intp, shape=(), subok=False) + first
+    offsets = np.zeros((), np.intp, like=view) + first
     for stride, length in zip(view.strides, view.shape, strict=True):
         offsets = offsets[..., None] + stride * np.arange(length, like=view)
     return offsets
