@@ -5,6 +5,7 @@ A portable kernel's docstring is the contract of the implementation that has its
 
 from . import (
     _activation,
+    _add,
     _attention,
     _conv,
     _cross_entropy,
@@ -18,6 +19,7 @@ from . import (
 
 __all__ = [
     "_activation",
+    "_add",
     "_attention",
     "_conv",
     "_cross_entropy",

@@ -11,6 +11,9 @@ from ._operands import Array, Floats, serves, shaped
 from ._sums import in_parts, summed
 
 _MOMENTS = routine("batch_norm.moments")
+_MERGE_MOMENTS = routine("batch_norm.merge_moments")
+_COEFFICIENTS = routine("batch_norm.coefficients")
+_MERGE_SUMS = routine("batch_norm.merge_sums")
 _FORWARD = {name: routine("batch_norm.forward", name) for name in NAMES}
 _SUMS = {name: routine("batch_norm.backward_sums", name) for name in NAMES}
 _BACKWARD = {
@@ -26,18 +29,19 @@ def _as_matrix(x: Array) -> tuple[int, int]:
     return x.size // x.shape[-1], x.shape[-1]
 
 
+def _vectors(count: int, width: int) -> list[Array]:
+    return [np.empty(width, FLOAT) for _ in range(count)]
+
+
 @serves("channel_moments")
 def channel_moments(x: Floats) -> Any:
     if x.ndim < 2:
         return NotImplemented
     rows, width = _as_matrix(x)
-    results = in_parts(_MOMENTS, rows, width, 2, 2 * x.size, x).astype(np.float64)
-    means, squares = results[:, 0], results[:, 1]
-    bounds = np.arange(len(results) + 1)[:, None] * rows // len(results)
-    counts = bounds[1:] - bounds[:-1]
-    mean = np.add.reduce(counts * means) / rows
-    variance = np.add.reduce(squares + counts * (means - mean) ** 2) / rows
-    return (mean + x.reshape(rows, width)[0]).astype(FLOAT), variance.astype(FLOAT)
+    results = in_parts(_MOMENTS, rows, width, 2, 2 * x.size, x)
+    mean, variance = _vectors(2, width)
+    _MERGE_MOMENTS(width, 0, len(results), rows, results, x, mean, variance)
+    return mean, variance
 
 
 @serves("batch_norm")
@@ -57,9 +61,9 @@ def batch_norm(
     ):
         return NotImplemented
     rows, width = _as_matrix(x)
-    gain, y = scale / np.sqrt(variance + float(eps)), empty(x.shape)
-    bias = np.zeros(width, FLOAT) if bias is None else bias
-    _FORWARD[activation](rows, 2 * x.size, width, x, mean, gain, bias, y)
+    (gain, shift), y = _vectors(2, width), empty(x.shape)
+    _COEFFICIENTS(width, 0, variance, scale, bias, eps, gain, shift)
+    _FORWARD[activation](rows, 2 * x.size, width, x, mean, gain, shift, y)
     return y
 
 
@@ -80,11 +84,11 @@ def batch_norm_gradient(
     if not shaped(x.shape[-1:], mean, variance, scale, bias):
         return NotImplemented
     rows, width = _as_matrix(x)
-    spread = np.sqrt(variance + float(eps))
-    operands = dy, x, mean, scale / spread, np.zeros(width, FLOAT) if bias is None else bias
-    dbias, weighted = summed(_SUMS[activation], rows, width, 2, 2 * x.size, *operands)
-    dscale, dx = weighted / spread, empty(x.shape)
-    offset, slope = dbias / rows, dscale / (spread * rows)
+    (gain, shift, dscale, dbias, offset, slope), dx = _vectors(6, width), empty(x.shape)
+    _COEFFICIENTS(width, 0, variance, scale, bias, eps, gain, shift)
+    operands = dy, x, mean, gain, shift
+    sums = in_parts(_SUMS[activation], rows, width, 2, 2 * x.size, *operands)
+    _MERGE_SUMS(width, 0, len(sums), rows, sums, variance, eps, dscale, dbias, offset, slope)
     _BACKWARD[activation, training](rows, 3 * x.size, width, *operands, offset, slope, dx)
     return dx, dscale, dbias
 

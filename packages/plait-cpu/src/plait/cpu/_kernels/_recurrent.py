@@ -172,3 +172,10 @@ def gru_gradient(dhs: Floats, h: Floats, hidden_weight: Floats, hs: Floats, gate
         return NotImplemented
     db, dh, da, _ = results
     return da, db, dh
+
+
+@serves("earlier_states")
+def earlier_states(h: Floats, hs: Floats) -> Any:
+    if hs.ndim != 3 or h.shape != hs.shape[::2]:
+        return NotImplemented
+    return np.concatenate([h[:, None], hs[:, :-1]], axis=1, out=empty(hs.shape))

@@ -47,11 +47,11 @@ def weight_gradient(geometry: Windows, dz: Array, x: Array) -> Any:
     if plan is None:
         return None
     shape, count, work, tables = plan
-    partials, fault = empty(shape), np.zeros(1, FLOAT)
+    partials, fault = empty(shape if shape[0] > 1 else shape[1:]), np.zeros(1, FLOAT)
     _WEIGHT_GRADIENT(count, work, *tables, x, dz, partials, fault)
     if fault[0]:
         return None
-    return partials[0] if len(partials) == 1 else np.add.reduce(partials, out=empty(shape[1:]))
+    return partials if shape[0] == 1 else np.add.reduce(partials, out=empty(shape[1:]))
 
 
 def _convolve(

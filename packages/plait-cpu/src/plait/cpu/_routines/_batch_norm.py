@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from .._simd._activations import VALUES, recomputing_pullback
 from .._simd._language import LANES, Floats
-from .._simd._memory import add_to, fill, load, store
+from .._simd._memory import add_to, fill, given, load, store
 from .._simd._parts import block_of, rows_of
-from .._simd._vectors import fma, full
+from .._simd._vectors import fma, full, sqrt
 
 
 def moments(
@@ -46,6 +46,76 @@ def moments(
                 gap = mean - load(means + j, left)
                 add_to(means + j, gap * share, left)
                 add_to(squares + j, squared + gap * (share * (top - first)) * gap, left)
+
+
+def merge_moments(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    parts: int,
+    rows: int,
+    results: Floats,
+    x: Floats,
+    mean: Floats,
+    variance: Floats,
+) -> None:
+    """Merge the parts that `moments` gave. `stop` is the width, and all of it is done at once."""
+    for j in range(0, stop, LANES):
+        left = stop - j
+        middle = squared = full(0.0)
+        for part in range(parts):
+            first, last = rows_of(part, parts, rows)
+            own = results + (2 * part * stop + j)
+            gap, share = load(own, left) - middle, (last - first) / last
+            middle += gap * share
+            squared += load(own + stop, left) + gap * (share * first) * gap
+        store(mean + j, middle + load(x + j, left), left)
+        store(variance + j, squared / rows, left)
+
+
+def coefficients(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    variance: Floats,
+    scale: Floats,
+    bias: Floats,
+    eps: float,
+    gain: Floats,
+    shift: Floats,
+) -> None:
+    for j in range(start, stop, LANES):
+        left = stop - j
+        store(gain + j, load(scale + j, left) / sqrt(load(variance + j, left) + eps), left)
+        store(shift + j, load(bias + j, left) if given(bias) else full(0.0), left)
+
+
+def merge_sums(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    parts: int,
+    rows: int,
+    sums: Floats,
+    variance: Floats,
+    eps: float,
+    dscale: Floats,
+    dbias: Floats,
+    offset: Floats,
+    slope: Floats,
+) -> None:
+    """Merge the parts that `backward_sums` gave, as `merge_moments` does, ready for `backward`."""
+    for j in range(0, stop, LANES):
+        left = stop - j
+        plain = weighted = full(0.0)
+        for part in range(parts):
+            plain += load(sums + (2 * part * stop + j), left)
+            weighted += load(sums + ((2 * part + 1) * stop + j), left)
+        squared = load(variance + j, left) + eps
+        store(dscale + j, weighted / sqrt(squared), left)
+        store(dbias + j, plain, left)
+        store(offset + j, plain / rows, left)
+        store(slope + j, weighted / squared / rows, left)
 
 
 def forward(name: str) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""Moving rows of floats."""
+"""Moving and adding rows of floats."""
 
 from .._simd._language import LANES, Floats, Ints
 from .._simd._memory import add_to, fill, load, store
@@ -26,6 +26,11 @@ def pad(
         for j in range(0, length, LANES):
             store(place + (before + j), load(source + (origins[line] + j), length - j), length - j)
         fill(place + (before + length), 0.0, after)
+
+
+def add(start: int, stop: int, scratch: Floats, x: Floats, y: Floats, result: Floats) -> None:
+    for i in range(start, stop, LANES):
+        store(result + i, load(x + i, stop - i) + load(y + i, stop - i), stop - i)
 
 
 def add_rows(

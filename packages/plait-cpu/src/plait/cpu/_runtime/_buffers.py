@@ -44,8 +44,13 @@ class _Slab:
         """Lend the lowest gap that is large enough, which keeps the pages in use few."""
         for index, (start, stop) in enumerate(self.gaps):
             if stop - start >= size:
-                self.gaps[index : index + 1] = [(start + size, stop)] if stop - start > size else []
-                self.reach = max(self.reach, start + size)
+                end = start + size
+                if end < stop:
+                    self.gaps[index] = end, stop
+                else:
+                    del self.gaps[index]
+                if end > self.reach:
+                    self.reach = end
                 return start
         return None
 
@@ -78,8 +83,8 @@ class _Arena:
         self.ended: collections.deque[weakref.ref[Array]] = collections.deque()
         self.trimmed = time.monotonic()
 
-    def lend(self, count: int, dtype: np.dtype[Any]) -> Array:
-        size = -(-dtype.itemsize * count // _ALIGNMENT) * _ALIGNMENT
+    def lend(self, shape: tuple[int, ...], dtype: np.dtype[Any], nbytes: int) -> Array:
+        size = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
         self.collect()
         if time.monotonic() - self.trimmed > _IDLE_SECONDS:
             self.trim(everything=False)
@@ -90,7 +95,9 @@ class _Arena:
             slab, start = _Slab(max(size, _SLAB)), 0
             slab.take(size)
             self.slabs.append(slab)
-        array = np.frombuffer(slab.memory[start : start + dtype.itemsize * count], dtype)
+        # Its base is not an array, so NumPy makes this one the base of all its views.
+        piece: Any = slab.memory[start : start + nbytes]
+        array = np.asarray(piece.cast(dtype.char, [*map(int, shape)]))
         watcher = weakref.ref(array, self.ended.append)
         self.loans[id(watcher)] = watcher, slab, start, start + size
         return array
@@ -116,15 +123,15 @@ _arena = _Arena()
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Array:
     """Make an uninitialised array that shares no memory with any other."""
-    count = math.prod(shape)
-    if dtype.itemsize * count < _SMALL:
+    nbytes = dtype.itemsize * math.prod(shape)
+    if nbytes < _SMALL:
         return np.empty(shape, dtype)
     arena = _arena
     # Waiting for the lock could be for ever, in a signal handler or finaliser that runs under it.
     if not arena.lock.acquire(blocking=False):
         return np.empty(shape, dtype)
     try:
-        return arena.lend(count, dtype).reshape(shape)
+        return arena.lend(shape, dtype, nbytes)
     except OSError:  # No slab could be mapped. NumPy asks for less, or raises MemoryError.
         return np.empty(shape, dtype)
     finally:
