@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
+
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
 INEXACT_SCALARS = frozenset({float, complex, *[np.dtype(c).type for c in np.typecodes["AllFloat"]]})
@@ -16,7 +18,7 @@ SCALARS = frozenset({int, bool, *_NUMPY_SCALARS, *INEXACT_SCALARS})
 NUMERIC = frozenset({np.ndarray, *SCALARS})
 
 # Nothing active can be, or be reached through, a value of these types.
-INERT = (SCALARS - INEXACT_SCALARS) | {
+INERT: frozenset[type] = (SCALARS - INEXACT_SCALARS) | {
     *(str, bytes, range, type(None), type(...), type(NotImplemented)),
     *(CodeType, FrameType, ModuleType, np.random.Generator),
     *[type(np.dtype(code)) for code in np.typecodes["All"]],
@@ -38,8 +40,20 @@ _ARRAY_TYPES[BuiltinFunctionType] = False
 
 
 def is_array(x: Any) -> bool:
-    """Tell whether a value is a real array, of any device: not a wrapper, table or sparse matrix."""
+    """Tell whether a value is an array of any device, and not a wrapper, table or the like."""
     return _ARRAY_TYPES[type(x)]
+
+
+def is_on_device(x: Any) -> bool:
+    """Tell whether a value is a device's array, which means what NumPy's does, however written."""
+    return _ARRAY_TYPES[type(x)] and not isinstance(x, np.ndarray) and devices.device_of(x) != "cpu"
+
+
+def has_own_arithmetic(array: Any) -> bool:
+    """Tell whether an array is a matrix or is masked, so that the rules do not hold for it."""
+    return type(array) is not np.ndarray and (
+        isinstance(array, np.matrix) or hasattr(array, "mask")
+    )
 
 
 def is_python_class(cls: type) -> bool:

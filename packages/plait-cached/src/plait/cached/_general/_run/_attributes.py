@@ -11,7 +11,7 @@ from plait.rules.engine import user_line
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, is_array
+from .._record._values import INERT, NUMERIC, is_array, is_on_device
 from . import _calls
 from ._special import MISSING, find, python_method
 
@@ -35,8 +35,11 @@ def attribute(obj: Any, name: str) -> Any:
         return getattr(obj, name)
     if cls is super:
         return _of_super(obj, name)
-    if name in _DERIVED and is_array(obj):
-        return _of_number(obj, name)
+    if is_array(obj):
+        if name in _DERIVED:
+            return _of_number(obj, name)
+        if is_on_device(obj):
+            return getattr(obj, name)
     compiled = cls.__getattribute__
     try:
         if type(compiled) is FunctionType:

@@ -28,10 +28,11 @@ from .._derive._source import only_passes_values
 from .._record import _elementwise
 from .._record._reach import home_of, involves_active, reaches_active
 from .._record._tape import IDLE, state
-from .._record._values import is_python_class, is_wrapper
+from .._record._values import is_on_device, is_python_class, is_wrapper
 from . import _builtins, _classes, _methods
 from ._compiled import call_function, call_object, call_with_rule
 from ._modules import Treatment, treatment_of
+from ._refusals import refusal
 from ._special import find, python_method
 
 Function = Callable[..., Any]
@@ -100,10 +101,12 @@ def _with_short_way(f: Any, long_way: Function) -> Function:
 def _method(f: MethodType) -> Any:
     if (rule := rule_for(f)) is not None:  # For one object, as with scipy.stats.norm.logpdf.
         return functools.partial(call_with_rule, f, rule)
+    if is_on_device(f.__self__):
+        return functools.partial(_device_method, f)
     owner, handler = f.__self__, callee(f.__func__)
-    if type(handler) is not FunctionType and is_wrapper(owner) and not level_of(owner):
-        if hasattr(np.ndarray, f.__name__):  # A tracked parameter at rest is only its array.
-            return callee(getattr(devices.unwrap(owner), f.__name__))
+    is_idle = type(handler) is not FunctionType and is_wrapper(owner) and not level_of(owner)
+    if is_idle and hasattr(np.ndarray, f.__name__):  # A tracked parameter is then only its array.
+        return callee(getattr(devices.unwrap(owner), f.__name__))
     return f if handler is f.__func__ else MethodType(handler, owner)
 
 
@@ -112,6 +115,8 @@ def _bound(f: Any, owner: Any) -> Any:
     name = f.__name__
     if (type(owner), name) in _methods.COMMON_METHODS:
         return f
+    if type(owner) is not np.ndarray and is_on_device(owner):
+        return functools.partial(_device_method, f)
     if type(f) is MethodWrapperType:
         if name == "__call__" and type(owner) is f.__objclass__ and not isinstance(owner, type):
             return callee(owner)
@@ -123,6 +128,15 @@ def _bound(f: Any, owner: Any) -> Any:
             if type(unbound := base.__dict__.get(name)) in _LASTING:
                 return MethodType(callee(unbound), owner)
     return functools.partial(call_object, f)
+
+
+def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A device's array has the rules of NumPy's methods. Its own code is never derived."""
+    if not involves_active((f.__self__, *args, *kwargs.values())):
+        return f(*args, **kwargs)
+    if not hasattr(np.ndarray, f.__name__):
+        raise refusal(f)
+    return callee(getattr(np.ndarray, f.__name__))(f.__self__, *args, **kwargs)
 
 
 def _function(f: FunctionType) -> Any:

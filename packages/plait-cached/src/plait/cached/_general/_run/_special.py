@@ -3,7 +3,7 @@
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
-from .._record._values import is_python_class
+from .._record._values import is_on_device, is_python_class
 from . import _calls
 
 MISSING: Any = object()
@@ -22,7 +22,7 @@ def find(cls: type, name: str) -> Any:
 def python_method(obj: Any, name: str) -> Any:
     """An object's special method, bound and derived, or None if it is absent or compiled."""
     found = find(type(obj), name)
-    if found is MISSING or found is None or type(found) in _COMPILED:
+    if found is MISSING or found is None or type(found) in _COMPILED or is_on_device(obj):
         return None
     if type(found) is FunctionType or hasattr(type(found), "__get__"):
         found = found.__get__(obj, type(obj))
