@@ -36,6 +36,7 @@ class Tiers:
         self.declined: str | None = None
         self._variants: list[NativeRule] = []
         self._calls, self._seconds = 0, 0.0
+        self._builds = 0  # Each makes the next wait longer, in case no rule ever lasts.
 
     def value_and_grad(
         self,
@@ -81,6 +82,7 @@ class Tiers:
         rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux)
         self._variants = [rule, *self._variants][:_MOST_VARIANTS]
         self.compiled, self.declined, self._calls, self._seconds = rule, None, 0, 0.0
+        self._builds = min(self._builds + 1, _MOST_VARIANTS)
         return rule
 
     def examine(self, f: Function, args: Sequence[Any]) -> None:
@@ -94,7 +96,7 @@ class Tiers:
         self, method: str, native: Native, f: Function, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
         """Give the native tier's answer, or None if this call is for the general tier."""
-        if native is False or not can_run_natively():
+        if native is False or not can_run_natively() or _is_a_derivative(f):
             return None
         try:
             for rule in self._variants:
@@ -102,7 +104,7 @@ class Tiers:
                     self.compiled = rule
                     return found
             self.compiled = None
-            is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS
+            is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS * 2**self._builds
             if native is not True and (self.declined is not None or not is_hot):
                 return None
             found = getattr(self.compile(f, args, kwargs), method)(f, args, kwargs)
@@ -117,6 +119,12 @@ class Tiers:
 def can_run_natively() -> bool:
     """Machine code can be neither differentiated again nor watched for NaNs."""
     return not (within_gradient() or detecting_nans.get())
+
+
+def _is_a_derivative(f: Function) -> bool:
+    """Tell a function that `plait.ad` made, such as the gradient that a Hessian differentiates."""
+    module = getattr(f, "__globals__", {}).get("__name__", "")
+    return str(module).startswith(("plait.ad.", "plait.cached."))
 
 
 def check_native(native: Any) -> Native:

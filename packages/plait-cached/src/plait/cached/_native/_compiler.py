@@ -1,6 +1,7 @@
 """The stages in order: lower a call to the typed form, reverse it, and tidy the result."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,13 +57,32 @@ def build_program(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     argnums: Sequence[int],
+    **options: bool,
+) -> Program:
+    """Compile for any values, or if types depend on flags and small integers, for these ones."""
+    try:
+        return _build(f, args, kwargs, argnums, **options)
+    except NoScalarResult:
+        raise
+    except Declined:
+        with suppress(Declined):
+            return _build(f, args, kwargs, argnums, pins_settings=True, **options)
+        raise
+
+
+def _build(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    argnums: Sequence[int],
     *,
     has_aux: bool = False,
     has_pullback: bool = False,
     is_regular: bool = True,
+    pins_settings: bool = False,
 ) -> Program:
     trees = Differentiated(args, argnums)
-    inputs = Inputs(trees.leaves)
+    inputs = Inputs(trees.leaves, pins_settings=pins_settings)
     with code.Builder(is_regular=is_regular) as block:
         value = _lower(inputs, f, args, kwargs, argnums)
         trees.guard(inputs)

@@ -7,8 +7,23 @@ from .._ir.builder import Atom
 from .pruning import free_atoms
 
 _CHEAP_ON_FLOATS = frozenset(
-    """copy cast add subtract multiply divide negative absolute select minimum maximum floor ceil
-    trunc rint""".split()
+    [
+        "copy",
+        "cast",
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "negative",
+        "absolute",
+        "select",
+        "minimum",
+        "maximum",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+    ]
 )
 
 

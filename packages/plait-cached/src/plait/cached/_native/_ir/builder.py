@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -124,6 +124,7 @@ def const(value: Any, dtype: DType = INT, *, is_pointer: bool = False) -> Atom:
 
 
 ZERO, ONE, TRUE, FALSE = const(0), const(1), const(True, BOOL), const(False, BOOL)
+FOREVER = const(2**62)
 
 
 class Scope:
@@ -361,3 +362,13 @@ def repeat(count: Atom, *, is_reversed: bool = False) -> Iterator[Atom]:
         counter = variable(INT)
         yield counter
     emit(Loop(counter, count, scope.block, is_reversed=is_reversed))
+
+
+@contextmanager
+def until(is_done: Callable[[], Atom]) -> Iterator[None]:
+    with inside() as scope:
+        counter, done = variable(INT), is_done()
+        with when(~done):
+            yield
+        stop = copy(done, cell(done))
+    emit(Loop(counter, FOREVER, scope.block, stop, variable(INT)))

@@ -19,7 +19,6 @@ from .objects import LONGEST_UNROLLED, MISSING, Conflict, Container, Frame, Step
 
 # No identifier has these names.
 SKIP, STOP, RETURNED, RESULT, _CHOSEN = "<skip>", "<stop>", "<returned>", "<result>", "<chosen>"
-FOREVER = code.const(2**62)
 _MOST_PEELED = 2
 _MOST_TRACES = 40
 

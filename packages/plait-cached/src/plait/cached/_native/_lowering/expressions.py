@@ -17,7 +17,7 @@ from .._ir import builder as code
 from .._ir.builder import BOOL, Atom, builder
 from .._numpy import indexing, memory, scalars
 from .._numpy.elementwise import builtin_rule
-from .._numpy.values import Flavour, Number, Numeric, constant, describe
+from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
 from . import control, sequences
 from .inputs import Inputs, owns
 from .objects import (
@@ -203,6 +203,10 @@ class Expressions(ABC):
                 if callable(method := getattr(np.ndarray, name, None)):
                     builtin_rule(getattr(np, name, None))
                     return Bound(method, (value,))
+            case np.finfo() if isinstance(limit := getattr(value, name, None), np.generic):
+                return limit
+            case np.generic():
+                return self.attribute(number(value), name)
             case ModuleType() | np.ufunc() | np.dtype() if hasattr(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
             case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
@@ -259,8 +263,10 @@ class Expressions(ABC):
             and isinstance(args[0], tuple) == isinstance(args[1], tuple)
         ):
             items = [item for arg in args for item in sequences.unpacked(arg)]
-        elif f is operator.mul and is_sequence[0] and not isinstance(args[1], Numeric):
+        elif f is operator.mul and is_sequence[0] and type(args[1]) is int:
             items = sequences.unpacked(args[0]) * args[1]
+        elif f is operator.mul and is_sequence[0] and isinstance(args[1], Number):
+            return sequences.repeated(*args)
         else:
             return self.call(f, args, {})
         return new_tuple(tuple, items) if isinstance(args[0], tuple) else new_list(items, f)
@@ -328,7 +334,9 @@ class Expressions(ABC):
         return self.operate(self.operator(op), left, right)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        f, args, kwargs = self.visit(node.func), self.items(node.args), {}
+        f, kwargs = self.visit(node.func), dict[str, Any]()
+        makes_array = f is np.array or f is np.asarray
+        args = self.items([*map(_with_array_rows, node.args)] if makes_array else node.args)
         for keyword in node.keywords:
             value = self.visit(keyword.value)
             more = self.keywords_in(value) if keyword.arg is None else {keyword.arg: value}
@@ -347,6 +355,15 @@ class Expressions(ABC):
         return Function(
             node, self.frame.filename, self.frame, lambda name: defaults.get(name, MISSING)
         )
+
+
+def _with_array_rows(node: ast.expr) -> ast.expr:
+    """Make the inner lists of a comprehension arrays, which a list of any length can hold."""
+    if not (isinstance(node, ast.ListComp) and isinstance(node.elt, ast.ListComp | ast.List)):
+        return node
+    maker: Any = np.array
+    row = ast.Call(ast.copy_location(ast.Constant(maker), node), [node.elt], [])
+    return ast.copy_location(ast.ListComp(ast.copy_location(row, node), node.generators), node)
 
 
 def boolean(atom: Atom) -> Any:

@@ -46,8 +46,8 @@ class Inputs:
         names: The variable for each place in a differentiated argument that has been fetched.
     """
 
-    def __init__(self, leaves: dict[Path, Hashable]) -> None:
-        self.leaves = leaves
+    def __init__(self, leaves: dict[Path, Hashable], *, pins_settings: bool = False) -> None:
+        self.leaves, self._pins_settings = leaves, pins_settings
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
         self.fetched: list[Fetched] = []
@@ -88,7 +88,8 @@ class Inputs:
                 self.refuse_if(f"{name} is not {self.constant(example)}")
             return example
         self.refuse_if(f"type({name}) is not {self.constant(cls)}")
-        if cls is str or isinstance(example, np.dtype):
+        is_setting = self._pins_settings and cls in (int, bool) and abs(example) <= LONGEST_UNROLLED
+        if is_setting or cls is str or isinstance(example, np.dtype):
             self.refuse_if(f"{name} != {self.constant(example)}")
             return example
         if cls in _PYTHON_NUMBERS or (isinstance(example, np.generic) and example.dtype in DTYPES):

@@ -4,7 +4,7 @@ A value is a *kind*, known when compiling, and a list of *fields*, which are ato
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,8 @@ class _Number:
 class _Array:
     dtype: DType
     rank: int
-    has_c_order: bool
+    has_c_order: bool = False
+    is_read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def kind_of(value: Any) -> Kind:
             found = number(value)
             return _Number(found.dtype, found.flavour)
         case Array():
-            return _Array(value.dtype, value.ndim, value.has_c_order)
+            return _Array(value.dtype, value.ndim, value.has_c_order, value.is_read_only)
         case tuple():
             return _Items(type(value), tuple(range(len(value))), tuple(map(kind_of, value)))
         case Container(cls, items, origins):
@@ -73,7 +74,7 @@ def kind_of(value: Any) -> Kind:
         case Rows(buffer, _, flavour, origins) if buffer.ndim == 1:
             return _Rows(_Number(buffer.dtype, flavour), origins)
         case Rows(buffer, _, _, origins):
-            return _Rows(_Array(buffer.dtype, buffer.ndim - 1, False), origins)
+            return _Rows(_Array(buffer.dtype, buffer.ndim - 1), origins)
         case Maybe():
             return _Maybe(kind_of(value.value))
     return value if isinstance(value, Conflict) else _Fixed(value)
@@ -93,7 +94,8 @@ def joined(a: Kind, b: Kind) -> Kind:
         case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
             return _Number(dtype, _common_flavour(a.flavour, b.flavour))
         case _Array(), _Array() if a.rank == b.rank and (dtype := _common_dtype(a, b)) is not None:
-            return _Array(dtype, a.rank, a.has_c_order and b.has_c_order)
+            is_read_only = a.is_read_only or b.is_read_only
+            return _Array(dtype, a.rank, a.has_c_order and b.has_c_order, is_read_only)
         case _Items(), _Items() if (a.cls, a.keys) == (b.cls, b.keys):
             kinds = list(map(joined, a.kinds, b.kinds))
             conflicts = [kind for kind in kinds if isinstance(kind, Conflict)]
@@ -102,7 +104,7 @@ def joined(a: Kind, b: Kind) -> Kind:
                 if conflicts
                 else _Items(a.cls, a.keys, tuple(kinds), a.origins | b.origins)
             )
-        case (_Items() | _Rows(), _Items() | _Rows()) if (rows := _as_rows(a, b)) is not None:
+        case (_Items() | _Rows(), _Items() | _Rows()) if (rows := rows_for(a, b)) is not None:
             return rows
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
 
@@ -122,7 +124,9 @@ def _common_flavour(a: Flavour, b: Flavour) -> Flavour:
     return a if a is b else Flavour.BOXED if Flavour.BOXED in (a, b) else Flavour.EITHER
 
 
-def _as_rows(*lists: _Items | _Rows) -> _Rows | None:
+def rows_for(*kinds: Kind) -> Kind | None:
+    """The kind of a list of any length that can stand for these lists."""
+    lists = [kind for kind in kinds if isinstance(kind, _Items | _Rows)]
     if any(isinstance(kind, _Items) and kind.cls is not list for kind in lists):
         return None
     rows = [row for k in lists for row in (k.kinds if isinstance(k, _Items) else [k.row])]
@@ -131,7 +135,7 @@ def _as_rows(*lists: _Items | _Rows) -> _Rows | None:
         common = joined(common, row)
     if not isinstance(common, _Number | _Array):
         return None
-    common = replace(common, has_c_order=False) if isinstance(common, _Array) else common
+    common = _Array(common.dtype, common.rank) if isinstance(common, _Array) else common
     return _Rows(common, lists[0].origins | lists[-1].origins)
 
 
@@ -186,7 +190,8 @@ def _row_fields(value: Container | Rows, row: _Number | _Array) -> Fields:
                 memory.freeze(item, COPIED)
         buffer = memory.from_nested(list(value.items.values()), row.dtype)
         length = buffer.shape[0]
-        memory.freeze(buffer, COPIED)
+        if buffer.ndim > 1:
+            memory.freeze(buffer, COPIED)
     return [length, buffer.pointer, *buffer.shape]
 
 
@@ -224,8 +229,9 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
             atom = next(atoms)
             is_literal = atom.value is not None and flavour is Flavour.PYTHON
             return atom.value if is_literal else Number(atom, flavour)
-        case _Array(_, rank, has_c_order):
-            return Array(next(atoms), next(atoms), take(rank), take(rank), has_c_order)
+        case _Array(_, rank, has_c_order, is_read_only):
+            pointer, offset = take(2)
+            return Array(pointer, offset, take(rank), take(rank), has_c_order, is_read_only)
         case _Items(cls, keys, kinds, origins):
             items = [built(part, atoms) for part in kinds]
             if issubclass(cls, tuple):

@@ -115,7 +115,7 @@ def item_of(value: Any, index: Any) -> Any:
 def _slice_of(value: Any, index: slice) -> Any:
     if isinstance(value, Rows):
         buffer = memory.copied(indexing.get(value.buffer.part(ZERO, value.length), index))
-        for frozen in (value.buffer, buffer):
+        for frozen in (value.buffer, buffer) if buffer.ndim > 1 else ():
             memory.freeze(frozen, joins.COPIED)
         return Rows(buffer, buffer.shape[0], value.flavour, frozenset({"slice"}))
     if isinstance(value, Steps):
@@ -124,10 +124,37 @@ def _slice_of(value: Any, index: slice) -> Any:
     return new_tuple(tuple, items) if isinstance(value, tuple) else new_list(items, "slice")
 
 
-def with_new_item(container: Any, index: Any, value: Any) -> Container:
+def repeated(items: Any, count: Any) -> Rows:
+    """Do ``[x] * count``, for a number and a count that is not known."""
+    if not isinstance(items, Container) or len(items.items) != 1:
+        raise NotConstant("a sequence is repeated a computed number of times")
+    item, length = number(items.items[0]), code.op("maximum", memory.size_from(count), 0)
+    return Rows(memory.filled([length], item.dtype, item), length, item.flavour, items.origins)
+
+
+def _holding(items: Container | Rows, value: Any) -> Rows:
+    """A list as rows of a type that also serves for one more value."""
+    kind = joins.rows_for(joins.kind_of(items), joins.kind_of(new_list([value], None)))
+    if kind is None:
+        raise NotConstant("a list whose length is not known holds values of different types")
+    atoms = zip(joins.fields(items, kind), joins.blanks(kind), strict=True)
+    rows: Rows = joins.built(kind, (blank if atom is None else atom for atom, blank in atoms))
+    return replace(rows, origins=items.origins)
+
+
+def with_new_item(container: Container | Rows, index: Any, value: Any) -> Container | Rows:
     """What ``container[index] = value`` leaves."""
+    is_list = isinstance(container, Rows) or container.cls is list
+    is_computed = isinstance(index, Number) and index.atom.value is None
+    if is_list and (is_computed or isinstance(container, Rows)):
+        if isinstance(value, Array):
+            raise NotConstant("an array is put in a list at a computed place")
+        rows = _holding(container, value)
+        place = indexing.position(memory.size_from(index), rows.length)
+        memory.assign(rows.buffer.at(place), value)
+        return rows
     if not isinstance(container, Container) or container.cls not in (list, dict):
-        raise NotConstant(f"an item of {describe(container)} of unknown length is assigned")
+        raise Declined(f"an item of {describe(container)} is assigned")
     key, count = constant(index), len(container.items)
     if container.cls is list:
         if not isinstance(key, int) or not -count <= key < count:
@@ -141,11 +168,7 @@ def appended(items: Container | Rows, value: Any) -> Container | Rows:
     if isinstance(items, Container):
         return with_item(items, len(items.items), value)
     value = memory.stored(value)
-    kind = joins.joined(joins.kind_of(items), joins.kind_of(new_list([value], None)))
-    atoms = [atom for atom in joins.fields(items, kind) if atom is not None]
-    rows = joins.built(kind, iter(atoms))
-    if not isinstance(rows, Rows):
-        raise NotConstant("a list whose length is not known holds values of different types")
+    rows = _holding(items, value)
     row, length = memory.numeric(value), rows.length
     for size, other in zip(row.shape, rows.buffer.shape[1:], strict=True):
         code.check(length.equals(0) | size.equals(other))

@@ -23,6 +23,7 @@ class Statements(Expressions):
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
         self._iterated: list[Steps] = []
+        self._unbroken: list[str] = []  # For each open loop, the flag that its `else` depends on.
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
         for at, statement in enumerate(body):
@@ -63,6 +64,12 @@ class Statements(Expressions):
         value = self.visit(node.value)
         for target in node.targets:
             self.assign(target, value if len(node.targets) == 1 else storable(value))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        if not isinstance(self.frame.node, ast.FunctionDef):
+            raise Declined("`:=` in a comprehension or a lambda is outside the native subset")
+        self.assign(node.target, self.visit(node.value))
+        return self.frame.variables[node.target.id]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
@@ -129,12 +136,19 @@ class Statements(Expressions):
             self._iterated.pop()
 
     def _loop(self, node: ast.For | ast.While, steps: Steps, body: control.Body) -> None:
-        if node.orelse:
-            raise Declined("the `else` of a loop is outside the native subset")
         first_uses: dict[str, bool] = {}
         for name, is_read in _uses(node):
             first_uses.setdefault(name, is_read)
-        self.iterate(steps, body, [name for name, is_read in first_uses.items() if is_read])
+        frame, flag = self.frame, f"<unbroken {node.lineno}>"
+        frame.variables[flag] = True
+        self._unbroken.append(flag)
+        try:
+            self.iterate(steps, body, [name for name, is_read in first_uses.items() if is_read])
+        finally:
+            self._unbroken.pop()
+        if node.orelse:
+            is_unbroken = self.truth(frame.variables[flag])
+            control.branch(frame, is_unbroken, lambda: self.execute(node.orelse), lambda: None)
 
     def visit_For(self, node: ast.For) -> None:
         def body(item: Any) -> None:
@@ -148,9 +162,10 @@ class Statements(Expressions):
             sides = (lambda: self.execute(node.body)), (lambda: control.jump(self.frame, STOP))
             control.branch(self.frame, self.condition(node.test), *sides)
 
-        self._loop(node, Steps(control.FOREVER, lambda _: None), body)
+        self._loop(node, Steps(code.FOREVER, lambda _: None), body)
 
     def visit_Break(self, node: ast.Break) -> None:
+        self.frame.variables[self._unbroken[-1]] = False
         control.jump(self.frame, STOP)
 
     def visit_Continue(self, node: ast.Continue) -> None:

@@ -44,9 +44,9 @@ _INTRINSICS = {
     "fused_multiply_add": "fma",
 }
 _C_LIBRARY = {
-    **{n: n for n in "cbrt exp2 log2 log10 tan sinh cosh hypot fmod".split()},
+    **{n: n for n in ["cbrt", "exp2", "log2", "log10", "tan", "sinh", "cosh", "hypot", "fmod"]},
     **{name: name for name in POLYNOMIALS},
-    **{f"arc{n}": f"a{n}" for n in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{f"arc{n}": f"a{n}" for n in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
     "power": "pow",
 }
 _QUICKER_IN_C = ("exp", "log")  # For one number, its tables beat a polynomial.

@@ -1,6 +1,16 @@
 """NumPy, SciPy and `math` in the typed form. Importing a family registers its functions."""
 
-from . import creation, elementwise, indexing, linalg, products, reductions, scalars, shapes
+from . import (
+    creation,
+    elementwise,
+    indexing,
+    linalg,
+    products,
+    reductions,
+    scalars,
+    shapes,
+    signals,
+)
 
 __all__ = [
     "creation",
@@ -11,4 +21,5 @@ __all__ = [
     "reductions",
     "scalars",
     "shapes",
+    "signals",
 ]

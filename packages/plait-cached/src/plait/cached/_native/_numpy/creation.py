@@ -1,6 +1,7 @@
 """New arrays: filled, counted, copied or joined."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,33 @@ def copy(a: Any) -> Numeric:
     return array(a)
 
 
+@lowers("copy.copy", "copy.deepcopy")
+def copy_object(x: Any) -> Numeric:
+    if not isinstance(x, Numeric):
+        raise Declined("only numbers and arrays can be copied by the native tier")
+    return x if isinstance(x, Number) else array(x)
+
+
+@lowers(np.finfo)
+def finfo(dtype: Any) -> Any:
+    return np.finfo(dtype)
+
+
+@lowers(np.meshgrid)
+def meshgrid(*xi: Any, indexing: Any = "xy") -> tuple[Array, ...]:
+    lines = [memory.in_memory(line) for line in xi]
+    if any(line.ndim != 1 for line in lines) or indexing not in ("xy", "ij"):
+        raise Declined("np.meshgrid needs vectors, and an indexing that it knows")
+    axes = list(range(len(lines)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = [lines[axis].shape[0] for axis in axes]
+    return tuple(
+        memory.copied(line.viewed(shape, [line.strides[0] * (a == at) for a in axes]))
+        for at, line in enumerate(lines)
+    )
+
+
 @lowers(np.ndarray.copy)
 def copy_method(a: Numeric, /) -> Numeric:
     return a if isinstance(a, Number) else _finished(memory.copied(a))
@@ -126,8 +154,7 @@ def diagonal(a: Any, offset: Any = 0) -> Array:
     matrix = memory.in_memory(a)
     if matrix.ndim != 2:
         raise Declined("only the diagonal of a matrix is compiled")
-    memory.freeze(matrix, "an array changes after its diagonal is taken")  # The view is read-only.
-    return diagonal_of(matrix, constant(offset))
+    return replace(diagonal_of(matrix, constant(offset)), is_read_only=True)
 
 
 @lowers(np.diag)

@@ -13,8 +13,8 @@ from .._ir import builder as code
 from .._ir.builder import BOOL, ONE, Atom, DType, builder
 from .._ir.statements import Link
 from . import memory
-from .primitives import primitive_for
-from .values import Array, Flavour, Lazy, Number, Numeric, dtype_from, lowers, number
+from .primitives import primitive_for, trigamma
+from .values import Array, Flavour, Lazy, Number, Numeric, constant, dtype_from, lowers, number
 
 _BOOLEAN_FORMS = {
     np.add: np.bitwise_or,
@@ -183,3 +183,21 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 @lowers(np.real)
 def real(val: Any) -> Numeric:
     return memory.numeric(val)
+
+
+@lowers(np.round, np.around, np.ndarray.round)
+def rounded(a: Any, decimals: Any = 0) -> Numeric:
+    value, places = memory.strong(memory.numeric(a)), constant(decimals)
+    if value.dtype.kind != "f" or not 0 <= places < 20:
+        raise Declined("only floats are rounded, and only to places after the point")
+    return apply(np.divide, apply(np.rint, value * 10.0**places), 10.0**places)
+
+
+@lowers("scipy.special.polygamma")
+def polygamma(n: Any, x: Any) -> Numeric:
+    """Only the first, which is the derivative of the digamma function."""
+    value = memory.stored(memory.numeric(x))
+    if constant(n) != 1 or value.dtype.kind != "f":
+        raise Declined("scipy.special.polygamma is compiled for order 1 only")
+    refusal = code.refusal("the derivative of scipy.special.polygamma is not compiled")
+    return with_slopes(mapped(trigamma, [converted(value, code.F64)], code.F64), [value], [refusal])

@@ -231,6 +231,12 @@ def scipy_cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> A
     return cholesky(_as_scipy_takes(a, check_finite), upper=not constant(lower))
 
 
+@lowers("scipy.linalg.cho_factor")
+def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Array, bool]:
+    """SciPy says that the other triangle holds anything at all. Here it holds zeros."""
+    return scipy_cholesky(a, lower, check_finite=check_finite), bool(constant(lower))
+
+
 @lowers("scipy.linalg.solve_triangular")
 def solve_triangular(
     a: Any, b: Any, trans: Any = 0, lower: Any = False, *, check_finite: Any = True

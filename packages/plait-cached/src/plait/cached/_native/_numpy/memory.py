@@ -214,6 +214,8 @@ def fill(
     target: Array, value: Numeric, combine: str | None = None, *, overwrites: bool = False
 ) -> None:
     """Store a value that is known to fit the target, and not to overlap it."""
+    if overwrites and target.is_read_only:
+        raise Declined("an array that may be read-only is written to")
     with each(target.shape):
         item = element(value, target.shape)
         code.write(spread(target, target.shape), item, combine, overwrites=overwrites)

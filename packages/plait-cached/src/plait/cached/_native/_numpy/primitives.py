@@ -78,6 +78,19 @@ def _times_log(name: str) -> Callable[[Atom, Atom], Atom]:
     return lambda x, y: select(x.equals(0) & ~is_nan(y), 0, x * op(name, y))
 
 
+def trigamma(x: Atom) -> Atom:
+    """Reflect to the right of a half, step further right, and use the asymptotic series."""
+    z, near = select(x < 0.5, 1 - x, x), const(0, F64)
+    for _ in range(12):
+        near, z = near + 1 / (z * z), z + 1
+    series = const(0, F64)
+    for bernoulli in (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6):
+        series = (series + bernoulli) / (z * z)
+    right = near + (1 + 0.5 / z + series) / z
+    turn = math.pi / op("sin", math.pi * (x - op("rint", x)))
+    return select(x < 0.5, turn * turn - right, right)
+
+
 def _special(name: str) -> Callable[..., Atom]:
     """A call of SciPy's own compiled function."""
 

@@ -16,7 +16,7 @@ from .elementwise import apply, builtin_rule, converted
 from .indexing import broadcast
 from .reductions import total
 from .shapes import flatten, swapaxes, with_axes
-from .values import Array, Number, Numeric, dtype_from, lowers
+from .values import LOWERINGS, Array, Number, Numeric, dtype_from, lowers
 
 _BLOCK = 4
 
@@ -187,3 +187,12 @@ def _aligned(array: Array, term: str, letters: list[str]) -> Array:
         sizes[letter] = code.check_equal(sizes.get(letter, size), size)
         strides[letter] += stride
     return array.viewed([sizes.get(letter, ONE) for letter in letters], list(strides.values()))
+
+
+def _ufunc_outer(ufunc: Any, a: Any, b: Any, /) -> Numeric:
+    left, right = memory.in_memory(a), memory.strong(memory.numeric(b))
+    return apply(ufunc, with_axes(left, list(range(left.ndim, left.ndim + right.ndim))), right)
+
+
+for _ufunc in (np.add, np.subtract, np.multiply, np.minimum, np.maximum):
+    LOWERINGS[f"numpy.{_ufunc.__name__}.outer"] = functools.partial(_ufunc_outer, _ufunc)

@@ -168,7 +168,16 @@ def _running(ufunc: Any, a: Any, axis: Any = None) -> Array:
 
 
 @lowers(np.prod, np.ndarray.prod)
-def prod(a: Any, axis: Any = None) -> Numeric:
+def prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    result = memory.numeric(a)
+    if not (axes := axes_from(axis, result.ndim)):
+        return total(result, ())
+    for along in sorted(axes, reverse=True):
+        result = _product_along(result, along)
+    return with_axes(memory.in_memory(result), axes) if constant(keepdims) else result
+
+
+def _product_along(a: Numeric, axis: int) -> Numeric:
     lines, _ = _lines(a, axis)
     result = memory.allocate(lines.shape[:-1], _total_dtype(lines.dtype))
     one = code.const(1, result.dtype)
@@ -257,3 +266,8 @@ def log_softmax(x: Any, axis: Any = None) -> Numeric:
     shifted = memory.stored(_shifted(x, axis)[0])
     sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
     return apply(np.subtract, shifted, apply(np.log, sums))
+
+
+@lowers("numpy.logaddexp.reduce")
+def reduce_logaddexp(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Numeric:
+    return logsumexp(array, axis, keepdims=keepdims)

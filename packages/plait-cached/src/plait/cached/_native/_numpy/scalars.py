@@ -40,9 +40,37 @@ UFUNCS: dict[Callable[..., Any], Any] = {
 }
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _MATH = {
-    **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs copysign".split()},
-    **{name: name for name in "sin cos tan sinh cosh tanh hypot fmod degrees radians".split()},
-    **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{
+        name: name
+        for name in [
+            "sqrt",
+            "cbrt",
+            "exp",
+            "exp2",
+            "expm1",
+            "log2",
+            "log10",
+            "log1p",
+            "fabs",
+            "copysign",
+        ]
+    },
+    **{
+        name: name
+        for name in [
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "hypot",
+            "fmod",
+            "degrees",
+            "radians",
+        ]
+    },
+    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
     **{name: name for name in ("isnan", "isinf", "isfinite")},
     "pow": "power",
 }

@@ -62,6 +62,9 @@ class Numeric(np.lib.mixins.NDArrayOperatorsMixin):
             raise Declined(f"{name_of(f)} is outside the native subset")
         return lowering(*args, **kwargs)
 
+    def __plait_primitive__(self, f: Any, args: Any, kwargs: Any) -> Any:
+        return self.__array_function__(f, (), args, kwargs)
+
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise Declined("a formula converts its argument, and so is not elementwise NumPy")
 
@@ -99,6 +102,7 @@ class Array(Numeric):
     shape: Shape
     strides: Shape
     has_c_order: bool = False
+    is_read_only: bool = False
 
     def __post_init__(self) -> None:
         self.dtype = self.pointer.dtype
@@ -109,7 +113,8 @@ class Array(Numeric):
         return all(is_product(self.strides[axis], *self.shape[axis + 1 :]) for axis in axes)
 
     def viewed(self, shape: Sequence[Atom], strides: Sequence[Atom], shift: Atom = ZERO) -> Array:
-        return Array(self.pointer, self.offset + shift, tuple(shape), tuple(strides))
+        offset = self.offset + shift
+        return Array(self.pointer, offset, tuple(shape), tuple(strides), False, self.is_read_only)
 
     def permuted(self, axes: Sequence[int]) -> Array:
         return self.viewed([self.shape[at] for at in axes], [self.strides[at] for at in axes])

@@ -1,0 +1,106 @@
+"""Padding, filtering and looking up along an axis."""
+
+from typing import Any
+
+import numpy as np
+
+from .._declined import Declined
+from .._ir import builder as code
+from .._ir.builder import INT, ZERO, Atom
+from . import memory
+from .creation import at_least, shape_from
+from .elementwise import converted
+from .primitives import is_nan
+from .shapes import flip
+from .values import Array, Numeric, constant, dtype_from, lowers, number
+
+
+def _widths(given: Any, rank: int) -> list[list[Atom]]:
+    """Broadcast to a width before and after each axis."""
+    is_nested = isinstance(given, tuple | list) and isinstance(given[0], tuple | list)
+    pairs = [shape_from(pair) for pair in (given if is_nested else [given])]
+    if len(pairs) not in (1, rank) or any(len(pair) not in (1, 2) for pair in pairs):
+        raise Declined("the widths of np.pad do not fit the array")
+    return [[pair[0], pair[-1]] for pair in pairs] * (rank // len(pairs))
+
+
+@lowers(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
+    source = memory.in_memory(array)
+    if mode not in ("constant", "edge", "wrap") or not source.ndim:
+        raise Declined(f"np.pad with mode={mode!r} is outside the native subset")
+    widths = list(zip(source.shape, _widths(pad_width, source.ndim), strict=True))
+    shape = [size + before + after for size, (before, after) in widths]
+    result = inner = memory.filled(shape, source.dtype, number(constant_values))
+    for axis, (size, (before, _)) in enumerate(widths):
+        inner = inner.part(before, size, axis)
+    memory.fill(inner, source, overwrites=True)
+    for axis, (size, (before, after)) in enumerate(widths if mode != "constant" else []):
+        region = result
+        for later, (extent, (start, _)) in list(enumerate(widths))[axis + 1 :]:
+            region = region.part(start, extent, later)
+        code.check(size > 0)
+        with code.repeat(before + after) as at:
+            place = code.select(at < before, at - before, at - before + size)
+            nearest = code.select(at < before, 0, size - 1)
+            origin = code.op("remainder", place, size) if mode == "wrap" else nearest
+            line = memory.copied(region.part(origin + before, code.ONE, axis))
+            memory.fill(region.part(place + before, code.ONE, axis), line, overwrites=True)
+    return result
+
+
+@lowers(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+    signal, taps = (memory.in_memory(at_least(1, x)) for x in (a, v))
+    if signal.ndim > 1 or taps.ndim > 1 or mode not in ("full", "same", "valid"):
+        raise Declined("np.convolve needs two vectors, and a mode that it knows")
+    (n,), (m,) = signal.shape, taps.shape
+    code.check((n > 0) & (m > 0))
+    dtype = np.result_type(signal.dtype, taps.dtype)
+    result = memory.filled([n + m - 1], dtype_from(dtype, dtype))
+    with code.repeat(m) as at:
+        memory.fill(result.part(at, n), signal * memory.loaded(taps.at(at)), "add")
+    short, long = code.op("minimum", n, m), code.op("maximum", n, m)
+    if mode == "same":
+        return result.part((short - 1) // 2, long)
+    return result if mode == "full" else result.part(short - 1, long - short + 1)
+
+
+@lowers(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+    if mode == "same":
+        raise Declined("np.correlate with mode='same' is outside the native subset")
+    return convolve(a, flip(v), mode)
+
+
+@lowers(np.polyval)
+def polyval(p: Any, x: Any) -> Numeric:
+    coefficients, points = memory.in_memory(p), memory.in_memory(x)
+    if coefficients.ndim != 1:
+        raise Declined("np.polyval needs a vector of coefficients")
+    code.check(coefficients.shape[0] > 0)
+    result = memory.filled(points.shape, np.result_type(coefficients.dtype, points.dtype))
+    with code.repeat(coefficients.shape[0]) as at:
+        memory.fill(result, result * points + coefficients.at(at), overwrites=True)
+    return memory.loaded(result)
+
+
+@lowers(np.searchsorted, np.ndarray.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left") -> Numeric:
+    common = np.result_type(memory.numeric(a).dtype, memory.numeric(v).dtype)
+    table, keys = (memory.in_memory(converted(memory.numeric(x), common)) for x in (a, v))
+    if table.ndim != 1 or constant(side) not in ("left", "right"):
+        raise Declined("np.searchsorted needs a vector, and a side that it knows")
+    result = memory.allocate(keys.shape, INT)
+    with code.untracked(), memory.each_index(keys.shape) as index:
+        key = code.read(keys.element(*index))
+        code.check(~is_nan(key))
+        low, high = (code.copy(end, code.cell(end)) for end in (ZERO, table.shape[0]))
+        with code.until(lambda: code.copy(low) >= code.copy(high)):
+            middle = (code.copy(low) + code.copy(high)) // 2
+            item = code.read(table.element(middle))
+            is_later = item < key if side == "left" else item <= key
+            code.copy(code.select(is_later, middle + 1, code.copy(low)), low)
+            code.copy(code.select(is_later, code.copy(high), middle), high)
+        code.write(result.element(*index), code.copy(low))
+    return memory.loaded(result)

@@ -1,0 +1,43 @@
+"""Running a function on the native tier alone, and comparing it with the general tier."""
+
+import copy
+
+import numpy as np
+
+from plait import ad, functors
+from plait.cached import Cached
+from plait.cached._native import compile_rule
+
+GENERAL = Cached(native=False)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape)
+
+
+def natively(f, *args, has_aux=False):
+    """The value and gradient, from machine code: the general tier is not there to fall back on."""
+    found = compile_rule(f, args, {}, (0,), has_aux).value_and_grad(f, args, {})
+    assert isinstance(found, tuple), "the machine code did not finish"
+    return found[0], found[1][0]
+
+
+def assert_trees_close(found, expected, tolerance=1e-10):
+    found, expected = functors.flatten(found), functors.flatten(expected)
+    assert found.structure() == expected.structure()
+    for ours, theirs in zip(found.leaves, expected.leaves, strict=True):
+        if theirs is None or isinstance(theirs, str):
+            assert ours == theirs
+            continue
+        assert isinstance(ours, np.ndarray) == isinstance(theirs, np.ndarray)
+        assert np.result_type(ours) == np.result_type(theirs)
+        assert np.shape(ours) == np.shape(theirs)
+        scale = np.abs(np.nan_to_num(theirs * 1.0, posinf=0, neginf=0)).max(initial=1)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale)
+
+
+def assert_tiers_agree(f, *args, has_aux=False, tolerance=1e-10):
+    expected = ad.value_and_grad(f, has_aux=has_aux, backend=GENERAL)(*copy.deepcopy(args))
+    found = natively(f, *args, has_aux=has_aux)
+    assert_trees_close(found, expected, tolerance)
+    return found

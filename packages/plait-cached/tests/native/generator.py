@@ -1,0 +1,162 @@
+"""Seeded random programs in the native subset.
+
+A program has a few variables of each sort, all assigned at its start. Its statements rebind them,
+alias them and write through them, inside loops and branches. Every value is squashed, so that
+nothing overflows and finite differences stay accurate.
+"""
+
+import linecache
+import math
+import random
+
+import numpy as np
+from scipy import special
+
+SCALARS, VECTORS, MATRICES = ("a", "b", "c"), ("u", "v", "w"), ("P", "Q")
+
+# In a template, {s}, {v} and {m} are expressions, {S}, {V} and {M} are variables, {i} is an index
+# and {t} is a test.
+EXPRESSIONS = {
+    "s": """
+        {s} + {s}; {s} * {s}; {s} - {s}; {s} / (2 + {s} ** 2); math.sin({s}); np.cos({s}); -{s};
+        math.exp(-{s} ** 2); np.log(1.5 + {s} ** 2); float({s}); {V}[{i}]; {M}[{i}, {i}];
+        {M}[{i}][{i}]; np.sum({v}); ({m}).mean(); {v} @ {v}; np.dot({v}, {v}); np.trace({m});
+        ({s} if {t} else {s}); max({s}, 0.137); min({s}, {s} + 0.0137); np.max({v} + ramp);
+        np.linalg.norm({v} + ramp); np.prod(np.tanh({v})); blend({s}, {s}); special.logsumexp({v});
+        np.linalg.slogdet(spd({m}))[1]; sum(e * e for e in {v}); special.erf({s}); np.var({v});
+        first_above({V}, {s}); np.sum({V}[{V} > 0.137]); {i} * 0.1; np.sum({V}[1:] * {V}[:-1])
+    """,
+    "v": """
+        {v} + {v}; {v} * {v}; {s} * {v}; {v} - {s}; np.tanh({v}); np.sin({v}); np.exp(-{v} ** 2);
+        np.log1p({v} ** 2); np.sqrt(1 + {v} ** 2); {m} @ {v}; {v} @ {m}; {M}[{i}]; {M}[:, {i}];
+        {V}[::-1]; {V}[picks]; np.sum({m}, axis=0); ({m}).mean(axis=1); np.cumsum({v});
+        np.where({v} > 0.137, {v}, {v}); np.maximum({v}, 0.137); np.roll({v}, {i});
+        np.linalg.solve(spd({m}), {v}); np.concatenate([{V}[1:], {V}[:1]]); np.diag({m}) * 1;
+        np.array([{s} * e for e in {V}]); special.expit({v}); blend({v}, {v}); np.full(n, {s} * 1.0);
+        ({v} if {t} else {v}); np.min({m} + ramp + 3 * ramp[:, None], axis=0); np.logaddexp({v}, {s})
+    """,
+    "m": """
+        {m} + {m}; {m} * {v}; {m} * {s}; {m} @ {m}; ({m}).T; np.outer({v}, {v}); np.tanh({m});
+        {V}[:, None] - {v}; np.linalg.cholesky(spd({m})); np.linalg.inv(spd({m})); {M}[picks];
+        {M}[:, picks]; {M}[::-1, ::-1]; np.diag({v}); np.einsum("ij,kj->ik", {m}, {m}); np.tril({m})
+    """,
+}
+STATEMENTS = """
+    {S} = np.tanh({s}); {S} += 0.3 * np.sin({s}); {S}, {S} = {S}, math.cos({s});
+    {V} = np.tanh({v}); {M} = np.sin({m}); {V} = {V}; {V}, {V} = {V}, {V}; {M} = {M}.T;
+    {V} = {M}[{i}]; {V} = {M}[:, {i}]; {V} = {V}[::-1]; {V} = {V}.copy(); {V} = np.zeros(n);
+    {V}[{i}] = np.tanh({s}); {V}[{i}] += np.tanh({s}); {M}[{i}, {i}] = np.sin({s});
+    {V} *= np.cos({v}); {V} += np.tanh({v}); {V}[1:] -= 0.5 * {V}[:-1]; {V}[:-1] = {V}[1:];
+    {V}[::2] = np.tanh({s}); {V}[:] = np.tanh({v}); {M}[{i}] = np.tanh({v}); {M} *= np.cos({m});
+    {M}[:, {i}] += np.sin({v}); {M}[...] = {M}.T; {V}[picks] = np.tanh({v}); {V}[picks] += 0.2 * {V};
+    np.add.at({V}, picks, 0.2 * np.sin({v})); {V}[{V} > 0.137] *= 0.5; damp({V}, {s});
+    np.multiply({V}, np.cos({v}), out={V}); kept.append(np.tanh({s})); total = total + np.sin({s})
+"""
+PRELUDE = """
+def blend(x, y, share=0.3):
+    return share * x + (1 - share) * np.sin(y)
+
+def spd(matrix):
+    squashed = np.tanh(matrix)
+    return squashed @ squashed.T + np.eye(len(matrix))
+
+def damp(vector, by):
+    vector[1:] *= np.cos(by)
+
+def first_above(vector, level):
+    for item in vector:
+        if item > level + 0.137:
+            return item * level
+    return level
+
+def program(x, data, picks):
+    n = len(data)
+    ramp = 0.173 * np.arange(n)
+    a, b, c, total = x[0, 0], 0.7, x[-1, 1] * data[0], 0
+    u, v, w = x[0], data.copy(), np.cos(x[1])
+    P, Q = x[2:], np.outer(data, data)
+    kept = [0.5]
+"""
+RESULT = "total + a + b * c + np.sum(np.sin(u) * v + w * ramp) + np.sum(P * Q) + sum(kept)"
+
+
+def _choices(text):
+    return [template.strip() for template in text.split(";")]
+
+
+class _Writer:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.counters = []
+
+    def fill(self, template, depth):
+        first, *rest = template.split("{")
+        return first + "".join(self.part(piece[0], depth) + piece[2:] for piece in rest)
+
+    def part(self, code, depth):
+        choose = self.random.choice
+        variables = {"s": SCALARS, "v": VECTORS, "m": MATRICES}
+        if code == "i":
+            return choose(["0", "1", "-1", "n - 2", *[f"{name} % n" for name in self.counters] * 3])
+        if code == "t":
+            tests = [
+                "{S} > 0.137",
+                "{V}[{i}] < 0.237",
+                "{i} == 1",
+                "{S} > -0.37 and not {S} > 0.47",
+            ]
+            return self.fill(choose(tests), 0)
+        if code.isupper() or depth <= 0 or self.random.random() < 0.3:
+            return choose(variables[code.lower()])
+        return f"({self.fill(choose(_choices(EXPRESSIONS[code])), depth - 1)})"
+
+    def block(self, count, nesting):
+        return [f"    {line}" for _ in range(count) for line in self.statement(nesting)]
+
+    def statement(self, nesting):
+        draw = self.random.random()
+        if nesting and draw < 0.2:
+            return self.loop(nesting)
+        if nesting and draw < 0.32:
+            lines = [self.fill("if {t}:", 0), *self.block(self.random.randint(1, 2), nesting - 1)]
+            return [*lines, "else:", *self.block(1, nesting - 1)] if draw < 0.26 else lines
+        if draw > (0.88 if self.counters else 0.98):
+            jumps = [f"return {RESULT}", *["break", "continue"] * 2 * bool(self.counters)]
+            return [self.fill("if {t}:", 0), f"    {self.random.choice(jumps)}"]
+        return [self.fill(self.random.choice(_choices(STATEMENTS)), 2)]
+
+    def loop(self, nesting):
+        k = f"k{len(self.counters)}"
+        head = self.random.choice(
+            [
+                [f"for {k} in range(3):"],
+                [f"for {k} in range(min(n, 6) - 1, 0, -2):"],
+                [f"for {k}, {{S}} in enumerate({{V}}[:4]):"],
+                [f"for {k}, {{V}} in zip(range(3), {{M}}):"],
+                [f"{k} = 0", f"while {k} < 4 and {{S}} < 0.937:", f"    {k} += 1"],
+            ]
+        )
+        lines = [self.fill(line, 0) for line in head]
+        self.counters.append(k)
+        lines += self.block(self.random.randint(1, 4), nesting - 1)
+        self.counters.pop()
+        return lines
+
+
+def random_program(seed, length=6):
+    """Give a function of ``(x, data, picks)``, and its source."""
+    lines = [*_Writer(seed).block(length, 2), f"    return {RESULT}"]
+    source, filename = PRELUDE + "\n".join(lines) + "\n", f"<random program {seed} {length}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    namespace = {"np": np, "math": math, "special": special}
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace["program"], source
+
+
+def random_arguments(seed, size):
+    rng = np.random.default_rng([seed, size])
+    return (
+        rng.normal(size=(size + 2, size)) / 2,
+        rng.normal(size=size),
+        rng.integers(size, size=size),
+    )

@@ -1,0 +1,188 @@
+"""Each function that the tier lowers itself, against the rules that the general tier uses."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import linalg, special
+
+from .comparing import assert_tiers_agree, natively, normal
+
+PICKS = np.array([2, 0, 2, -1])
+
+
+def score(*parts):
+    """A number that tells every element of every part from the others."""
+    total = 0.0
+    for part in parts:
+        flat = np.ravel(part * 1.0)
+        total = total + np.sum(np.sin(flat + np.arange(len(flat))))
+    return total
+
+
+def spd(x):
+    return x @ x.T + np.eye(len(x), dtype=x.dtype)
+
+
+# Each is given a matrix of shape (4, 5).
+ON_A_MATRIX = {
+    "arithmetic": lambda x: (x + 1, 2 - x, x * x[0], x / x[:, :1], -x, x % 0.7, x // 0.7),
+    "powers": lambda x: (x**2, x**3, abs(x) ** -1.5, abs(x) ** x, 2**x, x**0, np.square(x)),
+    "exponentials": lambda x: (np.exp(x), np.expm1(x), np.exp2(x), np.logaddexp(x, x[0])),
+    "logarithms": lambda x: (np.log(x * x), np.log1p(x * x), np.log2(x * x), np.log10(x * x)),
+    "circular": lambda x: (np.cos(x), np.tan(x / 3), np.arctan(x), np.arctan2(x, x[0])),
+    "hyperbolic": lambda x: (np.tanh(x), np.sinh(x), np.cosh(x), np.arcsinh(x), np.hypot(x, 2)),
+    "kinks": lambda x: (abs(x), np.maximum(x, x[0]), np.fmin(x, 0), np.clip(x, -0.5, x[1])),
+    "steps": lambda x: (np.floor(x) * x, np.sign(x) * x, np.round(x) * x, np.heaviside(x, 0.5)),
+    "masks": lambda x: (np.where((x > 0) & ~(x > 1), x, 0), x * (x < 0), np.isfinite(x) * x),
+    "special": lambda x: (special.expit(x), special.erf(x), special.gammaln(x), special.ndtr(x)),
+    "more special": lambda x: (
+        special.digamma(x * x),
+        special.xlogy(x, x * x),
+        special.log_ndtr(x),
+    ),
+    "softmax": lambda x: (special.softmax(x, 1), special.log_softmax(x), special.logsumexp(x, 0)),
+    "sums": lambda x: (x.sum(), x.sum(0), np.sum(x, -1, keepdims=True), x.mean((0, 1)), x.T.sum(0)),
+    "spreads": lambda x: (x.var(), x.std(1, ddof=1), np.linalg.norm(x), np.linalg.norm(x, 1, 0)),
+    "extremes": lambda x: (x.max(), x.min(0), np.max(x, 1, keepdims=True), np.max(x * 0, 0)),
+    "positions": lambda x: (x[x[:, 0].argmax()], x[0, np.argmin(x, 1)], x * np.any(x > 1, 0)),
+    "running": lambda x: (x.cumsum(), np.cumsum(x, 0), x.cumprod(1), x.prod(0), np.diff(x, 2)),
+    "slices": lambda x: (x[1:], x[::-2, -3:], x[-9:9, 3:1], x[..., None, 2], x[3:0:-1, ::3]),
+    "gathers": lambda x: (x[PICKS], x[:, PICKS], x[PICKS, PICKS], x[PICKS[:, None], [0, 1]]),
+    "apart": lambda x: (x[:, None][PICKS, :, PICKS], x[x > 0], x[x[:, 0] > 0], x.take(PICKS, 1)),
+    "reshapes": lambda x: (
+        x.reshape(2, -1, 2),
+        x.T.reshape(-1),
+        x[:, 1].reshape(2, 2),
+        x.flatten(),
+    ),
+    "axes": lambda x: (np.expand_dims(x, 1).swapaxes(0, 2), np.moveaxis(x[None], 0, -1).squeeze()),
+    "shifts": lambda x: (np.roll(x, -2, 1), np.roll(x, 7), np.roll(x, (1, 2), (0, 1)), np.flip(x)),
+    "copies": lambda x: (np.tile(x[0], (2, 2)), x.repeat(2, 0), np.broadcast_to(x[0], (2, 5))),
+    "joins": lambda x: (np.concatenate([x, x[:1]]), np.stack([x[0], x[1]], 1), np.hstack([x, x])),
+    "more joins": lambda x: (np.vstack([x, x[0]]), np.append(x, 1), np.column_stack([x, x[:, 0]])),
+    "padding": lambda x: (np.pad(x, 1), np.pad(x[0], (2, 0), constant_values=3.0)),
+    "edges": lambda x: (np.pad(x, ((1, 2), (0, 6)), "wrap"), np.pad(x, (2, 1), mode="edge")),
+    "filters": lambda x: (
+        *[np.convolve(x[0], x[:, 1], mode) for mode in ("full", "same", "valid")],
+        np.convolve(x[0, :2], x[1], "same"),
+        np.correlate(x[0], x[1, :3]),
+        np.polyval(x[0], x),
+    ),
+    "lookups": lambda x: (
+        x[0][np.searchsorted(np.arange(4) - 1.5, x)],
+        *np.meshgrid(x[0], x[:, 0]),
+    ),
+    "methods": lambda x: (
+        np.subtract.outer(x, x[0]),
+        np.logaddexp.reduce(x),
+        x.prod(keepdims=True),
+    ),
+    "made": lambda x: (np.array([[x[0, 0], 1], [0.5, x[1, 1]]]), np.full((2, 2), x[0, 1])),
+    "ranges": lambda x: (np.linspace(x[0, 0], 2, 5), np.arange(1, 3, 0.4) * x, np.eye(4, 5, 1) * x),
+    "diagonals": lambda x: (
+        np.diag(x),
+        np.diag(x[0], -1),
+        np.trace(x, 1),
+        np.triu(x),
+        np.tril(x, -1),
+    ),
+    "vectors": lambda x: (x @ x[0], x[:, 0] @ x, x[0] @ x[1], np.outer(x[0], x[:, 1]), x.dot(2)),
+    "matrices": lambda x: (x @ x.T, x.T @ x[:, ::2], np.stack([x, -x]) @ x.T, np.inner(x, x)),
+    "einsum": lambda x: (np.einsum("ij,kj,k", x, x, x[:, 0]), np.einsum("ii->i", x[:, 1:])),
+    "cross": lambda x: (np.cross(x[:, :3], x[0, 2:]), np.vdot(x, x)),
+    "solves": lambda x: (np.linalg.solve(x[:, 1:], x), np.linalg.solve(x[:, :4], x[:, 0] ** 2)),
+    "factors": lambda x: (np.linalg.cholesky(spd(x) + x[:, 1:] / 9), np.linalg.inv(spd(x))),
+    "determinants": lambda x: (
+        *np.linalg.slogdet(x[:, 1:]),
+        np.linalg.det(np.stack([x, -x])[..., 1:]),
+    ),
+    "triangles": lambda x: (
+        linalg.solve_triangular(spd(x), x, trans="T"),
+        linalg.cho_solve((linalg.cholesky(spd(x), lower=True), True), x[:, 0]),
+        linalg.cho_solve(linalg.cho_factor(spd(x)), x),
+    ),
+    "math": lambda x: (
+        math.atan2(x[0, 0], x[0, 1]) * math.sqrt(abs(x[1, 1])) + math.log(x[2, 2] ** 2, 3),
+        math.lgamma(x[0, 2] ** 2) + math.floor(x[0, 3]) * x[0, 3] + round(x[1, 0]) + int(x[1, 2]),
+        min(x[0]) * max(x[1, 0], x[1, 1], 0) + sum(x[2]) * math.pi + x[3, 3].item(),
+    ),
+}
+
+
+@pytest.mark.parametrize("parts", ON_A_MATRIX.values(), ids=ON_A_MATRIX)
+def test_agrees_with_the_rules(parts):
+    assert_tiers_agree(lambda x: score(*parts(x)), normal(4, 5), tolerance=1e-9)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 16, 45])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_linear_algebra_agrees_whether_loops_or_lapack_do_it(size, dtype):
+    def f(x):
+        a = spd(x) / len(x) + x[:, :-1] / 5000
+        solved = np.linalg.solve(np.linalg.cholesky(a), x).T @ a[::-1]
+        return np.sum(np.sin(solved)) + np.linalg.slogdet(a)[1] + np.sum(x.T @ x[:, 0])
+
+    x = normal(size, size + 1).astype(dtype)
+    assert_tiers_agree(f, x, tolerance=1e4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"])
+def test_polynomials_are_within_a_few_roundings_everywhere(name):
+    ufunc, rng = getattr(np, name), np.random.default_rng(0)
+    edges = [0, np.inf, np.nan, 1, 5e-324, 1e-310, 709.7, 709.9, 745, 746, 800, 1e9, 1e22, 1e308]
+    sizes = [*edges, *np.pi / 2 * np.arange(200), *10 ** rng.uniform(-20, 10, 4000)]
+    x = np.concatenate([sizes, np.negative(sizes), rng.normal(size=4000)])
+    with np.errstate(all="ignore"):
+        expected = ufunc(x)
+
+    def f(scale, x):
+        return scale, (ufunc(x), np.array([ufunc(item) for item in x]))
+
+    (_, results), _ = natively(f, 1.0, x, has_aux=True)
+    for found in results:
+        np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(float).eps, atol=1e-323)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0.0)),
+        lambda x: np.sum(np.sqrt(np.maximum(x - 1, 0))),
+        lambda x: np.linalg.norm(x * 0) + np.sum(abs(x)) + np.std(x * 0),
+        lambda x: np.prod(x) + np.sum(x**1.0) + np.max(np.minimum(x, 0)),
+    ],
+)
+def test_kinks_and_poles_follow_the_conventions(f):
+    with np.errstate(all="ignore"):
+        _, gradient = assert_tiers_agree(f, np.array([-1.0, 0.0, 4.0]))
+    assert np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize(
+    ("f", "dtype"),
+    [
+        (lambda x: np.sum(x * 0.1 + len(x)), np.float32),
+        (lambda x: sum(math.pi * np.exp(item) for item in x), np.float32),
+        (lambda x: np.sum(x * np.float64(0.1)), np.float64),
+        (lambda x: np.sum(x * np.arange(len(x))), np.float64),
+        (lambda x: np.mean(x.astype(float) * (x > 0)), np.float64),
+    ],
+)
+def test_float32_is_promoted_as_numpy_does(f, dtype):
+    value, gradient = assert_tiers_agree(f, normal(21).astype(np.float32), tolerance=1e-5)
+    assert type(value) is dtype
+    assert gradient.dtype == np.float32
+
+
+def test_a_long_float32_sum_does_not_drift():
+    x = np.full(3_000_000, 0.1, np.float32)
+    assert natively(lambda x: np.sum(x), x)[0] == pytest.approx(3e5, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
+def test_integers_of_any_width_index_and_wrap_as_in_numpy(dtype):
+    def f(x, labels):
+        return np.sum(x[labels % 3] * (labels * labels // 7 - labels)) + x[labels[0]] * labels.max()
+
+    assert_tiers_agree(f, normal(3), np.array([2, 100, 17, 0], dtype))
