@@ -51,7 +51,7 @@ def softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         # The slope at a probability of 0 is 0, even where dy is infinite, as that of a log is.
         weighted = masked_product(y, dy)
-        return weighted - y * np.sum(weighted, axis=axis, keepdims=True), None
+        return weighted - y * _total(weighted, axis), None
 
     return y, pullback
 
@@ -71,7 +71,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
 @rules.rrule(log_softmax)
 def log_softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     y = log_softmax(x, axis)
-    return y, lambda dy: (dy - np.exp(y) * np.sum(dy, axis=axis, keepdims=True), None)
+    return y, lambda dy: (dy - np.exp(y) * _total(dy, axis), None)
 
 
 @rules.primitive

@@ -1,6 +1,6 @@
 """Summing the cotangents that reach each value in a backward pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +53,12 @@ class Scattered:
     def __init__(self, index: Any, values: Array) -> None:
         self.index = index
         self.values = values
+
+
+class Watched(tuple[Any, ...]):
+    """A pullback's cotangents, with a check for the sums that they are added to."""
+
+    check: Callable[[Any], Any]
 
 
 def is_basic_index(index: Any) -> bool:
@@ -144,13 +150,28 @@ class Totals:
                 if isinstance(target, Slot):
                     self.add(target, part)
                 else:
-                    for slot, found in zip(target.slots, target.layout.gather(part), strict=True):
-                        for item in found if slot is not None else ():
-                            self.add(slot, item)  # type: ignore[arg-type]
+                    self._add_tree(rule, target, part)
             except ValueError as error:
                 raise GradientError(
                     f"The pullback of {rule.name} is wrong for argument {at}. {error}"
                 ) from error
+            if type(cotangents) is Watched:
+                slots = [target] if isinstance(target, Slot) else target.slots
+                cotangents.check([self._sums.get(slot) for slot in slots if slot is not None])
+
+    def _add_tree(self, rule: "Rule", target: Slots, tree: Any) -> None:
+        for at, parts in enumerate(target.layout.gather(tree, repeats=True)):
+            if (slot := target.slots[at]) is None:
+                continue
+            # A loop over the places means the array once for each, and fmap means it once in all.
+            if len(parts) > 1 and not rule.is_builtin and len(set(map(id, parts))) < len(parts):
+                raise ValueError(
+                    f"The array at {target.layout.paths()[at]} is tied, and gets the same "
+                    "cotangent in two places, which could mean once or twice. Give each place its "
+                    "own array, as with 1 * dy, or give the total once and None elsewhere."
+                )
+            for part in parts:
+                self.add(slot, part)
 
     def pop(self, slot: Slot) -> Any:
         """Remove and give the finished sum for a value, or None if nothing reached it."""
@@ -166,7 +187,7 @@ class Totals:
         for at, slot in enumerate(slots):
             if parts[at] is None:
                 parts[at] = np.zeros_like(used, slot.dtype, shape=slot.shape)[()]
-        return result.layout.gradient(parts)
+        return result.layout.gradient(parts, again=np.zeros_like)
 
     def take(self, slot: Slot, index: Any) -> Any:
         """Undo ``x[index] = v``: give the cotangent of what was written, and leave zero there."""
@@ -243,5 +264,7 @@ def _sum_to(cotangent: Array, shape: Shape) -> Array:
     if any(wanted[axis] != 1 for axis in axes):
         raise ValueError(f"A cotangent of shape {given} does not fit a value of shape {shape}.")
     if axes:
+        if cotangent.dtype == np.float16:  # Its sum down an axis stops growing after 2,048 terms.
+            cotangent = cotangent.astype(np.float32)
         cotangent = np.sum(np.reshape(cotangent, padded), axis=axes)
     return np.reshape(cotangent, shape)

@@ -23,13 +23,14 @@ def channel_sums(x: Array) -> Array:
     """Sum all axes but the last, one at a time, which is faster and rounds less than at once."""
     if x.ndim == 1:
         return np.copy(x)
-    while x.ndim > 1:
-        x = np.sum(x, axis=0)
-    return x
+    total = widened(x)
+    while total.ndim > 1:
+        total = np.sum(total, axis=0)
+    return narrowed(total, x)
 
 
 def widened(x: Array) -> Array:
-    """Give half precision as single, in which sums of squares do not overflow."""
+    """Give half precision as single, in which sums neither overflow nor stall at 2,048 terms."""
     return x.astype(np.float32) if x.dtype == np.float16 else x
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from plait import devices
 
 from .._types import Array
-from ._arrays import rows
+from ._arrays import narrowed, rows, widened
 
 
 @devices.kernel("embedding_gradient")
@@ -15,6 +15,7 @@ def embedding_gradient(dy: Array, ids: Array, count: int) -> Array:
     ``ids`` holds integers of any dtype and shape, known to be in range, and ``dy`` is
     ``(*ids.shape, size)``. The result is ``(count, size)``. Repeated ids add up.
     """
-    total = np.zeros_like(dy, shape=(count, dy.shape[-1]), order="C")
-    np.add.at(total, np.ravel(ids), rows(dy))
-    return total
+    parts = widened(rows(dy))
+    total = np.zeros_like(parts, shape=(count, dy.shape[-1]), order="C")
+    np.add.at(total, np.ravel(ids), parts)
+    return narrowed(total, dy)

@@ -9,6 +9,7 @@ from plait import devices, rules
 
 from .._errors import name_layer, shape_error
 from .._inputs import as_indices, beside
+from .._kernels._arrays import narrowed, widened
 from .._kernels._embedding import embedding_gradient
 from .._module import Module
 from .._ops._embedding import lookup
@@ -57,14 +58,14 @@ class EmbeddingBag(Module):
     def __call__(self, ids: Any, offsets: Any = None) -> Array:
         ids, lengths = self._flatten_bags(ids, offsets)
         leading, lengths = lengths.shape, lengths.ravel()
-        vectors = lookup(self.weight, ids)
+        vectors = widened(lookup(self.weight, ids))
         bags = beside(np.repeat(np.arange(lengths.size), lengths), ids)
         if self.reduction == "max":
             vectors = np.where(_is_first_peak(vectors, bags, lengths.size), vectors, 0)
         pooled = _bag_sums(vectors, bags, lengths.size)
         if self.reduction == "mean":
             pooled = pooled / beside(np.maximum(lengths, 1)[:, None].astype(pooled.dtype), ids)
-        return np.reshape(pooled, (*leading, self.weight.shape[1]))
+        return np.reshape(narrowed(pooled, self.weight), (*leading, self.weight.shape[1]))
 
     def _flatten_bags(self, ids: Any, offsets: Any) -> tuple[Array, Array]:
         """Give all the ids as a vector, and on the host the length of each bag."""

@@ -13,7 +13,8 @@ _FEW_ROWS = 1 / 8
 
 def lookup(table: Array, ids: Array) -> Array:
     """Give ``table[ids]``, for ids known to be in range."""
-    if ids.ndim and ids.size < _FEW_ROWS * table.shape[0]:
+    # In half precision, scattering would round away the many small parts of a common id.
+    if ids.ndim and ids.size < _FEW_ROWS * table.shape[0] and table.dtype != np.float16:
         return table[ids]
     return _lookup_many(table, ids)
 
