@@ -67,7 +67,7 @@ def test_float64_input_is_converted_with_one_warning_at_the_callers_line():
 def test_a_training_loop_warns_once_although_the_layer_is_rebuilt(backend):
     layer = nn.Dense(2, 1)
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
+        warnings.simplefilter("always")
         for _ in range(3):
             ad.grad(lambda layer: np.sum(layer(np.ones(2))), backend=backend)(layer)
     assert [warning.filename for warning in caught] == [__file__]

@@ -12,7 +12,10 @@ from plait import devices, functors, rules
 from ._errors import RangeError, name_layer, running_models, shape_error
 from ._types import Array
 
-_warned: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# A layer is known by its parameter. A gradient call runs on copies, so there it is known by its
+# message, which is remembered until warnings.catch_warnings puts other filters in place.
+_warned_parameters: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_warned_in_gradients: dict[str, object] = {}
 
 
 def as_features(layer: Any, x: Any, parameter: Array | None, size: int) -> Array:
@@ -41,12 +44,8 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
             f"{name_layer(layer)} works on real numbers with float parameters, and got an input of "
             f"{given} for parameters of {wanted}. Convert them with astype."
         )
-    if given.kind == "f" and given.itemsize > wanted.itemsize and _is_first_warning(parameter):
-        _warn(
-            f"{name_layer(layer)} has {wanted} parameters, so its {given} input is converted. "
-            f"Convert the data with devices.astype(x, np.{wanted}), or make the layer with "
-            f"dtype=np.{given}."
-        )
+    if given.kind == "f" and given.itemsize > wanted.itemsize:
+        _warn_once(layer, parameter, given)
     return x.astype(wanted)
 
 
@@ -56,22 +55,26 @@ def _check_devices(layer: Any, x: Array, parameter: Array) -> None:
         raise devices.mixed_devices_error(name_layer(layer), arrays)
 
 
-@rules.non_differentiable
-def _is_first_warning(parameter: Array) -> bool:
-    """Know a layer by its parameter. For an engine's copies, Python's filter drops the repeats."""
-    array = devices.unwrap(parameter)
-    is_first = id(array) not in _warned
-    _warned[id(array)] = array
-    return is_first
-
-
 @rules.non_differentiable  # So that an engine runs it as written, and its frames can be counted.
-def _warn(message: str) -> None:
-    """Warn at the user's line, however many of plait's frames lie between."""
+def _warn_once(layer: Any, parameter: Array, given: np.dtype[Any]) -> None:
+    """Warn of a conversion at the user's line, however many of plait's frames lie between."""
+    array = devices.unwrap(parameter)
+    if id(array) in _warned_parameters:
+        return
+    _warned_parameters[id(array)] = array
+    message = (
+        f"{name_layer(layer)} has {array.dtype} parameters, so its {given} input is converted. "
+        f"Convert the data with devices.astype(x, np.{array.dtype}), or make the layer with "
+        f"dtype=np.{given}."
+    )
+    if _warned_in_gradients.get(message) is warnings.filters:
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+    if rules.within_gradient():
+        _warned_in_gradients[message] = warnings.filters
 
 
 def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> Array:
