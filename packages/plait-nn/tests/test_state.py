@@ -86,3 +86,11 @@ def test_a_tracked_model_gives_plain_arrays_and_stays_tracked():
 def test_two_arrays_cannot_have_one_name():
     with pytest.raises(ValueError, match=r"both have the path a\.b"):
         nn.state({"a.b": np.ones(1), "a": {"b": np.ones(1)}})
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(np.float16, 1e9), (np.int8, 300)])
+def test_a_value_that_would_overflow_is_refused(dtype, value):
+    model = {"first": np.zeros(1), "narrow": np.zeros(1, dtype)}
+    with pytest.raises(ValueError, match=f"narrow is {np.dtype(dtype)}, which cannot hold"):
+        nn.load_state(model, {"first": [1.0], "narrow": [value]})
+    assert model["first"] == 0

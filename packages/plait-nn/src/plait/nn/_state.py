@@ -91,7 +91,18 @@ def _value_for(leaf: Any, names: list[str], state: Mapping[str, Any]) -> Array:
         raise ValueError(f"is {target.dtype}, but is given {value.dtype}")
     if not all(np.array_equal(value, other, equal_nan=True) for other in given[1:]):
         raise ValueError(f"is tied to {', '.join(names[1:])}, but they are given different values")
-    return beside(value, target).astype(target.dtype)
+    value = beside(value, target)
+    with np.errstate(over="ignore"):
+        converted = value.astype(target.dtype)
+    if value.dtype != target.dtype and _has_overflowed(value, converted):
+        raise ValueError(f"is {target.dtype}, which cannot hold the values that it is given")
+    return converted
+
+
+def _has_overflowed(value: Array, converted: Array) -> bool:
+    if converted.dtype.kind in "iu":
+        return bool(np.any(converted != value))
+    return bool(np.any(np.isinf(converted) & np.isfinite(value)))
 
 
 def _writer(flat: functors.Flattened, at: int, value: Array) -> Callable[[Array], None]:
