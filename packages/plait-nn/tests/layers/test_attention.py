@@ -102,3 +102,28 @@ def test_bad_input_is_explained(layer, x, options, words):
 def test_heads_must_divide_the_size():
     with pytest.raises(ValueError, match="6 features among 4 heads"):
         nn.MultiHeadAttention(6, 4)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_mask_of_floats_is_added_to_the_scores(layer, x, rng, causal):
+    mask = np.where(rng.random((2, 2, 4, 4)) < 0.5, rng.standard_normal((2, 2, 4, 4)), -np.inf)
+    mask[0, :, 1] = -np.inf
+    shares = np.tril(np.exp(mask)) if causal else np.exp(mask)
+    expected = attention_by_definition(layer, x, x, x, shares)
+    np.testing.assert_allclose(layer(x, mask=mask, causal=causal), expected, atol=1e-12)
+
+
+def test_a_mask_of_floats_can_be_learnt(layer, x, rng, backend):
+    def loss(mask):
+        return np.sum(layer(x, mask=mask, causal=True) ** 2)
+
+    mask = rng.standard_normal((4, 4))
+    expected = ad.grad(loss, backend=ad.FiniteDiff())(mask)
+    np.testing.assert_allclose(ad.grad(loss, backend=backend)(mask), expected, atol=1e-6)
+
+
+def test_dropout_removes_whole_weights_and_only_in_training():
+    layer = nn.MultiHeadAttention(4, 1, dropout=0.5, init=nn.init.identity, rng=0)
+    q, values = np.zeros((1, 50, 4), np.float32), np.eye(4, dtype=np.float32)[None]
+    np.testing.assert_allclose(layer(q, values), 0.25)  # With these values it gives the weights.
+    assert np.unique(nn.trainmode(layer)(q, values)).tolist() == [0, 0.5]

@@ -52,6 +52,11 @@ CASES = {
     "batch_norm_gelu": Case(nn.trainmode(nn.BatchNorm(3, nn.gelu, bias=False)), (5, 3)),
     "batch_norm_testing": Case(nn.testmode(nn.BatchNorm(3, nn.sigmoid)), (2, 4, 3)),
     "layer_norm": Case(nn.LayerNorm(4), (2, 3, 4)),
+    "layer_norm_two_axes": Case(nn.LayerNorm((3, 4)), (2, 3, 4)),
+    "norms_not_affine": Case(
+        nn.trainmode(nn.Chain(nn.RMSNorm((3, 4), affine=False), nn.BatchNorm(4, affine=False))),
+        (2, 3, 4),
+    ),
     "rms_norm": Case(nn.RMSNorm(4), (2, 4)),
     "group_norm": Case(nn.GroupNorm(4, 2, nn.tanh), (2, 3, 4)),
     "instance_norm": Case(nn.InstanceNorm(2), (2, 3, 2, 2)),
@@ -74,6 +79,9 @@ CASES = {
     "gru_cell": Case(nn.GRUCell(2, 3), (2, 2)),
     "attention": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4)),
     "attention_masked": Case(nn.MultiHeadAttention(4, 2), (2, 3, 4), {"mask": MASK}),
+    "attention_float_mask": Case(
+        nn.MultiHeadAttention(4, 2), (2, 3, 4), {"mask": np.where(MASK, 0.5, -np.inf)}
+    ),
     "transformer": Case(nn.TransformerBlock(4, 2, 6, causal=True), (2, 3, 4)),
     "scale": Case(nn.Scale((1, 3), nn.tanh), (2, 4, 3)),
     "bilinear": Case(nn.Bilinear(3, 3, 2, nn.tanh), (2, 4, 3)),

@@ -54,3 +54,22 @@ def test_a_group_of_one_value_is_refused():
 def test_groups_in_pytorchs_order_are_refused():
     with pytest.raises(ValueError, match="channels first"):
         nn.GroupNorm(2, 8)
+
+
+def test_a_tuple_of_sizes_normalises_those_axes_together(x):
+    layer = nn.LayerNorm((5, 6), bias=nn.init.normal, **OPTIONS)
+    np.testing.assert_allclose(layer(x), standardised(x, (2, 3)) * layer.scale + layer.bias)
+    with pytest.raises(nn.ShapeError, match=r"LayerNorm\(\(5, 6\)\) .* last axes are \(5, 6\)"):
+        layer(np.swapaxes(x, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("norm", "axis"), [(nn.LayerNorm, 3), (nn.InstanceNorm, (1, 2)), (nn.BatchNorm, (0, 1, 2))]
+)
+def test_a_norm_that_is_not_affine_has_no_parameters(x, norm, axis):
+    layer = nn.trainmode(norm(6, affine=False, dtype=np.float64))
+    np.testing.assert_allclose(layer(x), standardised(x, axis))
+    assert layer.scale is layer.bias is None
+    assert repr(layer) == f"{norm.__name__}(6, affine=False)"
+    with pytest.raises(ValueError, match="no scale or bias"):
+        norm(6, affine=False, bias=np.ones(6))

@@ -12,6 +12,7 @@ from plait import functors
 
 from ._errors import ShapeError
 from ._types import Array, Sizes
+from .init import ones
 
 Seed: TypeAlias = np.random.Generator | int | None
 Init: TypeAlias = Callable[[np.random.Generator, Sizes], ArrayLike] | ArrayLike
@@ -19,22 +20,18 @@ Bias: TypeAlias = Init | bool | None
 
 
 class ParameterMaker:
-    """Makes the parameters of one layer, in one dtype and from one generator.
-
-    Attributes:
-        rng: The generator, to be passed on to sublayers so that one seed serves them all.
-    """
+    """Makes the parameters of one layer, in one dtype and from one generator."""
 
     def __init__(self, layer: object, rng: Seed, dtype: DTypeLike) -> None:
         self._layer = type(layer).__name__
-        self.rng = np.random.default_rng(rng)
+        self._rng = np.random.default_rng(rng)
         self.dtype = np.dtype(dtype)
         if self.dtype.kind != "f":
             raise TypeError(f"{self._layer} needs a real float dtype, and got {self.dtype}.")
 
     def weight(self, init: Init, shape: Sizes, name: str = "weight") -> Array:
         """Make a parameter by calling ``init(rng, shape)``, or as a copy of an array."""
-        value: Any = init(self.rng, shape) if callable(init) else init
+        value: Any = init(self._rng, shape) if callable(init) else init
         if not functors.is_array(value):
             value = np.asarray(value)
         if value.dtype.kind not in "fiub":
@@ -55,6 +52,19 @@ class ParameterMaker:
             return np.zeros(shape, self.dtype) if bias else None
         return self.weight(bias, shape, name)
 
+    def affine(
+        self, is_wanted: bool, init: Init, bias: Bias, shape: Sizes
+    ) -> tuple[Array | None, Array | None]:
+        """Make the scale and the bias of a normalisation, or neither."""
+        if is_wanted:
+            return self.weight(init, shape, "scale"), self.bias(bias, shape)
+        if init is not ones or not isinstance(bias, bool | None):
+            raise ValueError(
+                f"{self._layer} has no scale or bias with affine=False, and got an init or a bias "
+                "for them. Leave out one or the other."
+            )
+        return None, None
+
 
 def check_sizes(layer: object, **sizes: Any) -> None:
     """Raise unless each of a constructor's named arguments is a positive integer."""
@@ -64,6 +74,14 @@ def check_sizes(layer: object, **sizes: Any) -> None:
             raise error(
                 f"{type(layer).__name__} needs a positive integer {name}, and got {size!r}."
             )
+
+
+def read_shape(layer: object, size: Any) -> Sizes:
+    """Read a constructor's size, which is one positive integer or several."""
+    shape = tuple(size) if isinstance(size, tuple | list) and size else (size,)
+    for each in shape:
+        check_sizes(layer, size=each)
+    return tuple(map(int, shape))
 
 
 def check_activation(layer: object, activation: Any) -> None:

@@ -26,13 +26,13 @@ def attention(
     ``log_totals`` is ``(batch, heads, queries)``, and float32 for float16: the log of the sum of
     the exponentials of each query's allowed scores, or 0 if it has none.
     """
-    scores = _scores(_split(q, heads), _split(k, heads), mask, causal)
+    scores = masked_scores(split_heads(q, heads), split_heads(k, heads), mask, causal)
     peaks = np.max(scores, axis=-1, keepdims=True)
     is_empty = peaks == -np.inf
     peaks = np.where(is_empty, 0, peaks)
     weights = np.exp(scores - peaks)
     totals = np.where(is_empty, 1, np.sum(weights, axis=-1, keepdims=True))
-    return _joined(weights @ _split(v, heads) / totals, q), (peaks + np.log(totals))[..., 0]
+    return join_heads(weights @ split_heads(v, heads) / totals, q), (peaks + np.log(totals))[..., 0]
 
 
 @devices.kernel("attention_gradient")
@@ -48,19 +48,19 @@ def attention_gradient(
     causal: bool,
 ) -> tuple[Array, Array, Array]:
     """Give ``(dq, dk, dv)`` for "attention". The weights are found again, so none need be kept."""
-    queries, keys, values, dout = (_split(each, heads) for each in (q, k, v, dy))
-    weights = np.exp(_scores(queries, keys, mask, causal) - log_totals[..., None])
-    average = np.sum(dout * _split(y, heads), axis=-1, keepdims=True)
+    queries, keys, values, dout = (split_heads(each, heads) for each in (q, k, v, dy))
+    weights = np.exp(masked_scores(queries, keys, mask, causal) - log_totals[..., None])
+    average = np.sum(dout * split_heads(y, heads), axis=-1, keepdims=True)
     dscores = weights * (dout @ _transposed(values) - average)
     root = math.sqrt(queries.shape[-1])
     return (
-        _joined(dscores @ keys / root, q),
-        _joined(_transposed(dscores) @ queries / root, k),
-        _joined(_transposed(weights) @ dout, v),
+        join_heads(dscores @ keys / root, q),
+        join_heads(_transposed(dscores) @ queries / root, k),
+        join_heads(_transposed(weights) @ dout, v),
     )
 
 
-def _scores(queries: Array, keys: Array, mask: Array | None, causal: bool) -> Array:
+def masked_scores(queries: Array, keys: Array, mask: Array | None, causal: bool) -> Array:
     scores = (queries / math.sqrt(queries.shape[-1])) @ _transposed(keys)
     if causal:
         everything = np.ones_like(devices.unwrap(scores), dtype=bool, shape=scores.shape[-2:])
@@ -68,14 +68,14 @@ def _scores(queries: Array, keys: Array, mask: Array | None, causal: bool) -> Ar
     return scores if mask is None else np.where(mask, scores, -np.inf)
 
 
-def _split(x: Array, heads: int) -> Array:
+def split_heads(x: Array, heads: int) -> Array:
     """View ``(batch, time, size)`` as ``(batch, heads, time, depth)``."""
     batch, time, size = x.shape
     return np.swapaxes(np.reshape(widened(x), (batch, time, heads, size // heads)), 1, 2)
 
 
-def _joined(x: Array, like: Array) -> Array:
-    """Undo `_split`."""
+def join_heads(x: Array, like: Array) -> Array:
+    """Undo `split_heads`."""
     return narrowed(np.reshape(np.swapaxes(x, 1, 2), like.shape), like)
 
 

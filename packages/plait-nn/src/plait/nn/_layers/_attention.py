@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from plait import functors
+from plait import rules
 
-from .._activations import gelu
+from .._activations import gelu, identity
 from .._errors import ShapeError, name_layer, shape_error
 from .._inputs import as_features, as_input, beside
+from .._modes import is_training
 from .._module import Module
-from .._ops._attention import attention
+from .._ops._attention import attention, unfused_attention
 from .._parameters import Bias, Init, Seed, check_sizes, read_number
 from .._types import Array
 from ..init import glorot_uniform
@@ -28,6 +29,7 @@ class MultiHeadAttention(Module):
         query, key, value: The `Dense` layers that project the inputs. Each head has a run of
             ``size // heads`` of their outputs.
         output: The `Dense` layer that mixes the heads.
+        dropout: The `Dropout` for the weights of that mean, or None.
 
     >>> layer = MultiHeadAttention(8, 2)
     >>> words, context = np.ones((5, 3, 8), np.float32), np.ones((5, 7, 8), np.float32)
@@ -40,6 +42,7 @@ class MultiHeadAttention(Module):
         size: int,
         heads: int,
         *,
+        dropout: float = 0.0,
         bias: Bias = True,
         init: Init = glorot_uniform,
         rng: Seed = None,
@@ -55,6 +58,7 @@ class MultiHeadAttention(Module):
         self.query, self.key, self.value, self.output = (
             Dense(size, size, bias=bias, init=init, rng=rng, dtype=dtype) for _ in range(4)
         )
+        self.dropout = _optional_dropout(self, dropout, rng)
         self.heads = int(heads)
 
     def __call__(
@@ -70,10 +74,10 @@ class MultiHeadAttention(Module):
 
         ``k`` and ``v`` are ``(batch, keys, size)``. ``k`` defaults to ``q``, and ``v`` to ``k``.
 
-        ``mask`` is boolean, and true where a query may attend. It is ``(queries, keys)``,
-        ``(batch, queries, keys)`` or ``(batch, heads, queries, keys)``, and any of its sizes may be
-        1. With ``causal``, query ``i`` sees only keys up to ``i``. A query that may attend to
-        nothing takes zeros.
+        A boolean ``mask`` is true where a query may attend, and one of floats is added to the
+        scores. It is ``(queries, keys)``, ``(batch, queries, keys)`` or
+        ``(batch, heads, queries, keys)``, and any of its sizes may be 1. With ``causal``, query
+        ``i`` sees only keys up to ``i``. A query that may attend to nothing takes zeros.
         """
         q = _as_sequence(self, q, self.query)
         k = q if k is None else _as_sequence(self, k, self.key)
@@ -93,15 +97,21 @@ class MultiHeadAttention(Module):
             )
         if mask is not None:
             mask = self._checked_mask(mask, q, k)
-        return self.output(attention(q, k, v, self.heads, mask, bool(causal)))
+        arguments = q, k, v, self.heads, mask, bool(causal)
+        if self.dropout is not None and is_training(self.dropout):
+            return self.output(unfused_attention(*arguments, self.dropout))
+        if mask is not None and mask.dtype != np.bool_:
+            return self.output(unfused_attention(*arguments, identity))
+        return self.output(attention(*arguments))
 
     def _checked_mask(self, mask: Any, q: Array, k: Array) -> Array:
         """Give the mask with four axes, on the device of the inputs."""
-        mask = mask if functors.is_array(mask) else np.asarray(mask)
-        if mask.dtype != np.bool_:
+        mask = mask if hasattr(mask, "dtype") else np.asarray(mask)
+        if mask.dtype.kind not in "bf" or (mask.dtype.kind == "f" and _holds_flags(mask)):
             raise TypeError(
-                f"{name_layer(self)} needs a boolean mask, true where a query may attend, and got "
-                f"{mask.dtype}. Make one with a comparison, such as mask > 0."
+                f"{name_layer(self)} needs a boolean mask, true where a query may attend, or "
+                f"floats to add to the scores, and got flags of {mask.dtype}. Make them boolean "
+                "with a comparison, such as mask > 0."
             )
         full = (q.shape[0], self.heads, q.shape[1], k.shape[1])
         spread = mask[:, None] if mask.ndim == 3 else mask[None, None] if mask.ndim == 2 else mask
@@ -114,15 +124,20 @@ class MultiHeadAttention(Module):
     def _settings(self) -> dict[str, Any] | None:
         if any(type(part) is not Dense for part in (self.query, self.key, self.value, self.output)):
             return None
-        has_bias = self.output.bias is not None
-        return {"size": self.output.weight.shape[1], "heads": self.heads, "bias": has_bias}
+        return {
+            "size": self.output.weight.shape[1],
+            "heads": self.heads,
+            "dropout": None if self.dropout is None else self.dropout.p,
+            "bias": self.output.bias is not None,
+        }
 
 
 class TransformerBlock(Module):
     """Self-attention and then a two-layer network, each normalised first and added to its input.
 
-    It maps ``(batch, time, size)`` to the same shape. ``hidden`` is the width of the network, and
-    ``dropout`` applies to each of the two terms that are added.
+    It maps ``(batch, time, size)`` to the same shape. ``hidden`` is the width of the network.
+    ``dropout`` applies to each of the two terms that are added, and ``attention_dropout`` to the
+    attention's weights.
 
     Attributes:
         attention_norm, attention: The first term's `LayerNorm` and `MultiHeadAttention`.
@@ -141,6 +156,7 @@ class TransformerBlock(Module):
         causal: bool = False,
         activation: Callable[[Array], Array] = gelu,
         dropout: float = 0.0,
+        attention_dropout: float = 0.0,
         eps: float = 1e-5,
         bias: Bias = True,
         init: Init = glorot_uniform,
@@ -151,12 +167,13 @@ class TransformerBlock(Module):
         rng = np.random.default_rng(rng)
         shared: dict[str, Any] = {"bias": bias, "rng": rng, "dtype": dtype}
         self.attention_norm = LayerNorm(size, eps=eps, **shared)
-        self.attention = MultiHeadAttention(size, heads, init=init, **shared)
+        self.attention = MultiHeadAttention(
+            size, heads, dropout=attention_dropout, init=init, **shared
+        )
         self.mlp_norm = LayerNorm(size, eps=eps, **shared)
         self.expand = Dense(size, hidden, activation, init=init, **shared)
         self.contract = Dense(hidden, size, init=init, **shared)
-        drops = read_number(self, "dropout", dropout, most=1) > 0
-        self.dropout = Dropout(dropout, rng=rng) if drops else None
+        self.dropout = _optional_dropout(self, dropout, rng)
         self.causal = bool(causal)
 
     def __call__(self, x: Array, *, mask: Array | None = None) -> Array:
@@ -169,11 +186,25 @@ class TransformerBlock(Module):
         return x if self.dropout is None else self.dropout(x)
 
 
+def _optional_dropout(layer: Module, p: float, rng: Seed) -> Dropout | None:
+    return Dropout(p, rng=rng) if read_number(layer, "dropout", p, most=1) > 0 else None
+
+
+@rules.non_differentiable
+def _holds_flags(mask: Array) -> bool:
+    """Catch ``np.tri(n)`` and its like, which would mask nothing. Asking a GPU would wait."""
+    if type(mask) is not np.ndarray:
+        return False
+    is_one = mask == 1
+    return bool(is_one.any() and (is_one | (mask == 0)).all())
+
+
 def _as_sequence(layer: Module, x: Array, reader: Any) -> Array:
     """Check an input for the sublayer that reads it, which a user may have wrapped or replaced."""
-    if isinstance(reader, Dense | LayerNorm):
-        parameter = reader.weight if isinstance(reader, Dense) else reader.scale
-        x = as_features(layer, x, parameter, parameter.shape[0])
+    if isinstance(reader, Dense):
+        x = as_features(layer, x, reader.weight, reader.weight.shape[0])
+    elif isinstance(reader, LayerNorm) and isinstance(reader.size, int):
+        x = as_features(layer, x, reader.scale, reader.size)
     if np.ndim(x) != 3:
         raise shape_error(layer, "3 axes, (batch, time, features)", as_input(layer, x))
     return x

@@ -14,7 +14,7 @@ from .._errors import shape_error
 from .._inputs import as_input
 from .._modes import is_training
 from .._module import Module
-from .._ops._normalisation import batch_norm, batch_norm_training
+from .._ops._normalisation import batch_norm, batch_norm_training, scale_or_ones
 from .._parameters import (
     Bias,
     Init,
@@ -27,6 +27,7 @@ from .._parameters import (
 from .._types import Array
 from ..init import ones
 from ._geometry import check_channels
+from ._normalisation import affine_settings
 
 
 class BatchNorm(Module):
@@ -36,8 +37,8 @@ class BatchNorm(Module):
     ``momentum``, in place, with the variance unbiased. Otherwise it uses the running ones.
 
     Attributes:
-        scale: ``(channels,)``, made by ``init``.
-        bias: ``(channels,)``, or None with ``bias=False``.
+        scale: ``(channels,)``, made by ``init``, or None with ``affine=False``.
+        bias: ``(channels,)``, or None with ``bias=False`` or ``affine=False``.
         running_mean: ``(channels,)``. It does not train.
         running_var: ``(channels,)``. It does not train.
 
@@ -56,6 +57,7 @@ class BatchNorm(Module):
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
+        affine: bool = True,
         bias: Bias = True,
         init: Init = ones,
         rng: Seed = None,
@@ -64,8 +66,7 @@ class BatchNorm(Module):
         check_sizes(self, channels=channels)
         check_activation(self, activation)
         make = ParameterMaker(self, rng, dtype)
-        self.scale = make.weight(init, (channels,), "scale")
-        self.bias = make.bias(bias, (channels,))
+        self.scale, self.bias = make.affine(affine, init, bias, (channels,))
         self.running_mean = np.zeros(channels, make.dtype)
         self.running_var = np.ones(channels, make.dtype)
         self.activation = activation
@@ -73,10 +74,10 @@ class BatchNorm(Module):
         self.eps = read_number(self, "eps", eps)
 
     def __call__(self, x: Array) -> Array:
-        x = as_input(self, x, self.scale)
-        check_channels(self, x, self.scale.shape[0])
+        x = as_input(self, x, self.running_mean if self.scale is None else self.scale)
+        check_channels(self, x, self.running_mean.shape[0])
         name = fused_name(self.activation)
-        settings = self.scale, self.bias, self.eps, name or "identity"
+        settings = scale_or_ones(self.scale, x), self.bias, self.eps, name or "identity"
         if not is_training(self):
             y = batch_norm(x, self.running_mean, self.running_var, *settings)
             return y if name else self.activation(y)
@@ -104,11 +105,11 @@ class BatchNorm(Module):
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "channels": self.scale.shape[0],
+            "channels": self.running_mean.shape[0],
             "activation": self.activation,
             "momentum": self.momentum,
             "eps": self.eps,
-            "bias": self.bias is not None,
+            **affine_settings(self),
         }
 
 

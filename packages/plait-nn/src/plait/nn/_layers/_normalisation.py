@@ -1,7 +1,7 @@
 """Normalising each example by its own statistics, alike in training and in testing."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._errors import shape_error
 from .._inputs import as_features, as_input
 from .._kernels._arrays import narrowed, widened
 from .._module import Module
-from .._ops._normalisation import layer_norm
+from .._ops._normalisation import layer_norm, scale_or_ones
 from .._parameters import (
     Bias,
     Init,
@@ -21,18 +21,45 @@ from .._parameters import (
     check_activation,
     check_sizes,
     read_number,
+    read_shape,
 )
-from .._types import Array
+from .._types import Array, Sizes
 from ..init import ones
 from ._geometry import check_channels
 
 
-class LayerNorm(Module):
+class _FeatureNorm(Module):
+    """Normalises the last axes, whose shape is ``size``."""
+
+    size: int | Sizes
+    scale: Array | None
+    eps: float
+
+    def _normalised(self, x: Array, bias: Array | None, centre: bool) -> Array:
+        size, scale = self.size, self.scale
+        if isinstance(size, int):
+            x = as_features(self, x, scale, size)
+            return layer_norm(x, scale_or_ones(scale, x), bias, self.eps, centre)
+        x = as_input(self, x, scale)
+        if x.shape[-len(size) :] != size:
+            raise shape_error(self, f"an input whose last axes are {size}", x)
+        merged = np.reshape(x, (*x.shape[: -len(size)], math.prod(size)))
+        scale, bias = [None if each is None else np.ravel(each) for each in (scale, bias)]
+        y = layer_norm(merged, scale_or_ones(scale, merged), bias, self.eps, centre)
+        return np.reshape(y, x.shape)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"size": self.size, "eps": self.eps, **affine_settings(self)}
+
+
+class LayerNorm(_FeatureNorm):
     """Give the last axis of ``(..., size)`` mean 0 and variance 1, then scale and shift it.
 
+    A tuple of sizes normalises that many last axes together.
+
     Attributes:
-        scale: ``(size,)``, made by ``init``.
-        bias: ``(size,)``, or None with ``bias=False``.
+        scale: Of shape ``size``, made by ``init``, or None with ``affine=False``.
+        bias: Of shape ``size``, or None with ``bias=False`` or ``affine=False``.
 
     >>> LayerNorm(2, eps=0)(np.array([[1, 3], [10, 0]]))
     array([[-1.,  1.],
@@ -41,33 +68,29 @@ class LayerNorm(Module):
 
     def __init__(
         self,
-        size: int,
+        size: int | Sequence[int],
         *,
         eps: float = 1e-5,
+        affine: bool = True,
         bias: Bias = True,
         init: Init = ones,
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        check_sizes(self, size=size)
-        make = ParameterMaker(self, rng, dtype)
-        self.scale = make.weight(init, (size,), "scale")
-        self.bias = make.bias(bias, (size,))
+        shape = read_shape(self, size)
+        self.scale, self.bias = ParameterMaker(self, rng, dtype).affine(affine, init, bias, shape)
+        self.size = shape if len(shape) > 1 else shape[0]
         self.eps = read_number(self, "eps", eps)
 
     def __call__(self, x: Array) -> Array:
-        x = as_features(self, x, self.scale, self.scale.shape[0])
-        return layer_norm(x, self.scale, self.bias, self.eps, True)
-
-    def _settings(self) -> dict[str, Any]:
-        return {"size": self.scale.shape[0], "eps": self.eps, "bias": self.bias is not None}
+        return self._normalised(x, self.bias, True)
 
 
-class RMSNorm(Module):
+class RMSNorm(_FeatureNorm):
     """Divide the last axis of ``(..., size)`` by its root mean square, then scale it.
 
     Attributes:
-        scale: ``(size,)``, made by ``init``.
+        scale: As for `LayerNorm`, whose forms of ``size`` it takes.
 
     >>> RMSNorm(2, eps=0)(np.array([1, 7]))
     array([0.2, 1.4], dtype=float32)
@@ -75,23 +98,21 @@ class RMSNorm(Module):
 
     def __init__(
         self,
-        size: int,
+        size: int | Sequence[int],
         *,
         eps: float = 1e-5,
+        affine: bool = True,
         init: Init = ones,
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        check_sizes(self, size=size)
-        self.scale = ParameterMaker(self, rng, dtype).weight(init, (size,), "scale")
+        shape = read_shape(self, size)
+        self.scale, _ = ParameterMaker(self, rng, dtype).affine(affine, init, False, shape)
+        self.size = shape if len(shape) > 1 else shape[0]
         self.eps = read_number(self, "eps", eps)
 
     def __call__(self, x: Array) -> Array:
-        x = as_features(self, x, self.scale, self.scale.shape[0])
-        return layer_norm(x, self.scale, None, self.eps, False)
-
-    def _settings(self) -> dict[str, Any]:
-        return {"size": self.scale.shape[0], "eps": self.eps}
+        return self._normalised(x, None, False)
 
 
 class GroupNorm(Module):
@@ -100,8 +121,8 @@ class GroupNorm(Module):
     The channels are split into ``groups`` runs. Each is then scaled, shifted and activated.
 
     Attributes:
-        scale: ``(channels,)``, made by ``init``.
-        bias: ``(channels,)``, or None with ``bias=False``.
+        scale: ``(channels,)``, made by ``init``, or None with ``affine=False``.
+        bias: ``(channels,)``, or None with ``bias=False`` or ``affine=False``.
 
     >>> GroupNorm(4, 2, eps=0)(np.array([[1, 3, 10, 0]]))
     array([[-1.,  1.,  1., -1.]], dtype=float32)
@@ -114,6 +135,7 @@ class GroupNorm(Module):
         activation: Callable[[Array], Array] = identity,
         *,
         eps: float = 1e-5,
+        affine: bool = True,
         bias: Bias = True,
         init: Init = ones,
         rng: Seed = None,
@@ -127,31 +149,31 @@ class GroupNorm(Module):
                 "channels first, and then a number of groups that divides them."
             )
         make = ParameterMaker(self, rng, dtype)
-        self.scale = make.weight(init, (channels,), "scale")
-        self.bias = make.bias(bias, (channels,))
+        self.scale, self.bias = make.affine(affine, init, bias, (channels,))
         self.activation = activation
-        self.groups = int(groups)
+        self.channels, self.groups = int(channels), int(groups)
         self.eps = read_number(self, "eps", eps)
 
     def __call__(self, x: Array) -> Array:
         x = as_input(self, x, self.scale)
-        check_channels(self, x, self.scale.shape[0])
+        check_channels(self, x, self.channels)
         places, width = math.prod(x.shape[1:-1]), x.shape[-1] // self.groups
         if x.ndim < 2 or places * width < 2:
             raise shape_error(self, "a batch axis, and more than one value in each group", x)
         grouped = np.reshape(widened(x), (x.shape[0], places, self.groups, width))
         centred = grouped - _group_means(grouped)
         normal = centred / np.sqrt(_group_means(centred * centred) + self.eps)
-        y = narrowed(np.reshape(normal, x.shape), x) * self.scale
+        y = narrowed(np.reshape(normal, x.shape), x)
+        y = y if self.scale is None else y * self.scale
         return self.activation(y if self.bias is None else y + self.bias)
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "channels": self.scale.shape[0],
+            "channels": self.channels,
             "groups": self.groups,
             "activation": self.activation,
             "eps": self.eps,
-            "bias": self.bias is not None,
+            **affine_settings(self),
         }
 
 
@@ -170,17 +192,24 @@ class InstanceNorm(GroupNorm):
         activation: Callable[[Array], Array] = identity,
         *,
         eps: float = 1e-5,
+        affine: bool = True,
         bias: Bias = True,
         init: Init = ones,
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        super().__init__(
-            channels, channels, activation, eps=eps, bias=bias, init=init, rng=rng, dtype=dtype
-        )
+        options: dict[str, Any] = {"bias": bias, "init": init, "rng": rng, "dtype": dtype}
+        super().__init__(channels, channels, activation, eps=eps, affine=affine, **options)
 
     def _settings(self) -> dict[str, Any]:
         return {name: value for name, value in super()._settings().items() if name != "groups"}
+
+
+def affine_settings(norm: Any) -> dict[str, bool]:
+    """Give the arguments that say which of a normalisation's parameters are absent."""
+    if norm.scale is None:
+        return {"affine": False}
+    return {"bias": norm.bias is not None} if hasattr(norm, "bias") else {}
 
 
 def _group_means(x: Array) -> Array:

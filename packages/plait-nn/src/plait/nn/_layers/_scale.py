@@ -9,7 +9,7 @@ from .._activations import identity
 from .._errors import shape_error
 from .._inputs import as_input
 from .._module import Module
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
+from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, read_shape
 from .._types import Array
 from ..init import ones
 from ._chain import Layer
@@ -36,9 +36,7 @@ class Scale(Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shape = size if isinstance(size, tuple) else (size,)
-        for each in shape:
-            check_sizes(self, size=each)
+        shape = read_shape(self, size)
         check_activation(self, activation)
         make = ParameterMaker(self, rng, dtype)
         self.scale = make.weight(init, shape, "scale")

@@ -8,6 +8,16 @@ from .._kernels import _normalisation as kernels
 from .._types import Array, Cotangents, Pullback
 
 
+def scale_or_ones(scale: Array | None, x: Array) -> Array:
+    """Give the kernels, which always scale, something to stand for a scale that is absent."""
+    return _ones_for_channels(x) if scale is None else scale
+
+
+@rules.non_differentiable
+def _ones_for_channels(x: Array) -> Array:
+    return np.ones_like(x, shape=x.shape[-1:])
+
+
 def batch_norm_training(
     x: Array, scale: Array, bias: Array | None, eps: float, activation: str
 ) -> tuple[Array, Array, Array]:
