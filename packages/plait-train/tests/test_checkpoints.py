@@ -22,7 +22,7 @@ def make_model(seed, bias=False):
         "strided": rng.normal(size=(2, 3)).T,
         "complex": np.array(rng.normal() + 1j * rng.normal()),
         "half": rng.normal(size=2).astype(np.float16),
-        "ids": rng.integers(9, size=4),
+        "ids": rng.integers(9, size=4).astype(">i4"),
         "number": float(rng.normal()),
         "legacy": np.random.RandomState(seed),
         "philox": np.random.Generator(np.random.Philox(seed)),
@@ -123,6 +123,30 @@ def test_a_bad_file_is_named_with_its_fault_and_nothing_is_loaded(path, spoil, m
     with pytest.raises(CheckpointError, match=rf"(?s)model\.safetensors.*{message}"):
         load(path, model, state)
     assert snapshot(model, state) == before
+
+
+def test_a_flipped_bit_anywhere_is_refused_or_harmless(path):
+    def build(value):
+        model = {"weight": np.full((1, 2), value, np.float32), "rate": value, "none": np.zeros(0)}
+        return model, setup(optimisers.Momentum(), model)
+
+    def contents(model, state):
+        arrays = nn.state(model) | state.arrays()
+        return {name: array.tolist() for name, array in arrays.items()}, state.record()
+
+    saved = build(1.0)
+    optimisers.step(saved[1], saved[0], build(3.0)[0])
+    save(path, *saved)
+    data = path.read_bytes()
+    for at, byte in enumerate(data):
+        path.write_bytes(data[:at] + bytes([byte ^ 1]) + data[at + 1 :])
+        target = build(2.0)
+        try:
+            load(path, *target)
+        except CheckpointError:
+            assert contents(*target) == contents(*build(2.0)), at
+        else:
+            assert contents(*target) == contents(*saved), at
 
 
 def test_a_missing_file_is_named(tmp_path):

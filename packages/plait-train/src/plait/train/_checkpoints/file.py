@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import safetensors.numpy
 from plait import devices
 
 VERSION = 1
+_RECORD = "@record"
 
 PathLike = str | os.PathLike[str]
 
@@ -34,10 +36,12 @@ def write(path: PathLike, contents: Contents) -> None:
     """Replace a file in one step: after any failure or crash it is the old one or the new."""
     arrays = {name: _storable(path, name, array) for name, array in contents.arrays.items()}
     pairs = [name for name, array in contents.arrays.items() if array.dtype.kind == "c"]
+    record = json.dumps({**contents.record, "complex": pairs})
     metadata = {
         "format": "plait",
         "format_version": str(VERSION),
-        "record": json.dumps({**contents.record, "complex": pairs}),
+        "record": record,
+        "checksums": json.dumps(_checksums(arrays, record)),
     }
     data = safetensors.numpy.save(arrays, metadata)
     target = Path(path).resolve()
@@ -78,6 +82,7 @@ def read(path: PathLike) -> Contents:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        _check_sums(path, arrays, metadata)
         record = json.loads(metadata["record"])
         for name in record["complex"]:
             pairs = np.ascontiguousarray(arrays[name])
@@ -88,7 +93,7 @@ def read(path: PathLike) -> Contents:
         else:
             cause = "is not a safetensors file, and so not a plait checkpoint. Check the path"
         raise CheckpointError(f"{path} {cause}.") from error
-    except (json.JSONDecodeError, LookupError, TypeError) as error:
+    except (json.JSONDecodeError, LookupError, TypeError, AttributeError) as error:
         raise damaged(path, error) from error
     return Contents(arrays, record)
 
@@ -111,6 +116,26 @@ def _check_version(path: PathLike, metadata: dict[str, str]) -> None:
         )
 
 
+def _checksums(arrays: dict[str, Any], record: str) -> dict[str, int]:
+    sums = {_RECORD: zlib.crc32(record.encode())}
+    for name, array in arrays.items():
+        layout = f"{array.dtype.name}{array.shape}"
+        sums[name] = zlib.crc32(array, zlib.crc32(layout.encode()))
+    return sums
+
+
+def _check_sums(path: PathLike, arrays: dict[str, Any], metadata: dict[str, str]) -> None:
+    """A name with no checksum passes: the file may have none, and a stray name is found later."""
+    saved = json.loads(metadata.get("checksums", "{}"))
+    for name, found in _checksums(arrays, metadata["record"]).items():
+        if saved.get(name, found) != found:
+            part = "record" if name == _RECORD else f"array, {name}"
+            raise CheckpointError(
+                f"{path} has a damaged {part}: its checksum does not match. Restore it from a "
+                "copy. If you edited it, remove 'checksums' from its metadata."
+            )
+
+
 def _storable(path: PathLike, name: str, array: Any) -> Any:
     array = devices.cpu(array)
     if array.dtype.kind == "c":
@@ -120,4 +145,5 @@ def _storable(path: PathLike, name: str, array: Any) -> Any:
             f"The checkpoint {path} cannot hold {name}, an array of {array.dtype}. Convert it to "
             "numbers of at most 64 bits, or keep it outside the model."
         )
-    return np.asarray(array, order="C")  # safetensors writes memory as it lies.
+    # safetensors writes memory as it lies, and a checksum must be of the bytes in the file.
+    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
