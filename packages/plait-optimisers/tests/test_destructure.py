@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from plait import ad
+from plait import ad, tracker
 from plait.optimisers import destructure
 
 
@@ -55,3 +55,14 @@ def test_destructure_is_differentiable(backend):
 def test_a_vector_of_another_length_is_refused():
     with pytest.raises(ValueError, match=r"shape \(8,\), and got shape \(9,\)"):
         destructure(make_model())[1](np.ones(9))
+
+
+def test_implicit_gradients_are_ordered_as_their_model():
+    model = tracker.track({"a": np.array([1.0, 2.0]), "b": np.array([3.0])})
+    grads = tracker.gradient(lambda: np.sum(model["b"] * model["a"] ** 2), tracker.Params(model))
+    assert_array_equal(destructure(grads)[0], [6, 12, 5])
+
+
+def test_an_object_that_is_not_a_tree_is_refused():
+    with pytest.raises(TypeError, match="@functor"):
+        destructure(object())

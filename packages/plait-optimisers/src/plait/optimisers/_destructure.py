@@ -25,8 +25,15 @@ def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
     >>> rebuild(2 * vector)
     {'weight': array([[2., 2.]]), 'offset': 6.0, 'name': 'line'}
     """
+    if hasattr(model, "__plait_gradient_tree__"):  # The implicit style's, in its Params' order.
+        model = list(model.values())
     flat = functors.flatten(model)
     leaves = flat.parameters
+    if not leaves and any(leaf is model for leaf in flat.leaves):
+        raise TypeError(
+            f"destructure needs a tree of parameters, and got a {type(model).__name__}. A class "
+            "that holds them must be an nn.Module or a @functor."
+        )
     parts = [leaf if is_recording(leaf) else _on(model, leaf) for leaf in leaves]
     vector = np.concatenate([part.reshape(-1) for part in parts]) if parts else np.zeros(0)
     stops = list(itertools.accumulate(part.size for part in parts))
