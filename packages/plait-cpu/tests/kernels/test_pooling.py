@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -43,3 +44,13 @@ def test_the_largest_window_that_a_byte_can_number_is_served_and_a_larger_is_dec
     x = np.arange(300, dtype=np.float32).reshape(1, 300, 1)
     assert run(kernels.max_pool, x, (256,), (256,), ((0, 0),), True)[1].item() == 255
     assert run(kernels.max_pool, x, (257,), (257,), ((0, 0),), True, fast=False)[1].item() == 256
+
+
+def test_a_window_as_long_as_its_input_is_planned_in_linear_memory():
+    size = 300_000
+    settings = (size,), (size,), ((0, 0),)
+    assert run(kernels.mean_pool, np.ones((1, size, 1), np.float32), *settings) == pytest.approx(1)
+    dy = np.full((1, 1, 1), size, np.float32)
+    np.testing.assert_allclose(
+        run(kernels.mean_pool_gradient, dy, (1, size, 1), *settings), 1, 1e-6
+    )

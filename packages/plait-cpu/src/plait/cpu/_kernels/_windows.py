@@ -113,18 +113,16 @@ def _walk(geometry: Windows, backward: bool) -> tuple[Any, ...]:
 
 def _neighbours(axes: list[tuple[Slide, int, int]], backward: bool) -> Array:
     """Make the table of neighbours for the positions along some axes."""
-    pairs, valid = np.zeros((1, 1, 2), np.int64), np.ones((1, 1), bool)
+    links = np.zeros((1, 3), np.int64)  # A position written, an offset read, and a tap.
+    positions = 1
     for slide, step, tap_step in axes:
-        taps = np.arange(slide.taps)
-        shifts = taps * slide.dilation - slide.before
-        if backward:
-            sources, skipped = np.divmod(np.arange(slide.size)[:, None] - shifts, slide.stride)
-            inside = (skipped == 0) & (sources >= 0) & (sources < slide.places)
-        else:
-            sources = np.arange(slide.places)[:, None] * slide.stride + shifts
-            inside = (sources >= 0) & (sources < slide.size)
-        own = np.stack(np.broadcast_arrays(sources * step, taps * tap_step), axis=-1)
-        valid = np.kron(valid, inside)
-        pairs = (pairs[:, None, :, None] + own[:, None]).reshape(*valid.shape, 2)
-    bounds = len(valid) + 1 + 2 * np.cumulative_sum(valid.sum(axis=1), include_initial=True)
-    return np.concatenate([bounds, pairs[valid].ravel()])
+        places, taps = np.indices((slide.places, slide.taps)).reshape(2, -1)
+        pixels = places * slide.stride + taps * slide.dilation - slide.before
+        written, read = (pixels, places) if backward else (places, pixels)
+        own = np.stack([written, read * step, taps * tap_step], axis=1)
+        count = slide.size if backward else slide.places
+        links = links[:, None] * (count, 1, 1) + own[(pixels >= 0) & (pixels < slide.size)]
+        links, positions = links.reshape(-1, 3), positions * count
+    links = links[np.argsort(links[:, 0], kind="stable")]
+    bounds = positions + 1 + 2 * np.searchsorted(links[:, 0], np.arange(positions + 1))
+    return np.concatenate([bounds, links[:, 1:].ravel()])

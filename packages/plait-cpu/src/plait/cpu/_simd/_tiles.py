@@ -63,7 +63,7 @@ def tile(rows: int, vectors: int, *, lanewise: bool = False) -> Callable[..., An
         if not lanewise:
             for place in itertools.chain(*places):
                 prefetch(builder, place)
-            busy = rows > 4 and vectors > 1  # With arithmetic enough to hide a prefetch.
+            busy = rows * vectors >= 16  # With arithmetic enough to hide a prefetch.
             coming = _coming_rows(builder, a, a_rows, rows, last) if busy else None
             factors = functools.partial(_outer, builder, sources, coming, a_columns, panel, vectors)
             sums = _sum_products(builder, (rows, vectors), depth, factors)
