@@ -188,3 +188,9 @@ def test_step_refuses_to_lose_a_gradient():
 
     with pytest.raises(TypeError, match="is being differentiated"):
         ad.grad(after_training, backend=tracker.Tracker())(np.ones(2))
+
+
+def test_a_gradient_may_be_a_view_of_another_parameter():
+    model = {"a": np.array([1.0, 2.0]), "b": np.array([10.0, 20.0])}
+    step(setup(Momentum(1.0), model), model, {"a": model["b"][::-1], "b": model["a"][::-1]})
+    assert (model["a"].tolist(), model["b"].tolist()) == ([-19, -8], [8, 19])

@@ -31,7 +31,8 @@ class Binding:
         self.paths = self.flat.parameter_paths()
         self.xs = [as_array(leaf) for leaf in self.flat.parameters]
         self.is_plain = all(x.dtype == working_dtype(x) for x in self.xs)
-        self._identities = set(map(id, self.xs))
+        bases = [getattr(x, "base", None) for x in self.xs]
+        self._memory = {id(array) for array in [*self.xs, *bases] if array is not None}
         self._check_model(state)
         self._align_memory(state)
 
@@ -109,8 +110,9 @@ class Binding:
             self._check_device("gradient", dx, index)
         elif not is_recording(dx):
             dx = devices.cpu(dx)  # A number stays on the host, wherever the arrays are.
-        # A kernel reads gradients while it writes parameters, so they must not be the same array.
-        return widen(dx.copy() if id(dx) in self._identities else dx, x)
+        # A kernel reads gradients while it writes parameters, so they must not share memory.
+        is_shared = id(dx) in self._memory or id(getattr(dx, "base", None)) in self._memory
+        return widen(dx.copy() if is_shared else dx, x)
 
 
 class RepeatedBinding(Binding):
@@ -154,15 +156,17 @@ class RepeatedBinding(Binding):
         for at in self._others:
             if places[at] is not None:
                 return None
-        dxs = []
+        dxs, memory = [], self._memory
         for at, x, cls, shape, dtype in self._forms:
             dx = places[at]
             if type(dx) is not cls or dx.shape != shape or dx.dtype is not dtype:
                 return None
             if cls is np.ndarray and not x.flags.writeable:
                 return None
+            if id(dx) in memory or id(getattr(dx, "base", None)) in memory:
+                return None
             dxs.append(dx)
-        return dxs if self._identities.isdisjoint(map(id, dxs)) else None
+        return dxs
 
 
 def _describe(parameter: tuple[str, tuple[int, ...]] | None) -> str:
