@@ -38,3 +38,14 @@ def test_the_path_runs_through_a_users_modules(backend):
 def test_a_lone_layer_has_no_path():
     with pytest.raises(ValueError, match=r"^Dense\(3, 1\) needs 3 features.* shape \(\)"):
         nn.Dense(3, 1)(np.float32(1))
+
+
+@pytest.mark.parametrize("call", [nn.testmode, nn.state, lambda model: nn.load_state(model, {})])
+def test_a_model_that_is_not_a_tree_is_refused_rather_than_skipped(call):
+    class Unmarked:
+        def __init__(self):
+            self.layers = [nn.Dropout(0.5), nn.Dense(2, 2)]
+
+    with pytest.raises(TypeError, match=r"Unmarked, holds layers .* nn\.Module"):
+        call(Unmarked())
+    call(nn.relu)

@@ -33,6 +33,19 @@ def shape_error(layer: Any, needs: str, x: Any) -> ShapeError:
     return ShapeError(f"{name_layer(layer)} needs {needs}, and got shape {x.shape}.")
 
 
+def check_tree(model: Any) -> None:
+    """Refuse a model that a walk cannot see into, and so would silently leave as it is."""
+    is_leaf = any(leaf is model for leaf in functors.fleaves(model))
+    if not is_leaf or functors.is_array(model) or functors.trainables(model):
+        return
+    parts = functors.fcollect(getattr(model, "__dict__", {}))
+    if any(isinstance(part, Module) or functors.is_array(part) for part in parts):
+        raise TypeError(
+            f"The model, a {type(model).__name__}, holds layers or arrays, but is not a tree. Make "
+            "its class an nn.Module, or mark it with @functor."
+        )
+
+
 def name_layer(layer: Any, models: list[Any] | None = None) -> str:
     """Name a running layer, as ``layers.2 (Dense(128, 10))``. A string stands for itself.
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from plait import functors, rules
 
+from ._errors import check_tree
 from ._module import Module
 
 Model = TypeVar("Model")
@@ -93,6 +94,7 @@ def automode(model: Model) -> Model:
 
 
 def _set_mode(model: Model, name: str | None) -> Model:
+    check_tree(model)
     part: Any
     for part in functors.fcollect(model):
         if isinstance(part, Module):

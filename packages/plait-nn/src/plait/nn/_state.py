@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import devices, functors
 
+from ._errors import check_tree
 from ._inputs import beside
 from ._types import Array
 
@@ -24,6 +25,7 @@ def state(model: Any) -> dict[str, Array]:
     ['layers.0.weight', 'layers.1.scale', 'layers.1.bias', 'layers.1.running_mean',
      'layers.1.running_var']
     """
+    check_tree(model)
     flat = functors.flatten(model)
     return {
         names[0]: np.copy(devices.unwrap(flat.leaves[at])) for at, names in _saved(flat).items()
@@ -40,6 +42,7 @@ def load_state(model: Model, state: Mapping[str, Any]) -> Model:
     >>> load_state(nn.Dense(1, 1), {"weight": [[2.0]], "bias": [1.0]})([3])
     array([7.], dtype=float32)
     """
+    check_tree(model)
     flat = functors.flatten(model)
     saved = _saved(flat)
     faults: list[str] = []

@@ -115,6 +115,11 @@ class World(Solo):
         """
         flat = functors.flatten(tree)
         leaves = [devices.unwrap(leaf) for leaf in flat.parameters]
+        if not leaves:
+            raise TypeError(
+                f"average found no float arrays or numbers in a {type(tree).__name__}. Pass the "
+                "tree that ad.grad gives, which it does for a tracked model too."
+            )
         count = sum(np.size(leaf) for leaf in leaves)
         total, counts = self.sum([weight, count])
         if counts != count * self.size:
