@@ -216,3 +216,10 @@ def test_a_mistake_is_named_and_changes_nothing(changes, error, message):
 def test_a_metric_must_give_one_number():
     with pytest.raises(TypeError, match=r"'errors' must give one number.*\(22, 2\)"):
         evaluate({"errors": lambda model, x, y: model(x) - y}, make_model(), [(X, Y)])
+
+
+def test_a_lone_callback_is_refused_before_training():
+    model = {"weight": 1.0}
+    with pytest.raises(TypeError, match="callbacks must be a list"):
+        fit(lambda model, x: model["weight"], model, [1], Descent(), callbacks=EarlyStopping())
+    assert model == {"weight": 1.0}

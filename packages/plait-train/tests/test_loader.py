@@ -71,6 +71,13 @@ def test_a_data_set_is_read_one_batch_at_a_time(shuffle):
     assert_array_equal(rest["square"], x[:, 0] ** 2)
 
 
+@pytest.mark.parametrize("record", [lambda x, y: (x, y), lambda x, y: {0: x, 1: y}])
+def test_a_list_of_pairs_of_arrays_is_batched_by_sample_and_not_by_feature(record):
+    x = np.arange(12).reshape(3, 4)
+    batch = next(iter(DataLoader([record(row, -row) for row in x], 2)))
+    assert (batch[0].tolist(), batch[1].tolist()) == (x[:2].tolist(), (-x[:2]).tolist())
+
+
 def test_a_list_of_samples_is_a_data_set():
     samples = [(np.full(2, at), at, [at, 0]) for at in range(5)]
     (x, y, rows), names = list(DataLoader((samples, list("abcde")), 3))[1]

@@ -68,6 +68,7 @@ def fit(
     world = world_of(distributed)
     with world._guard():
         _check_arguments(data, epochs, validation, metrics)
+        _check_callbacks(callbacks)
         engine = resolve(backend).steady()
         if not isinstance(optimiser, optimisers.State):
             optimiser = optimisers.setup(optimiser, model)
@@ -159,3 +160,11 @@ def _check_arguments(data: Any, epochs: int, validation: Any, metrics: Metrics |
         raise ValueError("Metrics are measured on validation data. Pass validation= too.")
     if taken := {"loss", "validation_loss"}.intersection(metrics or ()):
         raise ValueError(f"The history has its own curve {taken.pop()!r}. Rename the metric.")
+
+
+def _check_callbacks(callbacks: Any) -> None:
+    """Raise now, rather than when the first epoch has been spent."""
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise TypeError(
+            f"callbacks must be a list of functions of (model, history), and got {callbacks!r}."
+        )

@@ -14,10 +14,21 @@ Rows = slice | np.ndarray[Any, Any]
 def is_data_set(node: Any) -> bool:
     """Tell whether a part of the data is indexed by sample, though it may look like a node."""
     if isinstance(node, list):
-        # A list may be a tree of columns or a column of samples. Only samples hold scalars.
-        return any(map(_is_scalar, functors.fleaves(node[:1])))
+        # A list may be a tree of columns or a column of samples. Only samples hold scalars, or
+        # repeat one structure.
+        return any(map(_is_scalar, functors.fleaves(node[:1]))) or _are_records(node)
     is_indexable = hasattr(node, "__getitem__") and hasattr(node, "__len__")
     return is_indexable and not isinstance(node, dict | tuple | str | bytes)
+
+
+def _are_records(items: list[Any]) -> bool:
+    if len(items) < 2 or not isinstance(first := items[0], tuple | dict):
+        return False
+    return all(type(item) is type(first) and _keys(item) == _keys(first) for item in items)
+
+
+def _keys(record: Any) -> Any:
+    return record.keys() if isinstance(record, dict) else len(record)
 
 
 def _is_scalar(leaf: Any) -> bool:
