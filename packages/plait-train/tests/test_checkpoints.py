@@ -149,6 +149,14 @@ def test_a_flipped_bit_anywhere_is_refused_or_harmless(path):
             assert contents(*target) == contents(*saved), at
 
 
+@pytest.mark.parametrize(("before", "after"), [(0.1, 0), (0, 0.1)])
+def test_weights_load_whether_or_not_the_model_has_dropout(path, before, after):
+    trained = nn.TransformerBlock(2, 1, 2, dropout=before)
+    save(path, trained)
+    loaded = load(path, nn.TransformerBlock(2, 1, 2, dropout=after))
+    assert_array_equal(loaded.expand.weight, trained.expand.weight)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="nothing"):
         load(tmp_path / "nothing", make_model(0))

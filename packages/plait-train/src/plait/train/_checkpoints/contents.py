@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from plait import functors, nn, optimisers
 
-from .._generators import check_states, generators_in, set_states, states_of
+from .._generators import Generators, check_states, generators_in, set_states, states_of
 from .file import CheckpointError, Contents, PathLike, damaged, read, write
 
 Model = TypeVar("Model")
@@ -64,11 +64,15 @@ def unpack(path: PathLike, contents: Contents, model: Any, state: optimisers.Sta
     generators = generators_in(model)
     # Loading a model is all or nothing by itself, so it goes after the checks and before the rest.
     with refusing(path):
-        if (fault := _first_fault(contents, model, state)) is not None:
+        draws = record["generators"]
+        if state is None:  # A model that is loaded only to be used may have left out its dropout.
+            generators = {name: rng for name, rng in generators.items() if name in draws}
+            draws = {name: draws[name] for name in generators}
+        if (fault := _first_fault(contents, generators, draws, state)) is not None:
             nn.load_state(_stand_in(model), weights)  # A different model is the likelier cause.
             raise fault
         nn.load_state(model, weights)
-    set_states(generators, record["generators"])
+    set_states(generators, draws)
     if state is not None:
         _load_optimiser(contents, state)
 
@@ -87,10 +91,10 @@ def refusing(path: PathLike) -> Iterator[None]:
 
 
 def _first_fault(
-    contents: Contents, model: Any, state: optimisers.State | None
+    contents: Contents, generators: Generators, draws: Any, state: optimisers.State | None
 ) -> ValueError | None:
     try:
-        check_states(generators_in(model), contents.record["generators"])
+        check_states(generators, draws)
         if state is not None:
             if "optimiser" not in contents.record:
                 raise ValueError("It holds no optimiser's state. Load the model alone.")
