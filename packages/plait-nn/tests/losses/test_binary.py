@@ -46,3 +46,9 @@ def test_hinge_refuses_labels_of_0_and_1():
 def test_a_positive_weight_that_would_broadcast_is_refused():
     with pytest.raises(nn.ShapeError, match=r"positive_weight .* got shape \(2, 1\)"):
         losses.logit_binary_cross_entropy(np.zeros(2), np.ones(2), positive_weight=np.ones((2, 1)))
+
+
+def test_a_small_probability_in_single_precision_has_its_true_loss():
+    p = np.float32([1e-7, 1])
+    losses = nn.losses.binary_cross_entropy(p, np.array([1, 1]), reduction="none")
+    np.testing.assert_allclose(losses, [7 * np.log(10), 0], rtol=1e-5)

@@ -6,10 +6,13 @@ from plait import rules
 
 from .._types import Array
 
+# By the size of a float. In single precision the square of the slope, which Adam takes, is finite.
+_FLOORS = {2: 2.0**-14, 4: 1e-12}
+
 
 def guarded_log(x: Array) -> Array:
-    """Give ``log(x + eps)``, where ``eps`` is the machine epsilon of ``x``."""
-    return np.log(x + float(np.finfo(x.dtype).eps))
+    """Give ``log(x + floor)``, whose slope at 0 is finite, and whose error is usually rounding."""
+    return np.log(x + _FLOORS.get(x.dtype.itemsize, 1e-30))
 
 
 def focal_score(probability: Array, gamma: float) -> Array:
