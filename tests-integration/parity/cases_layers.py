@@ -216,6 +216,10 @@ NORMS = {
     ),
     "LayerNorm": case(nn.LayerNorm(4), tn.LayerNorm(4), SIGNALS),
     "LayerNorm, no bias": case(nn.LayerNorm(4, bias=False), tn.LayerNorm(4, bias=False), (4,)),
+    "LayerNorm, two axes": case(nn.LayerNorm((9, 4)), tn.LayerNorm((9, 4)), SIGNALS),
+    "InstanceNorm, not affine": on_images(
+        nn.InstanceNorm(4, affine=False), tn.InstanceNorm2d(4), IMAGES
+    ),
     "RMSNorm": case(nn.RMSNorm(4), tn.RMSNorm(4, eps=1e-5), SIGNALS),
     "GroupNorm": on_images(nn.GroupNorm(6, 2), tn.GroupNorm(2, 6), (2, 3, 4, 6)),
     "InstanceNorm": on_images(nn.InstanceNorm(4), tn.InstanceNorm2d(4, affine=True), IMAGES),
@@ -279,6 +283,12 @@ RECURRENT = {
 attention = partial(case, nn.MultiHeadAttention(4, 2), tn.MultiheadAttention(4, 2, **BATCH_FIRST))
 ATTENTION = {
     "self-attention": attention(SEQUENCES, their_call=lambda m, x: m(x, x, x)[0]),
+    "attention with a mask of floats": attention(
+        SEQUENCES,
+        (5, 5),
+        our_call=lambda m, x, mask: m(x, mask=mask),
+        their_call=lambda m, x, mask: m(x, x, x, attn_mask=mask)[0],
+    ),
     "causal attention": attention(
         SEQUENCES,
         our_call=lambda m, x: m(x, causal=True),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from plait import ad, nn
-from plait.nn._activations import fused_name
+from plait.nn._activations._fused import fused_name
 from plait.tracker import Tracker
 
 INF = np.inf

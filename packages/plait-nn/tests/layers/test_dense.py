@@ -83,3 +83,9 @@ def test_converted_input_gets_a_gradient_in_its_own_dtype(backend):
 def test_complex_input_is_refused():
     with pytest.raises(TypeError, match=r"Dense\(2, 1\) works on real numbers"):
         nn.Dense(2, 1)(np.ones(2, np.complex64))
+
+
+def test_a_mapped_file_gives_a_plain_weight(tmp_path):
+    np.save(tmp_path / "weight.npy", np.ones((2, 1)))
+    layer = nn.Dense(2, 1, init=np.load(tmp_path / "weight.npy", mmap_mode="r"))
+    assert type(layer.weight) is np.ndarray

@@ -4,38 +4,30 @@ A model is a tree of arrays that can be called. Arrays are batch first and chann
 """
 
 from . import init, losses
-from ._activations import (
+from ._activations._fused import gelu, gelu_tanh, identity, relu, sigmoid, silu, swish, tanh
+from ._activations._piecewise import (
     celu,
     elu,
-    gelu,
-    gelu_sigmoid,
-    gelu_tanh,
-    glu,
     hardsigmoid,
     hardswish,
     hardtanh,
-    identity,
     leaky_relu,
-    lisht,
-    log_softmax,
-    logcosh,
-    logsigmoid,
-    logsumexp,
-    mish,
-    relu,
     relu6,
     rrelu,
     selu,
-    sigmoid,
-    silu,
-    softmax,
-    softplus,
     softshrink,
-    softsign,
-    swish,
-    tanh,
-    tanhshrink,
     trelu,
+)
+from ._activations._smooth import (
+    gelu_sigmoid,
+    glu,
+    lisht,
+    logcosh,
+    logsigmoid,
+    mish,
+    softplus,
+    softsign,
+    tanhshrink,
 )
 from ._errors import ShapeError
 from ._layers._attention import MultiHeadAttention, TransformerBlock
@@ -65,6 +57,7 @@ from ._layers._scale import Scale
 from ._layers._weight_norm import WeightNorm
 from ._modes import automode, is_training, mode, testmode, trainmode
 from ._module import Module
+from ._softmax import log_softmax, logsumexp, softmax
 from ._state import load_state, state
 from ._summary import summary
 

@@ -32,8 +32,8 @@ class ParameterMaker:
     def weight(self, init: Init, shape: Sizes, name: str = "weight") -> Array:
         """Make a parameter by calling ``init(rng, shape)``, or as a copy of an array."""
         value: Any = init(self._rng, shape) if callable(init) else init
-        if not functors.is_array(value):
-            value = np.asarray(value)
+        if isinstance(value, np.ndarray) or not functors.is_array(value):
+            value = np.asarray(value)  # A subclass, such as np.memmap, is not kept.
         if value.dtype.kind not in "fiub":
             raise TypeError(
                 f"The {name} of {self._layer} must be real numbers, and got {value.dtype}. Pass an "

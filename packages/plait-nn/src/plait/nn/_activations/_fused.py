@@ -81,6 +81,8 @@ def silu(x: Array) -> Array:
     return activation(x, "silu")
 
 
+swish = silu
+
 _NAMES: dict[Any, str] = {f: f.__name__ for f in (relu, tanh, sigmoid, gelu, gelu_tanh, silu)}
 
 

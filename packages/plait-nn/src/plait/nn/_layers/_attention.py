@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from plait import rules
 
-from .._activations import gelu, identity
+from .._activations._fused import gelu, identity
 from .._errors import ShapeError, name_layer, shape_error
 from .._inputs import as_features, as_input, beside
 from .._modes import is_training

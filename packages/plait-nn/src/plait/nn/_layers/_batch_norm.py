@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from plait import functors, rules
 
-from .._activations import fused_name, identity
+from .._activations._fused import fused_name, identity
 from .._errors import shape_error
 from .._inputs import as_input
 from .._modes import is_training

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._activations import fused_name, identity
+from .._activations._fused import fused_name, identity
 from .._errors import shape_error
 from .._inputs import as_input
 from .._module import Module

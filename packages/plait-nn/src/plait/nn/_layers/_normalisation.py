@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._activations import identity
+from .._activations._fused import identity
 from .._errors import shape_error
 from .._inputs import as_features, as_input
 from .._kernels._arrays import narrowed, widened

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from plait import rules
 
-from .._activations import fused_name, tanh
+from .._activations._fused import fused_name, tanh
 from .._errors import name_layer, shape_error
 from .._inputs import as_features, as_input
 from .._module import Module

@@ -151,9 +151,8 @@ def _taps(grid: _Grid, transposed: bool) -> tuple[Array, Array]:
         return _transpose(*_taps(grid, False), grid.old)
     at, (above, below) = np.arange(grid.new), grid.step
     if grid.mode == "nearest":
-        return np.minimum(at * above / below, grid.old - 1).astype(int)[None], np.ones(
-            (1, grid.new)
-        )
+        sources = np.minimum(at * above / below, grid.old - 1).astype(int)
+        return sources[None], np.ones((1, grid.new))
     if grid.align_corners:
         positions = np.linspace(0, grid.old - 1, grid.new)
     else:
@@ -170,9 +169,7 @@ def _transpose(sources: Array, weights: Array, size: int) -> tuple[Array, Array]
     taps, readers = taps[order], readers[order]
     read = sources[taps, readers]
     rank = np.arange(len(read)) - np.searchsorted(read, read)
-    new_sources, new_weights = (
-        np.zeros((rank.max() + 1, size), int),
-        np.zeros((rank.max() + 1, size)),
-    )
+    shape = (rank.max() + 1, size)
+    new_sources, new_weights = np.zeros(shape, int), np.zeros(shape)
     new_sources[rank, read], new_weights[rank, read] = readers, weights[taps, readers]
     return new_sources, new_weights

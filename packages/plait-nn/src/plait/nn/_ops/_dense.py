@@ -52,8 +52,9 @@ def dense_transposed(x: Array, weight: Array) -> Array:
 @rules.rrule(dense_transposed)
 def dense_transposed_rule(x: Array, weight: Array) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
-        return lambda: dense(dy, weight, None, "identity"), lambda: kernels.dense_weight_gradient(
-            x, dy
+        return (
+            lambda: dense(dy, weight, None, "identity"),
+            lambda: kernels.dense_weight_gradient(x, dy),
         )
 
     return kernels.dense_input_gradient(x, weight), pullback
