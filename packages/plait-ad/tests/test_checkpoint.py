@@ -88,3 +88,41 @@ def test_memory_is_saved():
         return found
 
     assert peak(ad.checkpoint(block)) < peak(block) / 3
+
+
+def test_a_checkpointed_layer_in_a_model_is_trained():
+    model = [ad.checkpoint(Scale(0.5))]
+    gradient = ad.grad(lambda model: model[0](2.0))(model)
+    assert gradient[0].inner.weight == pytest.approx(2 * np.cos(1))
+
+
+GLOBAL_LAYER = Scale(tracker.param(0.5))
+
+
+def test_parameters_reached_through_globals_or_a_function_argument_get_their_gradient():
+    w = GLOBAL_LAYER.weight
+    through_globals = ad.checkpoint(lambda x: GLOBAL_LAYER(x * w))
+    assert tracker.gradient(lambda: through_globals(2.0), w)[w] == pytest.approx(2 * np.cos(0.5))
+    call = ad.checkpoint(lambda g, x: g(x))
+    assert ad.grad(lambda a: call(lambda x: a * x, a))(3.0) == 6.0
+
+
+def test_a_parameter_hidden_in_an_unmarked_object_is_an_error():
+    class Hidden:
+        def __init__(self, weight):
+            self.weight = weight
+
+        def __call__(self, x):
+            return x * self.weight
+
+    with pytest.raises(rules.GradientError, match=r"test_checkpoint.py:\d+.*@functor"):
+        ad.grad(lambda a: ad.checkpoint(Hidden(a))(a))(3.0)
+
+
+def test_a_nan_inside_is_traced_to_its_operation():
+    with (
+        ad.detect_nans(),
+        np.errstate(invalid="ignore"),
+        pytest.raises(FloatingPointError, match=r"numpy\.log"),
+    ):
+        ad.grad(ad.checkpoint(lambda x: np.log(x) + 1))(-1.0)

@@ -74,3 +74,20 @@ def test_a_dataclass_attribute_that_is_no_field_is_named():
 def test_constants_from_outside_the_tree_are_allowed():
     others = [closure_over(Dense()), Unmarked(np.ones(2)), np.tanh, np.random.default_rng(0)]
     assert check_rebuildable(flatten([Dense(), *others])) is None
+
+
+def test_what_a_cached_property_has_stored_is_not_taken_for_a_parameter():
+    @functor
+    class Spring:
+        def __init__(self, stiffness):
+            self.stiffness = stiffness
+
+        @functools.cached_property
+        def doubled(self):
+            return 2 * self.stiffness
+
+    spring = Spring(1.5)
+    check_rebuildable(flatten([spring]))
+    assert spring.doubled == 3.0
+    with pytest.raises(ValueError, match=r"0\.doubled is a cached property"):
+        check_rebuildable(flatten([spring]))

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.optimize
 import scipy.special
 import scipy.stats
 
@@ -157,3 +158,17 @@ def test_data_is_a_constant_that_is_safe_to_change():
         return np.sum(y) * float(tracker.data(x[1]))
 
     np.testing.assert_allclose(ad.grad(f)(np.array([0.0, 2.0])), 2 * np.exp([0.0, 2.0]))
+
+
+def test_a_subclass_with_other_arithmetic_is_refused_as_an_argument():
+    class Doubling(np.ndarray):
+        def __mul__(self, other):
+            return 2 * np.asarray(self) * other
+
+    with pytest.raises(TypeError, match="holds a Doubling"):
+        ad.grad(lambda x: np.sum(x * 3))(np.ones(2).view(Doubling))
+
+
+def test_a_scipy_function_with_no_stand_in_points_to_rules():
+    with pytest.raises(rules.GradientError, match=r"brentq.*primitive"):
+        ad.grad(lambda x: scipy.optimize.brentq(lambda t: t - x, 0, 5))(1.0)

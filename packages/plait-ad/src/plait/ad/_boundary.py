@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import conform, level_of, name_of
+from plait.rules.engine import conform, has_own_arithmetic, level_of, name_of
 
 _constants_expected = ContextVar("constants_expected", default=False)
 
@@ -48,11 +48,7 @@ class Arguments:
                     "floats, as in 3.0 or x.astype(float), or choose another argument."
                 )
             for leaf in tree.parameters:
-                if type(leaf) is not ndarray and type(leaf).__name__ in (
-                    "matrix",
-                    "MaskedArray",
-                    "Series",
-                ):
+                if type(leaf) is not ndarray and has_own_arithmetic(type(leaf)):
                     raise TypeError(
                         f"Argument {at} holds a {type(leaf).__name__}, whose arithmetic is not "
                         "that of an array. Convert it with np.asarray."
@@ -154,7 +150,7 @@ class Result:
     def seeds(self, cotangent: Any) -> list[tuple[int, Any]]:
         """Check a cotangent given to a pullback, and list ``(leaf index, private copy)`` pairs."""
         seeds = []
-        for index, parts in enumerate(self._tree.gather(cotangent)):
+        for index, parts in enumerate(self._tree.gather(cotangent, repeats=True)):
             leaf = self.leaves[index]
             if not parts or not functors.trainables(leaf):
                 continue

@@ -1,21 +1,26 @@
 """Trading time for memory: computing a function again in the backward pass."""
 
-import contextlib
 import contextvars
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from plait import functors, rules
-from plait.rules.engine import Journal, Snapshots, is_active, name_of, user_line
+from plait.rules.engine import (
+    Journal,
+    Snapshots,
+    detecting_nans,
+    is_active,
+    level_of,
+    name_of,
+    user_line,
+)
 
 from ._backend import Function, Pullback
 from ._boundary import expecting_constants
 from ._choice import resolve
+from ._closures import closed, opened
 
 
 def checkpoint(f: Function) -> Function:
@@ -23,24 +28,48 @@ def checkpoint(f: Function) -> Function:
 
     ``f`` may be a layer, a bound method or a closure. Side effects marked with `plait.rules.once`,
     such as dropout masks and running statistics, happen once. If the second run gives another
-    value, or ``f`` writes to an argument that needs a gradient, that is an error.
+    value, or ``f`` writes to an argument that needs a gradient, that is an error. A checkpointed
+    layer is a node that holds the layer as ``inner``, so it can stand in a model.
 
     >>> from plait import ad
     >>> ad.grad(checkpoint(lambda x: np.sum(x * x)))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
+    if not callable(f):
+        raise TypeError(f"checkpoint takes a function or a layer, and got a {type(f).__name__}.")
+    if functors.fcollect(f)[1:]:  # A closure would hide its parameters from the model's tree.
+        return Checkpointed(f)
 
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        if not rules.within_gradient():
-            return f(*args, **kwargs)
-        call = functors.flatten((_opened(f, set()), args, kwargs))
-        active = [at for at, leaf in enumerate(call.leaves) if is_active(leaf)]
-        if not active:
-            return f(*args, **kwargs)
-        segment = _Segment(name_of(f), call, active)
-        return _run(segment, *[call.leaves[at] for at in active])
+        return _call_checkpointed(f, args, kwargs)
 
     return checkpointed
+
+
+@functors.functor
+class Checkpointed:
+    """A layer that is run again in the backward pass."""
+
+    def __init__(self, inner: Function) -> None:
+        self.inner = inner
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _call_checkpointed(self.inner, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"checkpoint({self.inner!r})"
+
+
+def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # The first run is not recorded, so it could not name the operation that makes a NaN.
+    if not rules.within_gradient() or detecting_nans.get():
+        return f(*args, **kwargs)
+    call = functors.flatten(([opened(part) for part in (f, *args)], kwargs))
+    active = [at for at, leaf in enumerate(call.leaves) if is_active(leaf)]
+    if not active:
+        return f(*args, **kwargs)
+    segment = _Segment(name_of(f), call, active)
+    return _run(segment, *[call.leaves[at] for at in active])
 
 
 class _Segment:
@@ -48,7 +77,9 @@ class _Segment:
 
     def __init__(self, name: str, call: functors.Flattened, active: list[int]) -> None:
         self.where = f"The checkpointed function {name}, called at {user_line()},"
-        self._constants = [None if at in active else leaf for at, leaf in enumerate(call.leaves)]
+        self._constants = call.leaves.copy()
+        for at in active:
+            self._constants[at] = None
         self._layout = functors.flatten(call.rebuild(range(len(call.leaves))))
         self._active = active
         self._journal: Journal | None = None
@@ -65,6 +96,11 @@ class _Segment:
         copies = tuple(map(Snapshots().of, values))
         with self._journal.recording():
             result = self._call(originals, copies)
+        if any(map(level_of, functors.fleaves(result))):
+            raise rules.GradientError(
+                f"{self.where} reaches a value that needs a gradient through an object that is not "
+                "a tree. Pass the value as an argument, or mark the object's class with @functor."
+            )
         if not _same(copies, values, tolerant=False):
             raise rules.GradientError(
                 f"{self.where} writes to an argument that needs a gradient. Write to a copy."
@@ -75,8 +111,9 @@ class _Segment:
         leaves = leaves.copy()
         for at, value in zip(self._active, values, strict=True):
             leaves[at] = value
-        f, args, kwargs = self._layout.rebuild([leaves[at] for at in self._layout.leaves])
-        return _closed(f)(*args, **kwargs)
+        parts, kwargs = self._layout.rebuild([leaves[at] for at in self._layout.leaves])
+        f, *args = map(closed, parts)
+        return f(*args, **kwargs)
 
     def in_context(self, thunk: Callable[[], Any]) -> Any:
         """Run with the modes and the engine that the first run had."""
@@ -120,53 +157,3 @@ def _same(one: Any, other: Any, *, tolerant: bool) -> bool:
             if not (tolerant and np.allclose(a, b, rtol=0, atol=slack, equal_nan=True)):
                 return False
     return True
-
-
-@dataclass
-class _Opened:
-    """A callable as a tree, so that the active values it holds can be passed as arguments."""
-
-    close: Function
-    parts: Any
-
-
-def _opened(f: Any, seen: set[int]) -> Any:
-    """Give a tree that exposes the active values inside ``f``, or ``f`` itself if it needs none."""
-    if id(f) in seen:
-        return f
-    seen = seen | {id(f)}
-    if isinstance(f, MethodType):
-        return _Opened(MethodType, (_opened(f.__func__, seen), f.__self__))
-    if isinstance(f, functools.partial):
-        return _Opened(_partial, (_opened(f.func, seen), f.args, f.keywords))
-    if not isinstance(f, FunctionType):
-        return f
-    held: dict[Any, Any] = {"__defaults__": f.__defaults__, "__kwdefaults__": f.__kwdefaults__}
-    for at, cell in enumerate(f.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
-            held[at] = cell.cell_contents
-    opened = {key: _opened(value, seen) for key, value in held.items()}
-    # Whatever is not active stays shared, so that logs and counters still reach the caller.
-    lifted = {k: v for k, v in opened.items() if any(map(is_active, functors.fleaves(v)))}
-    return (
-        _Opened(functools.partial(_with_contents, f, list(lifted)), [*lifted.values()])
-        if lifted
-        else f
-    )
-
-
-def _closed(f: Any) -> Any:
-    return f.close(*map(_closed, f.parts)) if isinstance(f, _Opened) else f
-
-
-def _partial(f: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Function:
-    return functools.partial(f, *args, **keywords)
-
-
-def _with_contents(f: FunctionType, keys: list[Any], *values: Any) -> Function:
-    new = dict(zip(keys, values, strict=True))
-    cells = [CellType(new[at]) if at in new else c for at, c in enumerate(f.__closure__ or ())]
-    defaults = new.get("__defaults__", f.__defaults__)
-    copy = FunctionType(f.__code__, f.__globals__, f.__name__, defaults, tuple(cells))
-    copy.__kwdefaults__ = new.get("__kwdefaults__", f.__kwdefaults__)
-    return copy

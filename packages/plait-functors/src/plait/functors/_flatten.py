@@ -172,11 +172,15 @@ class Flattened:
         """Make a tree with new parameters, which shares its other leaves with this one."""
         return self.rebuild(self._placed(values, self.leaves.copy()))
 
-    def gradient(self, values: Sequence[Any]) -> Any:
-        """Make a tree with each value where its parameter first occurs, and None elsewhere."""
+    def gradient(self, values: Sequence[Any], again: Callable[[Any], Any] | None = None) -> Any:
+        """Make a tree with each value where its parameter first occurs, and None elsewhere.
+
+        With ``again``, the later places of a tied parameter get ``again(value)``.
+        """
         leaves = self._placed(values, [None] * len(self.leaves))
         if self._is_tied and isinstance(self._root, Branch):
-            return _build_untied(self._root, leaves, {})
+            later = [None if again is None or leaf is None else again(leaf) for leaf in leaves]
+            return _build_untied(self._root, leaves, later, {})
         return self.rebuild(leaves)
 
     def _placed(self, values: Sequence[Any], leaves: list[Any]) -> list[Any]:
@@ -188,15 +192,15 @@ class Flattened:
             leaves[index] = values[at]
         return leaves
 
-    def gather(self, other: Any) -> list[list[Any]]:
+    def gather(self, other: Any, *, repeats: bool = False) -> list[list[Any]]:
         """For each leaf, list what another tree holds in the places where that leaf occurs.
 
         ``other`` must have the same keys, but None may stand for any part of it, and is left out
-        of the lists. An array that is tied in ``other`` too is listed once.
+        of the lists. An array that is tied in ``other`` too is listed once, unless ``repeats``.
         """
         found: list[list[Any]] = [[] for _ in self.leaves]
         if isinstance(self._root, Branch):
-            _gather(self._root, other, (), found, set())
+            _gather(self._root, other, (), found, None if repeats else set())
         elif other is not None:
             found[0].append(other)
         return found
@@ -252,17 +256,19 @@ def _build(branch: Branch, leaves: Sequence[Any], built: dict[Branch, Any] | Non
     return node
 
 
-def _build_untied(branch: Branch, leaves: list[Any], blanks: dict[Branch, Any]) -> Any:
-    """Use up each leaf at its first occurrence. Later copies of a shared node hold only None."""
+def _build_untied(
+    branch: Branch, leaves: list[Any], later: list[Any], blanks: dict[Branch, Any]
+) -> Any:
+    """Use up each leaf at its first occurrence, and put its entry in ``later`` at the others."""
     if blanks.get(branch) is not None:
         return blanks[branch]
     children = []
     for child in branch.children:
         if isinstance(child, int):
             children.append(leaves[child])
-            leaves[child] = None
+            leaves[child] = later[child]
         else:
-            children.append(_build_untied(child, leaves, blanks))
+            children.append(_build_untied(child, leaves, later, blanks))
     node = branch.kind.rebuild(branch.node, branch.keys, children)
     blanks[branch] = node if branch in blanks else None
     return node
@@ -273,11 +279,15 @@ def _gather(
     other: Any,
     path: tuple[Hashable, ...],
     found: list[list[Any]],
-    done: set[tuple[Branch, int]],
+    done: set[tuple[Branch, int]] | None,
 ) -> None:
-    if other is None or (branch, id(other)) in done:
+    """Without ``done``, what is tied in both trees is listed as often as it occurs."""
+    if other is None:
         return
-    done.add((branch, id(other)))
+    if done is not None:
+        if (branch, id(other)) in done:
+            return
+        done.add((branch, id(other)))
     kind = KINDS[type(other)]
     keys, values = kind.children(other) if kind is not None else ((), ())
     if kind is None or keys != branch.keys:
@@ -295,5 +305,6 @@ def _gather(
             _gather(child, value, (*path, key), found, done)
         elif value is not None:
             earlier = found[child]
-            if not (earlier and SORTS[type(value)] == ARRAY and any(value is e for e in earlier)):
+            may_be_tied = earlier and done is not None and SORTS[type(value)] == ARRAY
+            if not (may_be_tied and any(value is e for e in earlier)):
                 earlier.append(value)

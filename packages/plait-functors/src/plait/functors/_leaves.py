@@ -1,5 +1,6 @@
 """Sorts of leaf, told apart without importing any array library."""
 
+import enum
 import numbers
 from typing import Any
 
@@ -13,6 +14,8 @@ class _Sorts(dict[type, int]):
         if hasattr(cls, "dtype") and hasattr(cls, "shape"):
             is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
             self[cls] = SCALAR if is_number else ARRAY
+        elif issubclass(cls, enum.Enum):
+            self[cls] = OPAQUE
         else:
             self[cls] = PYTHON_FLOAT if issubclass(cls, float | complex) else OPAQUE
         return self[cls]

@@ -1,6 +1,7 @@
 """The kinds of node: how each one lists its children, and is rebuilt around new ones."""
 
 import dataclasses
+import functools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from types import MemberDescriptorType, SimpleNamespace
@@ -31,6 +32,12 @@ class Kind:
         }
         self.has_dict = cls.__dictoffset__ != 0
         self.may_have_extras = self.has_dict or bool(self.slots)
+        self.cached_properties = [
+            name
+            for base in cls.__mro__
+            for name, member in vars(base).items()
+            if isinstance(member, functools.cached_property)
+        ]
 
     def children(self, node: Any) -> tuple[Keys, Sequence[Any]]:
         raise NotImplementedError

@@ -37,6 +37,20 @@ def check_rebuildable(flat: Flattened) -> None:
     for branch in flat._branches:
         if branch.kind.may_have_extras:
             _check_extras(branch, flat)
+        elif branch.kind.cached_properties:
+            _check_cached_properties(branch, flat)
+
+
+def _check_cached_properties(branch: Branch, flat: Flattened) -> None:
+    """What one has stored would train on its own, and no gradient would reach its sources."""
+    for name in branch.kind.cached_properties if branch.kind.trainable is None else ():
+        if Flattened(vars(branch.node).get(name)).parameters:
+            path = next(path for path, place in flat._places() if place is branch)
+            raise ValueError(
+                f"{'.'.join(map(str, (*path, name)))} is a cached property that has stored floats, "
+                "so no gradient would pass through it. Make it a plain property, or, if it is a "
+                "constant, leave it out of the class's trainable."
+            )
 
 
 def _check_extras(branch: Branch, flat: Flattened) -> None:

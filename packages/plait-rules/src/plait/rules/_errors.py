@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-_LIBRARIES = {"plait", "numpy", "scipy", "cupy", "opt_einsum"} | sys.stdlib_module_names
+_LIBRARIES = {"plait", "numpy", "scipy", "cupy", "opt_einsum", "pandas", *sys.stdlib_module_names}
 
 
 class GradientError(TypeError):

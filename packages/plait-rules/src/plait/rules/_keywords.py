@@ -1,5 +1,7 @@
 """What NumPy's functions have in common, written once so that no rule need handle it."""
 
+import array
+from collections import deque
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +11,8 @@ from plait import devices
 if TYPE_CHECKING:
     from ._rule import Rule
 
-SEQUENCES = frozenset({list, tuple, range})  # What NumPy would make into an array.
+# What NumPy would make into an array.
+SEQUENCES = frozenset({list, tuple, range, deque, array.array})
 
 
 def call_with_arrays(

@@ -8,7 +8,7 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._cotangents import Scattered
+from ._cotangents import Scattered, Watched
 from ._errors import user_line
 from ._types import Cotangents, Pullback
 
@@ -46,7 +46,11 @@ def watch_for_nans(name: str, inputs: Any, value: Any, pullback: Pullback) -> Pu
 
     def watched(dy: Any) -> Cotangents:
         parts = pullback(dy)
-        return tuple([deferred(part) for part in parts]) if isinstance(parts, tuple) else parts
+        if not isinstance(parts, tuple | list):
+            return parts
+        thunks = Watched(map(deferred, parts))
+        thunks.check = checked  # Infinities of both signs make a NaN only when they are added.
+        return thunks
 
     return watched
 

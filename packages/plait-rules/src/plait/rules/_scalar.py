@@ -21,6 +21,8 @@ from ._types import Array, Function, Pullback
 Formula = Function | float | None
 
 _REAL_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.bool_})
+_PYTHON_REALS = (float, int)
+_POWERS = (np.power, np.float_power)  # A negative base needs its complex logarithm.
 _REAL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _SHORT = 4096  # Up to here a dot product is the quickest test for infinities, and wakes no threads.
 _CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
@@ -39,6 +41,9 @@ class Partial:
         self.is_one = not callable(formula) and formula == 1
         self.is_gate = hasattr(formula, "__plait_gate__")
         self._function, self._position, self._arity = function, position, arity
+        # A ufunc widens its operands to one type, and a formula that sees them apart must too.
+        is_mixed = isinstance(function, np.ufunc) and arity > 1
+        self._widens = is_mixed and function is not np.multiply and not self.is_gate
 
     @functools.cached_property
     def reads(self) -> tuple[int, ...]:
@@ -72,6 +77,15 @@ class Partial:
                 return dy
             self.check_known()
             return None if formula == 0 else dy * formula
+        if self._widens and (dtype := getattr(dy, "dtype", None)) is not None:
+            for value in values:
+                if (
+                    value is not None
+                    and getattr(value, "dtype", None) is not dtype
+                    and (type(value) not in _PYTHON_REALS or dtype.kind == "c")
+                ):
+                    values = [self._widened(value, dtype) for value in values]
+                    break
         try:
             derivative = formula(*values)
         except ArithmeticError:  # Python floats raise where NumPy's give infinity.
@@ -89,6 +103,16 @@ class Partial:
             if isfinite(flat.dot(flat)):
                 return dy * derivative
         return masked_product(dy, derivative)
+
+    def _widened(self, operand: Any, dtype: np.dtype[Any]) -> Any:
+        """Give an operand the result's range and precision: the log of a uint8 is a float16."""
+        if dtype.kind == "c" and self._function not in _POWERS:  # An order must stay real.
+            dtype = np.finfo(dtype).dtype
+        if not hasattr(operand, "dtype"):
+            return operand + 0j if operand is not None and dtype.kind == "c" else operand
+        is_count = operand.dtype.kind in "biu" and dtype.kind != "c"
+        wide = np.dtype(np.int64) if is_count else np.promote_types(operand.dtype, dtype)
+        return operand if operand.dtype == wide else operand.astype(wide)
 
 
 def gate(share: Function) -> Function:
@@ -146,7 +170,7 @@ class ScalarRule(Rule):
             for mask in range(1 << count)
         ]
 
-    def __call__(self, *args: Any) -> tuple[Array, Pullback]:  # type: ignore[override]
+    def __call__(self, *args: Any) -> tuple[Array, Pullback]:
         value = self.function(*args)
         return value, self.pullback(args, value)
 

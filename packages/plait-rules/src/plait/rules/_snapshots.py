@@ -1,5 +1,8 @@
 """Copies of constants, so that changing one after its use cannot change a gradient."""
 
+import array
+import copy
+from collections import deque
 from types import FunctionType
 from typing import Any
 
@@ -7,12 +10,11 @@ import numpy as np
 
 from plait import functors
 
-from ._context import level_of
-
 _IMMUTABLE = frozenset(
     {int, float, bool, complex, str, slice, type, type(None), type(...), FunctionType}
     | {np.float64, np.float32, np.int64}
 )
+_BUFFERS = frozenset({array.array, bytearray, deque})
 _SMALL = 4096  # Bytes. Below this, a copy is cheaper than a comparison.
 
 
@@ -35,18 +37,33 @@ class Snapshots:
             return tuple([self.of(item) for item in value])
         if functors.is_array(value):
             return np.copy(value, subok=True) if isinstance(value, np.ndarray) else np.copy(value)
+        if cls in _BUFFERS:
+            return copy.copy(value)
+        if cls.__module__.startswith("scipy.sparse") and hasattr(value, "nnz"):
+            matrix = copy.copy(value)
+            vars(matrix).update(self.of(vars(value)))
+            return matrix
         flat = functors.flatten(value)
         if len(flat.leaves) == 1 and flat.leaves[0] is value:
             return value
         return flat.rebuild([self.of(leaf) for leaf in flat.leaves])
 
-    def _of_large(self, array: Any) -> Any:
-        owner = array if array.base is None else array.base
-        key = id(owner), array.shape, array.strides, array.dtype
+    def _of_large(self, x: Any) -> Any:
+        # A view is often made anew for each use, and others of its shape may come in between.
+        place = id(x) if x.base is None else x.__array_interface__["data"]
+        key = place, x.shape, x.strides, x.dtype
         last = self._last.get(key)
-        if last is None or not _same_bytes(last, array):
-            last = self._last[key] = array.copy(order="K")
+        if last is None or not _same_bytes(last, x):
+            last = self._last[key] = x.copy(order="K")
         return last
+
+
+def has_own_arithmetic(cls: type) -> bool:
+    """Tell whether a plain copy of such an array, as of a masked one, would act otherwise."""
+    if not issubclass(cls, np.ndarray):
+        return cls.__name__ == "Series"
+    names = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")
+    return any(getattr(cls, name) is not getattr(np.ndarray, name) for name in names)
 
 
 def _same_bytes(a: Any, b: Any) -> bool:

@@ -19,7 +19,8 @@ from ._nans import detecting_nans, watch_for_nans
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule
 from ._scalar import Partial, ScalarRule, masked_product
-from ._snapshots import Snapshots
+from ._snapshots import Snapshots, has_own_arithmetic
+from ._sparse import sparse_matmul
 
 __all__ = [
     "Composite",
@@ -39,11 +40,13 @@ __all__ = [
     "detecting_nans",
     "differentiating",
     "generation",
+    "has_own_arithmetic",
     "is_active",
     "is_basic_index",
     "level_of",
     "masked_product",
     "name_of",
+    "sparse_matmul",
     "user_line",
     "watch_for_nans",
 ]

@@ -90,8 +90,9 @@ class Recording:
             return value._value
         self._result = Result(value)
         leaves = []
-        for leaf in map(current, self._result.leaves):
+        for leaf in map(resolve, self._result.leaves):
             is_ours = isinstance(leaf, Tracked) and leaf._tape is tape
+            leaf = current(leaf) if is_ours else leaf
             self._outputs.append(leaf._slot if is_ours else None)
             leaves.append(_copy(leaf._value) if is_ours else leaf)
         return self._result.rebuild(leaves)

@@ -1,6 +1,6 @@
 """The implicit style: parameters that are tracked wherever a function finds them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,8 @@ class Params(Collection[Any]):
     """
 
     def __init__(self, tree: Any) -> None:
-        leaves = tree if isinstance(tree, Params) else functors.fleaves(tree)
+        tree = list(tree) if isinstance(tree, Params | Iterator | Set | ValuesView) else tree
+        leaves = functors.fleaves(tree)
         found = [Params(leaf) if isinstance(leaf, Params) else [leaf] for leaf in leaves]
         self._by_id = {id(p): p for part in found for p in part if isinstance(p, Parameter)}
         if not self._by_id:

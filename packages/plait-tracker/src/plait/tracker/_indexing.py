@@ -7,10 +7,10 @@ import numpy as np
 from numpy import float64
 
 from plait.functors import is_array
-from plait.rules.engine import as_array, is_basic_index
+from plait.rules.engine import Slot, as_array, is_basic_index
 
 from ._apply import innermost_tape
-from ._memory import view_of
+from ._memory import LITTLE, View, view_of
 from ._tape import undo_read
 from ._values import Tracked, TrackedArray, current, resolve, stale, tracked
 
@@ -25,6 +25,8 @@ def get_item(self: Tracked, index: Any) -> Any:
     if not is_basic:
         index = tape.snapshots.of(index)
     if view is None or not view.memory.version:
+        if view is not None and is_basic and view.is_large_part(array):
+            return _part_of_large_view(array, view, index)
         value = array._value
         if type(array) is not TrackedArray and isinstance(value, float | complex):
             value = np.asarray(value)
@@ -36,6 +38,22 @@ def get_item(self: Tracked, index: Any) -> Any:
         return view.read(index)
     if type(result) is TrackedArray and is_basic and type(array) is TrackedArray:
         result._view = view_of(array).child((operator.getitem, (index,), {}))
+    return result
+
+
+def _part_of_large_view(array: Tracked, view: View, index: Any) -> Any:
+    """A loop may make a view anew to read a little of it, as in ``x.T[i]``.
+
+    The view's own cotangent would cost its whole size each time, so such a read goes past it.
+    """
+    result = tracked(array._value[index], array._tape)
+    if result.size * LITTLE < array.size:
+        source, where = view.memory.slot, view.locate(index)
+    else:
+        source, where = array._slot, index
+    array._tape.entries.append((undo_read, result._slot, source, where))
+    if type(result) is TrackedArray:
+        result._view = view.child((operator.getitem, (index,), {}))
     return result
 
 
@@ -72,6 +90,23 @@ def assign(self: Tracked, result: Any) -> None:
         set_item(self, ..., result)
 
 
+def set_shape(self: Tracked, shape: Any) -> None:
+    """``self.shape = shape``, after which other views of the memory keep their own."""
+    array = resolve(self)
+    try:
+        reshaped: Any = np.reshape(array, shape, copy=False)
+    except ValueError:
+        np.reshape(stale(array), shape)  # A shape of the wrong size is NumPy's error to raise.
+        raise AttributeError(
+            "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with "
+            "the desired shape."
+        ) from None
+    if isinstance(array, Tracked):
+        array._value, array._slot, array._view = reshaped._value, reshaped._slot, reshaped._view
+    else:
+        self._value, self._slot = reshaped, Slot(reshaped)
+
+
 class Flat:
     """The ``flat`` attribute of a tracked array."""
 
@@ -98,6 +133,11 @@ class Flat:
         np.atleast_1d(self._array)[where] = value
 
     def _locate(self, index: Any) -> tuple[Any, ...]:
-        is_number = isinstance(index, int | np.integer)
-        positions = range(len(self))[index] if is_number else np.arange(len(self))[index]
+        positions: Any
+        if isinstance(index, slice):
+            positions = np.arange(*index.indices(len(self)))
+        elif isinstance(index, int | np.integer):
+            positions = range(len(self))[index]
+        else:
+            positions = np.arange(len(self))[index]
         return np.unravel_index(positions, self._array.shape or (1,))

@@ -2,7 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,13 @@ from plait.rules.engine import user_line
 
 from ._apply import Function, apply, as_buffer, innermost_tape
 from ._elementwise import apply_binary, apply_unary
-from ._indexing import Flat, get_item, set_item
+from ._indexing import Flat, get_item, set_item, set_shape
 from ._refusals import refuse_conversion
+from ._sparse import defers_to_operand
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale
 
 _RAW_MEMORY = ("base", "ctypes", "data")
+_USUAL = frozenset({TrackedArray, TrackedNumber, np.ndarray, list, tuple})
 
 
 def _extends(cls: type) -> Callable[[type], None]:
@@ -44,7 +48,11 @@ def _converted(self: Tracked, into: str) -> Any:
 @_extends(Tracked)
 class _Value:
     __array_priority__ = 1000
+    __pandas_priority__ = 5000  # So that Tracker, and not pandas, explains the refusal.
     __getitem__ = get_item
+
+    def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "__call__":
@@ -57,6 +65,8 @@ class _Value:
         return apply(ufunc, inputs, kwargs)
 
     def __array_function__(self: Any, f: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if args and type(args[0]) not in _USUAL and isinstance(args[0], deque | ValuesView):
+            args = (list(args[0]), *args[1:])  # As in np.stack(frames).
         if hasattr(f, "_implementation") or innermost_tape((args, kwargs)) is not None:
             return apply(f, args, kwargs)
         like = resolve(self)  # As in np.zeros(3, like=self), which NumPy calls without the like.
@@ -86,6 +96,8 @@ class _Value:
         return Parameter(np.copy(x) if np.isscalar(x) else x) if isinstance(self, Parameter) else x
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        if defers_to_operand(sys._getframe().f_back) and isinstance(resolve(self), Tracked):
+            return np.array(None)
         return np.array(_converted(self, "a plain array"), dtype, copy=copy)
 
     def __float__(self: Any) -> float:
@@ -155,10 +167,14 @@ class _Value:
 class _Number:
     __iter__ = None
 
+    def is_integer(self: Any) -> bool:
+        return bool(plain(self).is_integer())
+
 
 @_extends(TrackedArray)
 class _Array:
     __setitem__ = set_item
+    shape = vars(Tracked)["shape"].setter(set_shape)
 
     def __len__(self: Any) -> int:
         return len(stale(self))

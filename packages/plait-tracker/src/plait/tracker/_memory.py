@@ -25,6 +25,9 @@ from ._values import Tracked, TrackedArray, current, stale, tracked
 # A function that makes a view of its first argument, with the rest of its arguments.
 Step = tuple[Any, tuple[Any, ...], dict[str, Any]]
 
+_LARGE = 4096  # Elements. A smaller cotangent costs less than finding positions does.
+LITTLE = 256  # A read is little if the view is more than so many times its size.
+
 
 class Memory:
     """The contents that an array and its views share.
@@ -108,7 +111,7 @@ class View:
         """Record a read of a part of this view, once its memory has been written."""
         if self._parent is None:
             return self.memory.read(index)
-        return self._half(self.memory.read(self._locate(index)))
+        return self._half(self.memory.read(self.locate(index)))
 
     def read_all(self, owner: Tracked) -> Any:
         """Record a read of all of ``owner``, whose view this is, unless the last one holds."""
@@ -123,7 +126,7 @@ class View:
         """The current value of ``owner``, without recording on its tape."""
         if not self.memory.version:
             return owner._value
-        whole = self._half(self.memory.data[self._locate(...)])
+        whole = self._half(self.memory.data[self.locate(...)])
         return _in_order_of(stale(owner), whole if functors.is_array(whole) else np.copy(whole))
 
     def write(self, index: Any, value: Any) -> None:
@@ -135,11 +138,15 @@ class View:
             flags = self._find_positions().flags
             if not getattr(flags, "writeable", True):
                 raise ValueError("assignment destination is read-only")
-        where = self._locate(index)
+        where = self.locate(index)
         if self.part is not None:
             old: Any = self.memory.read(where)
             value = value + 1j * old.imag if self.part is np.real else old.real + 1j * value
         self.memory.write(where, value)
+
+    def is_large_part(self, owner: Tracked) -> bool:
+        """Tell whether ``owner`` is a large view, of whole elements, of another array."""
+        return self._parent is not None and self.part is None and stale(owner).size > _LARGE
 
     def _half(self, value: Any) -> Any:
         return value if self.part is None else self.part(value)
@@ -148,7 +155,7 @@ class View:
         parent = self._parent
         return parent is not None and parent._parent is None and self._step[0] is operator.getitem
 
-    def _locate(self, index: Any) -> Any:
+    def locate(self, index: Any) -> Any:
         """Turn an index into this view into one into the memory."""
         if self._parent is None:
             return index

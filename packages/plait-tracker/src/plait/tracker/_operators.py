@@ -9,6 +9,7 @@ import numpy as np
 from ._apply import Function, apply
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import assign
+from ._sparse import is_sparse, product
 from ._values import Tracked, TrackedArray, TrackedNumber, plain, resolve
 
 _BINARY = {
@@ -66,9 +67,16 @@ def _on_plain_values(f: Function) -> Function:
 
 
 def _matmul(self: Tracked, other: Any) -> Any:
-    if type(other) not in _OPERANDS and not _is_operand(other):
-        return NotImplemented
+    if type(other) not in _OPERANDS:
+        if is_sparse(other):
+            return product(self, other)
+        if not _is_operand(other):
+            return NotImplemented
     return apply(np.matmul, (self, other), {})
+
+
+def _reflected_matmul(self: Tracked, other: Any) -> Any:
+    return product(other, self) if is_sparse(other) else apply(np.matmul, (other, self), {})
 
 
 def _add_operators() -> None:
@@ -80,7 +88,7 @@ def _add_operators() -> None:
         setattr(Tracked, f"__{name}__", _unary(unary, getattr(operator, name)))
     composed: dict[str, Function] = {
         "matmul": _matmul,
-        "rmatmul": lambda self, other: apply(np.matmul, (other, self), {}),
+        "rmatmul": _reflected_matmul,
         "divmod": lambda self, other: (self // other, self % other),
         "rdivmod": lambda self, other: (other // self, other % self),
     }

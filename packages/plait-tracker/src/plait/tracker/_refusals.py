@@ -8,10 +8,11 @@ import numpy as np
 
 from plait import devices
 from plait.rules import GradientError
-from plait.rules.engine import user_line
+from plait.rules.engine import has_own_arithmetic, user_line
 
 from ._tape import Tape
 
+_OFFERED = ("scipy.special", "scipy.linalg", "scipy.stats", "A SciPy function")
 _WAYS_OUT = (
     "Use NumPy's functions on it (np.sin for math.sin, np.stack for np.array), make buffers with "
     "np.zeros_like(tracked), take a constant with tracker.data(x), or use backend=Cached(), which "
@@ -21,11 +22,18 @@ _WAYS_OUT = (
 
 def refuse_conversion(tape: Tape, into: str) -> GradientError:
     """Make the error for turning a tracked value into a plain one, and note it on the tape."""
-    if (function := _scipy_caller()) is not None:
+    function = _scipy_caller()
+    if function is not None and function.startswith(_OFFERED):
         message = (
             f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
             "would lose the gradient. Use the function of that name in plait.rules.scipy.special, "
             ".linalg or .stats, or use backend=Cached()."
+        )
+    elif function is not None:
+        message = (
+            f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
+            "would lose the gradient. Call it inside a @plait.rules.primitive that has an rrule, "
+            "or take a constant with tracker.data(x)."
         )
     else:
         message = (
@@ -44,7 +52,7 @@ def hidden_refusal(tape: Tape, error: BaseException | None) -> GradientError | N
     catcher = _package_of(refusal.__traceback__.tb_frame)
     if error is None:
         return refusal if catcher in ("numpy", "scipy") else None
-    was_replaced = isinstance(error, ValueError | TypeError) and catcher in (
+    was_replaced = isinstance(error, ValueError | TypeError | SystemError) and catcher in (
         "plait",
         "numpy",
         "scipy",
@@ -58,7 +66,7 @@ def check_constant(value: Any) -> None:
     if not hasattr(cls, "__array__") or issubclass(cls, np.generic | np.memmap):
         return
     if isinstance(value, np.ndarray):
-        is_foreign = cls.__name__ in ("matrix", "MaskedArray") or value.dtype == object
+        is_foreign = has_own_arithmetic(cls) or value.dtype == object
     else:
         is_foreign = not hasattr(cls, "__plait_unwrap__") and devices.device_of(value) == "cpu"
     if is_foreign:

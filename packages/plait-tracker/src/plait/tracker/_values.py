@@ -1,6 +1,7 @@
 """Tracked values: what they hold. `_interface` and `_operators` give them their behaviour."""
 
 import numbers
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _NEVER_OPEN = Tape(level=0)
 _new = object.__new__
+_LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
 
 
 class Tracked:
@@ -46,6 +48,22 @@ class Tracked:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+
+    else:
+
+        @property
+        def __class__(self) -> type:
+            """What a user's ``isinstance(x, np.ndarray)`` sees, so that it takes its usual branch.
+
+            The array libraries, which go on to treat an ndarray as memory, are told the truth.
+            """
+            frame = sys._getframe().f_back
+            if frame is not None and frame.f_globals.get("__name__") == "abc":
+                frame = frame.f_back
+            if frame is None or str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
+                return type(self)
+            is_idle = type(self) is Parameter and not isinstance(resolve(self), Tracked)
+            return Parameter if is_idle else type(stale(self))
 
 
 class TrackedNumber(Tracked):

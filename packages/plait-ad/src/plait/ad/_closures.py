@@ -1,0 +1,94 @@
+"""Callables as trees, so that the active values which they hold can be passed as arguments."""
+
+import contextlib
+import dis
+import functools
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from plait import functors
+from plait.rules.engine import is_active
+
+from ._backend import Function
+
+_LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
+
+
+@dataclass
+class _Opened:
+    close: Function
+    parts: Any
+
+
+def opened(f: Any, path: frozenset[int] = frozenset()) -> Any:
+    """Give a tree that exposes the active values inside ``f``, or ``f`` itself if it needs none."""
+    if id(f) in path:
+        return f
+    path = path | {id(f)}
+    if isinstance(f, MethodType):
+        return _Opened(MethodType, (opened(f.__func__, path), f.__self__))
+    if isinstance(f, functools.partial):
+        return _Opened(_partial, (opened(f.func, path), f.args, f.keywords))
+    if not isinstance(f, FunctionType):
+        return f
+    held = {key: opened(value, path) for key, value in _contents(f).items()}
+    # Whatever is not active stays shared, so that logs and counters still reach the caller.
+    lifted = {key: value for key, value in held.items() if _holds_active(value)}
+    if not lifted:
+        return f
+    return _Opened(functools.partial(_with_contents, f, list(lifted)), list(lifted.values()))
+
+
+def closed(f: Any) -> Any:
+    """Make a callable again from what `opened` gave, with whatever leaves that has now."""
+    return f.close(*map(closed, f.parts)) if isinstance(f, _Opened) else f
+
+
+def _contents(f: FunctionType) -> dict[int | str, Any]:
+    """What a function holds: its defaults, its cells by position, and its globals by name."""
+    held: dict[int | str, Any] = {
+        "__defaults__": f.__defaults__,
+        "__kwdefaults__": f.__kwdefaults__,
+    }
+    for at, cell in enumerate(f.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
+            held[at] = cell.cell_contents
+    is_library = str(f.__globals__.get("__name__")).startswith(_LIBRARIES)
+    # Assignments to a copy of the globals would be lost.
+    if not is_library and not _global_names(f.__code__, "STORE_GLOBAL"):
+        read = _global_names(f.__code__, "LOAD_GLOBAL")
+        held.update({name: f.__globals__[name] for name in read if name in f.__globals__})
+    return held
+
+
+def _holds_active(value: Any) -> bool:
+    try:
+        return any(map(is_active, functors.fleaves(value)))
+    except ValueError:  # With a cycle it is no tree, and checkpoint refuses what it may hide.
+        return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _global_names(code: CodeType, opname: str) -> tuple[str, ...]:
+    names = [op.argval for op in dis.get_instructions(code) if op.opname == opname]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _global_names(constant, opname)
+    return tuple(names)
+
+
+def _partial(f: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Function:
+    return functools.partial(f, *args, **keywords)
+
+
+def _with_contents(f: FunctionType, keys: list[int | str], *values: Any) -> Function:
+    new = dict(zip(keys, values, strict=True))
+    defaults = new.pop("__defaults__", f.__defaults__)
+    keyword_defaults = new.pop("__kwdefaults__", f.__kwdefaults__)
+    cells = [CellType(new[at]) if at in new else c for at, c in enumerate(f.__closure__ or ())]
+    names = {key: value for key, value in new.items() if isinstance(key, str)}
+    namespace = f.__globals__ | names if names else f.__globals__
+    copy = FunctionType(f.__code__, namespace, f.__name__, defaults, tuple(cells))
+    copy.__kwdefaults__ = keyword_defaults
+    return copy
