@@ -1,5 +1,6 @@
 """Making arrays from other values, and changing their dtype or layout."""
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,8 @@ def array(
     like: Any = None,
 ) -> Array:
     order = (order or "K").upper()
+    if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
+        copy = None if copy.name == "IF_NEEDED" else copy.value
     result = converted(object if _is_array(object) else as_array(object), dtype)
     if (copy and result is object) or not _has_order(result, order):
         result = np.copy(result, order=order)
