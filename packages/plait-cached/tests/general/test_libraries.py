@@ -18,6 +18,7 @@ from fractions import Fraction
 
 import numpy as np
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
 import scipy.spatial.distance
@@ -55,7 +56,7 @@ def built_in_functions(x):
     total = abs(b) * pow(a, c) + divmod(c, d)[1] + c % d + a * (c // d) + a * int(c) * round(c)
     total += min(x) * max(a, b, key=abs) + max(map(operator.mul, x, x)) + sum(x, start=d) ** 2
     total += sum(filter(lambda v: v > 0, x)) * sorted(x, reverse=True)[1] + next(iter(x)) ** 2
-    return total + next(reversed(x)) * x.item(1) * x[2].item() * x[:1].item() + any(x) * tuple(x)[0]
+    return total + next(reversed(x)) * x.item(1) * x[2].item() * x[:1].item() + any(x) * tuple(x)[1]
 
 
 @program
@@ -173,6 +174,15 @@ def pure_python_from_scipy(x):
     root = scipy.optimize.newton(lambda r: r * r - x[2], 1.0, fprime=lambda r: 2 * r, tol=1e-14)
     area = scipy.integrate.fixed_quad(lambda t: np.exp(x[0] * t), 0, x[3])[0]
     return root + area + scipy.spatial.distance.cosine(x, x**2) + scipy.integrate.simpson(x**3)
+
+
+@program
+def scipys_ode_solver_and_splines(x):
+    def slope(t, y):
+        return -x[0] * y
+
+    end = scipy.integrate.solve_ivp(slope, (0, 0.2), x[1:3], first_step=0.1, max_step=0.1).y[0, -1]
+    return end + scipy.stats.entropy(x**2) + scipy.interpolate.interp1d(range(4), x**2)(1.5)
 
 
 @program

@@ -138,9 +138,9 @@ def test_detect_nans_names_the_users_line():
     def f(x):
         return math.sqrt(abs(x)) * np.log(x)
 
-    with ad.detect_nans(), np.errstate(all="ignore"):
-        with pytest.raises(FloatingPointError, match=r"numpy\.log at test_nesting\.py"):
-            grad(f)(-1.0)
+    refused = pytest.raises(FloatingPointError, match=r"numpy\.log at test_nesting\.py")
+    with ad.detect_nans(), np.errstate(all="ignore"), refused:
+        grad(f)(-1.0)
 
 
 def test_idle_tracked_parameters_are_plain_arrays():

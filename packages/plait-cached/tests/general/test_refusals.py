@@ -3,11 +3,14 @@
 import array
 import asyncio
 import collections
+import functools
+import heapq
 import json
 import pickle
 import queue
 import struct
 import threading
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
@@ -129,7 +132,63 @@ def _primitive_reading_a_global(argument):
     return f
 
 
+class Lazy:
+    def __init__(self, v):
+        self.v = v
+
+    @functools.cached_property
+    def energy(self):
+        return self.v**2
+
+    def __lt__(self, other):
+        return self.energy < other.energy
+
+    def __eq__(self, other):
+        return self.energy == other.energy
+
+    def __repr__(self):
+        self.shown = self.v**3
+        return "Lazy"
+
+
+def _first_computed_by(use, name="energy"):
+    def f(x):
+        objects = [Lazy(v) for v in x]
+        use(objects)
+        return getattr(objects[0], name)
+
+    return f
+
+
+@dataclass
+class FromFactory:
+    v: float = field(default_factory=lambda: HIDDEN[0] ** 2)
+
+
+def _made_by_a_factory(x):
+    HIDDEN[:] = [x[0]]
+    return FromFactory().v
+
+
+def _class_option(x):
+    class Local(Holder, scale=x[0]):
+        pass
+
+
+def _into_lent_memory(x):
+    np.frombuffer(bytearray(32))[:] = x
+
+
 REFUSED = {
+    "computed by a heap": (_first_computed_by(heapq.heapify), "Compiled code called Lazy.energy"),
+    "computed by a search": (_first_computed_by(lambda s: s.index(s[1])), "Compiled code called"),
+    "computed by a tuple": (_first_computed_by(lambda s: (s[0],) < (s[1],)), "Compiled code"),
+    "stored by a repr": (_first_computed_by(repr, "shown"), "Compiled code called Lazy.__repr__"),
+    "made by a default factory": (_made_by_a_factory, "Compiled code called"),
+    "a class option": (_class_option, "no derivative rule"),
+    "lent memory": (_into_lent_memory, "cannot follow"),
+    "text to NumPy": (lambda x: np.float64(str(x[0])), "reads back"),
+    "text to eval": (lambda x: eval(str(x[0])), "reads back"),
     "a ufunc with no rule": (lambda x: scipy.special.struve(0, x), "struve has no derivative rule"),
     "compiled code behind Python": (lambda x: scipy.ndimage.laplace(x), "no derivative rule"),
     "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
@@ -185,12 +244,22 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize(("f", "message"), REFUSED.values(), ids=REFUSED)
 def test_is_refused_at_the_users_line(f, message):
     with pytest.raises(rules.GradientError, match=message) as caught:
         gradient(f)
     assert "test_refusals.py:" in str(caught.value)
     np.testing.assert_array_equal(gradient(lambda x: x @ x), 2 * POINT)
+
+
+def test_a_value_computed_underived_is_harmless_until_it_is_needed():
+    def f(x):
+        objects = [Lazy(v) for v in x]
+        heapq.heapify(objects)
+        return objects[0].v ** 2 * len(repr(objects)) / len(repr(objects))
+
+    np.testing.assert_allclose(gradient(f), [0, 0, 0, 0.8])
 
 
 @pytest.mark.parametrize("use", [lambda x, y: x * y, lambda x, y: np.dot(y, x)])

@@ -142,7 +142,7 @@ def test_a_closure_that_escapes_is_an_ordinary_function():
     escaped = []
 
     def f(x):
-        escaped.append(lambda y: [np.sum(y * x) for _ in range(1)][0])
+        escaped.append(lambda y: sum(np.sum(y * x) for _ in range(1)))
         return x * x
 
     slope(f)

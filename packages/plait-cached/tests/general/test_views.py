@@ -101,6 +101,20 @@ def lists_masks_and_zero_dimensions(x):
 
 
 @program
+def bases(x):
+    return x[1:].base @ x + np.sum(np.outer(x, x)[:, [0, 1]].base ** 2)
+
+
+@program
+def an_array_made_read_only_after_its_writes(x):
+    y = x * 1
+    before = y @ y
+    y[0] = 3
+    y.setflags(write=False)
+    return before * y.sum()
+
+
+@program
 def the_argument_itself(x):
     x[0] *= x[1]
     x[::-1].sort()

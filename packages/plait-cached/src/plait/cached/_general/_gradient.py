@@ -14,10 +14,10 @@ from plait.rules.engine import name_of
 
 from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
 from ._derive._code import derived_function, derived_source, source_error
+from ._record._arguments import unwrapped
 from ._record._arrays import keep_final_contents
 from ._record._backward import walk
 from ._record._results import fresh
-from ._record._rules import unwrapped
 from ._record._tape import Tape, is_active, state
 from ._record._values import INEXACT_SCALARS, is_array, is_inexact, is_wrapper
 

@@ -1,4 +1,4 @@
-"""The standard library's ``math`` and ``cmath``, for engines whose active values are Python numbers."""
+"""``math`` and ``cmath``, for engines whose active values are Python numbers."""
 
 import cmath
 import math

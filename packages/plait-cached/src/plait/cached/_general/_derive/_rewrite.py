@@ -94,10 +94,14 @@ class Rewriter:
         return self._through(_UNARY[type(node.op)], node.operand)
 
     def _Compare(self, node: ast.Compare) -> Any:
-        name = _COMPARISONS.get(type(node.ops[0]))
-        if name is None or len(node.ops) > 1:
+        names = [_COMPARISONS.get(type(op), "is") for op in node.ops]
+        operands = [node.left, *node.comparators]
+        if len(names) == 1 and names != ["is"]:
+            return self._apply(names[0], *self.rewrite(operands))
+        if any(name.startswith("is") for name in names):
             return self._copy(node)
-        return self._apply(name, *self.rewrite([node.left, *node.comparators]))
+        left, *others = [self._through("comparable", operand) for operand in operands]
+        return self._copy(node, left=left, comparators=others)
 
     def _AugAssign(self, node: ast.AugAssign) -> Any:
         name, target = "i" + _BINARY[type(node.op)].rstrip("_"), node.target
@@ -138,7 +142,12 @@ class Rewriter:
     _AsyncFunctionDef = _FunctionDef
 
     def _ClassDef(self, node: Any) -> Any:
-        return self._FunctionDef(node, body=Rewriter(self._runtime, node.name).rewrite(node.body))
+        body = Rewriter(self._runtime, node.name).rewrite(node.body)
+        options = [
+            _located(ast.keyword(option.arg, self._through("class_option", option.value)), option)
+            for option in node.keywords
+        ]
+        return self._FunctionDef(node, body=body, keywords=options)
 
     def _TypeAlias(self, node: ast.AST) -> Any:
         return node
@@ -237,10 +246,9 @@ class Rewriter:
                 )
             steps += [self._test(case.guard)] if case.guard else []
             guard = ast.BoolOp(ast.And(), steps) if len(steps) > 1 else steps[0]
-            pattern, body = ast.MatchAs(name=matcher), self.rewrite(case.body)
-            cases.append(
-                ast.match_case(*[_located(n, case.pattern) for n in (pattern, guard)], body)
-            )
+            pattern = _located(ast.MatchAs(name=matcher), case.pattern)
+            body = self.rewrite(case.body)
+            cases.append(ast.match_case(pattern, _located(guard, case.pattern), body))
         return ast.Match(self._through("Matcher", node.subject), cases)
 
     def _match_case(self, node: ast.match_case) -> Any:
@@ -270,7 +278,7 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _shape(target: ast.expr | None) -> Any:
-    """How a target unpacks: None for not at all, "*" for a star, or a tuple of its parts' shapes."""
+    """How a target unpacks: None for not at all, "*" for a star, or the shapes of its parts."""
     if isinstance(target, ast.Tuple | ast.List):
         return tuple(map(_shape, target.elts))
     return "*" if isinstance(target, ast.Starred) else None

@@ -9,13 +9,16 @@ from plait.rules import GradientError
 from plait.rules.engine import is_basic_index, user_line
 
 from .._run import _calls
+from ._arguments import unwrapped
 from ._backward import pull_item, pull_view, undo_write
 from ._memory import Buffer, owner_of
 from ._reach import reaches_active
 from ._results import fresh
-from ._rules import unwrapped
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, is_array, is_numeric, is_wrapper
+from ._values import INERT, has_own_arithmetic, is_array, is_numeric, is_wrapper
+
+# Another array could be made on the memory of these, and no base would lead from it to the first.
+_LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array"})
 
 
 def read(array: Any, index: Any) -> Any:
@@ -129,11 +132,11 @@ def _check_discards(target: Any) -> None:
 def _check_can_hold(target: Any, owner: Any) -> None:
     if target.dtype != owner.dtype:
         raise _mixed_dtypes_error()
-    is_lent = type(owner.base).__name__ in ("PyCapsule", "nditer")
-    if is_lent or isinstance(target, np.matrix) or hasattr(target, "mask"):
+    is_lent = type(getattr(owner.base, "obj", owner.base)).__name__ in _LENDERS
+    if is_lent or has_own_arithmetic(target):
         raise GradientError(
             f"{user_line()} writes a value that needs a gradient into an array that Cached cannot "
-            "follow: a matrix, a masked array, or one on memory lent by DLPack or nditer. "
+            "follow: a matrix, a masked array, or one on memory lent by another object. "
             "Write into a plain array, made with np.zeros or np.array."
         )
 

@@ -34,7 +34,7 @@ def walk(entries: list[Entry], seeds: list[Any], inputs: list[Any]) -> list[Any]
             entry[0](totals, entry)
     finally:
         for target, index, values in reversed(totals.undone):  # Leave arrays as they were found.
-            target[index] = values
+            _restore(target, index, values)
     return [totals.pop(slot) for slot in inputs]
 
 
@@ -64,7 +64,7 @@ def pull_tree(totals: Pass, entry: Entry) -> None:
     """For a rule with several results. Its pullback gets zeros for those that were not used."""
     _, results, layout, rule, pullback, targets = entry
     parts = [slot and totals.pop(slot) for slot, _ in results]
-    if any([part is not None for part in parts]):
+    if any(part is not None for part in parts):
         for at, (slot, like) in enumerate(results):
             if slot is not None and parts[at] is None:
                 zeros = np.zeros_like(like, slot.dtype, shape=slot.shape)
@@ -76,8 +76,17 @@ def undo_write(totals: Pass, entry: Entry) -> None:
     """Give the pullbacks before a write the values that they saw."""
     _, target, index, old, buffer, place, source = entry
     totals.undone.append((target, index, target[index].copy()))
-    target[index] = old
+    _restore(target, index, old)
     if buffer is not None:
         part = totals.take(buffer, place)
         if source is not None:
             totals.add(source, part)
+
+
+def _restore(target: Any, index: Any, values: Any) -> None:
+    try:
+        target[index] = values
+    except ValueError:  # It has been made read-only since the write.
+        target.setflags(write=True)
+        target[index] = values
+        target.setflags(write=False)

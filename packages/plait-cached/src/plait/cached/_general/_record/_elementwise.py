@@ -30,9 +30,13 @@ def unary(function: Function, compute: Function, otherwise: Function) -> Functio
         if type(x) not in NUMERIC or not tape.is_outermost:
             return otherwise(x)
         slot = tape.slots.get(id(x))
+        if slot is None and type(x) is ndarray:
+            if x.dtype.hasobject:
+                return otherwise(x)
+            if x.base is not None:
+                slot = tape.slot_of(x)
         if slot is None:
-            if type(x) is not ndarray or x.base is None or (slot := tape.slot_of(x)) is None:
-                return compute(x)
+            return compute(x)
         rule = rule_for(function)
         if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
             return otherwise(x)

@@ -53,9 +53,9 @@ class Buffer(NamedTuple):
         """
         start = self.pointer or pointer_of(owner_of(view))
         slot, offset = self.slot, pointer_of(view) - start
-        if not offset and (view.shape, view.strides) == (slot.shape, self.strides):
-            if view.dtype == slot.dtype:
-                return index, None
+        layout = view.shape, view.strides, view.dtype
+        if not offset and layout == (slot.shape, self.strides, slot.dtype):
+            return index, None
         if is_basic_index(index):
             parts = index if isinstance(index, tuple) else (index,)
             view = view[parts if any(part is ... for part in parts) else (*parts, ...)]

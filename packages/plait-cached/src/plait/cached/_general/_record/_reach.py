@@ -42,7 +42,8 @@ def home_of(f: FunctionType) -> str:
     return name if getattr(sys.modules.get(name), "__dict__", None) is f.__globals__ else ""
 
 
-def _is_users(module: str) -> bool:
+def is_users(module: str) -> bool:
+    """Tell whether a module is neither plait's nor such a library's."""
     return not (module.startswith("plait.") or is_library(module))
 
 
@@ -85,13 +86,13 @@ def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = F
             if cls is list or cls is tuple:
                 pending.extend(value)
             elif cls is FunctionType:
-                is_users = _is_users(home_of(value))
-                if is_users and or_users_code:
+                is_theirs = is_users(home_of(value))
+                if is_theirs and or_users_code:
                     return True
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-                pending.extend(_globals_read_by(value) if is_users else ())
+                pending.extend(_globals_read_by(value) if is_theirs else ())
             elif issubclass(cls, type):
-                if is_python_class(value) and _is_users(str(value.__module__)):
+                if is_python_class(value) and is_users(str(value.__module__)):
                     pending += [*vars(value).values(), *value.__bases__]
             else:
                 pending.extend(_contents(value))
@@ -105,7 +106,7 @@ def _contents(value: Any) -> Iterable[Any]:
     if cls is np.flatiter:
         return (value.base,)
     if cls is np.broadcast:
-        return value.iters
+        return tuple(value.iters)
     return gc.get_referents(value)
 
 
@@ -114,5 +115,5 @@ def _globals_read_by(f: FunctionType) -> Iterator[Any]:
     for name in names & f.__globals__.keys():
         value = f.__globals__[name]
         yield value
-        if type(value) is ModuleType and _is_users(value.__name__):
+        if type(value) is ModuleType and is_users(value.__name__):
             yield from (vars(value)[inner] for inner in names & vars(value).keys())

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from plait import functors
 from plait.rules import GradientError
 from plait.rules.engine import Rule, Slot, user_line
 
 from .._run import _calls
+from ._backward import pull_rule, pull_tree, pull_view
 from ._memory import is_dense, owner_of
-from ._tape import Tape, under
-from ._values import INEXACT_SCALARS, duplicate, is_array
-
-_PLAIN_ARRAYS = (np.ndarray, np.memmap)
+from ._tape import IDLE, Tape, state, under
+from ._values import INEXACT_SCALARS, duplicate, has_own_arithmetic, is_array, is_numeric
 
 
 def fresh(tape: Tape, x: Any) -> Any:
@@ -29,24 +29,20 @@ def fresh(tape: Tape, x: Any) -> Any:
     return copy
 
 
-def adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
+def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
     """Give one result of a rule, or a copy where its identity or memory is taken, and its slot."""
     cls = type(value)
     if cls in INEXACT_SCALARS:
         value = fresh(tape, value)
         return value, tape.activate(value)
     if not is_array(value):
-        if isinstance(value, float | complex) or (
-            rule.is_builtin and hasattr(cls, "__array_ufunc__")
-        ):
-            if not isinstance(value, np.generic):
-                raise refuse_result(rule, value)
+        passes_for_array = rule.is_builtin and hasattr(cls, "__array_ufunc__")
+        if passes_for_array or isinstance(value, float | complex):
+            raise _refusal(rule, value)
         return value, None
     kind = value.dtype.kind
-    if kind == "O" or (
-        cls not in _PLAIN_ARRAYS and isinstance(value, np.matrix | np.ma.MaskedArray)
-    ):
-        raise refuse_result(rule, value)
+    if kind == "O" or has_own_arithmetic(value):
+        raise _refusal(rule, value)
     if kind not in "fc":
         return value, None
     owner = value if value.base is None else owner_of(value)
@@ -61,7 +57,7 @@ def adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
     return value, tape.activate(value) if value is owner else tape.activate_buffer(value, owner)
 
 
-def refuse_result(rule: Rule, value: Any) -> GradientError:
+def _refusal(rule: Rule, value: Any) -> GradientError:
     """The error for a result that depends on an active value, and cannot carry a gradient."""
     is_objects = is_array(value) and value.dtype.kind == "O"
     what = "an array of objects" if is_objects else f"a {type(value).__name__}"
@@ -69,3 +65,40 @@ def refuse_result(rule: Rule, value: Any) -> GradientError:
         f"{rule.name} at {user_line()} gives {what}, which cannot carry a gradient. Convert its "
         "arguments to plain float arrays first, with np.asarray(x, dtype=float)."
     )
+
+
+def record(tape: Tape, rule: Rule, value: Any, pullback: Any, targets: Any) -> Any:
+    """Note a step, and give the value of its rule with each leaf that can be active made so."""
+    layout = None if is_numeric(value) else functors.flatten(value)
+    if layout is None or (len(layout.leaves) == 1 and layout.leaves[0] is value):
+        value, slot = _adopt(tape, rule, value)
+        if slot is not None:
+            tape.entries.append((pull_rule, slot, rule, pullback, targets))
+        return value
+    pairs = [_adopt(tape, rule, leaf) for leaf in layout.leaves]
+    results = [(slot, slot and _sample(leaf)) for leaf, slot in pairs]
+    tape.entries.append((pull_tree, results, emptied(layout), rule, pullback, targets))
+    return layout.rebuild([leaf for leaf, _ in pairs])
+
+
+def emptied(layout: functors.Flattened) -> functors.Flattened:
+    """The same tree, keeping no array alive. Its leaves must still be arrays, to stay tied."""
+    blanks = [np.empty(0) if functors.is_array(leaf) else None for leaf in layout.leaves]
+    return functors.flatten(layout.rebuild(blanks))
+
+
+def _sample(leaf: Any) -> Any:
+    """Something small on the same device."""
+    return np.empty_like(leaf, shape=0) if is_array(leaf) else 0.0
+
+
+def cast_number(x: Any, number: Any) -> Any:
+    """Give ``number``, which is the active ``x`` as a Python float or complex number."""
+    if number is x:
+        return x
+    tape = state.tape
+    while tape is not IDLE:
+        if (source := tape.slot_of(x)) is not None:
+            tape.entries.append((pull_view, tape.activate(number), source, ..., None))
+        tape = tape.outer
+    return number

@@ -12,13 +12,13 @@ from plait import devices
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
 INEXACT_SCALARS = frozenset({float, complex, *[np.dtype(c).type for c in np.typecodes["AllFloat"]]})
-SCALARS = frozenset({int, bool, *_NUMPY_SCALARS, *INEXACT_SCALARS})
+SCALARS: frozenset[Any] = frozenset({int, bool, *_NUMPY_SCALARS, *INEXACT_SCALARS})
 
 # The types that the fast paths serve. Subclasses and other devices' arrays take the general ones.
 NUMERIC = frozenset({np.ndarray, *SCALARS})
 
 # Nothing active can be, or be reached through, a value of these types.
-INERT: frozenset[type] = (SCALARS - INEXACT_SCALARS) | {
+INERT: frozenset[Any] = (SCALARS - INEXACT_SCALARS) | {
     *(str, bytes, range, type(None), type(...), type(NotImplemented)),
     *(CodeType, FrameType, ModuleType, np.random.Generator),
     *[type(np.dtype(code)) for code in np.typecodes["All"]],

@@ -13,6 +13,7 @@ from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
 from .._record._values import INERT, NUMERIC, is_array, is_on_device
 from . import _calls
+from ._net import with_net
 from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset({list, dict, tuple, set, FunctionType, np.ufunc, slice}) | (INERT - NUMERIC)
@@ -21,7 +22,7 @@ _COMPUTED = frozenset({"T", "mT", "real", "imag"})
 _RAW_MEMORY = frozenset(
     {"data", "ctypes", "__array_interface__", "__array_struct__", "__cuda_array_interface__"}
 )
-_DERIVED = _COMPUTED | _RAW_MEMORY
+_DERIVED = _COMPUTED | _RAW_MEMORY | {"base"}
 
 
 def attribute(obj: Any, name: str) -> Any:
@@ -92,6 +93,8 @@ def _of_number(x: Any, name: str) -> Any:
     value = getattr(x, name)
     if not state.tape.is_active(x):
         return value
+    if name == "base":
+        return _visible(value)
     rule = rule_for(getattr(np.ndarray, name)) if name in _COMPUTED else None
     if rule is None:
         raise GradientError(
@@ -100,6 +103,14 @@ def _of_number(x: Any, name: str) -> Any:
             "or wrap the value in stop_gradient."
         )
     return apply_rule(rule, (x,), {})
+
+
+def _visible(base: Any) -> Any:
+    """A rule's temporary is known to the tape only through its views, so give one of those."""
+    tape = state.tape
+    if not is_array(base) or id(base) in tape.slots or not tape.holds(base):
+        return base
+    return tape.memos.setdefault(("base", id(base)), base[...])
 
 
 def set_attribute(obj: Any, name: str, value: Any) -> None:
@@ -152,7 +163,7 @@ class attributes:
         set_attribute(self._obj, name, value)
 
     def __delitem__(self, name: str) -> None:
-        delattr(self._obj, name)
+        with_net(delattr, self._obj, name)
 
 
 def get_or_default(obj: Any, name: str, default: Any = MISSING, /) -> Any:

@@ -22,6 +22,7 @@ from plait.rules import rule_for
 
 from . import _attributes, _calls, _items, _iteration, _stand_ins, _substitutes
 from ._methods import stand_in_for_method
+from ._net import netted
 from ._operators import OPERATORS
 from ._special import through_method, truth
 from ._stand_ins import moving, ordering, substituted
@@ -37,25 +38,29 @@ def _each(module: Any, names: str) -> list[Any]:
 # These hold values, or look at them, and give back nothing computed from them but text or a truth.
 _PASSIVE = [
     *_each(builtins, "isinstance issubclass type id callable range slice super object property"),
-    *_each(
-        builtins, "staticmethod classmethod vars dir locals globals delattr hash ascii breakpoint"
-    ),
+    *_each(builtins, "staticmethod classmethod vars dir locals globals"),
     *_each(types, "SimpleNamespace MethodType FunctionType CellType MappingProxyType GenericAlias"),
-    *_each(operator, "is_ is_not index itemgetter attrgetter methodcaller length_hint delitem"),
+    *_each(operator, "is_ is_not index itemgetter attrgetter methodcaller"),
     *_each(importlib.import_module("_warnings"), "warn warn_explicit"),
     *_each(importlib.import_module("_abc"), "_abc_instancecheck _abc_subclasscheck"),
-    *_each(importlib.import_module("_bisect"), "bisect_left bisect_right insort_left insort_right"),
     *_each(math, "isfinite isinf isnan isclose ulp"),
     *_each(cmath, "isfinite isinf isnan isclose"),
-    *_each(heapq, "heappush heappop heapify heapreplace heappushpop"),
-    *_each(heapq, "_heapify_max _heappop_max _heapreplace_max"),
     *(functools.partial, functools.cmp_to_key, weakref.ref, itertools.repeat, _stand_ins.Memoised),
     *(np.dtype, np.broadcast),
+]
+
+# These do no more, but they compare, hash or delete by the special methods of what they are given.
+_COMPARING = [
+    *_each(importlib.import_module("_bisect"), "bisect_left bisect_right insort_left insort_right"),
+    *_each(heapq, "heappush heappop heapify heapreplace heappushpop"),
+    *_each(heapq, "_heapify_max _heappop_max _heapreplace_max"),
+    *(hash, ascii, delattr, operator.length_hint, operator.delitem),
 ]
 
 _FIRST, _ALL = slice(1), slice(None)
 STAND_INS: dict[Any, Function] = {
     **{f: f for f in _PASSIVE},
+    **{f: netted(f) for f in _COMPARING},
     **{getattr(operator, f"__{name}__"): OPERATORS[name] for name in OPERATORS.keys() - {"divmod"}},
     **{f: moving(f, _FIRST) for f in (list, tuple, enumerate, collections.deque, any, all)},
     **{f: moving(f, _ALL) for f in (zip, *_each(itertools, "chain product zip_longest compress"))},
@@ -109,10 +114,8 @@ PYTHON_FUNCTIONS: dict[Any, Function] = {
     np.vectorize.__call__: _stand_ins.vectorized,
     ThreadPoolExecutor.submit: _stand_ins.submit,
     **{
-        getattr(statistics, name): substituted(
-            getattr(statistics, name), getattr(_substitutes, name)
-        )
-        for name in ("mean", "variance", "pvariance", "stdev", "pstdev")
+        f: substituted(f, getattr(_substitutes, f.__name__))
+        for f in _each(statistics, "mean variance pvariance stdev pstdev")
     },
 }
 
@@ -136,10 +139,10 @@ def stand_in_for_object(f: Any) -> Function | None:
     if cls is operator.attrgetter:
         return functools.partial(_calls.callee(_substitutes.get_attributes), f.__reduce__()[1])
     if cls is operator.methodcaller:
-        maker, args = f.__reduce__()
-        name, *args = (*getattr(maker, "args", ()), *args)
+        maker, given = f.__reduce__()[:2]  # With keywords, the maker is a partial.
+        positional = [*getattr(maker, "args", []), *given]
         return functools.partial(
-            _calls.callee(_substitutes.call_method), name, args, getattr(maker, "keywords", {})
+            _calls.callee(_substitutes.call_method), positional, getattr(maker, "keywords", {})
         )
     if cls is _stand_ins.Memoised:
         return functools.partial(_stand_ins.memoised, f)
@@ -147,7 +150,9 @@ def stand_in_for_object(f: Any) -> Function | None:
         return substituted(f, f.py_func)
     if cls is staticmethod:
         return _calls.callee(f.__func__)  # type: ignore[no-any-return]
-    return f if isinstance(f, weakref.ref | types.GenericAlias) else None
+    if cls is types.GenericAlias:
+        return _calls.callee(f.__origin__)  # type: ignore[no-any-return]
+    return f if isinstance(f, weakref.ref) else None
 
 
 def arity(f: Any) -> int:

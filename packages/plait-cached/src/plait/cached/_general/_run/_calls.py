@@ -26,12 +26,13 @@ from plait.rules.engine import generation, level_of
 from .._derive._code import derived_function, source_error
 from .._derive._source import only_passes_values
 from .._record import _elementwise
-from .._record._reach import home_of, involves_active, reaches_active
+from .._record._reach import home_of, involves_active, is_library, reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_on_device, is_python_class, is_wrapper
 from . import _builtins, _classes, _methods
 from ._compiled import call_function, call_object, call_with_rule
 from ._modules import Treatment, treatment_of
+from ._net import netted
 from ._refusals import refusal
 from ._special import find, python_method
 
@@ -156,7 +157,7 @@ def _decide(f: FunctionType) -> Any:
     if treatment is Treatment.DERIVE:
         return derived(f)
     if treatment is Treatment.LEAVE:
-        return f
+        return netted(f) if is_library(home_of(f)) else f
     if (stand_in := _builtins.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
     return functools.partial(_library if treatment is Treatment.LIBRARY else call_object, f)

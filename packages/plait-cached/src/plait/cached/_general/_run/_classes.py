@@ -5,6 +5,8 @@ from typing import Any
 
 from . import _calls
 from ._attributes import attribute, set_attribute, store
+from ._net import netted, with_net
+from ._refusals import check_constant
 from ._special import find
 
 
@@ -24,6 +26,13 @@ def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     return obj
 
 
+def class_option(value: Any) -> Any:
+    """Give back a keyword of a class statement, which Python hands to code that is not derived."""
+    if not isinstance(value, type):
+        check_constant(type.__init_subclass__, (value,))
+    return value
+
+
 def generated_method(f: FunctionType) -> Any:
     """What stands in for a method that the standard library wrote, and that has no source."""
     if str(f.__globals__.get("__name__")).startswith("namedtuple_"):
@@ -31,7 +40,7 @@ def generated_method(f: FunctionType) -> Any:
     if not f.__code__.co_qualname.startswith("__create_fn__."):
         return None
     if f.__name__ != "__init__":
-        return f  # Comparing, hashing and printing a dataclass computes nothing.
+        return netted(f)  # Comparing, hashing and printing a dataclass computes nothing.
     return lambda obj, /, *args, **kwargs: _initialise(f, obj, args, kwargs)
 
 
@@ -46,7 +55,7 @@ class _Rehearsal:
 
 def _initialise(init: FunctionType, obj: Any, args: Any, kwargs: dict[str, Any]) -> None:
     rehearsal = _Rehearsal()
-    init(rehearsal, *args, **kwargs)
+    with_net(init, rehearsal, *args, **kwargs)  # It calls the fields' default factories.
     is_frozen = find(type(obj), "__dataclass_params__").frozen
     for name, value in vars(rehearsal).items():
         (store if is_frozen else set_attribute)(obj, name, value)

@@ -17,8 +17,9 @@ from . import _calls, _substitutes
 from ._iteration import iterate
 from ._refusals import refusal
 from ._special import python_method
+from ._text import check_not_shown
 
-_Dispatcher = type(np.sum)
+_Dispatcher: Any = type(np.sum)
 
 
 def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
@@ -35,6 +36,8 @@ def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a compiled function."""
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
+    if args and type(args[0]) is str and (isinstance(f, type) or f in (np.array, np.asarray)):
+        check_not_shown(args[0])
     return f(*args, **kwargs)
 
 

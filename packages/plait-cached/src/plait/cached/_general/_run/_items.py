@@ -1,6 +1,7 @@
 """Subscripts, and the keys of dicts and sets."""
 
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from .._record._tape import IDLE, state
 from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container
 from . import _calls
 from ._iteration import iterate
+from ._net import with_net
 from ._refusals import check_constant
-from ._special import MISSING, find, python_method
+from ._special import find, python_method
 
 _SEQUENCES = frozenset({list, tuple, str, range})
 
@@ -48,7 +50,7 @@ def compiled_getitem(obj: Any, index: Any, /) -> Any:
                 return dict.setdefault(obj, index, _calls.call(obj.default_factory))  # type: ignore[attr-defined]
         return dict.__getitem__(obj, index)
     method = _compiled_method(obj, "__getitem__")
-    return obj[index] if method is None else method(obj, index)
+    return obj[index] if method is None else with_net(method, obj, index)
 
 
 def setitem(obj: Any, index: Any, value: Any, /) -> None:
@@ -140,9 +142,11 @@ def key(value: Any) -> Any:
     elif isinstance(value, tuple):
         for part in value:
             key(part)
-    elif cls.__hash__ is not object.__hash__:
+    elif find(cls, "__hash__") is not object.__hash__:
         for name in getattr(cls, "__dataclass_fields__", ()):
             key(getattr(value, name, None))
+        if (method := python_method(value, "__hash__")) is not None:
+            method()  # So that whatever it computes and keeps is first computed derived.
     return value
 
 
@@ -153,9 +157,11 @@ def keys(values: Any) -> Iterator[Any]:
 
 def mapping(obj: Any) -> Any:
     """Something that ``**`` unpacks as it would the object."""
-    is_python = find(type(obj), "keys") is not MISSING and not isinstance(obj, dict)
-    if not is_python or not (isinstance(obj, Mapping) or hasattr(type(obj), "__getitem__")):
+    cls = type(obj)
+    if cls is dict or not hasattr(obj, "keys"):
         return obj
+    if isinstance(obj, dict) and find(cls, "__iter__") is dict.__iter__:
+        return obj  # Python reads such a dict directly, whatever its __getitem__ does.
     return {name: getitem(obj, name) for name in iterate(_calls.call(obj.keys))}
 
 
@@ -164,7 +170,11 @@ def is_in(item: Any, container: Any, /) -> bool:
     cls = type(container)
     if cls not in _SEQUENCES and (method := python_method(container, "__contains__")) is not None:
         return bool(method(item))
-    return (key(item) if isinstance(container, dict) else item) in container
+    if isinstance(container, dict):
+        return key(item) in container
+    if type(item) in INERT:
+        return item in container
+    return with_net(operator.contains, container, item)  # type: ignore[no-any-return]
 
 
 def is_not_in(item: Any, container: Any, /) -> bool:

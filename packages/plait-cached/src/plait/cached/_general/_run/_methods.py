@@ -14,6 +14,7 @@ import numpy as np
 from .._record._values import is_number_class
 from . import _attributes, _calls, _classes, _items, _iteration, _substitutes
 from ._iteration import iterate
+from ._net import netted
 from ._operators import NUMBER_METHODS
 from ._stand_ins import iterables, moving, ordering, pairs, substituted
 from ._text import noting
@@ -29,13 +30,16 @@ COMMON_METHODS = frozenset(
 )
 
 # The methods of these classes hold values, and give back the same ones.
-_HOLDERS = (
+_HOLDERS: tuple[type, ...] = (
     *(list, tuple, dict, set, frozenset, collections.deque, str, BaseException, property),
     *(type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType),
     *(types.SimpleNamespace, types.FunctionType, functools.partial, contextvars.ContextVar),
     *(weakref.ref, type, classmethod, staticmethod, type(functools.cache(len))),
 )
 _TAKE_ITERABLES = frozenset({"extend", "extendleft", "join", "__init__", "__iadd__"})
+_ONLY_STORE = frozenset(
+    {"__init__", "append", "appendleft", "pop", "popleft", "get", "set", "reset"}
+)
 _TAKE_KEYS = frozenset({"get", "setdefault", "pop", "add", "discard", "remove", "__contains__"})
 
 _SPECIAL: dict[Any, Function] = {
@@ -57,7 +61,7 @@ _SPECIAL: dict[Any, Function] = {
 _DESCRIBE_NUMBERS = frozenset(
     [f"__{name}__" for name in ("len", "bool", "hash", "contains", "sizeof", "array_namespace")]
     + [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")]
-    + ["is_integer"]
+    + ["is_integer", "setflags"]
 )
 _OF_NUMBERS: dict[str, Function] = {
     **NUMBER_METHODS,
@@ -114,7 +118,7 @@ def _of_holder(f: Function, owner: type, name: str) -> Function:
         return moving(f, slice(2, None) if has_factory else _REST, each=pairs)
     if issubclass(owner, list | collections.deque | str) and name in _TAKE_ITERABLES:
         return moving(f, _SECOND)
-    return f
+    return f if name in _ONLY_STORE and owner is not types.MappingProxyType else netted(f)
 
 
 def stand_in_for_class_method(f: Function, owner: type) -> Function | None:

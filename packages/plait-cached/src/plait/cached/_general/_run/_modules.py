@@ -4,6 +4,7 @@ import enum
 import functools
 from collections.abc import Iterable
 from types import FunctionType
+from typing import Any
 
 from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
@@ -42,7 +43,7 @@ _LEFT = (
 _HERE = __package__.rpartition(".")[0]
 _DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes")
 
-_BY_FUNCTION = {
+_BY_FUNCTION: dict[Any, Treatment] = {
     **dict.fromkeys(
         [functors.fmap, functors.fmap_with_path, functors.fmapstructure], Treatment.DERIVE
     ),

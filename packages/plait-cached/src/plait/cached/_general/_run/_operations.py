@@ -4,12 +4,13 @@ from builtins import slice
 
 from ._attributes import attribute, attributes
 from ._calls import callee
+from ._classes import class_option
 from ._contexts import context
 from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
 from ._items import read_place as read
 from ._iteration import iterate, unpack, unpack_each
 from ._matching import Matcher
-from ._operators import OPERATORS
+from ._operators import OPERATORS, comparable
 from ._special import truth
 from ._text import shown
 
@@ -18,6 +19,8 @@ __all__ = [
     "attribute",
     "attributes",
     "callee",
+    "class_option",
+    "comparable",
     "context",
     "getitem",
     "is_in",

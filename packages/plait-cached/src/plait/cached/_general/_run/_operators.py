@@ -22,6 +22,7 @@ from .._record._values import (
 )
 from ._compiled import call_compiled
 from ._iteration import iterate
+from ._net import with_net
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 from ._text import noted
@@ -46,7 +47,8 @@ _UFUNCS = {
 _UNARY_UFUNCS = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _CONTAINERS = frozenset({list, tuple, dict, set, frozenset, deque})
-_SIMPLE = NUMERIC | INERT | _CONTAINERS | {type}
+_FLAT = NUMERIC | INERT | {type}
+_SIMPLE = _FLAT | _CONTAINERS
 
 
 def _is_number(x: Any) -> bool:
@@ -86,7 +88,7 @@ class _Binary:
         )
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
         if isinstance(a, str) and self._name == "mod":
-            return noted(a % b, b if type(b) is tuple else (b,))
+            return noted(with_net(self._compute, a, b), b if type(b) is tuple else (b,))
         if repeats or (moves and (is_container(a) or isinstance(a, str | bytes))):
             return self._compute(a, b)
         if not involves_active((a, b)):
@@ -187,14 +189,16 @@ def _comparison(name: str) -> Function:
     compare = getattr(operator, name)
 
     def operation(a: Any, b: Any, /) -> Any:
-        if (type(a) in _SIMPLE and type(b) in _SIMPLE) or state.tape is IDLE:
+        if type(a) in _FLAT and type(b) in _FLAT:
+            return compare(a, b)
+        if type(a) is tuple is type(b) and _FLAT.issuperset(map(type, a)):  # Shapes, above all.
             return compare(a, b)
         methods = _methods(a, b, f"__{name}__", f"__{_MIRRORS[name]}__")
         if methods and (python_method(a, f"__{name}__") or type(a) in SCALARS):
             for method, other in methods:
                 if (result := method(other)) is not NotImplemented:
                     return result
-        return compare(a, b)
+        return with_net(compare, a, b)
 
     return operation
 
@@ -229,3 +233,29 @@ NUMBER_METHODS: dict[str, Function] = {
     **{f"__i{name}__": _BINARY[name].compiled_in_place for name in _UFUNCS},
     **{f"__{name}__": OPERATORS[name] for name in _UNARY_UFUNCS},
 }
+
+
+class _Comparable:
+    """Compares as an object does, by its derived methods, where Python itself makes the call."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _comparing(name: str) -> Function:
+    operation = OPERATORS[name]
+    return lambda self, other: operation(
+        self.value, other.value if type(other) is _Comparable else other
+    )
+
+
+for _name in _MIRRORS:
+    setattr(_Comparable, f"__{_name}__", _comparing(_name))
+
+
+def comparable(value: Any) -> Any:
+    """Something that compares as the value does, in a chain of comparisons or a sort."""
+    is_flat = type(value) in _FLAT or is_array(value)
+    if is_flat or (type(value) is tuple and _FLAT.issuperset(map(type, value))):
+        return value
+    return _Comparable(value)

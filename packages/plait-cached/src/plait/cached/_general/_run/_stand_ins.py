@@ -4,22 +4,21 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from .._derive._code import derived_snippet
 from .._record._reach import involves_active
-from .._record._rules import cast_number
+from .._record._results import cast_number
 from .._record._tape import state
 from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
 from . import _calls, _items, _substitutes
 from ._compiled import call_compiled
 from ._iteration import iterate
-from ._operators import OPERATORS
+from ._operators import OPERATORS, comparable
 from ._refusals import check_constant
-from ._special import find, python_method
+from ._special import python_method
 from ._text import check_not_shown
 
 Function = Callable[..., Any]
@@ -61,24 +60,6 @@ def pairs(source: Any) -> Any:
     return [(_items.key(key), value) for key, value in iterate(source, (None, None))]
 
 
-class _Ordered:
-    """Compares an object by its derived methods."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __lt__(self, other: Any) -> Any:
-        return OPERATORS["lt"](self.value, other.value if type(other) is _Ordered else other)
-
-    def __gt__(self, other: Any) -> Any:
-        return OPERATORS["gt"](self.value, other.value if type(other) is _Ordered else other)
-
-
-def _ordered(value: Any) -> Any:
-    is_python = type(value) not in NUMERIC and type(find(type(value), "__lt__")) is FunctionType
-    return _Ordered(value) if is_python else value
-
-
 def ordering(f: Any) -> Function:
     """For ``sorted``, ``min``, ``max`` and ``list.sort``, which give back the very same objects."""
 
@@ -88,7 +69,7 @@ def ordering(f: Any) -> Function:
         elif key is None and NUMERIC.issuperset(map(type, args)):
             return f(*args, **kwargs)
         measure = _calls.callee(key)
-        return f(*args, key=(lambda x: _ordered(measure(x))) if key else _ordered, **kwargs)
+        return f(*args, key=(lambda x: comparable(measure(x))) if key else comparable, **kwargs)
 
     return stand_in
 
@@ -139,8 +120,7 @@ def converting(cls: type, name: str) -> Function:
             return value
         if len(args) == 1 and not kwargs:
             return cast_number(args[0], value)
-        real, imag = (lambda real=0.0, imag=0.0: (real, imag))(*args, **kwargs)
-        return stand_in(OPERATORS["add"](real, OPERATORS["mul"](imag, 1j)))
+        return stand_in(_calls.call(_substitutes.combined, *args, **kwargs))
 
     return stand_in
 
@@ -149,9 +129,9 @@ def rounding(f: Any) -> Function:
     """For a function that is constant between its steps."""
 
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) not in NUMERIC:
-            if (method := python_method(args[0], f"__{f.__name__}__")) is not None:
-                return method(*args[1:], *kwargs.values())
+        is_object = args and type(args[0]) not in NUMERIC
+        if is_object and (method := python_method(args[0], f"__{f.__name__}__")) is not None:
+            return method(*args[1:], *kwargs.values())
         result = f(*args, **kwargs)
         return duplicate(result) if type(result) in INEXACT_SCALARS else result
 
@@ -159,7 +139,10 @@ def rounding(f: Any) -> Function:
 
 
 def power(base: Any, exp: Any, mod: Any = None) -> Any:
-    return OPERATORS["pow"](base, exp) if mod is None else pow(base, exp, mod)
+    if mod is None:
+        return OPERATORS["pow"](base, exp)
+    method = python_method(base, "__pow__")
+    return pow(base, exp, mod) if method is None else method(exp, mod)
 
 
 def evaluating(f: Any) -> Function:
@@ -169,6 +152,8 @@ def evaluating(f: Any) -> Function:
         if globals is None:
             frame = sys._getframe(1)
             globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
+        if isinstance(source, str):
+            check_not_shown(source)
         if isinstance(source, str | bytes):
             source = derived_snippet(source, f.__name__)
         else:

@@ -27,6 +27,10 @@ def logarithm(x: Any, base: Any) -> Any:
     return math.log(x) / math.log(base)
 
 
+def combined(real: Any = 0.0, imag: Any = 0.0) -> Any:
+    return real + imag * 1j
+
+
 def item(array: Any, *index: Any) -> Any:
     if not index and array.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
@@ -60,7 +64,8 @@ def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For ``np.vectorize``, which would go through an array of objects."""
-    given = {**dict(enumerate(args)), **kwargs}
+    given: dict[Any, Any] = dict(enumerate(args))
+    given.update(kwargs)
     names = [name for name in given if name not in wrapper.excluded]
     arrays = np.broadcast_arrays(*[given[name] for name in names])
     shape, results = arrays[0].shape, []
@@ -89,7 +94,8 @@ def get_attributes(paths: tuple[str, ...], obj: Any) -> Any:
     return found[0] if len(paths) == 1 else tuple(found)
 
 
-def call_method(name: str, args: Any, kwargs: Any, obj: Any) -> Any:
+def call_method(positional: list[Any], kwargs: Any, obj: Any) -> Any:
+    name, *args = positional
     return getattr(obj, name)(*args, **kwargs)
 
 

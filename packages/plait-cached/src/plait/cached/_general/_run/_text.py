@@ -1,6 +1,7 @@
 """Text made from values. It carries no gradient, so it must not be read back as a number."""
 
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -8,7 +9,8 @@ from plait.rules import GradientError
 from plait.rules.engine import user_line
 
 from .._record._tape import state
-from .._record._values import INERT, INEXACT_SCALARS
+from .._record._values import INERT, INEXACT_SCALARS, is_container
+from ._net import with_net
 from ._special import find, python_method
 
 Function = Callable[..., Any]
@@ -24,7 +26,7 @@ class _Shown:
 
     def _text(self, name: str, *args: Any) -> str:
         value = self._value
-        text: str = (python_method(value, name) or getattr(value, name))(*args)
+        text: str = (python_method(value, name) or partial(with_net, getattr(value, name)))(*args)
         return noted(text, (value,))
 
     def __repr__(self) -> str:
@@ -51,7 +53,7 @@ def shown(value: Any) -> Any:
     if cls in INERT or issubclass(cls, type):
         return value
     is_python = any(type(find(cls, name)) is FunctionType for name in _METHODS)
-    return _Shown(value) if is_python else value
+    return _Shown(value) if is_python or is_container(value) else value
 
 
 def showing(f: Function) -> Function:
@@ -61,7 +63,7 @@ def showing(f: Function) -> Function:
 
 def noting(f: Function) -> Function:
     """Make the stand-in for a method that makes text."""
-    return lambda *args, **kwargs: noted(f(*args, **kwargs), (*args, *kwargs.values()))
+    return lambda *args, **kwargs: noted(with_net(f, *args, **kwargs), (*args, *kwargs.values()))
 
 
 def noted(text: str, values: tuple[Any, ...]) -> str:

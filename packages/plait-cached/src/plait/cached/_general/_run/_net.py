@@ -1,0 +1,97 @@
+"""A safety net for Python code that compiled code calls for itself, and so runs underived.
+
+A heap calls ``__lt__``, and a list's ``repr`` calls its items'. That is harmless, unless such a
+method computes a number from an active value, and keeps it. So whatever it returns or stores is
+marked as lost, and it is an error only if the gradient turns out to need it.
+"""
+
+import sys
+from collections.abc import Callable
+from types import FrameType, FunctionType
+from typing import Any
+
+from plait import functors
+from plait.rules import GradientError
+from plait.rules.engine import Totals, user_line
+
+from .._derive._code import is_derived
+from .._record._reach import is_users, reaches_active
+from .._record._tape import IDLE, Tape, state
+from .._record._values import INERT, NUMERIC, is_inexact
+
+Function = Callable[..., Any]
+
+_SIMPLE = INERT | NUMERIC
+
+
+def netted(f: Function) -> Function:
+    """Make the stand-in for a function that may call the special methods of what it is given."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and _SIMPLE.issuperset(map(type, args)):
+            return f(*args)
+        return with_net(f, *args, **kwargs)
+
+    return stand_in
+
+
+def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, watching for the user's code that it runs underived."""
+    tape, previous = state.tape, sys.getprofile()
+    if tape is IDLE or previous is not None:  # A compiled profiler could not be put back.
+        return f(*args, **kwargs)
+    sys.setprofile(_Net(tape).notice)
+    try:
+        return f(*args, **kwargs)
+    finally:
+        sys.setprofile(None)
+
+
+class _Net:
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+        self._running: dict[FrameType, tuple[list[Any], list[Any]]] = {}
+
+    def notice(self, frame: FrameType, event: str, result: Any) -> None:
+        if event == "call" and state.tape is self._tape and not is_derived(frame.f_code):
+            is_generated = frame.f_code.co_qualname.startswith("__create_fn__.")
+            if is_users(str(frame.f_globals.get("__name__"))) and not is_generated:
+                self._enter(frame)
+        elif event == "return" and frame in self._running:
+            self._leave(frame, result)
+
+    def _enter(self, frame: FrameType) -> None:
+        code, given = frame.f_code, list(frame.f_locals.values())
+        reader = FunctionType(code, frame.f_globals) if not code.co_freevars else None
+        if reaches_active(self._tape, [reader, *given]):
+            self._running[frame] = given, [*code.co_consts, *given, *_attributes_of(given)]
+
+    def _leave(self, frame: FrameType, result: Any) -> None:
+        given, before = self._running.pop(frame)
+        known = set(map(id, before))
+        results = functors.fleaves(result) if type(result) is tuple else [result]
+        for value in (*results, *_attributes_of(given)):
+            is_new = id(value) not in known and getattr(value, "base", None) is None
+            if is_inexact(value) and is_new and not self._tape.is_active(value):
+                _mark_lost(self._tape, value, frame.f_code.co_qualname)
+
+
+def _attributes_of(objects: list[Any]) -> list[Any]:
+    return [value for obj in objects for value in getattr(obj, "__dict__", {}).values()]
+
+
+def _mark_lost(tape: Tape, value: Any, name: str) -> None:
+    message = (
+        f"Compiled code called {name} ({user_line()}), so Cached could not derive it, and the "
+        "gradient needs a value that it computed. Compute that value beforehand, in your own "
+        "code, or use backend=Tracker()."
+    )
+    while tape is not IDLE:
+        tape.entries.append((_refuse_if_needed, tape.activate(value), message))
+        tape = tape.outer
+
+
+def _refuse_if_needed(totals: Totals, entry: tuple[Any, ...]) -> None:
+    _, slot, message = entry
+    if totals.pop(slot) is not None:
+        raise GradientError(message)
