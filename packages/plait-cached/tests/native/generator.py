@@ -32,8 +32,9 @@ EXPRESSIONS = {
         {V}[::-1]; {V}[picks]; np.sum({m}, axis=0); ({m}).mean(axis=1); np.cumsum({v});
         np.where({v} > 0.137, {v}, {v}); np.maximum({v}, 0.137); np.roll({v}, {i});
         np.linalg.solve(spd({m}), {v}); np.concatenate([{V}[1:], {V}[:1]]); np.diag({m}) * 1;
-        np.array([{s} * e for e in {V}]); special.expit({v}); blend({v}, {v}); np.full(n, {s} * 1.0);
-        ({v} if {t} else {v}); np.min({m} + ramp + 3 * ramp[:, None], axis=0); np.logaddexp({v}, {s})
+        np.array([{s} * e for e in {V}]); special.expit({v}); blend({v}, {v});
+        ({v} if {t} else {v}); np.min({m} + ramp + 3 * ramp[:, None], axis=0);
+        np.full(n, {s} * 1.0); np.logaddexp({v}, {s})
     """,
     "m": """
         {m} + {m}; {m} * {v}; {m} * {s}; {m} @ {m}; ({m}).T; np.outer({v}, {v}); np.tanh({m});
@@ -48,7 +49,8 @@ STATEMENTS = """
     {V}[{i}] = np.tanh({s}); {V}[{i}] += np.tanh({s}); {M}[{i}, {i}] = np.sin({s});
     {V} *= np.cos({v}); {V} += np.tanh({v}); {V}[1:] -= 0.5 * {V}[:-1]; {V}[:-1] = {V}[1:];
     {V}[::2] = np.tanh({s}); {V}[:] = np.tanh({v}); {M}[{i}] = np.tanh({v}); {M} *= np.cos({m});
-    {M}[:, {i}] += np.sin({v}); {M}[...] = {M}.T; {V}[picks] = np.tanh({v}); {V}[picks] += 0.2 * {V};
+    {M}[:, {i}] += np.sin({v}); {M}[...] = {M}.T; {V}[picks] = np.tanh({v});
+    {V}[picks] += 0.2 * {V}; {V} = np.diagonal({M}).copy(); {M} = {M}.copy();
     np.add.at({V}, picks, 0.2 * np.sin({v})); {V}[{V} > 0.137] *= 0.5; damp({V}, {s});
     np.multiply({V}, np.cos({v}), out={V}); kept.append(np.tanh({s})); total = total + np.sin({s})
 """

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 from scipy import linalg, special
 
-from .comparing import assert_tiers_agree, natively, normal
+from plait import ad
+from plait.cached._native import compile_rule
+from plait.cached._native._machine import jit
+
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 
 PICKS = np.array([2, 0, 2, -1])
 
@@ -186,3 +190,16 @@ def test_integers_of_any_width_index_and_wrap_as_in_numpy(dtype):
         return np.sum(x[labels % 3] * (labels * labels // 7 - labels)) + x[labels[0]] * labels.max()
 
     assert_tiers_agree(f, normal(3), np.array([2, 100, 17, 0], dtype))
+
+
+@pytest.mark.parametrize("lanes", [4, 8])
+def test_every_length_of_row_is_right_for_each_width_of_vector(monkeypatch, lanes):
+    def f(x):
+        return np.sum(np.tanh(x[:, 1:] * x[:, :-1]).sum(1) * (x @ x[0])) + np.sum(x.max(1) ** 2)
+
+    monkeypatch.setattr(jit, "lanes", lambda: lanes)
+    rule = compile_rule(f, (normal(2, 2),), {}, (0,), False)
+    for length in range(1, 36):
+        args = (normal(length % 7 + 1, length),)
+        expected = ad.value_and_grad(f, (0,), backend=GENERAL)(*args)
+        assert_trees_close(rule.value_and_grad(f, args, {}), expected)

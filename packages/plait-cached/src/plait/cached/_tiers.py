@@ -86,11 +86,15 @@ class Tiers:
         return rule
 
     def examine(self, f: Function, args: Sequence[Any]) -> None:
-        """Find out now whether the function could be compiled, so that a rule can explain itself."""
+        """Find out whether the function could be compiled, so that a rule can explain itself."""
         try:
             check_subset(f, args, self.argnums, self.has_aux)
-        except Declined as reason:
-            self.declined = reason.summary
+        except Exception as reason:
+            self._decline(reason)
+
+    def _decline(self, reason: Exception) -> None:
+        """Under "auto", nothing that stops the compiler may stop a program that already runs."""
+        self.declined = reason.summary if isinstance(reason, Declined) else repr(reason)
 
     def _natively(
         self, method: str, native: Native, f: Function, args: Sequence[Any], kwargs: dict[str, Any]
@@ -108,10 +112,10 @@ class Tiers:
             if native is not True and (self.declined is not None or not is_hot):
                 return None
             found = getattr(self.compile(f, args, kwargs), method)(f, args, kwargs)
-        except (Declined, ImportError) as reason:
-            if native is True:
+        except Exception as reason:
+            if native is True or isinstance(reason, Warning):
                 raise
-            self.declined = reason.summary if isinstance(reason, Declined) else str(reason)
+            self._decline(reason)
             return None
         return None if found is NotImplemented else found
 

@@ -32,7 +32,7 @@ class Program:
     Attributes:
         seeds: With a pullback, the inputs that follow the others: whether to run the backward
             pass, and a cotangent for each float of the result.
-        written: For each input that is written to, Python for its final value if the caller sees it.
+        written: For each input that is written to, Python for any final value the caller sees.
         result: Python for the function's result.
         gradients: Python for a tuple of gradient trees. Those of arrays are named ``d0``, ``d1``...
     """

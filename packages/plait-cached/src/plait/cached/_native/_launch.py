@@ -85,10 +85,7 @@ class Launcher:
         _idle.append(space)
         if status == ir.Status.STRIDED:
             values = tuple(
-                np.require(value, None, "CA")
-                if type(value) is np.ndarray and at not in self._written
-                else value
-                for at, value in enumerate(values)
+                [v if at in self._written else _in_order(v) for at, v in enumerate(values)]
             )
         elif status != ir.Status.FULL:
             return ir.Status(status)
@@ -98,11 +95,6 @@ class Launcher:
 def _fetching(program: Program) -> str:
     fetched = program.inputs.fetched
     lines = [*program.inputs.lines]
-    constants = [at for at, x in enumerate(fetched) if x.input.shape and not x.input.is_trainable]
-    for at, final in program.written.items():
-        if final is not None:
-            others = "".join(f"{fetched[other].text}, " for other in constants if other != at)
-            lines.append(f"if not can_write({fetched[at].text}, ({others})): return NotImplemented")
     lines.append(f"return ({''.join(f'{given.text}, ' for given in fetched)})")
     body = "".join(f"        {line}\n" for line in lines)
     failure = (
@@ -121,6 +113,11 @@ def _running(program: Program) -> str:
             passed.append(f"d{at}")
     names = "".join(f", p{at}" for at in range(len(parameters)))
     finals = {at: final for at, final in program.written.items() if final is not None}
+    shared = [at for at, x in enumerate(program.inputs.fetched) if x.input.shape and x.leaf is None]
+    for at in finals:
+        others = "".join(f"p{other}, " for other in shared if other != at)
+        lines.append(f"if not can_write(p{at}, ({others})): return RAISES")
+    is_reversed = f"p{len(program.inputs.fetched)}" if program.seeds else "True"
     lines += [
         *[f"w{at} = p{at}.copy()" for at in program.written],
         "try: space = idle.pop()",
@@ -129,12 +126,16 @@ def _running(program: Program) -> str:
         f"if status: return retry(status, space, args{names})",
         "r = unpack(space.memory)",
         *(["if not isfinite(r[0]) and is_strict(): return RAISES"] if program.layout else []),
-        f"found = {program.result}, {program.gradients}",
+        f"found = {program.result}, {is_reversed} and {program.gradients}",
         *[f"p{at}[...] = {final}" for at, final in finals.items()],
         f"if space.size <= {_LARGEST_KEPT}: idle.append(space)",
         "return found",
     ]
     return f"def run(args{names}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _in_order(value: Any) -> Any:
+    return np.require(value, requirements=["C", "A"]) if type(value) is np.ndarray else value
 
 
 def _can_write(array: Any, others: Sequence[Any]) -> bool:

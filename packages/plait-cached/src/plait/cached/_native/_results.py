@@ -21,7 +21,7 @@ class Results:
 
     Attributes:
         layout: The `struct` code of each exported word.
-        leaves: The floats and arrays of floats that the function returns, in order, a tied one once.
+        leaves: The floats and arrays of floats in the result, in order, with a tied one once.
     """
 
     def __init__(self, inputs: Inputs) -> None:

@@ -52,8 +52,8 @@ class NativeRule:
     """The machine code for one function's code, with arguments of fixed types.
 
     A call gives NotImplemented if the function, or something that it reads, is no longer what was
-    compiled. It gives None if Python would raise, or might: the general tier then has the last word.
-    Either way it has done nothing.
+    compiled. It gives None if Python would raise, or might: the general tier then has the last
+    word. Either way it has done nothing.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class NativeRule:
         return found
 
     def vjp(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
-        """Give the result of ``f``, and a pullback, which runs both passes on copies of the inputs."""
+        """Give the result, and a pullback, which runs both passes on copies of the inputs."""
         if self._pullback is None:
             self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
         form = self._pullback

@@ -42,7 +42,7 @@ class Lifetimes:
         self._follow(block, {})
 
     def ring(self, site: Atom) -> int:
-        """How many buffers an allocation needs if it uses them in turn, or 0 if there is no limit."""
+        """How many buffers an allocation can use in turn, or 0 if no number is enough."""
         age = self._ages.get(site, 0)
         return 0 if age == _OLDEST else age + 1
 

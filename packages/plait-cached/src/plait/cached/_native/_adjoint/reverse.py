@@ -89,7 +89,7 @@ class Reversal:
         return []
 
     def _undoing(self, statement: ir.Statement) -> tuple[ir.Block, ir.Block]:
-        """If a write destroys what the backward pass will read: how to log it, and to put it back."""
+        """If a write destroys what the backward pass reads: how to log that, and put it back."""
         body = statement.body if isinstance(statement, ir.Map) else [statement]
         write = next((s for s in body if isinstance(s, ir.Write) and s.overwrites), None)
         readers = self._readers.get(self._aliases[write.view.pointer], []) if write else []

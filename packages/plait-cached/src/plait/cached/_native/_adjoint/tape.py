@@ -64,7 +64,8 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
     # Either go back to the values that cannot be repeated, or stop at the floats that are wanted.
     wanted = free_atoms(backward)
     wanted_floats, _ = closure(wanted, is_trivial)
-    at_hand, follows = set(), set()
+    at_hand: set[Atom] = set()
+    follows: set[Atom] = set()
     for atom in makers:
         sources = [source for source in makers[atom].uses() if source in makers]
         if can_repeat(atom) and at_hand.issuperset(sources):

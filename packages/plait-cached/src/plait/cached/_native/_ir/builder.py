@@ -41,7 +41,7 @@ class Atom:
 
     @functools.cached_property
     def shadow(self) -> Atom:
-        """The variable that holds its cotangent, or for a pointer, the address of the cotangents."""
+        """The variable for its cotangent, or for a pointer, the address of the cotangents."""
         if self.is_pointer and self.value is not None:
             return self
         shadow = Atom(self.dtype, self.depth, is_pointer=self.is_pointer)

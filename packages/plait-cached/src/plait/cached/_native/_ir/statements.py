@@ -214,7 +214,7 @@ class Call(Statement):
 
 @dataclass(eq=False)
 class Pullback(Statement):
-    """What the backward pass does for untracked statements that made ``outputs`` from ``inputs``."""
+    """The backward pass of the untracked statements that made ``outputs`` from ``inputs``."""
 
     inputs: tuple[Atom, ...]
     outputs: tuple[Atom, ...]

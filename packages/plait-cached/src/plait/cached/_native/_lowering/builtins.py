@@ -16,7 +16,17 @@ from .._numpy.elementwise import where
 from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
 from . import control, joins, sequences
 from .expressions import boolean
-from .objects import Container, Frame, Generator, Outside, Rows, new_list, new_tuple, storable
+from .objects import (
+    Container,
+    Frame,
+    Generator,
+    Outside,
+    Rows,
+    made_here,
+    new_list,
+    new_tuple,
+    storable,
+)
 from .statements import Statements, new_frame
 
 _SO_FAR = "<so far>"
@@ -71,7 +81,7 @@ def _fold(run: Statements, iterable: Any, start: Any, step: Callable[[Any, Any],
 
 
 def _list(run: Statements, iterable: Any = (), /) -> Any:
-    origin = iterable.node if isinstance(iterable, Generator) else list
+    origin = iterable.node if isinstance(iterable, Generator) else None
     return _fold(
         run, iterable, new_list([], origin), lambda a, b: sequences.appended(a, storable(b))
     )
@@ -87,9 +97,7 @@ def _dict(run: Statements, source: Any = (), /, **more: Any) -> Container:
     else:
         pairs = [sequences.unpacked(pair, 2) for pair in _tuple(run, source)]
         items = {constant(key): value for key, value in pairs}
-    return Container(
-        dict, {k: storable(v) for k, v in {**items, **more}.items()}, frozenset({dict})
-    )
+    return Container(dict, {k: storable(v) for k, v in {**items, **more}.items()}, made_here())
 
 
 def _sum(run: Statements, iterable: Any, /, start: Any = 0) -> Any:

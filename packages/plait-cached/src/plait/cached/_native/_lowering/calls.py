@@ -19,15 +19,17 @@ from .._numpy import memory
 from .._numpy.elementwise import builtin_rule, detached, with_slopes
 from .._numpy.values import Numeric, describe, lowering_for
 from . import builtins
-from .control import RESULT, RETURNED
 from .objects import (
     MISSING,
+    RESULT,
+    RETURNED,
     Bound,
     Container,
     Frame,
     Function,
     Outside,
     Rows,
+    made_here,
     new_tuple,
     plain,
     storable,
@@ -193,7 +195,7 @@ def _stopped(tree: Any) -> Any:
         case tuple():
             return new_tuple(type(tree), map(_stopped, tree))
         case Container(cls, items):
-            return Container(cls, {k: _stopped(v) for k, v in items.items()}, frozenset({_stopped}))
+            return Container(cls, {k: _stopped(v) for k, v in items.items()}, made_here())
         case Outside() | Rows() | Bound():
             raise Declined(f"the gradient of {describe(tree)} cannot be stopped by the native tier")
     return tree
@@ -219,7 +221,7 @@ def _bound(f: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, An
         variables.setdefault(spec.vararg.arg, ())
     if spec.kwarg:
         rest = variables.get(spec.kwarg.arg, {})
-        variables[spec.kwarg.arg] = Container(dict, rest, frozenset({spec}))
+        variables[spec.kwarg.arg] = Container(dict, rest, made_here(spec))
     for name in signature.parameters:
         if name not in variables and variables.setdefault(name, f.default(name)) is MISSING:
             raise Declined(f"the argument `{name}` is missing")

@@ -15,10 +15,21 @@ from .._ir.statements import If, Loop, Status
 from .._numpy import memory
 from .._numpy.values import Array, number
 from . import joins
-from .objects import LONGEST_UNROLLED, MISSING, Conflict, Container, Frame, Steps, new_tuple
+from .objects import (
+    LONGEST_UNROLLED,
+    MISSING,
+    RESULT,
+    RETURNED,
+    SKIP,
+    STOP,
+    Conflict,
+    Container,
+    Frame,
+    Steps,
+    new_tuple,
+)
 
-# No identifier has these names.
-SKIP, STOP, RETURNED, RESULT, _CHOSEN = "<skip>", "<stop>", "<returned>", "<result>", "<chosen>"
+_CHOSEN = "<chosen>"
 _MOST_PEELED = 2
 _MOST_TRACES = 40
 
@@ -197,7 +208,7 @@ class _Fixpoint:
     def _changes(
         self, heads: dict[str, Any], starts: dict[str, list[Atom]], cells: dict[str, list[Atom]]
     ) -> list[Callable[[], None]]:
-        """Carry the values at the end of the body to its start, and list the assumptions that failed."""
+        """Carry values from the end of the body to its start. List the assumptions to change."""
         changes: list[Callable[[], None]] = []
         for name, end in self._frame.variables.items():
             head, state = heads.get(name, self._before.get(name, MISSING)), self._states.get(name)
@@ -207,10 +218,11 @@ class _Fixpoint:
             if name in self._read_first and builder().is_regular:
                 end = _with_sizes_of(head, end)
             old, new = joins.kind_of(head) if state is None else state.kind, joins.kind_of(end)
-            kind, hidden = joins.joined(old, new), state and state.hidden
-            if isinstance(kind, Conflict) and not hidden and not isinstance(new, Conflict):
-                if name != RESULT and kind is not old:
-                    kind, hidden = joins.joined(joins.kind_of(MISSING), new), kind
+            kind, hidden = joins.joined(old, new), state.hidden if state else None
+            can_hide = not hidden and name != RESULT and kind is not old and kind is not new
+            if isinstance(kind, Conflict) and can_hide:
+                hidden = kind
+                kind = joins.joined(joins.kind_of(MISSING), new)
             atoms = joins.fields(end, kind)
             if state is None or kind != state.kind:
                 changes.append(self._restart(name, kind, hidden, atoms))

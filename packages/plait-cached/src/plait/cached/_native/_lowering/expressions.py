@@ -1,36 +1,29 @@
 """Expressions."""
 
 import ast
-import inspect
 import operator
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from types import FunctionType, MemberDescriptorType, ModuleType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._declined import Declined
 from .._ir import builder as code
-from .._ir.builder import BOOL, Atom, builder
+from .._ir.builder import BOOL, Atom
 from .._numpy import indexing, memory, scalars
 from .._numpy.elementwise import builtin_rule
-from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
+from .._numpy.values import Flavour, Number, Numeric, constant, describe
 from . import control, sequences
-from .inputs import Inputs, owns
+from .names import Names
 from .objects import (
     MISSING,
-    Bound,
     Container,
-    Frame,
     Function,
     Generator,
-    Maybe,
     Outside,
     Rows,
     Steps,
+    made_here,
     new_list,
     new_tuple,
     plain,
@@ -59,78 +52,10 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_ARRAY_ATTRIBUTES = {
-    "shape": np.shape,
-    "ndim": np.ndim,
-    "size": np.size,
-    "T": np.transpose,
-    "mT": np.matrix_transpose,
-    "real": np.real,
-}
 
 
-class Expressions(ABC):
-    """Evaluates expressions. The method for each is named after its class in `ast`."""
-
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs = inputs
-        self.frames: list[Frame] = []
-
-    @abstractmethod
-    def call(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...
-
-    @property
-    def frame(self) -> Frame:
-        return self.frames[-1]
-
-    @contextmanager
-    def entering(self, frame: Frame) -> Iterator[None]:
-        control.proceed(frame)
-        self.frames.append(frame)
-        try:
-            yield
-        finally:
-            self.frames.pop()
-
-    def visit(self, node: ast.expr | ast.stmt) -> Any:
-        state = builder()
-        outer, state.line = state.line, f"{Path(self.frame.filename).name}:{node.lineno}"
-        try:
-            method = getattr(self, f"visit_{type(node).__name__}", None)
-            if method is None:
-                text = ast.unparse(node).partition("\n")[0]
-                raise Declined(f"`{text}` is outside the native subset")
-            return method(node)
-        except Declined as declined:
-            declined.line = declined.line or state.line
-            raise
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-            # These values do not fit this operation. Python will say so better, if it gets there.
-            raise Declined(f"this line cannot be compiled ({error!r})", state.line) from error
-        finally:
-            state.line = outer
-
-    def visit_Constant(self, node: ast.Constant) -> Any:
-        return node.value
-
-    def visit_Name(self, node: ast.Name) -> Any:
-        scope: Frame | Outside = self.frame
-        while isinstance(scope, Frame) and node.id not in scope.names:
-            scope = scope.parent
-        if isinstance(scope, Outside):
-            return self.inputs.variable(scope, node.id)
-        return self.read(scope, node.id)
-
-    def read(self, frame: Frame, name: str) -> Any:
-        value = control.known(frame.variables.get(name, MISSING), f"`{name}`")
-        if value is MISSING:
-            raise Declined(
-                f"`{name}` is read before it is assigned, on the first path that reads it"
-            )
-        if isinstance(value, Maybe):
-            code.check(value.is_bound)
-            return value.value
-        return memory.stored(value)
+class Expressions(Names):
+    """Evaluates expressions."""
 
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         found = []
@@ -159,7 +84,7 @@ class Expressions(ABC):
             else:
                 name = constant(self.visit(key))
                 items[name] = storable(self.visit(value))
-        return Container(dict, items, frozenset({node}))
+        return Container(dict, items, made_here(node))
 
     def keywords_in(self, value: Any) -> dict[Any, Any]:
         if not isinstance(value, Container) or value.cls is not dict:
@@ -190,66 +115,6 @@ class Expressions(ABC):
             return self.inputs.item(value, constant(index))
         return sequences.item_of(value, index)
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
-        return self.attribute(self.visit(node.value), node.attr)
-
-    def attribute(self, value: Any, name: str) -> Any:
-        match value:
-            case Numeric() if not (isinstance(value, Number) and value.flavour is Flavour.PYTHON):
-                if name in _ARRAY_ATTRIBUTES:
-                    return self.call(_ARRAY_ATTRIBUTES[name], [value], {})
-                if name == "dtype":
-                    return value.dtype
-                if callable(method := getattr(np.ndarray, name, None)):
-                    builtin_rule(getattr(np, name, None))
-                    return Bound(method, (value,))
-            case np.finfo() if isinstance(limit := getattr(value, name, None), np.generic):
-                return limit
-            case np.generic():
-                return self.attribute(number(value), name)
-            case ModuleType() | np.ufunc() | np.dtype() if hasattr(value, name):
-                return self.inputs.member(self.inputs.fixed(value), name)
-            case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
-                return Bound(self.inherited(value, name).function, (value,))
-            case type() if not hasattr(type(value), name) and hasattr(value, name):
-                return self.inputs.member(self.inputs.fixed(value), name)
-            case tuple() if name in getattr(value, "_fields", ()):
-                return value[value._fields.index(name)]  # type: ignore[attr-defined]
-            case Container(cls, items) if cls not in (list, dict) and name in items:
-                return items[name]
-            case Outside(example) if owns(example, name):
-                return self.inputs.member(value, name)
-            case Outside() | Container() | tuple():
-                return self.class_attribute(value, name)
-        raise Declined(f"the attribute `{name}` of {describe(value)} is outside the native subset")
-
-    def inherited(self, cls: type, name: str) -> Any:
-        return self.inputs.member(self.inputs.fixed(cls), name)
-
-    def class_attribute(self, value: Any, name: str) -> Any:
-        cls = (
-            type(value.example)
-            if isinstance(value, Outside)
-            else getattr(value, "cls", type(value))
-        )
-        found = inspect.getattr_static(cls, name, MISSING)
-        is_plain = not isinstance(cls.__getattribute__, FunctionType)
-        if found is MISSING or isinstance(found, MemberDescriptorType) or not is_plain:
-            raise Declined(f"the attribute `{name}` of {describe(value)} cannot be found")
-        if isinstance(value, Outside) and hasattr(value.example, "__dict__"):
-            self.inputs.refuse_if(f"{self.inputs.constant(name)} in vars({value.name})")
-        if cls is dict or (name == "_replace" and isinstance(value, tuple)):
-            return Bound(name, (value,))
-        if type(found) is property:
-            return self.call(self.inputs.member(self.inherited(cls, name), "fget"), [value], {})
-        if isinstance(found, FunctionType):
-            return Bound(self.inherited(cls, name), (value,))
-        if hasattr(found, "__get__") and not isinstance(found, staticmethod | classmethod):
-            raise Declined(
-                f"the attribute `{name}` of {describe(value)} is outside the native subset"
-            )
-        return self.inherited(cls, name)
-
     def operator(self, node: ast.AST) -> Callable[..., Any]:
         if type(node) not in OPERATORS:
             raise Declined(f"the operator {type(node).__name__} is outside the native subset")
@@ -269,7 +134,7 @@ class Expressions(ABC):
             return sequences.repeated(*args)
         else:
             return self.call(f, args, {})
-        return new_tuple(tuple, items) if isinstance(args[0], tuple) else new_list(items, f)
+        return new_tuple(tuple, items) if isinstance(args[0], tuple) else new_list(items)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         return self.operate(self.operator(node.op), self.visit(node.left), self.visit(node.right))
@@ -324,7 +189,7 @@ class Expressions(ABC):
             if left is not None and right is not None:
                 raise Declined("`is` is compiled only for a comparison with None")
             return (left is right) == isinstance(op, ast.Is)
-        if isinstance(op, ast.In | ast.NotIn):
+        if isinstance(op, ast.In | ast.NotIn) and not isinstance(right, str):
             found = code.FALSE
             for item in sequences.unpacked(right):
                 found |= self.truth(self.compare(ast.Eq(), left, item))

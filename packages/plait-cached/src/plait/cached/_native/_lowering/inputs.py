@@ -53,6 +53,7 @@ class Inputs:
         self.fetched: list[Fetched] = []
         self.names: dict[Path, str] = {}
         self._values: dict[Hashable, Any] = {}
+        self._modules: dict[int, str] = {}
         self._guards: set[str] = set()
 
     def constant(self, value: Any) -> str:
@@ -147,7 +148,7 @@ class Inputs:
         return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
 
     def _rows(self, found: Outside) -> Rows | None:
-        """A list of numbers is data, whose length may change. A few integers are more often a shape."""
+        """A list of numbers is data, whose length may change. A few integers may be a shape."""
         types = set(map(type, found.example))
         if types not in ({float}, {np.float64}) and not (types == {int} and len(found.example) > 8):
             return None
@@ -205,7 +206,10 @@ class Inputs:
                 raise Declined(f"the variable {name!r} has no value") from None
             return self.load(f"{function.name}.__closure__[{at}].cell_contents", example)
         if name in f.__globals__:
-            return self.load(f"{function.name}.__globals__[{key}]", f.__globals__[name])
+            first = self._modules.setdefault(id(f.__globals__), function.name)
+            if first != function.name:  # So that an array which both use is one input.
+                self.refuse_if(f"{function.name}.__globals__ is not {first}.__globals__")
+            return self.load(f"{first}.__globals__[{key}]", f.__globals__[name])
         if name not in f.__builtins__:
             raise Declined(f"the name {name!r} is not defined")
         self.refuse_if(f"{key} in {function.name}.__globals__")
@@ -217,13 +221,12 @@ def _below(path: Path, key: Hashable) -> Path:
 
 
 def _is_known_function(example: Any) -> bool:
-    if not callable(example) or type(example).__hash__ is None:
+    if not callable(example):
         return False
-    if example is rules.within_gradient:
+    if rules.rule_for(example) is not None or example is rules.within_gradient:
         return True
-    if isinstance(example, MethodType):
-        return rules.rule_for(example) is not None
-    return lowering_for(example) is not None or rules.rule_for(example) is not None
+    is_routine = inspect.isroutine(example) and not isinstance(example, MethodType)
+    return is_routine and lowering_for(example) is not None
 
 
 def is_collection(example: Any) -> bool:

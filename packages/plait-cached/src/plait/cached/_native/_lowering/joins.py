@@ -4,7 +4,7 @@ A value is a *kind*, known when compiling, and a list of *fields*, which are ato
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._ir import builder as code
 from .._ir.builder import BOOL, FALSE, TRUE, ZERO, Atom, DType
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Flavour, Number, describe, number
-from .objects import MISSING, Conflict, Container, Maybe, Rows, new_tuple
+from .objects import MISSING, Bound, Conflict, Container, Function, Maybe, Rows, Steps, new_tuple
 
 Fields = list[Atom | None]  # None where a path has no value to give.
 COPIED = "an array is copied into a list or to another dtype, and later written to"
@@ -22,6 +22,14 @@ COPIED = "an array is copied into a list or to another dtype, and later written 
 @dataclass(frozen=True)
 class _Fixed:
     value: Any
+
+
+@dataclass(frozen=True)
+class _Local:
+    """A function, slice or range. It may hold atoms, and so cannot leave the block that made it."""
+
+    identity: int
+    value: Any = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class _Maybe:
     kind: "Kind"
 
 
-Kind = _Fixed | _Number | _Array | _Items | _Rows | _Maybe | Conflict
+Kind = _Fixed | _Local | _Number | _Array | _Items | _Rows | _Maybe | Conflict
 
 
 def kind_of(value: Any) -> Kind:
@@ -75,6 +83,8 @@ def kind_of(value: Any) -> Kind:
             return _Rows(_Number(buffer.dtype, flavour), origins)
         case Rows(buffer, _, _, origins):
             return _Rows(_Array(buffer.dtype, buffer.ndim - 1), origins)
+        case Function() | Bound() | Steps() | slice():
+            return _Local(id(value), value)
         case Maybe():
             return _Maybe(kind_of(value.value))
     return value if isinstance(value, Conflict) else _Fixed(value)
@@ -89,6 +99,8 @@ def joined(a: Kind, b: Kind) -> Kind:
     if any(isinstance(kind, _Maybe) or kind == _Fixed(MISSING) for kind in (a, b)):
         kinds = [k.kind if isinstance(k, _Maybe) else k for k in (a, b) if k != _Fixed(MISSING)]
         inner = joined(kinds[0], kinds[-1])
+        if _has_local(inner):
+            return Conflict("it holds a function, slice or range that only some paths make")
         return inner if isinstance(inner, Conflict) else _Maybe(inner)
     match a, b:
         case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
@@ -107,6 +119,10 @@ def joined(a: Kind, b: Kind) -> Kind:
         case (_Items() | _Rows(), _Items() | _Rows()) if (rows := rows_for(a, b)) is not None:
             return rows
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
+
+
+def _has_local(kind: Kind) -> bool:
+    return isinstance(kind, _Local) or any(map(_has_local, getattr(kind, "kinds", ())))
 
 
 def _common_dtype(a: _Number | _Array, b: _Number | _Array) -> DType | None:
@@ -147,7 +163,7 @@ def _described(kind: Kind) -> str:
             return f"an array of {dtype} and rank {rank}"
         case _Items(cls, keys):
             return f"a {cls.__name__} of {len(keys)}"
-        case _Fixed(value):
+        case _Fixed(value) | _Local(_, value):
             return describe(value)
     return "a list"
 
@@ -241,6 +257,6 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
             length, pointer = take(2)
             buffer = memory.contiguous(pointer, take(1 + getattr(row, "rank", 0)))
             return Rows(buffer, length, getattr(row, "flavour", Flavour.NUMPY), origins)
-        case _Fixed(value):
+        case _Fixed(value) | _Local(_, value):
             return value
     return kind

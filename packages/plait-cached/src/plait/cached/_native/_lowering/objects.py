@@ -20,6 +20,9 @@ Path = tuple[Hashable, ...] | None
 OUTSIDE = frozenset({"outside"})
 LONGEST_UNROLLED = 64
 
+# The hidden variables of a frame. No identifier has these names.
+SKIP, STOP, RETURNED, RESULT = "<skip>", "<stop>", "<returned>", "<result>"
+
 
 @dataclass(eq=False)
 class Outside:
@@ -104,7 +107,7 @@ class Frame:
 
 @dataclass(eq=False)
 class Function:
-    """A Python function. Its other variables come from ``scope``: a frame, or the function itself."""
+    """A Python function. Its free variables come from a frame, or from the real function."""
 
     node: ast.FunctionDef | ast.Lambda
     filename: str
@@ -145,8 +148,13 @@ class Conflict:
     reason: str
 
 
-def new_list(items: list[Any], origin: Hashable) -> Container:
-    return Container(list, dict(enumerate(map(memory.stored, items))), frozenset({origin}))
+def made_here(node: ast.AST | None = None) -> frozenset[Hashable]:
+    """The origin of a new container, which is the same each time a loop's body is written."""
+    return frozenset({node or code.builder().line})
+
+
+def new_list(items: list[Any], node: ast.AST | None = None) -> Container:
+    return Container(list, dict(enumerate(map(memory.stored, items))), made_here(node))
 
 
 def with_item(container: Container, key: Any, value: Any) -> Container:
@@ -164,8 +172,8 @@ def plain(value: Any) -> Any:
     return tuple(map(plain, value)) if isinstance(value, tuple) else value
 
 
-def reachable(value: Any) -> Iterator[Any]:
-    """Yield a value and all that it holds."""
+def reachable(value: Any, seen: set[Frame]) -> Iterator[Any]:
+    """Yield a value and all that it holds, going into each frame once."""
     yield value
     match value:
         case tuple():
@@ -179,15 +187,16 @@ def reachable(value: Any) -> Iterator[Any]:
         case Bound():
             parts = [value.function, *value.args, *value.kwargs.values()]
         case Function(scope=Frame()):
-            parts = [
-                value.default(argument.arg)
-                for argument in ast.walk(value.node.args)
-                if isinstance(argument, ast.arg)
-            ]
+            spec = value.node.args
+            names = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs]
+            parts = [value.scope, *[value.default(name.arg) for name in names]]
+        case Frame() if value not in seen:
+            seen.add(value)
+            parts = [value.parent, *[v for name, v in value.variables.items() if name != RESULT]]
         case _:
             parts = []
     for part in parts:
-        yield from reachable(part)
+        yield from reachable(part, seen)
 
 
 def storable(value: Any) -> Any:

@@ -9,7 +9,7 @@ from .._ir.builder import ONE, ZERO, Atom
 from .._numpy import indexing, memory
 from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number
 from . import joins
-from .objects import Container, Rows, Steps, new_list, new_tuple, with_item
+from .objects import Container, Rows, Steps, made_here, new_list, new_tuple, with_item
 
 
 def steps_of(value: Any) -> Steps:
@@ -23,7 +23,7 @@ def steps_of(value: Any) -> Steps:
             return Steps(array.shape[0], lambda index: memory.loaded(array.at(index)))
         case Container(cls, found) if cls in (list, dict):
             items = list(found.values() if cls is list else found)
-        case tuple():
+        case tuple() | str():
             items = list(value)
         case _:
             raise Declined(f"{describe(value)} cannot be iterated by the native tier")
@@ -117,11 +117,11 @@ def _slice_of(value: Any, index: slice) -> Any:
         buffer = memory.copied(indexing.get(value.buffer.part(ZERO, value.length), index))
         for frozen in (value.buffer, buffer) if buffer.ndim > 1 else ():
             memory.freeze(frozen, joins.COPIED)
-        return Rows(buffer, buffer.shape[0], value.flavour, frozenset({"slice"}))
+        return Rows(buffer, buffer.shape[0], value.flavour, made_here())
     if isinstance(value, Steps):
         raise Declined("a slice of a range is outside the native subset")
     items = unpacked(value)[slice(*constant((index.start, index.stop, index.step)))]
-    return new_tuple(tuple, items) if isinstance(value, tuple) else new_list(items, "slice")
+    return new_tuple(tuple, items) if isinstance(value, tuple) else new_list(items)
 
 
 def repeated(items: Any, count: Any) -> Rows:
@@ -134,7 +134,7 @@ def repeated(items: Any, count: Any) -> Rows:
 
 def _holding(items: Container | Rows, value: Any) -> Rows:
     """A list as rows of a type that also serves for one more value."""
-    kind = joins.rows_for(joins.kind_of(items), joins.kind_of(new_list([value], None)))
+    kind = joins.rows_for(joins.kind_of(items), joins.kind_of(new_list([value])))
     if kind is None:
         raise NotConstant("a list whose length is not known holds values of different types")
     atoms = zip(joins.fields(items, kind), joins.blanks(kind), strict=True)

@@ -11,10 +11,23 @@ from .._numpy import indexing, memory
 from .._numpy.elementwise import into
 from .._numpy.values import Array, Flavour, Number, describe
 from . import control, sequences
-from .control import RESULT, RETURNED, SKIP, STOP
 from .expressions import Expressions
 from .inputs import Inputs
-from .objects import OUTSIDE, Container, Frame, Rows, Steps, new_list, plain, reachable, storable
+from .objects import (
+    OUTSIDE,
+    RESULT,
+    RETURNED,
+    SKIP,
+    STOP,
+    Container,
+    Frame,
+    Rows,
+    Steps,
+    new_list,
+    plain,
+    reachable,
+    storable,
+)
 
 
 class Statements(Expressions):
@@ -49,10 +62,9 @@ class Statements(Expressions):
         """Change a list or dict by rebinding its name, which is right only if it has no other."""
         if not isinstance(old, Container | Rows):
             raise Declined(f"an item of {describe(old)} is assigned")
-        holders = [value for frame in self.frames for value in frame.variables.values()]
         others = [
             found
-            for found in reachable((*holders, *self._iterated))
+            for found in reachable((*self.frames, *self._iterated), set())
             if isinstance(found, Container | Rows) and found.origins & old.origins
         ]
         is_local = isinstance(name, ast.Name) and name.id in self.frame.names

@@ -207,7 +207,10 @@ def take(a: Any, indices: Any, axis: Any = None) -> Numeric:
     if picks.dtype == BOOL:
         raise Declined("np.take is given booleans")
     if axis is None:
-        array, axis = np.ravel(memory.copied(array)), 0  # type: ignore[call-overload]
+        array, axis = (
+            memory.contiguous(memory.copied(array).pointer, [code.product(array.shape)]),
+            0,
+        )
     result = get(array, (slice(None),) * axis_from(axis, array.ndim) + (picks,))
     return memory.copied(result) if result.ndim and not picks.ndim else result
 

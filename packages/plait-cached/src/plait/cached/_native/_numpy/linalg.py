@@ -154,7 +154,7 @@ def _square(a: Any) -> Array:
     matrix = memory.in_memory(a)
     if matrix.ndim < 2:
         raise Declined("linear algebra is given something other than a matrix")
-    code.check_equal(*matrix.shape[-2:])
+    code.check_equal(matrix.shape[-2], matrix.shape[-1])
     return matrix
 
 

@@ -172,7 +172,7 @@ def einsum(subscripts: Any, /, *operands: Any) -> Numeric:
     aligned = [_aligned(array, term, letters) for array, term in zip(arrays, terms, strict=True)]
     if len(arrays) == 1:  # NumPy may return a view.
         memory.freeze(arrays[0], "an array changes after np.einsum has rearranged it")
-    product = functools.reduce(functools.partial(apply, np.multiply), aligned)
+    product: Numeric = functools.reduce(operator.mul, aligned)
     result = total(product, tuple(range(len(wanted), len(letters))), arrays[0].dtype)
     if len(arrays) == 1 and isinstance(result, Array):
         memory.freeze(result, "the result of np.einsum, which may be a view, is written to")

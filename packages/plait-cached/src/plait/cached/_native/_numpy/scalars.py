@@ -91,28 +91,24 @@ def operate(f: Callable[..., Any], *args: Any) -> Any:
     if flavours & {Flavour.NUMPY, Flavour.BOXED}:
         return apply(ufunc, *numbers)
     if ufunc not in _LOGICAL:
-        if any(x.dtype == BOOL and x.flavour is Flavour.EITHER for x in numbers):
-            _check_not_all_booleans(numbers)
+        if Flavour.EITHER in flavours and all(x.dtype == BOOL for x in numbers):
+            raise Declined("arithmetic on a boolean that may be Python's or NumPy's, which differ")
         numbers = [_as(x, INT, x.flavour) if _is_python_bool(x) else x for x in numbers]
     result = _python_power(*numbers) if ufunc is np.power else number(apply(ufunc, *numbers))
     first, last = numbers[0].atom, numbers[-1].atom
+    # Python's integers never overflow. By small steps, these would take years to.
+    is_small_step = any(x.value is not None and abs(x.value) < 16 for x in (first, last))
     if ufunc in (np.divide, np.floor_divide, np.remainder):
         code.check(~last.equals(0))
     elif result.dtype == INT and ufunc is np.multiply:
         code.check(code.op("fits", code.cast(first, INT), code.cast(last, INT)))
-    elif result.dtype == INT and ufunc in (np.add, np.subtract):
-        if not any(x.value is not None and abs(x.value) < 2**16 for x in (first, last)):
-            code.check(code.op("fits", result.atom, 1))
+    elif result.dtype == INT and ufunc in (np.add, np.subtract) and not is_small_step:
+        code.check(code.op("fits", result.atom, 1))
     return memory.strong(result, Flavour.EITHER if Flavour.EITHER in flavours else Flavour.PYTHON)
 
 
 def _is_python_bool(x: Number) -> bool:
     return x.dtype == BOOL and x.flavour is Flavour.PYTHON
-
-
-def _check_not_all_booleans(numbers: list[Number]) -> None:
-    if all(x.dtype == BOOL for x in numbers):
-        raise Declined("arithmetic on a boolean that may be Python's or NumPy's, which differ")
 
 
 def _as(x: Numeric, dtype: Any, flavour: Flavour = Flavour.PYTHON) -> Number:
@@ -203,14 +199,14 @@ for _name, _ufunc in _MATH.items():
     LOWERINGS[getattr(math, _name)] = functools.partial(_math, getattr(np, _ufunc))
 for _name, _special in (("erf",) * 2, ("erfc",) * 2, ("gamma",) * 2, ("lgamma", "gammaln")):
     LOWERINGS[getattr(math, _name)] = functools.partial(_math, _special)
-for _f, _ufunc in (
+for _f, _rounding in (
     (int, np.trunc),
     (round, np.rint),
     (math.trunc, np.trunc),
     (math.floor, np.floor),
     (math.ceil, np.ceil),
 ):
-    LOWERINGS[_f] = functools.partial(_to_integer, _ufunc)
+    LOWERINGS[_f] = functools.partial(_to_integer, _rounding)
 for _type in (np.float64, np.float32, np.int64, np.int32):
     LOWERINGS[_type] = functools.partial(_to_dtype, np.dtype(_type))
 for _f in UFUNCS:
