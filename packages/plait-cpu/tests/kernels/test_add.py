@@ -1,13 +1,9 @@
-import operator
-
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plait import devices
+from plait.nn._kernels._add import add
 
 from ..twins import Arrays, arrays, channels, check, run
-
-add = devices.kernel("add")(operator.add)
 
 
 @given(arrays, st.sampled_from([1, 7, 1100]), channels)

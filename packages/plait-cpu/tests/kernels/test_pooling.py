@@ -40,6 +40,12 @@ def test_mean_pooling_matches_its_twins(new, geometry, count):
     check(kernels.mean_pool_gradient, new(*y.shape, nan=True), x.shape, *settings)
 
 
+@given(arrays, st.sampled_from([1, 49, 700]), channels)
+def test_global_mean_pooling_matches_its_twins(new, places, count):
+    y = check(kernels.global_mean_pool, new(new.batch(3), places, count, nan=True))
+    check(kernels.global_mean_pool_gradient, new(*y.shape, nan=True), places)
+
+
 def test_the_largest_window_that_a_byte_can_number_is_served_and_a_larger_is_declined():
     x = np.arange(300, dtype=np.float32).reshape(1, 300, 1)
     assert run(kernels.max_pool, x, (256,), (256,), ((0, 0),), True)[1].item() == 255

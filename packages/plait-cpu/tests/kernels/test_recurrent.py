@@ -37,3 +37,10 @@ def test_gru_matches_its_twins(new, shape):
     check(kernels.gru, x, h, *weights, None, False)
     hs, gates = check(kernels.gru, x, h, *weights, new.maybe(shape[-1]), True)
     check(kernels.gru_gradient, new(*hs.shape), h, weights[1], hs, gates)
+
+
+@given(arrays, shapes)
+def test_earlier_states_match_their_twin(new, shape):
+    batch, steps, _, size = shape
+    h, hs = new(new.batch(batch), size), new(new.batch(batch), steps, size, nan=True)
+    check(kernels.earlier_states, h, hs, tolerance=0)

@@ -68,3 +68,17 @@ def mean_pool_gradient(
     if geometry is None or dy.shape != _pooled(geometry):
         return NotImplemented
     return _reduce(_SUM, geometry.walk(backward=True), dy, shape, None, 1 / geometry.taps)
+
+
+@serves("global_mean_pool")
+def global_mean_pool(x: Floats) -> Any:
+    means = mean_pool(x, x.shape[1:2], (1,), ((0, 0),))
+    return means if means is NotImplemented else means[:, 0]
+
+
+@serves("global_mean_pool_gradient")
+def global_mean_pool_gradient(dy: Floats, places: int) -> Any:
+    if dy.ndim != 2:
+        return NotImplemented
+    shape = dy.shape[0], places, dy.shape[1]
+    return mean_pool_gradient(dy[:, None], shape, (places,), (1,), ((0, 0),))

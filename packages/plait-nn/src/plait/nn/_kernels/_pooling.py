@@ -64,3 +64,16 @@ def mean_pool_gradient(
     count = math.prod(window)
     parts = itertools.repeat(dy / count, count)
     return fold(parts, shape, window, stride, padding, (1,) * len(window))
+
+
+@devices.kernel("global_mean_pool")
+def global_mean_pool(x: Array) -> Array:
+    """Give the mean of ``(batch, places, channels)`` over its places, of which there are some."""
+    return np.mean(x, axis=1)
+
+
+@devices.kernel("global_mean_pool_gradient")
+def global_mean_pool_gradient(dy: Array, places: int) -> Array:
+    """Give the cotangent of the ``x`` of "global_mean_pool", which may be a broadcast view."""
+    share = narrowed(widened(dy) / places, dy)
+    return np.broadcast_to(share[:, None], (dy.shape[0], places, dy.shape[1]))

@@ -162,6 +162,12 @@ def gru_gradient(
     return np.stack(das[::-1], axis=1), np.stack(dbs[::-1], axis=1), dh
 
 
+@devices.kernel("earlier_states")
+def earlier_states(h: Array, hs: Array) -> Array:
+    """Give the state before each step, shaped as ``hs``."""
+    return np.concatenate([h[:, None], hs[:, :-1]], axis=1)
+
+
 def _driven(x: Array, input_weight: Array, bias: Array | None) -> list[Array]:
     """What the input adds to each step, found for all steps in one product."""
     driven, _ = dense(x, input_weight, bias, "identity", False)

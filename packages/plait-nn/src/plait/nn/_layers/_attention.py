@@ -14,6 +14,7 @@ from .._inputs import as_features, as_input, beside
 from .._modes import is_training
 from .._module import Module
 from .._ops._attention import attention, unfused_attention
+from .._ops._residual import add_residual
 from .._parameters import Bias, Init, Seed, check_sizes, read_number
 from .._types import Array
 from ..init import glorot_uniform
@@ -179,8 +180,9 @@ class TransformerBlock(Module):
     def __call__(self, x: Array, *, mask: Array | None = None) -> Array:
         """Apply the block. ``mask`` is as for `MultiHeadAttention`."""
         x = _as_sequence(self, x, self.attention_norm)
-        x = x + self._dropped(self.attention(self.attention_norm(x), mask=mask, causal=self.causal))
-        return x + self._dropped(self.contract(self.expand(self.mlp_norm(x))))
+        attended = self.attention(self.attention_norm(x), mask=mask, causal=self.causal)
+        x = add_residual(x, self._dropped(attended))
+        return add_residual(x, self._dropped(self.contract(self.expand(self.mlp_norm(x)))))
 
     def _dropped(self, x: Array) -> Array:
         return x if self.dropout is None else self.dropout(x)

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import ShapeError, shape_error
 from .._inputs import as_input
 from .._module import Module
-from .._ops._pooling import max_pool, mean_pool
+from .._ops._pooling import global_mean_pool, max_pool, mean_pool
 from .._parameters import is_integer
 from .._types import Array, Padding, Sizes
 from ._geometry import (
@@ -147,7 +147,7 @@ class GlobalMeanPool(Module):
     """
 
     def __call__(self, x: Array) -> Array:
-        return np.mean(_places(self, x), axis=1)
+        return global_mean_pool(_places(self, x))
 
 
 def flatten(x: Array) -> Array:

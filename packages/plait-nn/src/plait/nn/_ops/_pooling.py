@@ -42,3 +42,15 @@ def mean_pool_rule(
         return kernels.mean_pool_gradient(dy, shape, window, stride, padding), None, None, None
 
     return mean_pool(x, window, stride, padding), pullback
+
+
+@rules.primitive
+def global_mean_pool(x: Array) -> Array:
+    """Give the mean of ``(batch, places, channels)`` over its places."""
+    return kernels.global_mean_pool(x)
+
+
+@rules.rrule(global_mean_pool)
+def global_mean_pool_rule(x: Array) -> tuple[Array, Pullback]:
+    places = x.shape[1]
+    return global_mean_pool(x), lambda dy: (kernels.global_mean_pool_gradient(dy, places),)

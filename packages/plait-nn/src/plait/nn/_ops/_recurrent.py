@@ -103,8 +103,7 @@ def _parameter_cotangents(da: Array, db: Array, x: Array, h: Array, hs: Array) -
     """Give thunks for both weights and the bias, from the cotangents of the two products."""
 
     def hidden_weight_gradient() -> Array:
-        before_each_step = np.concatenate([h[:, None], hs[:, :-1]], axis=1)
-        return dense_weight_gradient(db, before_each_step)
+        return dense_weight_gradient(db, kernels.earlier_states(h, hs))
 
     return lambda: dense_weight_gradient(da, x), hidden_weight_gradient, lambda: _bias_gradient(da)
 

@@ -1,0 +1,11 @@
+"""The sum of two arrays, which is large in a residual connection."""
+
+from plait import devices
+
+from ._arrays import Array
+
+
+@devices.kernel("add")
+def add(x: Array, y: Array) -> Array:
+    """Give ``x + y``, for two arrays of one shape."""
+    return x + y
