@@ -1,10 +1,16 @@
 """The value and gradient of small NumPy programs, on each engine and in PyTorch and JAX."""
 
 import functools
+import os
+import tempfile
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from . import programs
-from .harness import Benchmark, Job
+from .harness import Benchmark, Job, Timings, format_time, in_own_process, print_table
+
+_caches: list[tempfile.TemporaryDirectory[str]] = []  # Each is removed when the process ends.
 
 
 def _plait(engine: str, case: str) -> Job:
@@ -15,6 +21,33 @@ def _plait(engine: str, case: str) -> Job:
     f, args = programs.cases()[case]
     backend: Any = Tracker() if engine == "tracker" else Cached(native=engine == "native")
     return functools.partial(ad.value_and_grad(f, backend=backend), *args)
+
+
+def _native(case: str) -> Job:
+    """With an empty cache on disk, so that the first call compiles, as JAX's does."""
+    job = _plait("native", case)
+    _caches.append(tempfile.TemporaryDirectory())
+    os.environ["PLAIT_CACHE_DIR"] = _caches[-1].name
+    return job
+
+
+def _first_call(case: str, cache: str) -> float:
+    os.environ["PLAIT_CACHE_DIR"] = cache
+    job = _plait("native", case)
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def _starting_up(cases: Sequence[str], timings: Timings) -> None:
+    """The first call of a process, which also imports the compiler."""
+    rows = []
+    for case in (case for case in cases if "native" in timings[case]):
+        with tempfile.TemporaryDirectory() as cache:
+            times = [in_own_process(_first_call, case, cache) for _ in range(2)]
+        rows.append([case, *map(format_time, times)])
+    if rows:
+        print_table(["native, in a new process", "compiling", "from the disk cache"], rows)
 
 
 def _torch(case: str) -> Job | None:
@@ -57,7 +90,9 @@ BENCHMARK = Benchmark(
     sides={
         "torch": _torch,
         "jax": _jax,
-        **{engine: functools.partial(_plait, engine) for engine in ("tracker", "cached", "native")},
+        **{engine: functools.partial(_plait, engine) for engine in ("tracker", "cached")},
+        "native": _native,
     },
     ratios=[("tracker", "torch"), ("cached", "torch"), ("native", "jax")],
+    epilogue=_starting_up,
 )
