@@ -126,3 +126,15 @@ def test_a_nan_inside_is_traced_to_its_operation():
         pytest.raises(FloatingPointError, match=r"numpy\.log"),
     ):
         ad.grad(ad.checkpoint(lambda x: np.log(x) + 1))(-1.0)
+
+
+@pytest.mark.parametrize("part", [lambda t: t, lambda t: t[:1]], ids=["itself", "a view"])
+def test_a_write_to_a_returned_argument_reaches_the_argument(part):
+    def f(x):
+        y = x * x
+        alias, cube = ad.checkpoint(lambda t: (part(t), t**3))(y)
+        alias[0] = 5 * x[1]
+        return np.sum(y) + np.sum(cube)
+
+    value, gradient = ad.value_and_grad(f)(np.array([1.0, 2.0]))
+    assert (value, gradient.tolist()) == (79.0, [6.0, 201.0])

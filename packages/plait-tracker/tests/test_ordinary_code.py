@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 from plait import ad, rules, tracker
+from plait.ad import testing
 
 X = np.array([0.3, 1.2, -0.7, 2.1, 0.9, -1.6])
 BYTES = np.array([3, 200, 77, 5, 9, 130], np.uint8)
@@ -171,3 +172,11 @@ def test_one_cotangent_for_two_places_of_a_tied_argument_is_not_guessed_at():
 def test_a_nan_made_by_adding_infinite_cotangents_is_traced():
     with ad.detect_nans(), pytest.raises(FloatingPointError, match=r"subtract .* backward"):
         ad.grad(lambda x: np.sqrt(x - x).sum())(X)
+    with ad.detect_nans(), pytest.raises(FloatingPointError, match="indexed array"):
+        ad.grad(lambda x: np.sqrt(x[0] - x[0]))(X)
+
+
+def test_random_programs_are_right_when_every_read_goes_past_its_view(monkeypatch):
+    monkeypatch.setattr("plait.tracker._memory._LARGE", 0)
+    monkeypatch.setattr("plait.tracker._indexing.LITTLE", 0)
+    testing.check_backend(tracker.Tracker(), "mutation", "nesting")

@@ -164,6 +164,8 @@ class Result:
                         f"has shape {np.shape(part)}. Give it the result's shape, {shape}."
                     )
                 part = conform(part, shape, dtype)
+                if functors.is_array(leaf) and isinstance(part, np.generic):
+                    part = zeros_like(leaf) + part  # Which puts a number on the result's device.
                 seeds.append((index, np.copy(part) if functors.is_array(part) else part))
         return seeds
 

@@ -69,11 +69,25 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
     if not active:
         return f(*args, **kwargs)
     segment = _Segment(name_of(f), call, active)
-    return _run(segment, *[call.leaves[at] for at in active])
+    values = [call.leaves[at] for at in active]
+    result = _run(segment, *values)
+    if not segment.aliases:
+        return result
+    # A later write to an argument must reach a result that shares its memory, and the reverse.
+    if None in segment.aliases.values():
+        return segment.replayed(lambda: f(*args, **kwargs))
+    flat = functors.flatten(result)
+    same = {at: values[number] for at, number in segment.aliases.items() if number is not None}
+    return flat.rebuild([same.get(at, leaf) for at, leaf in enumerate(flat.leaves)])
 
 
 class _Segment:
-    """One call of a checkpointed function, with its active leaves taken out."""
+    """One call of a checkpointed function, with its active leaves taken out.
+
+    Attributes:
+        aliases: For each leaf of the result that is an active leaf, the number of that one. A
+            view of one has None, and then the function is differentiated in the ordinary way.
+    """
 
     def __init__(self, name: str, call: functors.Flattened, active: list[int]) -> None:
         self.where = f"The checkpointed function {name}, called at {user_line()},"
@@ -82,17 +96,19 @@ class _Segment:
             self._constants[at] = None
         self._layout = functors.flatten(call.rebuild(range(len(call.leaves))))
         self._active = active
-        self._journal: Journal | None = None
+        self.aliases: dict[int, int | None] = {}
+        self._journal = Journal()
+        self._has_run = False
         self._context = contextvars.copy_context()
         self._snapshots = Snapshots()
 
     def run(self, values: tuple[Any, ...]) -> Any:
         """The first run has the side effects. Later ones replay them, on copied constants."""
-        if self._journal is not None:
-            with self._journal.replaying():
-                return self._call([Snapshots().of(leaf) for leaf in self._constants], values)
+        if self._has_run:
+            constants = [Snapshots().of(leaf) for leaf in self._constants]
+            return self.replayed(lambda: self._call(constants, values))
         originals, self._constants = self._constants, list(map(self._snapshots.of, self._constants))
-        self._journal = Journal()
+        self._has_run = True
         copies = tuple(map(Snapshots().of, values))
         with self._journal.recording():
             result = self._call(originals, copies)
@@ -105,7 +121,13 @@ class _Segment:
             raise rules.GradientError(
                 f"{self.where} writes to an argument that needs a gradient. Write to a copy."
             )
+        self.aliases = _find_aliases(functors.fleaves(result), copies)
         return result
+
+    def replayed(self, thunk: Callable[[], Any]) -> Any:
+        """Run with the results of the first run's side effects."""
+        with self._journal.replaying():
+            return thunk()
 
     def _call(self, leaves: list[Any], values: tuple[Any, ...]) -> Any:
         leaves = leaves.copy()
@@ -143,6 +165,17 @@ def _run_rule(segment: _Segment, *values: Any) -> tuple[Any, Pullback]:
             return None, *pullback(cotangent)
 
     return result, lambda cotangent: segment.in_context(lambda: recompute(cotangent))
+
+
+def _find_aliases(results: list[Any], values: tuple[Any, ...]) -> dict[int, int | None]:
+    aliases: dict[int, int | None] = {}
+    arrays = {id(value): number for number, value in enumerate(values) if functors.is_array(value)}
+    for at, leaf in enumerate(results):
+        if id(leaf) in arrays:
+            aliases[at] = arrays[id(leaf)]
+        elif id(getattr(leaf, "base", None)) in arrays:
+            aliases[at] = None
+    return aliases
 
 
 def _same(one: Any, other: Any, *, tolerant: bool) -> bool:

@@ -19,9 +19,9 @@ def call_with_arrays(
     rule: "Rule", positions: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Call a function with the lists at some positions made into arrays."""
-    from ._essentials import as_array  # That module is itself made of rules.
+    from ._essentials import array_among  # That module is itself made of rules.
 
-    arrays = tuple([as_array(arg) if at in positions else arg for at, arg in enumerate(args)])
+    arrays = tuple([array_among(args, x) if at in positions else x for at, x in enumerate(args)])
     return rule.call_again(arrays, kwargs)
 
 

@@ -8,11 +8,11 @@ from numpy import ndarray
 
 from plait import ad, functors
 from plait.ad.engine import Arguments, Result, running
-from plait.rules.engine import Slot
+from plait.rules.engine import Slot, detecting_nans
 
 from ._refusals import hidden_refusal
 from ._tape import Tape, open_tapes, run_backward
-from ._values import Tracked, TrackedNumber, current, resolve, tracked
+from ._values import Tracked, TrackedNumber, current, plain, resolve, tracked
 
 Function = Callable[..., Any]
 
@@ -107,9 +107,19 @@ class Recording:
             used = [(slot, seed) for at, seed in seeds if (slot := self._outputs[at]) is not None]
             totals = run_backward(self._entries, used, free=self._once)
         found = [totals.pop(slot) for slot in self._inputs]
+        if detecting_nans.get():  # Reads and writes add cotangents too, and have no rule to watch.
+            _check_for_nans(found)
         if all(part is None for part in found):
             Arguments.warn_unused(self._f)
         return found if self._once else [_copy(part) for part in found]
+
+
+def _check_for_nans(gradients: list[Any]) -> None:
+    if any(part is not None and np.isnan(plain(part)).any() for part in gradients):
+        raise FloatingPointError(
+            "Adding up the cotangents of an indexed array made a NaN in the backward pass. Look "
+            "for an infinite derivative, such as that of np.sqrt at zero."
+        )
 
 
 def _copy(value: Any) -> Any:
