@@ -132,20 +132,29 @@ def test_linear_algebra_agrees_whether_loops_or_lapack_do_it(size, dtype):
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"])
-def test_polynomials_are_within_a_few_roundings_everywhere(name):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_polynomials_are_within_a_few_roundings_everywhere(name, dtype):
     ufunc, rng = getattr(np, name), np.random.default_rng(0)
     edges = [0, np.inf, np.nan, 1, 5e-324, 1e-310, 709.7, 709.9, 745, 746, 800, 1e9, 1e22, 1e308]
-    sizes = [*edges, *np.pi / 2 * np.arange(200), *10 ** rng.uniform(-20, 10, 4000)]
+    sizes = [
+        *edges,
+        *np.arange(80, 110, 0.1),
+        1e-40,
+        *np.pi / 2 * np.arange(200),
+        *10 ** rng.uniform(-20, 10, 4000),
+    ]
     x = np.concatenate([sizes, np.negative(sizes), rng.normal(size=4000)])
     with np.errstate(all="ignore"):
-        expected = ufunc(x)
+        x = x.astype(dtype)
+        expected = ufunc(x.astype(float)).astype(dtype)
 
     def f(scale, x):
         return scale, (ufunc(x), np.array([ufunc(item) for item in x]))
 
     (_, results), _ = natively(f, 1.0, x, has_aux=True)
     for found in results:
-        np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(float).eps, atol=1e-323)
+        limits = np.finfo(dtype)
+        np.testing.assert_allclose(found, expected, 3 * limits.eps, 2 * limits.smallest_subnormal)
 
 
 @pytest.mark.parametrize(

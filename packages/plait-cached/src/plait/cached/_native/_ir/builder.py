@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,6 +31,7 @@ class Atom:
         value: A constant's value, and None for a variable.
         depth: How many blocks enclose its definition.
         factors: For an integer, the atoms whose product it is.
+        least: For an integer, a bound below, which spares most indices the test for a negative.
     """
 
     def __init__(self, dtype: DType, depth: int = 0, *, is_pointer: bool = False) -> None:
@@ -37,6 +39,7 @@ class Atom:
         self.value: Any = None
         self.is_cell = self.is_copy = False
         self.factors: tuple[Atom, ...] = (self,)
+        self.least: float = -math.inf
         self.serial = next(_serials)
 
     @functools.cached_property
@@ -119,7 +122,7 @@ def const(value: Any, dtype: DType = INT, *, is_pointer: bool = False) -> Atom:
     with np.errstate(all="ignore"):
         number = np.asarray(value).astype(dtype)
     atom = Atom(dtype, is_pointer=is_pointer)
-    atom.value = number.item()
+    atom.value = atom.least = number.item()
     return _constants.setdefault((dtype, number.tobytes(), is_pointer), atom)
 
 
@@ -181,6 +184,13 @@ def variable(dtype: DType, *, is_pointer: bool = False) -> Atom:
     return Atom(dtype, depth(), is_pointer=is_pointer)
 
 
+def natural() -> Atom:
+    """A variable for a size or a counter."""
+    atom = variable(INT)
+    atom.least = 0
+    return atom
+
+
 def cell(like: Atom) -> Atom:
     """A variable that may be assigned many times."""
     atom = variable(like.dtype, is_pointer=like.is_pointer)
@@ -228,6 +238,8 @@ def op(name: str, *operands: Operand, dtype: DType | None = None) -> Atom:
     level = len(scopes) - 1 if dtype.kind == "f" else max(arg.depth for arg in args)
     target = scopes[level].known[key] = Atom(dtype, level)
     target.factors = factors or target.factors
+    if dtype == INT and name in ("add", "subtract") and args[1].value in range(-16, 17):
+        target.least = args[0].least + (args[1].value if name == "add" else -args[1].value)
     scopes[level].block.append(Assign(target, name, args))
     return target
 
@@ -247,6 +259,8 @@ def _simplified(name: str, args: tuple[Atom, ...], dtype: DType) -> Atom | None:
             return const(0 <= first.value < last.value, BOOL)
     if first.is_float or len(args) != 2:
         return None
+    if name == "less" and last is ZERO and first.least >= 0:
+        return FALSE
     for constant, other in ((first, last), (last, first)):
         if constant.value == 0 and name in ("add", "bitwise_or"):
             return other
@@ -359,7 +373,7 @@ def when(condition: Atom) -> Iterator[None]:
 @contextmanager
 def repeat(count: Atom, *, is_reversed: bool = False) -> Iterator[Atom]:
     with inside() as scope:
-        counter = variable(INT)
+        counter = natural()
         yield counter
     emit(Loop(counter, count, scope.block, is_reversed=is_reversed))
 

@@ -177,7 +177,7 @@ class _Fixpoint:
             for name, s in states.items()
         }
         with code.inside() as scope:
-            counter = code.variable(INT)
+            counter = code.natural()
             starts = {name: self._loaded(atoms) for name, atoms in cells.items()}
             heads = {name: joins.built(states[name].kind, iter(starts[name])) for name in states}
             hidden = {name: state.hidden for name, state in states.items() if state.hidden}

@@ -144,7 +144,9 @@ class Inputs:
             return found
         if not example.ndim:
             return self._number(found)
-        given = Input(Atom(example.dtype, is_pointer=True), tuple(Atom(INT) for _ in example.shape))
+        given = Input(
+            Atom(example.dtype, is_pointer=True), tuple(code.natural() for _ in example.shape)
+        )
         return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
 
     def _rows(self, found: Outside) -> Rows | None:

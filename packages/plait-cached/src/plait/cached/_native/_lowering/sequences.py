@@ -56,7 +56,7 @@ def counted(*args: Any) -> Steps:
     bounds = [memory.size_from(arg) for arg in args]
     start, stop, step = [ZERO, *bounds, ONE] if len(bounds) == 1 else [*bounds, ONE][:3]
     code.check(~step.equals(0))
-    return Steps(indexing.steps_between(start, stop, step), lambda at: integer(start + at * step))
+    return Steps(indexing.steps_between(start, stop, step), lambda at: integer(at * step + start))
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Steps:

@@ -1,32 +1,57 @@
-"""Elementary functions of float64 as polynomials with no branches, which run on whole vectors.
+"""Elementary functions as polynomials with no branches, which run on whole vectors.
 
 Each gives its value, and whether that can be trusted. Where it cannot, the C library is called.
 """
 
 import math
-import sys
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
 
-from .._ir.builder import F64, INT, TRUE, Atom, const, op, select
+import numpy as np
 
-# Constants in parts, whose sum is more exact than one float can be.
-_LOG_2 = (math.log(2), 2.3190468138462996e-17)
-_HALF_PI = (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33)
-_SHIFTER = 1.5 * 2.0**52  # Adding it rounds to an integer, which is left in the low bits.
-_FRACTION_BITS = 52
+from .._ir.builder import F32, F64, TRUE, Atom, const, op, select
+
+_LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436026")
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+
+
+class _Format(NamedTuple):
+    """What depends on the precision: the layout of a number, and where each series may stop."""
+
+    fraction_bits: int
+    bias: int
+    exp_terms: int
+    log_terms: int
+    sine_terms: int
+    largest_angle: float
+
+    @property
+    def shifter(self) -> float:
+        """Adding it rounds to an integer, which is left in the low bits."""
+        return 1.5 * 2.0**self.fraction_bits
+
+
+_FORMATS = {F64: _Format(52, 1023, 13, 10, 8, 1e9), F32: _Format(23, 127, 7, 4, 5, 1e5)}
 
 
 def _bits(x: Atom) -> Atom:
-    return op("reinterpret", x, dtype=INT)
+    return op("reinterpret", x, dtype=np.dtype(f"i{x.dtype.itemsize}"))
 
 
 def _float(bits: Atom) -> Atom:
-    return op("reinterpret", bits, dtype=F64)
+    return op("reinterpret", bits, dtype=np.dtype(f"f{bits.dtype.itemsize}"))
+
+
+def _parts(exact: Fraction, count: int, like: Atom) -> list[float]:
+    """Floats whose sum is closer to a constant than one can be."""
+    first = float(like.dtype.type(float(exact)))
+    return [first, *_parts(exact - Fraction(first), count - 1, like)] if count else []
 
 
 def _polynomial(x: Atom, coefficients: Sequence[float]) -> Atom:
     """Estrin's scheme, whose chain of dependent steps is short. The constant term comes first."""
-    terms = [const(coefficient, F64) for coefficient in coefficients]
+    terms = [const(coefficient, x.dtype) for coefficient in coefficients]
     while len(terms) > 1:
         pairs = [terms[at : at + 2] for at in range(0, len(terms), 2)]
         terms = [op("multiply_add", p[1], x, p[0]) if len(p) == 2 else p[0] for p in pairs]
@@ -34,40 +59,41 @@ def _polynomial(x: Atom, coefficients: Sequence[float]) -> Atom:
     return terms[0]
 
 
-def _reduced(x: Atom, period: Sequence[float]) -> tuple[Atom, Atom]:
+def _reduced(x: Atom, period: Fraction, parts: int) -> tuple[Atom, Atom]:
     """The nearest whole number of periods, and what is left over."""
-    shifted = op("multiply_add", x, 1 / period[0], _SHIFTER)
-    for part in period:
-        x = op("fused_multiply_add", shifted - _SHIFTER, -part, x)
-    return _bits(shifted) - _bits(const(_SHIFTER, F64)), x
+    shifter = const(_FORMATS[x.dtype].shifter, x.dtype)
+    shifted = op("multiply_add", x, float(1 / period), shifter)
+    for part in _parts(period, parts, x):
+        x = op("fused_multiply_add", shifted - shifter, -part, x)
+    return _bits(shifted) - _bits(shifter), x
 
 
-def _power_of_two(exponent: Atom) -> Atom:
-    return _float(op("left_shift", exponent + 1023, _FRACTION_BITS))
+def _power_of_two(exponent: Atom, form: _Format) -> Atom:
+    return _float(op("left_shift", exponent + form.bias, form.fraction_bits))
 
 
 def _near_zero_expm1(r: Atom) -> Atom:
-    return op(
-        "multiply_add", r * r, _polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r
-    )
-
-
-def _clipped(x: Atom, low: float, high: float) -> Atom:
-    return select(x < low, low, select(x > high, high, x))
+    orders = range(2, _FORMATS[r.dtype].exp_terms + 1)
+    return op("multiply_add", r * r, _polynomial(r, [1 / math.factorial(n) for n in orders]), r)
 
 
 def exp(x: Atom) -> tuple[Atom, Atom]:
-    is_tiny = x < -745.2  # Multiplying down to zero would be slow on some processors.
-    doublings, rest = _reduced(select(is_tiny, 0, _clipped(x, -746, 710)), _LOG_2)
+    form = _FORMATS[x.dtype]
+    overflow = (form.bias + 2) * math.log(2)
+    # Multiplying down to zero would be slow on some processors.
+    is_tiny = x < -(form.bias + form.fraction_bits) * math.log(2)
+    doublings, rest = _reduced(select(is_tiny, 0, select(x > overflow, overflow, x)), _LOG_2, 2)
     half = op("right_shift", doublings, 1)  # In two steps, to reach infinity and the subnormals.
-    value = (1 + _near_zero_expm1(rest)) * _power_of_two(half) * _power_of_two(doublings - half)
-    return select(is_tiny, 0, value), TRUE
+    value = (1 + _near_zero_expm1(rest)) * _power_of_two(half, form)
+    return select(is_tiny, 0, value * _power_of_two(doublings - half, form)), TRUE
 
 
 def expm1(x: Atom) -> tuple[Atom, Atom]:
-    doublings, rest = _reduced(select(x < -40, -40, x), _LOG_2)
-    scale = _power_of_two(doublings)
-    return op("multiply_add", scale, _near_zero_expm1(rest), scale - 1), x < 700
+    form = _FORMATS[x.dtype]
+    doublings, rest = _reduced(select(x < -40, -40, x), _LOG_2, 2)
+    scale = _power_of_two(doublings, form)
+    value = op("multiply_add", scale, _near_zero_expm1(rest), scale - 1)
+    return value, x < form.bias * math.log(2)
 
 
 def tanh(x: Atom) -> tuple[Atom, Atom]:
@@ -76,14 +102,16 @@ def tanh(x: Atom) -> tuple[Atom, Atom]:
 
 
 def log(x: Atom) -> tuple[Atom, Atom]:
-    exponent = op("right_shift", _bits(x) - _bits(const(math.sqrt(0.5), F64)), _FRACTION_BITS)
-    f = _float(_bits(x) - op("left_shift", exponent, _FRACTION_BITS)) - 1
+    form = _FORMATS[x.dtype]
+    shifter, lowest = const(form.shifter, x.dtype), const(math.sqrt(0.5), x.dtype)
+    exponent = op("right_shift", _bits(x) - _bits(lowest), form.fraction_bits)
+    f = _float(_bits(x) - op("left_shift", exponent, form.fraction_bits)) - 1
     s = f / (2 + f)  # Then log(1 + f) is 2 artanh(s), and 2 s is f - s f.
-    tail = s * s * _polynomial(s * s, [2 / n for n in range(3, 23, 2)])
-    k = _float(exponent + _bits(const(_SHIFTER, F64))) - _SHIFTER
-    small = op("multiply_add", s, tail - f, k * _LOG_2[1])
-    value = op("fused_multiply_add", k, _LOG_2[0], f + small)
-    return value, (x >= sys.float_info.min) & (x < math.inf)
+    tail = s * s * _polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
+    k = _float(exponent + _bits(shifter)) - shifter
+    high, low = _parts(_LOG_2, 2, x)
+    value = op("fused_multiply_add", k, high, f + op("multiply_add", s, tail - f, k * low))
+    return value, (x >= 2.0 ** (1 - form.bias)) & (x < math.inf)
 
 
 def log1p(x: Atom) -> tuple[Atom, Atom]:
@@ -93,14 +121,15 @@ def log1p(x: Atom) -> tuple[Atom, Atom]:
 
 
 def _sine(x: Atom, quarter_turns: int) -> tuple[Atom, Atom]:
-    quadrant, r = _reduced(x, _HALF_PI)
-    quadrant, square = quadrant + quarter_turns, r * r
-    odd = _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9)])
-    even = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in range(1, 9)])
+    form = _FORMATS[x.dtype]
+    quadrant, r = _reduced(x, _HALF_PI, 3)
+    quadrant, square, orders = quadrant + quarter_turns, r * r, range(1, form.sine_terms + 1)
+    odd = _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in orders])
+    even = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in orders])
     sine, cosine = op("multiply_add", r * square, odd, r), op("multiply_add", square, even, 1)
     value = select((quadrant & 1).equals(0), sine, cosine)
-    sign = op("left_shift", quadrant & 2, 62)
-    return _float(op("bitwise_xor", _bits(value), sign)), abs(x) < 1e9
+    sign = op("left_shift", quadrant & 2, 8 * x.dtype.itemsize - 2)
+    return _float(op("bitwise_xor", _bits(value), sign)), abs(x) < form.largest_angle
 
 
 POLYNOMIALS: dict[str, Callable[[Atom], tuple[Atom, Atom]]] = {

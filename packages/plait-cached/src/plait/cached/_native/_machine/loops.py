@@ -106,6 +106,8 @@ class MapWriter:
         body = statement.body
         self._local = {s.target for s in body if isinstance(s, ir.Assign | ir.Read)}
         self._accesses = [s for s in body if isinstance(s, ir.Read | ir.Write)]
+        is_narrow = all(atom.dtype.itemsize <= 4 for atom in self._local)
+        self._width = self._out.module.lanes * (2 if is_narrow else 1)
         self._rows: dict[ir.Statement, Value] = {}
         self._fixed: dict[ir.Statement, Value] = {}
         self._totals: dict[ir.Statement, Value] = {}
@@ -143,7 +145,7 @@ class MapWriter:
                 region = scope.region(access.view.pointer)
                 self._fixed[access] = load(out, self._rows[access], 1, region)
             elif access.combine is not None:
-                dtype = _wide(access.value.dtype)
+                dtype = access.value.dtype if self._map.is_blocked else _wide(access.value.dtype)
                 self._totals[access] = out.variable(identity(access.combine, dtype))
                 reductions.append((access, access.combine))
         done = out.variable(literal(0))
@@ -168,7 +170,7 @@ class MapWriter:
 
     def _costly(self, strides: list[Atom], length: Value, done: Value) -> bool:
         """Any stride will do, unless it makes the lanes write to one place."""
-        out, count = self._out, self._out.module.lanes
+        out, count = self._out, self._width
         unknown = [self._scope.value(stride) for stride in strides if stride.value is None]
         with self._when_all([out.binary("icmp ne", stride, 0) for stride in unknown]):
             # One vector's polynomial is a long chain, and only a second can fill its gaps.
@@ -180,7 +182,7 @@ class MapWriter:
 
     def _cheap(self, strides: list[Atom], length: Value, done: Value) -> bool:
         """Where there are many rows, their ends matter, and take ever shorter vectors."""
-        out, count, has_rows = self._out, self._out.module.lanes, len(self._map.shape) > 1
+        out, count, has_rows = self._out, self._width, len(self._map.shape) > 1
         widths = [count >> shift for shift in range(count.bit_length() if has_rows else 1)]
         with self._when_all([out.binary("icmp eq", self._scope.value(s), 1) for s in strides]):
             start = literal(0)
@@ -263,7 +265,7 @@ def _combine_of(statement: ir.Statement) -> str:
 
 
 def _wide(dtype: DType) -> DType:
-    """Sums of float32 are kept in float64, to be as exact as NumPy's pairwise ones."""
+    """Sums of float32, but not products, are kept in float64 to match NumPy's pairwise ones."""
     return F64 if dtype.kind == "f" else dtype
 
 

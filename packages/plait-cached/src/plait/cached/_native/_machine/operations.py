@@ -150,13 +150,13 @@ def _on_floats(out: Function, name: str, args: Sequence[Value], mask: Value | No
         return out.like(x, f"fneg {x}")
     if name in _INTRINSICS:
         return out.call(f"llvm.{_INTRINSICS[name]}.{suffix_of(x.dtype, x.lanes)}", x, *args)
+    if name in POLYNOMIALS and not (x.lanes == 1 and name in _QUICKER_IN_C):
+        lanes_used = literal(True, BOOL, x.lanes) if mask is None else mask
+        return out.call(_polynomial(out, name, x), x, x, lanes_used)
     if x.dtype == F32:
         return cast(out, _on_floats(out, name, [cast(out, arg, F64) for arg in args], mask), F32)
     if name in ("floor_divide", "remainder"):
         return _float_division(out, name, *args)
-    if name in POLYNOMIALS and not (x.lanes == 1 and name in _QUICKER_IN_C):
-        lanes_used = literal(True, BOOL, x.lanes) if mask is None else mask
-        return out.call(_polynomial(out, name, x), x, x, lanes_used)
     return _lane_by_lane(out, name, args)
 
 
@@ -189,16 +189,16 @@ def _lane_by_lane(out: Function, name: str, args: Sequence[Value]) -> Value:
 
 def _polynomial(caller: Function, name: str, like: Value) -> str:
     """Define a function that uses the polynomial if it can, and give its name."""
-    full_name, lanes = f"plait.{name}.{like.lanes}", like.lanes
+    full_name, lanes = f"plait.{name}.{suffix_of(like.dtype, like.lanes)}", like.lanes
     if full_name in caller.module.parts:
         return full_name
     x, mask = like._replace(name="%x"), Value(type_of(BOOL, lanes), "%mask", BOOL, lanes)
     slow = Function(caller.module)
-    slow.do(f"ret {_lane_by_lane(slow, name, [x])}")
+    slow.do(f"ret {cast(slow, _lane_by_lane(slow, name, [cast(slow, x, F64)]), x.dtype)}")
     slow.finish(f"{full_name}.exact", f"internal {x.type} @{full_name}.exact({x}) noinline cold")
 
     with Builder() as block:
-        value, is_valid = POLYNOMIALS[name](given := Atom(F64))
+        value, is_valid = POLYNOMIALS[name](given := Atom(x.dtype))
     out, values = Function(caller.module), {given: x}
 
     def operand(atom: Atom) -> Value:

@@ -70,25 +70,21 @@ def _matrix_times_vector(matrix: Array, vector: Array) -> Array:
     lines, length = arrays[0].shape
     blocks = lines // _BLOCK
 
-    def add_products(count: Atom, first: Atom, step: int) -> None:
+    def add_products(count: Atom, starts: list[Atom]) -> None:
         shape = (count, length)
         with memory.each(shape, is_blocked=True):
             terms: dict[View, Numeric] = {}
-            for line in range(step):
-                left, right, out = (
-                    x.viewed(
-                        shape, (x.strides[0] * step, x.strides[1]), (first + line) * x.strides[0]
-                    )
-                    for x in arrays
-                )
+            for start in starts:
+                left, right, out = (array.part(start, count) for array in arrays)
                 term = Number(memory.element(left, shape)) * Number(memory.element(right, shape))
                 place = memory.spread(out, shape)
                 terms[place] = terms[place] + term if place in terms else term
             for place, term in terms.items():
                 code.write(place, memory.element(term, ()), "add")
 
-    add_products(blocks, ZERO, _BLOCK)
-    add_products(lines - blocks * _BLOCK, blocks * _BLOCK, 1)
+    # Lines that are far apart make steady streams, which the processor fetches ahead.
+    add_products(blocks, [blocks * at for at in range(_BLOCK)])
+    add_products(lines - blocks * _BLOCK, [blocks * _BLOCK])
     return result
 
 
