@@ -178,7 +178,7 @@ def test_source_and_explanation_are_readable():
     rule = build_rrule(squared_error, 0.0, np.ones(3), native=False)
     assert rule.source() == (
         "def squared_error(w, data):\n"
-        "    return ops.callee(ops.attribute(np, 'sum'))(ops.pow(ops.sub(data, w), 2))"
+        "    return ops.method(np, 'sum')(ops.pow(ops.sub(data, w), 2))"
     )
     assert "general tier" in rule.explain()
     assert "argument 1 is a float64 array of rank 1" in rule.explain()

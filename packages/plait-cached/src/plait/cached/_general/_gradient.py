@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait.ad import Backend
 from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux
@@ -99,12 +100,14 @@ class Recording:
         slot = self._outputs[0]
         if slot is None:
             return self._pull(self._entries, [])
-        one = np.ones_like(loss) if is_array(loss) else slot.dtype.type(1)
+        one = (
+            slot.dtype.type(1) if self._result is None or not is_array(loss) else np.ones_like(loss)
+        )
         return self._pull(self._entries, [(slot, one)])
 
     def _pull(self, entries: list[Any], seeds: list[Any]) -> tuple[Any, ...]:
-        with running(self._backend, is_active), np.errstate(all="ignore"):
-            cotangents = _calls.callee(walk)(entries, seeds, self._inputs)
+        with running(self._backend, is_active):
+            cotangents = _quietly(_calls.callee(walk), entries, seeds, self._inputs)
             gradients: tuple[Any, ...] = _calls.callee(self._arguments.gradients)(cotangents)
         for part in cotangents:
             if part is not None:
@@ -113,9 +116,14 @@ class Recording:
         return gradients
 
 
+@np.errstate(all="ignore")  # Cheaper as a decorator than as a block.
+def _quietly(f: Callable[..., Any], *args: Any) -> Any:
+    return f(*args)
+
+
 def _input(tape: Tape, leaf: Any) -> Any:
     """A copy of a leaf, since ``f`` may write to it, and may use the original as a constant."""
-    if type(leaf) is np.ndarray and tape.is_outermost:
+    if type(leaf) is ndarray and tape.is_outermost:
         return leaf.copy("K")
     return fresh(tape, _plain(leaf))
 

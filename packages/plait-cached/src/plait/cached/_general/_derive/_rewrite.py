@@ -128,6 +128,9 @@ class Rewriter:
     # Calls and definitions
 
     def _Call(self, node: ast.Call) -> Any:
+        if isinstance(node.func, ast.Attribute):
+            method = self._through("method", node.func.value, self._name(node.func.attr))
+            return self._copy(node, func=method)
         return self._copy(node, func=self._through("callee", node.func))
 
     def _keyword(self, node: ast.keyword) -> Any:

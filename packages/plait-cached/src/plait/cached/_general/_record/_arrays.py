@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from plait.rules import GradientError
 from plait.rules.engine import is_basic_index, user_line
@@ -39,7 +40,7 @@ def read(array: Any, index: Any) -> Any:
         return part
     if is_view:
         slot = tape.activate_view(part)
-    elif type(part) is np.float64 and part is not array:
+    elif type(part) is float64 and part is not array:
         slot = tape.activate(part)
     else:
         part, slot = _activate(tape, part)
@@ -107,7 +108,7 @@ def write(target: Any, index: Any, value: Any) -> None:
 def _copy_of_part(array: Any, index: Any) -> Any:
     if state.tape is IDLE:
         part = array[index]
-        return part if type(part) is np.float64 else part.copy()
+        return part if type(part) is float64 else part.copy()
     part = read(array, index)
     return _calls.call(np.copy, part) if is_array(part) else part
 

@@ -60,6 +60,17 @@ def pull_rule(totals: Pass, entry: Entry) -> None:
         totals.distribute(rule, pullback(dy), targets)
 
 
+def pull_plainly(totals: Pass, entry: Entry) -> None:
+    """For one of plait's own rules, whose pullback needs no checking, on arrays alone."""
+    _, result, pullback, slots = entry
+    dy = totals.pop(result)
+    if dy is not None:
+        parts = pullback(dy)
+        for at, slot in enumerate(slots):
+            if slot is not None:
+                totals.add(slot, parts[at])
+
+
 def pull_tree(totals: Pass, entry: Entry) -> None:
     """For a rule with several results. Its pullback gets zeros for those that were not used."""
     _, results, layout, rule, pullback, targets = entry

@@ -12,7 +12,7 @@ from numpy import ndarray
 from plait.rules import rule_for
 from plait.rules.engine import Rule, ScalarRule, Totals, detecting_nans
 
-from ._rules import apply_rule
+from ._rules import record_plainly
 from ._tape import state
 from ._values import NUMERIC
 
@@ -25,10 +25,10 @@ _is_detecting = detecting_nans.get
 def unary(function: Function, compute: Function, otherwise: Function) -> Function:
     """Make an operation that has the rule of ``function``, and gets its value from ``compute``."""
 
-    def operation(x: Any, /) -> Any:
+    def operation(x: Any, /, *more: Any, **keywords: Any) -> Any:
         tape = state.tape
-        if type(x) not in NUMERIC or not tape.is_outermost:
-            return otherwise(x)
+        if more or keywords or type(x) not in NUMERIC or not tape.is_outermost:
+            return otherwise(x, *more, **keywords)
         slot = tape.slots.get(id(x))
         if slot is None and type(x) is ndarray:
             if x.dtype.hasobject:
@@ -74,7 +74,11 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             return compute(a, b)
         rule = rule_for(function)
         if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
-            return apply_rule(rule, (a, b), {}) if type(rule) is Rule else otherwise(a, b)
+            if type(rule) is not Rule or not rule.is_builtin or _is_detecting():
+                return otherwise(a, b)
+            copy = tape.snapshots.of  # Such a rule, as for a matrix product, may keep both.
+            values = copy(a) if left is None else a, copy(b) if right is None else b
+            return record_plainly(tape, rule, values, (left, right))
         y = compute(a, b)
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
         if reads_a and left is None and type_a is ndarray:

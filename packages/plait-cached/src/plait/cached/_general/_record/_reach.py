@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .._derive._source import nested_code
 from ._tape import IDLE, Tape, state
@@ -55,7 +56,7 @@ def involves_active(values: Iterable[Any]) -> bool:
             return True
         cls = type(value)
         is_plain = cls in SCALARS or (
-            cls is np.ndarray and value.base is None and not value.dtype.hasobject
+            cls is ndarray and value.base is None and not value.dtype.hasobject
         )
         if cls not in INERT and not (is_plain and tape.is_outermost):
             others.append(value)

@@ -22,7 +22,7 @@ from plait.rules.engine import (
 from .._derive._code import derived_function
 from .._run import _calls
 from ._arguments import Call, as_constants
-from ._backward import pull_rule
+from ._backward import pull_plainly
 from ._reach import home_of, reaches_active
 from ._results import record
 from ._tape import IDLE, Tape, state, under
@@ -84,16 +84,21 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
         targets.append(slot)
     if not any(targets) or detecting_nans.get():
         return NotImplemented
+    return record_plainly(tape, rule, values, targets)
+
+
+def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequence[Any]) -> Any:
+    """Apply one of plait's rules to active arrays, copies of constant ones, and settings."""
     state.tape = IDLE
     try:
         value, pullback = rule.body(*values)
     finally:
         state.tape = tape
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
-    if owns_memory and not tape.holds(value):
-        tape.entries.append((pull_rule, tape.activate(value), rule, pullback, targets))
-        return value
-    return record(tape, rule, value, pullback, targets)
+    if not owns_memory or tape.holds(value):
+        return record(tape, rule, value, pullback, slots)
+    tape.entries.append((pull_plainly, tape.activate(value), pullback, slots))
+    return value
 
 
 def _call_without(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any) -> Any:

@@ -5,6 +5,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy import ndarray
+
 from plait.rules.engine import Slot, Snapshots
 
 from ._backward import pull_view
@@ -13,6 +16,8 @@ from ._values import is_array
 
 Entry = tuple[Any, ...]  # A step of `_backward`, and then whatever that step needs.
 
+_new_slot = object.__new__
+_DTYPES: dict[type, Any] = {float: np.dtype(float), complex: np.dtype(complex)}
 _SMALL = 512  # Bytes. An array below this is cheaper to keep than to watch.
 _ALLOWANCE = 1 << 16  # So are larger ones, until they add up to this much.
 
@@ -75,7 +80,7 @@ class Tape:
         """Tell whether a value is active on this tape."""
         if id(x) in self.slots:
             return True
-        if not is_array(x):
+        if type(x) is not ndarray and not is_array(x):
             return False
         key = id(x if x.base is None else owner_of(x))
         return key in self.slots or key in self._buffers
@@ -103,11 +108,15 @@ class Tape:
 
     def activate(self, x: Any) -> Slot:
         """Make active a new number, or an array that owns its memory."""
-        slot = self.slots[id(x)] = Slot(x)
-        if not slot.shape or x.nbytes < _SMALL:
+        slot = self.slots[id(x)] = _new_slot(Slot)  # Python's call of __init__ would cost more.
+        if type(x) is float or type(x) is complex:
+            slot.shape, slot.dtype = (), _DTYPES[type(x)]
+        else:
+            slot.shape, slot.dtype = x.shape, x.dtype
+        if not slot.shape or (size := x.nbytes) < _SMALL:
             self._kept.append(x)
-        elif x.nbytes <= self._allowance:
-            self._allowance -= x.nbytes
+        elif size <= self._allowance:
+            self._allowance -= size
             self._kept.append(x)
         else:
             self._watch(x, self._watched)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import MappingView
-from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,15 @@ INERT: frozenset[Any] = (SCALARS - INEXACT_SCALARS) | {
 
 class _ArrayTypes(dict[type, bool]):
     def __missing__(self, cls: type) -> bool:
+        if len(self) > _MOST_CLASSES:  # A function may make a new class at each call.
+            self.clear()
         has_memory = all(hasattr(cls, name) for name in ("base", "strides", "__setitem__"))
-        if not has_memory or hasattr(cls, "__plait_unwrap__"):
-            return False  # Not remembered, so that classes made in a loop can be freed.
-        self[cls] = True
-        return True
+        self[cls] = found = has_memory and not hasattr(cls, "__plait_unwrap__")
+        return found
 
 
-_ARRAY_TYPES = _ArrayTypes({np.ndarray: True})
-_ARRAY_TYPES.update(dict.fromkeys([*SCALARS, *INERT, list, tuple, dict, slice], False))
-_ARRAY_TYPES[BuiltinFunctionType] = False
+_MOST_CLASSES = 1000
+_ARRAY_TYPES = _ArrayTypes()
 
 
 def is_array(x: Any) -> bool:
@@ -88,4 +87,4 @@ def is_inexact(x: Any) -> bool:
 
 def duplicate(x: Any) -> Any:
     """An equal number or array that is a new object, since activity goes by identity."""
-    return x.copy(order="K") if is_array(x) else -(-x)  # noqa: B002
+    return x.copy(order="K") if _ARRAY_TYPES[type(x)] else -(-x)  # noqa: B002

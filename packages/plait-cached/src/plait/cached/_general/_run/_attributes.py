@@ -18,6 +18,7 @@ from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset({list, dict, tuple, set, FunctionType, np.ufunc, slice}) | (INERT - NUMERIC)
 _PASSIVE = frozenset({FunctionType, MemberDescriptorType, classmethod, staticmethod})
+_OF_OBJECT = object.__getattribute__
 _COMPUTED = frozenset({"T", "mT", "real", "imag"})
 _RAW_MEMORY = frozenset(
     {"data", "ctypes", "__array_interface__", "__array_struct__", "__cuda_array_interface__"}
@@ -28,10 +29,10 @@ _DERIVED = _COMPUTED | _RAW_MEMORY | {"base"}
 def attribute(obj: Any, name: str) -> Any:
     """Give ``obj.name``."""
     cls = type(obj)
-    if cls in _PLAIN:
-        return getattr(obj, name)
     if cls in NUMERIC:
         return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
+    if cls in _PLAIN:
+        return getattr(obj, name)
     if state.tape is IDLE:
         return getattr(obj, name)
     if cls is super:
@@ -45,6 +46,8 @@ def attribute(obj: Any, name: str) -> Any:
     try:
         if type(compiled) is FunctionType:
             return python_method(obj, "__getattribute__")(name)
+        if compiled is _OF_OBJECT and find(cls, name) is MISSING:  # What most attributes are.
+            return compiled(obj, name)
         return load(obj, name, compiled)
     except AttributeError:
         if (fallback := python_method(obj, "__getattr__")) is None:

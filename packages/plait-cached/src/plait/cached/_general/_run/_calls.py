@@ -5,6 +5,7 @@ move values about is left to do so. Any other compiled code must not come near a
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from types import (
     BuiltinFunctionType,
@@ -30,6 +31,7 @@ from .._record._reach import home_of, involves_active, is_library, reaches_activ
 from .._record._tape import IDLE, state
 from .._record._values import is_on_device, is_python_class, is_wrapper
 from . import _builtins, _classes, _methods
+from ._attributes import attribute
 from ._compiled import call_function, call_object, call_with_rule
 from ._modules import Treatment, treatment_of
 from ._net import netted
@@ -77,6 +79,14 @@ def callee(f: Any) -> Any:
     return _class(f) if issubclass(cls, type) else _object(f)
 
 
+def method(obj: Any, name: str) -> Any:
+    """What derived code calls in place of ``obj.name``."""
+    if type(obj) is not ModuleType:
+        return callee(attribute(obj, name))
+    f = getattr(obj, name)
+    return (type(f) in _LASTING and _handlers.get(f)) or callee(f)
+
+
 def _lasting(f: Any) -> Function:
     if type(f) is np.ufunc and f.__name__.endswith("(vectorized)"):  # It wraps Python code.
         return functools.partial(call_object, f)
@@ -90,11 +100,12 @@ def _lasting(f: Any) -> Function:
 
 
 def _with_short_way(f: Any, long_way: Function) -> Function:
-    arity = _builtins.arity(f)
-    short_way = (_elementwise.unary if arity == 1 else _elementwise.binary)(f, f, long_way)
+    if _builtins.arity(f) == 1:
+        return _elementwise.unary(f, f, long_way)
+    short_way = _elementwise.binary(f, f, long_way)
 
     def handler(*args: Any, **kwargs: Any) -> Any:
-        return long_way(*args, **kwargs) if kwargs or len(args) != arity else short_way(*args)
+        return long_way(*args, **kwargs) if kwargs or len(args) != 2 else short_way(*args)
 
     return handler
 
@@ -142,7 +153,7 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _function(f: FunctionType) -> Any:
     handler = _decide(f)
-    if str(f.__module__).startswith("plait.") and "<" not in f.__qualname__:
+    if (f.__module__ or "").startswith("plait.") and "<" not in f.__qualname__:
         body = getattr(f, "__plait_body__", f)
         if type(body) is FunctionType and home_of(body).startswith("plait."):
             _handlers[f] = handler
@@ -191,23 +202,33 @@ def _class(cls: Any) -> Any:
         return _lasting(cls)
     if (rule := rule_for(cls)) is not None:
         return functools.partial(call_with_rule, cls, rule)
-    if (method := python_method(cls, "__call__")) is not None:
-        return method
+    if (of_metaclass := python_method(cls, "__call__")) is not None:
+        return of_metaclass
     return functools.partial(_classes.construct, cls)
 
 
 def _object(f: Any) -> Any:
     if (rule := rule_for(f)) is not None:
         return functools.partial(call_with_rule, f, rule)
-    method = type(f).__call__
-    if method is devices.Kernel.__call__:
+    special = type(f).__call__
+    if special is devices.Kernel.__call__:
         return functools.partial(_kernel, f)
-    if type(method) is FunctionType and find(type(f), "__call__") is method:
-        return MethodType(_handlers.get(method) or _function(method), f)
+    if type(f) is getattr(sys.modules.get("cupy"), "ufunc", None):
+        return functools.partial(_cupy_ufunc, f)
+    if type(special) is FunctionType and find(type(f), "__call__") is special:
+        return MethodType(_handlers.get(special) or _function(special), f)
     handler = _builtins.stand_in_for_object(f) or python_method(f, "__call__")
     if handler is None:
         return functools.partial(call_object, f) if callable(f) else f
     return handler
+
+
+def _cupy_ufunc(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's ufunc of the same name has the rule, and hands the work back to CuPy."""
+    twin = getattr(np, f.name.removeprefix("cupy_"), None)
+    if type(twin) is np.ufunc and involves_active((*args, *kwargs.values())):
+        return callee(twin)(*args, **kwargs)
+    return call_function(f, *args, **kwargs)
 
 
 def _kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:

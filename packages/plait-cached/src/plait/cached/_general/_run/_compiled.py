@@ -12,6 +12,7 @@ from plait.rules.engine import Rule
 
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
+from .._record._tape import state
 from .._record._values import INERT, NUMERIC, is_number_class, is_numeric, is_wrapper
 from . import _calls, _substitutes
 from ._iteration import iterate
@@ -34,6 +35,8 @@ def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a compiled function."""
+    if len(args) == 1 and id(args[0]) in state.tape.slots and (rule := rule_for(f)) is not None:
+        return apply_rule(rule, args, kwargs)
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
     if args and type(args[0]) is str and (isinstance(f, type) or f in (np.array, np.asarray)):

@@ -21,7 +21,9 @@ from . import _calls
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 
-_PLAIN = frozenset({list, tuple, range, dict, str, set, zip, enumerate, map, type({}.items())})
+_PLAIN = frozenset(
+    {list, tuple, range, dict, str, set, zip, enumerate, map, type({}.items()), type({}.values())}
+)
 
 
 def iterate(obj: Any, shape: Any = None) -> Any:

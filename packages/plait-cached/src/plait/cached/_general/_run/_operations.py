@@ -3,7 +3,7 @@
 from builtins import slice
 
 from ._attributes import attribute, attributes
-from ._calls import callee
+from ._calls import callee, method
 from ._classes import class_option
 from ._contexts import context
 from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
@@ -30,6 +30,7 @@ __all__ = [
     "key",
     "keys",
     "mapping",
+    "method",
     "read",
     "shown",
     "slice",

@@ -41,7 +41,7 @@ def through_method(builtin: Any, name: str) -> Any:
 
 def truth(value: Any) -> Any:
     """Something that is true exactly when the value is."""
-    if not is_python_class(type(value)):
+    if type(value) is bool or not is_python_class(type(value)):
         return value
     method = python_method(value, "__bool__")
     if method is None and find(type(value), "__bool__") is MISSING:
