@@ -3,7 +3,6 @@
 import platform
 import re
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ def pytest(session: nox.Session, *arguments: str, env: dict[str, str] | None = N
     session.run("pytest", "-q", "-n", "auto", *arguments, *session.posargs, env=variables)
 
 
-def needs_of_tests(package: str) -> Iterable[str]:
+def needs_of_tests(package: str) -> list[str]:
     project: dict[str, Any] = PROJECTS[package]
     return [package, *project["dependency-groups"]["test"]]
 
@@ -111,6 +110,21 @@ def distributed(session: nox.Session) -> None:
     """Train on two and three MPI ranks of this machine."""
     install(session, "plait-train[mpi]", "plait-tracker", "plait-cached", "mpich", *TESTING)
     pytest(session, "tests-integration/distributed")
+
+
+@nox.session(name="gpu-host")
+def gpu_host(session: nox.Session) -> None:
+    """Test plait-gpu with no GPU: compile its kernels, and run them on a simulated card."""
+    install(session, *needs_of_tests("plait-gpu"), "cupy-cuda13x>=14", "nvidia-cuda-nvrtc==13.*")
+    pytest(session, "packages/plait-gpu", env={"PLAIT_TEST_GPU": "simulated"})
+
+
+@nox.session(default=False, venv_backend="venv")
+def gpu(session: nox.Session) -> None:
+    """Run the same tests on a card with a driver for CUDA 13, and time it beside PyTorch."""
+    install(session, *needs_of_tests("plait-gpu")[1:], "plait-gpu[cuda13]", TORCH)
+    session.run("pytest", "-q", "packages/plait-gpu", env={"PLAIT_TEST_GPU": "card"})
+    session.run("python", "-m", "tools.bench", "gpu", *session.posargs)
 
 
 @nox.session

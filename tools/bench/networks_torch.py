@@ -42,7 +42,7 @@ class Translation:
     def parameter(self, array: Any, memory_format: Any = torch.contiguous_format) -> Any:
         if array is None:
             return None
-        tensor = torch.from_numpy(array).clone(memory_format=memory_format)
+        tensor = torch.as_tensor(array).clone(memory_format=memory_format)
         self.parameters.append(tensor.requires_grad_(self.training))
         return tensor
 
@@ -90,7 +90,7 @@ class Translation:
         module = kind(len(layer.input_weight), len(layer.hidden_weight), batch_first=True)
         values = layer.input_weight.T, layer.hidden_weight.T, layer.bias, 0 * layer.bias
         for parameter, value in zip(module.parameters(), values, strict=True):
-            parameter.data.copy_(torch.from_numpy(value))
+            parameter.data.copy_(torch.as_tensor(value))
         self.parameters.extend(module.parameters())
         return lambda x: module(x)[0]
 
@@ -123,13 +123,13 @@ class Translation:
 def job(problem: Problem) -> Job:
     model, inputs, labels = problem
     translation = Translation(training=labels is not None)
-    network, x = translation(model), torch.from_numpy(inputs)
+    network, x = translation(model), torch.as_tensor(inputs)
     x = x.permute(0, 3, 1, 2) if x.ndim == 4 else x
     if labels is None:
         infer: Job = torch.inference_mode()(lambda: network(x))
         return infer
     optimiser = torch.optim.Adam(translation.parameters, 1e-3, fused=True)
-    targets = torch.from_numpy(labels).flatten()
+    targets = torch.as_tensor(labels).flatten()
 
     def step() -> Any:
         optimiser.zero_grad()

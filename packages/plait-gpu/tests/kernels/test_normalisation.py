@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from plait import devices
+
+from ..twins import ACTIVATIONS, KERNELS, check_kernel, each_dtype, each_layout
+
+each_shape = pytest.mark.parametrize("shape", [(3, 1), (5, 70), (3, 10, 13, 5)], ids=str)
+
+
+@each_dtype
+@each_layout
+@each_shape
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_batch_norm_and_its_gradients(name, shape, layout, dtype, rng):
+    x, dy = rng.standard_normal((2, *shape), dtype)
+    scale, bias = rng.standard_normal((2, shape[-1]), dtype)
+    moments = check_kernel("channel_moments", x, transform=layout)
+    for training in (True, False):
+        arguments = x, *moments, scale, bias if training else None, 1e-3, name
+        check_kernel("batch_norm", *arguments, transform=layout)
+        check_kernel("batch_norm_gradient", dy, *arguments, training, transform=layout)
+
+
+def test_the_variance_survives_a_large_mean(rng):
+    x = rng.normal(1e4, 1, (2000, 3)).astype(np.float32)
+    _, variance = devices.cpu(KERNELS["channel_moments"](devices.gpu(x)))
+    np.testing.assert_allclose(variance, x.astype(float).var(axis=0), rtol=1e-4)
+
+
+@each_dtype
+@each_layout
+@pytest.mark.parametrize("shape", [(7,), (3, 2), (5, 70), (3, 90, 5)], ids=str)
+@pytest.mark.parametrize("centre", [True, False])
+def test_layer_norm_and_its_gradients(centre, shape, layout, dtype, rng):
+    x, dy = rng.standard_normal((2, *shape), dtype)
+    scale, bias = rng.standard_normal((2, shape[-1]), dtype)
+    check_kernel("layer_norm", x, scale, bias if centre else None, 1e-2, centre, transform=layout)
+    check_kernel("layer_norm_gradient", dy, x, scale, 1e-2, centre, transform=layout)

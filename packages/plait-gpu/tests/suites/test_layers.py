@@ -1,0 +1,146 @@
+"""Every layer, activation and loss gives on the GPU what it gives on the host."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from plait import ad, devices, functors, nn
+
+from ..twins import assert_same, each_engine, on_both
+from .siblings import module_of
+
+contract = module_of("nn", "layers.test_layer_contract")
+LAYERS = {name: case for name, case in contract.CASES.items() if "dropout" not in name}
+LOSSES = module_of("nn", "losses.test_contract").CASES
+SOFTMAXES = "softmax", "log_softmax", "logsumexp"
+ACTIVATIONS = [name for name in nn.__all__ if name in (*nn._activations.__all__, *SOFTMAXES)]
+
+
+def total(layer, x, options):
+    inputs = (x, x) if isinstance(layer, nn.Bilinear) else (x,)
+    return sum(np.sum(np.sin(y)) for y in functors.fleaves(layer(*inputs, **options or {})))
+
+
+def of_pair(pair, options):
+    return total(*pair, options)
+
+
+def point_of(case, rng, dtype):
+    layer, x = contract.redrawn((copy.deepcopy(case.layer), np.empty(case.shape)), rng)
+    return devices.astype((layer, x), dtype), case.options
+
+
+@each_engine
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_has_the_same_gradient_and_statistics(name, engine, rng):
+    gradient = ad.value_and_grad(of_pair, backend=engine)
+    on_both(gradient, *point_of(LAYERS[name], rng, np.float32))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_runs_on_the_portable_kernels_too(name, rng):
+    with devices.portable():
+        on_both(ad.value_and_grad(of_pair), *point_of(LAYERS[name], rng, np.float64))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_runs_in_half_precision(name, rng):
+    point = point_of(LAYERS[name], rng, np.float16)
+    gradient = ad.value_and_grad(of_pair)
+    assert_same(gradient(*devices.gpu(copy.deepcopy(point))), gradient(*point), tolerance=0.05)
+
+
+@each_engine
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_has_the_same_second_derivative(name, engine, rng):
+    def curvature(pair, options):
+        layer, x = pair
+        return ad.hvp(lambda x: total(layer, x, options), x, np.cos(x), backend=engine)
+
+    on_both(curvature, *point_of(LAYERS[name], rng, np.float64))
+
+
+@each_engine
+@pytest.mark.parametrize("name", contract.CASES)
+def test_a_layer_never_waits(name, engine, rng, traffic):
+    point = devices.gpu(point_of(contract.CASES[name], rng, np.float32))
+    ad.grad(of_pair, backend=engine)(*point)
+    assert not +traffic
+
+
+@each_engine
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("offsets", [None, [0, 2, 2]])
+def test_embedding_bags(offsets, mode, engine):
+    ids = np.array([[1, 0, 1], [4, 2, 3]])
+    layer, ids = (
+        nn.EmbeddingBag(5, 3, reduction=mode, rng=0),
+        ids if offsets is None else ids.ravel(),
+    )
+    on_both(ad.value_and_grad(total, backend=engine), layer, ids, {"offsets": offsets})
+
+
+@each_engine
+@pytest.mark.parametrize("layer", [nn.Dropout, nn.AlphaDropout])
+def test_dropout_uses_one_mask_both_ways_even_when_recomputed(layer, engine):
+    drop, x = layer(0.5, rng=0), devices.gpu(np.full(200, 3.0))
+
+    def f(x):
+        y = ad.checkpoint(drop)(x)
+        return np.sum(y), y
+
+    (_, y), gradient = devices.cpu(ad.value_and_grad(f, has_aux=True, backend=engine)(x))
+    assert 60 < np.count_nonzero(gradient) < 140
+    np.testing.assert_array_equal(gradient != 0, y > 1)
+
+
+@each_engine
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations(name, engine, rng):
+    x = 3 * rng.standard_normal((3, 4), np.float32)
+    on_both(ad.value_and_grad(total, 1, backend=engine), getattr(nn, name), x, None)
+
+
+@each_engine
+@pytest.mark.parametrize("name", LOSSES)
+def test_losses(name, engine):
+    prediction, target, _ = LOSSES[name]
+    gradient = ad.value_and_grad(getattr(nn.losses, name), backend=engine)
+    on_both(gradient, prediction.astype(np.float32), target)
+    on_both(lambda prediction: gradient(prediction, target.tolist()), prediction)
+
+
+@each_engine
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_waits_only_to_check_labels(name, engine, traffic):
+    prediction, target, _ = devices.gpu(LOSSES[name])
+    ad.grad(getattr(nn.losses, name), backend=engine)(prediction, target)
+    assert not traffic["copies"]
+    assert traffic["waits"] <= (target.dtype.kind == "i")
+
+
+@each_engine
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ignore_label": 2},
+        {"label_smoothing": 0.1, "weight": [1.0, 2.0, 3.0]},
+        {"reduction": "sum"},
+        {"weight": np.arange(3.0), "ignore_label": 0},
+    ],
+    ids=str,
+)
+def test_the_options_of_cross_entropy(options, engine):
+    gradient = ad.value_and_grad(nn.losses.logit_cross_entropy, backend=engine)
+    logits, labels, _ = LOSSES["logit_cross_entropy"]
+    on_both(lambda *pair: gradient(*pair[:2], **pair[2]), logits, labels, options)
+
+
+@each_engine
+def test_ctc(engine, rng):
+    def loss(logits, targets):
+        return nn.losses.ctc(logits, targets, lengths=[6, 4], target_lengths=[3, 2])
+
+    targets = np.array([[1, 1, 2], [3, 2, 1]])
+    on_both(ad.value_and_grad(loss, backend=engine), rng.standard_normal((2, 6, 4)), targets)
