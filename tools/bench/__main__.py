@@ -9,7 +9,9 @@ NAMES = ["training", "gradients", "contractions"]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python tools/run.py bench", description=__doc__)
-    parser.add_argument("name", nargs="?", choices=[*NAMES, "gpu"], help="one benchmark (default: all)")
+    parser.add_argument(
+        "name", nargs="?", choices=[*NAMES, "gpu"], help="one benchmark (default: all)"
+    )
     parser.add_argument("cases", nargs="*", help="some of its cases (default: all)")
     parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")

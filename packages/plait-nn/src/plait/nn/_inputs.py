@@ -91,7 +91,6 @@ def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> A
     return beside(indices, like)
 
 
-@rules.non_differentiable
 def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
     low, high = indices.min(), indices.max()
     # A device's answer comes after the models that give the layer its name have returned.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 
 from ._cotangents import Scattered
 from ._define import non_differentiable, primitive, rrule
@@ -31,7 +31,33 @@ def _fresh(leaf: Any) -> Any:
 @primitive
 def as_array(nested: Any) -> Array:
     """Make an array from nested lists, whose items may need gradients."""
-    return np.array(nested)
+    try:
+        return np.array(nested)
+    except TypeError:  # Which a device's array raises. Looking for one first would slow the host.
+        device = device_among(functors.fleaves(nested))
+        if device == "cpu":
+            raise
+    return _stacked(nested, device)
+
+
+def _stacked(nested: Any, device: str) -> Array:
+    if isinstance(nested, list | tuple):
+        return np.stack([_stacked(item, device) for item in nested])
+    return devices.to(nested if functors.is_array(nested) else np.array(nested), device)
+
+
+def device_among(values: Any) -> str:
+    """Name the device of the first of these that is not on the host, if there is one."""
+    for value in values:
+        if functors.is_array(value) and (device := devices.device_of(value)) != "cpu":
+            return device
+    return "cpu"
+
+
+def array_among(arguments: Any, nested: Any) -> Array:
+    """Make an array from the lists in one argument of a call, on the device of the others."""
+    array, device = as_array(nested), device_among(arguments)
+    return array if device == "cpu" else devices.to(array, device)
 
 
 @rrule(as_array)

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._define import composite
 from .._essentials import stop_gradient
 from .._types import Array, Axis
-from ._arguments import UNSET, along, axes_of, ensure_array, lying_along, shape_of
+from ._arguments import UNSET, along, axes_of, beside, ensure_array, lying_along, shape_of
 from ._conversion import converted
 from ._stand_in import evaluate, with_derivatives_of
 
@@ -54,7 +54,7 @@ def gradient(f: Array, *varargs: Any, axis: Axis = None, edge_order: int = 1) ->
         axes, spacings, values if len(axes) > 1 else [values], strict=True
     ):
         samples = np.moveaxis(converted(f, value.dtype), at, -1)
-        formula = _slopes(samples, ensure_array(spacing), edge_order)
+        formula = _slopes(samples, beside(f, ensure_array(spacing)), edge_order)
         slopes.append(with_derivatives_of(np.moveaxis(formula, -1, at), value))
     return slopes[0] if len(axes) == 1 else tuple(slopes)
 

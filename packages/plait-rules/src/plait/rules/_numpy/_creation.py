@@ -7,7 +7,7 @@ import numpy as np
 
 from .._define import composite
 from .._types import Array
-from ._arguments import UNSET, beside, ensure_array, lying_along
+from ._arguments import UNSET, beside, ensure_array, lying_along, shape_of
 from ._conversion import array, converted
 from ._scattering import written
 from ._stand_in import evaluate, with_derivatives_of
@@ -65,8 +65,8 @@ def arange(
     if stop is UNSET or stop is None:
         start, stop = 0, start
     start, step = 0 if start is UNSET else start, 1 if step is None else step
-    value = evaluate(np.arange, start, stop, step, dtype)
-    return _unless_integers(start + np.arange(len(value)) * step, value)
+    value = beside(like, evaluate(np.arange, start, stop, step, dtype))
+    return _unless_integers(start + beside(value, np.arange(len(value))) * step, value)
 
 
 def _unless_integers(formula: Array, value: Array) -> Array:
@@ -110,7 +110,8 @@ def logspace(
     axis: int = 0,
 ) -> Array:
     value = evaluate(np.logspace, start, stop, num, endpoint, base, dtype, axis)
-    start, stop, base = np.broadcast_arrays(start, stop, base)
+    ends = [x if shape_of(x) else beside(value, ensure_array(x)) for x in (start, stop, base)]
+    start, stop, base = np.broadcast_arrays(*ends)
     powers = base ** _line(start, stop, num, endpoint, 0)
     return _unless_integers(np.moveaxis(powers, 0, axis), value)
 

@@ -30,7 +30,8 @@ def _bessel_i(order: int, x: Array) -> Array:
     """The modified Bessel function, by a series whose terms all have one sign."""
     order, half = abs(order), np.clip(x, -_OVERFLOW, _OVERFLOW) / 2
     total = term = half**order / math.factorial(order)
-    for k in range(1, 20 + int(np.max(2 * np.abs(np.nan_to_num(half)), initial=0))):
+    largest = np.max(np.abs(np.nan_to_num(half))) if np.size(half) else 0
+    for k in range(1, 20 + int(2 * largest)):
         term = term * (half * half / (k * (k + order)))
         total = total + term
     return total

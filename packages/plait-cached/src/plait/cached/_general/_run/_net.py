@@ -17,7 +17,7 @@ from plait.rules.engine import Totals, user_line
 from .._derive._code import is_derived
 from .._record._reach import is_users, reaches_active
 from .._record._tape import IDLE, Tape, state
-from .._record._values import INERT, NUMERIC, is_inexact
+from .._record._values import INERT, NUMERIC, is_inexact, is_on_device
 
 Function = Callable[..., Any]
 
@@ -40,6 +40,8 @@ def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     tape, previous = state.tape, sys.getprofile()
     if tape is IDLE or previous is not None:  # A compiled profiler could not be put back.
         return f(*args, **kwargs)
+    if any(map(is_on_device, args)) and all(type(x) in _SIMPLE or is_on_device(x) for x in args):
+        return f(*args, **kwargs)  # Whatever Python code a device runs is not the user's.
     sys.setprofile(_Net(tape).notice)
     try:
         return f(*args, **kwargs)

@@ -128,7 +128,7 @@ def roots_rule(p: Array) -> tuple[Array, Pullback]:
 
     def pullback(droots: Array) -> Cotangents:
         powers, is_used = np.vander(roots, len(p)), droots != 0
-        terms = powers[:, 1:] * np.polyder(p)
+        terms = powers[:, 1:] * p[:-1] * beside(p, np.arange(len(p) - 1, 0, -1))
         slopes = np.sum(terms, axis=1)
         is_repeated = np.abs(slopes) <= 8 * epsilon(p) ** 0.5 * np.sum(np.abs(terms), axis=1)
         if np.any(is_repeated & is_used):
