@@ -2,7 +2,7 @@
 
 from plait import devices
 
-from ._arrays import Array
+from .._types import Array
 
 
 @devices.kernel("add")

@@ -13,7 +13,7 @@ from .._errors import name_layer, shape_error
 from .._inputs import as_features, as_input
 from .._module import Module
 from .._ops._dense import dense
-from .._ops._recurrent import gru, lstm, rnn
+from .._ops._recurrent import gru, lstm, lstm_outputs, rnn
 from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
 from .._types import Array
 from ..init import glorot_uniform
@@ -51,6 +51,10 @@ class Recurrence(Module):
     def _scan(self, x: Array, states: list[Array]) -> list[Array]:
         """Run ``(batch, time, in)`` from starting states, and give each state after every step."""
         raise NotImplementedError
+
+    def _outputs(self, x: Array, states: list[Array]) -> Array:
+        """Give only the first result of `_scan`."""
+        return self._scan(x, states)[0]
 
     def _checked_input(self, x: Array, *axes: str) -> Array:
         x = as_features(self, x, self.input_weight, self.input_weight.shape[0])
@@ -137,6 +141,10 @@ class LongShortTermMemory(Recurrence):
     def _scan(self, x: Array, states: list[Array]) -> list[Array]:
         h, c = states
         return list(lstm(x, h, c, self.input_weight, self.hidden_weight, self.bias))
+
+    def _outputs(self, x: Array, states: list[Array]) -> Array:
+        h, c = states
+        return lstm_outputs(x, h, c, self.input_weight, self.hidden_weight, self.bias)
 
 
 class GatedRecurrence(Recurrence):

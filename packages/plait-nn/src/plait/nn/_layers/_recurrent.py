@@ -35,10 +35,10 @@ class _SequenceLayer(Recurrence):
             raise shape_error(self, "at least one step of time", x)
         starts = self._unpack(state, x)
         steps = _Steps(self, x, lengths, reverse)
+        if not return_state:
+            return steps.arrange(self._outputs(steps.arrange(x), starts))
         scanned = self._scan(steps.arrange(x), starts)
         outputs = steps.arrange(scanned[0])
-        if not return_state:
-            return outputs
         ends = [steps.last(states, start) for states, start in zip(scanned, starts, strict=True)]
         return outputs, self._pack(ends)
 

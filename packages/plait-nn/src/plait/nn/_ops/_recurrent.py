@@ -64,6 +64,22 @@ def lstm_rule(
 
 
 @rules.primitive
+def lstm_outputs(
+    x: Array, h: Array, c: Array, input_weight: Array, hidden_weight: Array, bias: Array
+) -> Array:
+    """Give only the ``hs`` of `lstm`, so that no engine makes a cotangent of zeros for ``cs``."""
+    return lstm(x, h, c, input_weight, hidden_weight, bias)[0]
+
+
+@rules.rrule(lstm_outputs)
+def lstm_outputs_rule(
+    x: Array, h: Array, c: Array, input_weight: Array, hidden_weight: Array, bias: Array
+) -> tuple[Array, Pullback]:
+    (hs, _), pullback = lstm_rule(x, h, c, input_weight, hidden_weight, bias)
+    return hs, lambda dhs: pullback((dhs, None))
+
+
+@rules.primitive
 def gru(
     x: Array,
     h: Array,
