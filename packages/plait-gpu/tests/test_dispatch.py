@@ -1,4 +1,4 @@
-"""Real ``cupy.ndarray`` objects reach the right code. They have no memory, so nothing is computed."""
+"""Real ``cupy.ndarray`` objects reach the right code. With no memory, they compute nothing."""
 
 import operator
 
@@ -29,7 +29,7 @@ def ufunc_calls(monkeypatch):
     def note(self, ufunc, method, *inputs, out=None):
         calls.append((ufunc, out is not None))
 
-    monkeypatch.setattr(type(tracker.param(np.ones(1))), "__array_ufunc__", note, raising=False)
+    monkeypatch.setattr(tracker._values.Tracked, "__array_ufunc__", note)
     return calls
 
 
@@ -73,9 +73,10 @@ def test_a_tracked_array_does_not_offer_cupy_its_memory(unbacked):
         (lambda _, wrapper: cupy.abs(wrapper), np.absolute),
     ],
 )
-def test_cupy_hands_an_operation_to_a_tracked_array(f, ufunc, unbacked, ufunc_calls):
-    f(unbacked(2, 2), tracker.param(unbacked(2, 2)))
-    assert ufunc_calls == [(ufunc, f is operator.iadd)]
+def test_cupy_hands_an_operation_to_a_tracked_array(f, ufunc, unbacked, ufunc_calls, activate):
+    f(unbacked(2, 3), tracker.param(unbacked(2, 3)))
+    activate(lambda x: f(unbacked(2, 3), x), tracker.Tracker())
+    assert ufunc_calls == 2 * [(ufunc, f is operator.iadd)]
 
 
 class Reached(Exception):

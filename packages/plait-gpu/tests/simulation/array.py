@@ -1,7 +1,7 @@
 """An array that is as hard to please as CuPy's, and that computes with NumPy.
 
 Which functions, methods and keywords exist is read from the installed CuPy. Its other ways are
-written out here: it will not mix with host arrays, its reductions give arrays, and it wraps indices.
+written out here: it will not mix with host arrays, its reductions give arrays, and indices wrap.
 """
 
 import collections
@@ -107,7 +107,7 @@ class StrictArray:
         return wrap(self._array[index], [self])
 
     def __setitem__(self, index, value):
-        if not isinstance(value, StrictArray) and np.ndim(value):
+        if not is_strict(value) and np.ndim(value):
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
         self._array[self._index(index)] = host_view(value)
 
@@ -140,7 +140,7 @@ class StrictArray:
         elif method == "reduceat":
             operands = inputs[:1]
         for operand in operands:
-            if not (isinstance(operand, StrictArray) or np.isscalar(operand)):
+            if not (is_strict(operand) or np.isscalar(operand)):
                 raise TypeError(f"Unsupported type {type(operand)}")
         with np.errstate(all="ignore"):
             result = getattr(ufunc, method)(*host_view(inputs), **host_view(kwargs))
@@ -165,8 +165,13 @@ def width_of(part):
     return part.ndim if isinstance(part, np.ndarray) and part.dtype == bool else 1
 
 
+def is_strict(x):
+    """Like CuPy's compiled code, go by the real type: a tracked array can pass ``isinstance``."""
+    return type(x) is StrictArray
+
+
 def is_foreign(x):
-    return hasattr(type(x), "__array_ufunc__") and not isinstance(x, StrictArray | np.ndarray)
+    return hasattr(type(x), "__array_ufunc__") and not issubclass(type(x), StrictArray | np.ndarray)
 
 
 @functools.cache
@@ -205,7 +210,7 @@ def check_arguments(name, args, kwargs):
     else:
         required = args[: 2 if name in TAKING_TWO_ARRAYS else name not in TAKING_NUMBER_FIRST]
     others = [] if name in TAKING_HOST_INDICES else leaves_in((args, kwargs))
-    wrong = [x for x in required if not isinstance(x, StrictArray)]
+    wrong = [x for x in required if not is_strict(x)]
     wrong += [x for x in others if isinstance(x, np.ndarray)]
     if wrong:
         raise TypeError(f"Unsupported type {type(wrong[0])} in {name}")
@@ -219,7 +224,7 @@ def leaves_in(tree):
 
 
 def arrays_in(tree):
-    return [leaf for leaf in leaves_in(tree) if isinstance(leaf, StrictArray)]
+    return [leaf for leaf in leaves_in(tree) if is_strict(leaf)]
 
 
 def host_view(tree):
@@ -228,7 +233,7 @@ def host_view(tree):
         return {key: host_view(child) for key, child in tree.items()}
     if type(tree) in (list, tuple):
         return type(tree)(map(host_view, tree))
-    return tree._array if isinstance(tree, StrictArray) else tree
+    return tree._array if is_strict(tree) else tree
 
 
 def wrap(result, given):
@@ -303,7 +308,7 @@ class StrictDevice:
     """Takes the place of the adapter."""
 
     def owns(self, x):
-        return isinstance(x, StrictArray)
+        return is_strict(x)
 
     def check(self):
         """It is always there."""

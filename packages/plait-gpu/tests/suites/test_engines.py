@@ -71,6 +71,27 @@ def makes_arrays(x, c):
     return np.sum(np.stack([x[0], steps]) * x[1]) + np.sum(np.full_like(x, 2.0) * x)
 
 
+def works_on_arrays_of_no_dimensions(x, c):
+    total = np.sum(x * c)
+    both = total[None][[0, 0]] * total[..., None, None]
+    points, _ = np.linspace(total, x[0, 0], 3, retstep=True)
+    return np.sum(both) + np.sum(points) + np.sum(split_off_total(x)[0])
+
+
+@rules.primitive
+def split_off_total(x):
+    return np.sin(x), np.sum(x)
+
+
+@rules.rrule(split_off_total)
+def split_off_total_rule(x):
+    def pullback(cotangents):
+        assert cotangents[1].shape == ()  # CuPy's zeros_like ignores a shape of ().
+        return (cotangents[0] * np.cos(x) + cotangents[1],)
+
+    return split_off_total(x), pullback
+
+
 def uses_one_of_two_results(x, c):
     first, _ = np.split(x, 2, axis=1)
     return np.sum(first) + np.linalg.slogdet(x @ x.T)[1] + np.sum(np.linalg.eigh(x @ x.T)[0])
@@ -88,6 +109,7 @@ def recomputes(x, c):
 PROGRAMS = [
     *(reads, writes, writes_by_index_arrays, reads_a_view_after_a_write, writes_to_its_argument),
     *(changes_a_constant_after_its_use, branches, uses_methods, uses_one_of_two_results),
+    works_on_arrays_of_no_dimensions,
     *(asks_about_values, makes_arrays, has_kinks_and_poles, recomputes),
 ]
 

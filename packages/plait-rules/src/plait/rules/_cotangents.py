@@ -20,6 +20,12 @@ _FLOAT64 = np.dtype(np.float64)
 _PLAIN = frozenset({ndarray, float64, np.float32})
 _SEQUENCES = (tuple, list)
 _BASIC_INDICES = (int, slice, np.integer, type(None), type(...))
+_LARGE = 1 << 15  # From here on, a threaded sum repays the search for its kernel.
+
+
+@devices.kernel("add")
+def _add(x: Array, y: Array) -> Array:
+    return x + y
 
 
 class Slot:
@@ -36,6 +42,12 @@ class Slot:
             self.shape, self.dtype = value.shape, value.dtype
         else:
             self.shape, self.dtype = (), np.result_type(value)
+
+    def zeros(self, like: Array) -> Array:
+        """Make an array of zeros for this value, on the device and for the engine of ``like``."""
+        if not self.shape:
+            like = np.sum(like)  # CuPy takes a shape of () to mean that of the prototype.
+        return np.zeros_like(like, self.dtype, shape=self.shape, order="C")
 
 
 class Slots(NamedTuple):
@@ -109,7 +121,8 @@ class Totals:
         elif slot in self._owned and type(total := sums[slot]) is type(part) is ndarray:
             total += part
         else:
-            sums[slot] = sums[slot] + part
+            is_large = type(part) is ndarray and part.size >= _LARGE
+            sums[slot] = _add(sums[slot], part) if is_large else sums[slot] + part
             if slot.shape:
                 self._owned.add(slot)
             else:
@@ -186,7 +199,7 @@ class Totals:
             return None
         for at, slot in enumerate(slots):
             if parts[at] is None:
-                parts[at] = np.zeros_like(used, slot.dtype, shape=slot.shape)[()]
+                parts[at] = slot.zeros(used)[()]
         return result.layout.gradient(parts, again=np.zeros_like)
 
     def take(self, slot: Slot, index: Any) -> Any:
@@ -222,7 +235,7 @@ class Totals:
             total[index] += values
             return
         if total is None or level_of(total) < level_of(values):
-            zeros = np.zeros_like(values, slot.dtype, shape=slot.shape, order="C")
+            zeros = slot.zeros(values)
             total = self._sums[slot] = zeros if total is None else np.copy(zeros + total)
             self._owned.add(slot)
         total = self._writable(slot, total)

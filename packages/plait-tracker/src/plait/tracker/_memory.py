@@ -69,7 +69,7 @@ class Memory:
         data = self.data
         if isinstance(value, Tracked) and level_of(value) > level_of(data):
             # An enclosing call must see this write too.
-            data = np.zeros_like(value, self.slot.dtype, shape=self.slot.shape)
+            data = self.slot.zeros(value)
             data[...] = self.data
         elif not self.version:
             data = np.copy(data)

@@ -40,7 +40,7 @@ def matrix(x: Array) -> Array:
 
 
 def column_sums(path: str, terms: int, like: Array, *arguments: Any) -> Array:
-    """Run a kernel built on ``sum_columns`` over a matrix like this, giving ``(terms, columns)``."""
+    """Run a kernel built on ``sum_columns`` over such a matrix, giving ``(terms, columns)``."""
     columns = like.shape[-1]
     rows, across = like.size // columns, -(-columns // LANES)
     down = max(1, min(rows // _ROWS_OF_A_BLOCK, _ENOUGH_BLOCKS // across))

@@ -6,8 +6,6 @@ code, which is all that higher derivatives need.
 
 from typing import Any
 
-import numpy as np
-
 from plait.rules.engine import Scattered, Totals
 
 Entry = tuple[Any, ...]
@@ -78,7 +76,7 @@ def pull_tree(totals: Pass, entry: Entry) -> None:
     if any(part is not None for part in parts):
         for at, (slot, like) in enumerate(results):
             if slot is not None and parts[at] is None:
-                zeros = np.zeros_like(like, slot.dtype, shape=slot.shape)
+                zeros = slot.zeros(like)
                 parts[at] = zeros if slot.shape else zeros[()]
         totals.distribute(rule, pullback(layout.rebuild(parts)), targets)
 
