@@ -21,6 +21,7 @@ import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
+import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
 import scipy.stats
@@ -183,6 +184,14 @@ def scipys_ode_solver_and_splines(x):
 
     end = scipy.integrate.solve_ivp(slope, (0, 0.2), x[1:3], first_step=0.1, max_step=0.1).y[0, -1]
     return end + scipy.stats.entropy(x**2) + scipy.interpolate.interp1d(range(4), x**2)(1.5)
+
+
+@program
+def constant_sparse_matrices(x):
+    dense = np.triu(np.arange(16.0).reshape(4, 4)) / 10
+    array, matrix = scipy.sparse.coo_array(dense), scipy.sparse.csr_matrix(dense)
+    total = (array @ x) @ (x @ matrix) + np.sum((matrix * x) ** 2) + matrix.dot(x**2).sum()
+    return total + np.sum((np.outer(x, x**2) @ array) ** 2) / 100
 
 
 @program

@@ -153,3 +153,21 @@ def test_idle_tracked_parameters_are_plain_arrays():
 def test_the_other_engine_may_run_on_constants():
     assert grad(lambda x: x * ad.grad(lambda y: y * y, backend=Tracker())(3.0))(1.0) == 6.0
     assert ad.grad(lambda x: x * grad(math.exp)(0.0), backend=Tracker())(5.0) == 1.0
+
+
+def test_a_primitive_with_much_in_its_reach_is_still_checked():
+    table = [1.0] * 5000
+
+    @rules.primitive
+    def scaled(v):
+        return v * table[-1]
+
+    rules.rrule(scaled)(lambda v: (scaled(v), lambda dy: (7 * dy,)))
+
+    def capturing(x):
+        table[-1] = x
+        return scaled(x)
+
+    assert grad(lambda x: scaled(x) + scaled(2.0))(3.0) == 7.0
+    with pytest.raises(rules.GradientError, match="not one of its positional arguments"):
+        grad(capturing)(3.0)

@@ -4,7 +4,7 @@ import ast
 import importlib
 import threading
 import weakref
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from plait.rules import GradientError
@@ -80,9 +80,11 @@ def _remember(code: CodeType, result: Any) -> None:
 
 
 def _definition(f: FunctionType) -> Any:
+    names = filter(str.isidentifier, f.__code__.co_names)  # pytest adds some that are not.
+    imported = [name for name in names if type(f.__globals__.get(name)) is ModuleType]
     for afresh in (False, True):  # A module that was reloaded leaves its old lines in the cache.
         lines = read_lines(f.__code__, f.__globals__, afresh=afresh)
-        if lines and (found := find_definition(f.__code__, lines)) is not None:
+        if lines and (found := find_definition(f.__code__, lines, imported)) is not None:
             return found
     return None
 

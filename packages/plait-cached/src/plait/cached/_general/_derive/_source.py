@@ -6,11 +6,9 @@ import ast
 import copy
 import dis
 import functools
-import inspect
 import linecache
-import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
 
@@ -31,37 +29,49 @@ def read_lines(code: CodeType, module: dict[str, Any], *, afresh: bool) -> list[
     return linecache.getlines(filename, module)
 
 
-def find_definition(code: CodeType, lines: list[str]) -> Definition | None:
+def find_definition(
+    code: CodeType, lines: list[str], imported: Sequence[str] = ()
+) -> Definition | None:
     """The definition in these lines that compiles to this very code, if there is one."""
     for candidate in _candidates(code, lines):
         try:
-            compiled = compile_like(candidate, code)
+            compiled = compile_like(candidate, code, imported)
         except SyntaxError:
             continue
-        ignored = _rewritten_lines(candidate, code)
-        same_names = compiled.co_freevars == code.co_freevars
-        if same_names and _fingerprint(compiled, ignored) == _fingerprint(code, ignored):
+        if _is_same(compiled, code, _rewritten_lines(candidate, code)):
             return candidate
     return None
+
+
+def _is_same(compiled: CodeType, loaded: CodeType, ignored: set[int]) -> bool:
+    if compiled.replace(co_flags=loaded.co_flags, co_firstlineno=loaded.co_firstlineno) == loaded:
+        return True
+    same_cells = compiled.co_freevars == loaded.co_freevars
+    return same_cells and _fingerprint(compiled, ignored) == _fingerprint(loaded, ignored)
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
     first = code.co_firstlineno
     if code.co_name != "<lambda>":  # One block is much quicker to parse than a long file.
-        yield from _definitions(_block(lines, first)).get((code.co_name, first), ())
+        yield from _definitions(_block(lines, code)).get((code.co_name, first), ())
     yield from _definitions_in_file("".join(lines)).get((code.co_name, first), ())
 
 
-def _block(lines: list[str], first: int) -> str:
-    try:
-        block = "".join(inspect.getblock(lines[first - 1 :]))
-    except (SyntaxError, tokenize.TokenError):
+def _block(lines: list[str], code: CodeType) -> str:
+    """The lines that seem to define some code, where they were. Parsing will tell if they do."""
+    first = code.co_firstlineno
+    end = max(line or 0 for part in nested_code(code) for _, _, line in part.co_lines())
+    if max(first, end) > len(lines):
         return ""
-    return (
-        "\n" * (first - 2) + "if 1:\n" + block
-        if block[:1].isspace()
-        else "\n" * (first - 1) + block
-    )
+    margin = _indentation(lines[first - 1])
+    while end < len(lines) and (not lines[end].strip() or _indentation(lines[end]) > margin):
+        end += 1
+    before = "\n" * (first - 2) + "if 1:\n" if margin else "\n" * (first - 1)
+    return before + "".join(lines[first - 1 : end])
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
@@ -112,12 +122,17 @@ def bare(definition: Definition) -> Definition:
     return result
 
 
-def compile_like(definition: Definition, original: CodeType) -> CodeType:
-    """Compile a definition with the free variables, class and options that the original had."""
+def compile_like(
+    definition: Definition, original: CodeType, imported: Sequence[str] = ()
+) -> CodeType:
+    """Compile a definition with the free variables, class and options that the original had.
+
+    Python compiles the calls of an imported name's attributes in a way of their own.
+    """
     template = f"def _scope({', '.join(original.co_freevars)}): pass"
     if owner := enclosing_class(original):
         template = f"class {owner}:\n {template}"
-    module = ast.parse(template)
+    module = ast.parse("".join(f"import {name}\n" for name in imported) + template)
     scope: Any = next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
     inner = bare(definition)
     if isinstance(inner, ast.Lambda):

@@ -63,10 +63,13 @@ def involves_active(values: Iterable[Any]) -> bool:
     return bool(others) and tape is not IDLE and reaches_active(tape, others)
 
 
-def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = False) -> bool:
+def reaches_active(
+    tape: Tape, values: Iterable[Any], *, in_haste: bool = False, or_users_code: bool = False
+) -> bool:
     """Tell whether code that is given these values could come to an active one.
 
-    With ``or_users_code``, the user's functions and classes count too, and so does a long search.
+    ``in_haste`` gives up a long search and says yes, for a caller that can derive the code instead.
+    With ``or_users_code``, the user's functions and classes count too.
     """
     pending, seen = list(values), set()
     while pending:
@@ -82,7 +85,7 @@ def reaches_active(tape: Tape, values: Iterable[Any], *, or_users_code: bool = F
                 pending.extend(value.flat)
         elif id(value) not in seen:
             seen.add(id(value))
-            if or_users_code and len(seen) + (len(value) if cls in _SIZED else 0) > _PATIENCE:
+            if in_haste and len(seen) + (len(value) if cls in _SIZED else 0) > _PATIENCE:
                 return True
             if cls is list or cls is tuple:
                 pending.extend(value)

@@ -50,7 +50,7 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     if kwargs:
         kwargs = {name: call.setting(value) for name, value in kwargs.items()}
     closures = () if rule.is_builtin else (rule.function, rule.body)
-    if call.is_suspect or reaches_active(tape, closures):
+    if call.is_suspect or reaches_active(tape, closures, in_haste=True):
         if not any(call.targets):
             return _call_watched(tape, rule, args, kwargs)
         value, pullback = _evaluate_watched(tape, rule, call.args, kwargs)
@@ -141,7 +141,9 @@ def _call_watched(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) ->
             "where Cached cannot follow it. Keep such objects in a list, and give NumPy numbers."
         )
     if type(body) is not FunctionType or (derived := derived_function(body)) is None:
-        raise captured_value_error(rule.function)
+        if reaches_active(tape, (body, *args, *kwargs.values())):
+            raise captured_value_error(rule.function)
+        return under(tape.outer, _call_without, rule, args, kwargs, None)
     value = derived(*args, **kwargs)
     if any(map(tape.holds, functors.fleaves(value))):
         raise captured_value_error(rule.function)

@@ -191,7 +191,7 @@ def _sourceless(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's function is derived only when it has something to do with the gradient."""
     given = f, *kwargs.values(), *args[::-1]
-    matters = reaches_active(state.tape, given, or_users_code=True)
+    matters = reaches_active(state.tape, given, in_haste=True, or_users_code=True)
     return (derived(f) if matters else f)(*args, **kwargs)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from plait.rules import rule_for
 from plait.rules.engine import Rule
 
-from .._record._reach import involves_active
+from .._record._reach import involves_active, reaches_active
 from .._record._rules import apply_rule
 from .._record._tape import state
 from .._record._values import INERT, NUMERIC, is_number_class, is_numeric, is_wrapper
@@ -26,7 +26,8 @@ _Dispatcher: Any = type(np.sum)
 def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that has a rule."""
     given = (*args, *kwargs.values()) if kwargs else args
-    if not involves_active(given if rule.is_builtin else (f, *given)):
+    may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), in_haste=True)
+    if not (may_capture or involves_active(given)):
         return f(*args, **kwargs)
     if type(f) is FunctionType and hasattr(f, "__plait_body__"):
         return apply_rule(rule, args, kwargs)

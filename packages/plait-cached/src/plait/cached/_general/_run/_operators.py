@@ -1,6 +1,7 @@
 """Operators: by their ufunc's rule for numbers and arrays, and by derived methods for objects."""
 
 import operator
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from .._record._values import (
     is_numeric,
     is_wrapper,
 )
+from . import _calls, _substitutes
 from ._compiled import call_compiled
 from ._iteration import iterate
 from ._net import with_net
@@ -71,6 +73,8 @@ class _Binary:
             return self._compute(a, b)
         if type(a) in NUMERIC and type(b) in NUMERIC:
             return self.compiled(a, b)
+        if self._name in ("matmul", "mul") and _is_sparse_product(self._name, a, b):
+            return _calls.call(_substitutes.sparse_product, a, b)
         methods = _methods(a, b, f"__{self._name}__", f"__r{self._name}__")
         for method, other in methods:
             if (result := method(other)) is not NotImplemented:
@@ -134,6 +138,16 @@ class _Binary:
             )
         write(a, ..., result)
         return a
+
+
+def _is_sparse_product(name: str, a: Any, b: Any) -> bool:
+    """Tell whether one of SciPy's sparse matrices meets an active vector or matrix in a product."""
+    sparse, dense = (b, a) if is_array(a) else (a, b)
+    library = sys.modules.get("scipy.sparse")
+    if library is None or not (library.issparse(sparse) and is_array(dense)):
+        return False
+    is_product = name == "matmul" or isinstance(sparse, library.spmatrix)
+    return is_product and dense.ndim in (1, 2) and involves_active((dense,))
 
 
 def _repeats(sequence: Any, count: Any) -> bool:
