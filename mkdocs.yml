@@ -12,6 +12,7 @@ exclude_docs: |
 
 markdown_extensions:
   - pymdownx.superfences
+  - pycon
   - toc:
       permalink: true
 

@@ -130,7 +130,15 @@ def gpu(session: nox.Session) -> None:
 @nox.session
 def docs(session: nox.Session) -> None:
     """Build the manual into site/, and fail on any warning."""
-    install(session, *PROJECTS, "mkdocs<2", "mkdocs-material", "mkdocstrings[python]")
+    install(
+        session,
+        *PROJECTS,
+        "mkdocs<2",
+        "mkdocs-material",
+        "mkdocstrings[python]",
+        "markdown-pycon",
+        "ruff",
+    )
     session.run("mkdocs", "build", "--strict", *session.posargs)
 
 

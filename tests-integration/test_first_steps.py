@@ -55,7 +55,7 @@ def test_the_implicit_style_runs_an_epoch_in_single_precision(seed):
     losses = []
     for start in range(0, len(x), 256):
 
-        def loss(rows=slice(start, start + 256)):  # noqa: B008
+        def loss(rows=slice(start, start + 256)):
             return nn.losses.logit_binary_cross_entropy(model(x[rows]), y[rows])
 
         value, back = tracker.forward(loss, params)

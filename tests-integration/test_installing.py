@@ -165,3 +165,9 @@ def test_an_install_line_works_as_written(line, new_environment):
         "gpu",
     ]
     environment.execute("\n".join(f"import plait.{name}" for name in names))
+
+
+def test_no_install_line_looks_for_plait_on_an_index():
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.*"), *ROOT.glob("packages/*/README.md")]:
+        if path.suffix in (".md", ".py"):
+            assert not re.findall(r"pip install[^`\n]*[ \"']plait", path.read_text("utf-8")), path

@@ -1,10 +1,11 @@
 """Fit a GARCH(1, 1) model by maximum likelihood, with standard errors, and plot the fit.
 
-pip install "plait-cached[native]" matplotlib
+pip install numba scipy matplotlib
 python docs/examples/garch.py [--days 4000] [--plot garch.png]
 """
 
 import argparse
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,11 +14,12 @@ from scipy import optimize
 from plait import ad
 from plait.cached import Cached
 
+Array = Any
 NAMES = ("omega", "alpha", "beta")
 TRUTH = np.array([0.05, 0.1, 0.85])
 
 
-def simulate(parameters, days, rng):
+def simulate(parameters: Array, days: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Daily returns, and the variance with which each was drawn."""
     omega, alpha, beta = parameters
     returns, variances = np.empty(days), np.empty(days)
@@ -28,7 +30,7 @@ def simulate(parameters, days, rng):
     return returns, variances
 
 
-def filtered_variances(parameters, returns):
+def filtered_variances(parameters: Array, returns: Array) -> Array:
     """The variance of each day's return, given the days before it."""
     omega, alpha, beta = parameters
     variances = np.empty(len(returns))
@@ -38,12 +40,12 @@ def filtered_variances(parameters, returns):
     return variances
 
 
-def negative_log_likelihood(parameters, returns):
+def negative_log_likelihood(parameters: Array, returns: Array) -> Array:
     variances = filtered_variances(parameters, returns)
     return 0.5 * np.sum(np.log(2 * np.pi * variances) + returns**2 / variances)
 
 
-def fit(returns):
+def fit(returns: Array) -> tuple[Array, Array]:
     """The estimates, and their standard errors."""
     objective = ad.value_and_grad(negative_log_likelihood, backend=Cached(native=True))
     bounds = [(1e-6, None), (0, 1), (0, 0.999)]
@@ -55,7 +57,7 @@ def fit(returns):
     return best.x, np.sqrt(np.diag(np.linalg.inv(information)))
 
 
-def plot(returns, true_variances, fitted_variances, path):
+def plot(returns: Array, true_variances: Array, fitted_variances: Array, path: str) -> None:
     figure, axes = plt.subplots(figsize=(9, 3.5), layout="constrained")
     axes.plot(np.abs(returns), ".", color="0.75", markersize=2, label="size of the return")
     axes.plot(np.sqrt(true_variances), color="black", linewidth=1.5, label="true volatility")
@@ -65,7 +67,7 @@ def plot(returns, true_variances, fitted_variances, path):
     figure.savefig(path, dpi=150)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--days", type=int, default=4000, help="how many returns to simulate")
     parser.add_argument("--plot", default="garch.png", help="where to save the plot")

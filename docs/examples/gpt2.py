@@ -5,6 +5,7 @@ python docs/examples/gpt2.py [PROMPT]
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer
 
 from plait import nn, optimisers, train
 
+Array = Any
 REPOSITORY = "distilbert/distilgpt2"
 END_OF_TEXT = 50256
 PADDING = -100
@@ -37,29 +39,38 @@ SENTENCES = [
 class GPT2(nn.Module):
     """From token ids ``(batch, time)`` to logits for the next, ``(batch, time, vocabulary)``."""
 
-    def __init__(self, vocabulary=50257, context=1024, size=768, heads=12, depth=6, *, rng=None):
+    def __init__(
+        self,
+        vocabulary: int = 50257,
+        context: int = 1024,
+        size: int = 768,
+        heads: int = 12,
+        depth: int = 6,
+        *,
+        rng: Any = None,
+    ) -> None:
         rng = np.random.default_rng(rng)
         self.tokens = nn.Embedding(vocabulary, size, init=small_normal, rng=rng)
         self.positions = nn.Embedding(context, size, init=small_normal, rng=rng)
-        settings = {"causal": True, "activation": nn.gelu_tanh, "rng": rng}
+        settings: dict[str, Any] = {"causal": True, "activation": nn.gelu_tanh, "rng": rng}
         self.blocks = nn.Chain(
             *[nn.TransformerBlock(size, heads, 4 * size, **settings) for _ in range(depth)]
         )
         self.norm = nn.LayerNorm(size)
 
-    def features(self, ids):
+    def features(self, ids: Array) -> Array:
         x = self.tokens(ids) + self.positions(np.arange(ids.shape[1]))
         return self.norm(self.blocks(x))
 
-    def __call__(self, ids):
+    def __call__(self, ids: Array) -> Array:
         return self.tokens.attend(self.features(ids))  # The output layer is the embedding itself.
 
 
-def small_normal(rng, shape):
+def small_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     return 0.02 * rng.standard_normal(shape, np.float32)
 
 
-def pretrained():
+def pretrained() -> tuple[GPT2, Tokenizer]:
     """Download the weights and the tokeniser, and give the loaded model and the tokeniser."""
     model = train.load_pytorch(
         hf_hub_download(REPOSITORY, "model.safetensors"),
@@ -71,7 +82,9 @@ def pretrained():
     return model, Tokenizer.from_pretrained(REPOSITORY).compile()
 
 
-def generate(model, tokeniser, prompt, length, *, rng=None, top=20):
+def generate(
+    model: GPT2, tokeniser: Tokenizer, prompt: str, length: int, *, rng: Any = None, top: int = 20
+) -> str:
     """Continue a prompt with the likeliest tokens, or given ``rng``, draws from the ``top`` few."""
     ids = list(tokeniser.encode(prompt).ids) or [END_OF_TEXT]
     for _ in range(length):
@@ -85,10 +98,10 @@ def generate(model, tokeniser, prompt, length, *, rng=None, top=20):
         if token == END_OF_TEXT:
             break
         ids.append(int(token))
-    return tokeniser.decode(ids)
+    return str(tokeniser.decode(ids))
 
 
-def encode(tokeniser, sentences):
+def encode(tokeniser: Tokenizer, sentences: list[str]) -> tuple[Array, Array]:
     """Give the inputs and, one place on, the targets. Both are ``(sentences, longest)``."""
     rows = [tokeniser.encode(sentence).ids for sentence in sentences]
     inputs = np.full((len(rows), max(map(len, rows))), END_OF_TEXT)
@@ -99,17 +112,19 @@ def encode(tokeniser, sentences):
     return inputs, targets
 
 
-def loss(model, inputs, targets):
+def loss(model: GPT2, inputs: Array, targets: Array) -> Array:
     return nn.losses.logit_cross_entropy(model(inputs), targets, ignore_label=PADDING)
 
 
-def fine_tune(model, tokeniser, sentences, *, epochs, **options):
+def fine_tune(
+    model: GPT2, tokeniser: Tokenizer, sentences: list[str], *, epochs: int, **options: Any
+) -> train.History:
     """Train every parameter. The tied embedding gets the sum of the gradients of its two uses."""
     batches = train.DataLoader(encode(tokeniser, sentences), 8)
     return train.fit(loss, model, batches, optimisers.AdamW(1e-4), epochs=epochs, **options)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("prompt", nargs="?", default="A plait is")
     prompt = parser.parse_args().prompt

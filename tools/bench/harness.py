@@ -105,7 +105,7 @@ def _run_side(
 
 
 def _sample(part: Any) -> Any:
-    """Enough of a result to compare, evenly spaced, without sending a large array between processes."""
+    """Enough of a result to compare, without sending a large array between processes."""
     flat = np.asarray(part).ravel()
     return flat[:: flat.size // 10_000 + 1].astype(float)
 

@@ -5,7 +5,7 @@ Adam is fused. For inference, batch normalisation stays a layer of its own, as i
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -30,9 +30,10 @@ class Translation:
         if layer is nn.flatten:
             return lambda x: x.permute(0, 2, 3, 1).flatten(1)
         if layer is last_step or layer is nn.identity:
-            return layer
+            return cast(Layer, layer)
         if layer is nn.relu or layer is nn.gelu:
-            return torch.relu_ if layer is nn.relu else functional.gelu
+            activation: Layer = torch.relu_ if layer is nn.relu else functional.gelu
+            return activation
         translated: Layer = getattr(self, type(layer).__name__.lower())(layer)
         if getattr(layer, "activation", nn.identity) is nn.identity:
             return translated

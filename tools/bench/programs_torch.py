@@ -1,4 +1,4 @@
-"""The programs for PyTorch eager, which is quickest with constants as Python floats and no writes."""
+"""The programs for PyTorch eager, which is quickest with Python constants and no writes."""
 
 from typing import Any
 
