@@ -82,6 +82,11 @@ ON_A_MATRIX = {
         np.logaddexp.reduce(x),
         x.prod(keepdims=True),
     ),
+    "splits": lambda x: (*np.split(x, 2), *np.split(x, [1, 3], 1), np.ascontiguousarray(x.T)),
+    "averages": lambda x: (np.average(x, 0, x * x), np.linalg.norm(x, 3, 1), x.mean(dtype=float)),
+    "blocks": lambda x: (np.kron(x, x[:2, :3]), np.linalg.matrix_power(x[:, 1:] / 2, 5)),
+    "halves": lambda x: (x[np.triu_indices(4, 1)], x[np.tril_indices(3, m=5)]),
+    "ellipses": lambda x: (np.einsum("...i,...i", x, x[0]), np.einsum("i...->...i", x[None])),
     "made": lambda x: (np.array([[x[0, 0], 1], [0.5, x[1, 1]]]), np.full((2, 2), x[0, 1])),
     "ranges": lambda x: (np.linspace(x[0, 0], 2, 5), np.arange(1, 3, 0.4) * x, np.eye(4, 5, 1) * x),
     "diagonals": lambda x: (

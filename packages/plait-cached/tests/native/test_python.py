@@ -205,6 +205,19 @@ def types_that_depend_on_settings(x):
     return x.sum() + (layers[2].sum() if HAS_BIAS else 0)
 
 
+@program
+def rarer_changes_in_place(x):
+    total, seen, square = 0.0, [], np.outer(x, x) / 9
+    square @= square
+    for item in x:
+        with np.errstate(invalid="ignore"):
+            total = np.where(item > 0, total + np.sqrt(item), total * item)
+        total += 1
+        seen += [total * 1, item]
+        del item
+    return math.prod(seen) + square.sum()
+
+
 @pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
 def test_agrees_with_the_general_tier(f):
     for size in (4, 11):

@@ -146,6 +146,7 @@ class Builder:
         is_regular: Take sizes that broadcast together, or are carried by a loop, to be equal.
         is_tracking: Derivatives flow through what is now written.
         pending: By identity, the elementwise results that nothing has used or stored yet.
+        has_copied_a_box: An array of rank 0 has been copied where NumPy may have made a view.
         line: Where the user's code now is.
     """
 
@@ -153,6 +154,7 @@ class Builder:
         self.scopes = [Scope()]
         self.is_regular, self.is_tracking = is_regular, True
         self.pending: dict[int, Any] = {}
+        self.has_copied_a_box = False
         self.line = ""
 
     def __enter__(self) -> Block:

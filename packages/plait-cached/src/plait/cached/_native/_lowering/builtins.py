@@ -1,6 +1,7 @@
 """The builtins that go through iterables, or look at types. Each takes the interpreter first."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -104,6 +105,10 @@ def _sum(run: Statements, iterable: Any, /, start: Any = 0) -> Any:
     return _fold(run, iterable, start, lambda a, b: run.operate(operator.add, a, b))
 
 
+def _product(run: Statements, iterable: Any, /, *, start: Any = 1) -> Any:
+    return _fold(run, iterable, start, lambda a, b: run.operate(operator.mul, a, b))
+
+
 def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
     """Python's ``min`` and ``max`` choose the first of equals, and do not share its gradient."""
 
@@ -181,6 +186,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     tuple: _tuple,
     dict: _dict,
     sum: _sum,
+    math.prod: _product,
     min: _extreme(operator.lt),
     max: _extreme(operator.gt),
     all: _quantifier(True),

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import re
 import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -30,6 +31,7 @@ from .objects import (
     Outside,
     Rows,
     made_here,
+    new_list,
     new_tuple,
     plain,
     storable,
@@ -77,7 +79,9 @@ class Interpreter(Statements):
         return self._by_rule(f, rule, [storable(arg) for arg in args], kwargs)
 
     def _lower(self, f: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        return _checked(f, lowering, plain(tuple(args)), {k: plain(v) for k, v in kwargs.items()})
+        named = {name: plain(value) for name, value in kwargs.items()}
+        result = _checked(f, lowering, plain(tuple(args)), named)
+        return new_list(result) if isinstance(result, list) else result
 
     def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(rule, Composite) and not rule.is_builtin:
@@ -123,7 +127,9 @@ class Interpreter(Statements):
         # A rule lasts as long as its function's code, so it must not keep that alive.
         compiled = inputs.constant(weakref.ref(f.__code__))
         inputs.refuse_if(f"{found.name}.__code__ is not {compiled}()")
-        if str(f.__globals__.get("__name__")).startswith(("numpy.", "scipy.")):
+        if str(f.__globals__.get("__name__")).startswith(
+            ("numpy.", "scipy.", "plait.ad.", "plait.cached.")
+        ):
             raise Declined(f"{name_of(f)} is outside the native subset")
 
         def default(name: str) -> Any:
@@ -185,7 +191,8 @@ def _checked(f: Any, lowering: Callable[..., Any], args: Sequence[Any], kwargs: 
         raise
     except (TypeError, ValueError) as error:
         name = f if isinstance(f, str) else name_of(f)
-        raise Declined(f"this call of {name} is outside the native subset ({error})") from error
+        detail = re.sub(r"^\S+\(\) ", "it ", str(error))
+        raise Declined(f"this call of {name} is outside the native subset: {detail}") from error
 
 
 def _stopped(tree: Any) -> Any:

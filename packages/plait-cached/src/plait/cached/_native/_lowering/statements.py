@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._declined import Declined
 from .._ir import builder as code
 from .._numpy import indexing, memory
@@ -19,6 +21,7 @@ from .objects import (
     RETURNED,
     SKIP,
     STOP,
+    Conflict,
     Container,
     Frame,
     Rows,
@@ -51,12 +54,14 @@ class Statements(Expressions):
     def visit_Expr(self, node: ast.Expr) -> None:
         match node.value:
             case ast.Call(ast.Attribute(ast.Name() as name, "append"), [argument], []):
-                items = self.visit(name)
-                if isinstance(items, Rows) or (isinstance(items, Container) and items.cls is list):
-                    value = storable(self.visit(argument))
-                    self.change(name, items, lambda: sequences.appended(items, value))
+                if _is_list(self.visit(name)):
+                    self._append(name, storable(self.visit(argument)))
                     return
         self.visit(node.value)
+
+    def _append(self, name: ast.expr, value: Any) -> None:
+        items = self.visit(name)
+        self.change(name, items, lambda: sequences.appended(items, value))
 
     def change(self, name: ast.expr, old: Any, changed: Callable[[], Any]) -> None:
         """Change a list or dict by rebinding its name, which is right only if it has no other."""
@@ -117,6 +122,11 @@ class Statements(Expressions):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target, f = node.target, self.operator(node.op)
+        is_extension = isinstance(target, ast.Name) and isinstance(node.value, ast.List)
+        if f is operator.add and is_extension and _is_list(self.visit(target)):
+            for value in sequences.unpacked(self.visit(node.value)):
+                self._append(target, value)
+            return
         if not isinstance(target, ast.Subscript):
             self.assign(target, self._in_place(f, self.visit(target), self.visit(node.value)))
             return
@@ -128,13 +138,42 @@ class Statements(Expressions):
             self._store(target.value, owner, index, new)
 
     def _in_place(self, f: Callable[..., Any], old: Any, operand: Any) -> Any:
-        if isinstance(old, Array) and f is not operator.matmul:
-            return into(old, self.operate(f, old, operand))
-        is_boxed = isinstance(old, Number) and old.flavour is Flavour.BOXED
-        if is_boxed or isinstance(old, Array | Container | Rows):
-            what = "an array of rank 0" if is_boxed else describe(old)
-            raise Declined(f"this change to {what} in place is outside the native subset")
-        return self.operate(f, old, operand)
+        if isinstance(old, Container | Rows):
+            raise Declined(f"this change to {describe(old)} in place is outside the native subset")
+        new = self.operate(f, old, operand)
+        if isinstance(old, Array):
+            if f is operator.matmul:
+                code.check_equal(old.shape[-1], new.shape[-1])
+            return into(old, new)
+        if not _is_boxed(old):
+            return new
+        # An array of rank 0 is held as a number, so it can change only if it has no other name.
+        held = [*reachable(tuple(self.frames), set()), *[x.value for x in self.inputs.fetched]]
+        names = [x for x in held if _is_boxed(x) and _may_be_one(x.atom, old.atom)]
+        is_listed = any(isinstance(x, Rows) and x.flavour is Flavour.BOXED for x in held)
+        is_shared = len(names) > 1 or is_listed or code.builder().has_copied_a_box
+        if is_shared or new.ndim or new.dtype != old.dtype:
+            raise Declined("an array of rank 0 that may have another name is changed in place")
+        return memory.strong(new, Flavour.BOXED)
+
+    def visit_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                raise Declined("deleting an item or an attribute is outside the native subset")
+            self.read(self.frame, target.id)
+            self.frame.variables[target.id] = Conflict("it has been deleted")
+
+    def visit_With(self, node: ast.With) -> None:
+        """Only to silence warnings, which machine code does not give."""
+        for item in node.items:
+            match item:
+                case ast.withitem(ast.Call(maker, [], settings), None) if (
+                    self.visit(maker) is np.errstate
+                ):
+                    if all(self.visit(setting.value) == "ignore" for setting in settings):
+                        continue
+            raise Declined(f"`with {ast.unparse(item)}` is outside the native subset")
+        self.execute(node.body)
 
     def visit_If(self, node: ast.If) -> None:
         sides = (lambda: self.execute(node.body)), (lambda: self.execute(node.orelse))
@@ -198,6 +237,18 @@ class Statements(Expressions):
         if node.decorator_list:
             raise Declined("a decorator inside a function is outside the native subset")
         self.frame.variables[node.name] = self.visit_Lambda(node)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Rows) or (isinstance(value, Container) and value.cls is list)
+
+
+def _is_boxed(value: Any) -> bool:
+    return isinstance(value, Number) and value.flavour is Flavour.BOXED
+
+
+def _may_be_one(a: code.Atom, b: code.Atom) -> bool:
+    return a is b or max(a, b, key=lambda atom: atom.serial).is_copy
 
 
 def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:

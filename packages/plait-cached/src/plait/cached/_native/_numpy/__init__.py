@@ -1,6 +1,7 @@
 """NumPy, SciPy and `math` in the typed form. Importing a family registers its functions."""
 
 from . import (
+    compositions,
     creation,
     elementwise,
     indexing,
@@ -13,6 +14,7 @@ from . import (
 )
 
 __all__ = [
+    "compositions",
     "creation",
     "elementwise",
     "indexing",

@@ -72,7 +72,13 @@ def numeric(value: Any) -> Numeric:
 def in_memory(value: Any) -> Array:
     """An array, of rank 0 for a number."""
     value = stored(numeric(value))
-    return value if isinstance(value, Array) else copied(value)
+    if isinstance(value, Array):
+        return value
+    array = copied(value)
+    if value.flavour is Flavour.BOXED:
+        builder().has_copied_a_box = True
+        freeze(array, "a view of an array of rank 0 is written to")
+    return array
 
 
 def loaded(array: Array) -> Numeric:

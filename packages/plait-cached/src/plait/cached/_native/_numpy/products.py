@@ -19,6 +19,7 @@ from .shapes import flatten, swapaxes, with_axes
 from .values import LOWERINGS, Array, Number, Numeric, dtype_from, lowers
 
 _BLOCK = 4
+_BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
 
 
 def _operands(*given: Any) -> list[Numeric]:
@@ -152,15 +153,27 @@ def cross(a: Any, b: Any) -> Numeric:
 
 
 @lowers(np.einsum)
-def einsum(subscripts: Any, /, *operands: Any) -> Numeric:
+def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Numeric:
     """One loop over every index, as NumPy's own does."""
-    if not isinstance(subscripts, str) or "." in subscripts:
-        raise Declined("np.einsum is compiled for subscripts made of letters only")
+    if not isinstance(subscripts, str):
+        raise Declined("np.einsum is compiled for subscripts in a string only")
+    if optimize is not False and len(operands) > 2:
+        raise Declined("np.einsum is compiled as one loop, which `optimize` is there to avoid")
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
-    terms, arrays = given.split(","), [memory.in_memory(x) for x in _operands(*operands)]
+    arrays = [memory.in_memory(x) for x in _operands(*operands)]
+    pairs = list(zip(given.split(","), arrays, strict=True))
+    spare = [array.ndim - len(term) + 3 if "..." in term else 0 for term, array in pairs]
+    batch = _BATCH_LETTERS[: max(spare)]
+    terms = [
+        term.replace("...", batch[len(batch) - n :])
+        for (term, _), n in zip(pairs, spare, strict=True)
+    ]
     letters = list(dict.fromkeys("".join(terms)))
     if not arrow:
-        wanted = "".join(sorted(letter for letter in letters if given.count(letter) == 1))
+        wanted = "..." + "".join(sorted(c for c in letters if given.count(c) == 1))
+    if batch and "..." not in wanted:
+        raise Declined(f"the subscripts {subscripts!r} leave no place for the axes of `...`")
+    wanted = wanted.replace("...", batch)
     is_valid = len(set(wanted) & set(letters)) == len(wanted) and all(map(str.isalpha, letters))
     if not is_valid or [len(term) for term in terms] != [array.ndim for array in arrays]:
         raise Declined(f"the subscripts {subscripts!r} do not fit the operands")

@@ -66,8 +66,10 @@ def _floating(a: Any) -> Numeric:
 
 
 @lowers(np.mean, np.ndarray.mean)
-def mean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
     value = _floating(a)
+    if (value := converted(value, dtype_from(dtype, value.dtype))).dtype.kind != "f":
+        raise Declined("a mean in integers is outside the native subset")
     count = Number(code.cast(_count(value, axis), value.dtype))
     return apply(np.divide, total(value, axis, keepdims=keepdims), count)
 
@@ -233,6 +235,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Nu
     if (order, rank) == (math.inf, 1):
         code.check(_count(value, axis) > 0)
         return extreme("maximum", abs(value), axis, keepdims=keepdims)
+    if rank == 1 and isinstance(order, int | float) and 1 < order < math.inf:
+        powers = memory.stored(total(abs(value) ** order, axis, keepdims=keepdims))
+        return memory.strong(where(powers == 0, powers.dtype.type(0), powers ** (1 / order)))
     raise Declined(f"the norm of order {order} over {rank} axes is outside the native subset")
 
 

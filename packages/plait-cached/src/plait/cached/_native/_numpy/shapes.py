@@ -135,6 +135,12 @@ def ravel(a: Any, order: Any = "C") -> Numeric:
     return _as_shape(_flat_source(array), [code.product(array.shape)])
 
 
+@lowers(np.ascontiguousarray)
+def ascontiguousarray(a: Any) -> Array:
+    array = memory.in_memory(a)
+    return _flat_source(array if array.ndim else with_axes(array, [0]))
+
+
 @lowers(np.ndarray.flatten)
 def flatten(a: Numeric, /, order: Any = "C") -> Numeric:
     _check_order(order)
