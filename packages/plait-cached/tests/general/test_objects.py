@@ -356,7 +356,7 @@ class Lazy:
 @program
 def values_first_computed_by_a_comparison_or_a_print(x):
     a, b, c, d, e, f, g, h = objects = [Lazy(v) for v in (*x, *(2 * x))]
-    seen = [a < b < a, 1 if c else 0, f"{d}", str(e), len(f), 1.0 in g, not h]
+    seen = [a < b < a, 1 if c else 0, f"{d}", str(e), len(f), 1.0 in g, any([h])]
     ordered = sorted(Lazy(v) for v in x)
     return sum(lazy.energy() for lazy in objects) * len(seen) + ordered[1].energy()
 

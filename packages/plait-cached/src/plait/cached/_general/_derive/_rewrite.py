@@ -120,10 +120,10 @@ class Rewriter:
             return self.rewrite(node)
         return self._through("truth", node)
 
-    def _If(self, node: ast.If | ast.While | ast.IfExp) -> Any:
+    def _If(self, node: ast.If | ast.While | ast.IfExp | ast.Assert) -> Any:
         return self._copy(node, test=self._test(node.test))
 
-    _While = _IfExp = _If
+    _While = _IfExp = _Assert = _If
 
     # Calls and definitions
 

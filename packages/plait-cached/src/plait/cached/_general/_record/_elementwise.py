@@ -77,8 +77,8 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             if type(rule) is not Rule or not rule.is_builtin or _is_detecting():
                 return otherwise(a, b)
             copy = tape.snapshots.of  # Such a rule, as for a matrix product, may keep both.
-            values = copy(a) if left is None else a, copy(b) if right is None else b
-            return record_plainly(tape, rule, values, (left, right))
+            operands = copy(a) if left is None else a, copy(b) if right is None else b
+            return record_plainly(tape, rule, operands, (left, right))
         y = compute(a, b)
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
         if reads_a and left is None and type_a is ndarray:

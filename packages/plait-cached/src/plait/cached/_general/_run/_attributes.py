@@ -42,7 +42,7 @@ def attribute(obj: Any, name: str) -> Any:
             return _of_number(obj, name)
         if is_on_device(obj):
             return getattr(obj, name)
-    compiled = cls.__getattribute__
+    compiled: Any = cls.__getattribute__
     try:
         if type(compiled) is FunctionType:
             return python_method(obj, "__getattribute__")(name)

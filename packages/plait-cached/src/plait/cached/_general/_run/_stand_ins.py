@@ -18,7 +18,7 @@ from ._compiled import call_compiled
 from ._iteration import iterate
 from ._operators import OPERATORS, comparable
 from ._refusals import check_constant
-from ._special import python_method
+from ._special import python_method, truth
 from ._text import check_not_shown
 
 Function = Callable[..., Any]
@@ -51,6 +51,11 @@ def moving(f: Any, where: slice, callback: int | None = None, each: Function = i
 def iterables(outer: Any) -> Iterator[Any]:
     """An iterable of iterables."""
     return map(iterate, iterate(outer))
+
+
+def truths(values: Any) -> Iterator[Any]:
+    """An iterable whose items are to be tested."""
+    return map(truth, iterate(values))
 
 
 def pairs(source: Any) -> Any:
