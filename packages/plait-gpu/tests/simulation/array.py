@@ -22,7 +22,7 @@ WAITING |= {"trim_zeros", "histogram", "choose", "delete", "shares_memory"}
 TAKING_ANYTHING = {"result_type", "may_share_memory", "array", "asarray"}
 TAKING_HOST_INDICES = {"take", "delete", "compress", "put", "pad", "split", "array_split"}
 TAKING_SEQUENCES = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"}
-TAKING_TWO_ARRAYS = {"dot", "matmul", "inner", "vdot", "tensordot", "solve", "searchsorted"}
+TAKING_TWO_ARRAYS = {"dot", "inner", "vdot", "tensordot", "solve", "searchsorted", "convolve"}
 TAKING_NUMBER_FIRST = {"arange", "zeros", "empty", "linspace", "einsum", "tri", "identity"}
 GIVING_HOST_VALUES = {"shape", "ndim", "size", "iscomplexobj", "isrealobj", "may_share_memory"}
 METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj conjugate
@@ -205,8 +205,10 @@ def check_arguments(name, args, kwargs):
         raise TypeError("subok is not supported yet")
     if name in TAKING_ANYTHING:
         return
-    if name in TAKING_SEQUENCES:
+    if name in TAKING_SEQUENCES or (name == "histogramdd" and type(args[0]) is list):
         required = args[0]
+    elif name == "where" and isinstance(args[0], np.generic):
+        required = []
     else:
         required = args[: 2 if name in TAKING_TWO_ARRAYS else name not in TAKING_NUMBER_FIRST]
     others = [] if name in TAKING_HOST_INDICES else leaves_in((args, kwargs))
@@ -259,18 +261,22 @@ def root_of(array):
     return array
 
 
+def named(name, f):
+    f.__name__ = name
+    return f
+
+
 def method(name):
     f, twin = getattr(np.ndarray, name), getattr(cupy.ndarray, name)
-    return functools.wraps(f)(lambda *args, **kwargs: call(f, twin, args, kwargs))
+    return named(name, lambda *args, **kwargs: call(f, twin, args, kwargs))
 
 
 def waiting(convert):
-    @functools.wraps(convert, assigned=["__name__"], updated=[])
     def wait(self, *args):
         traffic["waits"] += 1
         return convert(self._array, *args)
 
-    return wait
+    return named(convert.__name__, wait)
 
 
 def in_place(ufunc):

@@ -13,8 +13,10 @@ from .siblings import module_of
 contract = module_of("nn", "layers.test_layer_contract")
 LAYERS = {name: case for name, case in contract.CASES.items() if "dropout" not in name}
 LOSSES = module_of("nn", "losses.test_contract").CASES
-SOFTMAXES = "softmax", "log_softmax", "logsumexp"
-ACTIVATIONS = [name for name in nn.__all__ if name in (*nn._activations.__all__, *SOFTMAXES)]
+HOMES = "plait.nn._activations", "plait.nn._softmax"
+ACTIVATIONS = [
+    name for name in nn.__all__ if getattr(getattr(nn, name), "__module__", "").startswith(HOMES)
+]
 
 
 def total(layer, x, options):

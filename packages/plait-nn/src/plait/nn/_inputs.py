@@ -102,7 +102,8 @@ def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
             f"{name_layer(layer, models)} needs {name} from 0 to {stop - 1}, and got {got}."
         )
 
-    devices.require((low >= 0) & (high < stop), error)
+    # CuPy may convert a Python integer to the ids' dtype, which may be too narrow for it.
+    devices.require((low >= 0) & (high < np.int64(stop)), error)
 
 
 def beside(constant: Array, like: Array) -> Array:

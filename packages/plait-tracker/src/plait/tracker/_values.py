@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import float64, ndarray
 
-from plait import functors, rules
+from plait import devices, functors, rules
 from plait.rules.engine import Slot, user_line
 
 from ._tape import Tape, open_tapes
@@ -63,7 +63,9 @@ class Tracked:
             if frame is None or str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
                 return type(self)
             is_idle = type(self) is Parameter and not isinstance(resolve(self), Tracked)
-            return Parameter if is_idle else type(stale(self))
+            if is_idle or devices.device_of(self) != "cpu":  # CuPy's @ would believe the claim.
+                return type(self)
+            return type(stale(self))
 
 
 class TrackedNumber(Tracked):
