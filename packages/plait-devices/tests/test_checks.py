@@ -42,11 +42,11 @@ def test_the_first_failure_is_raised_and_then_forgotten():
     with pytest.raises(KeyError), devices.deferred_checks():
         for value, error in [(True, TypeError), (False, KeyError), (False, ValueError)]:
             devices.require(Answer(value, []), error)
-    with devices.deferred_checks() as checks:
-        assert checks.read(2.0) == 2.0
+    with devices.deferred_checks():
+        assert devices.checked_float(2.0) == 2.0
 
 
 def test_a_value_that_is_nan_is_not_taken_for_a_failure():
-    with devices.deferred_checks() as checks:
+    with devices.deferred_checks():
         devices.require(Answer(True, []), KeyError)
-        assert np.isnan(checks.read(np.nan))
+        assert np.isnan(devices.checked_float(np.nan))

@@ -1,9 +1,10 @@
 """Which engine a call uses."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from plait.rules.engine import differentiating
 
@@ -38,9 +39,9 @@ class running(differentiating):
     def __init__(self, backend: "Backend", claim: Any = None) -> None:
         self._backend, self._claim = backend, claim
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> None:
         self._previous = current.set(self._backend)
-        return super().__enter__()
+        super().__enter__()
 
     def __exit__(self, kind: object = None, *_: object) -> None:
         current.reset(self._previous)
@@ -83,6 +84,7 @@ def _entry_points() -> dict[str, Any]:
     return {point.name: point for point in entry_points(group="plait.backends")}
 
 
+@functools.cache  # Reading every package's entry points takes longer than a small gradient.
 def _load(name: str) -> Any:
     points = _entry_points()
     if name not in points:

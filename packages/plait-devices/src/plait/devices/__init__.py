@@ -1,6 +1,6 @@
 """Where an array lives, its precision, and which kernel serves it."""
 
-from ._checks import deferred_checks, require
+from ._checks import checked_float, deferred_checks, require
 from ._kernels import Kernel, implements, kernel, portable
 from ._mixing import mixed_devices_error
 from ._placement import Device, DeviceError, cpu, device_of, gpu, register_device, to
@@ -14,6 +14,7 @@ __all__ = [
     "Kernel",
     "PluginError",
     "astype",
+    "checked_float",
     "cpu",
     "deferred_checks",
     "device_of",

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -33,36 +33,39 @@ class deferred_checks:
 
     Every gradient call is such a block. Of nested blocks, only the outermost waits.
 
-    >>> with deferred_checks() as checks:
-    ...     checks.read(np.float32(0.5))
-    0.5
+    >>> with deferred_checks():
+    ...     require(np.True_, lambda: ValueError("An id is out of range."))
     """
 
     __slots__ = ("_opened",)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> None:
         self._opened = _pending.set([]) if _pending.get() is None else None
-        return self
 
     def __exit__(self, kind: object = None, *_: object) -> None:
         if self._opened is not None:
             try:
                 if kind is None and _pending.get():
-                    self.read(0.0)
+                    checked_float(0.0)
             finally:
                 _pending.reset(self._opened)
 
-    def read(self, value: Any) -> float:
-        """Give ``float(value)``, and settle the checks so far in the same wait."""
-        pending = _pending.get()
-        if not pending:
-            return float(value)
-        checks = pending.copy()
-        pending.clear()
-        have_passed = functools.reduce(operator.and_, [condition for condition, _ in checks])
-        number = float(np.where(have_passed, value, np.nan))
-        if math.isnan(number):
-            for condition, error in checks:
-                if not condition:
-                    raise error()
-        return number
+
+def checked_float(value: Any) -> float:
+    """Give ``float(value)``, and settle the deferred checks so far in the same wait.
+
+    >>> checked_float(np.float32(0.5))
+    0.5
+    """
+    pending = _pending.get()
+    if not pending:
+        return float(value)
+    checks = pending.copy()
+    pending.clear()
+    have_passed = functools.reduce(operator.and_, [condition for condition, _ in checks])
+    number = float(np.where(have_passed, value, np.nan))
+    if math.isnan(number):
+        for condition, error in checks:
+            if not condition:
+                raise error()
+    return number

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from plait.devices import deferred_checks
 
@@ -36,9 +36,9 @@ class differentiating(deferred_checks):
     def __init__(self, claim: Claim | None = None) -> None:
         self._claim = claim
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> None:
         self._token = _claims.set((*_claims.get(), self._claim))
-        return deferred_checks.__enter__(self)
+        deferred_checks.__enter__(self)
 
     def __exit__(self, kind: object = None, *_: object) -> None:
         _claims.reset(self._token)

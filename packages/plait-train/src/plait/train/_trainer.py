@@ -62,9 +62,9 @@ class Trainer:
         buffers = [buffer.copy() for buffer in self._buffers]
         draws = states_of(self._generators)
         try:
-            with devices.deferred_checks() as checks:  # One wait serves the labels and the loss.
+            with devices.deferred_checks():  # One wait serves the labels and the loss.
                 value, grads = self._gradient(arguments)
-                vetted = checks.read(self._vetted(value, grads))
+                vetted = devices.checked_float(self._vetted(value, grads))
             total, count = self._world.sum([vetted * weight, weight])
             if not math.isfinite(total):
                 raise NonFiniteError(self._diagnose(value, grads))
