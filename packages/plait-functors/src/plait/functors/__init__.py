@@ -4,10 +4,11 @@ Nodes are dicts, lists, tuples, named tuples, dataclasses, ``SimpleNamespace`` o
 marked ``@functor``. Everything else, ``None`` included, is a leaf.
 """
 
-from ._flatten import Flattened, flatten
+from ._flatten import Flattened
 from ._keypath import KeyPath
 from ._leaves import is_array
 from ._nodes import functor
+from ._outlines import flatten
 from ._stranded import check_rebuildable
 from ._walks import (
     fcollect,

@@ -4,10 +4,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from ._keypath import KeyPath
-from ._leaves import ARRAY, SORTS, is_inexact
+from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact
 from ._nodes import KINDS, Keys, Kind
 
 IsLeaf = Callable[[Any], bool] | None
+
+_CHILDLESS = frozenset({type(None), str, bool, int})
 
 
 class Branch:
@@ -132,6 +134,18 @@ class Flattened:
                     below = [KeyPath(*path, key) for key in place.keys]
                     stack.extend(reversed(list(zip(below, place.children, strict=True))))
 
+    def _suspects(self) -> tuple[Sequence[int], Sequence[Branch]]:
+        """The leaves and the branches that could, by their classes, hide a parameter."""
+        opaque = [
+            index
+            for index, cls in enumerate(map(type, self.leaves))
+            if SORTS[cls] == OPAQUE and cls not in _CHILDLESS
+        ]
+        irregular = [
+            b for b in self._branches if b.kind.may_have_extras or b.kind.cached_properties
+        ]
+        return opaque, irregular
+
     def paths(self) -> list[KeyPath]:
         """The first path to each of the leaves."""
         return [path for path, place in self._places() if isinstance(place, int)]
@@ -214,16 +228,6 @@ class Flattened:
             return None
         key = branch.keys[branch.children.index(index)]
         return lambda value: branch.kind.assign(branch.node, key, value)
-
-
-def flatten(tree: Any, is_leaf: IsLeaf = None) -> Flattened:
-    """Take a tree apart, for code that must visit or rebuild it more than once.
-
-    >>> flat = flatten({"rate": 0.5, "steps": 3})
-    >>> flat.parameters, flat.with_parameters([0.7]), flat.gradient([1.0])
-    ([0.5], {'rate': 0.7, 'steps': 3}, {'rate': 1.0, 'steps': None})
-    """
-    return Flattened(tree, is_leaf)
 
 
 class _CycleError(Exception):

@@ -23,6 +23,8 @@ class Kind:
 
     def __init__(self, cls: type[Any]) -> None:
         self.cls = cls
+        self.outlines: tuple[Any, ...] = ()  # Of the trees that have such a root.
+        self.walks = 0  # Of those that fitted no outline.
         self.slots = {
             name: member
             for base in reversed(cls.__mro__)

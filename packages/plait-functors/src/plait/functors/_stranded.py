@@ -29,15 +29,15 @@ def check_rebuildable(flat: Flattened) -> None:
     Traceback (most recent call last):
     ValueError: decode is a function that reaches the tree's own parameter weight...
     """
-    for index, leaf in enumerate(flat.leaves):
-        if SORTS[type(leaf)] != OPAQUE or type(leaf) in _INERT or _is_inert(leaf):
-            continue
-        if fault := _fault(leaf, flat):
+    opaque, irregular = flat._suspects()
+    for index in opaque:
+        leaf = flat.leaves[index]
+        if not _is_inert(leaf) and (fault := _fault(leaf, flat)):
             raise ValueError(f"{flat.paths()[index].describe()} {fault}")
-    for branch in flat._branches:
+    for branch in irregular:
         if branch.kind.may_have_extras:
             _check_extras(branch, flat)
-        elif branch.kind.cached_properties:
+        else:
             _check_cached_properties(branch, flat)
 
 
