@@ -19,7 +19,7 @@ from ._record._arguments import unwrapped
 from ._record._arrays import keep_final_contents
 from ._record._backward import walk
 from ._record._results import fresh
-from ._record._tape import Tape, is_active, state
+from ._record._tape import IDLE, Tape, is_active, state
 from ._record._values import INEXACT_SCALARS, is_array, is_inexact, is_wrapper
 
 
@@ -34,6 +34,32 @@ def source_of(f: Any) -> str:
     if type(f) is FunctionType and rule_for(f) is None:
         return derived_source(f)
     return f"# {name_of(f)} is not derived from source: it is served by its own rule."
+
+
+class _OneArray:
+    """`Arguments` for the commonest call, in which there is no tree to take apart."""
+
+    __slots__ = ("_args", "_at", "leaves")
+
+    def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
+        self._args, self._at = args, argnums[0]
+        self.leaves = [args[self._at]]
+
+    def rebuild(self, leaves: Sequence[Any]) -> list[Any]:
+        args = [*self._args]
+        args[self._at] = leaves[0]
+        return args
+
+    def gradients(self, cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        part = cotangents[0]
+        if (
+            state.tape is IDLE
+            and type(part) is ndarray
+            and part.base is None
+            and part.flags.writeable
+        ):
+            return (part,)
+        return _calls.call(Arguments(self.leaves, (0,)).gradients, cotangents)  # type: ignore[no-any-return]
 
 
 class Recording:
@@ -54,13 +80,18 @@ class Recording:
         once: bool,
     ) -> None:
         self._backend, self._f, self._once = backend, f, once
-        self._arguments = arguments = Arguments(args, argnums)
+        first = args[argnums[0]] if len(argnums) == 1 else None
+        is_simple = type(first) is ndarray and first.dtype.kind == "f"
+        self._arguments = arguments = (_OneArray if is_simple else Arguments)(args, argnums)
         self._result: Result | None
         _calls.notice_new_rules()
         tape = Tape(state.tape)
         try:
-            leaves = [_input(tape, leaf) for leaf in arguments.leaves]
-            self._inputs = [*map(tape.activate, leaves)]
+            leaves, self._inputs = [], []
+            for leaf in arguments.leaves:  # f may write to one, and use the original as a constant.
+                is_plain = type(leaf) is ndarray and tape.is_outermost
+                leaves.append(leaf.copy("K") if is_plain else fresh(tape, _plain(leaf)))
+                self._inputs.append(tape.activate(leaves[-1]))
             state.tape = tape
             with running(backend, is_active):
                 self.value = _calls.callee(f)(*arguments.rebuild(leaves), **kwargs)
@@ -100,15 +131,17 @@ class Recording:
         slot = self._outputs[0]
         if slot is None:
             return self._pull(self._entries, [])
-        one = (
-            slot.dtype.type(1) if self._result is None or not is_array(loss) else np.ones_like(loss)
-        )
+        is_number = self._result is None or not is_array(loss)
+        one = slot.dtype.type(1) if is_number else np.ones_like(loss)
         return self._pull(self._entries, [(slot, one)])
 
     def _pull(self, entries: list[Any], seeds: list[Any]) -> tuple[Any, ...]:
         with running(self._backend, is_active):
-            cotangents = _quietly(_calls.callee(walk), entries, seeds, self._inputs)
-            gradients: tuple[Any, ...] = _calls.callee(self._arguments.gradients)(cotangents)
+            back, finish = walk, self._arguments.gradients
+            if state.tape is not IDLE:
+                back, finish = _calls.callee(back), _calls.callee(finish)
+            cotangents = _quietly(back, entries, seeds, self._inputs)
+            gradients = finish(cotangents)
         for part in cotangents:
             if part is not None:
                 return gradients
@@ -119,13 +152,6 @@ class Recording:
 @np.errstate(all="ignore")  # Cheaper as a decorator than as a block.
 def _quietly(f: Callable[..., Any], *args: Any) -> Any:
     return f(*args)
-
-
-def _input(tape: Tape, leaf: Any) -> Any:
-    """A copy of a leaf, since ``f`` may write to it, and may use the original as a constant."""
-    if type(leaf) is ndarray and tape.is_outermost:
-        return leaf.copy("K")
-    return fresh(tape, _plain(leaf))
 
 
 def _plain(leaf: Any) -> Any:

@@ -17,7 +17,7 @@ class Pass(Totals):
     __slots__ = ("undone",)
 
     def __init__(self) -> None:
-        super().__init__()
+        Totals.__init__(self)
         self.undone: list[tuple[Any, Any, Any]] = []
 
 
@@ -31,9 +31,9 @@ def walk(entries: list[Entry], seeds: list[Any], inputs: list[Any]) -> list[Any]
             entry = entries.pop()
             entry[0](totals, entry)
     finally:
-        for target, index, values in reversed(totals.undone):  # Leave arrays as they were found.
-            _restore(target, index, values)
-    return [totals.pop(slot) for slot in inputs]
+        while totals.undone:  # Leave arrays as they were found.
+            _restore(*totals.undone.pop())
+    return [*map(totals.pop, inputs)]
 
 
 def pull_item(totals: Pass, entry: Entry) -> None:

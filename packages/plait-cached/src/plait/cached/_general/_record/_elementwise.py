@@ -80,13 +80,16 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             operands = copy(a) if left is None else a, copy(b) if right is None else b
             return record_plainly(tape, rule, operands, (left, right))
         y = compute(a, b)
+        first, second = rule.partials
+        if first.is_one and second.is_one:  # A sum passes its cotangent on, and needs no values.
+            tape.entries.append((_PULL, tape.activate(y), None, first, left, second, right))
+            return y
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
         if reads_a and left is None and type_a is ndarray:
             a = tape.snapshots.of(a)
         elif reads_b and right is None and type_b is ndarray:
             b = tape.snapshots.of(b)
         values = a if reads_a else None, b if reads_b else None, y if reads_y else None
-        first, second = rule.partials
         tape.entries.append((_PULL, tape.activate(y), values, first, left, second, right))
         return y
 

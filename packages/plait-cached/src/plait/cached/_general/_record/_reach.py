@@ -43,9 +43,10 @@ def home_of(f: FunctionType) -> str:
     return name if getattr(sys.modules.get(name), "__dict__", None) is f.__globals__ else ""
 
 
+@functools.lru_cache(maxsize=4096)
 def is_users(module: str) -> bool:
     """Tell whether a module is neither plait's nor such a library's."""
-    return not (module.startswith("plait.") or is_library(module))
+    return not (module.startswith(("plait.", "_pytest.")) or is_library(module))
 
 
 def involves_active(values: Iterable[Any]) -> bool:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy import float64
 
 from plait import functors
 from plait.rules import GradientError
@@ -70,10 +69,6 @@ def _refusal(rule: Rule, value: Any) -> GradientError:
 
 def record(tape: Tape, rule: Rule, value: Any, pullback: Any, targets: Any) -> Any:
     """Note a step, and give the value of its rule with each leaf that can be active made so."""
-    if type(value) is float64 and tape.is_outermost:  # The commonest case, a reduction's result.
-        value = duplicate(value)
-        tape.entries.append((pull_rule, tape.activate(value), rule, pullback, targets))
-        return value
     layout = None if is_numeric(value) else functors.flatten(value)
     if layout is None or (len(layout.leaves) == 1 and layout.leaves[0] is value):
         value, slot = _adopt(tape, rule, value)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from plait import functors
 from plait.rules import GradientError
@@ -26,7 +26,7 @@ from ._backward import pull_plainly
 from ._reach import home_of, reaches_active
 from ._results import record
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, SCALARS
+from ._values import INERT, SCALARS, duplicate
 
 Args = tuple[Any, ...]
 
@@ -95,7 +95,9 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
     finally:
         state.tape = tape
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
-    if not owns_memory or tape.holds(value):
+    if type(value) is float64:
+        value = duplicate(value)
+    elif not owns_memory or tape.holds(value):
         return record(tape, rule, value, pullback, slots)
     tape.entries.append((pull_plainly, tape.activate(value), pullback, slots))
     return value

@@ -109,11 +109,13 @@ class Tape:
     def activate(self, x: Any) -> Slot:
         """Make active a new number, or an array that owns its memory."""
         slot = self.slots[id(x)] = _new_slot(Slot)  # Python's call of __init__ would cost more.
-        if type(x) is float or type(x) is complex:
-            slot.shape, slot.dtype = (), _DTYPES[type(x)]
-        else:
-            slot.shape, slot.dtype = x.shape, x.dtype
-        if not slot.shape or (size := x.nbytes) < _SMALL:
+        cls = type(x)
+        if cls is float or cls is complex:
+            slot.shape, slot.dtype = (), _DTYPES[cls]
+            self._kept.append(x)
+            return slot
+        slot.shape, slot.dtype, size = x.shape, x.dtype, x.nbytes
+        if size < _SMALL:
             self._kept.append(x)
         elif size <= self._allowance:
             self._allowance -= size

@@ -27,7 +27,7 @@ from plait.rules.engine import generation, level_of
 from .._derive._code import derived_function, source_error
 from .._derive._source import only_passes_values
 from .._record import _elementwise
-from .._record._reach import home_of, involves_active, is_library, reaches_active
+from .._record._reach import home_of, involves_active, is_library, is_users, reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_on_device, is_python_class, is_wrapper
 from . import _builtins, _classes, _methods
@@ -152,6 +152,8 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _function(f: FunctionType) -> Any:
+    if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
+        return derived_function(f) or derived(f)
     handler = _decide(f)
     if (f.__module__ or "").startswith("plait.") and "<" not in f.__qualname__:
         body = getattr(f, "__plait_body__", f)

@@ -67,7 +67,7 @@ _BY_FUNCTION: dict[Any, Treatment] = {
 
 def treatment_of(f: FunctionType) -> Treatment:
     """How a Python function that has no rule is to be called."""
-    treatment = _BY_FUNCTION.get(f)
+    treatment = Treatment.LEAVE if rules_engine.is_inspection(f) else _BY_FUNCTION.get(f)
     if treatment is None:
         module = home_of(f)
         treatment = _of_module(module)
