@@ -62,6 +62,7 @@ class NativeRule:
         self._argnums, self._has_aux = argnums, has_aux
         self._gradient: _Form | None = None
         self._pullback: _Form | None = None
+        self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
         try:
             self._gradient = _Form(f, args, kwargs, argnums=argnums, has_aux=has_aux)
         except NoScalarResult:
@@ -76,8 +77,10 @@ class NativeRule:
     def value_and_grad(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
         """Give the result of ``f``, and a tuple of gradients."""
         form = self._gradient
-        if form is None:
-            return None
+        if form is None:  # The result was no number, which the general tier will say.
+            assert self._pullback is not None
+            is_same = self._pullback.launcher.fetch(f, args, kwargs) is not NotImplemented
+            return None if is_same else NotImplemented
         launcher = form.launcher
         inputs = launcher.fetch(f, args, kwargs)
         if inputs is NotImplemented or form.generation != generation():
@@ -92,8 +95,16 @@ class NativeRule:
 
     def vjp(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
         """Give the result, and a pullback, which runs both passes on copies of the inputs."""
+        if self._gradient and self._gradient.launcher.fetch(f, args, kwargs) is NotImplemented:
+            return NotImplemented
+        if self._refusal is not None:
+            raise Declined(*self._refusal)
         if self._pullback is None:
-            self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
+            try:
+                self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
+            except Declined as declined:
+                self._refusal = declined.reason, declined.line
+                raise
         form = self._pullback
         launcher = form.launcher
         inputs = launcher.fetch(f, args, kwargs)

@@ -128,7 +128,7 @@ class Interpreter(Statements):
         compiled = inputs.constant(weakref.ref(f.__code__))
         inputs.refuse_if(f"{found.name}.__code__ is not {compiled}()")
         if str(f.__globals__.get("__name__")).startswith(
-            ("numpy.", "scipy.", "plait.ad.", "plait.cached.")
+            ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
         ):
             raise Declined(f"{name_of(f)} is outside the native subset")
 
