@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors, rules
+from plait.rules.engine import inspection
 
 from ._errors import RangeError, name_layer, running_models, shape_error
 from ._types import Array
@@ -18,8 +19,21 @@ _warned_parameters: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDic
 _warned_in_gradients: dict[str, object] = {}
 
 
+@inspection
+def is_ready(x: Any, parameter: Array | None, size: int | None = None) -> bool:
+    """Tell at a glance that an input needs no conversion, and would pass every check."""
+    if parameter is None:
+        fits = functors.is_array(x) and x.dtype.kind == "f"
+    else:
+        is_alike = type(x) is type(parameter) or type(x) is type(devices.unwrap(parameter))
+        fits = is_alike and (dtype := x.dtype) is parameter.dtype and dtype.kind == "f"
+    return fits and (size is None or x.shape[-1:] == (size,))
+
+
 def as_features(layer: Any, x: Any, parameter: Array | None, size: int) -> Array:
     """Give ``x`` as `as_input` does, after checking that its last axis has ``size`` features."""
+    if is_ready(x, parameter, size):
+        return x
     x = as_input(layer, x, parameter)
     if x.shape[-1:] != (size,):
         raise shape_error(layer, f"{size} features on the last axis", x)
@@ -31,6 +45,8 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
 
     For a layer that has none, floats stay as they are and integers become float32.
     """
+    if is_ready(x, parameter):
+        return x
     if not hasattr(x, "dtype"):
         x = np.asarray(x) if parameter is None else beside(np.asarray(x), parameter)
     if parameter is not None and x.__class__ is not parameter.__class__:

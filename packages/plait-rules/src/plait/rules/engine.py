@@ -12,7 +12,7 @@ writes is ``x[index] = value``: every other is a `Composite` built on it.
 
 from ._context import Journal, differentiating, is_active, level_of
 from ._cotangents import Scattered, Slot, Slots, Totals, conform, is_basic_index
-from ._define import captured_value_error
+from ._define import captured_value_error, inspection, is_inspection
 from ._errors import name_of, user_line
 from ._essentials import as_array
 from ._nans import detecting_nans, watch_for_nans
@@ -41,8 +41,10 @@ __all__ = [
     "differentiating",
     "generation",
     "has_own_arithmetic",
+    "inspection",
     "is_active",
     "is_basic_index",
+    "is_inspection",
     "level_of",
     "masked_product",
     "name_of",

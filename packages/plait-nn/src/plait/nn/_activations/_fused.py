@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import rules
+from plait.rules.engine import inspection
 
 from .._kernels._activation import NEEDS_INPUT, activation, activation_gradient
 from .._types import Array, Pullback
@@ -86,6 +87,7 @@ swish = silu
 _NAMES: dict[Any, str] = {f: f.__name__ for f in (relu, tanh, sigmoid, gelu, gelu_tanh, silu)}
 
 
+@inspection
 def fused_name(f: Callable[..., Any]) -> str | None:
     """Give the name by which the kernels know an activation, or None if they cannot serve it."""
     if f is identity:

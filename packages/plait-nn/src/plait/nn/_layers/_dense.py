@@ -50,7 +50,7 @@ class Dense(Module):
         x = as_features(self, x, weight, weight.shape[0])
         name = fused_name(self.activation)
         y = dense(x, weight, self.bias, name or "identity")
-        return y if name else self.activation(y)
+        return y if name is not None else self.activation(y)
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from plait import devices, rules
-from plait.rules.engine import as_array
+from plait import devices, functors, rules
+from plait.rules.engine import as_array, inspection
 
 from .._errors import RangeError, ShapeError
 from .._types import Array
@@ -17,9 +17,16 @@ _ROUNDING = 1e-2  # How far outside [0, 1] a probability may stray, even in half
 
 def floats(x: Any) -> Array:
     """Give a prediction as an array of floats, or of complex numbers."""
+    if _is_float_array(x):
+        return x
     if not hasattr(x, "dtype"):
         x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+@inspection
+def _is_float_array(x: Any) -> bool:
+    return functors.is_array(x) and x.dtype.kind == "f"
 
 
 def beside(prediction: Array, x: Any) -> Array:

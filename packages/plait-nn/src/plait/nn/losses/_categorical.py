@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from plait.rules.engine import inspection
+
 from .._errors import ShapeError
 from .._softmax import log_softmax
 from .._types import Array
@@ -127,6 +129,7 @@ def kl_divergence(prediction: Array, target: Array, *, reduction: Reduction = "m
     return reduce(np.sum(target * log_ratio, axis=-1), reduction)
 
 
+@inspection
 def _are_labels(target: Array) -> bool:
     return hasattr(target, "dtype") and target.dtype.kind in "iu"
 
