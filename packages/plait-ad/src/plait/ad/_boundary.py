@@ -1,6 +1,7 @@
 """Both ends of a gradient call: trees of arguments going in, and trees of results coming out."""
 
 import numbers
+import operator
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,9 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import conform, has_own_arithmetic, level_of, name_of
+from plait.rules.engine import conform, has_own_arithmetic, inspection, level_of, name_of
 
+_OWNERSHIP = operator.attrgetter("flags.owndata", "flags.writeable")
 _constants_expected = ContextVar("constants_expected", default=False)
 
 
@@ -69,8 +71,10 @@ class Arguments:
         None becomes zeros. The cotangents must share no memory with the caller's arrays; those
         that share it with each other, or are read-only, are copied here.
         """
-        owners: set[int] = set()
-        leaves = [_finish(cotangents[at], leaf, owners) for at, leaf in enumerate(self.leaves)]
+        leaves = cotangents
+        if not _are_finished(cotangents, self.leaves):
+            owners: set[int] = set()
+            leaves = [_finish(cotangents[at], leaf, owners) for at, leaf in enumerate(self.leaves)]
         trees, start = [], 0
         for tree in self._trees:
             stop = start + len(tree.parameters)
@@ -91,6 +95,16 @@ class Arguments:
             "gradient is zero. Check that it uses them, and not copies from outside.",
             stacklevel=depth,
         )
+
+
+@inspection
+def _are_finished(cotangents: Sequence[Any], leaves: list[Any]) -> bool:
+    """Tell, without a loop in Python, that each cotangent is an array with memory of its own."""
+    return (
+        {*map(type, cotangents), *map(type, leaves)} == {ndarray}
+        and len({*map(id, cotangents)}) == len(cotangents) == len(leaves)
+        and {*map(_OWNERSHIP, cotangents)} == {(True, True)}
+    )
 
 
 def _finish(cotangent: Any, leaf: Any, owners: set[int]) -> Any:

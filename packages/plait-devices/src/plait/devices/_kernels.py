@@ -20,10 +20,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_implementations: dict[tuple[str, str], list[Callable[..., Any]]] = {}
+Offers = dict[str, list[Callable[..., Any]]]  # By device, in the order in which they are tried.
+
+_implementations: dict[str, Offers] = {}
 _portable_only = ContextVar("portable_only", default=False)
 _SETTINGS = frozenset({type(None), bool, int, float, str})
-_ON_THE_HOST = _SETTINGS | {np.ndarray}
+_ARRAYS = frozenset({np.ndarray})
+_ON_THE_HOST = _SETTINGS | {np.ndarray, np.float32, np.float64}
 
 
 class Kernel(Generic[P, R]):
@@ -37,6 +40,7 @@ class Kernel(Generic[P, R]):
     def __init__(self, name: str, portable: Callable[P, R]) -> None:
         self.name = name
         self.portable = portable
+        self._offers: Offers | None = None
         functools.update_wrapper(self, portable)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -44,12 +48,16 @@ class Kernel(Generic[P, R]):
         if kwargs or not _ON_THE_HOST.issuperset(map(type, args)):
             device = self._device_of(args, kwargs)
         if device is not None and not _portable_only.get():
-            load_plugins("plait.kernels")
-            for implementation in _implementations.get((self.name, device), ()):
+            for implementation in (self._offers or self._find_offers()).get(device, ()):
                 result: R = implementation(*args, **kwargs)
                 if result is not NotImplemented:
                     return result
         return self.portable(*args, **kwargs)
+
+    def _find_offers(self) -> Offers:
+        load_plugins("plait.kernels")
+        self._offers = _implementations.setdefault(self.name, {"cpu": []})
+        return self._offers
 
     def _device_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """Give None if there is a wrapper: its engine must see every operation."""
@@ -67,12 +75,15 @@ def _find_devices(values: Iterable[Any], found: set[str | None]) -> None:
     """Collect the devices of the arrays among the values, with None for a wrapper."""
     for value in values:
         cls = type(value)
+        if cls in _SETTINGS:
+            continue
         if cls is np.ndarray:
             found.add("cpu")
-        elif cls in _SETTINGS:
-            pass
         elif cls is tuple or cls is list:
-            _find_devices(value, found)
+            if {*map(type, value)} == _ARRAYS:
+                found.add("cpu")
+            else:
+                _find_devices(value, found)
         elif is_wrapper(value):
             found.add(None)
         elif functors.is_array(value):
@@ -104,8 +115,8 @@ def implements(name: str, *, device: str = "cpu") -> Callable[[Function], Functi
 
     def register(implementation: Function) -> Function:
         load_plugins("plait.kernels")  # So that a program's own kernels go ahead of installed ones.
-        earlier = _implementations.get((name, device), [])
-        _implementations[name, device] = [implementation, *earlier]
+        offers = _implementations.setdefault(name, {"cpu": []})
+        offers[device] = [implementation, *offers.get(device, ())]
         return implementation
 
     return register

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def is_wrapper(x: Any) -> bool:
-    return hasattr(x, "__plait_unwrap__") and not isinstance(x, type)
+    return hasattr(x, "__plait_unwrap__") and not issubclass(type(x), type)
 
 
 def unwrap(x: Any) -> Any:
@@ -19,7 +19,7 @@ def unwrap(x: Any) -> Any:
     >>> unwrap(1.5)
     1.5
     """
-    while hasattr(x, "__plait_unwrap__") and not isinstance(x, type):
+    while hasattr(x, "__plait_unwrap__") and not issubclass(type(x), type):
         x = x.__plait_unwrap__()
     return x
 

@@ -3,7 +3,7 @@
 import functools
 import numbers
 import operator
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from ._overlap import check_overlap
 from ._reader import Reader
 from ._rule import Array
 from ._state import State
+
+_FORM = operator.attrgetter("shape", "dtype")
+_IS_WRITEABLE = operator.attrgetter("flags.writeable")
 
 
 class Binding:
@@ -123,10 +126,10 @@ class RepeatedBinding(Binding):
         self._reader = Reader(model)
         self._places = self._reader.read(model) or []
         firsts = [self._reader.leaves[path] for path in self.paths]
+        self._firsts = firsts
         self._others = list(set(self._reader.leaves.values()).difference(firsts))
-        self._forms = [
-            (at, x, type(x), x.shape, x.dtype) for at, x in zip(firsts, self.xs, strict=True)
-        ]
+        self._classes, self._forms = [*map(type, self.xs)], [*map(_FORM, self.xs)]
+        self._on_host = [x for x in self.xs if type(x) is np.ndarray]
         self._is_usual = self.is_plain and all(
             functors.is_array(bare(leaf)) and not is_recording(leaf)
             for leaf in self.flat.parameters
@@ -156,17 +159,12 @@ class RepeatedBinding(Binding):
         for at in self._others:
             if places[at] is not None:
                 return None
-        dxs, memory = [], self._memory
-        for at, x, cls, shape, dtype in self._forms:
-            dx = places[at]
-            if type(dx) is not cls or dx.shape != shape or dx.dtype is not dtype:
-                return None
-            if cls is np.ndarray and not x.flags.writeable:
-                return None
-            if id(dx) in memory or id(getattr(dx, "base", None)) in memory:
-                return None
-            dxs.append(dx)
-        return dxs
+        dxs = [*map(places.__getitem__, self._firsts)]
+        if [*map(type, dxs)] != self._classes or [*map(_FORM, dxs)] != self._forms:
+            return None
+        bases = map(getattr, dxs, repeat("base"), repeat(None))
+        is_apart = self._memory.isdisjoint(map(id, [*dxs, *bases]))
+        return dxs if is_apart and all(map(_IS_WRITEABLE, self._on_host)) else None
 
 
 def _describe(parameter: tuple[str, tuple[int, ...]] | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
 from ._contraction import NO_FLOOR
-from ._operands import Array, Floats, serves, shaped
+from ._operands import Array, Floats, serves
 from ._sums import summed
 
 NEEDS_INPUT = frozenset({"gelu", "gelu_tanh", "silu"})
@@ -55,7 +55,7 @@ def activation_gradient(dy: Floats, x: Floats | None, y: Floats | None, name: st
 @serves("bias_activation_gradient")
 def bias_activation_gradient(dy: Floats, z: Floats | None, y: Floats | None, name: str) -> Any:
     kept = dy if name == "identity" else z if name in NEEDS_INPUT else y
-    if name not in NAMES or not dy.ndim or kept is None or not shaped(dy.shape, kept):
+    if name not in NAMES or not dy.ndim or kept is None or kept.shape != dy.shape:
         return NotImplemented
     dz = dy if name == "identity" else empty(dy.shape)
     width, work = dy.shape[-1], dy.size * (1 if name == "identity" else 3)

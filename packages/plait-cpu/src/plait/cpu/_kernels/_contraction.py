@@ -7,16 +7,17 @@ import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._code import load
-from .._runtime._launch import SHARED, routine
+from .._runtime._launch import SHARED, machine_code, routine
 from .._runtime._target import target
-from .._runtime._threads import threads
-from ._operands import Array
+from .._runtime._threads import own, threads
+from ._operands import Array, Sizes
 
 NO_FLOOR = -math.inf
 
@@ -38,6 +39,7 @@ class Axis(NamedTuple):
 
 
 Axes = tuple[Axis, ...]
+Product = Callable[..., Array]
 
 
 @dataclasses.dataclass
@@ -64,14 +66,53 @@ class Contraction:
         key = c.size if bias is None and floor == NO_FLOOR else 0, threads()
         plan = self._plans.get(key) or self._plans.setdefault(key, _plan(self, *key))
         count, work, partials, reach, tables = plan
-        if a.size <= reach[0] or b.size <= reach[1] or c.size <= reach[2]:
-            raise AssertionError(f"{self} reaches beyond its arrays. This is a fault in plait.cpu.")
+        self._check(reach, a.size, b.size, c.size)
         result = c if partials == 1 else empty((partials, *c.shape))
         launch = _LANEWISE if self.columns.a else _CONTRACT
         launch(count, work, *tables, a, b, result, bias, floor)
         if partials > 1:
             np.add.reduce(result, axis=0, out=c)
         return c
+
+    def prepared(self, a_shape: Sizes, b_shape: Sizes, shape: Sizes) -> Product:
+        """Give `run` for arrays of these shapes, as a function that makes `c` itself.
+
+        A small product takes less time than choosing its plan, so that is done here, once.
+        """
+        count, work, _, reach, tables = _plan(self, 0, 1)
+        if work >= SHARED or self.columns.a:
+            return lambda a, b, *rest: self.run(a, b, empty(shape), *rest)
+        self._check(reach, *map(math.prod, (a_shape, b_shape, shape)))
+        contract = machine_code("contraction.contract")
+        calls, blocks, a_rows, a_columns, b_rows, c_rows, b_step = tables
+
+        def alone(a: Array, b: Array, bias: Array | None = None, floor: float = NO_FLOOR) -> Array:
+            c = empty(shape)
+            contract(
+                None,
+                0,
+                count,
+                own.scratch,
+                calls,
+                blocks,
+                a_rows,
+                a_columns,
+                b_rows,
+                c_rows,
+                b_step,
+                a,
+                b,
+                c,
+                bias,
+                floor,
+            )
+            return c
+
+        return alone
+
+    def _check(self, reach: tuple[int, ...], a_size: int, b_size: int, c_size: int) -> None:
+        if a_size <= reach[0] or b_size <= reach[1] or c_size <= reach[2]:
+            raise AssertionError(f"{self} reaches beyond its arrays. This is a fault in plait.cpu.")
 
 
 class _Plan(NamedTuple):

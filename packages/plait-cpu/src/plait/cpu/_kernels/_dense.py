@@ -1,12 +1,12 @@
 """Dense layers."""
 
 import functools
+import math
 from typing import Any
 
-from .._runtime._buffers import empty
 from ._activation import NAMES, finish, floor_of
-from ._contraction import Axis, Contraction
-from ._operands import Floats, Matrix, serves, shaped
+from ._contraction import Axis, Contraction, Product
+from ._operands import Floats, Matrix, Sizes, serves
 
 
 @functools.lru_cache(maxsize=512)
@@ -17,36 +17,43 @@ def times(height: int, depth: int, width: int, transposed: bool, c_step: int) ->
     return Contraction((rows,), (Axis(depth, a=1, b=down),), Axis(width, b=across))
 
 
-@functools.lru_cache(maxsize=512)
-def _transposed_times(height: int, depth: int, width: int) -> Contraction:
-    rows = Axis(height, a=1, c=width)
-    return Contraction((rows,), (Axis(depth, a=height, b=width),), Axis(width, b=1))
-
-
 @serves("dense")
 def dense(x: Floats, weight: Matrix, bias: Floats | None, activation: str, keep: bool) -> Any:
-    if weight.ndim != 2:
+    product = _forward(x.shape, weight.shape, weight.flags.fnc)
+    if product is None or activation not in NAMES:
         return NotImplemented
-    depth, width = weight.shape
-    if x.shape[-1:] != (depth,) or not shaped((width,), bias) or activation not in NAMES:
+    if bias is not None and bias.shape != weight.shape[1:]:
         return NotImplemented
-    product = times(x.size // depth, depth, width, weight.flags.fnc, width)
-    z = product.run(x, weight, empty((*x.shape[:-1], width)), bias, floor_of(activation))
-    return finish(z, activation, keep)
+    return finish(product(x, weight, bias, floor_of(activation)), activation, keep)
 
 
 @serves("dense_input_gradient")
 def dense_input_gradient(dz: Floats, weight: Matrix) -> Any:
-    if weight.ndim != 2 or dz.shape[-1:] != weight.shape[1:]:
-        return NotImplemented
-    width, depth = weight.shape
-    product = times(dz.size // depth, depth, width, not weight.flags.fnc, width)
-    return product.run(dz, weight, empty((*dz.shape[:-1], width)))
+    product = _forward(dz.shape, weight.shape[::-1], not weight.flags.fnc)
+    return NotImplemented if product is None else product(dz, weight)
 
 
 @serves("dense_weight_gradient")
 def dense_weight_gradient(dz: Floats, x: Floats) -> Any:
-    if not x.ndim or not dz.ndim or x.shape[:-1] != dz.shape[:-1]:
-        return NotImplemented
-    height, width = x.shape[-1], dz.shape[-1]
-    return _transposed_times(height, x.size // height, width).run(x, dz, empty((height, width)))
+    product = _outer(x.shape, dz.shape)
+    return NotImplemented if product is None else product(x, dz)
+
+
+@functools.lru_cache(maxsize=512)
+def _forward(x: Sizes, matrix: Sizes, transposed: bool) -> Product | None:
+    """Prepare ``x @ matrix`` for these shapes, or give None if they do not fit."""
+    if len(matrix) != 2 or x[-1:] != matrix[:1]:
+        return None
+    depth, width = matrix
+    product = times(math.prod(x[:-1]), depth, width, transposed, width)
+    return product.prepared(x, matrix, (*x[:-1], width))
+
+
+@functools.lru_cache(maxsize=512)
+def _outer(x: Sizes, dz: Sizes) -> Product | None:
+    """Likewise for ``x.T @ dz``, summed over all the leading axes."""
+    if not x or not dz or x[:-1] != dz[:-1]:
+        return None
+    height, width = x[-1], dz[-1]
+    rows, depth = Axis(height, a=1, c=width), Axis(math.prod(x[:-1]), a=height, b=width)
+    return Contraction((rows,), (depth,), Axis(width, b=1)).prepared(x, dz, (height, width))

@@ -23,7 +23,6 @@ Matrix = Annotated[Array, "either order"]
 Integers = Annotated[Array, "integers"]
 """An array of integers that is not empty. The implementation gets it as contiguous int64."""
 
-_ARRAY = np.ndarray
 _INDEX = np.dtype(np.int64)
 # With this set numba compiles nothing, so the portable kernels must serve.
 _DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
@@ -39,10 +38,6 @@ def as_floats(x: Any) -> Any:
     copy = empty(x.shape)
     copy[...] = x
     return copy
-
-
-def _as_optional_floats(x: Any) -> Any:
-    return None if x is None else as_floats(x)
 
 
 def _as_matrix(x: Any) -> Any:
@@ -65,42 +60,61 @@ def _as_integers(x: Any) -> Any:
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
     Floats: as_floats,
-    Floats | None: _as_optional_floats,
+    Floats | None: as_floats,
     Matrix: _as_matrix,
     Integers: _as_integers,
 }
+
+# A small model's step is mostly calls of kernels, and a loop over the arguments would take longer
+# than the arithmetic. So each implementation gets a guard with its checks written out.
+_GUARD = """
+def guarded({defaults}, /, *extra, **keywords):
+    if extra or keywords or {last} is absent:
+        return NotImplemented
+{checks}
+    return implementation({names})
+"""
+_CHECK = """
+    if not ({optional} type({x}) is ndarray and {x}.dtype is {x}_dtype
+            and {x}.flags.carray and {x}.size):
+        if ({x} := {x}_convert({x})) is NotImplemented:
+            return NotImplemented
+"""
 
 
 def serves(name: str) -> Callable[[Function], Function]:
     """Register an implementation, which is called only with arrays that are as annotated."""
 
     def register(implementation: Function) -> Function:
-        hints = [p.annotation for p in inspect.signature(implementation).parameters.values()]
-        checks = [
-            (at, _CONVERSIONS[hint], _INDEX if hint == Integers else FLOAT)
-            for at, hint in enumerate(hints)
-            if hint in _CONVERSIONS
-        ]
-
-        @functools.wraps(implementation)
-        def guarded(*arguments: Any, **keywords: Any) -> Any:
-            if keywords or len(arguments) != len(hints):
-                return NotImplemented
-            for at, convert, dtype in checks:
-                x = arguments[at]
-                if type(x) is _ARRAY and x.dtype is dtype and x.flags.carray and x.size:
-                    continue
-                if (converted := convert(x)) is NotImplemented:
-                    return NotImplemented
-                if converted is not x:
-                    arguments = (*arguments[:at], converted, *arguments[at + 1 :])
-            return implementation(*arguments)
-
         if not _DISABLED:
-            devices.implements(name, device="cpu")(guarded)
+            devices.implements(name, device="cpu")(_guarded(implementation))
         return implementation
 
     return register
+
+
+def _guarded(implementation: Callable[..., Any]) -> Callable[..., Any]:
+    parameters = inspect.signature(implementation).parameters.values()
+    hints = {f"x{at}": parameter.annotation for at, parameter in enumerate(parameters)}
+    scope: dict[str, Any] = {
+        "implementation": implementation,
+        "ndarray": np.ndarray,
+        "absent": object(),
+    }
+    checks = ""
+    for x, hint in hints.items():
+        if hint in _CONVERSIONS:
+            scope[f"{x}_dtype"] = _INDEX if hint == Integers else FLOAT
+            scope[f"{x}_convert"] = _CONVERSIONS[hint]
+            checks += _CHECK.format(x=x, optional=f"{x} is None or" * (hint == Floats | None))
+    source = _GUARD.format(
+        defaults=", ".join(f"{x}=absent" for x in hints),
+        last=list(hints)[-1],
+        checks=checks,
+        names=", ".join(hints),
+    )
+    exec(compile(source, f"<guard of {implementation.__name__}>", "exec"), scope)
+    return functools.wraps(implementation)(scope["guarded"])
 
 
 def shaped(shape: Sizes, *arrays: Array | None) -> bool:

@@ -1,8 +1,6 @@
 """Optimiser steps, in place."""
 
-import itertools
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,29 +11,43 @@ from ._operands import Array, serves
 
 _ADAM = routine("optimisers.adam")
 _MOMENTUM = routine("optimisers.momentum")
-_LAYOUT = operator.attrgetter("shape", "dtype", "flags.carray")
+_MEASURE = routine("arrays.measure")
 
 
-def _step(launch: Launcher, settings: tuple[float, ...], *lists: list[Array]) -> Any:
-    """Run a routine over lists of parameters, gradients and states, or decline all of them."""
-    parameters, gradients, *states = lists
-    written = [*parameters, *itertools.chain(*states)]
-    if set(map(type, [*gradients, *written])) != {np.ndarray}:
+def _step(launch: Launcher, settings: tuple[float, ...], *lists: list[Any]) -> Any:
+    """Run a routine over lists of gradients, parameters and states, or decline all of them."""
+    count = len(lists[0])
+    if not count or {*map(len, lists)} != {count}:
         return NotImplemented
-    layouts = list(map(_LAYOUT, parameters))
-    if any(each[1:] != (FLOAT, True) for each in layouts):
-        return NotImplemented
-    if list(map(_LAYOUT, written[len(layouts) :])) != layouts * len(states):
-        return NotImplemented
-    if list(map(_LAYOUT, gradients)) != layouts:
-        gradients = [each if each.flags.carray else each.copy() for each in gradients]
-        if list(map(_LAYOUT, gradients)) != layouts:
+    table, size = _measured(lists)
+    if size < 0:
+        lists = [*map(_dense, lists[0])], *([*map(_canonical, each)] for each in lists[1:])
+        table, size = _measured(lists)
+        if size < 0:
             return NotImplemented
-
-    sizes = [x.size for x in parameters]
-    leaves = np.array([*sizes, *map(id, gradients), *map(id, written)], np.int64)
-    launch(sum(sizes), sum(sizes) * len(lists), len(sizes), leaves, *settings)
+    launch(size, size * len(lists), count, table, *settings)
     return None
+
+
+def _measured(lists: tuple[list[Any], ...]) -> tuple[Array, int]:
+    """Give the table of leaves that a routine takes, and their size, or -1 if any is unfit."""
+    count = len(lists[0])
+    words = [0] * count
+    for arrays in lists:
+        words += map(id, arrays)
+    words.append(0)
+    table = np.fromiter(words, np.int64, len(words))
+    _MEASURE(count, 0, len(lists), id(np.ndarray), id(FLOAT), table)
+    return table, table.item(-1)
+
+
+def _canonical(x: Any) -> Any:
+    """An array that was unpickled has a dtype that is equal to float32, but another object."""
+    return x.view(FLOAT) if type(x) is np.ndarray and x.dtype == FLOAT else x
+
+
+def _dense(x: Any) -> Any:
+    return _canonical(x.copy() if type(x) is np.ndarray and not x.flags.carray else x)
 
 
 @serves("adam_step")
@@ -53,7 +65,7 @@ def adam_step(
 ) -> Any:
     rate, correction = lr / (1 - beta1**t), 1 / math.sqrt(1 - beta2**t)
     settings = beta1, 1 - beta1, beta2, 1 - beta2, 1 - lr * weight_decay, rate, correction, eps
-    return _step(_ADAM, settings, parameters, gradients, means, squares)
+    return _step(_ADAM, settings, gradients, parameters, means, squares)
 
 
 @serves("momentum_step")
@@ -65,4 +77,4 @@ def momentum_step(
     momentum: float,
     nesterov: bool,
 ) -> Any:
-    return _step(_MOMENTUM, (lr, momentum, bool(nesterov)), parameters, gradients, velocities)
+    return _step(_MOMENTUM, (lr, momentum, bool(nesterov)), gradients, parameters, velocities)

@@ -16,6 +16,11 @@ _PIECES_PER_THREAD = 8  # Several each, so that a thread that is held up delays 
 Launcher = Callable[..., None]
 
 
+def machine_code(name: str, *variant: str | int) -> Callable[..., object]:
+    """Load a routine. With ``(None, 0, count, own.scratch, *arguments)`` the caller does it all."""
+    return load(f"_routines._{name}", *variant).method
+
+
 def routine(name: str, *variant: str | int) -> Launcher:
     """Give the launcher of a ``module.function`` in `_routines`, which is loaded on first use.
 
@@ -27,7 +32,7 @@ def routine(name: str, *variant: str | int) -> Launcher:
     def launch(count: int, work: int, *arguments: Any) -> None:
         nonlocal method
         if method is None:
-            method = load(f"_routines._{name}", *variant).method
+            method = machine_code(name, *variant)
         if work < SHARED or count < 2 or (size := threads()) == 1:
             method(None, 0, count, own.scratch, *arguments)
         else:

@@ -58,7 +58,8 @@ def mean_label_loss_rule(logits: Array, labels: Array) -> tuple[Array, Pullback]
 
 
 def _check(logits: Array, labels: Array) -> None:
-    categorical_pair("logit_cross_entropy", logits, labels)
+    if type(logits) is not type(labels) or not logits.ndim or labels.shape != logits.shape[:-1]:
+        categorical_pair("logit_cross_entropy", logits, labels)
     check_labels("logit_cross_entropy", labels, logits.shape[-1])
 
 
