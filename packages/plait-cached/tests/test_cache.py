@@ -86,6 +86,22 @@ def test_a_rule_registered_later_takes_effect():
     assert gradient(3.0) == 100.0
 
 
+def test_a_class_made_in_a_step_does_not_keep_its_data_alive():
+    def step():
+        batch = np.ones(3)
+
+        class Objective:
+            def at(self, w):
+                return np.sum(w * batch)
+
+        ad.grad(lambda w: Objective().at(w), backend=Cached(native=False))(1.0)
+        return weakref.ref(batch)
+
+    reference = step()
+    gc.collect()
+    assert reference() is None
+
+
 def test_no_user_data_is_kept_alive():
     class Model:
         def loss(self, w, batch):

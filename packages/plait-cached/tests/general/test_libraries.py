@@ -145,6 +145,41 @@ def memoised_functions(x):
     return fibonacci(25) / 1e3 + _square(0.7) + _square(x[0]) + _square(equal) + _square(x[0])
 
 
+_SETTINGS = {}
+
+
+@functools.cache
+def _current_square():
+    return _SETTINGS["scale"] ** 2
+
+
+@program
+def a_memoised_function_that_is_cleared(x):
+    total = 0.0
+    for value in x:
+        _SETTINGS["scale"] = value
+        _current_square.cache_clear()
+        total += _current_square()
+    return total
+
+
+@program
+def an_ordering_by_comparison(x):
+    seen = []
+
+    def compare(a, b):
+        seen.append(a * b)
+        return b - a
+
+    return sorted(x, key=functools.cmp_to_key(compare))[0] ** 2 + seen[0]
+
+
+@program
+def a_harmonic_mean_and_a_complex_logarithm(x):
+    mean = statistics.harmonic_mean((x * x).tolist(), weights=[1, 2, 3, x[0]])
+    return mean + cmath.log(complex(x[0], x[1]), x[2]).imag
+
+
 @program
 def a_thread_pool(x):
     with ThreadPoolExecutor(2) as pool:

@@ -353,6 +353,35 @@ class Lazy:
         return v < self.energy()
 
 
+class Diverged(Exception):
+    latest = 0.0
+
+    def __init__(self):
+        self.penalty = Diverged.latest**2
+
+
+@program
+def an_exception_raised_by_its_class(x):
+    Diverged.latest = x[0]
+    try:
+        raise Diverged
+    except Diverged as error:
+        return error.penalty + x[1]
+
+
+class SquaredOnConversion:
+    def __init__(self, v):
+        self.v = v
+
+    def __array__(self, dtype=None, copy=None):
+        return self.v * self.v
+
+
+@program
+def an_object_that_passes_for_an_array_in_a_keyword(x):
+    return np.average(x, weights=SquaredOnConversion(x))
+
+
 @program
 def values_first_computed_by_a_comparison_or_a_print(x):
     a, b, c, d, e, f, g, h = objects = [Lazy(v) for v in (*x, *(2 * x))]

@@ -6,6 +6,7 @@ import collections
 import functools
 import heapq
 import json
+import operator
 import pickle
 import queue
 import struct
@@ -170,13 +171,49 @@ def _made_by_a_factory(x):
     return FromFactory().v
 
 
+class Configured:
+    def __init_subclass__(cls, scale):
+        cls.scale = scale**2
+
+
 def _class_option(x):
-    class Local(Holder, scale=x[0]):
+    class Local(Configured, scale=x[0]):
         pass
 
 
 def _into_lent_memory(x):
     np.frombuffer(bytearray(32))[:] = x
+
+
+def _look_up_hidden(t):
+    return t * globals()["HIDDEN"][0]
+
+
+def _callback_looking_up_a_global(x):
+    HIDDEN[:] = [x[0]]
+    return scipy.integrate.quad(_look_up_hidden, 0, 1)[0]
+
+
+def _through_memory(expose, use):
+    def f(x):
+        buffer = np.zeros(4)
+        memory = expose(buffer)
+        buffer[:] = x
+        return use(memory)
+
+    return f
+
+
+class Squaring(type):
+    def __new__(cls, name, bases, members):
+        return super().__new__(cls, name, bases, {"v": members["v"] ** 2})
+
+
+def _given_to_a_metaclass(x):
+    class Local(metaclass=Squaring):
+        v = x[0]
+
+    return Local.v
 
 
 REFUSED = {
@@ -195,8 +232,19 @@ REFUSED = {
     "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "no deriv"),
     "inside a global": (_callback_reading_a_global, "no derivative rule"),
     "inside a Python ufunc": (_ufunc_reading_a_global, "no derivative rule"),
-    "a random draw": (lambda x: np.random.default_rng(0).normal(x[0]), "no derivative rule"),
-    "a shuffle": (lambda x: np.random.default_rng(0).shuffle(x), "no derivative rule"),
+    "inside a global found by name": (_callback_looking_up_a_global, "no derivative rule"),
+    "read by an old memoryview": (_through_memory(memoryview, operator.itemgetter(0)), "no deriv"),
+    "summed by an old memoryview": (_through_memory(memoryview, sum), "no derivative rule"),
+    "written by an old memoryview": (
+        _through_memory(memoryview, lambda memory: operator.setitem(memory, 0, 1.0)),
+        "no derivative rule",
+    ),
+    "read by ctypes": (_through_memory(np.ctypeslib.as_ctypes, lambda c: c[0]), "no derivative"),
+    "computed by a metaclass": (_given_to_a_metaclass, "Squaring.__new__ has no derivative rule"),
+    "the text of a list": (lambda x: json.loads(str(x.tolist())), "reads back"),
+    "the text of an array": (lambda x: np.fromstring(str(x)[1:-1], sep=" "), "reads back"),
+    "a list of texts": (lambda x: np.array([str(v) for v in x], float), "reads back"),
+    "a key of a merge": (lambda x: operator.ior({}, [x[:2]]), "key of a dict or set"),
     "a primitive with no rule": (lambda x: _without_a_rule(x[0]), "no derivative rule"),
     "captured by a primitive": (_primitive_reading_a_global(lambda x: x[1]), "positional"),
     "captured by a constant call": (_primitive_reading_a_global(lambda x: 1.0), "positional"),

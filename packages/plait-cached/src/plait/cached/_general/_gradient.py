@@ -15,12 +15,12 @@ from plait.rules.engine import name_of
 
 from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
 from ._derive._code import derived_function, derived_source, source_error
-from ._record._arguments import unwrapped
+from ._record._arguments import subclass_error, unwrapped
 from ._record._arrays import keep_final_contents
 from ._record._backward import walk
 from ._record._results import fresh
 from ._record._tape import IDLE, Tape, is_active, state
-from ._record._values import INEXACT_SCALARS, is_array, is_inexact, is_wrapper
+from ._record._values import INEXACT_SCALARS, has_own_arithmetic, is_array, is_inexact, is_wrapper
 
 
 def check_derivable(f: Any) -> None:
@@ -156,6 +156,8 @@ def _quietly(f: Callable[..., Any], *args: Any) -> Any:
 
 def _plain(leaf: Any) -> Any:
     if is_inexact(leaf):
+        if is_array(leaf) and has_own_arithmetic(leaf):
+            raise subclass_error(leaf)
         return leaf
     if is_wrapper(leaf):
         return unwrapped(leaf)

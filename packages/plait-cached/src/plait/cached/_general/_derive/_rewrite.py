@@ -146,14 +146,17 @@ class Rewriter:
 
     def _ClassDef(self, node: Any) -> Any:
         body = Rewriter(self._runtime, node.name).rewrite(node.body)
-        options = [
-            _located(ast.keyword(option.arg, self._through("class_option", option.value)), option)
-            for option in node.keywords
-        ]
-        return self._FunctionDef(node, body=body, keywords=options)
+        maker = ast.Call(self._op("class_maker"), [], self.rewrite(node.keywords))
+        metaclass = _located(ast.keyword("metaclass", maker), node)
+        return self._FunctionDef(node, body=body, keywords=[metaclass])
 
     def _TypeAlias(self, node: ast.AST) -> Any:
         return node
+
+    def _Raise(self, node: ast.Raise) -> Any:
+        if node.exc is None or isinstance(node.exc, ast.Call):
+            return self._copy(node)
+        return self._copy(node, exc=self._through("exception", node.exc))
 
     def _withitem(self, node: ast.withitem) -> Any:
         manager = self._through("context", node.context_expr, *_layout(node.optional_vars))

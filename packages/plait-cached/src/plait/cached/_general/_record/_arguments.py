@@ -17,7 +17,16 @@ from plait.rules.engine import (
 from ._reach import reaches_active
 from ._results import emptied, fresh
 from ._tape import Tape
-from ._values import INERT, NUMERIC, SCALARS, duplicate, is_array, is_numeric, is_wrapper
+from ._values import (
+    INERT,
+    NUMERIC,
+    SCALARS,
+    duplicate,
+    is_array,
+    is_numeric,
+    is_wrapper,
+    overridden_by,
+)
 
 
 class Call:
@@ -80,6 +89,8 @@ class Call:
         slot = tape.slot_of(leaf)
         if slot is None and is_array(leaf) and leaf.dtype.hasobject:
             self.is_suspect |= reaches_active(tape, (leaf,))
+        if type(leaf) not in NUMERIC and "__array_wrap__" in overridden_by(leaf):
+            raise subclass_error(leaf)  # NumPy would let it change the result.
         return leaf if slot is not None or type(leaf) in SCALARS else _snapshot(tape, leaf), slot
 
 
@@ -88,6 +99,15 @@ def _snapshot(tape: Tape, array: Any) -> Any:
     if tape.is_outermost or not tape.outer.is_active(array):
         return tape.snapshots.of(array)
     return fresh(tape, array)
+
+
+def subclass_error(array: Any) -> GradientError:
+    """The error for an array whose class has operations of its own, where a gradient is needed."""
+    return GradientError(
+        f"{user_line()} needs a gradient through an array of class {type(array).__name__}, which "
+        "changes NumPy's operations in ways that Cached cannot follow. Use a plain array: "
+        "np.asarray gives one."
+    )
 
 
 def unwrapped(wrapper: Any) -> Any:

@@ -10,7 +10,7 @@ from plait.rules import GradientError
 from plait.rules.engine import is_basic_index, user_line
 
 from .._run import _calls
-from ._arguments import unwrapped
+from ._arguments import subclass_error, unwrapped
 from ._backward import pull_item, pull_view, undo_write
 from ._memory import Buffer, owner_of
 from ._reach import reaches_active
@@ -46,6 +46,14 @@ def read(array: Any, index: Any) -> Any:
         part, slot = _activate(tape, part)
     tape.entries.append((pull_item, slot, source, index if is_basic else _frozen(tape, index)))
     return part
+
+
+def view_as(array: Any, cls: type) -> Any:
+    """Give ``array.view(cls)``. It is known to be a view by its base, like any other."""
+    view: Any = np.ndarray.view(array, cls)
+    if has_own_arithmetic(view) and state.tape.is_active(array):
+        raise subclass_error(view)
+    return view
 
 
 def _activate(tape: Tape, part: Any) -> tuple[Any, Any]:
@@ -133,11 +141,13 @@ def _check_discards(target: Any) -> None:
 def _check_can_hold(target: Any, owner: Any) -> None:
     if target.dtype != owner.dtype:
         raise _mixed_dtypes_error()
+    if has_own_arithmetic(target):
+        raise subclass_error(target)
     is_lent = type(getattr(owner.base, "obj", owner.base)).__name__ in _LENDERS
-    if is_lent or has_own_arithmetic(target):
+    if is_lent:
         raise GradientError(
             f"{user_line()} writes a value that needs a gradient into an array that Cached cannot "
-            "follow: a matrix, a masked array, or one on memory lent by another object. "
+            "follow, since it is on memory lent by another object. "
             "Write into a plain array, made with np.zeros or np.array."
         )
 

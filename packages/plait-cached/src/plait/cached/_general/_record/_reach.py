@@ -17,6 +17,7 @@ from ._values import INERT, INEXACT_SCALARS, SCALARS, is_array, is_python_class
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum"})
+_LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
 _SIZED = frozenset({list, tuple, dict, set})
 _PATIENCE = (
     300  # Values. Beyond this, deriving a function is cheaper than showing that none need be.
@@ -81,9 +82,9 @@ def reaches_active(
         if cls in INEXACT_SCALARS or is_array(value):
             if tape.is_active(value):
                 return True
-            if cls not in INEXACT_SCALARS and value.dtype.kind == "O" and id(value) not in seen:
+            if cls not in INEXACT_SCALARS and (cls is not ndarray or value.dtype.kind == "O"):
+                pending.extend(() if id(value) in seen else _held_by_array(value))
                 seen.add(id(value))
-                pending.extend(value.flat)
         elif id(value) not in seen:
             seen.add(id(value))
             if in_haste and len(seen) + (len(value) if cls in _SIZED else 0) > _PATIENCE:
@@ -104,6 +105,13 @@ def reaches_active(
     return False
 
 
+def _held_by_array(array: Any) -> Iterator[Any]:
+    if array.dtype.kind == "O":
+        yield from array.flat
+    if isinstance(array, ndarray):  # A subclass may have attributes.
+        yield from getattr(array, "__dict__", {}).values()
+
+
 def _contents(value: Any) -> Iterable[Any]:
     cls = type(value)
     if cls is Tape or (cls is dict and "__spec__" in value):  # A module's globals, not data.
@@ -117,8 +125,18 @@ def _contents(value: Any) -> Iterable[Any]:
 
 def _globals_read_by(f: FunctionType) -> Iterator[Any]:
     names = {name for code in nested_code(f.__code__) for name in code.co_names}
-    for name in names & f.__globals__.keys():
-        value = f.__globals__[name]
-        yield value
-        if type(value) is ModuleType and is_users(value.__name__):
-            yield from (vars(value)[inner] for inner in names & vars(value).keys())
+    is_dynamic = not names.isdisjoint(_LOOK_UP_BY_TEXT)
+    found = [f.__globals__[name] for name in names & f.__globals__.keys()]
+    found += [sys.modules[name] for name in names & sys.modules.keys()]  # Imported inside it.
+    found += f.__globals__.values() if "globals" in names or "eval" in names else ()
+    seen = set()
+    while found:
+        value = found.pop()
+        if type(value) is not ModuleType:
+            yield value
+        elif value not in seen and is_users(value.__name__):
+            seen.add(value)
+            inner = vars(value)
+            found += [inner[name] for name in names & inner.keys()]
+            if is_dynamic:
+                found += [part for part in inner.values() if type(part) is not ModuleType]

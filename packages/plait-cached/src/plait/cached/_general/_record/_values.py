@@ -24,13 +24,21 @@ INERT: frozenset[Any] = (SCALARS - INEXACT_SCALARS) | {
     *[type(np.dtype(code)) for code in np.typecodes["All"]],
 }
 
+# What a subclass of ndarray cannot replace without changing values.
+_OPERATIONS = frozenset(vars(np.ndarray)) - {
+    *("__new__", "__doc__", "__module__", "__hash__", "__repr__", "__str__", "__format__"),
+    *("__array_finalize__", "__array_priority__", "__reduce__", "__reduce_ex__", "__setstate__"),
+}
+
 
 class _ArrayTypes(dict[type, bool]):
     def __missing__(self, cls: type) -> bool:
-        if len(self) > _MOST_CLASSES:  # A function may make a new class at each call.
-            self.clear()
         has_memory = all(hasattr(cls, name) for name in ("base", "strides", "__setitem__"))
-        self[cls] = found = has_memory and not hasattr(cls, "__plait_unwrap__")
+        found = has_memory and not hasattr(cls, "__plait_unwrap__")
+        if len(self) > _MOST_CLASSES:  # A program may make classes without end.
+            self.clear()
+        if "<locals>" not in cls.__qualname__:  # Its methods would keep their closures alive.
+            self[cls] = found
         return found
 
 
@@ -49,10 +57,24 @@ def is_on_device(x: Any) -> bool:
 
 
 def has_own_arithmetic(array: Any) -> bool:
-    """Tell whether an array is a matrix or is masked, so that the rules do not hold for it."""
+    """Tell whether an array's class changes what NumPy does, so that the rules do not hold."""
     return type(array) is not np.ndarray and (
-        isinstance(array, np.matrix) or hasattr(array, "mask")
+        isinstance(array, np.matrix) or hasattr(array, "mask") or bool(overridden_by(array))
     )
+
+
+def overridden_by(array: Any) -> set[str]:
+    """The operations of ``ndarray`` that an array's class, from outside NumPy, has replaced."""
+    if not isinstance(array, np.ndarray):
+        return set()
+    classes = type(array).__mro__[: type(array).__mro__.index(np.ndarray)]
+    foreign = [cls for cls in classes if cls.__module__.partition(".")[0] != "numpy"]
+    return {name for cls in foreign for name in _OPERATIONS.intersection(vars(cls))}
+
+
+def is_raw_memory(x: Any) -> bool:
+    """Tell whether a value reads and writes memory that may be an array's, without NumPy."""
+    return type(x) is memoryview or type(x).__mro__[-2:][0].__module__ == "_ctypes"
 
 
 def is_python_class(cls: type) -> bool:

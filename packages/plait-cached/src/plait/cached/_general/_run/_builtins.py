@@ -1,5 +1,6 @@
 """What stands in for each compiled function of Python's that may be given an active value."""
 
+import ast
 import builtins
 import cmath
 import collections
@@ -7,9 +8,11 @@ import functools
 import heapq
 import importlib
 import itertools
+import json
 import math
 import operator
 import statistics
+import sys
 import types
 import weakref
 from collections.abc import Callable
@@ -20,13 +23,14 @@ import numpy as np
 
 from plait.rules import rule_for
 
-from . import _attributes, _calls, _items, _iteration, _stand_ins, _substitutes
+from . import _attributes, _calls, _classes, _items, _iteration, _stand_ins, _substitutes
+from ._draws import DRAWS
 from ._methods import stand_in_for_method
 from ._net import netted
 from ._operators import OPERATORS
 from ._special import through_method, truth
 from ._stand_ins import moving, ordering, substituted
-from ._text import showing
+from ._text import parsing, showing
 
 Function = Callable[..., Any]
 
@@ -45,8 +49,8 @@ _PASSIVE = [
     *_each(importlib.import_module("_abc"), "_abc_instancecheck _abc_subclasscheck"),
     *_each(math, "isfinite isinf isnan isclose ulp"),
     *_each(cmath, "isfinite isinf isnan isclose"),
-    *(functools.partial, functools.cmp_to_key, weakref.ref, itertools.repeat, _stand_ins.Memoised),
-    *(np.dtype, np.broadcast),
+    *(functools.partial, weakref.ref, itertools.repeat, _stand_ins.Memoised),
+    *(np.dtype, np.broadcast, sys.getsizeof),
 ]
 
 # These do no more, but they compare, hash or delete by the special methods of what they are given.
@@ -57,6 +61,7 @@ _COMPARING = [
     *(hash, ascii, delattr, operator.length_hint, operator.delitem),
 ]
 
+_CYTHON_METHOD = type(np.random.Generator.normal)
 _FIRST, _ALL = slice(1), slice(None)
 STAND_INS: dict[Any, Function] = {
     **{f: f for f in _PASSIVE},
@@ -71,15 +76,17 @@ STAND_INS: dict[Any, Function] = {
     **{f: moving(f, slice(1, None), 0) for f in (map, filter, *_each(itertools, "filterfalse"))},
     **{f: moving(f, slice(1, None), 0) for f in _each(itertools, "takewhile dropwhile")},
     **{f: moving(f, _FIRST, each=_items.keys) for f in (set, frozenset)},
-    **{f: moving(f, _FIRST, each=_stand_ins.pairs) for f in (dict, collections.OrderedDict)},
     **{f: ordering(f) for f in (sorted, min, max)},
     **{f: showing(f) for f in (print, str, repr, format)},
+    dict: moving(dict, _FIRST, each=_stand_ins.pairs),
+    collections.OrderedDict: functools.partial(_classes.construct, collections.OrderedDict),
     collections.defaultdict: moving(collections.defaultdict, slice(1, 2), each=_stand_ins.pairs),
     itertools.groupby: moving(itertools.groupby, _FIRST, 1),
     itertools.starmap: moving(itertools.starmap, slice(1, 2), 0, each=_stand_ins.iterables),
     itertools.accumulate: functools.partial(_stand_ins.derive, _substitutes.accumulate),
     itertools.count: substituted(itertools.count, _substitutes.count),
     functools.reduce: moving(functools.reduce, slice(1, 2), 0),
+    functools.cmp_to_key: functools.partial(_stand_ins.derive, _substitutes.comparison_key),
     operator.call: _stand_ins.derive,
     operator.getitem: _items.getitem,
     operator.setitem: _items.setitem,
@@ -107,16 +114,19 @@ STAND_INS: dict[Any, Function] = {
     math.prod: _stand_ins.folding(math.prod, _substitutes.product, 1),
     **{f: _stand_ins.listing(f) for f in (math.fsum, math.dist)},
     **{f: substituted(f, _substitutes.sum_of_products) for f in _each(math, "sumprod")},
+    np.fromstring: parsing(np.fromstring),
     np.fromiter: substituted(np.fromiter, _substitutes.from_iterable),
+    **{f: substituted(f, draw) for f, draw in DRAWS.items()},
 }
 
 PYTHON_FUNCTIONS: dict[Any, Function] = {
     np.lib.stride_tricks.as_strided: _stand_ins.strided,
     np.vectorize.__call__: _stand_ins.vectorized,
+    **{f: parsing(f) for f in (json.loads, ast.literal_eval)},
     ThreadPoolExecutor.submit: _stand_ins.submit,
     **{
         f: substituted(f, getattr(_substitutes, f.__name__))
-        for f in _each(statistics, "mean variance pvariance stdev pstdev")
+        for f in _each(statistics, "mean harmonic_mean variance pvariance stdev pstdev")
     },
 }
 
@@ -149,6 +159,8 @@ def stand_in_for_object(f: Any) -> Function | None:
         return functools.partial(_stand_ins.memoised, f)
     if cls.__module__.startswith("numba.") and hasattr(f, "py_func"):
         return substituted(f, f.py_func)
+    if cls is _CYTHON_METHOD:
+        return STAND_INS.get(f)
     if cls is staticmethod:
         return _calls.callee(f.__func__)  # type: ignore[no-any-return]
     if cls is types.GenericAlias:

@@ -1,8 +1,10 @@
 """Making instances, with ``__new__``, ``__init__`` and ``__post_init__`` derived."""
 
-from types import FunctionType
+from types import FunctionType, prepare_class
 from typing import Any
 
+from .._derive._code import is_derived
+from .._record._reach import home_of, is_users
 from . import _calls
 from ._attributes import attribute, set_attribute, store
 from ._net import netted, with_net
@@ -26,11 +28,39 @@ def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     return obj
 
 
-def class_option(value: Any) -> Any:
-    """Give back a keyword of a class statement, which Python hands to code that is not derived."""
-    if not isinstance(value, type):
-        check_constant(type.__init_subclass__, (value,))
-    return value
+class class_maker:
+    """Takes the keywords of a class statement, and acts as its metaclass.
+
+    Python calls the hooks that make a class underived, so they must not get an active value.
+    """
+
+    def __init__(self, /, **options: Any) -> None:
+        self._options = options
+
+    def __prepare__(self, name: str, bases: tuple[type, ...]) -> Any:
+        self._metaclass, members, self._options = prepare_class(name, bases, self._options)
+        return members
+
+    def __call__(self, name: str, bases: tuple[type, ...], members: Any) -> Any:
+        metaclass: Any = self._metaclass
+        values = [*members.values(), *self._options.values()]
+        hooks = [metaclass, metaclass.__new__, metaclass.__init__]
+        hooks += [base.__init_subclass__ for base in bases]
+        hooks += [find(type(value), "__set_name__") for value in values]
+        for hook in filter(_is_underived, hooks):
+            check_constant(hook, [value for value in values if not callable(value)])
+        return metaclass(name, bases, members, **self._options)
+
+
+def _is_underived(hook: Any) -> bool:
+    f = getattr(hook, "__func__", hook)
+    return type(f) is FunctionType and is_users(home_of(f)) and not is_derived(f.__code__)
+
+
+def exception(raised: Any) -> Any:
+    """What ``raise`` is to raise. Given a class, Python would make the instance underived."""
+    is_class = isinstance(raised, type) and issubclass(raised, BaseException)
+    return _calls.call(raised) if is_class else raised
 
 
 def generated_method(f: FunctionType) -> Any:

@@ -1,5 +1,6 @@
 """Calls of code that is not derived: by its rule, or else only on constants."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from types import FunctionType
@@ -36,12 +37,15 @@ def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a compiled function."""
-    if len(args) == 1 and id(args[0]) in state.tape.slots and (rule := rule_for(f)) is not None:
+    is_simple = len(args) == 1 and (not kwargs or INERT.issuperset(map(type, kwargs.values())))
+    if is_simple and id(args[0]) in state.tape.slots and (rule := rule_for(f)) is not None:
         return apply_rule(rule, args, kwargs)
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
-    if args and type(args[0]) is str and (isinstance(f, type) or f in (np.array, np.asarray)):
-        check_not_shown(args[0])
+    if args and state.tape.texts and (isinstance(f, type) or f in (np.array, np.asarray)):
+        for part in args[0] if type(args[0]) in (list, tuple) else args[:1]:
+            if type(part) is str:
+                check_not_shown(part)
     return f(*args, **kwargs)
 
 
@@ -54,14 +58,18 @@ def call_object(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator: Any = None) -> Any:
     """Call a function that is not to be derived, with arguments that involve an active value."""
-    if f is math.log and len(args) == 2:
-        return _calls.call(_substitutes.logarithm, *args)
+    if len(args) == 2 and (f is math.log or f is cmath.log):
+        return _calls.call(_substitutes.logarithm, f, *args)
     rule = rule_for(f) or _rule_of_method(f)
     if not NUMERIC.issuperset(map(type, args)) and (rule is None or rule.is_builtin):
         if (result := _overridden(f, args, kwargs)) is not NotImplemented:
             return result
         args = [_as_numpy_would(arg) for arg in args] if rule is not None else args
     if rule is not None:
+        if kwargs and rule.is_builtin:
+            kwargs = {
+                name: x if name == "out" else _as_numpy_would(x) for name, x in kwargs.items()
+            }
         return apply_rule(rule, tuple(args), kwargs, operator)
     if type(f) is _Dispatcher and type(f.__wrapped__) is FunctionType:
         return _calls.derived(f.__wrapped__)(*args, **kwargs)

@@ -1,7 +1,9 @@
 """Subscripts, and the keys of dicts and sets."""
 
+import gc
 import operator
 from collections.abc import Iterator
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from plait.rules.engine import user_line
 
 from .._record._arrays import read, write
 from .._record._tape import IDLE, state
-from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container
+from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container, is_raw_memory
 from . import _calls
 from ._iteration import iterate
 from ._net import with_net
@@ -49,7 +51,11 @@ def compiled_getitem(obj: Any, index: Any, /) -> Any:
             if getattr(obj, "default_factory", None) is not None:
                 return dict.setdefault(obj, index, _calls.call(obj.default_factory))  # type: ignore[attr-defined]
         return dict.__getitem__(obj, index)
+    if type(obj) is MappingProxyType:
+        return getitem(gc.get_referents(obj)[0], index)
     method = _compiled_method(obj, "__getitem__")
+    if is_raw_memory(obj):
+        check_constant(method, (obj,))
     return obj[index] if method is None else with_net(method, obj, index)
 
 
@@ -79,7 +85,7 @@ def compiled_setitem(obj: Any, index: Any, value: Any, /) -> None:
         obj[index] = value
     else:
         if not is_container(obj):
-            check_constant(method, (value,))
+            check_constant(method, (obj, value) if is_raw_memory(obj) else (value,))
         method(obj, key(index), value)
 
 

@@ -16,7 +16,7 @@ from .._derive._code import is_derived
 from .._record._arrays import read
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, state
-from .._record._values import is_array
+from .._record._values import is_array, is_raw_memory
 from . import _calls
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
@@ -62,6 +62,8 @@ def _iterator(obj: Any) -> Any:
         )
     if cls is np.broadcast:
         check_constant(np.broadcast.__next__, (obj,))
+    if is_raw_memory(obj):
+        check_constant(cls, (obj,))
     if (step := python_method(obj, "__next__")) is not None:
         return _Stepper(step)
     if find(cls, "__iter__") is MISSING and (get := python_method(obj, "__getitem__")) is not None:
@@ -140,4 +142,4 @@ def backwards(obj: Any) -> Any:
         return method()
     if is_array(obj) or (python_method(obj, "__getitem__") and not hasattr(obj, "__reversed__")):
         return map(partial(_calls.callee(operator.getitem), obj), reversed(range(len(obj))))
-    return reversed(obj)
+    return reversed(_iterator(obj) if is_raw_memory(obj) else obj)

@@ -6,17 +6,22 @@ import functools
 import itertools
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import numpy as np
 
-from .._record._values import is_number_class
+from .._record._arguments import subclass_error
+from .._record._arrays import view_as
+from .._record._reach import involves_active
+from .._record._tape import IDLE, state
+from .._record._values import NUMERIC, has_own_arithmetic, is_array, is_number_class
 from . import _attributes, _calls, _classes, _items, _iteration, _substitutes
+from ._compiled import call_function
 from ._iteration import iterate
 from ._net import netted
 from ._operators import NUMBER_METHODS
-from ._stand_ins import iterables, moving, ordering, pairs, substituted
+from ._stand_ins import Memoised, iterables, moving, ordering, pairs, substituted
 from ._text import noting
 
 Function = Callable[..., Any]
@@ -34,7 +39,7 @@ _HOLDERS: tuple[type, ...] = (
     *(list, tuple, dict, set, frozenset, collections.deque, str, BaseException, property),
     *(type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType),
     *(types.SimpleNamespace, types.FunctionType, functools.partial, contextvars.ContextVar),
-    *(weakref.ref, type, classmethod, staticmethod, type(functools.cache(len))),
+    *(weakref.ref, type, classmethod, staticmethod, Memoised),
 )
 _TAKE_ITERABLES = frozenset({"extend", "extendleft", "join", "__init__", "__iadd__"})
 _ONLY_STORE = frozenset(
@@ -42,7 +47,36 @@ _ONLY_STORE = frozenset(
 )
 _TAKE_KEYS = frozenset({"get", "setdefault", "pop", "add", "discard", "remove", "__contains__"})
 
+
+def _clear_cache(wrapper: Any) -> None:
+    """Clear an ``lru_cache``, and what stands in for it during each gradient call."""
+    wrapper.cache_clear()
+    tape = state.tape
+    while tape is not IDLE:
+        tape.memos.pop(wrapper, None)
+        tape = tape.outer
+
+
+def _view(array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The rule for ``view`` serves changes of dtype. A change of class alone needs none."""
+    wanted = [*args, *kwargs.values()]
+    if len(wanted) == 1 and isinstance(wanted[0], type) and issubclass(wanted[0], np.ndarray):
+        return view_as(array, wanted[0])
+    return call_function(np.ndarray.view, array, *args, **kwargs)
+
+
+def _written_in_python(f: Function) -> Function:
+    return lambda *args, **kwargs: _calls.call(f, *args, **kwargs)
+
+
 _SPECIAL: dict[Any, Function] = {
+    Memoised.cache_clear: _clear_cache,
+    np.ndarray.view: _view,
+    # Unlike a dict's, these methods call the __getitem__ and __setitem__ of a subclass.
+    collections.OrderedDict.__init__: _written_in_python(MutableMapping.update),
+    collections.OrderedDict.update: _written_in_python(MutableMapping.update),
+    collections.OrderedDict.setdefault: _written_in_python(_substitutes.set_default),
+    collections.OrderedDict.copy: _written_in_python(_substitutes.copy_of_mapping),
     object.__getattribute__: _attributes.load,
     object.__setattr__: _attributes.store,
     vars(type)["__call__"]: lambda *args, **kwargs: _classes.construct(*args, **kwargs),
@@ -103,7 +137,24 @@ def _of_number(f: Function, name: str) -> Function | None:
         return substituted(f, _REWRITTEN_FOR_NUMBERS[name])
     if name in ("__repr__", "__str__", "__format__"):
         return noting(f)
-    return f if name in _DESCRIBE_NUMBERS else _OF_NUMBERS.get(name)
+    if name in _OF_NUMBERS:
+        return _past_overrides(f, _OF_NUMBERS[name])
+    return f if name in _DESCRIBE_NUMBERS else None
+
+
+def _past_overrides(f: Function, operation: Function) -> Function:
+    """For ``super().__mul__(b)``, which must not come back to the subclass as ``a * b`` would."""
+
+    def stand_in(self: Any, /, *args: Any) -> Any:
+        if type(self) in NUMERIC or (is_array(self) and not has_own_arithmetic(self)):
+            return operation(self, *args)
+        if not involves_active((self, *args)):
+            return f(self, *args)
+        if is_array(self):
+            raise subclass_error(self)
+        return operation(self, *args)
+
+    return stand_in
 
 
 def _of_holder(f: Function, owner: type, name: str) -> Function:

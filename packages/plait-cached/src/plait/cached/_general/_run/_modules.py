@@ -41,7 +41,7 @@ _LEFT = (
     *("importlib", "abc", "re", "plait.cached", "plait.functors"),
 )
 _HERE = __package__.rpartition(".")[0]
-_DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes")
+_DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes", f"{_HERE}._run._draws")
 
 _BY_FUNCTION: dict[Any, Treatment] = {
     **dict.fromkeys(

@@ -4,7 +4,7 @@ from builtins import slice
 
 from ._attributes import attribute, attributes
 from ._calls import callee, method
-from ._classes import class_option
+from ._classes import class_maker, exception
 from ._contexts import context
 from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
 from ._items import read_place as read
@@ -19,9 +19,10 @@ __all__ = [
     "attribute",
     "attributes",
     "callee",
-    "class_option",
+    "class_maker",
     "comparable",
     "context",
+    "exception",
     "getitem",
     "is_in",
     "is_not_in",

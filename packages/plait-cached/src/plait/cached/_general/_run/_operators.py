@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -123,6 +123,9 @@ class _Binary:
             if _is_numpys(b):  # NumPy's method comes before the sequence's.
                 return self.operation(a, b)
             (list if isinstance(a, list) else deque).extend(a, iterate(b))  # type: ignore[arg-type]
+            return a
+        if isinstance(a, dict) and self._name == "or":
+            _calls.call((OrderedDict if isinstance(a, OrderedDict) else dict).update, a, b)
             return a
         if is_container(a) or not involves_active((a, b)):
             return compute(a, b)

@@ -157,6 +157,8 @@ def evaluating(f: Any) -> Function:
         if globals is None:
             frame = sys._getframe(1)
             globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
+        if type(locals) not in (dict, type(None)) and python_method(locals, "__getitem__"):
+            locals = _items.items(locals)
         if isinstance(source, str):
             check_not_shown(source)
         if isinstance(source, str | bytes):
@@ -176,7 +178,8 @@ def memoised(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     """
     if not involves_active((wrapper.__wrapped__, *args, *kwargs.values())):
         return wrapper(*args, **kwargs)
-    memos, key = state.tape.memos, (wrapper, _identified((args, tuple(kwargs.items()))))
+    memos = state.tape.memos.setdefault(wrapper, {})
+    key = _identified((args, tuple(kwargs.items())))
     if key not in memos:
         memos[key] = _calls.callee(wrapper.__wrapped__)(*args, **kwargs)
     return memos[key]

@@ -1,7 +1,8 @@
 """Compiled functions written again in Python, to be derived when they are given active values."""
 
-import math
+import functools
 import operator
+import statistics
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ def sum_of_products(left: Any, right: Any, /) -> Any:
     return sum([a * b for a, b in zip(left, right, strict=True)])
 
 
-def logarithm(x: Any, base: Any) -> Any:
-    return math.log(x) / math.log(base)
+def logarithm(log: Any, x: Any, base: Any) -> Any:
+    return log(x) / log(base)
 
 
 def combined(real: Any = 0.0, imag: Any = 0.0) -> Any:
@@ -105,6 +106,46 @@ def call_method(positional: list[Any], kwargs: Any, obj: Any) -> Any:
     return getattr(obj, name)(*args, **kwargs)
 
 
+class _Compared:
+    """Sorts as a function of two values says."""
+
+    def __init__(self, compare: Any, obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __le__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) <= 0
+
+    def __gt__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) > 0
+
+    def __ge__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) >= 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) == 0
+
+
+def comparison_key(mycmp: Any) -> Any:
+    return functools.partial(_Compared, mycmp)
+
+
+def set_default(mapping: Any, key: Any, default: Any = None) -> Any:
+    if key in mapping:
+        return mapping[key]
+    mapping[key] = default
+    return default
+
+
+def copy_of_mapping(mapping: Any) -> Any:
+    copy = type(mapping)()
+    for key in mapping:
+        copy[key] = mapping[key]
+    return copy
+
+
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     func = func or operator.add
     items = iter(iterable)
@@ -126,6 +167,16 @@ def mean(data: Any) -> Any:
     """For ``statistics.mean``, which would go through exact fractions. So would the rest."""
     values = list(data)
     return sum(values) / len(values)
+
+
+def harmonic_mean(data: Any, weights: Any = None) -> Any:
+    values = list(data)
+    if min(values) < 0:
+        raise statistics.StatisticsError("harmonic mean does not support negative values")
+    if min(values) == 0:
+        return 0
+    weights = [1] * len(values) if weights is None else list(weights)
+    return sum(weights) / sum([w / value for w, value in zip(weights, values, strict=True)])
 
 
 def variance(data: Any, xbar: Any = None, *, lost: int = 1) -> Any:

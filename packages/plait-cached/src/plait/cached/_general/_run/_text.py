@@ -1,21 +1,26 @@
 """Text made from values. It carries no gradient, so it must not be read back as a number."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
 from typing import Any
 
+from numpy import ndarray
+
 from plait.rules import GradientError
 from plait.rules.engine import user_line
 
+from .._record._reach import involves_active
 from .._record._tape import state
-from .._record._values import INERT, INEXACT_SCALARS, is_container
+from .._record._values import INERT, INEXACT_SCALARS, is_container, is_inexact
 from ._net import with_net
 from ._special import find, python_method
 
 Function = Callable[..., Any]
 
 _METHODS = ("__repr__", "__str__", "__format__")
+_NUMBER = re.compile(r"\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+")
 
 
 class _Shown:
@@ -26,8 +31,11 @@ class _Shown:
 
     def _text(self, name: str, *args: Any) -> str:
         value = self._value
-        text: str = (python_method(value, name) or partial(with_net, getattr(value, name)))(*args)
-        return noted(text, (value,))
+        method = python_method(value, name)
+        if method is None:
+            compiled = getattr(value, name)
+            method = compiled if is_inexact(value) else partial(with_net, compiled)
+        return noted(method(*args), (value,))
 
     def __repr__(self) -> str:
         return self._text("__repr__")
@@ -48,7 +56,7 @@ class _Shown:
 def shown(value: Any) -> Any:
     """Something that has the same text as the value."""
     cls = type(value)
-    if cls in INEXACT_SCALARS:
+    if cls in INEXACT_SCALARS or cls is ndarray:
         return _Shown(value) if state.tape.is_active(value) else value
     if cls in INERT or issubclass(cls, type):
         return value
@@ -68,15 +76,29 @@ def noting(f: Function) -> Function:
 
 def noted(text: str, values: tuple[Any, ...]) -> str:
     """Give back some text, and remember it if it shows an active number."""
-    tape = state.tape
-    if any(type(value) in INEXACT_SCALARS and tape.is_active(value) for value in values):
-        tape.texts.add(text.strip())
+    if involves_active([value for value in values if is_inexact(value) or is_container(value)]):
+        state.tape.texts.update([text.strip(), *_NUMBER.findall(text)])
     return text
+
+
+def parsing(f: Function) -> Function:
+    """Make the stand-in for a function that reads numbers from the text that it is given first."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is str:
+            check_not_shown(args[0])
+        return f(*args, **kwargs)
+
+    return stand_in
 
 
 def check_not_shown(text: str) -> None:
     """Raise if some text that is about to be parsed was made from an active number."""
-    if text.strip() in state.tape.texts:
+    texts = state.tape.texts
+    if not texts:
+        return
+    numbers = _NUMBER.findall(text)
+    if text.strip() in texts or (numbers and texts.issuperset(numbers)):
         raise GradientError(
             f"{user_line()} reads back {text!r}, the text of a value that needs a gradient, which "
             "would lose that gradient. Use the value itself, or format stop_gradient(value)."
