@@ -16,6 +16,7 @@ _IMMUTABLE = frozenset(
 )
 _BUFFERS = frozenset({array.array, bytearray, deque})
 _SMALL = 4096  # Bytes. Below this, a copy is cheaper than a comparison.
+_DISCRETE = frozenset({int, bool, str, type(None)})
 
 
 class Snapshots:
@@ -56,6 +57,19 @@ class Snapshots:
         if last is None or not _same_bytes(last, x):
             last = self._last[key] = x.copy(order="K")
         return last
+
+
+def is_setting(value: Any) -> bool:
+    """Tell whether a value is a tuple of integers, strings and such tuples, like a padding.
+
+    Nothing in it can change or need a gradient, so an engine may hand it to a rule as it is.
+    """
+    if type(value) is not tuple:
+        return False
+    for item in value:  # noqa: SIM110 - A generator would take twice as long.
+        if type(item) not in _DISCRETE and not is_setting(item):
+            return False
+    return True
 
 
 def has_own_arithmetic(cls: type) -> bool:

@@ -19,7 +19,7 @@ from ._nans import detecting_nans, watch_for_nans
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule
 from ._scalar import Partial, ScalarRule, masked_product
-from ._snapshots import Snapshots, has_own_arithmetic
+from ._snapshots import Snapshots, has_own_arithmetic, is_setting
 from ._sparse import sparse_matmul
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "is_active",
     "is_basic_index",
     "is_inspection",
+    "is_setting",
     "level_of",
     "masked_product",
     "name_of",

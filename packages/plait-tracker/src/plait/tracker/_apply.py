@@ -16,6 +16,7 @@ from plait.rules.engine import (
     Slots,
     captured_value_error,
     detecting_nans,
+    is_setting,
     level_of,
     watch_for_nans,
 )
@@ -158,6 +159,8 @@ def _lower(arg: Any, tape: Tape) -> tuple[Any, Slot | Slots | None]:
         if isinstance(arg, Tracked) and arg._tape is tape:
             return arg._value, arg._slot
         return tape.snapshots.of(arg), None
+    if is_setting(arg):
+        return arg, None
     if type(arg) is tuple and _LEAVES.issuperset(map(type, arg)):
         return tape.snapshots.of(arg), None
     flat = functors.flatten(arg)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
+from plait.rules.engine import inspection
+
 from .._errors import shape_error
 from .._parameters import is_integer
 from .._types import Array, Padding, Sizes
@@ -59,17 +61,20 @@ def shortest(setting: Any) -> Any:
     return parts[0] if len(set(parts)) == 1 and not isinstance(parts[0], tuple) else parts
 
 
+@inspection
 def check_rank(layer: object, x: Array, rank: int) -> None:
     """Raise unless ``x`` has a batch axis, ``rank`` spatial axes and a channel axis."""
     if x.ndim != rank + 2:
         raise shape_error(layer, f"{rank + 2} axes, (batch, {_AXES[rank]}, channels)", x)
 
 
+@inspection
 def check_channels(layer: object, x: Array, channels: int) -> None:
     if x.shape[-1:] != (channels,):
         raise shape_error(layer, f"{channels} channels on the last axis", x)
 
 
+@inspection
 def check_window_fits(
     layer: object, x: Array, window: Sizes, padding: Padding, dilation: Sizes
 ) -> None:

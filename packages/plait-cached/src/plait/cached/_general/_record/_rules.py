@@ -15,6 +15,7 @@ from plait.rules.engine import (
     ScalarRule,
     captured_value_error,
     detecting_nans,
+    is_setting,
     user_line,
     watch_for_nans,
 )
@@ -78,7 +79,10 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
             if cls is ndarray and not arg.dtype.hasobject:
                 if arg.base is None or (slot := tape.slot_of(arg)) is None:
                     arg = tape.snapshots.of(arg)
-            elif cls not in _SETTINGS and not (cls is tuple and INERT.issuperset(map(type, arg))):
+            elif cls is tuple:
+                if not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
+                    return NotImplemented
+            elif cls not in _SETTINGS:
                 return NotImplemented
         values.append(arg)
         targets.append(slot)
