@@ -1,12 +1,26 @@
 import math
+from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plait.cpu._kernels import _conv
 from plait.nn._kernels import _conv as kernels
 
 from ..twins import Arrays, arrays, channels, check
+
+
+@pytest.fixture(scope="module", autouse=True, params=["padded", "cut at the borders"])
+def borders(request):
+    plans = _conv._forward, _conv._input_gradient, _conv._weight_gradient
+    with mock.patch.object(_conv, "_pays_to_cut", lambda *_: request.param != "padded"):
+        for plan in plans:
+            plan.cache_clear()
+        yield
+    for plan in plans:
+        plan.cache_clear()
 
 
 @st.composite
@@ -53,6 +67,16 @@ def test_convolution_and_both_gradients_match_their_twins(
 @given(arrays, st.integers(1, 3), geometries(), channels, st.sampled_from(["identity", "relu"]))
 def test_depthwise_convolution_matches_its_twins(new, batch, geometry, count, activation):
     check_all(new, batch, geometry, count, count, count, activation)
+
+
+def test_padding_counts_as_zeros_beside_values_that_are_not_finite():
+    x, weight, dz = (np.ones(shape, np.float32) for shape in [(1, 4, 2), (3, 2, 2), (1, 4, 2)])
+    weight[0, 0, 0] = dz[0, 0, 0] = np.inf
+    settings = (1,), ((1, 1),), (1,), 1
+    y, _ = check(kernels.conv, x, weight, None, *settings, "identity", False)
+    dweight = check(kernels.conv_weight_gradient, dz, x, (3,), *settings)
+    assert np.isnan(y[0, 0, 0])
+    assert np.isnan(dweight[0, 0, 0])
 
 
 @pytest.mark.parametrize(

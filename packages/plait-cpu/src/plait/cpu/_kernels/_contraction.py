@@ -143,7 +143,8 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     """Cut a product into blocks. `whole` is the size of `c` if it may be summed from partials."""
     a_rows, _, c_rows = _tables(job.rows)
     a_columns, b_rows, _ = _tables(job.depth)
-    batches = np.stack(_tables(job.batch), axis=1) + job.origin
+    c_rows = c_rows + job.origin[2]  # Not to the blocks, whose offsets in `c` also index the bias.
+    batches = np.stack(_tables(job.batch), axis=1) + np.array([*job.origin[:2], 0])
     height, depth, width = len(a_rows), len(a_columns), job.columns.size
     lanes, panel = target().lanes, target().panel
     work = (

@@ -1,16 +1,25 @@
-"""Convolution and its gradients, as products that read patches straight from a padded image."""
+"""Convolution and its gradients, as products that read patches straight from an image."""
 
 import functools
 import itertools
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._runtime._buffers import empty
 from . import _winograd
 from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction
-from ._operands import Floats, Sizes, serves, shaped
-from ._windows import Padding, Slide, Windows, padded, padded_shape, strides_of, windows
+from ._operands import Array, Floats, Sizes, serves, shaped
+from ._runs import Run, backward_runs, forward_run
+from ._windows import Padding, Windows, padded, padded_shape, strides_of, windows
+
+# Costs are counted in the floats that could be padded in the same time.
+_LAUNCH = 80_000
+_PRODUCTS_PER_FLOAT = 16
+
+Region = tuple[Run, ...]  # A run along each spatial axis.
 
 
 class _Conv(NamedTuple):
@@ -57,7 +66,13 @@ def conv(
     floor = floor_of(name)
     z = _winograd.conv(job.geometry, x, weight, bias, floor) if groups == 1 else None
     if z is None:
-        z = _forward(job).run(padded(x, padding), weight, empty(job.y), bias, floor)
+        plan = _forward(job, may_cut=True)
+        # Padding counts as zeros, and zero times a weight that is not finite is NaN.
+        if plan.margins != padding and not np.isfinite(weight).all():
+            plan = _forward(job, may_cut=False)
+        x, z = padded(x, plan.margins), empty(job.y)
+        for product in plan.products:
+            product.run(x, weight, z, bias, floor)
     return finish(z, name, keep)
 
 
@@ -76,11 +91,11 @@ def conv_input_gradient(
         return NotImplemented
     if groups == 1 and (dx := _winograd.input_gradient(job.geometry, dz, weight)) is not None:
         return dx
-    margins, products, complete = _input_gradient(job)
-    dz, dx = padded(dz, margins), empty(shape)
-    if not complete:
+    plan = _input_gradient(job)
+    dz, dx = padded(dz, plan.margins), empty(shape)
+    if not plan.is_complete:
         dx.fill(0)
-    for product in products:
+    for product in plan.products:
         product.run(dz, weight, dx)
     return dx
 
@@ -103,92 +118,138 @@ def conv_weight_gradient(
         return NotImplemented
     if groups == 1 and (dweight := _winograd.weight_gradient(job.geometry, dz, x)) is not None:
         return dweight
-    return _weight_gradient(job).run(padded(x, padding), dz, empty(shape))
+    if _forward(job, may_cut=True).margins != padding:
+        dweight = _sum_over_regions(job, x, dz)
+        if np.isfinite(dweight).all():  # Otherwise the zeros of the padding may make a NaN.
+            return dweight
+    ((product, _, _),) = _weight_gradient(job, may_cut=False)
+    return product.run(padded(x, padding), dz, empty(shape))
+
+
+def _sum_over_regions(job: _Conv, x: Array, dz: Array) -> Array:
+    dweight = empty(job.weight)
+    dweight.fill(0)
+    for product, shape, taps in _weight_gradient(job, may_cut=True):
+        dweight[taps] += product.run(x, dz, empty(shape))
+    return dweight
+
+
+class _Plan(NamedTuple):
+    margins: Padding
+    """The zeros to put around the array that is read."""
+    regions: list[Region]
+    products: list[Contraction]
+    is_complete: bool
+    """Whether the products write every pixel."""
 
 
 @functools.lru_cache(maxsize=512)
-def _forward(job: _Conv) -> Contraction:
+def _forward(job: _Conv, *, may_cut: bool) -> _Plan:
     """The rows are the pixels of `y`, and the depth is a patch of `x`."""
-    x, weight, y = map(strides_of, (padded_shape(job.x, job.padding), job.weight, job.y))
+    runs = [forward_run(slide) for slide in job.geometry.slides]
+    margins = job.padding
+    regions = [tuple(run.shifted(pad[0]) for run, pad in zip(runs, margins, strict=True))]
+    cut = _cut(job, [[run] for run in runs], job.x) if may_cut else []
+    if _covers(cut, job.y):
+        margins, regions = ((0, 0),) * len(runs), cut
+
     inputs, outputs = job.weight[-2], job.weight[-1] // job.groups
-    pixels, patch = [Axis(job.x[0], a=x[0], c=y[0])], []
-    for axis, slide in enumerate(job.geometry.slides):
-        pixels.append(Axis(slide.places, a=slide.stride * x[axis + 1], c=y[axis + 1]))
-        patch.append(Axis(slide.taps, a=slide.dilation * x[axis + 1], b=weight[axis]))
-    patch.append(Axis(inputs, a=1, b=weight[-2]))
     groups = Axis(job.groups, a=inputs, b=outputs, c=outputs)
-    return Contraction(tuple(pixels), tuple(patch), *job.channel_axes(Axis(outputs, b=1), groups))
+    channels = Axis(inputs, a=1, b=job.weight[-1]), *job.channel_axes(Axis(outputs, b=1), groups)
+    shapes = padded_shape(job.x, margins), job.weight, job.y
+    return _Plan(margins, regions, [_product(each, shapes, *channels) for each in regions], True)
 
 
 @functools.lru_cache(maxsize=512)
-def _weight_gradient(job: _Conv) -> Contraction:
-    """The forward product, with the weight and `y` in each other's places."""
-    forward = _forward(job)
-    patch = tuple(Axis(axis.size, a=axis.a, c=axis.b) for axis in forward.depth)
-    pixels = tuple(Axis(axis.size, a=axis.a, b=axis.c) for axis in forward.rows)
-    return Contraction(patch, pixels, forward.columns, forward.batch)
+def _weight_gradient(
+    job: _Conv, *, may_cut: bool
+) -> list[tuple[Contraction, Sizes, tuple[slice, ...]]]:
+    """The forward products, with the weight and `y` in each other's places.
 
-
-class _Phase(NamedTuple):
-    """The inputs along an axis that are a stride apart, and so meet the same taps."""
-
-    first: int
-    length: int
-    taps: range
-    places: range
-    """Where the window is when each of the taps meets the first input."""
-
-
-def _phases(slide: Slide) -> list[_Phase]:
-    common = math.gcd(slide.stride, slide.dilation)
-    phases = []
-    for first in range(min(slide.stride, slide.size)):
-        for tap in range(slide.taps):
-            place, skipped = divmod(first + slide.before - tap * slide.dilation, slide.stride)
-            if not skipped:
-                taps, back = (
-                    range(tap, slide.taps, slide.stride // common),
-                    slide.dilation // common,
-                )
-                places = range(place, place - len(taps) * back, -back)
-                phases.append(
-                    _Phase(first, len(range(first, slide.size, slide.stride)), taps, places)
-                )
-                break
-    return phases
-
-
-@functools.lru_cache(maxsize=512)
-def _input_gradient(job: _Conv) -> tuple[Padding, list[Contraction], bool]:
-    """Give the padding of `dz`, a product for each phase, and whether they write all of `dx`."""
-    slides = job.geometry.slides
-    phases = [_phases(slide) for slide in slides]
-    margins = tuple(
-        (
-            max([0, *(-phase.places[-1] for phase in own)]),
-            max([0, *(phase.places[0] + phase.length - slide.places for phase in own)]),
+    Each comes with the shape of its result, and the taps to which that belongs.
+    """
+    plan, parts = _forward(job, may_cut=may_cut), []
+    for region, forward in zip(plan.regions, plan.products, strict=True):
+        shape = (*(len(run.taps) for run in region), *job.weight[-2:])
+        steps = zip(forward.depth, strides_of(shape)[:-1], strict=True)
+        patch = tuple(Axis(axis.size, a=axis.a, c=step) for axis, step in steps)
+        pixels = tuple(Axis(axis.size, a=axis.a, b=axis.c) for axis in forward.rows)
+        origin = forward.origin[0], forward.origin[2], 0
+        taps = tuple(slice(run.taps.start, run.taps.stop) for run in region)
+        parts.append(
+            (Contraction(patch, pixels, forward.columns, forward.batch, origin), shape, taps)
         )
-        for slide, own in zip(slides, phases, strict=True)
-    )
-    dz, weight, dx = map(strides_of, (padded_shape(job.y, margins), job.weight, job.x))
+    return parts
+
+
+@functools.lru_cache(maxsize=512)
+def _input_gradient(job: _Conv) -> _Plan:
+    """The rows are the pixels of `dx`, and the depth is a patch of `dz`."""
+    runs = [backward_runs(slide) for slide in job.geometry.slides]
+    margins: Padding = ((0, 0),) * len(runs)
+    if not (regions := _cut(job, runs, job.y)):
+        margins = tuple(map(_margins, runs, job.y[1:-1]))
+        moved = [
+            [run.shifted(pad[0]) for run in own] for own, pad in zip(runs, margins, strict=True)
+        ]
+        regions = list(itertools.product(*moved))
+
     inputs, outputs = job.weight[-2], job.weight[-1] // job.groups
     groups = Axis(job.groups, a=outputs, b=outputs, c=inputs)
-    channels = job.channel_axes(Axis(inputs, b=weight[-2]), groups)
+    channels = Axis(outputs, a=1, b=1), *job.channel_axes(Axis(inputs, b=job.weight[-1]), groups)
+    shapes = padded_shape(job.y, margins), job.weight, job.x
+    products = [_product(region, shapes, *channels) for region in regions]
+    return _Plan(margins, regions, products, _covers(regions, job.x))
 
-    products = []
-    for combination in itertools.product(*phases):
-        pixels, patch = [Axis(job.x[0], a=dz[0], c=dx[0])], []
-        a = b = c = 0
-        for axis, (slide, phase) in enumerate(zip(slides, combination, strict=True)):
-            step = dz[axis + 1]
-            pixels.append(Axis(phase.length, a=step, c=slide.stride * dx[axis + 1]))
-            patch.append(
-                Axis(len(phase.taps), a=phase.places.step * step, b=phase.taps.step * weight[axis])
-            )
-            a += (phase.places[0] + margins[axis][0]) * step
-            b += phase.taps[0] * weight[axis]
-            c += phase.first * dx[axis + 1]
-        patch.append(Axis(outputs, a=1, b=1))
-        products.append(Contraction(tuple(pixels), tuple(patch), *channels, (a, b, c)))
-    complete = len(products) == math.prod(min(slide.stride, slide.size) for slide in slides)
-    return margins, products, complete
+
+def _margins(runs: list[Run], size: int) -> tuple[int, int]:
+    before, after = zip((0, 0), *(run.margins(size) for run in runs), strict=True)
+    return max(before), max(after)
+
+
+def _cut(job: _Conv, runs: list[list[Run]], read: Sizes) -> list[Region]:
+    """Give regions that need no padding, or none if padding the array that is read costs less."""
+    axes = zip(runs, read[1:-1], strict=True)
+    parts = [[part for run in own for part in run.within(size)] for own, size in axes]
+    return list(itertools.product(*parts)) if _pays_to_cut(job, runs, parts, read) else []
+
+
+def _pays_to_cut(job: _Conv, runs: list[list[Run]], parts: list[list[Run]], read: Sizes) -> bool:
+    """Each product is launched and packs its weights, but none copies or multiplies by zeros."""
+    launches = math.prod(map(len, parts)) - math.prod(map(len, runs))
+    per_tap = math.prod(job.weight[-2:])
+    packed = per_tap * math.prod(sum(len(part.taps) for part in own) for own in parts)
+    spared = per_tap * job.x[0] * (_meetings(runs) - _meetings(parts)) // _PRODUCTS_PER_FLOAT
+    return launches * _LAUNCH + packed <= math.prod(read) + spared
+
+
+def _meetings(axes: list[list[Run]]) -> int:
+    """Count the pairs of a pixel and a tap."""
+    return math.prod(sum(len(run.outputs) * len(run.taps) for run in runs) for runs in axes)
+
+
+def _covers(regions: list[Region], written: Sizes) -> bool:
+    pixels = sum(math.prod(len(run.outputs) for run in region) for region in regions)
+    return pixels == math.prod(written[1:-1])
+
+
+def _product(
+    region: Region,
+    shapes: tuple[Sizes, Sizes, Sizes],
+    channels: Axis,
+    columns: Axis,
+    batch: tuple[Axis, ...],
+) -> Contraction:
+    """Describe one region, given the shapes of the array read, the weight and the array written."""
+    read, weight, written = map(strides_of, shapes)
+    pixels, patch = [Axis(shapes[0][0], a=read[0], c=written[0])], []
+    a = b = c = 0
+    for run, a_step, b_step, c_step in zip(region, read[1:], weight, written[1:], strict=False):
+        pixels.append(
+            Axis(len(run.outputs), a=run.per_output * a_step, c=run.outputs.step * c_step)
+        )
+        patch.append(Axis(len(run.taps), a=run.per_tap * a_step, b=run.taps.step * b_step))
+        a += run.first * a_step
+        b += run.taps.start * b_step
+        c += run.outputs.start * c_step
+    return Contraction(tuple(pixels), (*patch, channels), columns, batch, (a, b, c))
