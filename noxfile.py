@@ -43,7 +43,9 @@ def install(session: nox.Session, *requirements: str) -> None:
 def pytest(session: nox.Session, *arguments: str, env: dict[str, str] | None = None) -> None:
     """Run tests on every core. BLAS gets one thread, since idle ones spin."""
     session.install("pytest-xdist")
-    variables = {"OPENBLAS_NUM_THREADS": "1", **(env or {})}
+    compiled = str(session.cache_dir)  # So that the tests leave the user's own caches alone.
+    variables = {"PLAIT_CACHE_DIR": compiled, "NUMBA_CACHE_DIR": compiled, **(env or {})}
+    variables["OPENBLAS_NUM_THREADS"] = "1"
     session.run("pytest", "-q", "-n", "auto", *arguments, *session.posargs, env=variables)
 
 
