@@ -1,6 +1,7 @@
 """Time plait beside its peers, and print the tables."""
 
 import argparse
+from pathlib import Path
 
 from . import harness
 
@@ -16,6 +17,7 @@ def main() -> None:
     parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each case in each turn")
+    parser.add_argument("--charts", type=Path, help="a folder in which to draw the ratios")
     options = parser.parse_args()
     for name in [options.name] if options.name else NAMES:
         benchmark = harness.load(name)
@@ -26,6 +28,10 @@ def main() -> None:
         print(f"## {name}\n", flush=True)
         timings = harness.compare(name, cases, sides, options.rounds, options.seconds)
         harness.show(benchmark, timings, sides)
+        if options.charts:
+            from . import chart  # Matplotlib is slow to import.
+
+            chart.draw(benchmark, timings, options.charts / f"{name}.png")
         if benchmark.epilogue is not None:
             benchmark.epilogue(cases, timings)
 
