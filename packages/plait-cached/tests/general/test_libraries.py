@@ -230,6 +230,16 @@ def constant_sparse_matrices(x):
 
 
 @program
+def sparse_matrices_whose_values_need_a_gradient(x):
+    pattern = np.array([[1.0, 0, 1, 0], [0, 0, 0, 1], [0, 1, 0, 0]])
+    by_rows, by_columns = scipy.sparse.csr_array(pattern), scipy.sparse.csc_array(pattern)
+    by_rows.data = x * x
+    by_columns.data[:] = np.sin(x)
+    total = np.prod(by_rows @ x) + np.sum(np.sin(by_columns @ np.outer(x, [1, 2])))
+    return total + np.prod(by_rows @ np.arange(1.0, 5))
+
+
+@program
 def compiled_solvers_on_constants(x):
     area = scipy.integrate.quad(lambda t: t * t, 0, 1)[0]
     return x[0] * area + x[1] * x[2] * scipy.optimize.brentq(math.cos, 1, 2)

@@ -1,4 +1,4 @@
-"""The product of a constant sparse matrix of SciPy's with an array."""
+"""The product of one of SciPy's sparse matrices with an array."""
 
 from typing import Any
 
@@ -7,30 +7,41 @@ import numpy as np
 from ._define import primitive, rrule
 from ._types import Array, Cotangents, Pullback, Shape
 
-# The class, shape, values, indices and index pointers of a matrix in CSR or CSC format.
-Compressed = tuple[Any, Shape, Array, Array, Array]
+# The class, shape, indices and index pointers of a matrix in CSR or CSC format.
+Pattern = tuple[Any, Shape, Array, Array]
 
 
 def sparse_matmul(matrix: Any, x: Array) -> Array:
-    """Give ``matrix @ x``, differentiably in ``x``, which is a vector or a matrix."""
+    """Give ``matrix @ x``, differentiably in ``matrix.data`` and in ``x``, a vector or a matrix."""
     matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
     # Taken apart, so that engines copy it as they do any constant arrays.
-    return _product((type(matrix), matrix.shape, matrix.data, matrix.indices, matrix.indptr), x)
+    return _product((type(matrix), matrix.shape, matrix.indices, matrix.indptr), matrix.data, x)
 
 
-def _assembled(parts: Compressed) -> Any:
-    cls, shape, *arrays = parts
-    return cls(tuple(arrays), shape=shape)
+def _assembled(pattern: Pattern, data: Array) -> Any:
+    cls, shape, indices, pointers = pattern
+    return cls((data, indices, pointers), shape=shape)
 
 
 @primitive
-def _product(parts: Compressed, x: Array) -> Array:
-    return _assembled(parts) @ x
+def _product(pattern: Pattern, data: Array, x: Array) -> Array:
+    return _assembled(pattern, data) @ x
 
 
 @rrule(_product)
-def _product_rule(parts: Compressed, x: Array) -> tuple[Array, Pullback]:
+def _product_rule(pattern: Pattern, data: Array, x: Array) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
-        return None, np.conjugate(sparse_matmul(_assembled(parts).T, np.conjugate(dy)))
+        blank = _assembled(pattern, np.ones(data.shape, bool))
 
-    return _product(parts, x), pullback
+        def of_data() -> Array:
+            entries = blank.tocoo()
+            terms = dy[entries.row] * np.conjugate(x[entries.col])
+            return terms if x.ndim == 1 else np.sum(terms, axis=1)
+
+        def of_x() -> Array:
+            transposed = (type(blank.T), blank.shape[::-1], *pattern[2:])
+            return np.conjugate(_product(transposed, data, np.conjugate(dy)))
+
+        return None, of_data, of_x
+
+    return _product(pattern, data, x), pullback

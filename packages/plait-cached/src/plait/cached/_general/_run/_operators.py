@@ -144,13 +144,13 @@ class _Binary:
 
 
 def _is_sparse_product(name: str, a: Any, b: Any) -> bool:
-    """Tell whether one of SciPy's sparse matrices meets an active vector or matrix in a product."""
+    """Tell whether a product that needs a gradient is of an array and a sparse matrix."""
     sparse, dense = (b, a) if is_array(a) else (a, b)
     library = sys.modules.get("scipy.sparse")
     if library is None or not (library.issparse(sparse) and is_array(dense)):
         return False
     is_product = name == "matmul" or isinstance(sparse, library.spmatrix)
-    return is_product and dense.ndim in (1, 2) and involves_active((dense,))
+    return is_product and dense.ndim in (1, 2) and involves_active((dense, sparse))
 
 
 def _repeats(sequence: Any, count: Any) -> bool:
