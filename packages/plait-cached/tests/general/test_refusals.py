@@ -239,6 +239,8 @@ REFUSED = {
         _through_memory(memoryview, lambda memory: operator.setitem(memory, 0, 1.0)),
         "no derivative rule",
     ),
+    "read by an old nditer": (_through_memory(np.nditer, sum), "no derivative rule"),
+    "an exact integer": (lambda x: int(x[0] * 2**53) / 2**53, "keeps every digit"),
     "read by ctypes": (_through_memory(np.ctypeslib.as_ctypes, lambda c: c[0]), "no derivative"),
     "computed by a metaclass": (_given_to_a_metaclass, "Squaring.__new__ has no derivative rule"),
     "the text of a list": (lambda x: json.loads(str(x.tolist())), "reads back"),

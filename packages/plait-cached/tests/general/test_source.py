@@ -1,5 +1,6 @@
 """Finding source, and leaving the user's code as it was."""
 
+import argparse
 import importlib.util
 import inspect
 import json.decoder
@@ -82,6 +83,13 @@ def test_source_that_was_edited_is_refused(tmp_path, edited):
     (tmp_path / "model.py").write_text(edited)
     with pytest.raises(SourceError, match=r"no longer matches.*Tracker"):
         slope(module.f)
+
+
+def test_code_that_a_module_generated_is_said_to_have_no_source():
+    scope = {}
+    exec(compile("def cube(x): return x**3", "<generated> 1", "exec"), vars(argparse), scope)
+    with pytest.raises(SourceError, match="source is missing"):
+        ad.grad(scope["cube"], backend=Cached(native=False))(2.0)
 
 
 def test_a_reloaded_module_gets_its_new_rule(tmp_path):

@@ -26,7 +26,8 @@ def read_lines(code: CodeType, module: dict[str, Any], *, afresh: bool) -> list[
         filename = module.get("__file__") or filename
     if afresh:
         linecache.checkcache(filename)
-    return linecache.getlines(filename, module)
+    # Given the module, linecache would take its source for that of code which it generated.
+    return linecache.getlines(filename, None if filename.startswith("<") else module)
 
 
 def find_definition(

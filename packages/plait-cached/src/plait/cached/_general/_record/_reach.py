@@ -1,5 +1,6 @@
 """Looking for active values inside containers, objects and closures."""
 
+import contextlib
 import functools
 import gc
 import sys
@@ -120,6 +121,9 @@ def _contents(value: Any) -> Iterable[Any]:
         return (value.base,)
     if cls is np.broadcast:
         return tuple(value.iters)
+    if cls is np.nditer:
+        with contextlib.suppress(ValueError):  # One that is closed has let go of them.
+            return tuple(value.operands)
     return gc.get_referents(value)
 
 

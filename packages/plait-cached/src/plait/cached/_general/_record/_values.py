@@ -24,6 +24,8 @@ INERT: frozenset[Any] = (SCALARS - INEXACT_SCALARS) | {
     *[type(np.dtype(code)) for code in np.typecodes["All"]],
 }
 
+_WINDOWS = frozenset({memoryview, np.nditer, np.broadcast})
+
 # What a subclass of ndarray cannot replace without changing values.
 _OPERATIONS = frozenset(vars(np.ndarray)) - {
     *("__new__", "__doc__", "__module__", "__hash__", "__repr__", "__str__", "__format__"),
@@ -73,8 +75,9 @@ def overridden_by(array: Any) -> set[str]:
 
 
 def is_raw_memory(x: Any) -> bool:
-    """Tell whether a value reads and writes memory that may be an array's, without NumPy."""
-    return type(x) is memoryview or type(x).__mro__[-2:][0].__module__ == "_ctypes"
+    """Tell whether a value reads or writes an array's memory where the tape cannot see it."""
+    cls = type(x)
+    return cls in _WINDOWS or any(base.__module__ == "_ctypes" for base in cls.__mro__)
 
 
 def is_python_class(cls: type) -> bool:

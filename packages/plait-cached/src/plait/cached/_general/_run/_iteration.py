@@ -60,10 +60,8 @@ def _iterator(obj: Any) -> Any:
         return map(
             lambda at, _: _calls.callee(operator.getitem)(obj, at), itertools.count(obj.index), obj
         )
-    if cls is np.broadcast:
-        check_constant(np.broadcast.__next__, (obj,))
     if is_raw_memory(obj):
-        check_constant(cls, (obj,))
+        return _while_constant(obj, obj)
     if (step := python_method(obj, "__next__")) is not None:
         return _Stepper(step)
     if find(cls, "__iter__") is MISSING and (get := python_method(obj, "__getitem__")) is not None:
@@ -88,6 +86,13 @@ def _by_index(get: Any) -> Iterator[Any]:
             item = get(at)
         except (IndexError, StopIteration):
             return
+        yield item
+
+
+def _while_constant(items: Any, memory: Any) -> Iterator[Any]:
+    """Checked at each step, since the loop itself may write an active value into that memory."""
+    for item in items:
+        check_constant(type(memory), (memory,))
         yield item
 
 
@@ -127,6 +132,8 @@ def make_iterator(obj: Any, *sentinel: Any) -> Any:
     """Stands in for ``iter``."""
     if sentinel:
         return iter(_calls.callee(obj), *sentinel)
+    if hasattr(obj, "__next__") and is_raw_memory(obj):  # It is its own iterator.
+        return obj
     method = python_method(obj, "__iter__")
     return iter(iterate(obj)) if method is None else method()
 
@@ -142,4 +149,4 @@ def backwards(obj: Any) -> Any:
         return method()
     if is_array(obj) or (python_method(obj, "__getitem__") and not hasattr(obj, "__reversed__")):
         return map(partial(_calls.callee(operator.getitem), obj), reversed(range(len(obj))))
-    return reversed(_iterator(obj) if is_raw_memory(obj) else obj)
+    return _while_constant(reversed(obj), obj) if is_raw_memory(obj) else reversed(obj)

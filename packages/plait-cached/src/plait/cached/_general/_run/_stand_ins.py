@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from plait.rules import GradientError
+from plait.rules.engine import user_line
+
 from .._derive._code import derived_snippet
 from .._record._reach import involves_active
 from .._record._results import cast_number
@@ -23,6 +26,8 @@ from ._text import check_not_shown
 
 Function = Callable[..., Any]
 Memoised = type(functools.cache(len))
+
+_EXACT = 2**52  # From here on every float is whole, so making it an integer rounds nothing.
 
 
 def derive(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -138,6 +143,12 @@ def rounding(f: Any) -> Function:
         if is_object and (method := python_method(args[0], f"__{f.__name__}__")) is not None:
             return method(*args[1:], *kwargs.values())
         result = f(*args, **kwargs)
+        if f is int and abs(result) >= _EXACT and involves_active(args):
+            raise GradientError(
+                f"{user_line()} turns a value that needs a gradient into an integer that keeps "
+                "every digit, as exact arithmetic does, and integers carry no gradient. Compute "
+                "with floats, or wrap the value in stop_gradient."
+            )
         return duplicate(result) if type(result) in INEXACT_SCALARS else result
 
     return stand_in
