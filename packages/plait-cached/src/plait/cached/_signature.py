@@ -35,6 +35,8 @@ def _types_of(values: Iterable[Any], inside: set[int]) -> list[Any]:
             types.append((value.dtype, value.ndim))
         elif cls in _LEAVES or id(value) in inside:  # A constant may have a cycle.
             types.append(cls)
+        elif cls is tuple and _LEAVES.issuperset(classes := tuple(map(type, value))):
+            types.append((cls, *classes))
         else:
             inside.add(id(value))
             types.append(_type_of(value, inside))

@@ -80,7 +80,9 @@ def _find_devices(values: Iterable[Any], found: set[str | None]) -> None:
         if cls is np.ndarray:
             found.add("cpu")
         elif cls is tuple or cls is list:
-            if {*map(type, value)} == _ARRAYS:
+            if _SETTINGS.issuperset(map(type, value)):
+                continue
+            if _ARRAYS.issuperset(map(type, value)):
                 found.add("cpu")
             else:
                 _find_devices(value, found)

@@ -33,6 +33,15 @@ def attribute(obj: Any, name: str) -> Any:
         return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
     if cls in _PLAIN:
         return getattr(obj, name)
+    if cls.__getattribute__ is _OF_OBJECT and name not in _DERIVED:
+        for base in cls.__mro__:
+            if name in base.__dict__:
+                break
+        else:  # What most attributes are: no class has it, so reading it runs no code.
+            try:
+                return _OF_OBJECT(obj, name)
+            except AttributeError:
+                pass
     if state.tape is IDLE:
         return getattr(obj, name)
     if cls is super:
@@ -46,8 +55,6 @@ def attribute(obj: Any, name: str) -> Any:
     try:
         if type(compiled) is FunctionType:
             return python_method(obj, "__getattribute__")(name)
-        if compiled is _OF_OBJECT and find(cls, name) is MISSING:  # What most attributes are.
-            return compiled(obj, name)
         return load(obj, name, compiled)
     except AttributeError:
         if (fallback := python_method(obj, "__getattr__")) is None:
