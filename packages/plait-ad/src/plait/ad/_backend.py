@@ -102,8 +102,10 @@ class Adapted(Backend):
 
 def positions(argnums: Argnums, args: Sequence[Any]) -> tuple[int, ...]:
     """Check ``argnums`` against a call, and count from the start."""
-    wanted = (argnums,) if isinstance(argnums, int) else argnums
     count = len(args)
+    if type(argnums) is int and 0 <= argnums < count:
+        return (argnums,)
+    wanted = (argnums,) if isinstance(argnums, int) else argnums
     found = tuple([at % count for at in wanted if -count <= at < count])
     if not found or len(set(found)) != len(wanted):
         raise TypeError(

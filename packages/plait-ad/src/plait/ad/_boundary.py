@@ -40,8 +40,16 @@ class Arguments:
 
     def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
         self._args, self._argnums = args, argnums
-        self._trees = [functors.flatten(args[at]) for at in argnums]
+        self._trees: list[functors.Flattened] = []
         self.leaves: list[Any] = []
+        if (
+            len(argnums) == 1
+            and type(lone := args[argnums[0]]) is ndarray
+            and lone.dtype.kind == "f"
+        ):
+            self.leaves.append(lone)  # The commonest call has no tree to take apart.
+            return
+        self._trees = [functors.flatten(args[at]) for at in argnums]
         for at, tree in zip(argnums, self._trees, strict=True):
             functors.check_rebuildable(tree)
             if not tree.parameters:
@@ -60,6 +68,9 @@ class Arguments:
     def rebuild(self, leaves: Sequence[Any]) -> list[Any]:
         """All the arguments, with the differentiated ones rebuilt around other leaves."""
         args, start = list(self._args), 0
+        if not self._trees and leaves:
+            args[self._argnums[0]] = leaves[0]
+            return args
         for at, tree in zip(self._argnums, self._trees, strict=True):
             stop = start + len(tree.parameters)
             args[at], start = tree.with_parameters(leaves[start:stop]), stop
@@ -71,6 +82,8 @@ class Arguments:
         None becomes zeros. The cotangents must share no memory with the caller's arrays; those
         that share it with each other, or are read-only, are copied here.
         """
+        if not self._trees and cotangents:
+            return (_finish(cotangents[0], self.leaves[0], set()),)
         leaves = cotangents
         if not _are_finished(cotangents, self.leaves):
             owners: set[int] = set()

@@ -41,11 +41,11 @@ class running(differentiating):
 
     def __enter__(self) -> None:
         self._previous = current.set(self._backend)
-        super().__enter__()
+        differentiating.__enter__(self)
 
     def __exit__(self, kind: object = None, *_: object) -> None:
         current.reset(self._previous)
-        super().__exit__(kind)
+        differentiating.__exit__(self, kind)
 
 
 def resolve(backend: Any) -> "Backend":

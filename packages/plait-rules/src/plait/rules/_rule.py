@@ -64,6 +64,12 @@ class Rule:
         limits = most, signature.out_position, getattr(self.function, "nin", None)
         return range(signature.required, min(n for n in limits if n is not None) + 1)
 
+    @functools.cached_property
+    def direct_counts(self) -> range:
+        """With so many arrays and settings, an engine may call ``body`` and trust what it gives."""
+        is_direct = type(self) is Rule and self.is_builtin and not self.is_view
+        return self._plain_counts if is_direct else range(0)
+
     def cotangent_count(self, given: int) -> int:
         """How many entries the pullback must return, for a call with so many arguments."""
         count = len(self._signature.names)

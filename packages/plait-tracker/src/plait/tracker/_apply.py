@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from plait import functors, rules
+from plait.rules import rule_for
 from plait.rules.engine import (
     Composite,
     NonDifferentiable,
@@ -23,7 +25,7 @@ from plait.rules.engine import (
 
 from ._memory import Step, view_of
 from ._refusals import check_constant
-from ._tape import Tape, layout_of, undo_rule
+from ._tape import Tape, layout_of, undo_directly, undo_rule
 from ._values import Tracked, TrackedArray, current, plain, resolve, stale, tracked
 
 Function = Callable[..., Any]
@@ -41,10 +43,14 @@ def apply(
 
     ``forward`` is the operator that was written, which differs from ``f`` on Python floats.
     """
+    rule = rule_for(f)
+    if rule is not None and not kwargs and len(args) in rule.direct_counts:
+        result = _record_directly(rule, args)
+        if result is not NotImplemented:
+            return result
     tape = innermost_tape((*args, *kwargs.values()) if kwargs else args)
     if tape is None:
         return (forward or f)(*_mapped(resolve, args), **_mapped(resolve, kwargs))
-    rule = rules.rule_for(f)
     if rule is None:
         raise rules.NoRuleError.for_function(f)
     rule, args, kwargs = rule.bind(args, kwargs)
@@ -86,6 +92,32 @@ def innermost_tape(values: Iterable[Any]) -> Tape | None:
 def as_buffer(result: Any, tape: Tape) -> Any:
     """Track a new constant array, so that values which need a gradient may be written into it."""
     return tracked(result, tape) if functors.trainables(result) else result
+
+
+def _record_directly(rule: Rule, args: tuple[Any, ...]) -> Any:
+    """The short way, for one of plait's own rules on arrays of one call and plain settings."""
+    tape, values, targets, constants = None, [*args], [], []
+    for at, arg in enumerate(args):
+        cls = type(arg)
+        if cls is TrackedArray and arg._view is None and (tape is None or arg._tape is tape):
+            tape, values[at] = arg._tape, arg._value
+            targets.append((at, arg._slot))
+        elif cls is ndarray and not arg.dtype.hasobject:
+            constants.append(at)
+        elif cls not in _SETTINGS:
+            return NotImplemented
+    if tape is None or not tape.level or detecting_nans.get():
+        return NotImplemented
+    for at in constants:
+        values[at] = tape.snapshots.of(args[at])
+    result, pullback = rule.body(*values)
+    if type(result) in _RESULTS and result.dtype.kind == "f":
+        output: Any = tracked(result, tape)
+        slots: Slot | Slots = output._slot
+    else:
+        output, slots = _track_tree(rule, tape, result)
+    tape.entries.append((undo_directly, slots, pullback, targets))
+    return output
 
 
 def _record(

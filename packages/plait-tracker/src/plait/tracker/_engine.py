@@ -63,8 +63,10 @@ class Recording:
         """Give the result of ``call(tracked leaves)``, with this call's tracking taken off."""
         tape = Tape()
         # The copies matter even for one pullback at once: f may reach the originals another way.
-        inputs = [tracked(_copy(leaf), tape) for leaf in leaves]
-        self._inputs = [x._slot for x in inputs]
+        inputs, self._inputs = [], []
+        for leaf in leaves:
+            inputs.append(x := tracked(_copy(leaf), tape))
+            self._inputs.append(x._slot)
         token = open_tapes.set((*open_tapes.get(), tape))
         try:
             with running(self._engine):
@@ -74,7 +76,7 @@ class Recording:
                 raise type(refusal)(*refusal.args) from error
             raise
         else:
-            if (refusal := hidden_refusal(tape, None)) is not None:
+            if tape.refusal and (refusal := hidden_refusal(tape, None)):
                 raise type(refusal)(*refusal.args)
         finally:
             open_tapes.reset(token)
@@ -101,15 +103,15 @@ class Recording:
         """Give a cotangent, or None, for each of the leaves."""
         with running(self._engine):
             if self._result is None and type(cotangent) is float:
-                seeds = [(0, self._loss.dtype.type(cotangent))]
+                seeds = [(self._loss, self._loss.dtype.type(cotangent))]
             else:
-                seeds = (self._result or Result(self._loss.dtype.type(0))).seeds(cotangent)
-            used = [(slot, seed) for at, seed in seeds if (slot := self._outputs[at]) is not None]
-            totals = run_backward(self._entries, used, free=self._once)
-        found = [totals.pop(slot) for slot in self._inputs]
+                given = (self._result or Result(self._loss.dtype.type(0))).seeds(cotangent)
+                seeds = [(slot, seed) for at, seed in given if (slot := self._outputs[at])]
+            totals = run_backward(self._entries if self._once else self._entries.copy(), seeds)
+        found = [*map(totals.pop, self._inputs)]
         if detecting_nans.get():  # Reads and writes add cotangents too, and have no rule to watch.
             _check_for_nans(found)
-        if all(part is None for part in found):
+        if (not found or found[0] is None) and all(part is None for part in found):
             Arguments.warn_unused(self._f)
         return found if self._once else [_copy(part) for part in found]
 

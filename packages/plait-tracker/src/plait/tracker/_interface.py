@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
+from numpy import matmul
 
 from plait import rules
 from plait.rules.engine import user_line
@@ -60,7 +61,7 @@ class _Value:
         if not kwargs:
             if len(inputs) == 1:
                 return apply_unary(ufunc, ufunc, self)
-            if len(inputs) == 2:
+            if len(inputs) == 2 and ufunc is not matmul:
                 return apply_binary(ufunc, ufunc, inputs[0], inputs[1])
         return apply(ufunc, inputs, kwargs)
 

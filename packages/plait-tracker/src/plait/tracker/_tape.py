@@ -43,16 +43,15 @@ class Tape:
         return entries
 
 
-def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]], free: bool) -> Totals:
-    """Pull cotangents back through the entries. With ``free``, each is dropped after its use."""
+@np.errstate(all="ignore")  # Derivatives are often infinite where nothing uses them.
+def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]]) -> Totals:
+    """Pull cotangents back through the entries, dropping each from the list after its use."""
     totals = Totals()
-    with np.errstate(all="ignore"):  # Derivatives are often infinite where nothing uses them.
-        for slot, seed in seeds:
-            totals.add(slot, seed)
-        remaining = entries if free else entries.copy()
-        while remaining:
-            entry = remaining.pop()
-            entry[0](totals, entry)
+    for slot, seed in seeds:
+        totals.add(slot, seed)
+    while entries:
+        entry = entries.pop()
+        entry[0](totals, entry)
     return totals
 
 
@@ -61,6 +60,15 @@ def undo_rule(totals: Totals, entry: tuple[Any, Slot | Slots, Rule, Any, list[An
     dy = totals.pop(result) if isinstance(result, Slot) else totals.pop_tree(result)
     if dy is not None:
         totals.distribute(rule, pullback(dy), targets)
+
+
+def undo_directly(totals: Totals, entry: Entry) -> None:
+    _, result, pullback, targets = entry
+    dy = totals.pop(result) if type(result) is Slot else totals.pop_tree(result)
+    if dy is not None:
+        cotangents = pullback(dy)
+        for at, slot in targets:
+            totals.add(slot, cotangents[at])
 
 
 def undo_read(totals: Totals, entry: tuple[Any, Slot, Slot, Any]) -> None:
