@@ -1,6 +1,7 @@
 """What Python or NumPy would raise is raised, and what cannot be done exactly is declined."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,6 +10,11 @@ from plait import ad
 from plait.cached import Cached, Declined, build_rrule
 
 from .comparing import GENERAL, normal
+
+
+@dataclass
+class Box:
+    content: float
 
 
 def unbound_if_short(x, n):
@@ -120,6 +126,13 @@ def changes_an_array_of_rank_zero(x):
     return alias * 1
 
 
+def changes_a_shared_dataclass(x):
+    box = Box(x[0])
+    alias = box
+    box.content = x[1]
+    return alias.content
+
+
 def changes_rank(x):
     y = x if x[0] > 0 else x[0]
     return np.sum(y)
@@ -137,6 +150,7 @@ def uses_an_unknown_keyword(x):
         (writes_after_a_reshape_that_may_copy, 2, "depends on the layout"),
         (changes_what_a_list_holds, 3, "copied into a list"),
         (changes_an_array_of_rank_zero, 3, "rank 0"),
+        (changes_a_shared_dataclass, 3, "not a local variable's alone"),
         (changes_rank, 1, "no one type"),
         (uses_an_unknown_keyword, 1, "where"),
     ],

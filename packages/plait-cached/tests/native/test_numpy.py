@@ -111,6 +111,30 @@ ON_A_MATRIX = {
         linalg.cho_solve((linalg.cholesky(spd(x), lower=True), True), x[:, 0]),
         linalg.cho_solve(linalg.cho_factor(spd(x)), x),
     ),
+    "sorts": lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), x[0][np.argsort(-x[1])]),
+    "stable sorts": lambda x: (np.argsort(x.round(), None, "stable"), np.sort(np.maximum(x, 0))),
+    "tensordot": lambda x: (np.tensordot(x, x), np.tensordot(x, x, 0), np.tensordot(x, x, (0, 0))),
+    "chains": lambda x: (np.linalg.multi_dot([x, x.T, x]), np.linalg.multi_dot([x.T, x, x[0]])),
+    "assembled": lambda x: (np.block([[x, x[:, :1]], [x[0], 1.0]]), np.flipud(x), np.fliplr(x)),
+    "lists joined": lambda x: (
+        np.concatenate([row * 2 for row in x]),
+        np.concatenate([np.outer(row, row[1:]) for row in x], 1),
+        np.vstack([np.outer(row, row[1:]) for row in x]),
+        np.vstack(list(x[0])),
+        np.hstack(list(x)),
+        np.column_stack(list(x)),
+    ),
+    "tables": lambda x: (
+        np.interp(2 * x, np.sort(x[0]), x[1]),
+        np.interp(x[2, 0], np.arange(5), x[1]),
+        np.bincount(PICKS + 1, x[:, 0], 6),
+        np.bincount(PICKS + 1),
+        np.trapezoid(x, x[0]),
+        np.trapezoid(x[1], dx=x[0, 0]),
+    ),
+    "index makers": lambda x: (x[np.diag_indices_from(x[:, 1:])], x[range(3), range(4, 1, -1)]),
+    "weighted": lambda x: (special.logsumexp(x, 1, x[0] ** 2), special.logsumexp(x[0], b=0.5)),
+    "matrix norms": lambda x: (np.linalg.norm(x, 1), np.linalg.norm(x, np.inf)),
     "math": lambda x: (
         math.atan2(x[0, 0], x[0, 1]) * math.sqrt(abs(x[1, 1])) + math.log(x[2, 2] ** 2, 3),
         math.lgamma(x[0, 2] ** 2) + math.floor(x[0, 3]) * x[0, 3] + round(x[1, 0]) + int(x[1, 2]),
@@ -191,6 +215,17 @@ def test_float32_is_promoted_as_numpy_does(f, dtype):
     value, gradient = assert_tiers_agree(f, normal(21).astype(np.float32), tolerance=1e-5)
     assert type(value) is dtype
     assert gradient.dtype == np.float32
+
+
+def test_sorting_agrees_for_every_length():
+    def f(x):
+        return np.sort(x)[: len(x) // 2] @ np.arange(len(x) // 2)
+
+    rule = compile_rule(f, (normal(2),), {}, (0,), False)
+    for length in range(40):
+        args = (np.where(np.arange(length) % 7 == 3, np.nan, normal(length).round(1)),)
+        expected = ad.value_and_grad(f, (0,), backend=GENERAL)(*args)
+        assert_trees_close(rule.value_and_grad(f, args, {}), expected)
 
 
 def test_a_long_float32_sum_does_not_drift():

@@ -1,6 +1,7 @@
 """Control flow, containers and calls."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from .comparing import assert_tiers_agree, natively, normal
 
 PROGRAMS = []
 DEPTH, HAS_BIAS = 2, False
+DATA = normal(4, 3)
 WEIGHTS = {"low": 0.5, "high": [1.5, 2.5, 3.5]}
 
 
@@ -49,6 +51,69 @@ def newton_until_converged(x):
         root = root - step
         if np.max(np.abs(step)) < 1e-14:
             return root.sum()
+
+
+@program
+def state_that_starts_as_a_row_of_constant_data(x):
+    best = DATA[0]
+    for row in DATA[1:]:
+        best = np.max(best[:, None] * x[:3], axis=0) + row
+    return best.sum()
+
+
+@program
+def array_that_truncates_in_the_first_step(x):
+    state = np.array([3, 2])
+    for rate in x:
+        change = np.zeros_like(state)
+        change[0] = 1.5
+        state = state + rate * change
+    return state.sum()
+
+
+@program
+def integers_that_make_an_array_in_the_first_step(x):
+    position, speed = 1, 0
+    for rate in x:
+        state = np.array([position + 1, speed])
+        state[1] = 0.5
+        position, speed = state * rate
+    return position + speed
+
+
+@program
+def history_that_starts_with_integers(x):
+    history = [np.array([1, 2])]
+    for rate in x:
+        history.append(np.sin(history[-1] * rate))
+    return np.sum(np.array(history))
+
+
+@dataclass
+class Ball:
+    height: float
+    speed: float
+
+
+@program
+def fields_of_a_local_dataclass(x):
+    ball = Ball(x[0], 0.0)
+    for kick in x:
+        ball.speed += kick
+        if ball.height < 0:
+            ball.height, ball.speed = -ball.height, ball.speed / 2
+        ball.height += ball.speed
+    return ball.height
+
+
+@program
+def grids_maps_and_negative_powers(x):
+    total = sum(map(math.sin, x))
+    for i, j in np.ndindex(DATA.shape):
+        total += DATA[i, j] * x[j] * 2**-i
+    for i, j in itertools.product(range(1, len(x)), range(2)):
+        total += x[i] * x[j] * 10 ** (-j - 1)
+    return total
 
 
 @program

@@ -218,3 +218,19 @@ def test_a_loop_reuses_the_arrays_that_the_backward_pass_does_not_need():
     tracemalloc.stop()
     np.testing.assert_allclose(gradient, 1)
     assert peak < 20e6
+
+
+@pytest.mark.parametrize(
+    ("f", "shapes"),
+    [
+        (lambda x: max(*x[1:], -9.0) * x[0], [(3,), (5,), (3,)]),
+        (lambda x: x[0] * 2 ** (3 - len(x)), [(5,), (2,), (6,)]),
+        (lambda x: np.sum(x.squeeze()[0] ** 2), [(4, 1), (4, 2), (1, 3), (6, 1)]),
+    ],
+)
+def test_a_size_that_decides_a_type_gets_its_own_machine_code(monkeypatch, f, shapes):
+    points = [normal(*shape) for shape in shapes]
+    expected = [ad.grad(f, backend=GENERAL)(x) for x in points]
+    monkeypatch.delattr(_tiers, "Recording")
+    gradient = ad.grad(f, backend=Cached(native=True))
+    assert_trees_close([gradient(x) for x in points], expected)

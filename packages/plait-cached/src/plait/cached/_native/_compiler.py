@@ -100,13 +100,12 @@ def _build(
             if fetched.input.atom in changed
         }
         parameters = [fetched.input for fetched in inputs.fetched]
-        sizes = [code.product(given.shape) for given in parameters]
     trainable = [given.atom for given in parameters if given.is_trainable]
     reversal = Reversal(block, trainable, [sink])
     backward = reversal.backward()
-    for given, size in zip(parameters, sizes, strict=True):
+    for given in parameters:
         if given.shape and not given.is_trainable and given.atom in reversal.active:
-            _after_definition(block, size, ir.Allocate(given.atom.shadow, size, is_zeroed=True))
+            block[:0] = _spare_cotangents(given)
     leaves = {}
     for at, fetched in enumerate(inputs.fetched):
         atom = fetched.input.atom
@@ -145,9 +144,11 @@ def _array_of(fetched: Fetched) -> Array:
     return memory.contiguous(fetched.input.atom, fetched.input.shape)
 
 
-def _after_definition(block: ir.Block, atom: Atom, statement: ir.Statement) -> None:
-    place = next((at + 1 for at, s in enumerate(block) if atom in s.defines()), 0)
-    block.insert(place, statement)
+def _spare_cotangents(given: ir.Input) -> ir.Block:
+    """Zeros for a constant that is written to, or shares a variable with an active array."""
+    with code.Builder() as block:
+        code.emit(ir.Allocate(given.atom.shadow, code.product(given.shape), is_zeroed=True))
+    return block
 
 
 def _loss_in(value: Any, has_aux: bool) -> Numeric:

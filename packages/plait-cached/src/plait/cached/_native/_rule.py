@@ -36,7 +36,13 @@ class _Form:
     def source(self) -> str:
         return listing(*self._text)
 
-    def loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
+    def after_stopping(self, status: Status, again: Function, *call: Any) -> Any:
+        """What a call gives whose run ended early."""
+        if status is Status.IRREGULAR and self._loosen(*call):
+            return again(*call)
+        return NotImplemented if status is Status.UNFORESEEN else None
+
+    def _loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
         """Compile for every size, and tell whether that was new."""
         if not self._options.get("is_regular", True):
             return False
@@ -87,8 +93,7 @@ class NativeRule:
             return NotImplemented
         found = launcher.run(args, *inputs)
         if type(found) is not tuple:
-            is_looser = found is Status.IRREGULAR and form.loosen(f, args, kwargs)
-            return self.value_and_grad(f, args, kwargs) if is_looser else None
+            return form.after_stopping(found, self.value_and_grad, f, args, kwargs)
         if form.is_constant:
             Arguments.warn_unused(f)
         return found
@@ -113,8 +118,7 @@ class NativeRule:
         kept, like = _copies(inputs), Arguments(args, self._argnums)
         found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
         if type(found) is not tuple:
-            is_looser = found is Status.IRREGULAR and form.loosen(f, args, kwargs)
-            return self.vjp(f, args, kwargs) if is_looser else None
+            return form.after_stopping(found, self.vjp, f, args, kwargs)
         result, trees = Result(found[0]), like.rebuild(like.leaves)
         floats = [at for at, leaf in enumerate(result.leaves) if functors.trainables(leaf)]
 

@@ -32,14 +32,19 @@ class Atom:
         depth: How many blocks enclose its definition.
         factors: For an integer, the atoms whose product it is.
         least: For an integer, a bound below, which spares most indices the test for a negative.
+        most: For an integer, a bound above.
+        example: For an integer or a boolean, its value in the call being compiled, where known.
+        starts_whole: A float in a loop that Python has as an integer in the first step.
     """
 
     def __init__(self, dtype: DType, depth: int = 0, *, is_pointer: bool = False) -> None:
         self.dtype, self.depth, self.is_pointer = dtype, depth, is_pointer
         self.value: Any = None
-        self.is_cell = self.is_copy = False
+        self.example: Any = None
+        self.is_cell = self.is_copy = self.starts_whole = False
         self.factors: tuple[Atom, ...] = (self,)
         self.least: float = -math.inf
+        self.most: float = math.inf
         self.serial = next(_serials)
 
     @functools.cached_property
@@ -122,7 +127,7 @@ def const(value: Any, dtype: DType = INT, *, is_pointer: bool = False) -> Atom:
     with np.errstate(all="ignore"):
         number = np.asarray(value).astype(dtype)
     atom = Atom(dtype, is_pointer=is_pointer)
-    atom.value = atom.least = number.item()
+    atom.value = atom.least = atom.most = atom.example = number.item()
     return _constants.setdefault((dtype, number.tobytes(), is_pointer), atom)
 
 
@@ -186,10 +191,10 @@ def variable(dtype: DType, *, is_pointer: bool = False) -> Atom:
     return Atom(dtype, depth(), is_pointer=is_pointer)
 
 
-def natural() -> Atom:
+def natural(example: int | None = None) -> Atom:
     """A variable for a size or a counter."""
     atom = variable(INT)
-    atom.least = 0
+    atom.least, atom.example = 0, example
     return atom
 
 
@@ -241,7 +246,13 @@ def op(name: str, *operands: Operand, dtype: DType | None = None) -> Atom:
     target = scopes[level].known[key] = Atom(dtype, level)
     target.factors = factors or target.factors
     if dtype == INT and name in ("add", "subtract") and args[1].value in range(-16, 17):
-        target.least = args[0].least + (args[1].value if name == "add" else -args[1].value)
+        step = args[1].value if name == "add" else -args[1].value
+        target.least, target.most = args[0].least + step, args[0].most + step
+    elif dtype == INT and name == "negative":
+        target.most = -args[0].least
+    if not target.is_float and all(arg.example is not None for arg in args):
+        folded = _simplified(name, tuple(const(arg.example, arg.dtype) for arg in args), dtype)
+        target.example = None if folded is None else folded.value
     scopes[level].block.append(Assign(target, name, args))
     return target
 
@@ -299,6 +310,13 @@ def check(condition: Atom, status: Status = Status.RAISES) -> None:
     if condition is not TRUE and not any(condition in scope.known for scope in scopes):
         scopes[-1].known[condition] = condition
         emit(Check(condition, status))
+
+
+def assumed(atom: Atom) -> Any:
+    """The value that an atom has in the call being compiled, to which this ties the rule."""
+    if atom.example is not None:
+        check(atom.equals(atom.example), Status.UNFORESEEN)
+    return atom.example
 
 
 def representative(size: Atom) -> Atom:

@@ -27,6 +27,7 @@ class Status(IntEnum):
     IRREGULAR = 2  # Sizes that were taken to be equal are not.
     FULL = 3  # The workspace is too small.
     STRIDED = 4  # An input is not contiguous.
+    UNFORESEEN = 5  # A size that decided a type is not as it was: this call needs another rule.
 
 
 class View(NamedTuple):

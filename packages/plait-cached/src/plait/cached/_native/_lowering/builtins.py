@@ -1,6 +1,7 @@
 """The builtins that go through iterables, or look at types. Each takes the interpreter first."""
 
 import ast
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from .objects import (
     Generator,
     Outside,
     Rows,
+    Steps,
     made_here,
     new_list,
     new_tuple,
@@ -176,6 +178,11 @@ def _over(f: Callable[..., Any]) -> Callable[..., Any]:
     return lambda run, *args, **kwargs: f(*map(run.listed, args), **kwargs)
 
 
+def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps:
+    steps = sequences.zipped(*map(run.listed, iterables))
+    return replace(steps, item=lambda at: storable(run.call(f, steps.item(at), {})))
+
+
 def _getattr(run: Statements, value: Any, name: Any, /) -> Any:
     return run.attribute(value, name)
 
@@ -194,6 +201,9 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     enumerate: _over(sequences.enumerated),
     zip: _over(sequences.zipped),
     reversed: _over(sequences.backwards),
+    itertools.product: _over(sequences.grid),
+    np.ndindex: _over(sequences.indices_in),
+    map: _map,
     isinstance: _isinstance,
     getattr: _getattr,
     slice: lambda run, *args: slice(*args),

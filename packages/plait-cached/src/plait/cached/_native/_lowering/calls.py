@@ -177,7 +177,7 @@ class Interpreter(Statements):
             name: storable(given[name]) if name in given else self._default(parameter.default)
             for name, parameter in signature.parameters.items()
         }
-        return new_tuple(cls, items.values()) if is_tuple else Container(cls, items, frozenset())
+        return new_tuple(cls, items.values()) if is_tuple else Container(cls, items, made_here())
 
     def _default(self, value: Any) -> Any:
         return self.inputs.load(self.inputs.constant(value), value)

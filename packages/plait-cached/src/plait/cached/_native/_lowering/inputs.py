@@ -127,6 +127,7 @@ class Inputs:
             if abs(example) >= 2**62:
                 raise Declined("an integer is too large for 64 bits")
             self.refuse_if(f"not {-(2**62)} < {text} < {2**62}")
+            value.atom.example = example
 
         def pin() -> Any:
             pinned = np.asarray(example).item()
@@ -144,9 +145,7 @@ class Inputs:
             return found
         if not example.ndim:
             return self._number(found)
-        given = Input(
-            Atom(example.dtype, is_pointer=True), tuple(code.natural() for _ in example.shape)
-        )
+        given = Input(Atom(example.dtype, is_pointer=True), tuple(map(code.natural, example.shape)))
         return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
 
     def _rows(self, found: Outside) -> Rows | None:

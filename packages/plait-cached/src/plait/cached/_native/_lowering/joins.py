@@ -4,7 +4,7 @@ A value is a *kind*, known when compiling, and a list of *fields*, which are ato
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ def joined(a: Kind, b: Kind) -> Kind:
     match a, b:
         case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
             return _Number(dtype, _common_flavour(a.flavour, b.flavour))
-        case _Array(), _Array() if a.rank == b.rank and (dtype := _common_dtype(a, b)) is not None:
+        case _Array(), _Array() if _are_alike(a, b) and (dtype := _common_dtype(a, b)) is not None:
             is_read_only = a.is_read_only or b.is_read_only
             return _Array(dtype, a.rank, a.has_c_order and b.has_c_order, is_read_only)
         case _Items(), _Items() if (a.cls, a.keys) == (b.cls, b.keys):
@@ -119,6 +119,11 @@ def joined(a: Kind, b: Kind) -> Kind:
         case (_Items() | _Rows(), _Items() | _Rows()) if (rows := rows_for(a, b)) is not None:
             return rows
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
+
+
+def _are_alike(a: _Array, b: _Array) -> bool:
+    """An array of integers truncates and wraps, so no other type can stand for it."""
+    return a.rank == b.rank and (a.dtype == b.dtype or a.dtype.kind == b.dtype.kind == "f")
 
 
 def _has_local(kind: Kind) -> bool:
@@ -148,11 +153,19 @@ def rows_for(*kinds: Kind) -> Kind | None:
     rows = [row for k in lists for row in (k.kinds if isinstance(k, _Items) else [k.row])]
     common = rows[0]
     for row in rows:
-        common = joined(common, row)
+        common = _joined_rows(common, row)
     if not isinstance(common, _Number | _Array):
         return None
     common = _Array(common.dtype, common.rank) if isinstance(common, _Array) else common
     return _Rows(common, lists[0].origins | lists[-1].origins)
+
+
+def _joined_rows(a: Kind, b: Kind) -> Kind:
+    """The arrays in a list are never written to, so floats can stand for integers there."""
+    match a, b:
+        case _Array(), _Array() if (dtype := _common_dtype(a, b)) is not None:
+            return joined(replace(a, dtype=dtype), replace(b, dtype=dtype))
+    return joined(a, b)
 
 
 def _described(kind: Kind) -> str:

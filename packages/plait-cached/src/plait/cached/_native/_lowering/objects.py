@@ -93,6 +93,16 @@ class Steps:
     is_iterator: bool = False
     description = "an iterable"
 
+    def as_array(self) -> Array:
+        """A range, as an index or as data."""
+        if self.is_iterator:
+            raise Declined("an iterator is used as an array: make it a list")
+        code.check(self.length > 0)  # An empty one would give floats.
+        result = memory.allocate([self.length], code.INT)
+        with code.repeat(self.length) as at:
+            code.write(result.element(at), memory.size_from(self.item(at)))
+        return result
+
 
 @dataclass(eq=False)
 class Frame:

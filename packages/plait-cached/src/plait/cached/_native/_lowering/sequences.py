@@ -7,9 +7,12 @@ from .._declined import Declined, NotConstant
 from .._ir import builder as code
 from .._ir.builder import ONE, ZERO, Atom
 from .._numpy import indexing, memory
+from .._numpy.creation import shape_from
 from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number
 from . import joins
 from .objects import Container, Rows, Steps, made_here, new_list, new_tuple, with_item
+
+_LONGEST_SPREAD = 33  # As in f(*p), which is compiled once for each length.
 
 
 def steps_of(value: Any) -> Steps:
@@ -34,6 +37,8 @@ def unpacked(value: Any, count: int | None = None) -> list[Any]:
     """All the items, of which there must be ``count``, or else a constant number."""
     steps = steps_of(value)
     length = code.representative(steps.length).value
+    if count is None and length is None and steps.length.example in range(_LONGEST_SPREAD):
+        length = code.assumed(steps.length)
     if count is None and length is None:
         raise NotConstant(f"{describe(value)} of unknown length is unpacked")
     if count is not None and length not in (None, count):
@@ -78,6 +83,31 @@ def zipped(*iterables: Any, strict: Any = False) -> Steps:
     return Steps(
         length, lambda at: tuple(part.item(at) for part in parts), tuple(parts), bool(fixed), True
     )
+
+
+def grid(*iterables: Any) -> Steps:
+    """Do as `itertools.product` does, for ranges."""
+    if not all(isinstance(part, Steps) and not part.is_iterator for part in iterables):
+        raise Declined("itertools.product is compiled for ranges only")
+    lengths, count = [part.length for part in iterables], ONE
+    for length in lengths:
+        code.check(code.op("fits", count, length))
+        count *= length
+
+    def item(at: Atom) -> tuple[Any, ...]:
+        places = [at // code.product(lengths[axis + 1 :]) for axis in range(len(lengths))]
+        counters = [code.op("remainder", *pair) for pair in zip(places, lengths, strict=True)]
+        for counter in counters:
+            counter.least = max(counter.least, 0)
+        return tuple(part.item(counter) for part, counter in zip(iterables, counters, strict=True))
+
+    return Steps(count, item, is_iterator=True)
+
+
+def indices_in(*shape: Any) -> Steps:
+    """Do as `np.ndindex` does."""
+    sizes = shape_from(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)
+    return grid(*[counted(integer(size)) for size in sizes])
 
 
 def backwards(sequence: Any, /) -> Steps:

@@ -30,6 +30,7 @@ from .objects import (
     plain,
     reachable,
     storable,
+    with_item,
 )
 
 
@@ -101,6 +102,8 @@ class Statements(Expressions):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             case ast.Subscript(owner, index):
                 self._store(owner, memory.stored(self.visit(owner)), self.visit(index), value)
+            case ast.Attribute(owner, field) if _has_field(record := self.visit(owner), field):
+                self.change(owner, record, lambda: with_item(record, field, storable(value)))
             case _:
                 raise Declined(f"assigning to `{ast.unparse(target)}` is outside the native subset")
 
@@ -241,6 +244,12 @@ class Statements(Expressions):
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Rows) or (isinstance(value, Container) and value.cls is list)
+
+
+def _has_field(value: Any, name: str) -> bool:
+    """Tell a dataclass whose field can be set without running any code."""
+    is_record = isinstance(value, Container) and value.cls not in (list, dict)
+    return is_record and name in value.items and value.cls.__setattr__ is object.__setattr__
 
 
 def _is_boxed(value: Any) -> bool:

@@ -11,6 +11,7 @@ from . import (
     scalars,
     shapes,
     signals,
+    sorting,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "scalars",
     "shapes",
     "signals",
+    "sorting",
 ]

@@ -9,12 +9,12 @@ import numpy as np
 from .._declined import Declined
 from .._ir import builder as code
 from . import memory
-from .creation import counting, eye, shape_from
-from .indexing import axis_from, get, nonzero
+from .creation import at_least, concatenate, counting, eye, shape_from
+from .indexing import axes_from, axis_from, get, nonzero, put
 from .products import matmul
 from .reductions import all_true, mean, total
-from .shapes import reshape, with_axes
-from .values import LOWERINGS, Array, Number, Numeric, constant, integer, lowers
+from .shapes import diff, reshape, with_axes
+from .values import LOWERINGS, Array, Flavour, Number, Numeric, constant, integer, lowers
 
 
 @lowers(np.split)
@@ -65,6 +65,84 @@ def matrix_power(a: Any, n: Any) -> Numeric:
         return matrix if power else eye(Number(size), dtype=matrix.dtype)
     even = matrix_power(matmul(matrix, matrix), power // 2)
     return matmul(even, matrix) if power % 2 else even
+
+
+@lowers(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Numeric:
+    left, right, axes = memory.in_memory(a), memory.in_memory(b), constant(axes)
+    if isinstance(axes, int):
+        axes = tuple(range(-axes, 0)), tuple(range(axes))
+    inner = [axes_from(given, x.ndim) for given, x in zip(axes, (left, right), strict=True)]
+    shared = [code.check_equal(left.shape[i], right.shape[j]) for i, j in zip(*inner, strict=True)]
+    rows = [at for at in range(left.ndim) if at not in inner[0]]
+    columns = [at for at in range(right.ndim) if at not in inner[1]]
+    down, across = [left.shape[at] for at in rows], [right.shape[at] for at in columns]
+
+    def as_matrix(array: Array, *sides: list[code.Atom]) -> Array:
+        return memory.contiguous(memory.copied(array).pointer, [*map(code.product, sides)])
+
+    product = matmul(
+        as_matrix(left.permuted(rows + inner[0]), down, shared),
+        as_matrix(right.permuted(inner[1] + columns), shared, across),
+    )
+    result = memory.contiguous(memory.in_memory(product).pointer, down + across)
+    return memory.strong(memory.loaded(result), Flavour.BOXED)
+
+
+@lowers(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Numeric:
+    if not isinstance(arrays, list | tuple) or len(arrays) < 2:
+        raise Declined("np.linalg.multi_dot needs a list of two arrays or more")
+    first, *middle, last = ranks = [memory.numeric(array).ndim for array in arrays]
+    if max(ranks) > 2 or not (first and last) or min(middle, default=2) < 2:
+        raise Declined("np.linalg.multi_dot needs matrices, or vectors at its ends")
+    if last == 1:  # Starting from a vector forms no matrix.
+        return functools.reduce(lambda b, a: matmul(a, b), reversed(arrays))  # type: ignore[no-any-return]
+    return functools.reduce(matmul, arrays)  # type: ignore[no-any-return]
+
+
+@lowers(np.block)
+def block(arrays: Any) -> Array:
+    if not (isinstance(arrays, list) and all(isinstance(row, list) for row in arrays)):
+        raise Declined("np.block is compiled for a list of lists")
+    if any(isinstance(part, list | tuple) for row in arrays for part in row):
+        raise Declined("np.block is compiled for lists that are two deep")
+    return concatenate([concatenate([at_least(2, x) for x in row], -1) for row in arrays], -2)
+
+
+@lowers(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Numeric:
+    values = memory.in_memory(y)
+    widths = dx if x is None else memory.stored(diff(x))
+    ends = [get(values, (..., part)) for part in (slice(1, None), slice(-1))]
+    return total(widths * (ends[0] + ends[1]) / 2.0, -1)
+
+
+@lowers(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
+    labels = memory.in_memory(x)
+    shares = memory.in_memory(1 if weights is None else weights)
+    if labels.dtype.kind not in "iu" or labels.ndim != 1 or shares.ndim != (weights is not None):
+        raise Declined("np.bincount needs a vector of integers, and any weights in a vector")
+    if shares.ndim:
+        code.check_equal(labels.shape[0], shares.shape[0])
+    lowest, highest = (memory.size_from(f(labels)) for f in (np.min, np.max))
+    code.check((lowest >= 0) & (highest < 2**48))
+    count = code.op("maximum", highest + 1, *shape_from(minlength))
+    result = memory.filled([count], code.INT if weights is None else code.F64)
+    put(result, labels, shares, np.add)
+    return result
+
+
+@lowers(np.diag_indices)
+def diag_indices(n: Any) -> tuple[Array, ...]:
+    return (counting(*shape_from(n)),) * 2
+
+
+@lowers(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[Array, ...]:
+    rows, columns = memory.numeric(arr).shape
+    return diag_indices(integer(code.check_equal(rows, columns)))
 
 
 def _triangle_indices(compare: Any, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:

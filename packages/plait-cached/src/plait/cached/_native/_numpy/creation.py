@@ -12,7 +12,18 @@ from .._ir.builder import F64, INT, ONE, ZERO, Atom
 from . import memory
 from .elementwise import converted
 from .indexing import axis_from, get, steps_between
-from .values import LOWERINGS, Array, Flavour, Number, Numeric, constant, dtype_from, lowers, number
+from .values import (
+    LOWERINGS,
+    Array,
+    Flavour,
+    Number,
+    Numeric,
+    check_dtype_settled,
+    constant,
+    dtype_from,
+    lowers,
+    number,
+)
 
 
 def shape_from(given: Any) -> list[Atom]:
@@ -35,6 +46,8 @@ def _full(sizes: Any, value: Any, dtype: Any, *, has_c_order: bool = True) -> Nu
 @lowers(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Numeric:
     value = memory.numeric(fill_value)
+    if dtype is None:
+        check_dtype_settled([value])
     return _full(shape_from(shape), value, dtype_from(dtype, value.dtype))
 
 
@@ -67,7 +80,9 @@ def fill(a: Any, value: Any, /) -> None:
 
 
 @lowers(np.array)
-def array(object: Any, dtype: Any = None) -> Numeric:
+def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Numeric:
+    if constant(copy) is not True:
+        raise Declined("np.array is compiled only where it copies: use np.asarray")
     if isinstance(object, list | tuple):
         result = memory.from_nested(object, dtype)
         return _finished(result)
@@ -234,6 +249,8 @@ def _parts(arrays: Any) -> list[Numeric]:
 
 @lowers(np.concatenate)
 def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
+    if not isinstance(arrays, list | tuple):
+        return _end_to_end(stack(arrays), axis)
     parts = _parts(arrays)
     if len({part.ndim for part in parts}) > 1:
         raise Declined("arrays of different ranks are joined")
@@ -247,6 +264,15 @@ def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
         memory.fill(result.part(start, part.shape[axis], axis), part)
         start += part.shape[axis]
     return result
+
+
+def _end_to_end(rows: Array, given: Any) -> Array:
+    """Concatenate any number of arrays of one shape."""
+    axis = axis_from(given, rows.ndim - 1)
+    blocks = memory.copied(rows.permuted([*range(1, axis + 1), 0, *range(axis + 1, rows.ndim)]))
+    sizes = blocks.shape
+    merged = [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]]
+    return memory.contiguous(blocks.pointer, merged)
 
 
 @lowers(np.stack)
@@ -274,17 +300,30 @@ LOWERINGS[np.atleast_2d] = functools.partial(at_least, 2)
 
 @lowers(np.hstack)
 def hstack(tup: Any) -> Array:
+    if not isinstance(tup, list | tuple):
+        rows = stack(tup)
+        return rows if rows.ndim == 1 else _end_to_end(rows, int(rows.ndim > 2))
     parts = [at_least(1, part) for part in _parts(tup)]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 @lowers(np.vstack)
 def vstack(tup: Any) -> Array:
+    if not isinstance(tup, list | tuple):
+        rows = stack(tup)
+        if rows.ndim > 2:
+            return _end_to_end(rows, 0)
+        return rows if rows.ndim == 2 else memory.contiguous(rows.pointer, [rows.shape[0], ONE])
     return concatenate([at_least(2, part) for part in _parts(tup)])
 
 
 @lowers(np.column_stack)
 def column_stack(tup: Any) -> Array:
+    if not isinstance(tup, list | tuple):
+        rows = stack(tup)
+        if rows.ndim > 2:
+            return _end_to_end(rows, 1)
+        return vstack(rows).permuted([1, 0])
     parts = _parts(tup)
     columns = [
         p if p.ndim > 1 else memory.in_memory(at_least(2, p)).permuted([1, 0]) for p in parts

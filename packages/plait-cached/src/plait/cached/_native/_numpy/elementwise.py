@@ -14,7 +14,19 @@ from .._ir.builder import BOOL, ONE, Atom, DType, builder
 from .._ir.statements import Link
 from . import memory
 from .primitives import primitive_for, trigamma
-from .values import Array, Flavour, Lazy, Number, Numeric, constant, dtype_from, lowers, number
+from .values import (
+    Array,
+    Flavour,
+    Lazy,
+    Number,
+    Numeric,
+    check_dtype_settled,
+    constant,
+    dtype_from,
+    lowers,
+    number,
+    start_whole,
+)
 
 _BOOLEAN_FORMS = {
     np.add: np.bitwise_or,
@@ -23,6 +35,7 @@ _BOOLEAN_FORMS = {
     np.minimum: np.bitwise_and,
     np.absolute: np.positive,
 }
+_CLOSED_ON_INTEGERS = {np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power}
 _ON_REALS = {np.sign: 0, np.conjugate: 1}  # Only for complex numbers do these need more.
 
 
@@ -92,6 +105,11 @@ def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
         return code.linked(value, [_link(ufunc, rule, at, (*atoms, value), line) for at in varying])
 
     result = mapped(compute, _promoted(operands, dtypes), result_dtype)
+    if ufunc in _CLOSED_ON_INTEGERS and start_whole(operands):
+        if isinstance(result, Number):
+            result.atom.starts_whole = True
+        else:
+            check_dtype_settled(operands)
     return result if out is None else into(out, result)
 
 

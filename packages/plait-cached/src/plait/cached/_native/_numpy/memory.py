@@ -11,7 +11,18 @@ from .._declined import Declined
 from .._ir import builder as code
 from .._ir import statements as ir
 from .._ir.builder import INT, ONE, ZERO, Atom, DType, builder
-from .values import Array, Flavour, Lazy, Number, Numeric, Shape, describe, dtype_from, number
+from .values import (
+    Array,
+    Flavour,
+    Lazy,
+    Number,
+    Numeric,
+    Shape,
+    check_dtype_settled,
+    describe,
+    dtype_from,
+    number,
+)
 
 
 def contiguous(pointer: Atom, shape: Sequence[Atom], *, has_c_order: bool = False) -> Array:
@@ -105,6 +116,8 @@ def from_nested(items: Sequence[Any], dtype: DType | None = None) -> Array:
         shape += leaf.shape[len(shape) - len(at) :]
         for size, other in zip(shape[len(at) :], leaf.shape, strict=True):
             code.check_equal(size, other)
+    if dtype is None:
+        check_dtype_settled([leaf for _, leaf in found])
     common = np.result_type(*{leaf.dtype for _, leaf in found} or [float])
     result = allocate(shape, dtype_from(dtype, common))
     for at, leaf in found:

@@ -12,11 +12,11 @@ from .._ir.builder import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
 from .._ir.statements import Accumulate
 from . import memory
 from .creation import diagonal_of
-from .elementwise import apply, converted, detached, where
+from .elementwise import apply, common_dtype, converted, detached, where
 from .indexing import axes_from, axis_from
 from .primitives import is_nan
 from .shapes import flatten, with_axes
-from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers
+from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers, number
 
 
 def _total_dtype(dtype: DType) -> DType:
@@ -146,7 +146,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     return LOWERINGS[bool](all_true(isclose(a, b, rtol, atol)))
 
 
-def _lines(a: Any, axis: Any) -> tuple[Array, list[int]]:
+def lines_along(a: Any, axis: Any) -> tuple[Array, list[int]]:
     """Move the axis to work along to the end, and give the order that moves it back."""
     array = memory.in_memory(a)
     if axis is None:
@@ -157,7 +157,7 @@ def _lines(a: Any, axis: Any) -> tuple[Array, list[int]]:
 
 
 def _running(ufunc: Any, a: Any, axis: Any = None) -> Array:
-    lines, order = _lines(a, axis)
+    lines, order = lines_along(a, axis)
     result = memory.allocate(lines.shape, _total_dtype(lines.dtype))
     start = code.const(ufunc.identity, result.dtype)
     with memory.each_index(lines.shape[:-1]) as outer:
@@ -180,7 +180,7 @@ def prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
 
 
 def _product_along(a: Numeric, axis: int) -> Numeric:
-    lines, _ = _lines(a, axis)
+    lines, _ = lines_along(a, axis)
     result = memory.allocate(lines.shape[:-1], _total_dtype(lines.dtype))
     one = code.const(1, result.dtype)
     with memory.each_index(result.shape) as outer:
@@ -192,7 +192,7 @@ def _product_along(a: Numeric, axis: int) -> Numeric:
 
 
 def _position_of(beats: str, a: Any, axis: Any = None) -> Numeric:
-    lines, _ = _lines(a, axis)
+    lines, _ = lines_along(a, axis)
     code.check(lines.shape[-1] > 0)
     result = memory.allocate(lines.shape[:-1], INT)
     with code.untracked(), memory.each_index(result.shape) as outer:
@@ -235,6 +235,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Nu
     if (order, rank) == (math.inf, 1):
         code.check(_count(value, axis) > 0)
         return extreme("maximum", abs(value), axis, keepdims=keepdims)
+    if order in (1, math.inf) and value.ndim == 2 and axis is None and not constant(keepdims):
+        return extreme("maximum", total(abs(value), 0 if order == 1 else 1))
     if rank == 1 and isinstance(order, int | float) and 1 < order < math.inf:
         powers = memory.stored(total(abs(value) ** order, axis, keepdims=keepdims))
         return memory.strong(where(powers == 0, powers.dtype.type(0), powers ** (1 / order)))
@@ -251,7 +253,11 @@ def _shifted(a: Any, axis: Any) -> tuple[Numeric, Numeric]:
 
 
 @lowers("scipy.special.logsumexp")
-def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Numeric:
+    if b is not None:  # Weights that have no logarithm are for the general tier.
+        a, b = (memory.stored(memory.numeric(x)) for x in (a, b))
+        code.check(number(all_true(apply(np.greater, b, 0))).atom)
+        a = apply(np.add, a, apply(np.log, converted(b, common_dtype(_floating(a), b))))
     shifted, peak = _shifted(a, axis)
     sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
     result = apply(np.log, sums) + peak

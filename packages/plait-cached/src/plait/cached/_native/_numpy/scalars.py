@@ -120,11 +120,17 @@ def _python_power(base: Number, exponent: Number) -> Number:
     if is_whole:
         base = _as(base, F64)
     result = number(apply(np.power, base, exponent))
-    if is_whole and (exponent.atom.value is None or exponent.atom.value >= 0):
+    if is_whole and not _is_negative(exponent.atom):
         code.check((exponent.atom >= 0) & (abs(result.atom) < 2.0**53))
         return _as(result, INT)
     _check_domain(result.atom, base.atom, exponent.atom)
     return result
+
+
+def _is_negative(exponent: Atom) -> bool:
+    """In a loop, ``2 ** -k`` is a float for every k but 0, and a float can stand for that one."""
+    found = code.assumed(exponent < 0)
+    return exponent.most <= 0 if found is None else bool(found)
 
 
 def _check_domain(result: Atom, *args: Atom) -> None:

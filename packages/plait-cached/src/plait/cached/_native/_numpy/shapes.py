@@ -10,7 +10,7 @@ from .._ir.builder import ONE, ZERO, Atom
 from . import memory
 from .creation import shape_from
 from .indexing import axes_from, axis_from, get
-from .values import Array, Flavour, Numeric, constant, integer, lowers
+from .values import LOWERINGS, Array, Flavour, Numeric, constant, integer, lowers
 
 _UNSURE = (
     "an array is reshaped and later written to, and whether NumPy shares their memory depends on "
@@ -175,8 +175,9 @@ def with_axes(array: Array, added: list[int]) -> Array:
 def squeeze(a: Any, axis: Any = None) -> Numeric:
     array = memory.in_memory(a)
     dropped = axes_from(axis, array.ndim)
-    if axis is None:  # The rank must be known, so a size not known to be 1 is taken not to be.
-        dropped = [at for at in dropped if code.representative(array.shape[at]) is ONE]
+    if axis is None:  # The rank must be known, so a size that cannot be foreseen must not be 1.
+        sizes = [code.representative(size) for size in array.shape]
+        dropped = [at for at in dropped if code.assumed(sizes[at].equals(1))]
         for at in set(range(array.ndim)) - set(dropped):
             code.check(~array.shape[at].equals(1))
     for at in dropped:
@@ -202,6 +203,10 @@ def flip(m: Any, axis: Any = None) -> Numeric:
     array = memory.in_memory(m)
     axes = axes_from(axis, array.ndim)
     return get(array, tuple(slice(None, None, -1 if at in axes else 1) for at in range(array.ndim)))
+
+
+LOWERINGS[np.flipud] = lambda m: flip(m, 0)
+LOWERINGS[np.fliplr] = lambda m: flip(m, 1)
 
 
 @lowers(np.roll)

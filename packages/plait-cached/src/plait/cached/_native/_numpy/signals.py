@@ -6,13 +6,14 @@ import numpy as np
 
 from .._declined import Declined
 from .._ir import builder as code
-from .._ir.builder import INT, ZERO, Atom
+from .._ir.builder import F64, INT, ZERO, Atom
 from . import memory
 from .creation import at_least, shape_from
-from .elementwise import converted
+from .elementwise import converted, where
+from .indexing import get
 from .primitives import is_nan
-from .shapes import flip
-from .values import Array, Numeric, constant, dtype_from, lowers, number
+from .shapes import diff, flip
+from .values import Array, Number, Numeric, constant, dtype_from, lowers, number
 
 
 def _widths(given: Any, rank: int) -> list[list[Atom]]:
@@ -83,6 +84,25 @@ def polyval(p: Any, x: Any) -> Numeric:
     with code.repeat(coefficients.shape[0]) as at:
         memory.fill(result, result * points + coefficients.at(at), overwrites=True)
     return memory.loaded(result)
+
+
+@lowers(np.interp)
+def interp(x: Any, xp: Any, fp: Any) -> Numeric:
+    points, knots, values = (
+        memory.stored(converted(memory.strong(memory.numeric(v)), F64)) for v in (x, xp, fp)
+    )
+    if knots.ndim != 1 or values.ndim != 1:
+        raise Declined("np.interp needs vectors of knots and of values")
+    count = code.check_equal(knots.shape[0], values.shape[0])
+    code.check(count > 1)
+    widths = memory.stored(diff(knots))
+    for holds in (widths > 0, *map(np.isfinite, (points, widths, values))):
+        code.check(number(np.all(holds)).atom)
+    at = memory.stored(np.clip(searchsorted(knots, points, "right") - 1, 0, Number(count - 2)))
+    low, high = get(values, at), get(values, at + 1)
+    fraction = (points - get(knots, at)) / get(widths, at)
+    fraction = where(points < get(knots, 0), 0, where(points > get(knots, -1), 1, fraction))
+    return memory.strong(low + (high - low) * fraction)
 
 
 @lowers(np.searchsorted, np.ndarray.searchsorted)

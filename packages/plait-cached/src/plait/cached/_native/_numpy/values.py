@@ -187,6 +187,18 @@ def constant(value: Any) -> Any:
     raise NotConstant("a computed value is used where the native tier needs a constant")
 
 
+def start_whole(values: Sequence[Numeric]) -> bool:
+    """Tell values that have floats here, but are all integers in the first step of a loop."""
+    floats = [value for value in values if value.dtype.kind == "f"]
+    return bool(floats) and all(isinstance(x, Number) and x.atom.starts_whole for x in floats)
+
+
+def check_dtype_settled(values: Sequence[Numeric]) -> None:
+    """Before making an array of these values' dtype. The remedy is to peel the loop."""
+    if start_whole(values):
+        raise NotConstant("an array is of integers in the first step of a loop, and then of floats")
+
+
 def dtype_from(given: Any, default: DType) -> DType:
     """Read a ``dtype=`` argument."""
     dtype = default if given is None else np.dtype(constant(given))
