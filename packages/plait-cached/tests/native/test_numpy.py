@@ -135,6 +135,17 @@ ON_A_MATRIX = {
     "index makers": lambda x: (x[np.diag_indices_from(x[:, 1:])], x[range(3), range(4, 1, -1)]),
     "weighted": lambda x: (special.logsumexp(x, 1, x[0] ** 2), special.logsumexp(x[0], b=0.5)),
     "matrix norms": lambda x: (np.linalg.norm(x, 1), np.linalg.norm(x, np.inf)),
+    "by columns": lambda x: (x.reshape(2, -1, order="F"), x.flatten("F"), np.ravel(x, "F")),
+    "stacked diagonals": lambda x: (
+        np.trace(np.stack([x, x * x]), axis1=1, axis2=2),
+        np.diagonal(np.stack([x, x * x]), 1, -1, 0),
+    ),
+    "ufunc reductions": lambda x: (
+        np.add.reduce(x),
+        np.multiply.reduce(x, 1),
+        np.maximum.reduce([x[0], x[1]]),
+        np.minimum.reduce(x, None),
+    ),
     "math": lambda x: (
         math.atan2(x[0, 0], x[0, 1]) * math.sqrt(abs(x[1, 1])) + math.log(x[2, 2] ** 2, 3),
         math.lgamma(x[0, 2] ** 2) + math.floor(x[0, 3]) * x[0, 3] + round(x[1, 0]) + int(x[1, 2]),

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -114,6 +114,31 @@ def grids_maps_and_negative_powers(x):
     for i, j in itertools.product(range(1, len(x)), range(2)):
         total += x[i] * x[j] * 10 ** (-j - 1)
     return total
+
+
+@program
+def integers_shapes_and_slices_of_ranges(x):
+    assert x.shape == (len(x),) != (*x.shape, 1)
+    total, n = 0.0, len(x)
+    while n > 1:
+        n >>= 1
+        total += x[n] * (3 << n) / math.factorial(n)
+    for at in range(1, len(x))[::-2]:
+        total = total * x[at] + (x[:at].shape == (3,))
+    return total
+
+
+@program
+def local_imports_and_replaced_fields(x):
+    from math import tanh as squash
+
+    import numpy.linalg
+
+    spring = Spring(1.0, x.copy())
+    for item in x:
+        spring = replace(spring, stiffness=squash(spring.stiffness + item))
+        np.copyto(spring.rest, spring.rest[::-1] * item)
+    return spring.stiffness * numpy.linalg.norm(spring.rest)
 
 
 @program

@@ -21,6 +21,7 @@ F64, F32, INT, BOOL = (np.dtype(name) for name in ("float64", "float32", "int64"
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 _FOLDED = _COMPARISONS | {"add", "subtract", "multiply", "divide", "negative", "floor_divide"}
 _FOLDED |= {"minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
+_FOLDED |= {"left_shift"}
 _serials = itertools.count()
 
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -174,6 +174,12 @@ def _replace(run: Statements, record: Any, /, **changes: Any) -> Any:
     return run.call(type(record), [], {**items, **changes})
 
 
+def _replace_fields(run: Statements, record: Any, /, **changes: Any) -> Any:
+    if not (isinstance(record, Container) and is_dataclass(record.cls)):
+        raise Declined(f"the fields of {describe(record)} cannot be replaced by the native tier")
+    return run.call(record.cls, [], {**record.items, **changes})
+
+
 def _over(f: Callable[..., Any]) -> Callable[..., Any]:
     return lambda run, *args, **kwargs: f(*map(run.listed, args), **kwargs)
 
@@ -205,6 +211,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     np.ndindex: _over(sequences.indices_in),
     map: _map,
     isinstance: _isinstance,
+    replace: _replace_fields,
     getattr: _getattr,
     slice: lambda run, *args: slice(*args),
     rules.within_gradient: lambda run: True,

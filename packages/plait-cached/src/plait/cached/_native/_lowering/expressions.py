@@ -42,6 +42,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
     ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
@@ -194,9 +196,21 @@ class Expressions(Names):
             for item in sequences.unpacked(right):
                 found |= self.truth(self.compare(ast.Eq(), left, item))
             return boolean(found if isinstance(op, ast.In) else ~found)
+        if isinstance(left, tuple) and isinstance(right, tuple) and type(op) in (ast.Eq, ast.NotEq):
+            is_same = self._are_equal(left, right)
+            return boolean(is_same if isinstance(op, ast.Eq) else ~is_same)
         if all(x is None or isinstance(x, str | np.dtype | type) for x in (left, right)):
             return self.operator(op)(left, right)
         return self.operate(self.operator(op), left, right)
+
+    def _are_equal(self, left: tuple[Any, ...], right: tuple[Any, ...]) -> Atom:
+        """Python takes an item to equal itself, which a NaN or an array would not say."""
+        is_same = code.const(len(left) == len(right), BOOL)
+        for a, b in zip(left, right, strict=False):
+            if any(isinstance(x, Numeric) and (x.ndim or x.dtype.kind == "f") for x in (a, b)):
+                raise Declined("tuples that hold floats or arrays are compared")
+            is_same &= self.truth(self.compare(ast.Eq(), a, b))
+        return is_same
 
     def visit_Call(self, node: ast.Call) -> Any:
         f, kwargs = self.visit(node.func), dict[str, Any]()

@@ -224,7 +224,9 @@ def _below(path: Path, key: Hashable) -> Path:
 def _is_known_function(example: Any) -> bool:
     if not callable(example):
         return False
-    if rules.rule_for(example) is not None or example is rules.within_gradient:
+    if example is rules.within_gradient or example is dataclasses.replace:
+        return True
+    if rules.rule_for(example) is not None:
         return True
     is_routine = inspect.isroutine(example) and not isinstance(example, MethodType)
     return is_routine and lowering_for(example) is not None

@@ -149,7 +149,8 @@ def _slice_of(value: Any, index: slice) -> Any:
             memory.freeze(frozen, joins.COPIED)
         return Rows(buffer, buffer.shape[0], value.flavour, made_here())
     if isinstance(value, Steps):
-        raise Declined("a slice of a range is outside the native subset")
+        start, length, step = indexing.span_of(index, value.length)
+        return Steps(length, lambda at: value.item(at * step + start))
     items = unpacked(value)[slice(*constant((index.start, index.stop, index.step)))]
     return new_tuple(tuple, items) if isinstance(value, tuple) else new_list(items)
 

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -236,6 +237,22 @@ class Statements(Expressions):
         if __debug__:
             code.check(self.condition(node.test))
 
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self._imported(alias.name)
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            self.frame.variables[alias.asname or name] = self._imported(name)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = self._imported("." * node.level + (node.module or ""))
+        for alias in node.names:
+            self.frame.variables[alias.asname or alias.name] = self.attribute(module, alias.name)
+
+    def _imported(self, name: str) -> Any:
+        if sys.modules.get(name) is None:
+            raise Declined(f"importing {name} would run its code")
+        return self.inputs.item(self.inputs.fixed(sys.modules), name)
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
             raise Declined("a decorator inside a function is outside the native subset")
@@ -280,6 +297,8 @@ def new_frame(node: ast.AST, filename: str, parent: Any) -> Frame:
             yield part.id
         elif isinstance(part, ast.arg):
             yield part.arg
+        elif isinstance(part, ast.alias):
+            yield part.asname or part.name.partition(".")[0]
         elif isinstance(part, ast.FunctionDef | ast.ClassDef):
             yield part.name
         elif not isinstance(part, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp):

@@ -10,8 +10,8 @@ from .._declined import Declined
 from .._ir import builder as code
 from .._ir.builder import F64, INT, ONE, ZERO, Atom
 from . import memory
-from .elementwise import converted
-from .indexing import axis_from, get, steps_between
+from .elementwise import converted, into
+from .indexing import axes_from, axis_from, get, steps_between
 from .values import (
     LOWERINGS,
     Array,
@@ -77,6 +77,11 @@ def fill(a: Any, value: Any, /) -> None:
     if not isinstance(a, Array):
         raise Declined("only an array can be filled")
     memory.assign(a, number(value))
+
+
+@lowers(np.copyto)
+def copyto(dst: Any, src: Any) -> None:
+    into(dst, memory.numeric(src))
 
 
 @lowers(np.array)
@@ -165,16 +170,18 @@ def identity(n: Any, dtype: Any = None) -> Numeric:
 
 
 @lowers(np.diagonal, np.ndarray.diagonal)
-def diagonal(a: Any, offset: Any = 0) -> Array:
-    matrix = memory.in_memory(a)
-    if matrix.ndim != 2:
-        raise Declined("only the diagonal of a matrix is compiled")
-    return replace(diagonal_of(matrix, constant(offset)), is_read_only=True)
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    array = memory.in_memory(a)
+    axes = axes_from((axis1, axis2), array.ndim)
+    matrices = array.permuted([*[at for at in range(array.ndim) if at not in axes], *axes])
+    return replace(diagonal_of(matrices, constant(offset)), is_read_only=True)
 
 
 @lowers(np.diag)
 def diag(v: Any, k: Any = 0) -> Numeric:
     value = memory.numeric(v)
+    if value.ndim > 2:
+        raise Declined("np.diag needs a vector or a matrix")
     if value.ndim != 1:
         return diagonal(value, k)
     size = value.shape[0] + abs(constant(k))

@@ -35,7 +35,7 @@ def steps_between(start: Atom, stop: Atom, step: Atom) -> Atom:
     return code.op("maximum", (span + (stride - 1)) // stride, 0)
 
 
-def _slice(index: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
+def span_of(index: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
     """Give the start, length and step."""
     step = ONE if index.step is None else memory.size_from(index.step)
     code.check(~step.equals(0))
@@ -78,7 +78,7 @@ class _Subscript:
                 kept += [next(axes) for _ in range(array.ndim - consumed)]
             elif isinstance(item, slice):
                 size, stride = next(axes)
-                start, length, step = _slice(item, size)
+                start, length, step = span_of(item, size)
                 shift += start * stride
                 kept.append((length, stride * step))
             else:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._ir import builder as code
 from .._ir.builder import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
 from .._ir.statements import Accumulate
 from . import memory
-from .creation import diagonal_of
+from .creation import diagonal
 from .elementwise import apply, common_dtype, converted, detached, where
 from .indexing import axes_from, axis_from
 from .primitives import is_nan
@@ -217,11 +218,8 @@ LOWERINGS[np.amax], LOWERINGS[np.amin] = LOWERINGS[np.max], LOWERINGS[np.min]
 
 
 @lowers(np.trace, np.ndarray.trace)
-def trace(a: Any, offset: Any = 0) -> Numeric:
-    matrix = memory.in_memory(a)
-    if matrix.ndim != 2:
-        raise Declined("only the trace of a matrix is compiled")
-    return total(diagonal_of(matrix, constant(offset)))
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Numeric:
+    return total(diagonal(a, offset, axis1, axis2), -1)
 
 
 @lowers(np.linalg.norm)
@@ -279,6 +277,17 @@ def log_softmax(x: Any, axis: Any = None) -> Numeric:
     return apply(np.subtract, shifted, apply(np.log, sums))
 
 
-@lowers("numpy.logaddexp.reduce")
-def reduce_logaddexp(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Numeric:
-    return logsumexp(array, axis, keepdims=keepdims)
+def _reduce(
+    f: Callable[..., Numeric], array: Any, axis: Any = 0, *, keepdims: Any = False
+) -> Numeric:
+    return f(array, axis, keepdims=keepdims)
+
+
+for _name, _reduction in {
+    "add": total,
+    "multiply": prod,
+    "maximum": LOWERINGS[np.max],
+    "minimum": LOWERINGS[np.min],
+    "logaddexp": logsumexp,
+}.items():
+    LOWERINGS[f"numpy.{_name}.reduce"] = functools.partial(_reduce, _reduction)

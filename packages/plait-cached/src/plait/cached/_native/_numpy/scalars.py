@@ -14,7 +14,7 @@ from .._ir.builder import BOOL, F64, INT, Atom
 from . import memory
 from .elementwise import apply, builtin_rule, converted, detached
 from .primitives import is_finite, is_nan
-from .values import LOWERINGS, Flavour, Number, Numeric, describe, lowers, number
+from .values import LOWERINGS, Flavour, Number, Numeric, describe, integer, lowers, number
 
 UFUNCS: dict[Callable[..., Any], Any] = {
     operator.add: np.add,
@@ -178,6 +178,18 @@ def to_float(x: Any = 0.0, /) -> Any:
     return float(x) if isinstance(x, str | int | float) else _as(number(x), F64)
 
 
+@lowers(math.factorial)
+def factorial(n: Any, /) -> Any:
+    count = memory.size_from(n)
+    code.check(code.op("within", count, 21))  # The next is too large for 64 bits.
+    product = code.copy(code.ONE, code.cell(code.ONE))
+    with code.repeat(count) as at:
+        code.copy(code.copy(product) * (at + 1), product)
+    result = code.copy(product)
+    code.check(code.op("fits", result, 1))
+    return integer(result)
+
+
 @lowers(bool)
 def to_bool(x: Any, /) -> Number:
     return Number(truth(x), Flavour.PYTHON)
@@ -187,6 +199,15 @@ def to_bool(x: Any, /) -> Number:
 def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
     a, b = memory.stored((a, b))
     return operate(operator.floordiv, a, b), operate(operator.mod, a, b)
+
+
+def _shifted(scale: Callable[..., Any], a: Any, places: Any, /) -> Any:
+    for x in map(number, (a, places)):
+        if x.dtype != INT or x.flavour is not Flavour.PYTHON:
+            raise Declined("only Python's integers are shifted by the native tier")
+    count = number(places).atom
+    code.check(code.op("within", count, 62))
+    return operate(scale, a, integer(code.op("left_shift", code.ONE, count)))
 
 
 def _to_dtype(dtype: Any, x: Any, /) -> Numeric:
@@ -217,4 +238,6 @@ for _type in (np.float64, np.float32, np.int64, np.int32):
     LOWERINGS[_type] = functools.partial(_to_dtype, np.dtype(_type))
 for _f in UFUNCS:
     LOWERINGS[_f] = functools.partial(_operator, _f)
+LOWERINGS[operator.lshift] = functools.partial(_shifted, operator.mul)
+LOWERINGS[operator.rshift] = functools.partial(_shifted, operator.floordiv)
 LOWERINGS[abs], LOWERINGS[pow] = LOWERINGS[operator.abs], LOWERINGS[operator.pow]

@@ -108,14 +108,18 @@ def _flat_source(array: Array) -> Array:
     return source
 
 
-def _check_order(order: Any) -> None:
-    if constant(order) != "C":
+def _is_by_columns(order: Any) -> bool:
+    if constant(order) not in ("C", "F"):
         raise Declined(f"order={order!r} is outside the native subset")
+    return bool(order == "F")
 
 
 @lowers(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C") -> Numeric:
-    _check_order(order)
+    if _is_by_columns(order):
+        return transpose(
+            reshape(transpose(a), shape[::-1] if isinstance(shape, tuple | list) else shape)
+        )
     array = memory.in_memory(a)
     sizes = _resolved(shape, code.product(array.shape))
     if array.ndim == 1:
@@ -130,8 +134,7 @@ def reshape_method(a: Any, /, *shape: Any, order: Any = "C") -> Numeric:
 
 @lowers(np.ravel, np.ndarray.ravel)
 def ravel(a: Any, order: Any = "C") -> Numeric:
-    _check_order(order)
-    array = memory.in_memory(a)
+    array = memory.in_memory(transpose(a) if _is_by_columns(order) else a)
     return _as_shape(_flat_source(array), [code.product(array.shape)])
 
 
@@ -143,8 +146,8 @@ def ascontiguousarray(a: Any) -> Array:
 
 @lowers(np.ndarray.flatten)
 def flatten(a: Numeric, /, order: Any = "C") -> Numeric:
-    _check_order(order)
-    return _as_shape(memory.copied(a), [code.product(a.shape)])
+    source = transpose(a) if _is_by_columns(order) else a
+    return _as_shape(memory.copied(source), [code.product(a.shape)])
 
 
 @lowers(np.ndarray.item)
