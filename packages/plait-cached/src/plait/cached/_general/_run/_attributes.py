@@ -18,7 +18,7 @@ from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset({list, dict, tuple, set, FunctionType, np.ufunc, slice}) | (INERT - NUMERIC)
 _PASSIVE = frozenset({FunctionType, MemberDescriptorType, classmethod, staticmethod})
-_OF_OBJECT: Any = object.__getattribute__
+_OF_OBJECT = object.__getattribute__
 _COMPUTED = frozenset({"T", "mT", "real", "imag"})
 _RAW_MEMORY = frozenset(
     {"data", "ctypes", "__array_interface__", "__array_struct__", "__cuda_array_interface__"}
@@ -28,7 +28,7 @@ _DERIVED = _COMPUTED | _RAW_MEMORY | {"base"}
 
 def attribute(obj: Any, name: str) -> Any:
     """Give ``obj.name``."""
-    cls = type(obj)
+    cls: Any = type(obj)
     if cls in NUMERIC:
         return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
     if cls in _PLAIN:
