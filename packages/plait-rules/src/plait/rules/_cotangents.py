@@ -100,18 +100,12 @@ class Totals:
 
     def add(self, slot: Slot, part: Any) -> None:
         """Add a cotangent, thunk or None. Broadcast axes are summed, and the dtype restored."""
-        cls = type(part)
-        if cls is FunctionType:
+        if type(part) is FunctionType:
             part = part()
-            cls = type(part)
-        if not (
-            (cls is float64 or cls is ndarray)
-            and part.dtype is slot.dtype
-            and part.shape == slot.shape
-        ):
+        if not (type(part) in _PLAIN and part.dtype is slot.dtype and part.shape == slot.shape):
             if part is None:
                 return
-            if cls is Scattered:
+            if type(part) is Scattered:
                 self.add_at(slot, part.index, part.values)
                 return
             part = conform(part, slot.shape, slot.dtype)

@@ -31,11 +31,11 @@ class Tracked:
 
     __slots__ = ("__weakref__", "_slot", "_tape", "_value", "_view")
 
-    def __init__(self, value: Any, tape: Tape, slot: Slot) -> None:
-        self._value = value
-        self._tape = tape
-        self._slot = slot
-        self._view: View | None = None
+    # Every operation makes one, and a call of __init__ would double the cost: see `tracked`.
+    _value: Any
+    _tape: Tape
+    _slot: Slot
+    _view: "View | None"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,7 +89,7 @@ class Parameter(TrackedArray):
     __slots__ = ("_bindings",)
 
     def __init__(self, value: Any) -> None:
-        super().__init__(value, _NEVER_OPEN, Slot(value))
+        self._value, self._tape, self._slot, self._view = value, _NEVER_OPEN, Slot(value), None
         self._bindings: dict[Tape, Tracked] = {}
 
     def _resolve(self) -> Any:
@@ -114,15 +114,17 @@ class Parameter(TrackedArray):
 def tracked(value: Any, tape: Tape) -> Tracked:
     """Wrap a float or complex value, giving it a slot of its own."""
     cls = type(value)
-    if cls is not ndarray and cls is not float64:
-        return (TrackedArray if functors.is_array(value) else TrackedNumber)(
-            value, tape, Slot(value)
-        )
-    # Every operation comes here, and the two calls of __init__ would take twice as long.
-    slot = _new(Slot)
-    slot.shape, slot.dtype = value.shape, value.dtype
-    x = _new(TrackedArray if cls is ndarray else TrackedNumber)
-    x._value, x._tape, x._slot, x._view = value, tape, slot, None
+    if cls is ndarray or cls is float64:
+        x = TrackedArray() if cls is ndarray else TrackedNumber()
+        x._slot = slot = _new(Slot)
+        slot.shape = value.shape
+        slot.dtype = value.dtype
+    else:
+        x = TrackedArray() if functors.is_array(value) else TrackedNumber()
+        x._slot = Slot(value)
+    x._value = value
+    x._tape = tape
+    x._view = None
     return x
 
 

@@ -57,7 +57,7 @@ scalar_rule(np.expm1, lambda x, y: np.exp(x))
 scalar_rule(np.log, lambda x, y: 1 / x)
 scalar_rule(np.log2, lambda x, y: 1 / (_LOG_2 * x))
 scalar_rule(np.log10, lambda x, y: 1 / (_LOG_10 * x))
-scalar_rule(np.log1p, lambda x, y: 1 / (1 + x))
+scalar_rule(np.log1p, lambda x, y: 1.0 / (1.0 + x))
 scalar_rule(
     np.logaddexp,
     lambda a, b, y: 1 / (1 + np.exp(b - a)),
@@ -87,7 +87,7 @@ scalar_rule(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
 scalar_rule(np.arctan, lambda x, y: 1 / (1 + x * x))
 scalar_rule(np.sinh, lambda x, y: np.cosh(x))
 scalar_rule(np.cosh, lambda x, y: np.sinh(x))
-scalar_rule(np.tanh, lambda x, y: 1 - y * y)
+scalar_rule(np.tanh, lambda x, y: 1.0 - y * y)
 scalar_rule(np.arcsinh, lambda x, y: 1 / np.cosh(y))
 scalar_rule(np.arccosh, lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 scalar_rule(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))

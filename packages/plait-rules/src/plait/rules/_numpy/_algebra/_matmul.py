@@ -20,7 +20,8 @@ def matmul_rule(a: Array, b: Array, *, axes: Any = None) -> tuple[Array, Pullbac
     except AttributeError:
         ranks = 0, 0  # A Python number, which NumPy is about to refuse.
     if ranks == (2, 1) and type(a) is type(b) is ndarray and a.dtype.kind == b.dtype.kind == "f":
-        return _real_matrix_times_vector(a, b)
+        # The step of many a small recurrence, where dot takes half the time of the ufuncs.
+        return a.dot(b), lambda dy: (lambda: dy[:, None].dot(b[None]), lambda: dy.dot(a))
     if ranks[0] > 2 and ranks[1] == 2 and a.shape[-1] == b.shape[0]:
         return _stack_times_matrix(a, b)
     return a @ b if all(ranks) else np.matmul(a, b), _PULLBACKS.get(ranks, _of_stacks)(a, b)
@@ -34,15 +35,6 @@ def dot_rule(a: Array, b: Array, out: None = None) -> tuple[Array, Pullback]:
         return y, lambda dy: (lambda: dy * conj(b), lambda: dy * conj(a), None)
     pullback = _PULLBACKS.get(ranks, _of_tensors)(a, b)
     return y, lambda dy: (*pullback(dy), None)
-
-
-def _real_matrix_times_vector(a: Array, b: Array) -> tuple[Array, Pullback]:
-    """The step of many a small recurrence, where ``dot`` takes half the time of the ufuncs."""
-
-    def pullback(dy: Array) -> Cotangents:
-        return lambda: dy[:, None].dot(b[None]), lambda: dy.dot(a)
-
-    return a.dot(b), pullback
 
 
 def _of_vectors(a: Array, b: Array) -> Pullback:
