@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,3 +54,25 @@ def test_one_unsuitable_leaf_leaves_the_whole_step_to_the_twin(odd):
     gradients, velocities = ([np.ones_like(x) for x in parameters] for _ in range(2))
     run(kernels.momentum_step, parameters, gradients, velocities, 0.25, 1.0, False, fast=False)
     np.testing.assert_array_equal(parameters[0], 0.5)
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (2, 1), ()])
+def test_a_gradient_of_another_shape_is_left_to_the_twin(shape):
+    x, velocity = np.ones((2, 2, 3), np.float32)
+    gradient = np.ones(shape, np.float32)
+    run(kernels.momentum_step, [x], [gradient], [velocity], 0.25, 1.0, False, fast=False)
+    np.testing.assert_array_equal(x, 0.5)
+
+
+def test_a_read_only_parameter_is_not_written():
+    x, gradient, velocity = (np.ones(3, np.float32) for _ in range(3))
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        kernels.momentum_step([x], [gradient], [velocity], 0.25, 1.0, False)
+    np.testing.assert_array_equal(x, 1)
+
+
+def test_arrays_that_were_pickled_are_stepped_in_place():
+    x, gradient, velocity = pickle.loads(pickle.dumps([np.ones(3, np.float32) for _ in range(3)]))
+    run(kernels.momentum_step, [x], [gradient], [velocity], 0.25, 1.0, False)
+    np.testing.assert_array_equal([x, velocity], [[0.5] * 3, [2] * 3])

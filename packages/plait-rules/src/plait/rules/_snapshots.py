@@ -63,6 +63,9 @@ def is_setting(value: Any) -> bool:
     """Tell whether a value is a tuple of integers, strings and such tuples, like a padding.
 
     Nothing in it can change or need a gradient, so an engine may hand it to a rule as it is.
+
+    >>> is_setting(((1, 1), "same")), is_setting((1, 0.5))
+    (True, False)
     """
     if type(value) is not tuple:
         return False

@@ -26,6 +26,7 @@ _LANEWISE = routine("contraction.contract_lanewise")
 _PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
 _BLOCKS_PER_THREAD = 4
 _TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
+_CACHED = 1 << 15  # The results that stay in the level 2 cache, beside what they are made from.
 _DEEP = 4  # How much deeper than tall or wide a product is when its depth is what to share.
 
 
@@ -158,6 +159,8 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
 
     wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // SHARED) * team)
     wanted = -(-wanted // len(batches)) if work >= SHARED else 1
+    if len(batches) > 1:  # Groups lie side by side, so all take a turn at what is in the cache.
+        wanted = max(wanted, len(batches) * max(height, depth) * width // _CACHED)
     down = deep = across = 1
     if whole == len(batches) * height * width and depth > _DEEP * max(height, width):
         deep = min(wanted, max(team, depth // (_DEEP * max(height, width)) // team * team))
@@ -183,8 +186,8 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
         for top, tall in cuts(height, down, 2)
         for left, wide in cuts(width, across, panel)
     ]
-    table = np.tile(np.array(blocks), (len(batches), 1, 1))
-    table[:, :, :3] += batches[:, None]
+    table = np.tile(np.array(blocks)[:, None], (1, len(batches), 1))
+    table[:, :, :3] += batches
     reach = batches.max(axis=0) + np.array(
         [
             a_rows.max() + a_columns.max() + (width - 1) * job.columns.a,

@@ -3,7 +3,7 @@
 import math
 
 from .._simd._language import LANES, Floats, Ints
-from .._simd._memory import absent, given
+from .._simd._memory import absent, given, prefetch
 from .._simd._products import call_product
 from .._simd._tiles import tile
 
@@ -78,8 +78,13 @@ def contract_lanewise(
         bottom, back = block[3] + block[5], block[4] + block[6]
         for front in range(block[4], back, _DEPTH):
             last = front + _DEPTH >= back
+            furthest = max(a_columns[front], a_columns[min(front + _DEPTH, back) - 1])
             for top in range(block[3], bottom, _ROWS):
                 for j in range(0, block[7], LANES):
+                    # A tile has too little arithmetic to hide a wait for memory.
+                    for row in range(top + _ROWS, min(top + 2 * _ROWS, bottom)):
+                        prefetch(a + (block[0] + j + a_rows[row] + furthest))
+                        prefetch(c + (block[2] + j + c_rows[row]))
                     _lanewise_tile(
                         a + (block[0] + j),
                         a_rows + top,
