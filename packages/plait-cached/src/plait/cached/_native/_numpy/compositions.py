@@ -9,8 +9,9 @@ import numpy as np
 from .._declined import Declined
 from .._ir import builder as code
 from . import memory
-from .creation import at_least, concatenate, counting, eye, shape_from
+from .creation import counting, eye, shape_from
 from .indexing import axes_from, axis_from, get, nonzero, put
+from .joining import at_least, concatenate
 from .products import matmul
 from .reductions import all_true, mean, total
 from .shapes import diff, reshape, with_axes

@@ -1,4 +1,4 @@
-"""New arrays: filled, counted, copied or joined."""
+"""New arrays: filled, counted or copied."""
 
 import functools
 from dataclasses import replace
@@ -8,10 +8,10 @@ import numpy as np
 
 from .._declined import Declined
 from .._ir import builder as code
-from .._ir.builder import F64, INT, ONE, ZERO, Atom
+from .._ir.builder import F64, INT, ZERO, Atom
 from . import memory
 from .elementwise import converted, into
-from .indexing import axes_from, axis_from, get, steps_between
+from .indexing import axes_from, get, steps_between
 from .values import (
     LOWERINGS,
     Array,
@@ -246,102 +246,3 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Nume
     with code.when((count > 1) & code.const(constant(endpoint), code.BOOL)):
         code.write(result.element(gaps), last.atom, overwrites=True)
     return result
-
-
-def _parts(arrays: Any) -> list[Numeric]:
-    if not isinstance(arrays, list | tuple) or not arrays:
-        raise Declined("arrays are joined from something other than a list of known length")
-    return [memory.numeric(part) for part in arrays]
-
-
-@lowers(np.concatenate)
-def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
-    if not isinstance(arrays, list | tuple):
-        return _end_to_end(stack(arrays), axis)
-    parts = _parts(arrays)
-    if len({part.ndim for part in parts}) > 1:
-        raise Declined("arrays of different ranks are joined")
-    axis, shape = axis_from(axis, parts[0].ndim), list(parts[0].shape)
-    for part in parts[1:]:
-        for at, size in enumerate(part.shape):
-            shape[at] = shape[at] + size if at == axis else code.check_equal(shape[at], size)
-    common = np.result_type(*[part.dtype for part in parts])
-    result, start = memory.allocate(shape, dtype_from(common, common)), ZERO
-    for part in parts:
-        memory.fill(result.part(start, part.shape[axis], axis), part)
-        start += part.shape[axis]
-    return result
-
-
-def _end_to_end(rows: Array, given: Any) -> Array:
-    """Concatenate any number of arrays of one shape."""
-    axis = axis_from(given, rows.ndim - 1)
-    blocks = memory.copied(rows.permuted([*range(1, axis + 1), 0, *range(axis + 1, rows.ndim)]))
-    sizes = blocks.shape
-    merged = [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]]
-    return memory.contiguous(blocks.pointer, merged)
-
-
-@lowers(np.stack)
-def stack(arrays: Any, axis: Any = 0) -> Array:
-    rows = memory.in_memory(arrays)
-    if hasattr(arrays, "as_array") or isinstance(arrays, Numeric):
-        rows = memory.copied(rows)
-    code.check(rows.shape[0] > 0)
-    order = list(range(1, rows.ndim))
-    order.insert(axis_from(axis, rows.ndim), 0)
-    return rows.permuted(order)
-
-
-def at_least(rank: int, value: Any) -> Numeric:
-    value = memory.numeric(value)
-    if value.ndim >= rank:
-        return value  # type: ignore[no-any-return]
-    array, missing = memory.in_memory(value), rank - value.ndim
-    return array.viewed((ONE,) * missing + array.shape, (ZERO,) * missing + array.strides)
-
-
-LOWERINGS[np.atleast_1d] = functools.partial(at_least, 1)
-LOWERINGS[np.atleast_2d] = functools.partial(at_least, 2)
-
-
-@lowers(np.hstack)
-def hstack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        return rows if rows.ndim == 1 else _end_to_end(rows, int(rows.ndim > 2))
-    parts = [at_least(1, part) for part in _parts(tup)]
-    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
-
-
-@lowers(np.vstack)
-def vstack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        if rows.ndim > 2:
-            return _end_to_end(rows, 0)
-        return rows if rows.ndim == 2 else memory.contiguous(rows.pointer, [rows.shape[0], ONE])
-    return concatenate([at_least(2, part) for part in _parts(tup)])
-
-
-@lowers(np.column_stack)
-def column_stack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        if rows.ndim > 2:
-            return _end_to_end(rows, 1)
-        return vstack(rows).permuted([1, 0])
-    parts = _parts(tup)
-    columns = [
-        p if p.ndim > 1 else memory.in_memory(at_least(2, p)).permuted([1, 0]) for p in parts
-    ]
-    return concatenate(columns, 1)
-
-
-@lowers(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
-    if axis is not None:
-        return concatenate([arr, values], axis)
-    parts = [memory.numeric(part) for part in (arr, values)]
-    flat = [LOWERINGS[np.ndarray.flatten](p) if p.ndim > 1 else at_least(1, p) for p in parts]
-    return concatenate(flat)

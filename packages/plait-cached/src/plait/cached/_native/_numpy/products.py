@@ -11,9 +11,9 @@ from .._ir import builder as code
 from .._ir.builder import BOOL, ONE, ZERO, Atom
 from .._ir.statements import View
 from . import memory, routines
-from .creation import stack
 from .elementwise import apply, builtin_rule, converted
 from .indexing import broadcast
+from .joining import stack
 from .reductions import total
 from .shapes import flatten, swapaxes, with_axes
 from .values import LOWERINGS, Array, Number, Numeric, dtype_from, lowers

@@ -8,9 +8,10 @@ from .._declined import Declined
 from .._ir import builder as code
 from .._ir.builder import F64, INT, ZERO, Atom
 from . import memory
-from .creation import at_least, shape_from
+from .creation import shape_from
 from .elementwise import converted, where
 from .indexing import get
+from .joining import at_least
 from .primitives import is_nan
 from .shapes import diff, flip
 from .values import Array, Number, Numeric, constant, dtype_from, lowers, number
