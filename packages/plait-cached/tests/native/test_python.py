@@ -142,6 +142,16 @@ def local_imports_and_replaced_fields(x):
 
 
 @program
+def variable_that_only_later_steps_read(x):
+    total = 0.0
+    for at, item in enumerate(x):
+        if at > 0:
+            total += previous * item  # noqa: F821
+        previous = np.sin(item)
+    return total + previous
+
+
+@program
 def jumps_in_nested_loops(x):
     total = 0
     for i, a in enumerate(x, start=1):

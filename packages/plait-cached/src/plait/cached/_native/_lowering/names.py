@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._declined import Declined
+from .._declined import Declined, NotConstant
 from .._ir import builder as code
 from .._ir.builder import builder
 from .._numpy import memory
@@ -92,8 +92,8 @@ class Names(ABC):
 
     def read(self, frame: Frame, name: str) -> Any:
         value = control.known(frame.variables.get(name, MISSING), f"`{name}`")
-        if value is MISSING:
-            raise Declined(
+        if value is MISSING:  # A loop may assign it in a first step that does not come here.
+            raise NotConstant(
                 f"`{name}` is read before it is assigned, on the first path that reads it"
             )
         if isinstance(value, Maybe):
