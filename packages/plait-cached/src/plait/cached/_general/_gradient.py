@@ -36,32 +36,6 @@ def source_of(f: Any) -> str:
     return f"# {name_of(f)} is not derived from source: it is served by its own rule."
 
 
-class _OneArray:
-    """`Arguments` for the commonest call, in which there is no tree to take apart."""
-
-    __slots__ = ("_args", "_at", "leaves")
-
-    def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
-        self._args, self._at = args, argnums[0]
-        self.leaves = [args[self._at]]
-
-    def rebuild(self, leaves: Sequence[Any]) -> list[Any]:
-        args = [*self._args]
-        args[self._at] = leaves[0]
-        return args
-
-    def gradients(self, cotangents: Sequence[Any]) -> tuple[Any, ...]:
-        part = cotangents[0]
-        if (
-            state.tape is IDLE
-            and type(part) is ndarray
-            and part.base is None
-            and part.flags.writeable
-        ):
-            return (part,)
-        return _calls.call(Arguments(self.leaves, (0,)).gradients, cotangents)  # type: ignore[no-any-return]
-
-
 class Recording:
     """A run of ``f``, with what is needed to go back through it.
 
@@ -80,9 +54,7 @@ class Recording:
         once: bool,
     ) -> None:
         self._backend, self._f, self._once = backend, f, once
-        first = args[argnums[0]] if len(argnums) == 1 else None
-        is_simple = type(first) is ndarray and first.dtype.kind == "f"
-        self._arguments = arguments = (_OneArray if is_simple else Arguments)(args, argnums)
+        self._arguments = arguments = Arguments(args, argnums)
         self._result: Result | None
         _calls.notice_new_rules()
         tape = Tape(state.tape)
