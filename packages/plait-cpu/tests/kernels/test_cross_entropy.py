@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plait.nn._kernels import _cross_entropy as kernels
+from plait.nn.losses._fused import mean_cross_entropy
 
-from ..twins import arrays, channels, check, run
+from ..twins import Arrays, arrays, channels, check, run
 
 integers = st.sampled_from([np.int64, np.int32, np.uint8])
 
@@ -30,3 +32,16 @@ def test_a_label_out_of_range_gives_nan_and_is_not_followed():
     losses, probabilities = run(kernels.cross_entropy, np.zeros((3, 3), np.float32), labels)
     assert np.isnan(losses).all()
     assert np.isnan(run(kernels.cross_entropy_gradient, 1.0, probabilities, labels)).all()
+
+
+@given(st.integers(1, 256), channels, st.sampled_from([1, 300]), integers)
+def test_the_mean_of_a_small_batch_matches_its_twin(rows, classes, scale, dtype):
+    new = Arrays()
+    labels = new.laid_out(new.rng.integers(classes, size=rows, dtype=dtype))
+    check(mean_cross_entropy, new(rows, classes, scale=scale), labels)
+
+
+@pytest.mark.parametrize("label", [-1, 3, 2**40])
+def test_the_mean_refuses_a_label_out_of_range(label):
+    with pytest.raises(ValueError, match=f"label {label} at target"):
+        mean_cross_entropy(np.zeros((2, 3), np.float32), np.array([0, label]))

@@ -39,7 +39,11 @@ def _types_of(values: Iterable[Any], inside: set[int]) -> list[Any]:
             types.append((cls, *classes))
         else:
             inside.add(id(value))
-            types.append(_type_of(value, inside))
+            if _readers.get(cls) is vars:  # A layer, for which another call would cost the most.
+                children = value.__dict__
+                types.append((cls, *children, *_types_of(children.values(), inside)))
+            else:
+                types.append(_type_of(value, inside))
             inside.remove(id(value))
     return types
 

@@ -49,7 +49,7 @@ class Kernel(Generic[P, R]):
             device = self._device_of(args, kwargs)
         if device is not None and not _portable_only.get():
             for implementation in (self._offers or self._find_offers()).get(device, ()):
-                result: R = implementation(*args, **kwargs)
+                result: R = implementation(*args, **kwargs) if kwargs else implementation(*args)
                 if result is not NotImplemented:
                     return result
         return self.portable(*args, **kwargs)

@@ -73,7 +73,7 @@ def _load() -> bool:
                     _loading_plugins = False
                     if _state == "loading":
                         _state = "not loaded"
-    for family in _SCIPY_FAMILIES:
+    for family in _SCIPY_FAMILIES if "scipy" in sys.modules else ():
         if family in sys.modules and f"plait.rules.{family}" not in sys.modules:
             importlib.import_module(f"plait.rules.{family}")
     return True

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from plait.rules.engine import inspection
+
 from .._activations._fused import fused_name, identity
-from .._inputs import as_features
+from .._inputs import as_features, is_ready
 from .._module import Module
 from .._ops._dense import dense
 from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
@@ -46,11 +48,13 @@ class Dense(Module):
         self.activation = activation
 
     def __call__(self, x: Array) -> Array:
-        weight = self.weight
+        weight, activation = self.weight, self.activation
+        if (name := _name_if_ready(x, weight, activation)) is not None:
+            return dense(x, weight, self.bias, name)
         x = as_features(self, x, weight, weight.shape[0])
-        name = fused_name(self.activation)
+        name = fused_name(activation)
         y = dense(x, weight, self.bias, name or "identity")
-        return y if name is not None else self.activation(y)
+        return y if name else activation(y)
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -59,3 +63,9 @@ class Dense(Module):
             "activation": self.activation,
             "bias": self.bias is not None,
         }
+
+
+@inspection
+def _name_if_ready(x: Array, weight: Array, activation: Callable[[Array], Array]) -> str | None:
+    """Name the activation if the layer is one kernel call, with nothing to convert or refuse."""
+    return fused_name(activation) if is_ready(x, weight, weight.shape[0]) else None

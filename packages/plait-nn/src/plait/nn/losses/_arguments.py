@@ -96,9 +96,7 @@ def check_labels(loss: str, labels: Array, classes: int) -> None:
     """Raise unless every label is a class: NumPy would wrap a negative one, and CuPy any."""
     if labels.size:
         unsigned = labels.astype(np.int64, order="C").view(np.uint64)  # Negatives become huge.
-        # For a batch of labels, NumPy takes several times longer to start a max than an argmax.
-        top = unsigned.item(unsigned.argmax()) if type(labels) is np.ndarray else unsigned.max()
-        devices.require(top < classes, lambda: _label_error(loss, unsigned, classes))
+        devices.require(unsigned.max() < classes, lambda: _label_error(loss, unsigned, classes))
 
 
 def _label_error(loss: str, unsigned: Array, classes: int) -> RangeError:

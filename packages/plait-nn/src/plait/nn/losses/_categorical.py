@@ -46,9 +46,9 @@ def logit_cross_entropy(
     >>> logit_cross_entropy(logits, np.array([0, 1]), reduction="none").round(3)
     array([6.93e-01, 1.00e+03])
     """
-    has_options = weight is not None or label_smoothing
-    if not has_options and ignore_label is None and reduction == "mean" and _are_labels(target):
+    if weight is None and ignore_label is None and _is_usual(target, label_smoothing, reduction):
         return mean_label_loss(floats(prediction), target)
+    has_options = weight is not None or label_smoothing
     loss = "logit_cross_entropy"
     logits, target = categorical_pair(loss, prediction, target)
     if not has_options and _are_labels(target):
@@ -127,6 +127,11 @@ def kl_divergence(prediction: Array, target: Array, *, reduction: Reduction = "m
     check_probabilities("kl_divergence", prediction)
     log_ratio = guarded_log(target) - guarded_log(prediction)
     return reduce(np.sum(target * log_ratio, axis=-1), reduction)
+
+
+@inspection
+def _is_usual(target: Array, label_smoothing: float, reduction: Reduction) -> bool:
+    return not label_smoothing and reduction == "mean" and _are_labels(target)
 
 
 @inspection

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plait import rules
+from plait import devices, rules
 
 from .._kernels import _cross_entropy as kernels
 from .._special import check_real, logistic
@@ -39,28 +39,39 @@ def label_losses_rule(logits: Array, labels: Array) -> tuple[Array, Pullback]:
 @rules.primitive
 def mean_label_loss(logits: Array, labels: Array) -> Array:
     """The usual case with its checks as one operation: in a small model each operation counts."""
-    _check(logits, labels)
-    return _mean(_run_kernel(logits, labels)[0])
+    _check_shapes(logits, labels)
+    return mean_cross_entropy(logits, labels)[0]
 
 
 @rules.rrule(mean_label_loss)
 def mean_label_loss_rule(logits: Array, labels: Array) -> tuple[Array, Pullback]:
-    _check(logits, labels)
+    _check_shapes(logits, labels)
     shape = logits.shape
-    losses, probabilities, labels = _run_kernel(logits, labels)
+    loss, probabilities = mean_cross_entropy(logits, labels)
+    labels = labels if len(shape) == 2 else np.ravel(labels)
     share = 1 / max(labels.size, 1)
 
     def pullback(dloss: Array) -> Cotangents:
         dlogits = kernels.cross_entropy_gradient(dloss * share, probabilities, labels)
         return dlogits if len(shape) == 2 else np.reshape(dlogits, shape), None
 
-    return _mean(losses), pullback
+    return loss, pullback
 
 
-def _check(logits: Array, labels: Array) -> None:
+def _check_shapes(logits: Array, labels: Array) -> None:
     if type(logits) is not type(labels) or not logits.ndim or labels.shape != logits.shape[:-1]:
         categorical_pair("logit_cross_entropy", logits, labels)
+
+
+@devices.kernel("mean_cross_entropy")
+def mean_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Give the mean loss of logits ``(..., classes)``, and their softmax as ``(rows, classes)``.
+
+    Unlike "cross_entropy", it raises if a label is out of range.
+    """
     check_labels("logit_cross_entropy", labels, logits.shape[-1])
+    losses, probabilities, _ = _run_kernel(logits, labels)
+    return _mean(losses), probabilities
 
 
 def _mean(losses: Array) -> Array:

@@ -72,20 +72,16 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
     """The short way, for one of plait's rules on numbers, arrays and settings alone."""
     if type(rule) is not Rule or kwargs or not (rule.is_builtin and tape.is_outermost):
         return NotImplemented
-    values, targets, find = [], [], tape.slots.get
-    for arg in args:
-        slot, cls = find(id(arg)), type(arg)
-        if slot is None:
+    values, targets = [*args], [*map(tape.slots.get, map(id, args))]
+    for at, slot in enumerate(targets):
+        if slot is None and (cls := type(arg := args[at])) not in _SETTINGS:
             if cls is ndarray and not arg.dtype.hasobject:
-                if arg.base is None or (slot := tape.slot_of(arg)) is None:
-                    arg = tape.snapshots.of(arg)
-            elif cls is tuple:
-                if not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
-                    return NotImplemented
-            elif cls not in _SETTINGS:
+                if arg.base is not None:
+                    targets[at] = tape.slot_of(arg)
+                if targets[at] is None:
+                    values[at] = tape.snapshots.of(arg)
+            elif cls is not tuple or not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
                 return NotImplemented
-        values.append(arg)
-        targets.append(slot)
     if not any(targets) or detecting_nans.get():
         return NotImplemented
     return record_plainly(tape, rule, values, targets)

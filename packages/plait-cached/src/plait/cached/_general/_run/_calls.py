@@ -215,7 +215,7 @@ def _object(f: Any) -> Any:
     special = type(f).__call__
     if special is devices.Kernel.__call__:
         return functools.partial(_kernel, f)
-    if type(f) is getattr(sys.modules.get("cupy"), "ufunc", None):
+    if "cupy" in sys.modules and type(f) is getattr(sys.modules["cupy"], "ufunc", None):
         return functools.partial(_cupy_ufunc, f)
     if type(special) is FunctionType and find(type(f), "__call__") is special:
         return MethodType(_handlers.get(special) or _function(special), f)
