@@ -80,11 +80,10 @@ def _find_devices(values: Iterable[Any], found: set[str | None]) -> None:
         if cls is np.ndarray:
             found.add("cpu")
         elif cls is tuple or cls is list:
-            if _SETTINGS.issuperset(map(type, value)):
-                continue
-            if _ARRAYS.issuperset(map(type, value)):
+            classes = {*map(type, value)}
+            if classes == _ARRAYS:
                 found.add("cpu")
-            else:
+            elif not classes <= _SETTINGS:
                 _find_devices(value, found)
         elif is_wrapper(value):
             found.add(None)

@@ -32,9 +32,9 @@ def flatten(tree: Any, is_leaf: IsLeaf = None) -> Flattened:
     kind = KINDS[type(tree)]
     if kind is None or is_leaf is not None or not kind.has_identity:
         return Flattened(tree, is_leaf)
-    outline: Outline
     for outline in kind.outlines:
-        if (known := outline.recognise(tree)) is not None:
+        known: Flattened | None = outline.recognise(tree)
+        if known is not None:
             return known
     flat = Flattened(tree)
     kind.walks += 1

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
 from plait import functors, rules
+from plait.rules.engine import inspection
 
 from ._errors import check_tree
 from ._module import Module
@@ -15,6 +16,7 @@ Model = TypeVar("Model")
 _block_mode: ContextVar[str | None] = ContextVar("mode", default=None)
 
 
+@inspection
 def is_training(layer: Module) -> bool:
     """Tell whether a layer should now behave as in training.
 

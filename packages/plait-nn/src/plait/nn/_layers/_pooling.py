@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.rules.engine import inspection
+
 from .._errors import ShapeError, shape_error
 from .._inputs import as_input
 from .._module import Module
@@ -43,11 +45,16 @@ class _WindowPool(Module):
 
     def _apply(self, pool: _Pool, x: Array) -> Array:
         x = as_input(self, x)
+        return pool(x, *self._geometry_for(x))
+
+    @inspection
+    def _geometry_for(self, x: Array) -> tuple[Sizes, Sizes, Padding]:
+        """Give the window, stride and padding for an input, or raise if it does not fit them."""
         repeats = min(max(x.ndim - 2, 1), 3) if self._takes_any_rank else 1
         window, padding = self.window * repeats, self.padding * repeats
         check_rank(self, x, len(window))
         check_window_fits(self, x, window, padding, (1,) * len(window))
-        return pool(x, window, self.stride * repeats, padding)
+        return window, self.stride * repeats, padding
 
     def _settings(self) -> dict[str, Any]:
         stride = None if self.stride == self.window else shortest(self.stride)
