@@ -1,14 +1,18 @@
 """The operations that the rule machinery is itself built on."""
 
 import operator
+from collections import deque
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from plait import devices, functors
 
+from ._context import is_active
 from ._cotangents import Scattered
 from ._define import non_differentiable, primitive, rrule
+from ._errors import GradientError, user_line
 from ._types import Array, Cotangents, Pullback
 
 
@@ -20,7 +24,26 @@ def stop_gradient(tree: Any) -> Any:
     {'x': array([1., 1.]), 'n': 3}
     """
     flat = functors.flatten(tree)
-    return flat.with_parameters([_fresh(leaf) for leaf in flat.parameters])
+    leaves, trainable = flat.leaves.copy(), set(flat.trainable)
+    for at, leaf in enumerate(leaves):
+        if at in trainable or is_active(leaf):
+            leaves[at] = _fresh(leaf)
+        elif any(map(is_active, functors.fleaves(_contents(leaf)))):
+            raise GradientError(
+                f"stop_gradient, at {user_line()}, cannot rebuild the {type(leaf).__name__} at "
+                f"{flat.paths()[at].describe()}, which holds a value that needs a gradient. Use a "
+                "list, mark the class with @functor, or stop each value."
+            )
+    return flat.rebuild(leaves)
+
+
+def _contents(leaf: Any) -> list[Any]:
+    """What a leaf holds, if it is a container or object that is not a node."""
+    if isinstance(leaf, deque):
+        return list(leaf)
+    return (
+        [] if isinstance(leaf, type | ModuleType) else list(getattr(leaf, "__dict__", {}).values())
+    )
 
 
 def _fresh(leaf: Any) -> Any:

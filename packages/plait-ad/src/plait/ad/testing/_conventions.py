@@ -1,6 +1,7 @@
 """Where mathematics leaves a choice, and how rules reach an engine."""
 
 import warnings
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,12 @@ def refuses_what_a_rule_cannot_account_for(backend: Any) -> None:
 def stops_gradients(backend: Any) -> None:
     assert_gradient(backend, lambda x: np.sum(x * rules.stop_gradient(x)), [1, 2], [1, 2])
     assert_close(ad.grad(lambda x: x * rules.stop_gradient({"x": x})["x"], backend=backend)(3.0), 3)
+
+
+@check
+def refuses_to_stop_what_it_cannot_rebuild(backend: Any) -> None:
+    with raises(rules.GradientError, "deque"):
+        ad.grad(lambda x: x * rules.stop_gradient(deque([x]))[0], backend=backend)(3.0)
 
 
 @check

@@ -7,7 +7,7 @@ from typing import Any
 from numpy import float64, ndarray
 
 from plait import functors
-from plait.rules import GradientError
+from plait.rules import GradientError, stop_gradient
 from plait.rules.engine import (
     Composite,
     NonDifferentiable,
@@ -46,6 +46,8 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     if isinstance(rule, Composite):
         return _calls.callee(rule.body)(*args, **kwargs)
     if isinstance(rule, NonDifferentiable):
+        if rule.function is stop_gradient:  # It must see what is active, to refuse what it misses.
+            return as_constants(tape, stop_gradient(*args, **kwargs))
         return as_constants(tape, under(IDLE, _call_without, rule, args, kwargs, operator))
     call = Call(tape, rule, args)
     if kwargs:
