@@ -12,7 +12,6 @@ exclude_docs: |
 
 markdown_extensions:
   - pymdownx.superfences
-  - pycon
   - toc:
       permalink: true
 
@@ -26,6 +25,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [tools/fence_examples.py]
             show_source: false
             show_root_heading: true
             separate_signature: true

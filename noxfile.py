@@ -138,7 +138,6 @@ def docs(session: nox.Session) -> None:
         "mkdocs<2",
         "mkdocs-material",
         "mkdocstrings[python]",
-        "markdown-pycon",
         "ruff",
     )
     session.run("mkdocs", "build", "--strict", *session.posargs)
