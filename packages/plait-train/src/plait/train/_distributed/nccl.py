@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
+
 
 class Nccl:
     """A communicator between each rank's current GPU. NCCL refuses two ranks on one GPU."""
@@ -12,6 +14,11 @@ class Nccl:
     def __init__(self, rank: int, size: int, share: Callable[[Any], Any]) -> None:
         from cupy.cuda import nccl
 
+        if not nccl.available:
+            raise devices.DeviceError(
+                "Averaging between GPUs needs NCCL, which CuPy cannot load. Install "
+                "nvidia-nccl-cu12 or nvidia-nccl-cu13, to match CuPy."
+            )
         identity = share(nccl.get_unique_id() if rank == 0 else None)
         self._communicator = nccl.NcclCommunicator(size, identity, rank)
 
