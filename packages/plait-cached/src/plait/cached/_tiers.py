@@ -100,6 +100,8 @@ class Tiers:
         self, method: str, native: Native, f: Function, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
         """Give the native tier's answer, or None if this call is for the general tier."""
+        if self.declined is not None and not self._variants and native is not True:
+            return None
         if native is False or not can_run_natively() or _is_a_derivative(f):
             return None
         try:
