@@ -122,7 +122,7 @@ LIMITS = """\
 | `roots` | A repeated root is an error |
 | `polymul`, `polydiv` | A leading zero that NumPy drops is an error. Use `np.convolve` |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
-| `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which runs `*val` with constant coefficients as if `x` were a number: right for a vector of them, but without the extra axes of `tensor=True` |
+| `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
 | Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |
 | `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. `check_finite` may go unchecked |"""
 

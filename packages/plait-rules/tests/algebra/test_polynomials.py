@@ -58,6 +58,20 @@ def test_each_series_is_built_as_numpy_evaluates_it(value, vander):
     check(lambda x: value(x, [1, 2, 3, 4]), x)
 
 
+@pytest.mark.parametrize("tensor", [True, False])
+@pytest.mark.parametrize("value", [value for value, _ in SERIES])
+def test_columns_of_constant_coefficients_broadcast_as_in_numpy(value, tensor):
+    normal = np.random.default_rng(0).standard_normal
+    x, c = normal(3), normal((4, 3))
+    check(lambda x: value(x, c, tensor), x)
+    check(lambda x: value(x[0], c, tensor), x)
+
+
+def test_a_polynomial_given_by_its_roots_is_evaluated_at_each_point():
+    x = np.array([0.5, 1.5, 4.0])
+    check(lambda x: polynomial.polyvalfromroots(x, [1.0, 2.0, 3.0]), x)
+
+
 @pytest.mark.parametrize("f", [polynomial.polyval2d, polynomial.polygrid2d])
 def test_series_in_two_variables(f):
     normal = np.random.default_rng(0).standard_normal

@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
 _NEVER_OPEN = Tape(level=0)
 _new = object.__new__
 _LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
+
+
+def _evaluates_series(frame: FrameType) -> bool:
+    """Whether this is `polyval` or its kin, which would broadcast any other type as a number."""
+    if not frame.f_code.co_name.endswith(("val", "valfromroots")):
+        return False
+    return str(frame.f_globals.get("__name__")).startswith("numpy.polynomial.")
 
 
 class Tracked:
@@ -60,6 +68,8 @@ class Tracked:
             frame = sys._getframe().f_back
             if frame is not None and frame.f_globals.get("__name__") == "abc":
                 frame = frame.f_back
+            if frame is not None and _evaluates_series(frame):
+                return ndarray if issubclass(type(self), TrackedArray) else type(self)
             if frame is None or str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
                 return type(self)
             is_idle = type(self) is Parameter and not isinstance(resolve(self), Tracked)
