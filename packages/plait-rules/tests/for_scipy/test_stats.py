@@ -93,6 +93,13 @@ def test_a_frozen_distribution_has_gradients_for_its_parameters():
     check(lambda mean, cov: stats.multivariate_normal(mean, cov).logpdf(POINTS), POINTS[0], COV)
 
 
+def test_a_frozen_method_takes_its_argument_by_keyword():
+    check(lambda mu: stats.poisson(mu).logpmf(k=2), 1.5)
+    check(lambda q, loc: stats.norm(loc, 2.0).ppf(q=q), 0.3, 1.0)
+    with pytest.raises(TypeError, match="one argument"):
+        stats.norm(1.0).logpdf(0.5, scale=2.0)
+
+
 def test_the_other_methods_are_scipys_own():
     assert stats.gamma.mean(3.0) == stats.gamma(3.0).mean() == 3.0
     with pytest.raises(NoRuleError, match="mean"):

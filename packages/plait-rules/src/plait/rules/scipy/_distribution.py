@@ -63,8 +63,16 @@ class Frozen:
             raise NoRuleError.for_function(getattr(self.family._original, name, name))
         return getattr(self.family._original(*self.args, **self.kwds), name)
 
-    def _evaluate(self, method: Function, x: Array) -> Array:
-        return method(x, *self.args, **self.kwds)
+    def _evaluate(self, method: Function, *point: Array, **named: Array) -> Array:
+        return method(_only(point, named), *self.args, **self.kwds)
+
+
+def _only(point: tuple[Array, ...], named: dict[str, Array]) -> Array:
+    """Give the one argument of a frozen method, which SciPy names ``x``, ``k`` or ``q``."""
+    given = [*point, *named.values()]
+    if len(given) != 1 or not named.keys() <= {"x", "k", "q"}:
+        raise TypeError("A method of a frozen distribution takes one argument: x, k or q.")
+    return given[0]
 
 
 def serve_frozen(example: Any, names: list[str], thaw: Thaw, family_of: Function) -> None:
@@ -74,12 +82,12 @@ def serve_frozen(example: Any, names: list[str], thaw: Thaw, family_of: Function
         function = getattr(type(example), name)
 
         @composite(function)
-        def method(frozen: Any, x: Array) -> Array:
+        def method(frozen: Any, *point: Array, **named: Array) -> Array:
             family = _by_class.get(family_of(frozen))
             if family is None or name not in family._methods:
                 raise NoRuleError.for_function(getattr(family_of(frozen), name))
             args, kwargs = thaw(frozen)
-            return family._methods[name](x, *args, **kwargs)
+            return family._methods[name](_only(point, named), *args, **kwargs)
 
     for name in names:
         serve(name)
