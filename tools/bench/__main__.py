@@ -15,8 +15,8 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", help="some of its cases (default: all)")
     parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each case in each turn")
+    parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each case in each turn")
     parser.add_argument("--charts", type=Path, help="a folder in which to draw the ratios")
     options = parser.parse_args()
     for name in [options.name] if options.name else NAMES:

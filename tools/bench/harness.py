@@ -1,12 +1,14 @@
 """Timing plait beside its peers.
 
 Machines are noisy, so only a ratio from one run counts. Each side runs in a process of its own,
-the sides take turns for several rounds, and their results are compared before any time is shown.
+and the sides take many short turns at each case, so that a slow spell falls on all of them. Their
+results are compared before anything is timed.
 
 A benchmark is a module of this package with a `Benchmark` named ``BENCHMARK``. It imports a peer
 only inside that peer's own function, so that no side pays for another's threads or memory.
 """
 
+import contextlib
 import importlib
 import multiprocessing
 import statistics
@@ -20,6 +22,8 @@ import numpy as np
 
 T = TypeVar("T")
 Job = Callable[[], Any]
+
+_SETTLE = 0.12  # Seconds in which the last side's idle threads stop spinning. OpenBLAS's take 0.1.
 
 
 @dataclass(frozen=True)
@@ -59,49 +63,61 @@ def load(name: str) -> Benchmark:
     return benchmark
 
 
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def in_own_process(f: Callable[..., T], *args: Any) -> T:
     """Call a module-level function in a fresh interpreter."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(f, *args).result()
+    with _process() as process:
+        return process.submit(f, *args).result()
 
 
 def compare(
     name: str, cases: Sequence[str], sides: Sequence[str], rounds: int, seconds: float
 ) -> Timings:
-    """Time each case on each side. The steady time is the median of the rounds' medians."""
-    tolerance = load(name).tolerance
-    found: dict[str, dict[str, list[Timing]]] = {case: {} for case in cases}
-    reference: dict[str, tuple[str, list[Any]]] = {}
+    """Time each case on each side. The steady time is the median of the turns' medians."""
+    with contextlib.ExitStack() as stack:
+        processes = {side: stack.enter_context(_process()) for side in sides}
+        return {case: _compare_case(name, case, processes, rounds, seconds) for case in cases}
+
+
+def _compare_case(
+    name: str, case: str, processes: Mapping[str, ProcessPoolExecutor], rounds: int, seconds: float
+) -> dict[str, Timing]:
+    firsts: dict[str, float] = {}
+    reference = None
+    for side, process in processes.items():
+        if (started := process.submit(_start, name, side, case).result()) is not None:
+            firsts[side], result = started
+            other, expected = reference = reference or (side, result)
+            _check(result, expected, load(name).tolerance, f"{side} and {other} disagree on {case}")
+    turns: dict[str, list[float]] = {side: [] for side in firsts}
     for _ in range(rounds):
-        for side in sides:
-            for case, result, timing in in_own_process(_run_side, name, side, cases, seconds):
-                other, expected = reference.setdefault(case, (side, result))
-                _check(result, expected, tolerance, f"{side} and {other} disagree on {case}")
-                found[case].setdefault(side, []).append(timing)
-    return {
-        case: {
-            side: Timing(runs[0].first, statistics.median(run.steady for run in runs))
-            for side, runs in by_side.items()
-        }
-        for case, by_side in found.items()
-    }
+        for side, times in turns.items():
+            times.append(processes[side].submit(_take_turn, seconds).result())
+    return {side: Timing(firsts[side], statistics.median(times)) for side, times in turns.items()}
 
 
-def _run_side(
-    name: str, side: str, cases: Sequence[str], seconds: float
-) -> list[tuple[str, list[Any], Timing]]:
-    rows = []
-    for case in cases:
-        job = load(name).sides[side](case)
-        if job is not None:
-            start = time.perf_counter()
-            result = job()
-            first = time.perf_counter() - start
-            parts = result if isinstance(result, tuple | list) else [result]
-            sample = [_sample(part) for part in parts]
-            del result, parts
-            rows.append((case, sample, Timing(first, steady_time(job, seconds))))
-    return rows
+_current: list[Job] = []  # In a side's process, the job that it is timing.
+
+
+def _start(name: str, side: str, case: str) -> tuple[float, list[Any]] | None:
+    """Make a side's job, and give the time and result of its first call."""
+    _current.clear()
+    job = load(name).sides[side](case)
+    if job is None:
+        return None
+    _current.append(job)
+    start = time.perf_counter()
+    result = job()
+    first = time.perf_counter() - start
+    return first, [_sample(x) for x in (result if isinstance(result, tuple | list) else [result])]
+
+
+def _take_turn(seconds: float) -> float:
+    time.sleep(_SETTLE)
+    return steady_time(_current[0], seconds)
 
 
 def _sample(part: Any) -> Any:
@@ -111,12 +127,12 @@ def _sample(part: Any) -> Any:
 
 
 def steady_time(job: Job, seconds: float) -> float:
-    """The median time of a call, over at least five, after a warm-up."""
+    """The median time of a call, after a warm-up."""
     times: list[float] = []
-    for duration, least in ((seconds / 4, 2), (seconds, 5)):
+    for duration in (seconds / 2, seconds):
         times.clear()
         deadline = time.perf_counter() + duration
-        while len(times) < least or time.perf_counter() < deadline:
+        while not times or time.perf_counter() < deadline:
             start = time.perf_counter()
             job()
             times.append(time.perf_counter() - start)
