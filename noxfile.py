@@ -162,7 +162,7 @@ def newest(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """Test the packages at the lowest NumPy declared, with kernels compiled for AVX2 alone."""
     avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    _test_packages(session, "numpy==2.1.0", env=avx2 if platform.machine() == "x86_64" else None)
+    _test_packages(session, "numpy==2.1.3", env=avx2 if platform.machine() == "x86_64" else None)
 
 
 @nox.session(default=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from plait import ad, cpu, devices, functors, nn, optimisers
+from plait.cpu._routines._sharing import _BUSY
 from plait.cpu._runtime._threads import team
 
 from ..programs import run_program
@@ -50,6 +51,15 @@ def test_python_threads_train_at_once_to_the_bits_that_each_gets_alone():
     alone = [train(seed, 10).tobytes() for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda seed: train(seed, 10).tobytes(), range(4))) == alone
+
+
+def test_a_thread_that_finds_the_team_busy_gets_the_same_bits():
+    expected, board = train(steps=10).tobytes(), team().woken()
+    board[_BUSY] = 1
+    try:
+        assert train(steps=10).tobytes() == expected
+    finally:
+        board[_BUSY] = 0
 
 
 def test_a_job_is_finished_when_no_worker_comes():
