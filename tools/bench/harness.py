@@ -76,7 +76,11 @@ def in_own_process(f: Callable[..., T], *args: Any) -> T:
 def compare(
     name: str, cases: Sequence[str], sides: Sequence[str], rounds: int, seconds: float
 ) -> Timings:
-    """Time each case on each side. The steady time is the median of the turns' medians."""
+    """Time each case on each side.
+
+    The steady time is the median call of a side's best turn. A shared core slows whole turns by
+    half again, so a median over turns compares one side's slow spell with another's quick one.
+    """
     with contextlib.ExitStack() as stack:
         processes = {side: stack.enter_context(_process()) for side in sides}
         return {case: _compare_case(name, case, processes, rounds, seconds) for case in cases}
@@ -96,7 +100,7 @@ def _compare_case(
     for _ in range(rounds):
         for side, times in turns.items():
             times.append(processes[side].submit(_take_turn, seconds).result())
-    return {side: Timing(firsts[side], statistics.median(times)) for side, times in turns.items()}
+    return {side: Timing(firsts[side], min(times)) for side, times in turns.items()}
 
 
 _current: list[Job] = []  # In a side's process, the job that it is timing.
