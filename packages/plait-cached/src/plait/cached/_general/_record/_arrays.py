@@ -85,6 +85,16 @@ def write(target: Any, index: Any, value: Any) -> None:
     if tape is IDLE:
         target[index] = value
         return
+    if type(index) is int and type(value) is float64 and tape.is_outermost and target.base is None:
+        # The short way, for a loop that fills an active vector.
+        slot, old = tape.slots.get(id(target)), target[index]
+        if slot is not None and type(old) is float64:
+            target[index] = value
+            tape.expire_views(target)
+            tape.written[id(target)] = target
+            entry = undo_write, target, index, old, slot, index, tape.slots.get(id(value))
+            tape.entries.append(entry)
+            return
     if not is_numeric(value):
         value = _as_numeric(tape, value)
     buffer, source = tape.buffer_of(target), tape.slot_of(value)

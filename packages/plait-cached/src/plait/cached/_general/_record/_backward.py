@@ -6,6 +6,8 @@ code, which is all that higher derivatives need.
 
 from typing import Any
 
+from numpy import float64
+
 from plait.rules.engine import Scattered, Totals
 
 Entry = tuple[Any, ...]
@@ -84,7 +86,8 @@ def pull_tree(totals: Pass, entry: Entry) -> None:
 def undo_write(totals: Pass, entry: Entry) -> None:
     """Give the pullbacks before a write the values that they saw."""
     _, target, index, old, buffer, place, source = entry
-    totals.undone.append((target, index, target[index].copy()))
+    new = target[index]
+    totals.undone.append((target, index, new if type(new) is float64 else new.copy()))
     _restore(target, index, old)
     if buffer is not None:
         part = totals.take(buffer, place)
