@@ -172,3 +172,33 @@ def test_a_subclass_with_other_arithmetic_is_refused_as_an_argument():
 def test_a_scipy_function_with_no_stand_in_points_to_rules():
     with pytest.raises(rules.GradientError, match=r"brentq.*primitive"):
         ad.grad(lambda x: scipy.optimize.brentq(lambda t: t - x, 0, 5))(1.0)
+
+
+@pytest.mark.parametrize("slope", [1.0, -1.0], ids=["the solver ends", "the solver fails"])
+def test_a_refusal_that_compiled_code_loses_is_raised(slope):
+    """brentq ignores the error and calls back, and the next one that Python handles replaces it."""
+
+    def f(x):
+        def residual(t):
+            if t == 0:
+                return t - x
+            try:
+                return {}[t]
+            except KeyError:
+                return slope * (t - 2)
+
+        return x * scipy.optimize.brentq(residual, 0, 5)
+
+    with pytest.raises(rules.GradientError, match=r"brentq.*primitive"):
+        ad.grad(f)(1.0)
+
+
+def test_a_refusal_that_the_user_handles_does_not_hide_an_earlier_one():
+    def f(x):
+        is_one = np.array_equal([x], [1.0])  # NumPy swallows the refusal, and says False.
+        with pytest.raises(rules.GradientError):
+            float(x)
+        return x * is_one
+
+    with pytest.raises(rules.GradientError, match="plain array"):
+        ad.grad(f)(1.0)

@@ -72,11 +72,11 @@ class Recording:
             with running(self._engine):
                 value = self._untrack(call(inputs), tape)
         except Exception as error:
-            if (refusal := hidden_refusal(tape, error)) is not None:
+            if (refusal := hidden_refusal(tape)) and refusal is not error:
                 raise type(refusal)(*refusal.args) from error
             raise
         else:
-            if tape.refusal and (refusal := hidden_refusal(tape, None)):
+            if refusal := hidden_refusal(tape):
                 raise type(refusal)(*refusal.args)
         finally:
             open_tapes.reset(token)

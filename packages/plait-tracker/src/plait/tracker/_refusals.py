@@ -12,6 +12,7 @@ from plait.rules.engine import has_own_arithmetic, user_line
 
 from ._tape import Tape
 
+_LIBRARIES = ("plait", "numpy", "scipy")
 _OFFERED = ("scipy.special", "scipy.linalg", "scipy.stats", "A SciPy function")
 _WAYS_OUT = (
     "Use NumPy's functions on it (np.sin for math.sin, np.stack for np.array), make buffers with "
@@ -40,24 +41,21 @@ def refuse_conversion(tape: Tape, into: str) -> GradientError:
             f"{user_line()} turns a value that needs a gradient into {into}, or writes it into a "
             f"plain array, which would lose the gradient. {_WAYS_OUT}"
         )
-    tape.refusal = GradientError(message)
-    return tape.refusal
+    refusal = GradientError(message)
+    tape.refusal = hidden_refusal(tape) or refusal
+    return refusal
 
 
-def hidden_refusal(tape: Tape, error: BaseException | None) -> GradientError | None:
-    """Give the refusal that a library swallowed, or replaced with ``error``, if there was one."""
-    refusal = tape.refusal
-    if refusal is None or refusal is error or refusal.__traceback__ is None:
+def hidden_refusal(tape: Tape) -> GradientError | None:
+    """Give the refusal that the user's code never had a chance to handle, if there was one.
+
+    NumPy swallows some, and replaces others. Compiled code may ignore one and go on with a
+    made-up number, after which any error, or none, can follow.
+    """
+    if tape.refusal is None:
         return None
-    catcher = _package_of(refusal.__traceback__.tb_frame)
-    if error is None:
-        return refusal if catcher in ("numpy", "scipy") else None
-    was_replaced = isinstance(error, ValueError | TypeError | SystemError) and catcher in (
-        "plait",
-        "numpy",
-        "scipy",
-    )
-    return refusal if was_replaced and not isinstance(error, GradientError) else None
+    unwound = tape.refusal.__traceback__  # It starts at the frame that caught the error.
+    return tape.refusal if unwound is None or _package_of(unwound.tb_frame) in _LIBRARIES else None
 
 
 def check_constant(value: Any) -> None:
@@ -80,7 +78,7 @@ def check_constant(value: Any) -> None:
 def _scipy_caller() -> str | None:
     frame: FrameType | None = sys._getframe()
     name = None
-    while frame is not None and _package_of(frame) in ("plait", "numpy", "scipy"):
+    while frame is not None and _package_of(frame) in _LIBRARIES:
         if _package_of(frame) == "scipy" and "_lib" not in frame.f_globals["__name__"]:
             name = f"{frame.f_globals['__name__'].partition('._')[0]}.{frame.f_code.co_name}"
         elif _package_of(frame) == "scipy":  # A decorator's frame does not tell the name.

@@ -24,7 +24,7 @@ class Tape:
     Attributes:
         level: Larger for a call that began later, so an inner call outranks those around it.
             It is 0 once the call has ended, and its values then act as plain ones.
-        refusal: The last conversion that was refused. NumPy hides or replaces some such errors.
+        refusal: The error of a refused conversion, kept in case a library hides it.
     """
 
     __slots__ = ("entries", "level", "refusal", "snapshots")
