@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import ad, nn, optimisers, train
-from plait.ad.engine import resolve
+from plait.ad.engine import resolve_backend
 
 from .idx import Array, DataError, read_folder
 
@@ -93,7 +93,7 @@ def main(words: list[str] | None = None) -> None:
     if options.seed < 0 or (options.epochs is not None and options.epochs < 1):
         parser.error("--epochs must be positive, and --seed must not be negative")
     try:
-        engine = resolve(options.backend)
+        engine = resolve_backend(options.backend)
     except (ValueError, ImportError) as error:
         parser.error(str(error))
     try:

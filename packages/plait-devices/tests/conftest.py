@@ -39,7 +39,7 @@ class Wrapper(Remote):
         return Wrapper(x)
 
 
-devices.register_device("remote", RemoteDevice())
+devices.extend.register_device("remote", RemoteDevice())
 
 
 @pytest.fixture

@@ -46,11 +46,11 @@ def host_compiler(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def card(monkeypatch, host_compiler):
     if not USES_CARD:
-        devices.register_device("gpu", array.StrictDevice())
+        devices.extend.register_device("gpu", array.StrictDevice())
         monkeypatch.setattr(_launch, "load", host_compiler.load)
     with ad.using(Tracker()):  # A checkout has no entry points to find it by.
         yield
-    devices.register_device("gpu", _device.CuPyDevice())
+    devices.extend.register_device("gpu", _device.CuPyDevice())
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from plait.gpu._launch import load
 
 @pytest.fixture(autouse=True)
 def real_adapter(card):
-    devices.register_device("gpu", _device.CuPyDevice())
+    devices.extend.register_device("gpu", _device.CuPyDevice())
 
 
 def test_a_program_on_the_host_does_not_import_cupy():

@@ -16,7 +16,7 @@ from .twins import KERNELS, each_engine
 
 @pytest.fixture(autouse=True)
 def real_adapter(card, unbacked, monkeypatch):
-    devices.register_device("gpu", _device.CuPyDevice())
+    devices.extend.register_device("gpu", _device.CuPyDevice())
     for owner in (cupy, cupy.ndarray):  # Both engines copy their arguments.
         monkeypatch.setattr(owner, "copy", lambda x, order=None: unbacked(*x.shape))
 

@@ -17,7 +17,7 @@ KERNELS = {
     for package in (nn._kernels, optimisers)
     for module in vars(package).values()
     for kernel in getattr(module, "__dict__", {}).values()
-    if isinstance(kernel, devices.Kernel)
+    if isinstance(kernel, devices.extend.Kernel)
 }
 
 

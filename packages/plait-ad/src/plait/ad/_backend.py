@@ -58,7 +58,7 @@ class Backend(ABC):
 
         def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
             result, pullback = self.partial_vjp(
-                f, args, kwargs, positions(argnums, args), once=True
+                f, args, kwargs, check_argnums(argnums, args), once=True
             )
             value = split_aux(f, result)[0] if has_aux else result
             check_scalar(f, value)
@@ -100,7 +100,7 @@ class Adapted(Backend):
         return value, pullback
 
 
-def positions(argnums: Argnums, args: Sequence[Any]) -> tuple[int, ...]:
+def check_argnums(argnums: Argnums, args: Sequence[Any]) -> tuple[int, ...]:
     """Check ``argnums`` against a call, and count from the start."""
     count = len(args)
     if type(argnums) is int and 0 <= argnums < count:

@@ -95,19 +95,19 @@ class Arguments:
             start = stop
         return tuple(trees)
 
-    @staticmethod
-    def warn_unused(f: Any) -> None:
-        """Tell the user that the result of ``f`` depends on no leaf."""
-        if _constants_expected.get():
-            return
-        depth, frame = 1, sys._getframe()
-        while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
-            depth, frame = depth + 1, frame.f_back
-        warnings.warn(
-            f"The result of {name_of(f)} does not depend on the differentiated arguments, so the "
-            "gradient is zero. Check that it uses them, and not copies from outside.",
-            stacklevel=depth,
-        )
+
+def warn_unused(f: Any) -> None:
+    """Tell the user that the result of ``f`` depends on no leaf."""
+    if _constants_expected.get():
+        return
+    depth, frame = 1, sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(
+        f"The result of {name_of(f)} does not depend on the differentiated arguments, so the "
+        "gradient is zero. Check that it uses them, and not copies from outside.",
+        stacklevel=depth,
+    )
 
 
 @inspection

@@ -19,7 +19,7 @@ from plait.rules.engine import (
 
 from ._backend import Function, Pullback
 from ._boundary import expecting_constants
-from ._choice import resolve
+from ._choice import resolve_backend
 from ._closures import closed, opened
 
 
@@ -150,7 +150,7 @@ def _run(segment: _Segment, *values: Any) -> Any:
 @rules.rrule(_run)
 def _run_rule(segment: _Segment, *values: Any) -> tuple[Any, Pullback]:
     result = _run(segment, *values)
-    engine = resolve(None)
+    engine = resolve_backend(None)
 
     def recompute(cotangent: Any) -> tuple[Any, ...]:
         with expecting_constants():

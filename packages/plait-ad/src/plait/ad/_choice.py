@@ -24,7 +24,7 @@ def using(backend: Any) -> Iterator[None]:
     ...     round(ad.grad(lambda x: x**3)(2.0), 6)
     12.0
     """
-    token = current.set(resolve(backend))
+    token = current.set(resolve_backend(backend))
     try:
         yield
     finally:
@@ -48,7 +48,7 @@ class running(differentiating):
         differentiating.__exit__(self, kind)
 
 
-def resolve(backend: Any) -> "Backend":
+def resolve_backend(backend: Any) -> "Backend":
     """Give the engine that a ``backend=`` argument stands for."""
     from ._backend import Adapted, Backend  # That module needs this one's `running`.
 

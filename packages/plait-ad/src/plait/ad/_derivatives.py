@@ -9,9 +9,9 @@ import numpy as np
 from plait import functors
 from plait.rules.engine import detecting_nans, name_of
 
-from ._backend import Argnums, Function, Pullback, positions, untied
+from ._backend import Argnums, Function, Pullback, check_argnums, untied
 from ._boundary import expecting_constants, split_aux, zeros_like
-from ._choice import resolve
+from ._choice import resolve_backend
 
 
 def value_and_grad(
@@ -30,10 +30,10 @@ def value_and_grad(
     if not callable(f):
         raise TypeError(f"A gradient is taken of a function, and got a {type(f).__name__}.")
     if backend is not None:
-        return resolve(backend).value_and_grad(f, argnums, has_aux)
+        return resolve_backend(backend).value_and_grad(f, argnums, has_aux)
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        return resolve(None).value_and_grad(f, argnums, has_aux)(*args, **kwargs)
+        return resolve_backend(None).value_and_grad(f, argnums, has_aux)(*args, **kwargs)
 
     return evaluate
 
@@ -64,7 +64,7 @@ def vjp(f: Function, *args: Any, backend: Any = None) -> tuple[Any, Pullback]:
     >>> pullback(np.array([1.0, 0.0]))
     (array([2., 0.]),)
     """
-    return resolve(backend).partial_vjp(f, args, {}, range(len(args)))
+    return resolve_backend(backend).partial_vjp(f, args, {}, range(len(args)))
 
 
 def jvp(
@@ -78,7 +78,7 @@ def jvp(
     sequences = isinstance(args, tuple | list) and isinstance(tangents, tuple | list)
     if not sequences or len(args) != len(tangents):
         raise TypeError("jvp takes a tuple of arguments and as many tangents: jvp(f, (x,), (v,)).")
-    return resolve(backend).jvp(f, args, tangents)
+    return resolve_backend(backend).jvp(f, args, tangents)
 
 
 def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
@@ -87,7 +87,7 @@ def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
-    engine, direction = resolve(backend), untied(x, v)
+    engine, direction = resolve_backend(backend), untied(x, v)
     with expecting_constants():
         _, pullback = engine.partial_vjp(grad(f, backend=engine), [x], {}, [0], once=True)
         return pullback(direction)[0]  # The Hessian is symmetric.
@@ -106,8 +106,8 @@ def jacobian(
     """
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        wanted = positions(argnums, args)
-        result, pullback = resolve(backend).partial_vjp(f, args, kwargs, wanted)
+        wanted = check_argnums(argnums, args)
+        result, pullback = resolve_backend(backend).partial_vjp(f, args, kwargs, wanted)
         value, aux = split_aux(f, result) if has_aux else (result, None)
         outputs = functors.flatten(value)
         inputs = [functors.flatten(args[at]) for at in wanted]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.ad import Backend
-from plait.ad.engine import positions
+from plait.ad.engine import check_argnums
 
 from ._cache import tiers_for
 from ._signature import signature_of
@@ -65,7 +65,9 @@ class Cached(Backend):
             nonlocal compiled
             found = compiled and can_run_natively() and compiled.value_and_grad(f, args, kwargs)
             if type(found) is not tuple:
-                tiers = tiers_for(f, signature_of(args, kwargs), positions(argnums, args), has_aux)
+                tiers = tiers_for(
+                    f, signature_of(args, kwargs), check_argnums(argnums, args), has_aux
+                )
                 found = tiers.value_and_grad(self, self.native, f, args, kwargs)
                 compiled = self.native and tiers.compiled
             return (found[0], found[1][0]) if is_single else found

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from plait.ad.engine import Arguments, positions
+from plait.ad.engine import Arguments, check_argnums
 from plait.rules.engine import name_of
 
 from ._backend import Cached
@@ -33,7 +33,7 @@ class CachedRule:
         if not callable(f):
             raise TypeError(f"A rule is built for a function, and got a {type(f).__name__}.")
         self._f, self._backend, self._is_single = f, Cached(native), isinstance(argnums, int)
-        wanted = positions(argnums, args)
+        wanted = check_argnums(argnums, args)
         Arguments(args, wanted)
         self._signature, self._types = signature_of(args, {}), describe_arguments(args, {})
         check_derivable(function_in(f))

@@ -3,11 +3,6 @@
 import threading
 from typing import Any
 
-
-class PluginError(ImportError):
-    """An installed plug-in failed to load."""
-
-
 _lock = threading.RLock()
 _loading: set[str] = set()
 _loaded: dict[str, dict[str, Any]] = {}
@@ -15,6 +10,8 @@ _loaded: dict[str, dict[str, Any]] = {}
 
 def load_plugins(group: str) -> dict[str, Any]:
     """Load the entry points of a group, once, and give their objects by name.
+
+    One that fails to load is named in an ImportError.
 
     >>> load_plugins("plait.nothing")
     {}
@@ -42,7 +39,7 @@ def _load(group: str) -> dict[str, Any]:
             objects[point.name] = point.load()
         except Exception as error:
             package = point.dist.name if point.dist else point.module
-            raise PluginError(
+            raise ImportError(
                 f"The plug-in {point.name!r} ({point.value}, in {group}) failed to load: "
                 f"{type(error).__name__}: {error}. Repair or uninstall the package {package}."
             ) from error

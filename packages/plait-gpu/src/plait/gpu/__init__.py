@@ -11,4 +11,4 @@ from ._device import CuPyDevice
 
 __all__: list[str] = []
 
-devices.register_device("gpu", CuPyDevice())
+devices.extend.register_device("gpu", CuPyDevice())

@@ -68,7 +68,7 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
 def _check_devices(layer: Any, x: Array, parameter: Array) -> None:
     if devices.device_of(x) != devices.device_of(parameter):
         arrays = {"its input": x, "its parameter": parameter}
-        raise devices.mixed_devices_error(name_layer(layer), arrays)
+        raise devices.extend.mixed_devices_error(name_layer(layer), arrays)
 
 
 @rules.non_differentiable  # So that an engine runs it as written, and its frames can be counted.
@@ -119,7 +119,7 @@ def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
         )
 
     # CuPy may convert a Python integer to the ids' dtype, which may be too narrow for it.
-    devices.require((low >= 0) & (high < np.int64(stop)), error)
+    devices.extend.require((low >= 0) & (high < np.int64(stop)), error)
 
 
 def beside(constant: Array, like: Array) -> Array:

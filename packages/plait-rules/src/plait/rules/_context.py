@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from plait.devices import deferred_checks
+from plait.devices.extend import deferred_checks
 
 from ._errors import GradientError
 

@@ -67,7 +67,7 @@ def _load() -> bool:
                 try:
                     importlib.import_module("plait.rules._numpy")
                     _loading_plugins = True
-                    devices.load_plugins("plait.rules")
+                    devices.extend.load_plugins("plait.rules")
                     _state = "loaded"
                 finally:
                     _loading_plugins = False

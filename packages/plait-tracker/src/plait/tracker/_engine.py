@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait import ad, functors
-from plait.ad.engine import Arguments, Result, running
+from plait.ad.engine import Arguments, Result, running, warn_unused
 from plait.rules.engine import Slot, detecting_nans
 
 from ._refusals import hidden_refusal
@@ -112,7 +112,7 @@ class Recording:
         if detecting_nans.get():  # Reads and writes add cotangents too, and have no rule to watch.
             _check_for_nans(found)
         if (not found or found[0] is None) and all(part is None for part in found):
-            Arguments.warn_unused(self._f)
+            warn_unused(self._f)
         return found if self._once else [_copy(part) for part in found]
 
 

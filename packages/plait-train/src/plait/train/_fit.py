@@ -9,7 +9,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from plait import optimisers
-from plait.ad.engine import resolve
+from plait.ad.engine import resolve_backend
 
 from ._batches import check_batches, weighted
 from ._checkpoints.file import PathLike
@@ -69,7 +69,7 @@ def fit(
     with world._guard():
         _check_arguments(data, epochs, validation, metrics)
         _check_callbacks(callbacks)
-        engine = resolve(backend).steady()
+        engine = resolve_backend(backend).steady()
         if not isinstance(optimiser, optimisers.State):
             optimiser = optimisers.setup(optimiser, model)
         history = History(optimiser)

@@ -62,9 +62,9 @@ class Trainer:
         buffers = [buffer.copy() for buffer in self._buffers]
         draws = states_of(self._generators)
         try:
-            with devices.deferred_checks():  # One wait serves the labels and the loss.
+            with devices.extend.deferred_checks():  # One wait serves the labels and the loss.
                 value, grads = self._gradient(arguments)
-                vetted = devices.checked_float(self._vetted(value, grads))
+                vetted = devices.extend.checked_float(self._vetted(value, grads))
             total, count = self._world.sum([vetted * weight, weight])
             if not math.isfinite(total):
                 raise NonFiniteError(self._diagnose(value, grads))

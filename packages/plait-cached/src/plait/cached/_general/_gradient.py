@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait.ad import Backend
-from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux
+from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux, warn_unused
 from plait.rules import rule_for
 from plait.rules.engine import name_of
 
@@ -117,7 +117,7 @@ class Recording:
         for part in cotangents:
             if part is not None:
                 return gradients
-        Arguments.warn_unused(self._f)
+        warn_unused(self._f)
         return gradients
 
 

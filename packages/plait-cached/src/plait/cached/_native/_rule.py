@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.ad.engine import Arguments, Result
+from plait.ad.engine import Arguments, Result, warn_unused
 from plait.rules.engine import generation
 
 from ._compiler import NoScalarResult, Program, build_program
@@ -95,7 +95,7 @@ class NativeRule:
         if type(found) is not tuple:
             return form.after_stopping(found, self.value_and_grad, f, args, kwargs)
         if form.is_constant:
-            Arguments.warn_unused(f)
+            warn_unused(f)
         return found
 
     def vjp(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
@@ -127,7 +127,7 @@ class NativeRule:
             for at, part in result.seeds(cotangent):
                 seeds[at] += part
             if form.is_constant:
-                Arguments.warn_unused(f)
+                warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
             gradients: tuple[Any, ...] = launcher.run(trees, *_copies(kept), True, *given)[1]
             return gradients

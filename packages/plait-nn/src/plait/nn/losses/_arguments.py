@@ -42,7 +42,7 @@ def beside(prediction: Array, x: Any) -> Array:
 def _check_devices(prediction: Array, x: Array) -> None:
     if devices.device_of(x) != devices.device_of(prediction):
         arrays = {"the prediction": prediction, "the target or weight": x}
-        raise devices.mixed_devices_error("A loss", arrays)
+        raise devices.extend.mixed_devices_error("A loss", arrays)
 
 
 def like(prediction: Array, x: Any) -> Array:
@@ -96,7 +96,9 @@ def check_labels(loss: str, labels: Array, classes: int) -> None:
     """Raise unless every label is a class: NumPy would wrap a negative one, and CuPy any."""
     if labels.size:
         unsigned = labels.astype(np.int64, order="C").view(np.uint64)  # Negatives become huge.
-        devices.require(unsigned.max() < classes, lambda: _label_error(loss, unsigned, classes))
+        devices.extend.require(
+            unsigned.max() < classes, lambda: _label_error(loss, unsigned, classes)
+        )
 
 
 def _label_error(loss: str, unsigned: Array, classes: int) -> RangeError:

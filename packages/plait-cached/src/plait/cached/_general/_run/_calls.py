@@ -213,7 +213,7 @@ def _object(f: Any) -> Any:
     if (rule := rule_for(f)) is not None:
         return functools.partial(call_with_rule, f, rule)
     special = type(f).__call__
-    if special is devices.Kernel.__call__:
+    if special is devices.extend.Kernel.__call__:
         return functools.partial(_kernel, f)
     if "cupy" in sys.modules and type(f) is getattr(sys.modules["cupy"], "ufunc", None):
         return functools.partial(_cupy_ufunc, f)

@@ -57,7 +57,7 @@ _BY_FUNCTION: dict[Any, Treatment] = {
                 rules_engine.is_active,
             ),
             *(rules_engine.level_of, rules_engine.name_of, rules_engine.user_line),
-            *(rules_engine.is_basic_index, ad_engine.resolve, ad_engine.Arguments.warn_unused),
+            *(rules_engine.is_basic_index, ad_engine.resolve_backend, ad_engine.warn_unused),
             *(rules.primitive, rules.rrule, rules.scalar_rule, rules.composite),
         ],
         Treatment.LEAVE,

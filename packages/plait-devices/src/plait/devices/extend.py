@@ -1,0 +1,18 @@
+"""What a device adapter, an engine or a layer needs, and a program that uses them does not."""
+
+from ._checks import checked_float, deferred_checks, require
+from ._kernels import Kernel
+from ._mixing import mixed_devices_error
+from ._placement import Device, register_device
+from ._plugins import load_plugins
+
+__all__ = [
+    "Device",
+    "Kernel",
+    "checked_float",
+    "deferred_checks",
+    "load_plugins",
+    "mixed_devices_error",
+    "register_device",
+    "require",
+]
