@@ -4,8 +4,8 @@ from ._check import check_rrule
 from ._context import once, within_gradient
 from ._define import composite, non_differentiable, primitive, rrule, scalar_rule
 from ._errors import GradientError, NoRuleError
-from ._essentials import stop_gradient
 from ._registry import rule_for
+from ._stop_gradient import stop_gradient
 
 __all__ = [
     "GradientError",

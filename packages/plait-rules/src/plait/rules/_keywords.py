@@ -19,7 +19,7 @@ def call_with_arrays(
     rule: "Rule", positions: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Call a function with the lists at some positions made into arrays."""
-    from ._essentials import array_among  # That module is itself made of rules.
+    from ._nested import array_among  # That module is itself made of rules.
 
     arrays = tuple([array_among(args, x) if at in positions else x for at, x in enumerate(args)])
     return rule.call_again(arrays, kwargs)
@@ -48,7 +48,8 @@ def call_ufunc(
     **own: Any,
 ) -> Any:
     """Call a ufunc with the keywords that all of them take."""
-    from ._essentials import as_array, cast
+    from ._essentials import cast
+    from ._nested import as_array
 
     inputs = tuple([as_array(x) if type(x) in SEQUENCES else x for x in inputs])
     if where is not True:  # Elements that are left out must not warn of a division by zero.

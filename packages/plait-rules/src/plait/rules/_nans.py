@@ -8,8 +8,9 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._cotangents import Scattered, Watched
+from ._cotangents import Scattered
 from ._errors import user_line
+from ._totals import Watched
 from ._types import Cotangents, Pullback
 
 detecting_nans = ContextVar("detecting_nans", default=False)

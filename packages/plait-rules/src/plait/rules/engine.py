@@ -11,16 +11,18 @@ writes is ``x[index] = value``: every other is a `Composite` built on it.
 """
 
 from ._context import Journal, differentiating, is_active, level_of
-from ._cotangents import Scattered, Slot, Slots, Totals, conform, is_basic_index
+from ._cotangents import Scattered, Slot, Slots, conform
 from ._define import captured_value_error, inspection, is_inspection
 from ._errors import name_of, user_line
-from ._essentials import as_array
+from ._indices import is_basic_index
 from ._nans import detecting_nans, watch_for_nans
+from ._nested import as_array
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule
 from ._scalar import Partial, ScalarRule, masked_product
 from ._snapshots import Snapshots, has_own_arithmetic, is_setting
 from ._sparse import sparse_matmul
+from ._totals import Totals
 
 __all__ = [
     "Composite",

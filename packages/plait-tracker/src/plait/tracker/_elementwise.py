@@ -11,10 +11,11 @@ from numpy import float32, float64, int64, ndarray
 from plait.rules import rule_for
 from plait.rules.engine import ScalarRule, Totals, detecting_nans
 
-from ._apply import Function, apply
+from ._apply import apply
+from ._record import Function
 from ._values import TrackedArray, TrackedNumber, current, tracked
 
-_UNDO = Totals.pull_elementwise
+_PULL = Totals.pull_elementwise
 _TRACKED = frozenset({TrackedArray, TrackedNumber})
 _NUMBERS = frozenset({float, int, bool, float64, float32, int64})
 
@@ -31,7 +32,7 @@ def apply_unary(ufunc: Function, forward: Function, a: Any) -> Any:
     result = forward(x)
     output, reads = tracked(result, tape), partial.reads
     values = x if 0 in reads else None, result if 1 in reads else None
-    tape.entries.append((_UNDO, output._slot, values, partial, a._slot, None, None))
+    tape.entries.append((_PULL, output._slot, values, partial, a._slot, None, None))
     return output
 
 
@@ -65,5 +66,5 @@ def apply_binary(ufunc: Function, forward: Function, a: Any, b: Any) -> Any:
     if type(other) is ndarray and reads[left]:
         x, y = (x, tape.snapshots.of(y)) if left else (tape.snapshots.of(x), y)
     values = x if reads[0] else None, y if reads[1] else None, result if reads[2] else None
-    tape.entries.append((_UNDO, output._slot, values, first, first_slot, second, second_slot))
+    tape.entries.append((_PULL, output._slot, values, first, first_slot, second, second_slot))
     return output

@@ -7,11 +7,10 @@ import numpy as np
 from numpy import float64
 
 from plait.functors import is_array
-from plait.rules.engine import Slot, as_array, is_basic_index
+from plait.rules.engine import Slot, Totals, as_array, is_basic_index
 
 from ._apply import innermost_tape
 from ._memory import LITTLE, View, view_of
-from ._tape import undo_read
 from ._values import Tracked, TrackedArray, current, resolve, stale, tracked
 
 
@@ -31,7 +30,7 @@ def get_item(self: Tracked, index: Any) -> Any:
         if type(array) is not TrackedArray and isinstance(value, float | complex):
             value = np.asarray(value)
         result = tracked(value[index], tape)
-        tape.entries.append((undo_read, result._slot, array._slot, index))
+        tape.entries.append((Totals.pull_read, result._slot, array._slot, index))
     elif is_basic and type(layout := stale(array)[index]) is not float64 and is_array(layout):
         result = tracked(layout, tape)
     else:
@@ -51,7 +50,7 @@ def _part_of_large_view(array: Tracked, view: View, index: Any) -> Any:
         source, where = view.memory.slot, view.locate(index)
     else:
         source, where = array._slot, index
-    array._tape.entries.append((undo_read, result._slot, source, where))
+    array._tape.entries.append((Totals.pull_read, result._slot, source, where))
     if type(result) is TrackedArray:
         result._view = view.child((operator.getitem, (index,), {}))
     return result

@@ -13,9 +13,10 @@ from numpy import matmul
 from plait import rules
 from plait.rules.engine import user_line
 
-from ._apply import Function, apply, as_buffer, innermost_tape
+from ._apply import apply, as_buffer, innermost_tape
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import Flat, get_item, set_item, set_shape
+from ._record import Function
 from ._refusals import refuse_conversion
 from ._sparse import defers_to_operand
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale

@@ -17,9 +17,9 @@ from numpy import float64
 
 from plait import functors
 from plait.rules import GradientError
-from plait.rules.engine import Slot, level_of, user_line
+from plait.rules.engine import Slot, Totals, level_of, user_line
 
-from ._tape import undo_copy, undo_read, undo_write
+from ._tape import pull_copy, pull_write
 from ._values import Tracked, TrackedArray, current, stale, tracked
 
 # A function that makes a view of its first argument, with the rest of its arguments.
@@ -51,7 +51,7 @@ class Memory:
         part = self.data[index]
         is_view = type(part) is not float64 and functors.is_array(part)
         result = tracked(np.copy(part) if is_view else part, self.tape)
-        self.tape.entries.append((undo_read, result._slot, self.slot, index))
+        self.tape.entries.append((Totals.pull_read, result._slot, self.slot, index))
         return result
 
     def write(self, index: Any, value: Any) -> None:
@@ -76,8 +76,8 @@ class Memory:
         data[index] = value
         if not self.version:
             original, self.slot = self.slot, Slot(data)
-            self.tape.entries.append((undo_copy, self.slot, original))
-        self.tape.entries.append((undo_write, self.slot, index, source))
+            self.tape.entries.append((pull_copy, self.slot, original))
+        self.tape.entries.append((pull_write, self.slot, index, source))
         self.data = data
         self.version += 1
 

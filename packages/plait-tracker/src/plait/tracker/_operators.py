@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._apply import Function, apply
+from ._apply import apply
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import assign
+from ._record import Function
 from ._sparse import is_sparse, product
 from ._values import Tracked, TrackedArray, TrackedNumber, plain, resolve
 

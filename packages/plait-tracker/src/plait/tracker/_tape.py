@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
 from plait.rules import GradientError
-from plait.rules.engine import Rule, Slot, Slots, Snapshots, Totals
+from plait.rules.engine import Slot, Snapshots, Totals
 
-# A function that undoes one operation, followed by its arguments after the first.
+# A function that pulls a cotangent back through one operation, and what it needs: see `Totals`.
 Entry = tuple[Any, ...]
 
 _levels = itertools.count(1)
@@ -55,43 +54,13 @@ def run_backward(entries: list[Entry], seeds: Iterable[tuple[Slot, Any]]) -> Tot
     return totals
 
 
-def undo_rule(totals: Totals, entry: tuple[Any, Slot | Slots, Rule, Any, list[Any]]) -> None:
-    _, result, rule, pullback, targets = entry
-    dy = totals.pop(result) if isinstance(result, Slot) else totals.pop_tree(result)
-    if dy is not None:
-        totals.distribute(rule, pullback(dy), targets)
-
-
-def undo_directly(totals: Totals, entry: Entry) -> None:
-    _, result, pullback, targets = entry
-    dy = totals.pop(result) if type(result) is Slot else totals.pop_tree(result)
-    if dy is not None:
-        cotangents = pullback(dy)
-        for at, slot in targets:
-            totals.add(slot, cotangents[at])
-
-
-def undo_read(totals: Totals, entry: tuple[Any, Slot, Slot, Any]) -> None:
-    _, slot, source, index = entry
-    dy = totals.pop(slot)
-    if dy is not None:
-        totals.add_at(source, index, dy)
-
-
-def undo_write(totals: Totals, entry: tuple[Any, Slot, Any, Slot | None]) -> None:
+def pull_write(totals: Totals, entry: tuple[Any, Slot, Any, Slot | None]) -> None:
     _, destination, index, source = entry
     dy = totals.take(destination, index)
     if source is not None:
         totals.add(source, dy)
 
 
-def undo_copy(totals: Totals, entry: tuple[Any, Slot, Slot]) -> None:
+def pull_copy(totals: Totals, entry: tuple[Any, Slot, Slot]) -> None:
     _, slot, source = entry
     totals.add(source, totals.pop(slot))
-
-
-def layout_of(flat: functors.Flattened) -> functors.Flattened:
-    """The same tree with its arrays dropped, so that an entry keeps none of them alive."""
-    # An empty array stands in for each, since ties are what number the leaves.
-    blanks = [np.empty(0, leaf.dtype) if functors.is_array(leaf) else leaf for leaf in flat.leaves]
-    return functors.flatten(flat.rebuild(blanks))

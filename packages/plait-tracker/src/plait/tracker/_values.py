@@ -176,6 +176,12 @@ def plain(x: Any) -> Any:
     return x
 
 
+def plain_copy(x: Any) -> Any:
+    """`plain`, for code outside plait, which might write to what a pullback keeps."""
+    x = plain(x)
+    return x.copy(order="K") if functors.is_array(x) else x
+
+
 def stale(x: Any) -> Any:
     """A plain array with the layout of ``x``, whose contents may predate a write."""
     while isinstance(x, Tracked):

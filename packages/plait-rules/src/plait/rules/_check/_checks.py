@@ -9,16 +9,17 @@ import numpy as np
 
 from plait import functors
 
-from ._context import differentiating
-from ._cotangents import Totals
+from .._context import differentiating
+from .._errors import GradientError, NoRuleError, name_of
+from .._registry import rule_for
+from .._totals import Totals
+from .._types import Function, Pullback
 from ._differences import Differences
-from ._errors import GradientError, NoRuleError, name_of
-from ._registry import rule_for
 from ._trial import Call, copy_of, eps_of, is_same, seeds_for, widened
-from ._types import Function, Pullback
 
 Vjp = Callable[..., tuple[Any, Pullback]]
 
+_NUMERIC = np.ndarray | np.generic | int | float | complex
 _FIRST_ORDER_PROBES = 256
 _SECOND_ORDER_PROBES = 2  # Each costs two gradients, and a fault here is seldom in one element.
 
@@ -246,11 +247,8 @@ def _is_close(got: Any, wanted: Any, eps: float, floor: float = 0) -> bool:
 def _arrays(tree: Any) -> list[Any]:
     """The numeric leaves of a tree, as arrays."""
     leaves = functors.fleaves(tree)
-    arrays = [np.asarray(x) for x in leaves if isinstance(x, np.ndarray | np.generic | _NUMBER)]
+    arrays = [np.asarray(x) for x in leaves if isinstance(x, _NUMERIC)]
     return [array for array in arrays if array.dtype.kind in "biufc"]
-
-
-_NUMBER = int | float | complex
 
 
 def _joined(leaves: Sequence[Any]) -> Any:

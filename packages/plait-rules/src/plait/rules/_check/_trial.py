@@ -7,13 +7,13 @@ import numpy as np
 
 from plait import functors
 
-from ._context import differentiating
-from ._cotangents import Slot, Slots
-from ._errors import name_of
-from ._registry import rule_for
-from ._rule import Composite, Rule
-from ._scalar import ScalarRule
-from ._types import Function
+from .._context import differentiating
+from .._cotangents import Slot, Slots
+from .._errors import name_of
+from .._registry import rule_for
+from .._rule import Composite, Rule
+from .._scalar import ScalarRule
+from .._types import Function
 
 Key = int | str
 Target = Slot | Slots | None

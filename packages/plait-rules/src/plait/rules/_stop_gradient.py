@@ -1,0 +1,46 @@
+"""Making constants of values that need a gradient."""
+
+from collections import deque
+from types import ModuleType
+from typing import Any
+
+from plait import functors
+
+from ._context import is_active
+from ._define import non_differentiable
+from ._errors import GradientError, user_line
+
+
+@non_differentiable
+def stop_gradient(tree: Any) -> Any:
+    """Copy a tree as a constant: no gradient flows through the result, at any depth of nesting.
+
+    >>> stop_gradient({"x": np.ones(2), "n": 3})
+    {'x': array([1., 1.]), 'n': 3}
+    """
+    flat = functors.flatten(tree)
+    leaves, trainable = flat.leaves.copy(), set(flat.trainable)
+    for at, leaf in enumerate(leaves):
+        if at in trainable or is_active(leaf):
+            leaves[at] = _fresh(leaf)
+        elif any(map(is_active, functors.fleaves(_contents(leaf)))):
+            raise GradientError(
+                f"stop_gradient, at {user_line()}, cannot rebuild the {type(leaf).__name__} at "
+                f"{flat.paths()[at].describe()}, which holds a value that needs a gradient. Use a "
+                "list, mark the class with @functor, or stop each value."
+            )
+    return flat.rebuild(leaves)
+
+
+def _contents(leaf: Any) -> list[Any]:
+    """What a leaf holds, if it is a container or object that is not a node."""
+    if isinstance(leaf, deque):
+        return list(leaf)
+    return (
+        [] if isinstance(leaf, type | ModuleType) else list(getattr(leaf, "__dict__", {}).values())
+    )
+
+
+def _fresh(leaf: Any) -> Any:
+    """Numbers too are made anew, since an engine may know active values by their identity."""
+    return leaf.copy(order="K") if functors.is_array(leaf) else leaf * 1
