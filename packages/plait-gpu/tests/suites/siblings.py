@@ -18,5 +18,6 @@ def module_of(package, module):
 
 
 def modules_of(package, folder):
-    paths = sorted((PACKAGES / f"plait-{package}" / "tests" / folder).glob("test_*.py"))
-    return [module_of(package, f"{folder}.{path.stem}") for path in paths]
+    tests = PACKAGES / f"plait-{package}" / "tests"
+    paths = [path.relative_to(tests) for path in sorted((tests / folder).rglob("test_*.py"))]
+    return [module_of(package, ".".join(path.with_suffix("").parts)) for path in paths]

@@ -14,11 +14,11 @@ from plait import ad, devices, functors
 from ..twins import assert_same, each_engine
 from .siblings import module_of, modules_of
 
-notation, tables = module_of("rules", "cases"), module_of("rules", "numpy_rules.tables")
+notation, tables = module_of("rules", "cases"), module_of("rules", "tables")
 
 
-def rows_of(folder, names):
-    for module in modules_of("rules", folder):
+def rows_of(names):
+    for module in modules_of("rules", "for_numpy"):
         for test in vars(module).values():
             for mark in getattr(test, "pytestmark", ()):
                 if mark.name == "parametrize" and mark.args[0] == names:
@@ -28,7 +28,7 @@ def rows_of(folder, names):
 
 
 def algebra_cases():
-    for family, row in rows_of("algebra", ("f", "args", "kwargs", "dtype")):
+    for family, row in rows_of(("f", "args", "kwargs", "dtype")):
         f, args, kwargs, dtype = row.values
         if dtype == "float64":
             yield pytest.param(f, *drawn((args, kwargs)), id=f"{family}-{row.id}")
@@ -40,7 +40,7 @@ def drawn(tree):
 
 
 def numpy_cases():
-    for family, (f, dtype) in rows_of("numpy_rules", ("f", "dtype")):
+    for family, (f, dtype) in rows_of(("f", "dtype")):
         if dtype is np.float32:
             name = f"{family}-line{f.__code__.co_firstlineno}"
             yield pytest.param(f, tuple(tables.arguments(f)), {}, id=name)

@@ -1,31 +1,42 @@
-"""The rules for NumPy, one module for each family. Importing a module registers its rules."""
+"""The rules for NumPy, a folder for each family. Importing a module registers its rules."""
 
-from . import (  # noqa: F401
-    _algebra,
+# ruff: noqa: F401
+
+from . import _constants
+from ._arrays import (
     _applying,
-    _calculus,
-    _complex,
-    _constants,
     _conversion,
     _creation,
-    _cumulative,
-    _elementwise,
-    _emath,
+    _diagonals,
     _gathering,
-    _histograms,
     _joining,
-    _math,
     _methods,
     _padding,
-    _quantiles,
-    _reductions,
-    _selection,
-    _skipping_nan,
-    _sorting,
-    _special,
+    _repeating,
     _splitting,
-    _statistics,
-    _ufunc_methods,
     _views,
     _writing,
 )
+from ._elementwise import _complex, _elementary, _emath, _math, _selection, _special
+from ._linalg import (
+    _aliases,
+    _determinants,
+    _eigen,
+    _least_squares,
+    _norms,
+    _solves,
+    _svd,
+    _triangular,
+)
+from ._products import _einsum, _matmul, _tensors
+from ._reductions import (
+    _cumulative,
+    _histograms,
+    _quantiles,
+    _skipping_nan,
+    _sorting,
+    _statistics,
+    _totals,
+    _ufunc_methods,
+)
+from ._signals import _calculus, _convolution, _fourier, _interpolation, _polynomials, _series

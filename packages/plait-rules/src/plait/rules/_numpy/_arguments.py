@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from plait import devices
 
-from .._essentials import as_array
+from .._nested import as_array
 from .._types import Array, Axis, Shape
 
 
@@ -33,7 +33,16 @@ def dtype_of(x: Array) -> np.dtype[Any]:
 
 
 def is_complex(x: Array) -> bool:
-    return dtype_of(x).kind == "c"
+    return x.dtype.kind == "c" if hasattr(x, "dtype") else isinstance(x, complex)
+
+
+def conj(x: Array) -> Array:
+    """The complex conjugate, which for a real array is not a copy."""
+    return np.conjugate(x) if is_complex(x) else x
+
+
+def real(x: Array) -> Array:
+    return np.real(x) if is_complex(x) else x
 
 
 def as_read_in(dtype: Any, x: Array) -> Array:
@@ -49,6 +58,11 @@ def real_dtype(x: Array) -> np.dtype[Any]:
 def ensure_array(x: Any) -> Array:
     """Make an array of a list or a Python number, and leave anything with a shape as it is."""
     return x if hasattr(x, "shape") else as_array(x)
+
+
+def arrays_in(sequence: Any) -> list[Array]:
+    """Make an array of each item that is a list. Numbers stay, so that they adapt to a dtype."""
+    return [as_array(item) if isinstance(item, list | tuple | range) else item for item in sequence]
 
 
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
@@ -72,9 +86,14 @@ def lying_along(vector: Array, axis: int, ndim: int) -> Array:
     return np.reshape(vector, (-1, *[1] * (ndim - 1 - axis % ndim)))
 
 
+def sum_leading(x: Array, ndim: int) -> Array:
+    """Sum the axes that broadcasting put in front of the last ``ndim``."""
+    return np.sum(x, axis=tuple(range(x.ndim - ndim))) if x.ndim > ndim else x
+
+
 def beside(x: Array, constant: Any) -> Array:
     """Put a NumPy array on the device that holds ``x``."""
-    if isinstance(x, np.ndarray | np.generic | float):
+    if isinstance(x, (np.ndarray, np.generic, float)):
         return constant
     device = devices.device_of(x)
     return constant if device == "cpu" else devices.to(constant, device)

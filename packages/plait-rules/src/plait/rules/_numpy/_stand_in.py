@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._define import primitive, rrule
-from .._essentials import stop_gradient
+from .._stop_gradient import stop_gradient
 from .._types import Array, Function, Pullback
 
 

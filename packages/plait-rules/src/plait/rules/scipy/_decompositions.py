@@ -6,16 +6,9 @@ import numpy as np
 from scipy import linalg as la
 
 from .._define import composite, rrule
-from .._essentials import as_array
-from .._numpy._algebra._eigen import in_eigenbasis
-from .._numpy._algebra._matrices import (
-    adjoint,
-    conj,
-    diagonal,
-    from_diagonal,
-    onto_triangle,
-    real,
-)
+from .._numpy._arguments import arrays_in, conj, real
+from .._numpy._linalg._eigen import in_eigenbasis
+from .._numpy._matrices import adjoint, diagonal, from_diagonal, onto_triangle
 from .._types import Array, Axis, Cotangents, Pullback
 from ._offer import offer
 
@@ -90,7 +83,7 @@ def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
 
 @offer(la.block_diag, composite)
 def block_diag(*arrs: Any) -> Array:
-    blocks = [np.atleast_2d(as_array(x) if isinstance(x, list | tuple) else x) for x in arrs]
+    blocks = [np.atleast_2d(x) for x in arrays_in(arrs)]
     width, before, rows = sum([block.shape[-1] for block in blocks]), 0, []
     for block in blocks:
         after = width - before - block.shape[-1]

@@ -8,7 +8,7 @@ from scipy import special as sp
 
 from .._define import composite, rrule
 from .._errors import NoRuleError, user_line
-from .._numpy._algebra._matrices import conj, is_complex
+from .._numpy._arguments import conj, is_complex
 from .._scalar import masked_product
 from .._types import Array, Axis, Cotangents, Pullback
 from ._offer import offer

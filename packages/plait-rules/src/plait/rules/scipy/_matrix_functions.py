@@ -4,8 +4,9 @@ import numpy as np
 from scipy import linalg as la
 
 from .._define import composite, rrule
-from .._essentials import cast, stop_gradient
-from .._numpy._algebra._matrices import adjoint, largest
+from .._essentials import cast
+from .._numpy._matrices import adjoint, largest
+from .._stop_gradient import stop_gradient
 from .._types import Array, Cotangents, Function, Pullback
 from ._offer import offer
 

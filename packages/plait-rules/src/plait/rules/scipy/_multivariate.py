@@ -8,7 +8,8 @@ from scipy import special as sp
 from scipy import stats
 
 from .._errors import NoRuleError, user_line
-from .._essentials import cast, stop_gradient
+from .._essentials import cast
+from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from . import special  # noqa: F401 (The formulas need its rules.)
 from ._distribution import Distribution, serve_frozen

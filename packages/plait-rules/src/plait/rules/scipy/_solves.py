@@ -10,16 +10,13 @@ from scipy import linalg as la
 
 from .._define import composite, rrule
 from .._errors import NoRuleError, user_line
-from .._numpy._algebra._matrices import adjoint, conj, hermitian_from, transpose
-from .._numpy._algebra._triangular import from_cholesky_factor
+from .._numpy._arguments import conj
+from .._numpy._linalg._triangular import from_cholesky_factor
+from .._numpy._matrices import adjoint, hermitian_from, transpose, triangle
 from .._types import Array, Cotangents, Pullback
 from ._offer import offer
 
 _TRANSPOSITIONS = {"N": 0, "T": 1, "C": 2}
-
-
-def _triangle(a: Array, lower: bool, strict: bool = False) -> Array:
-    return np.tril(a, -int(strict)) if lower else np.triu(a, int(strict))
 
 
 def _columns(x: Array, b: Array) -> Array:
@@ -47,7 +44,7 @@ def solve_triangular(
         def da() -> Array:
             full = -db @ adjoint(_columns(x, b))
             full = transpose(full) if how == 1 else adjoint(full) if how == 2 else full
-            return _triangle(full, lower, strict=unit_diagonal)
+            return triangle(full, lower, strict=unit_diagonal)
 
         return da, db[..., 0] if b.ndim == 1 else db, *[None] * 5
 
@@ -70,9 +67,9 @@ def cho_factor(
 
     def pullback(cotangents: Any) -> Cotangents:
         dpacked = cotangents[0]
-        da = from_cholesky_factor(_triangle(packed, lower), dpacked, lower=lower)
+        da = from_cholesky_factor(triangle(packed, lower), dpacked, lower=lower)
         # LAPACK leaves the other triangle as it was given.
-        untouched = _triangle(np.where(packed == a, dpacked, 0), not lower, strict=True)
+        untouched = triangle(np.where(packed == a, dpacked, 0), not lower, strict=True)
         return da + untouched, None, None, None
 
     return result, pullback
@@ -150,9 +147,9 @@ def _as_read(a: Array, structure: str | None, lower: bool) -> Array:
     if structure in ("her", "hermitian", "pos", "positive definite"):
         return hermitian_from(a, lower=lower)
     if structure in ("sym", "symmetric"):
-        return _triangle(a, lower) + transpose(_triangle(a, lower, strict=True))
+        return triangle(a, lower) + transpose(triangle(a, lower, strict=True))
     if structure in ("lower triangular", "upper triangular"):
-        return _triangle(a, structure == "lower triangular")
+        return triangle(a, structure == "lower triangular")
     if structure in ("diagonal", "tridiagonal"):
         width = int(structure == "tridiagonal")
         return np.triu(np.tril(a, width), -width)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from .._essentials import as_array, cast, stop_gradient
+from .._essentials import cast
+from .._nested import as_array
+from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from ._distribution import Distribution, serve_frozen
 

@@ -1,0 +1,1 @@
+"""Making arrays, rearranging them, and reading or writing their parts."""

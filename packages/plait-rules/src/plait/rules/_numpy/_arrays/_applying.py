@@ -1,0 +1,43 @@
+"""The functions that call the user's function on parts of an array."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..._define import composite
+from ..._types import Array, Function
+from .._arguments import ensure_array
+from ._conversion import converted
+
+
+@composite(np.apply_along_axis)
+def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
+    axis = normalize_axis_index(axis, np.ndim(arr))
+    vectors = np.moveaxis(arr, axis, -1)
+    outer = vectors.shape[:-1]
+    if 0 in outer:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    # Each result is copied, since the function may return one buffer again and again.
+    results = [
+        np.copy(ensure_array(func1d(vectors[at], *args, **kwargs))) for at in np.ndindex(outer)
+    ]
+    first = results[0]
+    parts = [np.broadcast_to(converted(part, first.dtype), first.shape) for part in results]
+    table = np.reshape(np.stack(parts), outer + first.shape)
+    return np.moveaxis(
+        table, tuple(range(len(outer), table.ndim)), tuple(range(axis, axis + first.ndim))
+    )
+
+
+@composite(np.apply_over_axes)
+def apply_over_axes(func: Function, a: Array, axes: Any) -> Array:
+    ndim = a.ndim
+    for axis in np.ravel(axes).tolist():
+        axis = normalize_axis_index(axis, ndim)
+        a = func(a, axis)
+        if a.ndim == ndim - 1:
+            a = np.expand_dims(a, axis)
+        if a.ndim != ndim:
+            raise ValueError("function is not returning an array of the correct shape")
+    return a

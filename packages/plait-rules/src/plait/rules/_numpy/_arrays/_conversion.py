@@ -1,0 +1,159 @@
+"""Making arrays from other values, and changing their dtype or layout."""
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from plait import devices
+
+from ..._define import composite
+from ..._errors import GradientError, user_line
+from ..._essentials import cast
+from ..._nested import as_array
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Function
+from .._arguments import dtype_of, shape_of
+
+
+def converted(x: Array, dtype: Any) -> Array:
+    """Give ``x`` in a dtype, copying it only to change that. Integers are constants."""
+    if dtype is None or (hasattr(x, "dtype") and x.dtype == dtype):
+        return x
+    kind = np.dtype(dtype).kind
+    if kind in "OV":
+        raise GradientError(
+            f"{user_line()} converts a value that needs a gradient to the dtype {np.dtype(dtype)}, "
+            "which cannot carry one. Use a float or complex dtype, or a list, or wrap the value in "
+            "stop_gradient."
+        )
+    return cast(x if kind in "fc" else stop_gradient(x), dtype)
+
+
+def _has_order(a: Array, order: Any) -> bool:
+    flags = devices.unwrap(a).flags
+    return bool({"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order, True))
+
+
+def _is_array(x: Any) -> bool:
+    return hasattr(x, "shape") and not isinstance(devices.unwrap(x), np.generic)
+
+
+@composite(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Array:
+    order = (order or "K").upper()
+    if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
+        copy = None if copy.name == "IF_NEEDED" else copy.value
+    result = converted(object if _is_array(object) else as_array(object), dtype)
+    if (copy and result is object) or not _has_order(result, order):
+        result = np.copy(result, order=order)
+    if copy is False and result is not object:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    if result.ndim < ndmin:
+        result = np.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
+    return result
+
+
+@composite(np.asarray)
+@composite(np.asanyarray)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Array:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@composite(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    result = asarray(a, dtype, order)
+    if not np.all(np.isfinite(result)):
+        raise ValueError("array must not contain infs or NaNs")
+    return result
+
+
+@composite(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@composite(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@composite(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Array:
+    np.require(np.empty(0), requirements=requirements)
+    letters = {name[0].upper() for name in requirements or ()}
+    order: Any = "F" if "F" in letters else "C" if "C" in letters else "A"
+    result = array(a, dtype, copy=None, order=order)
+    flags = devices.unwrap(result).flags
+    is_fit = all(flags[letter] for letter in letters & set("AWO"))
+    return result if is_fit else np.copy(result, order)
+
+
+@composite(np.astype)
+def astype(x: Array, dtype: Any, *, copy: bool = True, device: Any = None) -> Array:
+    return astype_method(x, dtype, copy=copy)
+
+
+@composite(np.ndarray.astype)
+def astype_method(
+    a: Array,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Array:
+    dtype = np.dtype(dtype)
+    if casting != "unsafe":
+        stop_gradient(a).astype(dtype, casting=casting)
+    result = converted(a, dtype)
+    if not _is_array(a):
+        return cast(a, dtype) if result is a else result
+    if (copy and result is a) or not _has_order(result, order):
+        return np.copy(result, order=order)
+    return result
+
+
+def _define_scalar_type(scalar_type: Function) -> None:
+    @composite(scalar_type)
+    def construct(value: Array = 0) -> Array:
+        result = converted(value, scalar_type)
+        return result if shape_of(result) else result[()]
+
+
+for _code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]:
+    _define_scalar_type(np.dtype(_code).type)
+
+
+@composite(np.ndarray.to_device)
+def to_device(a: Array, device: Any, *, stream: Any = None) -> Array:
+    np.empty(0).to_device(device, stream=stream)  # NumPy accepts only the device it is on.
+    return a
+
+
+@composite(np.ndarray.view)
+def view(a: Array, dtype: Any = None, type: Any = None) -> Array:
+    keeps_dtype = dtype is None or dtype is np.ndarray or dtype == dtype_of(a)
+    if keeps_dtype and type in (None, np.ndarray):
+        return a[...]
+    raise GradientError(
+        f"ndarray.view at {user_line()} reads the bytes of a value that needs a gradient as "
+        "another type. Use astype, or .real and .imag, or wrap the value in stop_gradient."
+    )

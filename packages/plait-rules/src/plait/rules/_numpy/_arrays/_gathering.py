@@ -1,0 +1,124 @@
+"""The functions that copy chosen elements into a new array."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._cotangents import Scattered
+from ..._define import composite, rrule
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Cotangents, Pullback, Shape
+from .._arguments import UNSET, along, axes_of, beside, ensure_array, given, lying_along, shape_of
+from ._conversion import converted
+
+
+def integer_indices(indices: Any, size: int, mode: Any) -> Array:
+    """Read indices as np.take and np.put do. In the mode "raise" they may still be negative."""
+    indices = indices.astype(np.intp) if hasattr(indices, "astype") else np.array(indices, np.intp)
+    if mode == "wrap":
+        return indices % size
+    return np.clip(indices, 0, size - 1) if mode == "clip" else indices
+
+
+def unflattened(positions: Array, shape: Shape) -> Any:
+    """Turn positions in the flattened array, which may be negative, into an index."""
+    if len(shape) <= 1:
+        return positions if shape else ...
+    wrapped = np.where(positions < 0, positions + math.prod(shape), positions)
+    return np.unravel_index(wrapped, shape)
+
+
+def cotangent_of_take(dy: Array, indices: Array, shape: Shape, axis: int | None) -> Any:
+    if not shape:
+        return dy
+    indices = beside(dy, indices)
+    return Scattered(unflattened(indices, shape) if axis is None else along(axis, indices), dy)
+
+
+@rrule(np.take)
+def take_rule(
+    a: Array, indices: Any, axis: int | None = None, out: Any = None, mode: Any = UNSET
+) -> tuple[Array, Pullback]:
+    shape = shape_of(a)
+
+    def pullback(dy: Array) -> Cotangents:
+        size = math.prod(shape) if axis is None or not shape else shape[axis]
+        da = cotangent_of_take(dy, integer_indices(indices, size, mode), shape, axis)
+        return da, None, None, None, None
+
+    return np.take(a, indices, axis, **given(mode=mode)), pullback
+
+
+def index_along_axis(indices: Array, shape: Shape, axis: int) -> tuple[Array, ...]:
+    """The index with which np.take_along_axis reads an array of that shape."""
+    index = [
+        lying_along(beside(indices, np.arange(size)), at, len(shape))
+        for at, size in enumerate(shape)
+    ]
+    index[axis] = indices
+    return tuple(index)
+
+
+@rrule(np.take_along_axis)
+def take_along_axis_rule(
+    arr: Array, indices: Array, axis: int | None = UNSET
+) -> tuple[Array, Pullback]:
+    shape, axis = shape_of(arr), -1 if axis is UNSET else axis
+
+    def pullback(dy: Array) -> Cotangents:
+        if axis is None:
+            return cotangent_of_take(dy, indices, shape, None), None, None
+        return Scattered(index_along_axis(indices, shape, axis), dy), None, None
+
+    return np.take_along_axis(arr, indices, axis), pullback
+
+
+@composite(np.compress)
+def compress(condition: Array, a: Array, axis: int | None = None, out: Any = None) -> Array:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+@composite(np.extract)
+def extract(condition: Array, arr: Array) -> Array:
+    return np.take(arr, np.flatnonzero(condition))
+
+
+@composite(np.delete)
+def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
+    size = np.size(arr) if axis is None else arr.shape[axis]
+    return np.take(arr, np.delete(beside(arr, np.arange(size)), obj), axis)
+
+
+@composite(np.insert)
+def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+    arr = ensure_array(arr)
+    values = ensure_array(converted(values, arr.dtype))
+    old = np.arange(arr.size).reshape(arr.shape)
+    new = np.arange(values.size).reshape(values.shape) + arr.size
+    pool = np.concatenate([arr, beside(arr, values)], axis=None)
+    return np.take(pool, beside(arr, np.insert(old, obj, new, axis)))
+
+
+@composite(np.trim_zeros)
+def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+    kept = stop_gradient(ensure_array(filt)) != 0
+    np.trim_zeros(np.zeros(1), trim)
+    index = [slice(None)] * kept.ndim
+    for at in axes_of(axis, kept.ndim):
+        others = tuple([other for other in range(kept.ndim) if other != at])
+        found = np.flatnonzero(np.any(kept, axis=others)).tolist()
+        start = found[0] if found and "f" in trim.lower() else None
+        stop = 0 if not found else found[-1] + 1 if "b" in trim.lower() else None
+        index[at] = slice(start, stop)
+    return filt[index[0] if kept.ndim == 1 else tuple(index)]
+
+
+@rrule(np.roll)
+def roll_rule(a: Array, shift: Any, axis: Any = None) -> tuple[Array, Pullback]:
+    def pullback(dy: Array) -> Cotangents:
+        return np.roll(dy, (-np.asarray(shift, np.intp)).tolist(), axis), None, None
+
+    return np.roll(a, shift, axis), pullback

@@ -1,0 +1,59 @@
+"""The functions that repeat elements, or a whole array."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._define import composite, rrule
+from ..._types import Array, Cotangents, Pullback
+from .._arguments import beside, ensure_array, outline, shape_of
+from ._gathering import cotangent_of_take
+
+
+@rrule(np.repeat)
+def repeat_rule(a: Array, repeats: Any, axis: int | None = None) -> tuple[Array, Pullback]:
+    shape = shape_of(a)
+
+    def pullback(dy: Array) -> Cotangents:
+        at = (axis or 0) % dy.ndim
+        size = math.prod(shape) if axis is None or not shape else shape[at]
+        if np.ndim(repeats):
+            sources = np.repeat(np.arange(size), repeats)
+            return cotangent_of_take(dy, sources, shape, axis), None, None
+        copies = np.reshape(dy, (*dy.shape[:at], size, int(repeats), *dy.shape[at + 1 :]))
+        return np.reshape(np.sum(copies, axis=at + 1), shape), None, None
+
+    return np.repeat(a, repeats, axis), pullback
+
+
+@rrule(np.tile)
+def tile_rule(A: Array, reps: Any) -> tuple[Array, Pullback]:
+    shape, counts = shape_of(A), tuple(np.ravel(reps).tolist())
+
+    def pullback(dy: Array) -> Cotangents:
+        pairs = zip(*[(1,) * (dy.ndim - len(x)) + x for x in (counts, shape)], strict=True)
+        tiles = np.reshape(dy, [size for pair in pairs for size in pair])
+        return np.reshape(np.sum(tiles, axis=tuple(range(0, tiles.ndim, 2))), shape), None
+
+    return np.tile(A, reps), pullback
+
+
+@composite(np.resize)
+def resize(a: Array, new_shape: Any) -> Array:
+    if not np.size(a):
+        return np.zeros_like(a, shape=new_shape)
+    return np.take(a, beside(a, np.resize(np.arange(np.size(a)), new_shape)))
+
+
+@composite(np.meshgrid)
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
+) -> tuple[Array, ...]:
+    vectors = [ensure_array(x) for x in xi]
+    outlines = [outline((vector.size,)) for vector in vectors]
+    lines = np.meshgrid(*outlines, copy=False, sparse=True, indexing=indexing)
+    grids: Any = [np.reshape(x, line.shape) for x, line in zip(vectors, lines, strict=True)]
+    if not sparse:
+        grids = np.broadcast_arrays(*grids)
+    return tuple([np.copy(grid, order="C") if copy else grid for grid in grids])

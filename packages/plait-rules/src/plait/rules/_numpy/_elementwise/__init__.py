@@ -1,0 +1,1 @@
+"""The functions that treat each element alone."""

@@ -1,0 +1,84 @@
+"""Where a factorisation chooses its basis freely, and a result may depend on that choice.
+
+Such a result has no derivative that can be found, so these functions are exact or raise.
+"""
+
+import numpy as np
+
+from ..._errors import GradientError
+from ..._types import Array
+from .._arguments import conj
+from .._matrices import adjoint, diagonal_mask, epsilon, largest, reciprocal_or_zero
+
+
+def negligible(values: Array) -> Array:
+    """The size below which one of a matrix's values, or a gap between two, is only rounding."""
+    return max(1e-12, 8 * epsilon(values)) * largest(values, -1)
+
+
+def repeats(values: Array) -> Array:
+    """Mark the pairs of different places that hold the same value."""
+    gaps = np.abs(values[..., None, :] - values[..., :, None])
+    return (gaps <= negligible(values)[..., None]) & ~diagonal_mask(values, values.shape[-1])
+
+
+def inverse_gaps(values: Array, repeated: Array) -> Array:
+    """``1 / (values[j] - values[i])``, and zero for the diagonal and the repeated pairs."""
+    ignored = repeated | diagonal_mask(values, values.shape[-1])
+    return reciprocal_or_zero(values[..., None, :] - values[..., :, None], ignored)
+
+
+def check_repeats(name: str, repeated: Array, dvalues: Array, *dvectors: Array) -> None:
+    """Raise if the result tells repeated values apart, or uses their vectors.
+
+    It may be smooth even then, as ``v @ np.diag(f(w)) @ v.T`` is. But its derivative then has a
+    term that is lost from these cotangents.
+    """
+    if not np.any(repeated):
+        return
+    spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
+    size = largest(dvalues, -1)[..., None]
+    depends = spread > epsilon(dvalues) ** 0.5 * size
+    for dv in dvectors:
+        depends = depends | np.any(dv != 0, axis=-2, keepdims=True)
+    if np.any(repeated & depends):
+        raise GradientError(
+            f"numpy.linalg.{name} was given a matrix with repeated values in its spectrum, whose "
+            "vectors have no derivative. Use only the values (eigvalsh, svdvals), or a function of "
+            "the whole matrix (solve, expm), or add a small diagonal that separates the values."
+        )
+
+
+def with_phase_held(name: str, v: Array, dv: Array, pivots: Array) -> Array:
+    """Add to a cotangent the effect of LAPACK's turning each column so that its pivot is real.
+
+    ``pivots`` marks at most one element of each column.
+    """
+    slopes = np.imag(np.sum(conj(v) * dv, axis=-2, keepdims=True))  # Of the result, in each phase.
+    tolerance = epsilon(v) ** 0.5
+    held = pivots & (np.abs(np.real(v)) > tolerance) & (np.abs(np.imag(v)) <= 8 * epsilon(v))
+    size = largest(dv)
+    if np.any(~np.any(held, axis=-2, keepdims=True) & (np.abs(slopes) > tolerance * size)):
+        raise GradientError(
+            f"The result depends on the phase of a complex vector from numpy.linalg.{name}, which "
+            "is arbitrary for this matrix. Fix the phase, for instance by dividing by an element."
+        )
+    return dv - 1j * slopes * reciprocal_or_zero(np.real(v), ~held)
+
+
+def without_complement(name: str, q: Array, dq: Array, count: int) -> tuple[Array, Array]:
+    """Keep the first columns of a unitary matrix, and pass them the cotangent of the rest.
+
+    The rest are any basis of the space at right angles, so only that space has a derivative.
+    """
+    if q.shape[-1] == count:
+        return q, dq
+    first, rest, drest = q[..., :count], q[..., count:], dq[..., count:]
+    turning = adjoint(rest) @ drest
+    size = largest(drest)
+    if np.any(np.abs(turning - adjoint(turning)) > epsilon(q) ** 0.5 * size):
+        raise GradientError(
+            f"The result depends on the vectors with which numpy.linalg.{name} completes its "
+            "basis, which are arbitrary. Use the reduced factorisation, or a projector onto them."
+        )
+    return first, dq[..., :count] - rest @ (adjoint(drest) @ first)

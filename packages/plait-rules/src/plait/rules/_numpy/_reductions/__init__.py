@@ -1,0 +1,1 @@
+"""The functions that combine or compare the elements along an axis."""

@@ -1,0 +1,1 @@
+"""Functions of one variable, given by their samples or their coefficients."""

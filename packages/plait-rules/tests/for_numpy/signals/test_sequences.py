@@ -1,0 +1,45 @@
+"""Convolution, correlation and interpolation."""
+
+import numpy as np
+
+from ...cases import REAL, R, case, gradient, table
+
+test_convolutions = table(
+    *[
+        case(f, R(n), R(m), mode)
+        for f in (np.convolve, np.correlate)
+        for mode in ("full", "same", "valid")
+        for n, m in [(5, 3), (5, 2), (2, 5), (3, 4), (4, 4), (1, 3)]
+    ],
+    case(np.convolve, R(4), [0.5, 0.25]),
+    case(np.convolve, R(4), 2.0),
+    case(np.correlate, R(4), R(2, real=True)),
+)
+
+POINTS = R(2, 4, real=True, then=lambda x: 0.1 * x + np.linspace(-3, 3, 8).reshape(2, 4))
+KNOTS = R(4, real=True, then=lambda x: 0.1 * x + np.array([-1.7, -0.8, 0.9, 1.7]))
+
+test_interpolation = table(
+    case(np.interp, POINTS, KNOTS, R(4)),
+    case(np.interp, POINTS, KNOTS, R(4), 0.5, -1.5),
+    case(np.interp, POINTS, KNOTS, R(4), right=2.0),
+    case(np.interp, POINTS, KNOTS, R(4), None, None, 2.9),
+    case(np.interp, 0.3, [0.0, 1.0, 2.0], R(3)),
+    case(np.interp, POINTS, np.arange(3), [1, 5, 2], dtypes=REAL),
+    case(np.interp, POINTS, R(1, real=True), R(1)),
+)
+
+
+def test_points_on_the_knots_take_their_values():
+    knots = np.array([0.0, 1.0, 3.0])
+    found = gradient(lambda fp: np.interp(knots, knots, fp) @ [1, 2, 3], np.ones(3))
+    np.testing.assert_array_equal(found, [1, 2, 3])
+    slopes = gradient(lambda x: np.interp(x, knots, [0, 2, 3]).sum(), knots)
+    np.testing.assert_array_equal(slopes, [2, 0.5, 0.5])
+
+
+def test_infinite_points_have_no_slope():
+    x = np.array([-np.inf, 0.5, np.inf])
+    np.testing.assert_array_equal(
+        gradient(lambda x: np.interp(x, [0, 1], [0, 2]).sum(), x), [0, 2, 0]
+    )
