@@ -68,7 +68,8 @@ def run(name, function, blocks, threads, arguments):
     assert shape.all() and shape[1] < 2**16 and shape[2] * shape[3] <= 1024
     guarded, codes, values = {}, [], []
     for argument in arguments:
-        if argument is None:
+        assert argument is not None, "CuPy does not make a null pointer of None."
+        if type(argument) is np.uint64 and not argument:
             code, value = 0, np.zeros(1, np.intp)
         elif isinstance(argument, StrictArray):
             copy = guarded.setdefault(argument.data.ptr, Guarded(host_view(argument)))

@@ -49,6 +49,7 @@ def test_a_missing_barrier_gives_a_wrong_result(run):
         ("diverge", np.int64(0), "only some threads"),
         ("overrun", np.int64(2), "out of bounds"),
         ("reverse", np.float64(1), "does not take these arguments"),
+        ("reverse", None, "null pointer"),
     ],
 )
 def test_a_mistake_is_reported(name, setting, words, run):

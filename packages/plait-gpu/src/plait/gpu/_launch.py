@@ -17,6 +17,7 @@ WARPS = 8
 
 REALS = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 OPTIONS = ("--std=c++17",)
+_NULL = np.uint64(0)  # For None itself CuPy passes no value, and the kernel gets a stray address.
 _MOST_BLOCKS = 4096  # Enough to fill a card. Each kernel loops over whatever lies beyond.
 
 
@@ -53,6 +54,8 @@ def structure(fields: Array) -> Array:
 
 
 def _typed(argument: Any) -> Any:
+    if argument is None:
+        return _NULL
     if isinstance(argument, int | np.integer | np.bool_):
         return np.int64(argument)
     return np.float64(argument) if isinstance(argument, float | np.floating) else argument
