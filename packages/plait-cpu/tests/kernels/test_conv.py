@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait.cpu._kernels import _conv
+from plait.cpu._runtime._plans import forget_plans
 from plait.nn._kernels import _conv as kernels
 
 from ..twins import Arrays, arrays, channels, check
@@ -14,13 +15,10 @@ from ..twins import Arrays, arrays, channels, check
 
 @pytest.fixture(scope="module", autouse=True, params=["padded", "cut at the borders"])
 def borders(request):
-    plans = _conv._forward, _conv._input_gradient, _conv._weight_gradient
     with mock.patch.object(_conv, "_pays_to_cut", lambda *_: request.param != "padded"):
-        for plan in plans:
-            plan.cache_clear()
+        forget_plans()
         yield
-    for plan in plans:
-        plan.cache_clear()
+    forget_plans()
 
 
 @st.composite

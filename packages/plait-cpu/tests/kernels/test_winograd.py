@@ -7,14 +7,10 @@ from hypothesis import strategies as st
 
 from plait import cpu
 from plait.cpu._kernels import _conv, _winograd
+from plait.cpu._runtime._plans import forget_plans
 from plait.nn._kernels import _conv as kernels
 
 from ..twins import Arrays, channels, check
-
-
-def forget_plans():
-    _winograd._plan.cache_clear()
-    _winograd._weight_plan.cache_clear()
 
 
 @pytest.fixture(scope="module", autouse=True)

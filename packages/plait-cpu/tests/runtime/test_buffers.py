@@ -35,6 +35,9 @@ def test_the_memory_of_a_dead_array_is_used_again():
         np.from_dlpack,
         lambda x: np.broadcast_to(x, (2, *SHAPE)),
         pickle.PickleBuffer,
+        lambda x: x.base,
+        lambda x: x.base[3:5],
+        lambda x: np.asarray(x.base),
     ],
 )
 def test_memory_is_not_reused_while_anything_refers_to_it(hold):

@@ -70,6 +70,19 @@ def test_a_job_is_finished_when_no_worker_comes():
     team()  # So that no later test gets the dismissed one.
 
 
+def test_a_job_is_finished_when_no_worker_can_start():
+    source = """
+        import threading
+
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        threading.Thread.start = refuse
+        work()
+    """
+    run_program(source)
+
+
 def test_a_new_count_replaces_the_workers():
     def workers():
         return [thread for thread in threading.enumerate() if thread.name.startswith("plait-cpu")]

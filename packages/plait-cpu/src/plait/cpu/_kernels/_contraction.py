@@ -15,6 +15,7 @@ import numpy as np
 from .._runtime._buffers import empty
 from .._runtime._code import load
 from .._runtime._launch import SHARED, machine_code, routine
+from .._runtime._plans import counted, planned
 from .._runtime._target import target
 from .._runtime._threads import own, threads
 from ._operands import Array, Sizes
@@ -131,20 +132,21 @@ def calls() -> Array:
     return np.array([load(f"_simd._products.{name}").address for name in names])
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def offsets(*axes: tuple[int, int]) -> Array:
     """List the offsets along some pairs of a size and a stride, in row-major order."""
     table = np.zeros(1, np.int64)
     for size, stride in axes:
         table = np.add.outer(table, np.arange(size) * stride).ravel()
-    return table
+    return counted(table)
 
 
 def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     """Cut a product into blocks. `whole` is the size of `c` if it may be summed from partials."""
     a_rows, _, c_rows = _tables(job.rows)
     a_columns, b_rows, _ = _tables(job.depth)
-    c_rows = c_rows + job.origin[2]  # Not to the blocks, whose offsets in `c` also index the bias.
+    if job.origin[2]:  # Not added to the blocks, whose offsets in `c` also index the bias.
+        c_rows = counted(c_rows + job.origin[2])
     batches = np.stack(_tables(job.batch), axis=1) + np.array([*job.origin[:2], 0])
     height, depth, width = len(a_rows), len(a_columns), job.columns.size
     lanes, panel = target().lanes, target().panel

@@ -1,6 +1,5 @@
 """Convolution and its gradients, as products that read patches straight from an image."""
 
-import functools
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime._buffers import empty
+from .._runtime._plans import planned
 from . import _winograd
 from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction
@@ -143,7 +143,7 @@ class _Plan(NamedTuple):
     """Whether the products write every pixel."""
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _forward(job: _Conv, *, may_cut: bool) -> _Plan:
     """The rows are the pixels of `y`, and the depth is a patch of `x`."""
     runs = [forward_run(slide) for slide in job.geometry.slides]
@@ -160,7 +160,7 @@ def _forward(job: _Conv, *, may_cut: bool) -> _Plan:
     return _Plan(margins, regions, [_product(each, shapes, *channels) for each in regions], True)
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _weight_gradient(
     job: _Conv, *, may_cut: bool
 ) -> list[tuple[Contraction, Sizes, tuple[slice, ...]]]:
@@ -182,7 +182,7 @@ def _weight_gradient(
     return parts
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _input_gradient(job: _Conv) -> _Plan:
     """The rows are the pixels of `dx`, and the depth is a patch of `dz`."""
     runs = [backward_runs(slide) for slide in job.geometry.slides]

@@ -1,15 +1,15 @@
 """Dense layers."""
 
-import functools
 import math
 from typing import Any
 
+from .._runtime._plans import planned
 from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction, Product
 from ._operands import Floats, Matrix, Sizes, serves
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def times(height: int, depth: int, width: int, transposed: bool, c_step: int) -> Contraction:
     """Describe a row-major matrix times one that is row-major or transposed."""
     down, across = (1, depth) if transposed else (width, 1)
@@ -39,7 +39,7 @@ def dense_weight_gradient(dz: Floats, x: Floats) -> Any:
     return NotImplemented if product is None else product(x, dz)
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _forward(x: Sizes, matrix: Sizes, transposed: bool) -> Product | None:
     """Prepare ``x @ matrix`` for these shapes, or give None if they do not fit."""
     if len(matrix) != 2 or x[-1:] != matrix[:1]:
@@ -49,7 +49,7 @@ def _forward(x: Sizes, matrix: Sizes, transposed: bool) -> Product | None:
     return product.prepared(x, matrix, (*x[:-1], width))
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _outer(x: Sizes, dz: Sizes) -> Product | None:
     """Likewise for ``x.T @ dz``, summed over all the leading axes."""
     if not x or not dz or x[:-1] != dz[:-1]:

@@ -1,6 +1,5 @@
 """The geometry of a window that slides over the spatial axes of a batch of images."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
+from .._runtime._plans import counted, planned
 from ._operands import Array, Sizes
 
 Padding = tuple[tuple[int, int], ...]
@@ -49,7 +49,7 @@ def windows(
         return None
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _windows(
     shape: Sizes, window: Sizes, stride: Sizes, padding: Padding, dilation: Sizes
 ) -> Windows | None:
@@ -89,16 +89,16 @@ def padded(x: Array, padding: Padding) -> Array:
     return result
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _padding_plan(shape: Sizes, padding: Padding) -> tuple[Sizes, Array, Sizes]:
     *leading, width, channels = shape
     origins = np.arange(math.prod(leading)).reshape(leading) * width * channels
     origins = np.pad(origins, ((0, 0), *padding[:-1]), constant_values=-1)
     lengths = tuple(channels * count for count in (padding[-1][0], width, padding[-1][1]))
-    return padded_shape(shape, padding), origins, lengths
+    return padded_shape(shape, padding), counted(origins), lengths
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _walk(geometry: Windows, backward: bool) -> tuple[Any, ...]:
     sizes = tuple(slide.size for slide in geometry.slides)
     read, written = (geometry.places, sizes) if backward else (sizes, geometry.places)
@@ -125,4 +125,4 @@ def _neighbours(axes: list[tuple[Slide, int, int]], backward: bool) -> Array:
         links, positions = links.reshape(-1, 3), positions * count
     links = links[np.argsort(links[:, 0], kind="stable")]
     bounds = positions + 1 + 2 * np.searchsorted(links[:, 0], np.arange(positions + 1))
-    return np.concatenate([bounds, links[:, 1:].ravel()])
+    return counted(np.concatenate([bounds, links[:, 1:].ravel()]))

@@ -4,7 +4,6 @@ Each function gives None where it is not. It also does so if a result is not fin
 spreads a NaN over its whole tile, so the direct method must find where that truly belongs.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
 from .._runtime._launch import routine
+from .._runtime._plans import planned
 from .._runtime._target import SCRATCH, target
 from .._runtime._threads import threads
 from ._contraction import NO_FLOOR, calls, cuts, offsets
@@ -99,7 +99,7 @@ def _bounds(size: int, parts: int, unit: int) -> list[tuple[int, int]]:
     return [(start, start + length) for start, length in cuts(size, parts, unit)]
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _plan(geometry: Windows, filters: int, backward: bool, team: int) -> Any:
     if (found := _grids(geometry, filters, backward)) is None:
         return None
@@ -139,7 +139,7 @@ def _plan(geometry: Windows, filters: int, backward: bool, team: int) -> Any:
     return (geometry.batch, *grids[1][:3].tolist()), len(blocks), work, tables
 
 
-@functools.lru_cache(maxsize=512)
+@planned
 def _weight_plan(geometry: Windows, outputs: int, team: int) -> Any:
     if (found := _grids(geometry, outputs, False)) is None:
         return None

@@ -2,12 +2,13 @@
 
 The system takes back a large array's pages when it is freed, and faulting them in again can cost
 more than the kernel that fills them. So large results are cut from slabs that are kept. A piece
-returns to its slab only when the array over it has been destroyed, which is after every view of it.
+returns to its slab only when nothing that could reach it is left: no array, view or memoryview.
 """
 
 import bisect
 import collections
 import contextlib
+import ctypes
 import math
 import mmap
 import os
@@ -18,6 +19,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._plans import forget_plans, planned
 
 Array = NDArray[Any]
 FLOAT = np.dtype(np.float32)
@@ -35,7 +38,6 @@ class _Slab:
         if hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):  # Linux can be built without them.
                 self.pages.madvise(mmap.MADV_HUGEPAGE)
-        self.memory = memoryview(self.pages)
         self.gaps = [(0, size)]
         self.reach = 0
         """The furthest byte that has been lent since the last trim."""
@@ -74,13 +76,19 @@ class _Slab:
         self.reach = 0
 
 
+@planned
+def _piece_type(nbytes: int) -> Any:
+    """Every memoryview of a piece keeps it alive, which would not be so if it were a memoryview."""
+    return ctypes.c_char * nbytes
+
+
 class _Arena:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.slabs: list[_Slab] = []
-        self.loans: dict[int, tuple[weakref.ref[Array], _Slab, int, int]] = {}
+        self.loans: dict[int, tuple[weakref.ref[Any], _Slab, int, int]] = {}
         # An array can die at any moment, even under the lock, so its death is only noted.
-        self.ended: collections.deque[weakref.ref[Array]] = collections.deque()
+        self.ended: collections.deque[weakref.ref[Any]] = collections.deque()
         self.trimmed = time.monotonic()
 
     def lend(self, shape: tuple[int, ...], dtype: np.dtype[Any], nbytes: int) -> Array:
@@ -95,17 +103,19 @@ class _Arena:
             slab, start = _Slab(max(size, _SLAB)), 0
             slab.take(size)
             self.slabs.append(slab)
-        # Its base is not an array, so NumPy makes this one the base of all its views.
-        piece: Any = slab.memory[start : start + nbytes]
-        array = np.asarray(piece.cast(dtype.char, [*map(int, shape)]))
-        watcher = weakref.ref(array, self.ended.append)
+        piece = _piece_type(nbytes).from_buffer(slab.pages, start)
+        watcher = weakref.ref(piece, self.ended.append)
         self.loans[id(watcher)] = watcher, slab, start, start + size
-        return array
+        # Its base is not an array, so NumPy makes this one the base of all its views.
+        memory: Any = memoryview(piece).cast("B")
+        return np.asarray(memory.cast(dtype.char, [*map(int, shape)]))
 
     def collect(self) -> None:
         while self.ended:
-            _, slab, start, stop = self.loans.pop(id(self.ended.popleft()))
-            slab.give_back(start, stop)
+            # Ctrl-C can come before a loan is written down.
+            if loan := self.loans.pop(id(self.ended.popleft()), None):
+                _, slab, start, stop = loan
+                slab.give_back(start, stop)
 
     def trim(self, *, everything: bool) -> None:
         self.slabs = [
@@ -143,6 +153,7 @@ def release_memory() -> None:
 
     >>> release_memory()
     """
+    forget_plans()
     with _arena.lock:
         _arena.collect()
         _arena.trim(everything=True)

@@ -41,9 +41,11 @@ class Team:
         self._board[:2] = load("_routines._sharing.lead").entry, size
         self._bells: list[queue.SimpleQueue[bool]] = [queue.SimpleQueue() for _ in range(size - 1)]
         self._asleep = list(self._bells)
-        for member in range(1, size):
-            name = f"plait-cpu-{member}"
-            threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
+        # No thread can start at exit, or beyond the system's limit. The others do its share.
+        with contextlib.suppress(RuntimeError):
+            for member in range(1, size):
+                name = f"plait-cpu-{member}"
+                threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
 
     def woken(self) -> Array:
         """Wake the workers, and give the board on which to post them a job."""
