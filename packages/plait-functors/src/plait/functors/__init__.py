@@ -4,13 +4,10 @@ Nodes are dicts, lists, tuples, named tuples, dataclasses, ``SimpleNamespace`` o
 marked ``@functor``. Everything else, ``None`` included, is a leaf.
 """
 
-from ._flatten import Flattened
+from ._flattened import Flattened
 from ._keypath import KeyPath
 from ._leaves import is_array
-from ._nodes import functor
-from ._outlines import flatten
-from ._stranded import check_rebuildable
-from ._walks import (
+from ._maps import (
     fcollect,
     fleaves,
     fleaves_with_path,
@@ -19,6 +16,9 @@ from ._walks import (
     fmapstructure,
     trainables,
 )
+from ._nodes import functor
+from ._outlines import flatten
+from ._stranded import check_rebuildable
 
 __all__ = [
     "Flattened",

@@ -4,24 +4,21 @@ import enum
 import numbers
 from typing import Any
 
+from ._tables import ClassTable
+
+# A PYTHON_FLOAT may be complex. A SCALAR has a dtype, as an ARRAY does, but cannot be written to.
 OPAQUE, PYTHON_FLOAT, SCALAR, ARRAY = range(4)
 
 
-class _Sorts(dict[type, int]):
-    """The sort of each class of leaf. A SCALAR has a dtype, and a PYTHON_FLOAT may be complex."""
-
-    def __missing__(self, cls: type) -> int:
-        if hasattr(cls, "dtype") and hasattr(cls, "shape"):
-            is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
-            self[cls] = SCALAR if is_number else ARRAY
-        elif issubclass(cls, enum.Enum):
-            self[cls] = OPAQUE
-        else:
-            self[cls] = PYTHON_FLOAT if issubclass(cls, float | complex) else OPAQUE
-        return self[cls]
+def _sort_of(cls: type) -> int:
+    if hasattr(cls, "dtype") and hasattr(cls, "shape"):
+        is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
+        return SCALAR if is_number else ARRAY
+    is_float = issubclass(cls, float | complex) and not issubclass(cls, enum.Enum)
+    return PYTHON_FLOAT if is_float else OPAQUE
 
 
-SORTS = _Sorts()
+SORTS = ClassTable(_sort_of)
 
 
 def is_array(leaf: Any) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
+from ._tables import ClassTable
+
 Keys = Sequence[Hashable]
 Class = TypeVar("Class", bound=type)
 
@@ -156,30 +158,27 @@ class DataclassKind(ObjectKind):
         return {k: v for k, v in self.attributes(node).items() if k not in self.fields}
 
 
-class _Kinds(dict[type, Kind | None]):
-    """The kind of each class met so far, or None for a class of leaves."""
-
-    def __missing__(self, cls: type) -> Kind | None:
-        kind: Kind | None = None
-        if issubclass(cls, dict):
-            kind = DictKind(cls)
-        elif issubclass(cls, list):
-            kind = ListKind(cls)
-        elif issubclass(cls, tuple):
-            # Structure sequences, such as os.stat_result, cannot be made by tuple.__new__.
-            kind = None if hasattr(cls, "n_sequence_fields") else TupleKind(cls)
-        elif is_marked(cls) or issubclass(cls, SimpleNamespace):
-            kind = ObjectKind(cls)
-        elif dataclasses.is_dataclass(cls):
-            kind = DataclassKind(cls)
-        names = getattr(cls, "trainable", None)
-        if kind is not None and isinstance(names, str | tuple | list | set | frozenset):
-            kind.trainable = (names,) if isinstance(names, str) else tuple(names)
-        self[cls] = kind
-        return kind
+def _kind_of(cls: type) -> Kind | None:
+    """Give None for a class of leaves."""
+    kind: Kind | None = None
+    if issubclass(cls, dict):
+        kind = DictKind(cls)
+    elif issubclass(cls, list):
+        kind = ListKind(cls)
+    elif issubclass(cls, tuple):
+        # Structure sequences, such as os.stat_result, cannot be made by tuple.__new__.
+        kind = None if hasattr(cls, "n_sequence_fields") else TupleKind(cls)
+    elif is_marked(cls) or issubclass(cls, SimpleNamespace):
+        kind = ObjectKind(cls)
+    elif dataclasses.is_dataclass(cls):
+        kind = DataclassKind(cls)
+    names = getattr(cls, "trainable", None)
+    if kind is not None and isinstance(names, str | tuple | list | set | frozenset):
+        kind.trainable = (names,) if isinstance(names, str) else tuple(names)
+    return kind
 
 
-KINDS = _Kinds()
+KINDS = ClassTable(_kind_of)
 
 
 def is_marked(cls: type) -> bool:

@@ -9,9 +9,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._flatten import Branch, Flattened, IsLeaf
+from ._branches import Branch
+from ._flattened import Flattened
 from ._leaves import ARRAY, SCALAR, SORTS
 from ._nodes import KINDS, Keys, Kind
+from ._walk import IsLeaf
 
 _WALKS_PER_OUTLINE = 16  # So that making them costs little where no structure comes again.
 _MOST_OUTLINES = 4  # For one class of root.

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ._flatten import Branch, Flattened
+from ._branches import Branch, path_to
+from ._flattened import Flattened
+from ._keypath import KeyPath
 from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact
 from ._nodes import KINDS, is_marked
 
@@ -30,10 +32,12 @@ def check_rebuildable(flat: Flattened) -> None:
     ValueError: decode is a function that reaches the tree's own parameter weight...
     """
     opaque, irregular = flat._suspects()
-    for index in opaque:
-        leaf = flat.leaves[index]
-        if not _is_inert(leaf) and (fault := _fault(leaf, flat)):
-            raise ValueError(f"{flat.paths()[index].describe()} {fault}")
+    suspects = [index for index in opaque if not _is_inert(flat.leaves[index])]
+    if suspects:
+        owners = _owners(flat)
+        for index in suspects:
+            if fault := _fault(flat.leaves[index], flat, owners):
+                raise ValueError(f"{flat.paths()[index].describe()} {fault}")
     for branch in irregular:
         if branch.kind.may_have_extras:
             _check_extras(branch, flat)
@@ -45,31 +49,30 @@ def _check_cached_properties(branch: Branch, flat: Flattened) -> None:
     """What one has stored would train on its own, and no gradient would reach its sources."""
     for name in branch.kind.cached_properties if branch.kind.trainable is None else ():
         if Flattened(vars(branch.node).get(name)).parameters:
-            path = next(path for path, place in flat._places() if place is branch)
+            path = KeyPath(*path_to(branch, flat._root), name)
             raise ValueError(
-                f"{'.'.join(map(str, (*path, name)))} is a cached property that has stored floats, "
-                "so no gradient would pass through it. Make it a plain property, or, if it is a "
-                "constant, leave it out of the class's trainable."
+                f"{path} is a cached property that has stored floats, so no gradient would pass "
+                "through it. Make it a plain property, or, if it is a constant, leave it out of "
+                "the class's trainable."
             )
 
 
 def _check_extras(branch: Branch, flat: Flattened) -> None:
     for name, value in branch.kind.extras(branch.node).items():
-        fault = None if _is_inert(value) else _fault(value, flat)
+        fault = None if _is_inert(value) else _fault(value, flat, _owners(flat))
         if any(map(is_inexact, Flattened(value).leaves)):
             fault = (
                 f"holds floats but is not a field of {branch.kind.cls.__name__}, so no gradient "
                 "would pass through it. Make it a field, or a property if it follows from others."
             )
         if fault:
-            path = next(path for path, place in flat._places() if place is branch)
-            raise ValueError(f"{'.'.join(map(str, (*path, name)))} {fault}")
+            path = KeyPath(*path_to(branch, flat._root), name)
+            raise ValueError(f"{path} {fault}")
 
 
-def _fault(leaf: Any, flat: Flattened) -> str | None:
+def _fault(leaf: Any, flat: Flattened, owners: dict[int, int]) -> str | None:
     """Say how an opaque leaf strands a parameter, if it does."""
     is_function = isinstance(leaf, _FUNCTIONS)
-    owners = _owners(flat)
     for reached in _reachable(leaf):
         if id(reached) in owners:
             what = "a function" if is_function else f"a {type(leaf).__name__}"

@@ -1,4 +1,6 @@
 import copy
+import gc
+import weakref
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -174,3 +176,14 @@ def test_a_number_is_replaced_in_a_mutable_parent_only():
 def test_a_path_is_a_value():
     path = KeyPath("layers", 0)
     assert copy.deepcopy(path) == path == ("layers", 0)
+
+
+def test_classes_that_are_defined_again_and_again_are_not_kept_for_ever():
+    def define_and_walk():
+        node, leaf = type("Node", (dict,), {}), type("Leaf", (), {})
+        fleaves(node(a=leaf()))
+        return weakref.ref(node), weakref.ref(leaf)
+
+    first, *_ = [define_and_walk() for _ in range(600)]
+    gc.collect()
+    assert [watched() for watched in first] == [None, None]

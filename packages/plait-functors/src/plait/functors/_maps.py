@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._flatten import Branch, Flattened, IsLeaf
+from ._branches import Branch, places
+from ._flattened import Flattened
 from ._keypath import KeyPath
+from ._walk import IsLeaf
 
 
 def fmap(f: Callable[..., Any], tree: Any, *others: Any, is_leaf: IsLeaf = None) -> Any:
@@ -68,7 +70,7 @@ def fcollect(tree: Any, *, is_leaf: IsLeaf = None) -> list[Any]:
     [{'a': [7]}, [7], 7]
     """
     flat = Flattened(tree, is_leaf)
-    return [flat.leaves[at] if isinstance(at, int) else at.node for _, at in flat._places()]
+    return [flat.leaves[at] if isinstance(at, int) else at.node for _, at in places(flat._root)]
 
 
 def trainables(tree: Any) -> list[Any]:
