@@ -3,8 +3,10 @@
 from ._backend import Backend
 from ._checkpoint import checkpoint
 from ._choice import using
-from ._derivatives import detect_nans, grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from ._derivatives import grad, hvp, jvp, value_and_grad, vjp
 from ._finite_diff import FiniteDiff
+from ._jacobians import hessian, jacobian
+from ._nans import detect_nans
 
 __all__ = [
     "Backend",

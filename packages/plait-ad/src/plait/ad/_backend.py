@@ -8,12 +8,13 @@ import numpy as np
 
 from plait import functors
 
-from ._boundary import Arguments, check_scalar, expecting_constants, split_aux, zeros_like
-from ._choice import running
+from ._arguments import Argnums, Arguments, check_argnums
+from ._results import check_scalar, expecting_constants, split_aux
+from ._running import running
+from ._values import ones_like
 
 Function = Callable[..., Any]
 Pullback = Callable[[Any], tuple[Any, ...]]
-Argnums = int | Sequence[int]
 
 
 class Backend(ABC):
@@ -21,6 +22,15 @@ class Backend(ABC):
 
     Any object with a ``vjp`` method may be passed as a backend. `plait.ad` calls that method with
     arrays and numbers only, and takes care of trees of arguments itself.
+
+    >>> from plait import ad
+    >>> class Announcing(Backend):
+    ...     def vjp(self, f, *args):
+    ...         print("differentiating at", args)
+    ...         return ad.FiniteDiff().vjp(f, *args)
+    >>> round(ad.grad(lambda p: p["x"] ** 2, backend=Announcing())({"x": 3.0})["x"], 6)
+    differentiating at (3.0,)
+    6.0
     """
 
     @abstractmethod
@@ -62,7 +72,7 @@ class Backend(ABC):
             )
             value = split_aux(f, result)[0] if has_aux else result
             check_scalar(f, value)
-            one = _one_like(value) if functors.is_array(value) else 1.0
+            one = ones_like(value) if functors.is_array(value) else 1.0
             gradients = pullback((one, None) if has_aux else one)
             return result, gradients[0] if isinstance(argnums, int) else gradients
 
@@ -79,14 +89,13 @@ class Backend(ABC):
         if not outputs.parameters:
             return value, outputs.gradient([])
         # A pullback is linear, so any point would do, but a zero cotangent masks infinities.
-        ones = [_one_like(leaf) for leaf in outputs.parameters]
+        ones = [ones_like(leaf) for leaf in outputs.parameters]
         with expecting_constants():
             _, transposed = self.partial_vjp(
                 lambda seeds: pullback(outputs.gradient(seeds)), [ones], {}, [0], once=True
             )
             (leaves,) = transposed(tuple(untied(a, t) for a, t in zip(args, tangents, strict=True)))
-        by_index = dict(zip(outputs.trainable, leaves, strict=True))
-        return value, outputs.rebuild([by_index.get(at) for at in range(len(outputs.leaves))])
+        return value, in_every_place(outputs, leaves)
 
 
 class Adapted(Backend):
@@ -98,21 +107,6 @@ class Adapted(Backend):
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:
         value, pullback = self.engine.vjp(f, *args)
         return value, pullback
-
-
-def check_argnums(argnums: Argnums, args: Sequence[Any]) -> tuple[int, ...]:
-    """Check ``argnums`` against a call, and count from the start."""
-    count = len(args)
-    if type(argnums) is int and 0 <= argnums < count:
-        return (argnums,)
-    wanted = (argnums,) if isinstance(argnums, int) else argnums
-    found = tuple([at % count for at in wanted if -count <= at < count])
-    if not found or len(set(found)) != len(wanted):
-        raise TypeError(
-            f"argnums={argnums} must name distinct positional arguments, and the call has {count}. "
-            "Pass each differentiated argument by position."
-        )
-    return found
 
 
 def untied(tree: Any, tangent: Any) -> Any:
@@ -129,9 +123,10 @@ def untied(tree: Any, tangent: Any) -> Any:
     return flat.gradient(leaves)
 
 
-def _one_like(leaf: Any) -> Any:
-    zero = zeros_like(leaf)
-    return np.ones_like(zero) if functors.is_array(zero) else zero + 1
+def in_every_place(outputs: functors.Flattened, derivatives: Sequence[Any]) -> Any:
+    """Lay out a derivative for each float of a result. Unlike a gradient, it keeps their ties."""
+    by_index = dict(zip(outputs.trainable, derivatives, strict=True))
+    return outputs.rebuild([by_index.get(at) for at in range(len(outputs.leaves))])
 
 
 def _as_numpy(part: Any) -> Any:

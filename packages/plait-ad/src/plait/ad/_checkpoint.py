@@ -18,9 +18,9 @@ from plait.rules.engine import (
 )
 
 from ._backend import Function, Pullback
-from ._boundary import expecting_constants
 from ._choice import resolve_backend
 from ._closures import closed, opened
+from ._results import expecting_constants
 
 
 def checkpoint(f: Function) -> Function:

@@ -3,16 +3,10 @@
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from plait.rules.engine import differentiating
-
-if TYPE_CHECKING:
-    from ._backend import Backend
-
-current: ContextVar[Any] = ContextVar("backend", default=None)
-_installed: list["Backend"] = []
+from ._backend import Adapted, Backend
+from ._running import current
 
 
 @contextmanager
@@ -31,27 +25,12 @@ def using(backend: Any) -> Iterator[None]:
         current.reset(token)
 
 
-class running(differentiating):
-    """A block in which an engine differentiates, and is the default for nested calls."""
+def resolve_backend(backend: Any) -> Backend:
+    """Give the engine that a ``backend=`` argument stands for: an object, a name or None.
 
-    __slots__ = ("_backend", "_previous")
-
-    def __init__(self, backend: "Backend", claim: Any = None) -> None:
-        self._backend, self._claim = backend, claim
-
-    def __enter__(self) -> None:
-        self._previous = current.set(self._backend)
-        differentiating.__enter__(self)
-
-    def __exit__(self, kind: object = None, *_: object) -> None:
-        current.reset(self._previous)
-        differentiating.__exit__(self, kind)
-
-
-def resolve_backend(backend: Any) -> "Backend":
-    """Give the engine that a ``backend=`` argument stands for."""
-    from ._backend import Adapted, Backend  # That module needs this one's `running`.
-
+    >>> resolve_backend("tracker")
+    Tracker()
+    """
     if backend is None:
         backend = current.get() or _default()
     elif isinstance(backend, str):
@@ -60,22 +39,22 @@ def resolve_backend(backend: Any) -> "Backend":
         return backend
     if isinstance(backend, type) or not callable(getattr(backend, "vjp", None)):
         raise TypeError(
-            f"A backend is an object with a vjp method, such as Tracker(), or the name of an "
+            "A backend is an object with a vjp method, such as Tracker(), or the name of an "
             f"installed one, and got {backend!r}."
         )
     return Adapted(backend)
 
 
-def _default() -> "Backend":
-    if not _installed:
-        names = [name for name in ("tracker", "cached") if name in _entry_points()]
-        if not names:
-            raise ImportError(
-                "No AD engine is installed. Install the package plait-tracker or plait-cached, or "
-                "pass backend=ad.FiniteDiff()."
-            )
-        _installed.append(_load(names[0]))
-    return _installed[0]
+@functools.cache
+def _default() -> Any:
+    installed = _entry_points()
+    for name in ("tracker", "cached"):
+        if name in installed:
+            return _load(name)
+    raise ImportError(
+        "No AD engine is installed. Install the package plait-tracker or plait-cached, or pass "
+        "backend=ad.FiniteDiff()."
+    )
 
 
 def _entry_points() -> dict[str, Any]:
@@ -86,6 +65,7 @@ def _entry_points() -> dict[str, Any]:
 
 @functools.cache  # Reading every package's entry points takes longer than a small gradient.
 def _load(name: str) -> Any:
+    """Import one engine only, so that another that is slow to import, or broken, costs nothing."""
     points = _entry_points()
     if name not in points:
         raise ValueError(

@@ -9,9 +9,11 @@ import numpy as np
 from plait import functors
 from plait.rules.engine import Journal, conform
 
+from ._arguments import Arguments
 from ._backend import Backend, Function, Pullback
-from ._boundary import Arguments, Result, zeros_like
-from ._choice import running
+from ._results import Result
+from ._running import running
+from ._values import unwrapped, zeros_like
 
 # The central difference of fourth order, as (offset, weight of f(x + offset) - f(x - offset)).
 _STENCIL = ((1, 8 / 12), (2, -1 / 12))
@@ -109,8 +111,7 @@ def _differences(weighted: Function, number: int, leaf: Any, step: float) -> Any
 
 
 def _magnitude(leaf: Any, at: tuple[int, ...]) -> float:
-    while hasattr(type(leaf), "__plait_unwrap__"):
-        leaf = leaf.__plait_unwrap__()
+    leaf = unwrapped(leaf)
     return float(abs(leaf[at] if at else leaf))
 
 

@@ -1,8 +1,9 @@
 """What an engine may use so that its calls mean the same as every other engine's."""
 
-from ._backend import check_argnums
-from ._boundary import Arguments, Result, check_scalar, split_aux, warn_unused
-from ._choice import resolve_backend, running
+from ._arguments import Arguments, check_argnums
+from ._choice import resolve_backend
+from ._results import Result, check_scalar, split_aux, warn_unused
+from ._running import running
 
 __all__ = [
     "Arguments",

@@ -83,6 +83,8 @@ def _take(step: Step, arrays: list[Any]) -> None:
     elif action == "copy":
         arrays.append(a.copy())
     elif action == "write":
+        if np.ndim(a[setting]) == 0:  # Only some versions of NumPy refuse an array of one number.
+            raise ValueError("An array does not fit in one element.")
         a[setting] = b if np.shape(a[setting]) == b.shape else np.tanh(b)
     elif action == "write constant":
         a[setting] = 0.5

@@ -1,0 +1,127 @@
+"""The result of a differentiated function: checking it, and the cotangents that it is given."""
+
+import numbers
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+from plait.rules.engine import conform, name_of
+
+from ._values import describe, zeros_like
+
+_constants_expected = ContextVar("constants_expected", default=False)
+
+
+class Result:
+    """What a differentiated function returned.
+
+    Attributes:
+        leaves: Every leaf of it, with a tied array once.
+
+    >>> Result({"loss": 1.5, "count": 3}).seeds({"loss": 2.0, "count": None})
+    [(0, np.float64(2.0))]
+    """
+
+    __slots__ = ("_tree", "leaves")
+
+    def __init__(self, value: Any) -> None:
+        self._tree = functors.flatten(value)
+        self.leaves = self._tree.leaves
+
+    def rebuild(self, leaves: Sequence[Any]) -> Any:
+        """The result, around other leaves."""
+        return self._tree.rebuild(leaves)
+
+    def seeds(self, cotangent: Any) -> list[tuple[int, Any]]:
+        """Check a cotangent given to a pullback, and list ``(leaf index, private copy)`` pairs."""
+        seeds = []
+        for index, parts in enumerate(self._tree.gather(cotangent, repeats=True)):
+            leaf = self.leaves[index]
+            if not parts or not functors.trainables(leaf):
+                continue
+            shape = getattr(leaf, "shape", ())
+            dtype = leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))
+            for part in parts:
+                part = np.array(part) if isinstance(part, list | tuple) else part
+                if getattr(part, "shape", ()) != shape:
+                    raise ValueError(
+                        f"The cotangent for {self._tree.paths()[index].describe()} of the result "
+                        f"has shape {np.shape(part)}. Give it the result's shape, {shape}."
+                    )
+                part = conform(part, shape, dtype)
+                if functors.is_array(leaf) and isinstance(part, np.generic):
+                    part = zeros_like(leaf) + part  # Which puts a number on the result's device.
+                seeds.append((index, np.copy(part) if functors.is_array(part) else part))
+        return seeds
+
+
+def split_aux(f: Any, result: Any) -> tuple[Any, Any]:
+    """Check that a function used with ``has_aux=True`` returned a pair.
+
+    >>> split_aux(divmod, (3, 1))
+    (3, 1)
+    """
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(
+            f"With has_aux=True, {name_of(f)} must return a pair (value, aux), and it returned "
+            f"{describe(result)}."
+        )
+    return result[0], result[1]
+
+
+def check_scalar(f: Any, value: Any) -> None:
+    """Check that a function has a gradient: its result must be one real number.
+
+    >>> check_scalar(np.sin, np.ones(2))
+    Traceback (most recent call last):
+    TypeError: A gradient needs a real scalar result, and numpy.sin returned an array...
+    """
+    if isinstance(value, float):
+        return
+    if hasattr(value, "dtype"):
+        if value.shape == () and value.dtype.kind in "fiub":
+            return
+    elif isinstance(value, numbers.Real):
+        return
+    if isinstance(value, tuple | list):
+        fix = "Pass has_aux=True to return more than the loss."
+    elif value is None:
+        fix = "Return the loss."
+    elif getattr(value, "shape", ()) == ():
+        fix = "Return a real loss, such as abs(z) ** 2 for a complex z."
+    else:
+        fix = "Reduce it with np.sum or np.mean, or use ad.jacobian."
+    raise TypeError(
+        f"A gradient needs a real scalar result, and {name_of(f)} returned {describe(value)}. "
+        + fix
+    )
+
+
+def warn_unused(f: Any) -> None:
+    """Tell the user that the result of ``f`` depends on no leaf."""
+    if _constants_expected.get():
+        return
+    depth, frame = 1, sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(
+        f"The result of {name_of(f)} does not depend on the differentiated arguments, so the "
+        "gradient is zero. Check that it uses them, and not copies from outside.",
+        stacklevel=depth,
+    )
+
+
+@contextmanager
+def expecting_constants() -> Iterator[None]:
+    """A block in which a result may well be constant, as the gradient of a linear function is."""
+    token = _constants_expected.set(True)
+    try:
+        yield
+    finally:
+        _constants_expected.reset(token)

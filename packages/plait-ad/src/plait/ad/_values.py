@@ -1,0 +1,32 @@
+"""Treating arrays, numbers and an engine's wrappers alike."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+
+
+def unwrapped(leaf: Any) -> Any:
+    while hasattr(leaf, "__plait_unwrap__"):
+        leaf = leaf.__plait_unwrap__()
+    return leaf
+
+
+def zeros_like(leaf: Any) -> Any:
+    """A constant zero with the type, shape and dtype of a leaf."""
+    leaf = unwrapped(leaf)
+    if isinstance(leaf, np.ndarray):
+        return np.zeros_like(leaf, subok=False)  # CuPy refuses that keyword.
+    return np.zeros_like(leaf) if functors.is_array(leaf) else type(leaf)(0)
+
+
+def ones_like(leaf: Any) -> Any:
+    zero = zeros_like(leaf)
+    return np.ones_like(zero) if functors.is_array(zero) else zero + 1
+
+
+def describe(value: Any) -> str:
+    if hasattr(value, "dtype"):
+        return f"an array of shape {value.shape} and dtype {value.dtype}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
