@@ -36,6 +36,8 @@ class Partial:
         is_gate: Where the formula is zero the cotangent is too, as on the unused side of np.where.
     """
 
+    __slots__ = ("_arity", "_function", "_position", "_widens", "formula", "is_gate", "is_one")
+
     def __init__(self, function: Function, position: int, formula: Formula, arity: int) -> None:
         self.formula = formula
         self.is_one = not callable(formula) and formula == 1
@@ -45,8 +47,7 @@ class Partial:
         is_mixed = isinstance(function, np.ufunc) and arity > 1
         self._widens = is_mixed and function is not np.multiply and not self.is_gate
 
-    @functools.cached_property
-    def reads(self) -> tuple[int, ...]:
+    def find_reads(self) -> tuple[int, ...]:
         """The positions in ``(*arguments, result)`` that the formula uses, and so must be kept."""
         if not callable(self.formula):
             return ()
@@ -162,9 +163,10 @@ class ScalarRule(Rule):
     def reads(self) -> list[tuple[bool, ...]]:
         """Which of ``(*arguments, result)`` must be kept, for each bit mask of active arguments."""
         count = len(self.partials)
+        reads = [partial.find_reads() for partial in self.partials]
         return [
             tuple(
-                any(mask >> at & 1 and kept in p.reads for at, p in enumerate(self.partials))
+                any(mask >> at & 1 and kept in reads[at] for at in range(count))
                 for kept in range(count + 1)
             )
             for mask in range(1 << count)

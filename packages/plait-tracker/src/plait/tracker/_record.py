@@ -31,6 +31,7 @@ _RESULTS = frozenset({np.ndarray, np.float64, np.float32})
 _SETTINGS = frozenset({float, int, bool, complex, np.int64, str, slice, type(None), type(...)})
 LEAVES = _RESULTS | _SETTINGS
 _PULL_DIRECTLY = Totals.pull_directly
+_is_detecting = detecting_nans.get
 
 
 def record_directly(rule: Rule, args: tuple[Any, ...]) -> Any:
@@ -51,7 +52,7 @@ def record_directly(rule: Rule, args: tuple[Any, ...]) -> Any:
             return NotImplemented
         values.append(arg)
         slots.append(None)
-    if tape is None or not tape.level or detecting_nans.get():
+    if tape is None or not tape.level or _is_detecting():
         return NotImplemented
     if has_constants:
         for at, slot in enumerate(slots):
@@ -98,7 +99,7 @@ def record(
         result, pullback = rule.body(*values, **tape.snapshots.of(kwargs))
     else:
         result, pullback = rule.body(*values)
-    if detecting_nans.get():
+    if _is_detecting():
         pullback = watch_for_nans(rule.name, values, result, pullback)
     if type(result) in _RESULTS and result.dtype.kind == "f":
         output: Any = tracked(result, tape)
