@@ -157,6 +157,7 @@ RESIZING = {
     "MaxPool 2d": on_images(nn.MaxPool((3, 3), stride=2, padding=1), tn.MaxPool2d(3, 2, 1), IMAGES),
     "MaxPool 3d": on_images(nn.MaxPool((2, 2, 3)), tn.MaxPool3d((2, 2, 3)), VOLUMES),
     "MaxPool with ties": on_images(nn.MaxPool((2, 2)), tn.MaxPool2d(2), normal(*IMAGES).round()),
+    "MaxPool of an integer window": on_images(nn.MaxPool(2), tn.MaxPool2d(2), IMAGES),
     "MeanPool 1d": on_images(nn.MeanPool((2,)), tn.AvgPool1d(2), SIGNALS),
     "MeanPool 2d": on_images(
         nn.MeanPool((3, 3), stride=2, padding=1), tn.AvgPool2d(3, 2, 1), IMAGES

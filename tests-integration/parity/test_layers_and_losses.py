@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from plait import functors, nn
+from plait import ad, functors, nn
 from plait.tracker import Tracker
 
 from .cases_functions import ACTIVATIONS, LOSSES
 from .cases_layers import LAYERS
-from .comparison import Comparison
+from .comparison import Comparison, channels_first
 
 CASES = LAYERS | ACTIVATIONS | LOSSES
 
@@ -56,3 +56,12 @@ def test_alpha_dropout_gives_the_same_two_values():
     ours = nn.trainmode(nn.AlphaDropout(0.3, rng=0))(np.ones(1000))
     theirs = torch.nn.AlphaDropout(0.3)(torch.ones(1000, dtype=torch.float64))
     np.testing.assert_allclose(np.unique(ours), theirs.unique())
+
+
+@each_precision
+def test_a_padded_window_of_minus_infinity_chooses_the_same_element(dtype, backend):
+    x = np.full((1, 5, 6, 19), -np.inf, dtype)
+    y, pullback = ad.vjp(nn.MaxPool(3, stride=2, padding=1), x, backend=backend)
+    tensor = torch.tensor(x, requires_grad=True)
+    channels_first(torch.nn.MaxPool2d(3, 2, 1), tensor).sum().backward()
+    np.testing.assert_array_equal(pullback(np.ones_like(y))[0], tensor.grad.numpy())

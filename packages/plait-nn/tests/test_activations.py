@@ -89,6 +89,11 @@ def test_numbers_and_integers_are_accepted(name):
     np.testing.assert_allclose(f(np.array([3], np.uint32)), [definition(3)])
 
 
+@pytest.mark.parametrize(("f", "expected"), [(nn.hardsigmoid, 1), (nn.softsign, 255 / 256)])
+def test_a_byte_does_not_wrap_around(f, expected):
+    assert f(np.array([255], np.uint8)) == expected
+
+
 @each_activation
 def test_gradients_match_finite_differences(name, backend):
     def loss(x):

@@ -1,3 +1,4 @@
+import inspect
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from plait import ad, functors, nn
 
 class Residual(nn.Module):
     def __init__(self, width):
-        self.inner = nn.Dense(width, width, nn.gelu)
+        self.inner = nn.Dense(width, width, nn.gelu, rng=0)
         self.gain = np.float32(2)
         self.leak = 0.5
 
@@ -37,6 +38,21 @@ def test_a_frozen_dataclass_can_be_a_module():
 def test_a_module_with_no_constructor_refuses_arguments():
     with pytest.raises(TypeError, match="takes no arguments"):
         nn.GlobalMeanPool((2, 2))
+
+
+def test_a_forward_method_is_not_taken_for_the_call():
+    class Habit(nn.Module):
+        def forward(self, x):
+            return x
+
+    with pytest.raises(TypeError, match=r"Habit has a forward method.* Name it __call__"):
+        Habit()(1)
+
+
+def test_help_shows_short_annotations():
+    for name in nn.__all__:
+        if isinstance(layer := getattr(nn, name), type) and issubclass(layer, nn.Module):
+            assert "_Supports" not in str(inspect.signature(layer)), name
 
 
 def test_a_model_prints_as_a_tree_with_counts():

@@ -19,6 +19,11 @@ def test_a_state_is_loaded_in_place_and_shares_no_memory():
     np.testing.assert_equal(nn.state(model), nn.state(source))
 
 
+def test_a_model_is_not_a_state():
+    with pytest.raises(TypeError, match=r"got a Chain\. Pass nn\.state"):
+        nn.load_state(make_model(0), make_model(1))
+
+
 def test_values_take_the_models_dtype():
     layer = nn.load_state(nn.Dense(1, 1), {"weight": np.ones((1, 1)), "bias": [2]})
     np.testing.assert_array_equal(layer.bias, np.array([2], np.float32), strict=True)

@@ -76,9 +76,9 @@ def test_a_gradient_penalty_trains(rng):
 @pytest.mark.parametrize(
     ("layer", "for_input", "for_weight"),
     [
-        (nn.Dense(2, 2), _dense.dense_input_gradient, _dense.dense_weight_gradient),
-        (nn.Conv((2,), 2, 2), _conv.conv_input_gradient, _conv.conv_weight_gradient),
-        (nn.LSTM(2, 2), _dense.dense_input_gradient, _dense.dense_weight_gradient),
+        (nn.Dense(2, 2, rng=0), _dense.dense_input_gradient, _dense.dense_weight_gradient),
+        (nn.Conv((2,), 2, 2, rng=0), _conv.conv_input_gradient, _conv.conv_weight_gradient),
+        (nn.LSTM(2, 2, rng=0), _dense.dense_input_gradient, _dense.dense_weight_gradient),
     ],
     ids=["dense", "conv", "lstm"],
 )

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plait.nn._kernels._add import add
+from plait.rules.engine import add
 
 from ..twins import Arrays, arrays, channels, check, run
 

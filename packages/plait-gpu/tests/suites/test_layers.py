@@ -146,3 +146,19 @@ def test_ctc(engine, rng):
 
     targets = np.array([[1, 1, 2], [3, 2, 1]])
     on_both(ad.value_and_grad(loss, backend=engine), rng.standard_normal((2, 6, 4)), targets)
+
+
+@each_engine
+def test_sequences_of_integers_are_checked_in_one_wait(engine, traffic):
+    def loss(bags, ids, offsets, labels, counts):
+        logits = np.stack([bags(ids, offsets)] * 4, axis=1)
+        return nn.losses.ctc(logits, labels, lengths=counts + 2, target_lengths=counts)
+
+    integers = [1, 0, 4], [0, 2], [[1, 2], [2, 0]], [2, 1]
+    bags, *integers = devices.gpu((nn.EmbeddingBag(5, 3, rng=0), *map(np.array, integers)))
+    ad.grad(loss, backend=engine)(bags, *integers)
+    assert +traffic == {"waits": 1}
+    with pytest.raises(ValueError, match="offsets that start at 0"):
+        ad.grad(loss, backend=engine)(bags, integers[0], integers[1][::-1], *integers[2:])
+    with pytest.raises(ValueError, match=r"label 4 at target\[0, 1\]"):
+        ad.grad(loss, backend=engine)(bags, *integers[:2], 2 * integers[2], integers[3])

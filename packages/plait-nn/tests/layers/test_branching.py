@@ -83,3 +83,8 @@ def test_the_wrong_number_of_inputs_is_refused():
 def test_what_is_not_a_layer_is_refused(make):
     with pytest.raises(TypeError, match="layer"):
         make()
+
+
+def test_a_connection_that_takes_a_list_is_refused():
+    with pytest.raises(TypeError, match=r"concatenate takes a list.* lambda \*parts"):
+        nn.Parallel(np.concatenate, np.abs, np.abs)

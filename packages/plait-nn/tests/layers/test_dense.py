@@ -36,6 +36,7 @@ def test_a_given_array_is_copied():
         (lambda: nn.Dense(0, 2), ValueError, "positive integer in_features"),
         (lambda: nn.Dense(2, 2.0), TypeError, "positive integer out_features"),
         (lambda: nn.Dense(2, 2, "relu"), TypeError, "must be a function"),
+        (lambda: nn.Dense(2, 2, nn.Dropout), TypeError, r"make one: Dropout\(...\)"),
         (lambda: nn.Dense(2, 3, init=np.ones((3, 2))), nn.ShapeError, r"shape \(2, 3\)"),
         (lambda: nn.Dense(2, 3, bias=np.ones(1)), nn.ShapeError, r"bias of Dense"),
         (lambda: nn.Dense(2, 3, init="glorot"), TypeError, "initialiser"),

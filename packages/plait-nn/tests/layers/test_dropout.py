@@ -31,6 +31,10 @@ def test_each_gradient_call_draws_one_new_mask_and_follows_it(backend, wrap):
     assert (first != second).any()
 
 
+def test_one_shared_axis_needs_no_tuple():
+    assert nn.Dropout(0.5, shared_axes=1).shared_axes == (1,)
+
+
 def test_shared_axes_drop_whole_channels():
     y = nn.trainmode(nn.Dropout(0.5, shared_axes=(1, 2), rng=0))(np.ones((4, 3, 3, 8)))
     np.testing.assert_array_equal(y, np.broadcast_to(y[:, :1, :1], y.shape))

@@ -21,7 +21,7 @@ def test_one_id_gives_a_copy_of_its_vector(count):
 
 
 def test_attend_is_the_transposed_table(rng):
-    layer, x = nn.Embedding(5, 3, dtype=np.float64), rng.standard_normal((2, 4, 3))
+    layer, x = nn.Embedding(5, 3, rng=0, dtype=np.float64), rng.standard_normal((2, 4, 3))
     np.testing.assert_allclose(layer.attend(x), x @ layer.weight.T)
 
 

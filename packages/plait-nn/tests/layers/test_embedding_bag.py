@@ -23,6 +23,7 @@ def test_every_way_of_giving_bags_agrees_with_a_loop(reduction):
     layer, pool = make(reduction), getattr(np, reduction)
     expected = [pool(TABLE[bag], axis=0) if bag else np.zeros(3) for bag in BAGS]
     np.testing.assert_allclose(layer(BAGS), expected)
+    np.testing.assert_allclose(layer(tuple(BAGS)), expected)
     np.testing.assert_allclose(layer(np.array([0, 2, 2, 4, 1, 0]), [0, 3, 3, 4]), expected)
     for ids in np.array([3, 1]), np.arange(12).reshape(2, 2, 3) % 5:
         np.testing.assert_allclose(layer(ids), pool(TABLE[ids], axis=-2), strict=True)
@@ -59,6 +60,7 @@ def test_the_maximum_passes_nan_on():
         ([0, 1, 2], [1, 2], "offsets that start at 0"),
         ([0, 1, 2], [0, 2, 1], "never fall"),
         ([0, 1, 2], [0, 4], "offsets from 0 to 3, and got 4"),
+        ([0, 1], [], "one for each bag"),
         ([[0, 1]], [0], "a vector with offsets"),
     ],
 )

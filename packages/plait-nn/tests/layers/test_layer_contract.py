@@ -172,6 +172,28 @@ def test_precision_is_kept(case, point, backend, dtype, tolerance):
     assert {each.dtype for each in (value, *functors.trainables(gradients))} == {np.dtype(dtype)}
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("dense", "conv_2d", "conv_transpose", "scale", "bilinear", "batch_norm", "layer_norm"),
+        *("group_norm", "rnn", "rnn_own_activation", "lstm", "gru", "transformer"),
+    ],
+)
+def test_assigning_a_wider_bias_does_not_widen_the_layer(name, backend, rng):
+    def widen(path, leaf):
+        return devices.f64(leaf) if str(path).endswith(("bias", "hidden_weight")) else leaf
+
+    case = CASES[name]
+    narrow = devices.f32(redrawn((copy.deepcopy(case.layer), np.empty(case.shape)), rng))
+    mixed = functors.fmap_with_path(widen, narrow)
+    assert outputs(case, mixed)[0].dtype == np.float32
+    gradient = ad.grad(loss_of(case), backend=backend)
+    found, expected = functors.trainables(gradient(mixed)), functors.trainables(gradient(narrow))
+    for a, b, parameter in zip(found, expected, functors.trainables(mixed), strict=True):
+        assert a.dtype == parameter.dtype
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4)
+
+
 def test_a_gradient_call_gives_the_plain_value_and_changes_no_argument(case, point, backend):
     before = copy.deepcopy(point)
     value, _ = ad.value_and_grad(loss_of(case), backend=backend)(point)

@@ -24,6 +24,19 @@ def test_an_integer_window_serves_every_spatial_axis(rank, rng):
     )
 
 
+def test_an_integer_window_takes_its_axes_from_another_setting(rng):
+    x = rng.standard_normal((2, 5, 5, 3))
+    expected = nn.MaxPool((3, 3), stride=(1, 2))(x)
+    np.testing.assert_array_equal(nn.MaxPool(3, stride=(1, 2))(x), expected, strict=True)
+
+
+def test_the_gradient_never_goes_to_the_padding(backend):
+    x = np.full((1, 4, 4, 1), -np.inf, np.float32)
+    y, pullback = ad.vjp(nn.MaxPool(3, stride=2, padding=1), x, backend=backend)
+    (dx,) = pullback(np.ones_like(y))
+    assert np.argwhere(dx[0, :, :, 0]).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
 def test_the_stride_is_the_window_and_a_remainder_is_dropped():
     x = np.arange(5, dtype=np.uint8).reshape(1, 5, 1)
     expected = np.array([1, 3], np.float32)

@@ -52,3 +52,10 @@ def test_a_small_probability_in_single_precision_has_its_true_loss():
     p = np.float32([1e-7, 1])
     losses = nn.losses.binary_cross_entropy(p, np.array([1, 1]), reduction="none")
     np.testing.assert_allclose(losses, [7 * np.log(10), 0], rtol=1e-5)
+
+
+def test_a_probability_that_rounding_took_out_of_range_counts_as_certain(backend):
+    f, target = ad.value_and_grad(losses.binary_cross_entropy, backend=backend), np.array([1, 0, 1])
+    value, gradient = f(np.float32([1 + 1e-6, -1e-6, 0.5]), target)
+    assert value == pytest.approx(np.log(2) / 3)
+    np.testing.assert_allclose(gradient, [0, 0, -2 / 3], rtol=1e-6)

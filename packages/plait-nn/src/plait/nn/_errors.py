@@ -1,10 +1,13 @@
 """Errors that name a layer by its place in the model."""
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from plait import functors
+import numpy as np
+
+from plait import devices, functors
 
 from ._module import Module
 from ._printing import call_of
@@ -33,6 +36,13 @@ def shape_error(layer: Any, needs: str, x: Any) -> ShapeError:
     return ShapeError(f"{name_layer(layer)} needs {needs}, and got shape {x.shape}.")
 
 
+def require_of_layer(layer: Any, condition: Any, error: Callable[[str], Exception]) -> None:
+    """Raise ``error(name of the layer)`` unless a boolean, perhaps still on a device, is true."""
+    # A device's answer comes after the models that give the layer its name have returned.
+    models = None if isinstance(condition, bool | np.bool_) else _running_models()
+    devices.extend.require(condition, lambda: error(name_layer(layer, models)))
+
+
 def check_tree(model: Any) -> None:
     """Refuse a model that a walk cannot see into, and so would silently leave as it is."""
     is_leaf = any(leaf is model for leaf in functors.fleaves(model))
@@ -54,14 +64,14 @@ def name_layer(layer: Any, models: list[Any] | None = None) -> str:
     if isinstance(layer, str):
         return layer
     call = call_of(layer) or type(layer).__name__
-    for model in reversed(models or running_models()):
+    for model in reversed(models or _running_models()):
         for path, leaf in functors.fleaves_with_path(model, is_leaf=lambda node: node is layer):
             if leaf is layer and path:
                 return f"{path} ({call})"
     return call
 
 
-def running_models() -> list[Any]:
+def _running_models() -> list[Any]:
     """List the objects whose methods are running and may hold layers, innermost first."""
     models = []
     frame: FrameType | None = sys._getframe(1)

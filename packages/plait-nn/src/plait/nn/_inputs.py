@@ -10,7 +10,7 @@ import numpy as np
 from plait import devices, functors, rules
 from plait.rules.engine import inspection
 
-from ._errors import RangeError, name_layer, running_models, shape_error
+from ._errors import RangeError, name_layer, require_of_layer, shape_error
 from ._types import Array
 
 # A layer is known by its parameter. A gradient call runs on copies, so there it is known by its
@@ -65,6 +65,17 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
     return x.astype(wanted)
 
 
+def as_parameter(parameter: Array, x: Array) -> Array:
+    """Give a parameter in the dtype of the checked input, whatever has been assigned to it."""
+    return parameter.astype(x.dtype) if _has_other_dtype(parameter, x) else parameter
+
+
+@inspection
+def _has_other_dtype(parameter: Array, x: Array) -> bool:
+    dtype = getattr(parameter, "dtype", None)
+    return dtype is not None and dtype != x.dtype and dtype.kind != "c"
+
+
 def _check_devices(layer: Any, x: Array, parameter: Array) -> None:
     if devices.device_of(x) != devices.device_of(parameter):
         arrays = {"its input": x, "its parameter": parameter}
@@ -109,17 +120,13 @@ def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> A
 
 def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
     low, high = indices.min(), indices.max()
-    # A device's answer comes after the models that give the layer its name have returned.
-    models = None if isinstance(indices, np.ndarray) else running_models()
 
-    def error() -> RangeError:
+    def error(named: str) -> RangeError:
         got = int(low if low < 0 else high)
-        return RangeError(
-            f"{name_layer(layer, models)} needs {name} from 0 to {stop - 1}, and got {got}."
-        )
+        return RangeError(f"{named} needs {name} from 0 to {stop - 1}, and got {got}.")
 
     # CuPy may convert a Python integer to the ids' dtype, which may be too narrow for it.
-    devices.extend.require((low >= 0) & (high < np.int64(stop)), error)
+    require_of_layer(layer, (low >= 0) & (high < np.int64(stop)), error)
 
 
 def beside(constant: Array, like: Array) -> Array:

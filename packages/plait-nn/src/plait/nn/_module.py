@@ -1,6 +1,6 @@
 """The base class of layers."""
 
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from plait.functors import functor
 
@@ -36,6 +36,11 @@ class Module:
         vars(module)["_mode"] = None
         return module
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if hasattr(cls, "forward") and not any("__call__" in vars(base) for base in cls.__mro__):
+            cls.__call__ = _refuse_call  # type: ignore[method-assign]
+
     def _settings(self) -> dict[str, Any] | None:
         """The constructor's arguments by name, for a layer that prints as one line."""
         return None
@@ -45,3 +50,10 @@ class Module:
 
     def __str__(self) -> str:
         return _printing.tree_of(self)
+
+
+def _refuse_call(module: Module, *args: Any, **kwargs: Any) -> NoReturn:
+    raise TypeError(
+        f"{type(module).__name__} has a forward method, which plait does not call. Name it "
+        "__call__."
+    )

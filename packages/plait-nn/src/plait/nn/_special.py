@@ -8,8 +8,8 @@ from plait import rules
 
 from ._types import Array
 
-# Beyond this, the normal density and tail are zero even in float64.
-NORMAL_RANGE = 40.0
+NORMAL_RANGE = 40.0  # Beyond this, the normal density and tail are zero even in float64.
+LOGISTIC_RANGE = 1000.0  # Beyond this, the logistic function is 0 or 1 even in float64.
 
 # For a >= 0 and t = 4 / (4 + a), the normal tail above a is t * exp(-a**2 / 2) * P(2 * t - 1).
 # These are Chebyshev fits of P, highest power first, that are good to rounding in each precision.

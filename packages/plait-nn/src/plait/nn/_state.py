@@ -42,6 +42,11 @@ def load_state(model: Model, state: Mapping[str, Any]) -> Model:
     >>> load_state(nn.Dense(1, 1), {"weight": [[2.0]], "bias": [1.0]})([3])
     array([7.], dtype=float32)
     """
+    if not isinstance(state, Mapping):
+        raise TypeError(
+            f"load_state needs a dict of arrays, and got a {type(state).__name__}. Pass "
+            "nn.state(other) to copy from another model, or use plait.train.load for a file."
+        )
     check_tree(model)
     flat = functors.flatten(model)
     saved = _saved(flat)

@@ -1,5 +1,7 @@
 """A table of a model's layers, with the shape of each one's output."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any

@@ -8,10 +8,14 @@ A layer calls one as ``init(rng, shape)`` and converts the result to its own dty
 (3, 4)
 """
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._types import Seed, Sizes
 
 __all__ = [
     "fans",
@@ -30,15 +34,13 @@ __all__ = [
     "zeros",
 ]
 
-_Rng = np.random.Generator | int | None
-_Shape = tuple[int, ...]
 _Values = NDArray[np.float64]
 
 _RELU_GAIN = math.sqrt(2)
 _TRUNCATED_STD = 0.8796256610342398  # That of a standard normal cut off at ±2.
 
 
-def fans(shape: _Shape) -> tuple[int, int]:
+def fans(shape: Sizes) -> tuple[int, int]:
     """Count the inputs to each output, and the outputs of each input. A vector has one input.
 
     >>> fans((3, 3, 2, 8))
@@ -49,7 +51,7 @@ def fans(shape: _Shape) -> tuple[int, int]:
     return inputs * taps, outputs * taps
 
 
-def zeros(rng: _Rng, shape: _Shape) -> _Values:
+def zeros(rng: Seed, shape: Sizes) -> _Values:
     """Fill with 0.
 
     >>> zeros(None, (2,))
@@ -58,7 +60,7 @@ def zeros(rng: _Rng, shape: _Shape) -> _Values:
     return np.zeros(shape)
 
 
-def ones(rng: _Rng, shape: _Shape) -> _Values:
+def ones(rng: Seed, shape: Sizes) -> _Values:
     """Fill with 1.
 
     >>> ones(None, (2,))
@@ -67,7 +69,7 @@ def ones(rng: _Rng, shape: _Shape) -> _Values:
     return np.ones(shape)
 
 
-def uniform(rng: _Rng, shape: _Shape, *, low: float = 0.0, high: float = 1.0) -> _Values:
+def uniform(rng: Seed, shape: Sizes, *, low: float = 0.0, high: float = 1.0) -> _Values:
     """Draw uniformly from ``[low, high)``.
 
     >>> uniform(0, (2, 3), low=-0.1, high=0.1).shape
@@ -76,7 +78,7 @@ def uniform(rng: _Rng, shape: _Shape, *, low: float = 0.0, high: float = 1.0) ->
     return np.random.default_rng(rng).uniform(low, high, shape)
 
 
-def normal(rng: _Rng, shape: _Shape, *, mean: float = 0.0, std: float = 1.0) -> _Values:
+def normal(rng: Seed, shape: Sizes, *, mean: float = 0.0, std: float = 1.0) -> _Values:
     """Draw from a normal distribution.
 
     >>> normal(0, (2, 3), std=0.02).shape
@@ -86,8 +88,8 @@ def normal(rng: _Rng, shape: _Shape, *, mean: float = 0.0, std: float = 1.0) -> 
 
 
 def truncated_normal(
-    rng: _Rng,
-    shape: _Shape,
+    rng: Seed,
+    shape: Sizes,
     *,
     mean: float = 0.0,
     std: float = 1.0,
@@ -129,7 +131,7 @@ def _draw_between(rng: np.random.Generator, tries: int, start: float, stop: floa
     return draws[(rng.random(tries) < np.exp(log_chance)) & (draws <= stop)]
 
 
-def glorot_uniform(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
+def glorot_uniform(rng: Seed, shape: Sizes, *, gain: float = 1.0) -> _Values:
     """Draw uniformly, with variance ``gain**2 * 2 / (fan_in + fan_out)``. Also named Xavier's.
 
     >>> round(float(glorot_uniform(0, (100, 100)).std()), 2)
@@ -139,7 +141,7 @@ def glorot_uniform(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     return uniform(rng, shape, low=-limit, high=limit)
 
 
-def glorot_normal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
+def glorot_normal(rng: Seed, shape: Sizes, *, gain: float = 1.0) -> _Values:
     """Draw from a normal distribution with the variance of `glorot_uniform`.
 
     >>> round(float(glorot_normal(0, (100, 100)).std()), 2)
@@ -148,7 +150,7 @@ def glorot_normal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     return normal(rng, shape, std=gain * math.sqrt(2 / max(sum(fans(shape)), 1)))
 
 
-def kaiming_uniform(rng: _Rng, shape: _Shape, *, gain: float = _RELU_GAIN) -> _Values:
+def kaiming_uniform(rng: Seed, shape: Sizes, *, gain: float = _RELU_GAIN) -> _Values:
     """Draw uniformly, with variance ``gain**2 / fan_in``. The default gain suits `relu`.
 
     >>> round(float(kaiming_uniform(0, (200, 50)).std()), 2)
@@ -158,7 +160,7 @@ def kaiming_uniform(rng: _Rng, shape: _Shape, *, gain: float = _RELU_GAIN) -> _V
     return uniform(rng, shape, low=-limit, high=limit)
 
 
-def kaiming_normal(rng: _Rng, shape: _Shape, *, gain: float = _RELU_GAIN) -> _Values:
+def kaiming_normal(rng: Seed, shape: Sizes, *, gain: float = _RELU_GAIN) -> _Values:
     """Draw from a normal distribution with the variance of `kaiming_uniform`.
 
     >>> round(float(kaiming_normal(0, (200, 50)).std()), 2)
@@ -167,7 +169,7 @@ def kaiming_normal(rng: _Rng, shape: _Shape, *, gain: float = _RELU_GAIN) -> _Va
     return normal(rng, shape, std=gain / math.sqrt(max(fans(shape)[0], 1)))
 
 
-def lecun_normal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
+def lecun_normal(rng: Seed, shape: Sizes, *, gain: float = 1.0) -> _Values:
     """Draw normal values cut off at two deviations, with variance ``gain**2 / fan_in``.
 
     >>> round(float(lecun_normal(0, (100, 100)).std()), 2)
@@ -177,7 +179,7 @@ def lecun_normal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     return truncated_normal(rng, shape) * (std / _TRUNCATED_STD)
 
 
-def orthogonal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
+def orthogonal(rng: Seed, shape: Sizes, *, gain: float = 1.0) -> _Values:
     """Draw a ``(fan_in, outputs)`` matrix whose columns, or rows if fewer, are orthonormal.
 
     >>> weight = orthogonal(0, (5, 3))
@@ -191,7 +193,7 @@ def orthogonal(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     return np.ascontiguousarray(q if rows >= columns else q.T).reshape(shape)
 
 
-def sparse(rng: _Rng, shape: _Shape, *, sparsity: float, std: float = 0.01) -> _Values:
+def sparse(rng: Seed, shape: Sizes, *, sparsity: float, std: float = 0.01) -> _Values:
     """Draw from a normal distribution, then zero a fraction of each input's weights.
 
     >>> (sparse(0, (2, 10), sparsity=0.7) == 0).sum(axis=1)
@@ -206,7 +208,7 @@ def sparse(rng: _Rng, shape: _Shape, *, sparsity: float, std: float = 0.01) -> _
     return rng.permuted(values, axis=-1)
 
 
-def identity(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
+def identity(rng: Seed, shape: Sizes, *, gain: float = 1.0) -> _Values:
     """Make a weight that passes its input on: an identity matrix at the middle of the kernel.
 
     A vector is taken for a bias, and is zero.
@@ -221,7 +223,7 @@ def identity(rng: _Rng, shape: _Shape, *, gain: float = 1.0) -> _Values:
     return values
 
 
-def _check_matrix(name: str, shape: _Shape) -> None:
+def _check_matrix(name: str, shape: Sizes) -> None:
     if len(shape) < 2:
         raise ValueError(
             f"{name} makes weights with at least two axes, and was asked for shape {shape}. "

@@ -26,7 +26,12 @@ _LARGE = 1 << 15  # From here on, a threaded sum repays the search for its kerne
 
 
 @devices.kernel("add")
-def _add(x: Array, y: Array) -> Array:
+def add(x: Array, y: Array) -> Array:
+    """Give ``x + y``, for two arrays of one shape. As a kernel, it may use every thread.
+
+    >>> add(np.ones(2), np.ones(2))
+    array([2., 2.])
+    """
     return x + y
 
 
@@ -69,7 +74,7 @@ class Totals:
             total += part
         else:
             is_large = type(part) is ndarray and part.size >= _LARGE
-            sums[slot] = _add(sums[slot], part) if is_large else sums[slot] + part
+            sums[slot] = add(sums[slot], part) if is_large else sums[slot] + part
             if slot.shape:
                 self._owned.add(slot)
             else:

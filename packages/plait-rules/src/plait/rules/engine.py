@@ -22,7 +22,7 @@ from ._rule import Composite, NonDifferentiable, Rule
 from ._scalar import Partial, ScalarRule, masked_product
 from ._snapshots import Snapshots, has_own_arithmetic, is_setting
 from ._sparse import sparse_matmul
-from ._totals import Totals
+from ._totals import Totals, add
 
 __all__ = [
     "Composite",
@@ -36,6 +36,7 @@ __all__ = [
     "Slots",
     "Snapshots",
     "Totals",
+    "add",
     "as_array",
     "captured_value_error",
     "conform",

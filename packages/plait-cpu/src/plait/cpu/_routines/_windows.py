@@ -60,9 +60,13 @@ def reduce(kind: str, records: bool) -> Callable[..., None]:
         for item in range(start, stop):
             image, line = divmod(item, height)
             for x in range(width):
+                # Where nothing exceeds minus infinity, the first neighbour is the one chosen.
+                first = 0
+                if records and lines[line] < lines[line + 1] and pixels[x] < pixels[x + 1]:
+                    first = lines[lines[line] + 1] + pixels[pixels[x] + 1]
                 for c in range(0, channels, _PAIR):
                     left, corner = channels - c, image * image_size + c
-                    low = high = full(initial), full(0.0)
+                    low = high = full(initial), full(first)
                     outer = lines[line]
                     while outer < lines[line + 1]:
                         inner = pixels[x]

@@ -87,12 +87,12 @@ KERNEL max_pool(real* y, Index size, Geometry g, const real* x, unsigned char* c
         const int channel = int(at) % g.channels;
         const Point place(int(at) / g.channels, g.places);
         real best = minus_infinity();
-        int best_tap = 0;
+        int best_tap = -1;
         for (int tap = 0; tap < g.taps(); tap++) {
             const int pixel = pixel_seen(g, place, tap);
             if (pixel < 0) continue;
             const real value = x[pixel * g.channels + channel];
-            if (value > best || value != value) {
+            if (best_tap < 0 || value > best || value != value) {
                 best = value;
                 best_tap = tap;
             }

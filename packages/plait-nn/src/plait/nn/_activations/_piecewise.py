@@ -5,10 +5,11 @@ import numpy as np
 from plait import devices, rules
 
 from .._special import check_real, rectify
-from .._types import Array
+from .._types import Array, Seed
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
+SELU_FLOOR = -_SELU_SCALE * _SELU_ALPHA  # The limit of selu at minus infinity.
 
 
 def leaky_relu(x: Array, slope: Array = 0.01) -> Array:
@@ -20,13 +21,7 @@ def leaky_relu(x: Array, slope: Array = 0.01) -> Array:
     return _leaky(x, slope)
 
 
-def rrelu(
-    x: Array,
-    low: float = 1 / 8,
-    high: float = 1 / 3,
-    *,
-    rng: np.random.Generator | int | None = None,
-) -> Array:
+def rrelu(x: Array, low: float = 1 / 8, high: float = 1 / 3, *, rng: Seed = None) -> Array:
     """Give `leaky_relu` with a slope for each element drawn from ``[low, high)``.
 
     With no ``rng`` nothing is drawn, and every slope is the middle of the range.
@@ -40,7 +35,7 @@ def rrelu(
 
 
 @rules.non_differentiable
-def _draw_slopes(x: Array, low: float, high: float, rng: np.random.Generator | int) -> Array:
+def _draw_slopes(x: Array, low: float, high: float, rng: Seed) -> Array:
     slopes = rules.once(lambda: np.random.default_rng(rng).uniform(low, high, x.shape))
     return devices.to(slopes.astype(np.result_type(x.dtype, 1.0)), devices.device_of(x))
 
@@ -69,7 +64,7 @@ def hardsigmoid(x: Array) -> Array:
     >>> hardsigmoid(np.array([-4.0, 0.0, 4.0]))
     array([0. , 0.5, 1. ])
     """
-    return relu6(x + 3) / 6
+    return relu6(x + 3.0) / 6
 
 
 def hardswish(x: Array) -> Array:

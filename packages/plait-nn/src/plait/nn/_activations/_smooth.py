@@ -7,8 +7,7 @@ import numpy as np
 from plait import rules
 
 from .._errors import ShapeError
-from .._kernels._activation import LOGISTIC_RANGE
-from .._special import check_real, clamp, log1p_exp, logistic
+from .._special import LOGISTIC_RANGE, check_real, clamp, log1p_exp, logistic
 from .._types import Array
 from ._fused import sigmoid, silu
 
@@ -70,7 +69,7 @@ def softsign(x: Array) -> Array:
     """
     check_real(x)
     x = np.nan_to_num(x, nan=np.nan)
-    return x / (1 + np.abs(x))
+    return x / (1.0 + np.abs(x))
 
 
 @rules.primitive

@@ -8,13 +8,20 @@ import numpy as np
 from plait import devices
 from plait.rules.engine import masked_product
 
-from .._special import NORMAL_RANGE, clamp, logistic, normal_cdf, normal_density, rectify
+from .._special import (
+    LOGISTIC_RANGE,
+    NORMAL_RANGE,
+    clamp,
+    logistic,
+    normal_cdf,
+    normal_density,
+    rectify,
+)
 from .._types import Array
 
 # The activations whose derivative is found from their input. The others need only their output.
 NEEDS_INPUT = frozenset({"gelu", "gelu_tanh", "silu"})
 
-LOGISTIC_RANGE = 1000.0  # Beyond this, the logistic function is 0 or 1 even in float64.
 _TANH_SCALE = 2 * math.sqrt(2 / math.pi)
 _TANH_CUBIC = 0.044715
 

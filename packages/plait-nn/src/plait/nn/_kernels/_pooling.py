@@ -24,7 +24,7 @@ def max_pool(
     places counted as in the kernel "conv". Padding is minus infinity. ``chosen`` is None unless
     ``keep`` is true. It numbers the elements of the whole window in row-major order, as uint8 for
     windows of up to 256 elements and otherwise int32. The first of equal values is chosen, but the
-    last NaN if there is one.
+    last NaN if there is one, and never the padding.
     """
     best, *others = unfold(x, window, stride, padding, (1,) * len(window), fill=-np.inf)
     if not others:
@@ -32,12 +32,20 @@ def max_pool(
     if not keep:
         return functools.reduce(np.maximum, others, best), None
     number = np.uint8 if len(others) < 256 else np.int32
-    chosen = np.zeros_like(devices.unwrap(best), dtype=number, order="C")
+    chosen: Array = np.zeros_like(devices.unwrap(best), dtype=number, order="C")
+    if any(before for before, _ in padding):
+        chosen += _first_inside(x, window, stride, padding).astype(number)
     for at, view in enumerate(others, start=1):
         is_better = (view > best) | np.isnan(view)
         best = np.where(is_better, view, best)
         chosen = np.maximum(chosen, is_better * number(at))
     return best, chosen
+
+
+def _first_inside(x: Array, window: Sizes, stride: Sizes, padding: Padding) -> Array:
+    """Number each window's first element that is not padding: ``(1, *places, 1)``."""
+    inside = np.ones_like(devices.unwrap(x), shape=(1, *x.shape[1:-1], 1))
+    return np.argmax(np.stack(unfold(inside, window, stride, padding, (1,) * len(window))), axis=0)
 
 
 @devices.kernel("max_pool_gradient")

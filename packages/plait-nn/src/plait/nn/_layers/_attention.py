@@ -1,6 +1,7 @@
 """Attention, and the transformer block that is built on it."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from .._modes import is_training
 from .._module import Module
 from .._ops._attention import attention, unfused_attention
 from .._ops._residual import add_residual
-from .._parameters import Bias, Init, Seed, check_sizes, read_number
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
 from ._dense import Dense
 from ._dropout import Dropout
 from ._normalisation import LayerNorm
+from ._parameters import Bias, Init
+from ._settings import check_sizes, read_number
 
 
 class MultiHeadAttention(Module):
@@ -155,7 +157,7 @@ class TransformerBlock(Module):
         hidden: int,
         *,
         causal: bool = False,
-        activation: Callable[[Array], Array] = gelu,
+        activation: Activation = gelu,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         eps: float = 1e-5,

@@ -1,7 +1,8 @@
 """Batch normalisation."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,12 @@ from .._inputs import as_input
 from .._modes import is_training
 from .._module import Module
 from .._ops._normalisation import batch_norm, batch_norm_training, scale_or_ones
-from .._parameters import (
-    Bias,
-    Init,
-    ParameterMaker,
-    Seed,
-    check_activation,
-    check_sizes,
-    read_number,
-)
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import ones
 from ._geometry import check_channels
 from ._normalisation import affine_settings
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes, read_number
 
 
 class BatchNorm(Module):
@@ -53,7 +47,7 @@ class BatchNorm(Module):
     def __init__(
         self,
         channels: int,
-        activation: Callable[[Array], Array] = identity,
+        activation: Activation = identity,
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
@@ -64,7 +58,7 @@ class BatchNorm(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         check_sizes(self, channels=channels)
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         make = ParameterMaker(self, rng, dtype)
         self.scale, self.bias = make.affine(affine, init, bias, (channels,))
         self.running_mean = np.zeros(channels, make.dtype)

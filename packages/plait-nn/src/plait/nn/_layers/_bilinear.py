@@ -1,5 +1,7 @@
 """A layer that is linear in each of two inputs."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -7,13 +9,13 @@ from numpy.typing import DTypeLike
 
 from .._activations._fused import identity
 from .._errors import shape_error
-from .._inputs import as_features
+from .._inputs import as_features, as_parameter
 from .._kernels._arrays import rows
 from .._module import Module
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
-from ._chain import Layer
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes
 
 
 class Bilinear(Module):
@@ -35,7 +37,7 @@ class Bilinear(Module):
         x_features: int,
         y_features: int,
         out_features: int,
-        activation: Layer = identity,
+        activation: Activation = identity,
         *,
         bias: Bias = True,
         init: Init = glorot_uniform,
@@ -43,7 +45,7 @@ class Bilinear(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         check_sizes(self, x_features=x_features, y_features=y_features, out_features=out_features)
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         make = ParameterMaker(self, rng, dtype)
         self.weight = make.weight(init, (x_features, y_features, out_features))
         self.bias = make.bias(bias, (out_features,))
@@ -60,7 +62,7 @@ class Bilinear(Module):
         halfway = rows(x) @ np.reshape(self.weight, (x_features, y_features * out_features))
         z = rows(y)[:, None] @ np.reshape(halfway, (len(halfway), y_features, out_features))
         z = np.reshape(z, (*x.shape[:-1], out_features))
-        return self.activation(z if self.bias is None else z + self.bias)
+        return self.activation(z if self.bias is None else z + as_parameter(self.bias, x))
 
     def _settings(self) -> dict[str, Any]:
         sizes = zip(("x_features", "y_features", "out_features"), self.weight.shape, strict=True)

@@ -9,29 +9,24 @@ import numpy as np
 
 from .._errors import ShapeError, name_layer
 from .._module import Module
-from .._types import Array
-from ._chain import Layer
+from .._types import Array, Layer
+from ._container import Container
+from ._settings import check_layer
 
 Connection = Callable[..., Any]
 
 
-class _Branches(Module):
-    """Several layers, held in ``layers`` as `Chain` holds them."""
+class _Branches(Container):
+    def __init__(self, /, *layers: Layer, **named: Layer) -> None:
+        if not (layers or named):
+            raise TypeError(f"{type(self).__name__} needs at least one layer.")
+        super().__init__(*layers, **named)
 
-    layers: Any
 
-    def _hold(self, layers: tuple[Layer, ...], named: dict[str, Layer]) -> None:
-        if bool(layers) == bool(named):
-            raise TypeError(
-                f"{type(self).__name__} needs at least one layer, with all of them given by "
-                "position or all by name."
-            )
-        for key, layer in named.items() or enumerate(layers):
-            _check_callable(self, f"layers.{key}", layer)
-        self.layers = named or list(layers)
-
-    def _in_order(self) -> list[Layer]:
-        return list(self.layers.values() if isinstance(self.layers, dict) else self.layers)
+class _JoinedBranches(_Branches):
+    def __init__(self, connection: Connection, /, *layers: Layer, **named: Layer) -> None:
+        self.connection = _checked_connection(self, connection)
+        super().__init__(*layers, **named)
 
     def _inputs_for_each(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """Give one input for each layer: a lone input goes to all of them."""
@@ -44,11 +39,8 @@ class _Branches(Module):
             )
         return inputs
 
-    def __getitem__(self, key: int | str) -> Any:
-        return self.layers[key] if isinstance(key, str) else self._in_order()[key]
 
-
-class Parallel(_Branches):
+class Parallel(_JoinedBranches):
     """Apply several layers side by side, and give ``connection(*outputs)``.
 
     One input goes to every layer. Several inputs, or a tuple of them, go one to each layer, or all
@@ -61,13 +53,8 @@ class Parallel(_Branches):
     (8, 5)
     """
 
-    def __init__(self, connection: Connection, /, *layers: Layer, **named: Layer) -> None:
-        _check_callable(self, "connection", connection)
-        self.connection = connection
-        self._hold(layers, named)
-
     def __call__(self, x: Any, /, *more: Any) -> Any:
-        inputs, layers = _unpacked(x, more), self._in_order()
+        inputs, layers = _unpacked(x, more), list(self)
         if len(layers) == 1:
             outputs = [layers[0](each) for each in inputs]
         else:
@@ -84,10 +71,9 @@ class SkipConnection(Module):
     """
 
     def __init__(self, layer: Layer, connection: Connection = np.add) -> None:
-        _check_callable(self, "layer", layer)
-        _check_callable(self, "connection", connection)
+        check_layer(self, "layer", layer)
         self.layer = layer
-        self.connection = connection
+        self.connection = _checked_connection(self, connection)
 
     def __call__(self, x: Any) -> Any:
         return _connect(self, [self.layer(x), x])
@@ -100,18 +86,15 @@ class Maxout(_Branches):
     array([0.5, 9. ])
     """
 
-    def __init__(self, /, *layers: Layer, **named: Layer) -> None:
-        self._hold(layers, named)
-
     def __call__(self, x: Any) -> Array:
-        outputs = [layer(x) for layer in self._in_order()]
+        outputs = [layer(x) for layer in self]
         shapes = [output.shape for output in outputs]
         if len(set(shapes)) > 1:
             raise ShapeError(f"{name_layer(self)} needs outputs of one shape, and got {shapes}.")
         return np.max(np.stack(outputs), axis=0)
 
 
-class PairwiseFusion(_Branches):
+class PairwiseFusion(_JoinedBranches):
     """Apply layers in turn, joining a further input to each output. Give the tuple of outputs.
 
     That is ``y1 = layer1(x1)``, ``y2 = layer2(connection(y1, x2))``, and so on. The inputs are
@@ -121,15 +104,10 @@ class PairwiseFusion(_Branches):
     (array([9.]), array([-10.]))
     """
 
-    def __init__(self, connection: Connection, /, *layers: Layer, **named: Layer) -> None:
-        _check_callable(self, "connection", connection)
-        self.connection = connection
-        self._hold(layers, named)
-
     def __call__(self, x: Any, /, *more: Any) -> tuple[Any, ...]:
         inputs = self._inputs_for_each(_unpacked(x, more))
         outputs: list[Any] = []
-        for layer, each in zip(self._in_order(), inputs, strict=True):
+        for layer, each in zip(self, inputs, strict=True):
             outputs.append(layer(_connect(self, [outputs[-1], each]) if outputs else each))
         return tuple(outputs)
 
@@ -160,8 +138,12 @@ def _check_broadcast(layer: Module, shapes: list[tuple[int, ...]]) -> None:
             ) from None
 
 
-def _check_callable(layer: Module, name: str, value: Any) -> None:
-    if not callable(value) or isinstance(value, type):
+def _checked_connection(layer: Module, connection: Connection) -> Connection:
+    check_layer(layer, "connection", connection)
+    if connection in (np.concatenate, np.hstack, np.stack, np.sum, sum):
         raise TypeError(
-            f"{name} of {type(layer).__name__} must be a layer or a function, and is {value!r}."
+            f"{type(layer).__name__} calls its connection with one argument for each branch, but "
+            f"{connection.__name__} takes a list. Wrap it, as in "
+            "lambda *parts: np.concatenate(parts, axis=-1), or for a sum pass np.add."
         )
+    return connection

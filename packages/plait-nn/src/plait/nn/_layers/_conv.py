@@ -1,18 +1,19 @@
 """Convolution in one to three dimensions, and its transpose."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._activations._fused import fused_name, identity
 from .._errors import shape_error
-from .._inputs import as_input
+from .._inputs import as_input, as_parameter
 from .._module import Module
 from .._ops._conv import conv, conv_transposed
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
-from .._types import Array, Sizes
+from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
 from ._geometry import (
     PaddingSetting,
@@ -25,41 +26,54 @@ from ._geometry import (
     read_window,
     shortest,
 )
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes
 
 
 class _Convolution(Module):
-    """The settings that a convolution and its transpose share."""
+    """The parameters and settings that a convolution and its transpose share."""
 
-    weight: Array
-    bias: Array | None
+    _IS_TRANSPOSED: ClassVar[bool] = False
 
-    def _configure(
+    def __init__(
         self,
-        kernel: Sizes,
-        activation: Callable[[Array], Array],
-        stride: PerAxis,
-        padding: PaddingSetting,
-        dilation: PerAxis,
-        groups: int,
+        kernel: Sequence[int],
+        in_channels: int,
+        out_channels: int,
+        activation: Activation = identity,
+        *,
+        stride: PerAxis = 1,
+        padding: PaddingSetting = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: Bias = True,
+        init: Init = glorot_uniform,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
     ) -> None:
-        check_activation(self, activation)
+        kernel = read_window(self, "kernel", kernel)
+        check_sizes(self, in_channels=in_channels, out_channels=out_channels, groups=groups)
+        check_layer(self, "activation", activation)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{type(self).__name__} cannot share {in_channels} input and {out_channels} output "
+                f"channels among {groups} groups. Choose a number of groups that divides both."
+            )
+        channels = in_channels, out_channels
+        rows, columns = reversed(channels) if self._IS_TRANSPOSED else channels
+        make = ParameterMaker(self, rng, dtype)
+        self.weight = make.weight(init, (*kernel, rows // groups, columns))
+        self.bias = make.bias(bias, (out_channels,))
         self.activation = activation
         self.stride = read_per_axis(self, "stride", stride, len(kernel))
         self.dilation = read_per_axis(self, "dilation", dilation, len(kernel))
         self.padding = read_padding(self, padding, kernel, self.dilation)
         self.groups = int(groups)
 
-    def _check_groups(self, in_channels: int, out_channels: int, groups: int) -> None:
-        check_sizes(self, in_channels=in_channels, out_channels=out_channels, groups=groups)
-        if in_channels % groups or out_channels % groups:
-            raise ValueError(
-                f"{type(self).__name__} cannot share {in_channels} input and {out_channels} output "
-                f"channels among {groups} groups. Choose a number of groups that divides both."
-            )
-
     def _channels(self) -> tuple[int, int]:
         """The counts of input and output channels."""
-        return self.weight.shape[-2] * self.groups, self.weight.shape[-1]
+        rows, columns = self.weight.shape[-2] * self.groups, self.weight.shape[-1]
+        return (columns, rows) if self._IS_TRANSPOSED else (rows, columns)
 
     def _checked(self, x: Array) -> Array:
         x = as_input(self, x, self.weight)
@@ -98,35 +112,12 @@ class Conv(_Convolution):
     (5, 14, 14, 8)
     """
 
-    def __init__(
-        self,
-        kernel: Sequence[int],
-        in_channels: int,
-        out_channels: int,
-        activation: Callable[[Array], Array] = identity,
-        *,
-        stride: PerAxis = 1,
-        padding: PaddingSetting = 0,
-        dilation: PerAxis = 1,
-        groups: int = 1,
-        bias: Bias = True,
-        init: Init = glorot_uniform,
-        rng: Seed = None,
-        dtype: DTypeLike = np.float32,
-    ) -> None:
-        kernel = read_window(self, "kernel", kernel)
-        self._check_groups(in_channels, out_channels, groups)
-        make = ParameterMaker(self, rng, dtype)
-        self.weight = make.weight(init, (*kernel, in_channels // groups, out_channels))
-        self.bias = make.bias(bias, (out_channels,))
-        self._configure(kernel, activation, stride, padding, dilation, groups)
-
     def __call__(self, x: Array) -> Array:
         x = self._checked(x)
         check_window_fits(self, x, self.weight.shape[:-2], self.padding, self.dilation)
         geometry = self.stride, self.padding, self.dilation, self.groups
         name = fused_name(self.activation)
-        y = conv(x, self.weight, self.bias, geometry, name or "identity")
+        y = conv(x, self.weight, as_parameter(self.bias, x), geometry, name or "identity")
         return y if name else self.activation(y)
 
 
@@ -146,12 +137,14 @@ class ConvTranspose(_Convolution):
     (5, 28, 28, 1)
     """
 
+    _IS_TRANSPOSED = True
+
     def __init__(
         self,
         kernel: Sequence[int],
         in_channels: int,
         out_channels: int,
-        activation: Callable[[Array], Array] = identity,
+        activation: Activation = identity,
         *,
         stride: PerAxis = 1,
         padding: PaddingSetting = 0,
@@ -163,12 +156,20 @@ class ConvTranspose(_Convolution):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        kernel = read_window(self, "kernel", kernel)
-        self._check_groups(in_channels, out_channels, groups)
-        make = ParameterMaker(self, rng, dtype)
-        self.weight = make.weight(init, (*kernel, out_channels // groups, in_channels))
-        self.bias = make.bias(bias, (out_channels,))
-        self._configure(kernel, activation, stride, padding, dilation, groups)
+        super().__init__(
+            kernel,
+            in_channels,
+            out_channels,
+            activation,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            groups=groups,
+            bias=bias,
+            init=init,
+            rng=rng,
+            dtype=dtype,
+        )
         if output_padding is None:
             output_padding = [step - 1 for step in self.stride] if padding == "same" else 0
         extras = read_per_axis(self, "output_padding", output_padding, len(kernel), least=0)
@@ -186,15 +187,12 @@ class ConvTranspose(_Convolution):
             raise shape_error(self, "spatial sizes that its padding does not reduce to nothing", x)
         geometry = self.stride, self.padding, self.dilation, self.groups
         y = conv_transposed(x, self.weight, (x.shape[0], *sizes, self._channels()[1]), geometry)
-        return self.activation(y if self.bias is None else y + self.bias)
+        return self.activation(y if self.bias is None else y + as_parameter(self.bias, x))
 
     def _output_size(self, axis: int, size: int) -> int:
         reach: int = self.dilation[axis] * (self.weight.shape[axis] - 1) + 1
         unpadded = (size - 1) * self.stride[axis] + reach
         return unpadded - sum(self.padding[axis]) + self.output_padding[axis]
-
-    def _channels(self) -> tuple[int, int]:
-        return super()._channels()[::-1]
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "output_padding": shortest(self.output_padding) or None}

@@ -1,6 +1,7 @@
 """The fully connected layer."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from numpy.typing import DTypeLike
 from plait.rules.engine import inspection
 
 from .._activations._fused import fused_name, identity
-from .._inputs import as_features, is_ready
+from .._inputs import as_features, as_parameter, is_ready
 from .._module import Module
 from .._ops._dense import dense
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes
 
 
 class Dense(Module):
@@ -33,7 +35,7 @@ class Dense(Module):
         self,
         in_features: int,
         out_features: int,
-        activation: Callable[[Array], Array] = identity,
+        activation: Activation = identity,
         *,
         bias: Bias = True,
         init: Init = glorot_uniform,
@@ -41,19 +43,19 @@ class Dense(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         check_sizes(self, in_features=in_features, out_features=out_features)
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         make = ParameterMaker(self, rng, dtype)
         self.weight = make.weight(init, (in_features, out_features))
         self.bias = make.bias(bias, (out_features,))
         self.activation = activation
 
     def __call__(self, x: Array) -> Array:
-        weight, activation = self.weight, self.activation
-        if (name := _name_if_ready(x, weight, activation)) is not None:
-            return dense(x, weight, self.bias, name)
+        weight, bias, activation = self.weight, self.bias, self.activation
+        if (name := _name_if_ready(x, weight, bias, activation)) is not None:
+            return dense(x, weight, bias, name)
         x = as_features(self, x, weight, weight.shape[0])
         name = fused_name(activation)
-        y = dense(x, weight, self.bias, name or "identity")
+        y = dense(x, weight, as_parameter(bias, x), name or "identity")
         return y if name else activation(y)
 
     def _settings(self) -> dict[str, Any]:
@@ -66,6 +68,9 @@ class Dense(Module):
 
 
 @inspection
-def _name_if_ready(x: Array, weight: Array, activation: Callable[[Array], Array]) -> str | None:
+def _name_if_ready(
+    x: Array, weight: Array, bias: Array | None, activation: Activation
+) -> str | None:
     """Name the activation if the layer is one kernel call, with nothing to convert or refuse."""
-    return fused_name(activation) if is_ready(x, weight, weight.shape[0]) else None
+    is_alike = bias is None or getattr(bias, "dtype", None) is weight.dtype
+    return fused_name(activation) if is_alike and is_ready(x, weight, weight.shape[0]) else None

@@ -7,21 +7,22 @@ import numpy as np
 
 from plait import devices, rules
 
+from .._activations._piecewise import SELU_FLOOR
 from .._errors import shape_error
 from .._inputs import as_input
 from .._kernels._dropout import dropout_mask
 from .._modes import is_training
 from .._module import Module
-from .._parameters import Seed, read_number
-from .._types import Array
-
-_SELU_FLOOR = -1.7580993408473766  # The limit of selu at minus infinity.
+from .._types import Array, Seed
+from ._settings import read_number
 
 
 class _Dropping(Module):
-    def __init__(self, p: float, *, shared_axes: Sequence[int] = (), rng: Seed = None) -> None:
+    def __init__(
+        self, p: float, *, shared_axes: int | Sequence[int] = (), rng: Seed = None
+    ) -> None:
         self.p = read_number(self, "probability p", p, most=1)
-        self.shared_axes = tuple(shared_axes)
+        self.shared_axes = tuple(np.ravel(shared_axes).tolist())
         self.rng = np.random.default_rng(rng)
 
     def _draw_kept(self, x: Array) -> Array:
@@ -76,5 +77,5 @@ class AlphaDropout(_Dropping):
         if self.p == 0 or not is_training(self):
             return x
         x, p = as_input(self, x), self.p
-        gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
-        return (np.where(self._draw_kept(x), x, _SELU_FLOOR) - p * _SELU_FLOOR) * gain
+        gain = ((1 - p) * (1 + p * SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
+        return (np.where(self._draw_kept(x), x, SELU_FLOOR) - p * SELU_FLOOR) * gain

@@ -1,5 +1,7 @@
 """A table of vectors, one for each token."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,10 @@ from .._inputs import as_features, as_indices
 from .._module import Module
 from .._ops._dense import dense_transposed
 from .._ops._embedding import lookup
-from .._parameters import Init, ParameterMaker, Seed, check_sizes
-from .._types import Array
+from .._types import Array, Seed
 from ..init import normal
+from ._parameters import Init, ParameterMaker
+from ._settings import check_sizes
 
 
 class Embedding(Module):

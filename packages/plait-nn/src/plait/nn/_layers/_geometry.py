@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 from plait.rules.engine import inspection
 
 from .._errors import shape_error
-from .._parameters import is_integer
 from .._types import Array, Padding, Sizes
+from ._settings import is_integer
 
 PerAxis: TypeAlias = int | Sequence[int]
 PaddingSetting: TypeAlias = int | Literal["same", "valid"] | Sequence[int | Sequence[int]]

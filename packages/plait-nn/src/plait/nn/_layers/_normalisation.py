@@ -1,7 +1,9 @@
 """Normalising each example by its own statistics, alike in training and in testing."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,23 +11,15 @@ from numpy.typing import DTypeLike
 
 from .._activations._fused import identity
 from .._errors import shape_error
-from .._inputs import as_features, as_input
+from .._inputs import as_features, as_input, as_parameter
 from .._kernels._arrays import narrowed, widened
 from .._module import Module
 from .._ops._normalisation import layer_norm, scale_or_ones
-from .._parameters import (
-    Bias,
-    Init,
-    ParameterMaker,
-    Seed,
-    check_activation,
-    check_sizes,
-    read_number,
-    read_shape,
-)
-from .._types import Array, Sizes
+from .._types import Activation, Array, Seed, Sizes
 from ..init import ones
 from ._geometry import check_channels
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes, read_number, read_shape
 
 
 class _FeatureNorm(Module):
@@ -132,7 +126,7 @@ class GroupNorm(Module):
         self,
         channels: int,
         groups: int,
-        activation: Callable[[Array], Array] = identity,
+        activation: Activation = identity,
         *,
         eps: float = 1e-5,
         affine: bool = True,
@@ -142,7 +136,7 @@ class GroupNorm(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         check_sizes(self, channels=channels, groups=groups)
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         if channels % groups:
             raise ValueError(
                 f"GroupNorm cannot share {channels} channels among {groups} groups. Pass the "
@@ -165,7 +159,7 @@ class GroupNorm(Module):
         normal = centred / np.sqrt(_group_means(centred * centred) + self.eps)
         y = narrowed(np.reshape(normal, x.shape), x)
         y = y if self.scale is None else y * self.scale
-        return self.activation(y if self.bias is None else y + self.bias)
+        return self.activation(y if self.bias is None else y + as_parameter(self.bias, x))
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -189,7 +183,7 @@ class InstanceNorm(GroupNorm):
     def __init__(
         self,
         channels: int,
-        activation: Callable[[Array], Array] = identity,
+        activation: Activation = identity,
         *,
         eps: float = 1e-5,
         affine: bool = True,

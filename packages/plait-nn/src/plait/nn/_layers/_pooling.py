@@ -12,7 +12,6 @@ from .._errors import ShapeError, shape_error
 from .._inputs import as_input
 from .._module import Module
 from .._ops._pooling import global_mean_pool, max_pool, mean_pool
-from .._parameters import is_integer
 from .._types import Array, Padding, Sizes
 from ._geometry import (
     PaddingSetting,
@@ -24,6 +23,7 @@ from ._geometry import (
     read_window,
     shortest,
 )
+from ._settings import is_integer
 
 _Pool = Callable[[Array, Sizes, Sizes, Padding], Array]
 
@@ -32,9 +32,9 @@ class _WindowPool(Module):
     def __init__(
         self, window: PerAxis, *, stride: PerAxis | None = None, padding: PaddingSetting = 0
     ) -> None:
-        self._takes_any_rank = is_integer(window)
-        self.window = read_window(self, "window", (window,) if self._takes_any_rank else window)
-        rank = len(self.window)
+        ranks = [len(each) for each in (window, stride, padding) if isinstance(each, tuple | list)]
+        self._takes_any_rank, rank = not ranks, ranks[0] if ranks else 1
+        self.window = read_window(self, "window", [window] * rank if is_integer(window) else window)
         self.stride = read_per_axis(self, "stride", window if stride is None else stride, rank)
         self.padding = read_padding(self, padding, self.window, (1,) * rank)
         if any(max(pad) >= size for pad, size in zip(self.padding, self.window, strict=True)):
@@ -89,15 +89,15 @@ class MeanPool(_WindowPool):
 
 
 class _AdaptivePool(Module):
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes = read_window(self, "sizes", sizes)
+    def __init__(self, size: Sequence[int]) -> None:
+        self.size = read_window(self, "size", size)
 
     def _apply(self, pool: _Pool, reduce: Callable[[Array, int], Array], x: Array) -> Array:
         x = as_input(self, x)
-        rank = len(self.sizes)
+        rank = len(self.size)
         check_rank(self, x, rank)
         _check_spatial(self, x)
-        axes = list(zip(x.shape[1:-1], self.sizes, strict=True))
+        axes = list(zip(x.shape[1:-1], self.size, strict=True))
         if not any(given % wanted for given, wanted in axes):
             window = tuple([given // wanted for given, wanted in axes])
             return pool(x, window, window, ((0, 0),) * rank)
@@ -110,11 +110,11 @@ class _AdaptivePool(Module):
         return x
 
     def _settings(self) -> dict[str, Any]:
-        return {"sizes": self.sizes}
+        return {"size": self.size}
 
 
 class AdaptiveMaxPool(_AdaptivePool):
-    """Take maxima over the windows that give ``(batch, *sizes, channels)``, as in PyTorch.
+    """Take maxima over the windows that give ``(batch, *size, channels)``, as in PyTorch.
 
     >>> AdaptiveMaxPool((2, 3))(np.ones((5, 7, 11, 4))).shape
     (5, 2, 3, 4)

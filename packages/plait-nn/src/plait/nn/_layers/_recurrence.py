@@ -1,6 +1,7 @@
 """The three kinds of recurrence, which cells and sequence layers share."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,13 +11,14 @@ from plait import rules
 
 from .._activations._fused import fused_name, tanh
 from .._errors import name_layer, shape_error
-from .._inputs import as_features, as_input
+from .._inputs import as_features, as_input, as_parameter
 from .._module import Module
 from .._ops._dense import dense
 from .._ops._recurrent import gru, lstm, lstm_outputs, rnn
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, check_sizes
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, check_sizes
 
 
 class Recurrence(Module):
@@ -56,6 +58,10 @@ class Recurrence(Module):
         """Give only the first result of `_scan`."""
         return self._scan(x, states)[0]
 
+    def _parameters_for(self, x: Array) -> tuple[Array, Array, Array | None]:
+        """Give both weights and the bias, all in the dtype of the checked input."""
+        return self.input_weight, as_parameter(self.hidden_weight, x), as_parameter(self.bias, x)
+
     def _checked_input(self, x: Array, *axes: str) -> Array:
         x = as_features(self, x, self.input_weight, self.input_weight.shape[0])
         if x.ndim != len(axes):
@@ -64,8 +70,7 @@ class Recurrence(Module):
 
     def _unpack(self, state: Any, x: Array) -> list[Array]:
         """Give the parts of a caller's state, each ``(batch, hidden)``. None stands for zeros."""
-        weight = self.hidden_weight
-        shape = (x.shape[0], weight.shape[0])
+        weight, shape = self.input_weight, (x.shape[0], self.hidden_weight.shape[0])
         if state is None:
             return [_constant_zeros(weight, shape)] * self._STATES
         if self._STATES == 1:
@@ -104,7 +109,7 @@ class PlainRecurrence(Recurrence):
         self,
         in_features: int,
         hidden: int,
-        activation: Callable[[Array], Array] = tanh,
+        activation: Activation = tanh,
         *,
         bias: Bias = True,
         init: Init = glorot_uniform,
@@ -112,7 +117,7 @@ class PlainRecurrence(Recurrence):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         super().__init__(
             in_features, hidden, bias=bias, init=init, hidden_init=hidden_init, rng=rng, dtype=dtype
         )
@@ -120,11 +125,12 @@ class PlainRecurrence(Recurrence):
 
     def _scan(self, x: Array, states: list[Array]) -> list[Array]:
         (h,), name = states, fused_name(self.activation)
+        input_weight, hidden_weight, bias = self._parameters_for(x)
         if name in ("tanh", "relu", "sigmoid"):
-            return [rnn(x, h, self.input_weight, self.hidden_weight, self.bias, name)]
-        driven, hs = dense(x, self.input_weight, self.bias, "identity"), []
+            return [rnn(x, h, input_weight, hidden_weight, bias, name)]
+        driven, hs = dense(x, input_weight, bias, "identity"), []
         for t in range(x.shape[1]):
-            h = self.activation(driven[:, t] + dense(h, self.hidden_weight, None, "identity"))
+            h = self.activation(driven[:, t] + dense(h, hidden_weight, None, "identity"))
             hs.append(h)
         return [np.stack(hs, axis=1)]
 
@@ -140,11 +146,11 @@ class LongShortTermMemory(Recurrence):
 
     def _scan(self, x: Array, states: list[Array]) -> list[Array]:
         h, c = states
-        return list(lstm(x, h, c, self.input_weight, self.hidden_weight, self.bias))
+        return list(lstm(x, h, c, *self._parameters_for(x)))
 
     def _outputs(self, x: Array, states: list[Array]) -> Array:
         h, c = states
-        return lstm_outputs(x, h, c, self.input_weight, self.hidden_weight, self.bias)
+        return lstm_outputs(x, h, c, *self._parameters_for(x))
 
 
 class GatedRecurrence(Recurrence):
@@ -155,4 +161,4 @@ class GatedRecurrence(Recurrence):
 
     def _scan(self, x: Array, states: list[Array]) -> list[Array]:
         (h,) = states
-        return [gru(x, h, self.input_weight, self.hidden_weight, self.bias, self.candidate_bias)]
+        return [gru(x, h, *self._parameters_for(x), as_parameter(self.candidate_bias, x))]

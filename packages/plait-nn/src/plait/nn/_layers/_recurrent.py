@@ -147,7 +147,8 @@ class Bidirectional(Module):
                 f"{type(state).__name__}. Pass the state that it returned."
             )
         first, last = (None, None) if state is None else state
-        ahead, first = self.forward(x, first, return_state=True, lengths=lengths)
-        behind, last = self.backward(x, last, return_state=True, lengths=lengths, reverse=True)
-        outputs = np.concatenate([ahead, behind], axis=-1)
-        return (outputs, (first, last)) if return_state else outputs
+        ahead = self.forward(x, first, return_state=return_state, lengths=lengths)
+        behind = self.backward(x, last, return_state=return_state, lengths=lengths, reverse=True)
+        if not return_state:
+            return np.concatenate([ahead, behind], axis=-1)
+        return np.concatenate([ahead[0], behind[0]], axis=-1), (ahead[1], behind[1])

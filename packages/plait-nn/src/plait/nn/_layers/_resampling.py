@@ -1,19 +1,17 @@
 """Layers that enlarge signals, images and volumes."""
 
-import functools
 import math
 import numbers
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from plait import rules
-
 from .._errors import shape_error
-from .._inputs import as_input, beside
+from .._inputs import as_input
 from .._module import Module
-from .._parameters import check_sizes
-from .._types import Array, Pullback
+from .._ops._resampling import Grid, resample
+from .._types import Array
+from ._settings import check_sizes
 
 
 class Upsample(Module):
@@ -61,7 +59,7 @@ class Upsample(Module):
             if new == 0:
                 raise shape_error(self, f"an input large enough to scale by {amount}", x)
             step = (old, new) if self.scale is None else (1, amount)
-            x = _resample(x, axis, _Grid(old, new, step, self.mode, self.align_corners), False)
+            x = resample(x, axis, Grid(old, new, step, self.mode, self.align_corners), False)
         return x
 
     def _checked_size(self, size: int) -> int:
@@ -84,9 +82,10 @@ class PixelShuffle(Module):
 
     def __init__(self, factor: int) -> None:
         check_sizes(self, factor=factor)
-        self.factor = factor
+        self.factor = int(factor)
 
     def __call__(self, x: Array) -> Array:
+        x = as_input(self, x)
         if x.ndim < 3:
             raise shape_error(self, "an input (batch, 1 or more spatial axes, channels)", x)
         batch, *sizes, channels = x.shape
@@ -113,63 +112,3 @@ def _checked_scale(scale: Any) -> float:
     if not isinstance(scale, numbers.Real) or not 0 < float(scale) < math.inf:
         raise ValueError(f"Upsample needs a positive scale, and got {scale!r}.")
     return int(scale) if isinstance(scale, numbers.Integral) else float(scale)
-
-
-class _Grid(NamedTuple):
-    """Where the new samples of one axis lie among the old ones."""
-
-    old: int
-    new: int
-    step: tuple[float, float]  # Their spacing as a fraction, to keep whole positions exact.
-    mode: str
-    align_corners: bool
-
-
-@rules.primitive
-def _resample(x: Array, axis: int, grid: _Grid, transposed: bool) -> Array:
-    """Multiply one axis by the grid's sparse matrix, or by its transpose."""
-    total = None
-    for sources, weights in zip(*_taps(grid, transposed), strict=True):
-        term = np.take(x, beside(sources, x), axis=axis)
-        if (weights != 1).any():
-            weights = beside(weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1)), x)
-            term = weights * np.where(weights == 0, 0, term)
-        total = term if total is None else np.add(total, term, out=total)
-    return total
-
-
-@rules.rrule(_resample)
-def _resample_rule(x: Array, axis: int, grid: _Grid, transposed: bool) -> tuple[Array, Pullback]:
-    y = _resample(x, axis, grid, transposed)
-    return y, lambda dy: (_resample(dy, axis, grid, not transposed), None, None, None)
-
-
-@functools.lru_cache(maxsize=64)
-def _taps(grid: _Grid, transposed: bool) -> tuple[Array, Array]:
-    """Give ``sources`` and ``weights``, so that the result is ``sum(weights * x[sources], 0)``."""
-    if transposed:
-        return _transpose(*_taps(grid, False), grid.old)
-    at, (above, below) = np.arange(grid.new), grid.step
-    if grid.mode == "nearest":
-        sources = np.minimum(at * above / below, grid.old - 1).astype(int)
-        return sources[None], np.ones((1, grid.new))
-    if grid.align_corners:
-        positions = np.linspace(0, grid.old - 1, grid.new)
-    else:
-        positions = np.clip((at + 0.5) * above / below - 0.5, 0, grid.old - 1)
-    left = positions.astype(int)
-    right, share = np.minimum(left + 1, grid.old - 1), positions - left
-    return np.stack([left, right]), np.stack([1 - share, share])
-
-
-def _transpose(sources: Array, weights: Array, size: int) -> tuple[Array, Array]:
-    """List for each old sample the new ones that read it, padded with weights of 0."""
-    taps, readers = np.nonzero(weights)
-    order = np.argsort(sources[taps, readers], kind="stable")
-    taps, readers = taps[order], readers[order]
-    read = sources[taps, readers]
-    rank = np.arange(len(read)) - np.searchsorted(read, read)
-    shape = (rank.max() + 1, size)
-    new_sources, new_weights = np.zeros(shape, int), np.zeros(shape)
-    new_sources[rank, read], new_weights[rank, read] = readers, weights[taps, readers]
-    return new_sources, new_weights

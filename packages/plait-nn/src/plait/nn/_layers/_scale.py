@@ -1,5 +1,7 @@
 """A learnt scale and shift for each feature."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,12 @@ from numpy.typing import DTypeLike
 
 from .._activations._fused import identity
 from .._errors import shape_error
-from .._inputs import as_input
+from .._inputs import as_input, as_parameter
 from .._module import Module
-from .._parameters import Bias, Init, ParameterMaker, Seed, check_activation, read_shape
-from .._types import Array
+from .._types import Activation, Array, Seed
 from ..init import ones
-from ._chain import Layer
+from ._parameters import Bias, Init, ParameterMaker
+from ._settings import check_layer, read_shape
 
 
 class Scale(Module):
@@ -29,7 +31,7 @@ class Scale(Module):
     def __init__(
         self,
         size: int | tuple[int, ...],
-        activation: Layer = identity,
+        activation: Activation = identity,
         *,
         bias: Bias = True,
         init: Init = ones,
@@ -37,7 +39,7 @@ class Scale(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         shape = read_shape(self, size)
-        check_activation(self, activation)
+        check_layer(self, "activation", activation)
         make = ParameterMaker(self, rng, dtype)
         self.scale = make.weight(init, shape, "scale")
         self.bias = make.bias(bias, shape)
@@ -49,7 +51,7 @@ class Scale(Module):
         if x.ndim < len(shape) or any(size not in (1, given) for size, given in pairs):
             raise shape_error(self, f"an input whose last axes are {shape}", x)
         y = self.scale * x
-        return self.activation(y if self.bias is None else y + self.bias)
+        return self.activation(y if self.bias is None else y + as_parameter(self.bias, x))
 
     def _settings(self) -> dict[str, Any]:
         shape = self.scale.shape

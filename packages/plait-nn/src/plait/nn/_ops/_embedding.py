@@ -1,9 +1,10 @@
-"""Looking up rows in a table."""
+"""Looking up rows in a table, and pooling runs of them."""
 
 import numpy as np
 
 from plait import rules
 
+from .._kernels._arrays import narrowed, widened
 from .._kernels._embedding import embedding_gradient
 from .._types import Array, Pullback
 
@@ -28,3 +29,40 @@ def _lookup_many(table: Array, ids: Array) -> Array:
 def _lookup_many_rule(table: Array, ids: Array) -> tuple[Array, Pullback]:
     count = table.shape[0]
     return _lookup_many(table, ids), lambda dy: (embedding_gradient(dy, ids, count), None)
+
+
+def pool_bags(vectors: Array, ends: Array, reduction: str) -> Array:
+    """Give the "mean", "sum" or "max" of each run of rows, where run ``i`` stops at ``ends[i]``."""
+    wide, count = widened(vectors), len(ends)
+    # The last end is left out, so that ends whose check is still to come give no bag out of range.
+    bags = np.searchsorted(ends[:-1], np.arange(len(vectors), like=ends), side="right")
+    if reduction == "max":
+        wide = np.where(_is_first_peak(wide, bags, count), wide, 0)
+    pooled = _bag_sums(wide, bags, count)
+    if reduction == "mean":
+        lengths = np.diff(ends, prepend=0)
+        pooled = pooled / np.maximum(lengths, 1)[:, None].astype(pooled.dtype)
+    return narrowed(pooled, vectors)
+
+
+@rules.primitive
+def _bag_sums(vectors: Array, bags: Array, count: int) -> Array:
+    return embedding_gradient(vectors, bags, count)  # Which adds each row to the row it names.
+
+
+@rules.rrule(_bag_sums)
+def _bag_sums_rule(vectors: Array, bags: Array, count: int) -> tuple[Array, Pullback]:
+    return _bag_sums(vectors, bags, count), lambda dy: (dy[bags], None, None)
+
+
+@rules.non_differentiable
+def _is_first_peak(vectors: Array, bags: Array, count: int) -> Array:
+    """Mark one largest element for each bag and feature. NaN counts as the largest."""
+    peaks = np.full_like(vectors, -np.inf, shape=(count, vectors.shape[1]))
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(peaks, bags, vectors)
+    is_peak = (vectors == peaks[bags]) | np.isnan(vectors)
+    places = np.arange(len(vectors), dtype=np.int32, like=vectors)[:, None]
+    first = np.full_like(places, len(vectors), shape=peaks.shape)
+    np.minimum.at(first, bags, np.where(is_peak, places, len(vectors)))
+    return first[bags] == places

@@ -1,8 +1,8 @@
 """The sum that ends a residual branch."""
 
 from plait import rules
+from plait.rules.engine import add
 
-from .._kernels._add import add
 from .._types import Array, Pullback
 
 

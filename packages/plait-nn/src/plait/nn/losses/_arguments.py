@@ -8,6 +8,7 @@ from plait import devices, functors, rules
 from plait.rules.engine import as_array, inspection
 
 from .._errors import RangeError, ShapeError
+from .._inputs import beside
 from .._types import Array
 
 Reduction = Literal["mean", "sum", "none"]
@@ -15,7 +16,7 @@ Reduction = Literal["mean", "sum", "none"]
 _ROUNDING = 1e-2  # How far outside [0, 1] a probability may stray, even in half precision.
 
 
-def floats(x: Any) -> Array:
+def as_prediction(x: Any) -> Array:
     """Give a prediction as an array of floats, or of complex numbers."""
     if _is_float_array(x):
         return x
@@ -29,14 +30,13 @@ def _is_float_array(x: Any) -> bool:
     return functors.is_array(x) and x.dtype.kind == "f"
 
 
-def beside(prediction: Array, x: Any) -> Array:
-    """Give a list or number as an array on the prediction's device, and an array as it is."""
+def as_operand(prediction: Array, x: Any) -> Array:
+    """Give a target or weight as an array on the prediction's device. Only lists are moved."""
     if hasattr(x, "dtype"):
         if x.__class__ is not prediction.__class__ and x.shape:
             _check_devices(prediction, x)
         return x
-    x, device = as_array(x), devices.device_of(prediction)
-    return x if device == "cpu" else devices.to(x, device)
+    return beside(as_array(x), prediction)
 
 
 def _check_devices(prediction: Array, x: Array) -> None:
@@ -45,9 +45,9 @@ def _check_devices(prediction: Array, x: Array) -> None:
         raise devices.extend.mixed_devices_error("A loss", arrays)
 
 
-def like(prediction: Array, x: Any) -> Array:
-    """Give a target or weight in the prediction's precision, so that float32 stays float32."""
-    x, dtype = beside(prediction, x), prediction.dtype
+def as_float_operand(prediction: Array, x: Any) -> Array:
+    """Give `as_operand` in the prediction's precision, so that float32 stays float32."""
+    x, dtype = as_operand(prediction, x), prediction.dtype
     if x.dtype.kind == "c":
         dtype = np.promote_types(dtype, np.complex64)
     return x if x.dtype == dtype else x.astype(dtype)
@@ -55,9 +55,9 @@ def like(prediction: Array, x: Any) -> Array:
 
 def pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
     """Give a prediction and a target of one shape and dtype. A Python number fits any shape."""
-    prediction = floats(prediction)
+    prediction = as_prediction(prediction)
     is_number = type(target) in (int, float, bool)
-    target = like(prediction, target)
+    target = as_float_operand(prediction, target)
     if target.shape != prediction.shape and not is_number:
         raise ShapeError(
             f"{loss} needs a prediction and a target of the same shape, and got {prediction.shape} "
@@ -69,8 +69,8 @@ def pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
 
 def binary_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
     """Give `pair`, having checked that a target of integers holds only 0 and 1."""
-    prediction = floats(prediction)
-    given = beside(prediction, target)
+    prediction = as_prediction(prediction)
+    given = as_operand(prediction, target)
     if given.dtype.kind in "iu":
         check_labels(loss, given, 2)
     return pair(loss, prediction, target)
@@ -78,8 +78,8 @@ def binary_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
 
 def categorical_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Array]:
     """Give the prediction, and either integer labels or float targets that fit it."""
-    prediction = floats(prediction)
-    target = beside(prediction, target)
+    prediction = as_prediction(prediction)
+    target = as_operand(prediction, target)
     are_labels = target.dtype.kind in "iu"
     shape = prediction.shape
     if not shape or target.shape != (shape[:-1] if are_labels else shape):
@@ -88,7 +88,7 @@ def categorical_pair(loss: str, prediction: Any, target: Any) -> tuple[Array, Ar
             f"target of shape {target.shape} and dtype {target.dtype}. Give integer labels of "
             f"shape {shape[:-1]}, or float targets of shape {shape}."
         )
-    return prediction, target if are_labels else like(prediction, target)
+    return prediction, target if are_labels else as_float_operand(prediction, target)
 
 
 @rules.non_differentiable
@@ -110,17 +110,25 @@ def _label_error(loss: str, unsigned: Array, classes: int) -> RangeError:
     )
 
 
+def as_probabilities(loss: str, prediction: Array) -> Array:
+    """Refuse logits given in place of probabilities, and bring back what rounding took too far."""
+    if not _has_strayed(loss, prediction):
+        return prediction
+    return np.where(prediction < 0, 0, np.where(prediction > 1, 1, prediction))
+
+
 @rules.non_differentiable
-def check_probabilities(loss: str, prediction: Array) -> None:
-    """Catch logits given in place of probabilities. A GPU is not asked, since that would wait."""
-    if type(prediction) is np.ndarray and prediction.size:
-        low, high = prediction.min(), prediction.max()
-        if low < -_ROUNDING or high > 1 + _ROUNDING:
-            raise ValueError(
-                f"{loss} takes probabilities, and got values from {low:.3g} to {high:.3g}. For "
-                "logits, use logit_cross_entropy or logit_binary_cross_entropy, or apply softmax "
-                "or sigmoid first."
-            )
+def _has_strayed(loss: str, prediction: Array) -> bool:
+    if type(prediction) is not np.ndarray or not prediction.size:  # Asking a GPU would wait.
+        return False
+    low, high = prediction.min(), prediction.max()
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        raise ValueError(
+            f"{loss} takes probabilities, and got values from {low:.3g} to {high:.3g}. For "
+            "logits, use logit_cross_entropy or logit_binary_cross_entropy, or apply softmax "
+            "or sigmoid first."
+        )
+    return bool(low < 0 or high > 1)
 
 
 def checked_smoothing(loss: str, smoothing: float) -> float:

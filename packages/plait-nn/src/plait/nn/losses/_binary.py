@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from plait import devices
+from plait import devices, rules
 
 from .._errors import ShapeError
 from .._special import log1p_exp, rectify
 from .._types import Array
 from ._arguments import (
     Reduction,
-    beside,
+    as_float_operand,
+    as_operand,
+    as_prediction,
+    as_probabilities,
     binary_pair,
-    check_probabilities,
     checked_smoothing,
-    floats,
-    like,
     pair,
     reduce,
 )
@@ -67,7 +67,7 @@ def binary_cross_entropy(
     """
     loss = "binary_cross_entropy"
     p, target = binary_pair(loss, prediction, target)
-    check_probabilities(loss, p)
+    p = as_probabilities(loss, p)
     target = _smoothed(loss, target, label_smoothing)
     yes = target if positive_weight is None else target * _positive_weight(loss, p, positive_weight)
     return reduce(-yes * guarded_log(p) - (1 - target) * guarded_log(1 - p), reduction)
@@ -82,7 +82,7 @@ def binary_focal(
     0.173
     """
     p, target = binary_pair("binary_focal", prediction, target)
-    check_probabilities("binary_focal", p)
+    p = as_probabilities("binary_focal", p)
     scores = target * focal_score(p, gamma) + (1 - target) * focal_score(1 - p, gamma)
     return reduce(-scores, reduction)
 
@@ -154,7 +154,7 @@ def _smoothed(loss: str, target: Array, smoothing: float) -> Array:
 
 
 def _positive_weight(loss: str, prediction: Array, weight: Array) -> Array:
-    weight = like(prediction, weight)
+    weight = as_float_operand(prediction, weight)
     if weight.shape not in ((), prediction.shape[-1:]):
         raise ShapeError(
             f"{loss} needs a positive_weight that is a number or of shape {prediction.shape[-1:]}, "
@@ -164,12 +164,21 @@ def _positive_weight(loss: str, prediction: Array, weight: Array) -> Array:
 
 
 def _shortfall(loss: str, prediction: Array, target: Array) -> Array:
-    prediction = floats(prediction)
-    given = beside(prediction, target)
-    if given.dtype.kind in "iub" and np.any(is_wrong := np.abs(given) != 1):
-        raise ValueError(
-            f"{loss} takes labels of -1 or 1, and got {devices.cpu(given[is_wrong])[0]}. For "
-            "labels of 0 or 1, pass 2 * target - 1."
-        )
+    prediction = as_prediction(prediction)
+    given = as_operand(prediction, target)
+    if given.dtype.kind in "iub":
+        _check_signs(loss, given)
     prediction, target = pair(loss, prediction, target)
     return rectify(1 - prediction * target)
+
+
+@rules.non_differentiable
+def _check_signs(loss: str, labels: Array) -> None:
+    is_sign = np.abs(labels) == 1
+    devices.extend.require(
+        np.all(is_sign),
+        lambda: ValueError(
+            f"{loss} takes labels of -1 or 1, and got {devices.cpu(labels[~is_sign])[0]}. For "
+            "labels of 0 or 1, pass 2 * target - 1."
+        ),
+    )

@@ -9,12 +9,12 @@ from .._softmax import log_softmax
 from .._types import Array
 from ._arguments import (
     Reduction,
+    as_float_operand,
+    as_prediction,
+    as_probabilities,
     categorical_pair,
     check_labels,
-    check_probabilities,
     checked_smoothing,
-    floats,
-    like,
     pair,
     reduce,
 )
@@ -47,11 +47,10 @@ def logit_cross_entropy(
     array([6.93e-01, 1.00e+03])
     """
     if weight is None and ignore_label is None and _is_usual(target, label_smoothing, reduction):
-        return mean_label_loss(floats(prediction), target)
-    has_options = weight is not None or label_smoothing
+        return mean_label_loss(as_prediction(prediction), target)
     loss = "logit_cross_entropy"
     logits, target = categorical_pair(loss, prediction, target)
-    if not has_options and _are_labels(target):
+    if weight is None and not label_smoothing and _are_labels(target):
         labels, counts = _kept_labels(loss, logits, target, ignore_label)
         return _reduce_counted(weigh(counts, label_losses(logits, labels)), counts, reduction)
     scores = log_softmax(logits)
@@ -92,7 +91,7 @@ def cross_entropy(
     """
     loss = "cross_entropy"
     probabilities, target = categorical_pair(loss, prediction, target)
-    check_probabilities(loss, probabilities)
+    probabilities = as_probabilities(loss, probabilities)
     scores = guarded_log(probabilities)
     return _from_scores(loss, scores, target, weight, label_smoothing, ignore_label, reduction)
 
@@ -112,7 +111,7 @@ def focal(
     0.173
     """
     probabilities, target = categorical_pair("focal", prediction, target)
-    check_probabilities("focal", probabilities)
+    probabilities = as_probabilities("focal", probabilities)
     scores = focal_score(probabilities, gamma)
     return _from_scores("focal", scores, target, weight, 0.0, ignore_label, reduction)
 
@@ -124,7 +123,7 @@ def kl_divergence(prediction: Array, target: Array, *, reduction: Reduction = "m
     0.693
     """
     prediction, target = pair("kl_divergence", prediction, target)
-    check_probabilities("kl_divergence", prediction)
+    prediction = as_probabilities("kl_divergence", prediction)
     log_ratio = guarded_log(target) - guarded_log(prediction)
     return reduce(np.sum(target * log_ratio, axis=-1), reduction)
 
@@ -151,7 +150,7 @@ def _from_scores(
     """Give ``-sum(weight * target * scores)``, where the scores are like log-probabilities."""
     classes, smoothing = scores.shape[-1], checked_smoothing(loss, smoothing)
     if weight is not None:
-        weight = like(scores, weight)
+        weight = as_float_operand(scores, weight)
         if weight.shape != (classes,):
             raise ShapeError(
                 f"{loss} needs one weight for each of {classes} classes, and got shape "

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import devices, rules
+from plait import devices, functors, rules
 
 from .._errors import ShapeError
+from .._inputs import beside
 from .._softmax import log_softmax, logsumexp
 from .._types import Array
-from ._arguments import Reduction, check_labels, floats, reduce
+from ._arguments import Reduction, as_prediction, check_labels, reduce
 
 
 class _Lattice(NamedTuple):
@@ -52,7 +53,7 @@ def ctc(
     >>> round(float(np.exp(-ctc(np.zeros((1, 2, 2)), [[1]]))), 6)
     0.75
     """
-    logits = floats(prediction)
+    logits = as_prediction(prediction)
     lattice = _build_lattice(logits, target, lengths, target_lengths, blank)
     scores = log_softmax(np.where(lattice.is_frame, logits, 0))
     emissions = np.take_along_axis(scores, lattice.symbols[:, None, :], axis=-1)
@@ -74,7 +75,7 @@ def ctc(
 def _build_lattice(
     logits: Array, target: Any, lengths: Any, target_lengths: Any, blank: int
 ) -> _Lattice:
-    target = devices.cpu(target)
+    """Work on the device of the logits, and leave the checks there, so that nothing waits."""
     if logits.ndim != 3 or len(target) != len(logits) or any(np.ndim(row) != 1 for row in target):
         raise ShapeError(
             f"ctc needs logits of shape (batch, time, classes) and one sequence of labels for each "
@@ -83,46 +84,76 @@ def _build_lattice(
     batch, time, classes = logits.shape
     if not 0 <= blank < classes:
         raise ValueError(f"ctc got blank={blank}, which is out of range for {classes} classes.")
-    lengths = _checked_lengths("lengths", lengths, np.full(batch, time))
-    available = np.array([len(row) for row in target], dtype=int)
-    counts = _checked_lengths("target_lengths", target_lengths, available)
+    labels, available = _padded(target)
+    lengths = _checked_lengths("lengths", lengths, beside(np.full(batch, time), logits))
+    counts = _checked_lengths("target_lengths", target_lengths, beside(available, logits))
+    labels = _checked_labels(beside(labels, logits), counts, blank, classes)
 
-    symbols = np.full((batch, 2 * counts.max(initial=0) + 1), blank)
-    for example, count in enumerate(counts):
-        labels = np.asarray(target[example][:count])
-        if count and (labels.dtype.kind not in "iu" or blank in labels):
-            raise ValueError(
-                f"ctc needs integer labels other than the blank, {blank}, and got {labels} in "
-                f"target[{example}]. If some of them are padding, pass target_lengths."
-            )
-        symbols[example, 1 : 2 * count : 2] = labels
-    check_labels("ctc", symbols[:, 1::2], classes)
-
-    states, last = np.arange(symbols.shape[1]), 2 * counts[:, None]
+    symbols = np.full_like(labels, blank, shape=(batch, 2 * labels.shape[1] + 1))
+    symbols[:, 1::2] = labels
+    states, last = np.arange(symbols.shape[1], like=symbols), 2 * counts[:, None]
     can_skip = symbols != np.roll(symbols, 2, axis=1)
-    lattice = _Lattice(
+    return _Lattice(
         symbols=symbols,
-        start=np.tile(np.where(states == 0, 0, -np.inf), (batch, 1)),
-        skip_cost=np.where(can_skip, 0, -np.inf),
+        start=np.tile(np.where(states == 0, 0, -np.inf), (batch, 1)).astype(logits.dtype),
+        skip_cost=np.where(can_skip, 0, -np.inf).astype(logits.dtype),
         is_final=(states == last) | (states == last - 1),
-        is_frame=(np.arange(time) < lengths[:, None])[..., None],
-        label_counts=np.maximum(counts, 1.0),
+        is_frame=(np.arange(time, like=lengths) < lengths[:, None])[..., None],
+        label_counts=np.maximum(counts, 1).astype(logits.dtype),
     )
-    placed: _Lattice = devices.to(devices.astype(lattice, logits.dtype), devices.device_of(logits))
-    return placed
+
+
+def _padded(target: Any) -> tuple[Array, Array]:
+    """Give the labels as one array ``(batch, longest)``, and the length of each sequence."""
+    is_padded = functors.is_array(target) and target.ndim == 2
+    rows = [target] if is_padded else [np.asarray(devices.cpu(row)) for row in target]
+    for row in rows:
+        if row.size and row.dtype.kind not in "iu":
+            raise ValueError(f"ctc needs integer labels, and got {row.dtype}.")
+    if is_padded:
+        return target.astype(np.int64), np.full(len(target), target.shape[1])
+    lengths = np.array([len(row) for row in rows], dtype=int)
+    labels = np.zeros((len(rows), lengths.max(initial=0)), np.int64)
+    for padded, row in zip(labels, rows, strict=True):
+        padded[: len(row)] = row
+    return labels, lengths
 
 
 def _checked_lengths(name: str, given: Any, limits: Array) -> Array:
     if given is None:
         return limits
-    given = np.asarray(devices.cpu(given))
+    given = beside(given if functors.is_array(given) else np.asarray(given), limits)
     if given.shape != limits.shape or given.dtype.kind not in "iu":
         raise ShapeError(
             f"ctc needs {name} to hold one integer for each of {len(limits)} examples, and got "
             f"shape {given.shape} and dtype {given.dtype}."
         )
-    for example in np.flatnonzero((given < 0) | (given > limits)):
-        raise ValueError(
-            f"ctc got {name}[{example}] = {given[example]}, outside 0 to {limits[example]}."
+    lengths = given.astype(np.int64)
+    fits = (lengths >= 0) & (lengths <= limits)
+
+    def error() -> ValueError:
+        at = int(np.argmin(fits))
+        return ValueError(
+            f"ctc got {name}[{at}] = {int(lengths[at])}, outside 0 to {int(limits[at])}."
         )
-    return given.astype(int)
+
+    devices.extend.require(np.all(fits), error)
+    return lengths
+
+
+def _checked_labels(labels: Array, counts: Array, blank: int, classes: int) -> Array:
+    """Give the labels with blanks for their padding, which may have held anything."""
+    if isinstance(counts, np.ndarray):  # On the host it is free to ask how many are needed.
+        labels = labels[:, : counts.max(initial=0)]
+    is_label = np.arange(labels.shape[1], like=labels) < counts[:, None]
+    has_blank = np.any(is_label & (labels == blank), axis=1)
+    devices.extend.require(
+        ~np.any(has_blank),
+        lambda: ValueError(
+            f"ctc needs labels other than the blank, {blank}, and got it in "
+            f"target[{int(np.argmax(has_blank))}]. If it is padding, pass target_lengths."
+        ),
+    )
+    labels = np.where(is_label, labels, blank)
+    check_labels("ctc", labels, classes)
+    return labels % classes  # Safe to index with, while a device has yet to answer the check.

@@ -1,7 +1,5 @@
-"""Checking a layer's sizes, and making its parameters."""
+"""Making a layer's parameters."""
 
-import math
-import numbers
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,11 +8,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from plait import functors
 
-from ._errors import ShapeError
-from ._types import Array, Sizes
-from .init import ones
+from .._errors import ShapeError
+from .._types import Array, Seed, Sizes
+from ..init import ones
 
-Seed: TypeAlias = np.random.Generator | int | None
 Init: TypeAlias = Callable[[np.random.Generator, Sizes], ArrayLike] | ArrayLike
 Bias: TypeAlias = Init | bool | None
 
@@ -64,44 +61,3 @@ class ParameterMaker:
                 "for them. Leave out one or the other."
             )
         return None, None
-
-
-def check_sizes(layer: object, **sizes: Any) -> None:
-    """Raise unless each of a constructor's named arguments is a positive integer."""
-    for name, size in sizes.items():
-        if not is_integer(size) or size < 1:
-            error = ValueError if is_integer(size) else TypeError
-            raise error(
-                f"{type(layer).__name__} needs a positive integer {name}, and got {size!r}."
-            )
-
-
-def read_shape(layer: object, size: Any) -> Sizes:
-    """Read a constructor's size, which is one positive integer or several."""
-    shape = tuple(size) if isinstance(size, tuple | list) and size else (size,)
-    for each in shape:
-        check_sizes(layer, size=each)
-    return tuple(map(int, shape))
-
-
-def check_activation(layer: object, activation: Any) -> None:
-    """Raise unless a constructor's activation can be called."""
-    if not callable(activation):
-        raise TypeError(
-            f"The activation of {type(layer).__name__} must be a function, such as nn.relu, and "
-            f"got {activation!r}."
-        )
-
-
-def read_number(layer: object, name: str, value: Any, most: float = math.inf) -> float:
-    """Give a setting from 0 to ``most`` as a Python float, since a NumPy scalar would train."""
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= most:
-        limits = "of at least 0" if most == math.inf else f"from 0 to {most}"
-        raise ValueError(
-            f"The {name} of {type(layer).__name__} must be a number {limits}, and got {value!r}."
-        )
-    return float(value)
-
-
-def is_integer(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)

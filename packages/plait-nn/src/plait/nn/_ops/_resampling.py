@@ -1,0 +1,71 @@
+"""Interpolation along one axis."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from plait import rules
+
+from .._inputs import beside
+from .._types import Array, Pullback
+
+
+class Grid(NamedTuple):
+    """Where the new samples of one axis lie among the old ones."""
+
+    old: int
+    new: int
+    step: tuple[float, float]  # Their spacing as a fraction, to keep whole positions exact.
+    mode: str
+    align_corners: bool
+
+
+@rules.primitive
+def resample(x: Array, axis: int, grid: Grid, transposed: bool) -> Array:
+    """Multiply one axis by the grid's sparse matrix, or by its transpose."""
+    total = None
+    for sources, weights in zip(*_taps(grid, transposed), strict=True):
+        term = np.take(x, beside(sources, x), axis=axis)
+        if (weights != 1).any():
+            weights = beside(weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1)), x)
+            term = weights * np.where(weights == 0, 0, term)
+        total = term if total is None else np.add(total, term, out=total)
+    return total
+
+
+@rules.rrule(resample)
+def resample_rule(x: Array, axis: int, grid: Grid, transposed: bool) -> tuple[Array, Pullback]:
+    y = resample(x, axis, grid, transposed)
+    return y, lambda dy: (resample(dy, axis, grid, not transposed), None, None, None)
+
+
+@functools.lru_cache(maxsize=64)
+def _taps(grid: Grid, transposed: bool) -> tuple[Array, Array]:
+    """Give ``sources`` and ``weights``, so that the result is ``sum(weights * x[sources], 0)``."""
+    if transposed:
+        return _transpose(*_taps(grid, False), grid.old)
+    at, (above, below) = np.arange(grid.new), grid.step
+    if grid.mode == "nearest":
+        sources = np.minimum(at * above / below, grid.old - 1).astype(int)
+        return sources[None], np.ones((1, grid.new))
+    if grid.align_corners:
+        positions = np.linspace(0, grid.old - 1, grid.new)
+    else:
+        positions = np.clip((at + 0.5) * above / below - 0.5, 0, grid.old - 1)
+    left = positions.astype(int)
+    right, share = np.minimum(left + 1, grid.old - 1), positions - left
+    return np.stack([left, right]), np.stack([1 - share, share])
+
+
+def _transpose(sources: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """List for each old sample the new ones that read it, padded with weights of 0."""
+    taps, readers = np.nonzero(weights)
+    order = np.argsort(sources[taps, readers], kind="stable")
+    taps, readers = taps[order], readers[order]
+    read = sources[taps, readers]
+    rank = np.arange(len(read)) - np.searchsorted(read, read)
+    shape = (rank.max() + 1, size)
+    new_sources, new_weights = np.zeros(shape, int), np.zeros(shape)
+    new_sources[rank, read], new_weights[rank, read] = readers, weights[taps, readers]
+    return new_sources, new_weights
