@@ -182,6 +182,6 @@ def demo(session: nox.Session) -> None:
 
 @nox.session(default=False, venv_backend="venv")
 def bench(session: nox.Session) -> None:
-    """Time plait beside PyTorch and JAX."""
-    install(session, *EVERYTHING, TORCH, "jax", "scipy", "matplotlib")
+    """Time plait beside PyTorch, JAX and autograd."""
+    install(session, *EVERYTHING, TORCH, "jax", "optax", "autograd", "scipy", "matplotlib")
     session.run("python", "-m", "tools.bench", *session.posargs)

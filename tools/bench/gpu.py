@@ -6,17 +6,16 @@ its defaults, which let cuDNN use TF32.
 
 import functools
 import importlib
-from typing import Any
 
 import numpy as np
 
-from plait import ad, devices, nn, optimisers
+from plait import devices
 
 from .harness import Benchmark, Job
 from .networks import Problem, problem
+from .training import ENGINES, plait_job
 
 _NETWORKS = ("mlp_tiny", "mlp", "cnn", "lstm", "transformer", "resnet_inference", "resnet_step")
-_ENGINES = ("tracker", "cached")
 _LARGER = "_x16"
 
 
@@ -26,23 +25,9 @@ def _problem(case: str) -> Problem:
     return model, np.repeat(x, copies, 0), None if labels is None else np.repeat(labels, copies, 0)
 
 
-def _loss(model: Any, x: Any, labels: Any) -> Any:
-    return nn.losses.logit_cross_entropy(model(x), labels)
-
-
 def _plait(engine: str, case: str) -> Job:
-    model, x, labels = devices.gpu(_problem(case))
-    if labels is None:
-        return lambda: devices.cpu(model(x))
-    state = optimisers.setup(optimisers.Adam(1e-3), model)
-    gradient = ad.value_and_grad(_loss, backend=engine)
-
-    def step() -> float:
-        value, grads = gradient(model, x, labels)
-        optimisers.step(state, model, grads)
-        return float(value)
-
-    return step
+    job = plait_job(engine, devices.gpu(_problem(case)))
+    return lambda: devices.cpu(job())
 
 
 def _torch(case: str) -> Job:
@@ -53,7 +38,7 @@ def _torch(case: str) -> Job:
 
 BENCHMARK = Benchmark(
     cases=[name + size for size in ("", _LARGER) for name in _NETWORKS],
-    sides={"torch": _torch, **{engine: functools.partial(_plait, engine) for engine in _ENGINES}},
-    ratios=[(engine, "torch") for engine in _ENGINES],
+    sides={"torch": _torch, **{engine: functools.partial(_plait, engine) for engine in ENGINES}},
+    ratios=[(engine, "torch") for engine in ENGINES],
     tolerance=1e-2,
 )

@@ -1,4 +1,4 @@
-"""The value and gradient of small NumPy programs, on each engine and in PyTorch and JAX."""
+"""The value and gradient of small NumPy programs, on each engine and in each peer."""
 
 import functools
 import os
@@ -68,6 +68,16 @@ def _torch(case: str) -> Job | None:
     return None if f is None else job
 
 
+def _autograd(case: str) -> Job | None:
+    import autograd
+
+    from . import programs_autograd
+
+    program, arrays = programs.cases()[case]
+    f = getattr(programs_autograd, program.__name__, None)
+    return None if f is None else functools.partial(autograd.value_and_grad(f), *arrays)
+
+
 def _jax(case: str) -> Job:
     import jax
 
@@ -89,6 +99,7 @@ BENCHMARK = Benchmark(
     cases=list(programs.cases()),
     sides={
         "torch": _torch,
+        "autograd": _autograd,
         "jax": _jax,
         **{engine: functools.partial(_plait, engine) for engine in ("tracker", "cached")},
         "native": _native,

@@ -5,7 +5,6 @@ Every side starts from the same weights, and the first losses must agree.
 
 import functools
 import gc
-import importlib
 import math
 import re
 import sys
@@ -18,9 +17,10 @@ import numpy as np
 from plait import ad, devices, nn, optimisers
 
 from .harness import Benchmark, Job, Timings, in_own_process, print_table, steady_time
-from .networks import NETWORKS, problem
+from .networks import NETWORKS, Problem, problem
 
 ENGINES = ("tracker", "cached")
+_IN_JAX = ("mlp_tiny", "mlp", "cnn", "lstm", "transformer")
 _WEIGHED = ("cnn", "transformer", "resnet_step")
 
 
@@ -28,13 +28,12 @@ def _loss(model: Any, x: Any, labels: Any) -> Any:
     return nn.losses.logit_cross_entropy(model(x), labels)
 
 
-def _plait(engine: str, case: str) -> Job:
-    model, x, labels = problem(case)
+def plait_job(engine: str, problem: Problem) -> Job:
+    model, x, labels = problem
     if labels is None:
         return functools.partial(model, x)
     state = optimisers.setup(optimisers.Adam(1e-3), model)
-    backend = getattr(importlib.import_module(f"plait.{engine}"), engine.title())()
-    gradient = ad.value_and_grad(_loss, backend=backend)
+    gradient = ad.value_and_grad(_loss, backend=engine)
 
     def step() -> Any:
         value, grads = gradient(model, x, labels)
@@ -42,6 +41,16 @@ def _plait(engine: str, case: str) -> Job:
         return value
 
     return step
+
+
+def _plait(engine: str, case: str) -> Job:
+    return plait_job(engine, problem(case))
+
+
+def _jax(case: str) -> Job | None:
+    from . import networks_jax
+
+    return networks_jax.job(problem(case)) if case in _IN_JAX else None
 
 
 def _torch(case: str) -> Job:
@@ -122,7 +131,7 @@ def _peak_memory(side: str, case: str) -> int:
 
 
 def _epilogue(cases: Sequence[str], timings: Timings) -> None:
-    sides = list(timings[cases[0]])
+    sides = [side for side in timings[cases[0]] if side in SIDES]
     rates = {name: in_own_process(_product_rate, name) for name in ("numpy", "torch", "plait")}
     print_table(["GFLOP/s", *rates], [["product", *(f"{x / 1e9:.0f}" for x in rates.values())]])
 
@@ -144,7 +153,7 @@ def _epilogue(cases: Sequence[str], timings: Timings) -> None:
 
 BENCHMARK = Benchmark(
     cases=list(NETWORKS),
-    sides=SIDES,
+    sides={**SIDES, "jax": _jax},
     ratios=[(engine, "torch") for engine in ENGINES],
     tolerance=1e-4,
     epilogue=_epilogue,
