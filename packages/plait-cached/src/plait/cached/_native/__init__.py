@@ -27,7 +27,7 @@ def compile_rule(
     has_aux: bool,
 ) -> NativeRule:
     """Compile a function for arguments of these types, or raise `Declined`."""
-    if find_spec("llvmlite") is None or find_spec("scipy") is None:
+    if not all(map(find_spec, ("llvmlite", "platformdirs", "scipy"))):
         raise ImportError(
             "The native tier needs the extra named `native`. Install plait-cached[native], or use "
             "Cached(native=False)."

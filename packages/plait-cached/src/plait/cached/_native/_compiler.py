@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from . import _ir as code
 from ._adjoint.aliases import Lifetimes
 from ._adjoint.pruning import pruned
 from ._adjoint.reverse import Reversal
 from ._arguments import Differentiated
 from ._declined import Declined
-from ._ir import builder as code
+from ._ir import Atom
 from ._ir import statements as ir
-from ._ir.builder import Atom
 from ._lowering.calls import Interpreter
 from ._lowering.inputs import Fetched, Inputs
 from ._lowering.objects import Container

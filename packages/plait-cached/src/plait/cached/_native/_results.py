@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from . import _ir as code
 from ._declined import Declined
-from ._ir import builder as code
-from ._ir.builder import Atom, DType
+from ._ir import Atom, DType
 from ._ir.statements import Export
 from ._lowering.inputs import Inputs
 from ._lowering.objects import Container, Rows

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._declined import Declined
+from .._ir import Atom
 from .._ir import statements as ir
-from .._ir.builder import Atom
 from .aliases import Aliases
 
 

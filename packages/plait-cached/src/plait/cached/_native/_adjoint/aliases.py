@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .._ir import Atom
 from .._ir import statements as ir
-from .._ir.builder import Atom
 
 _OLDEST = 4  # A buffer that may be used after so many more are made is never reused.
 

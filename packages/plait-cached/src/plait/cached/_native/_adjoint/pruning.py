@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+from .._ir import Atom
 from .._ir import statements as ir
-from .._ir.builder import Atom
 from .aliases import Aliases
 
 _EFFECTS = (ir.Check, ir.Export, ir.Push, ir.Pop)

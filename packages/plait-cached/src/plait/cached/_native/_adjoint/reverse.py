@@ -6,8 +6,8 @@ It holds no derivative formula, since every `Assign` already has its slopes.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .._ir import INT, ONE, ZERO, Atom, const
 from .._ir import statements as ir
-from .._ir.builder import INT, ONE, ZERO, Atom, const
 from .activity import Activity
 from .aliases import Aliases, Lifetimes, Order, overwrites
 from .pruning import free_atoms, pruned

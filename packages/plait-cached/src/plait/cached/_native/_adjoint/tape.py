@@ -1,30 +1,14 @@
 """Bringing back, in the reverse of a loop, the values that one of its steps had."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from .._ir import Atom
 from .._ir import statements as ir
-from .._ir.builder import Atom
 from .pruning import free_atoms
 
-_CHEAP_ON_FLOATS = frozenset(
-    [
-        "copy",
-        "cast",
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "negative",
-        "absolute",
-        "select",
-        "minimum",
-        "maximum",
-        "floor",
-        "ceil",
-        "trunc",
-        "rint",
-    ]
-)
+_CHEAP_ON_FLOATS = {"copy", "cast", "select", "add", "subtract", "multiply", "divide", "negative"}
+_CHEAP_ON_FLOATS |= {"absolute", "minimum", "maximum", "floor", "ceil", "trunc", "rint"}
 
 
 def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom], bool]) -> None:
@@ -77,11 +61,7 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
         closure(wanted, can_repeat),
     )
     saved, repeated = min(plans, key=lambda plan: len(plan[0]))
-    backward[:0] = [_again(makers[atom]) for atom in makers if atom in repeated]
+    backward[:0] = [replace(makers[atom]) for atom in makers if atom in repeated]
     if atoms := tuple(atom for atom in makers if atom in saved):
         forward.append(ir.Push(atoms))
         backward.insert(0, ir.Pop(atoms))
-
-
-def _again(statement: ir.Statement) -> ir.Statement:
-    return type(statement)(**vars(statement))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from . import statements as ir
-from .builder import Atom
+from .atoms import Atom
 
 _INFIX = {
     "add": "+",

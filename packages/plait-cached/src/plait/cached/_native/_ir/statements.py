@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from .._declined import Declined
-    from .builder import Atom
+    from .atoms import Atom
 
 Block = list["Statement"]
 

@@ -14,8 +14,8 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import Composite, NonDifferentiable, ScalarRule, name_of
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
 from .._numpy import memory
 from .._numpy.elementwise import builtin_rule, detached, with_slopes
 from .._numpy.values import Numeric, describe, lowering_for

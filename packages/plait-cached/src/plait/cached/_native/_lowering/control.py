@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import _ir as code
 from .._declined import NotConstant
-from .._ir import builder as code
-from .._ir.builder import INT, ONE, ZERO, Atom, builder
+from .._ir import INT, ONE, ZERO, Atom, builder
 from .._ir.statements import If, Loop, Status
 from .._numpy import memory
 from .._numpy.values import Array, number

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, Atom
+from .._ir import BOOL, Atom
 from .._numpy import indexing, memory, scalars
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Flavour, Number, Numeric, constant, describe

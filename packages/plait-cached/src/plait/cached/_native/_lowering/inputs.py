@@ -16,9 +16,9 @@ import numpy as np
 
 from plait import rules
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, F64, INT, Atom
+from .._ir import BOOL, F64, INT, Atom
 from .._ir.statements import Input
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Flavour, Number, lowering_for

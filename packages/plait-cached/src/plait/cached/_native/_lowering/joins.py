@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ir import builder as code
-from .._ir.builder import BOOL, FALSE, TRUE, ZERO, Atom, DType
+from .. import _ir as code
+from .._ir import BOOL, FALSE, TRUE, ZERO, Atom, DType
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Flavour, Number, describe, number
 from .objects import MISSING, Bound, Conflict, Container, Function, Maybe, Rows, Steps, new_tuple

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined, NotConstant
-from .._ir import builder as code
-from .._ir.builder import builder
+from .._ir import builder
 from .._numpy import memory
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Flavour, Number, Numeric, describe, number

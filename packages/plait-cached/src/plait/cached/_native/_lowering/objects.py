@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import Atom
+from .._ir import Atom
 from .._numpy import memory
 from .._numpy.values import Array, Flavour, Numeric
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from .. import _ir as code
 from .._declined import Declined, NotConstant
-from .._ir import builder as code
-from .._ir.builder import ONE, ZERO, Atom
+from .._ir import ONE, ZERO, Atom
 from .._numpy import indexing, memory
 from .._numpy.creation import shape_from
 from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
 from .._numpy import indexing, memory
 from .._numpy.elementwise import into
 from .._numpy.values import Array, Flavour, Number, describe

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._ir.builder import F32, F64, TRUE, Atom, const, op, select
+from .._ir import F32, F64, TRUE, Atom, const, op, select
 
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
+import platformdirs
 from llvmlite import binding as llvm
 
 from .program import ENTRY
@@ -96,8 +97,9 @@ def _compile(text: str) -> bytes:
 
 
 def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("PLAIT_CACHE_DIR") or Path(caches, "plait")) / "native"
+    return (
+        Path(os.environ.get("PLAIT_CACHE_DIR") or platformdirs.user_cache_dir("plait")) / "native"
+    )
 
 
 def _seal(path: Path, object_code: bytes) -> bytes:

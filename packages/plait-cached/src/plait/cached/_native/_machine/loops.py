@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from .._ir import BOOL, F64, INT, ONE, ZERO, Atom, DType
 from .._ir import statements as ir
-from .._ir.builder import BOOL, F64, INT, ONE, ZERO, Atom, DType
 from .elementary import POLYNOMIALS
 from .operations import cast, identity, is_call, operation
 from .text import Function, Value, literal, suffix_of, type_of

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._ir.builder import BOOL, F32, F64, INT, Atom, Builder, DType
+from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
 from .symbols import special_function

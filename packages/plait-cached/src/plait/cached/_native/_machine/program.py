@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .._adjoint.aliases import Aliases
+from .._ir import F64, INT, Atom, DType
 from .._ir import statements as ir
-from .._ir.builder import F64, INT, Atom, DType
 from .loops import MapWriter, combined, load, store
 from .operations import cast, operation
 from .symbols import fortran_routine

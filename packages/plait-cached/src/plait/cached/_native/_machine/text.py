@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .._ir.builder import BOOL, INT, Atom, DType
+from .._ir import BOOL, INT, Atom, DType
 
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 2000}'
 

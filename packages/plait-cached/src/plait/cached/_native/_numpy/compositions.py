@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
 from . import memory
 from .creation import counting, eye, shape_from
 from .indexing import axes_from, axis_from, get, nonzero, put

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import F64, INT, ZERO, Atom
+from .._ir import F64, INT, ZERO, Atom
 from . import memory
 from .elementwise import converted, into
 from .indexing import axes_from, get, steps_between

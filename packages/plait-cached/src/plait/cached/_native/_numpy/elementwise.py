@@ -8,9 +8,9 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import NonDifferentiable, ScalarRule, name_of
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, ONE, Atom, DType, builder
+from .._ir import BOOL, ONE, Atom, DType, builder
 from .._ir.statements import Link
 from . import memory
 from .primitives import primitive_for, trigamma

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, INT, ONE, ZERO, Atom
+from .._ir import BOOL, INT, ONE, ZERO, Atom
 from . import memory
 from .elementwise import apply
 from .values import Array, Number, Numeric, Shape, constant, lowers

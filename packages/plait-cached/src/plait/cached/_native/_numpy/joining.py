@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import ONE, ZERO
+from .._ir import ONE, ZERO
 from . import memory
 from .indexing import axis_from
 from .values import (

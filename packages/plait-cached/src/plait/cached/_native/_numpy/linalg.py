@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import F32, F64, INT, ONE, ZERO, Atom
+from .._ir import F32, F64, INT, ONE, ZERO, Atom
 from . import memory, routines
 from .creation import diagonal_of, eye
 from .elementwise import apply, converted

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
+from .._ir import INT, ONE, ZERO, Atom, DType, builder
 from .._ir import statements as ir
-from .._ir.builder import INT, ONE, ZERO, Atom, DType, builder
 from .values import (
     Array,
     Flavour,

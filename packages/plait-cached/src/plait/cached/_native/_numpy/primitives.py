@@ -13,7 +13,7 @@ import numpy as np
 from plait.rules.engine import name_of
 
 from .._declined import Declined
-from .._ir.builder import BOOL, F64, Atom, const, op, select
+from .._ir import BOOL, F64, Atom, const, op, select
 from .._machine.symbols import special_function
 
 _DIRECT = """

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, ONE, ZERO, Atom
+from .._ir import BOOL, ONE, ZERO, Atom
 from .._ir.statements import View
 from . import memory, routines
 from .elementwise import apply, builtin_rule, converted

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
+from .._ir import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
 from .._ir.statements import Accumulate
 from . import memory
 from .creation import diagonal

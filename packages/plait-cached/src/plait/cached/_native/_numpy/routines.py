@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._ir import builder as code
-from .._ir.builder import F64, INT, ZERO, Atom, Builder, DType, const, op, select
+from .. import _ir as code
+from .._ir import F64, INT, ZERO, Atom, Builder, DType, const, op, select
 from .._ir.statements import Call, Routine, View
 from .values import Array
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import BOOL, F64, INT, Atom
+from .._ir import BOOL, F64, INT, Atom
 from . import memory
 from .elementwise import apply, builtin_rule, converted, detached
 from .primitives import is_finite, is_nan
@@ -39,39 +39,13 @@ UFUNCS: dict[Callable[..., Any], Any] = {
     operator.ne: np.not_equal,
 }
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_NAMED_AS_IN_NUMPY = """
+    sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs copysign sin cos tan sinh cosh tanh hypot fmod
+    degrees radians isnan isinf isfinite
+"""
 _MATH = {
-    **{
-        name: name
-        for name in [
-            "sqrt",
-            "cbrt",
-            "exp",
-            "exp2",
-            "expm1",
-            "log2",
-            "log10",
-            "log1p",
-            "fabs",
-            "copysign",
-        ]
-    },
-    **{
-        name: name
-        for name in [
-            "sin",
-            "cos",
-            "tan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "hypot",
-            "fmod",
-            "degrees",
-            "radians",
-        ]
-    },
+    **{name: name for name in _NAMED_AS_IN_NUMPY.split()},
     **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
-    **{name: name for name in ("isnan", "isinf", "isfinite")},
     "pow": "power",
 }
 

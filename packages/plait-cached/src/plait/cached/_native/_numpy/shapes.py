@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import ONE, ZERO, Atom
+from .._ir import ONE, ZERO, Atom
 from . import memory
 from .creation import shape_from
 from .indexing import axes_from, axis_from, get

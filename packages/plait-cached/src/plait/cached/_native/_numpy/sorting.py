@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
-from .._ir import builder as code
-from .._ir.builder import INT, ONE, ZERO, Atom
+from .._ir import INT, ONE, ZERO, Atom
 from . import memory
 from .creation import counting
 from .primitives import is_nan

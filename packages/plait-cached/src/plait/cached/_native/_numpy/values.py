@@ -13,7 +13,7 @@ import numpy as np
 from plait.rules.engine import name_of
 
 from .._declined import Declined, NotConstant
-from .._ir.builder import BOOL, F32, F64, INT, ONE, ZERO, Atom, DType, builder, const, is_product
+from .._ir import BOOL, F32, F64, INT, ONE, ZERO, Atom, DType, builder, const, is_product
 from .._ir.statements import View
 
 F = TypeVar("F", bound=Callable[..., Any])

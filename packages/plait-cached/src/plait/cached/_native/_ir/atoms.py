@@ -1,19 +1,17 @@
-"""Writing the typed form. Constants fold, repeats are shared, and integer work leaves loops."""
+"""Arithmetic in the typed form. Constants fold, repeats are shared, integer work leaves loops."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._declined import Declined
-from .statements import Assign, Block, Check, If, Link, Loop, Read, Statement, Status, View, Write
+from .scopes import builder
+from .statements import Assign
 
 DType = np.dtype[Any]
 F64, F32, INT, BOOL = (np.dtype(name) for name in ("float64", "float32", "int64", "bool"))
@@ -136,97 +134,6 @@ ZERO, ONE, TRUE, FALSE = const(0), const(1), const(True, BOOL), const(False, BOO
 FOREVER = const(2**62)
 
 
-class Scope:
-    """A block being written, and what is known inside it."""
-
-    def __init__(self) -> None:
-        self.block: Block = []
-        self.known: dict[Any, Atom] = {}
-        self.equal: dict[Atom, Atom] = {}
-
-
-class Builder:
-    """The state of one program being written.
-
-    Attributes:
-        is_regular: Take sizes that broadcast together, or are carried by a loop, to be equal.
-        is_tracking: Derivatives flow through what is now written.
-        pending: By identity, the elementwise results that nothing has used or stored yet.
-        has_copied_a_box: An array of rank 0 has been copied where NumPy may have made a view.
-        line: Where the user's code now is.
-    """
-
-    def __init__(self, *, is_regular: bool = True) -> None:
-        self.scopes = [Scope()]
-        self.is_regular, self.is_tracking = is_regular, True
-        self.pending: dict[int, Any] = {}
-        self.has_copied_a_box = False
-        self.line = ""
-
-    def __enter__(self) -> Block:
-        self._token = _current.set(self)
-        return self.scopes[0].block
-
-    def __exit__(self, *_: object) -> None:
-        _current.reset(self._token)
-
-
-_current: ContextVar[Builder] = ContextVar("builder")
-builder = _current.get
-
-
-def depth() -> int:
-    return len(builder().scopes) - 1
-
-
-def emit(statement: Statement) -> None:
-    builder().scopes[-1].block.append(statement)
-
-
-def refusal(reason: str) -> Declined:
-    """A refusal that names the present line, for a later stage to raise if it must."""
-    return Declined(reason, builder().line)
-
-
-def variable(dtype: DType, *, is_pointer: bool = False) -> Atom:
-    return Atom(dtype, depth(), is_pointer=is_pointer)
-
-
-def natural(example: int | None = None) -> Atom:
-    """A variable for a size or a counter."""
-    atom = variable(INT)
-    atom.least, atom.example = 0, example
-    return atom
-
-
-def cell(like: Atom) -> Atom:
-    """A variable that may be assigned many times."""
-    atom = variable(like.dtype, is_pointer=like.is_pointer)
-    atom.is_cell = True
-    return atom
-
-
-def copy(source: Atom, target: Atom | None = None) -> Atom:
-    """Copy to a cell, or from one to a new variable."""
-    if target is None:
-        target = variable(source.dtype, is_pointer=source.is_pointer)
-        target.is_copy = True
-    is_tracked = source.is_float and builder().is_tracking
-    links = (Link(source, const(1, source.dtype)),) if is_tracked else ()
-    emit(Assign(target, "copy", (source,), links))
-    return target
-
-
-def linked(value: Atom, links: Sequence[Link]) -> Atom:
-    """The same number, with these derivatives."""
-    links = [link for link in links if link.source.is_float and link.source.value is None]
-    if not (links and value.is_float and builder().is_tracking):
-        return value
-    target = variable(value.dtype)
-    emit(Assign(target, "copy", (value,), tuple(links)))
-    return target
-
-
 def op(name: str, *operands: Operand, dtype: DType | None = None) -> Atom:
     """Apply an operation. No derivative flows through the result until it is `linked`."""
     like = next(x.dtype for x in reversed(operands) if isinstance(x, Atom))
@@ -295,115 +202,5 @@ def select(condition: Atom, chosen: Operand, other: Operand, dtype: DType = INT)
     return op("select", condition, a, b)
 
 
-def cast(x: Atom, dtype: DType) -> Atom:
-    """Convert a number, keeping its derivative."""
-    if x.dtype == dtype:
-        return x
-    return linked(op("cast", x, dtype=dtype), [Link(x, const(1, dtype))])
-
-
 def product(atoms: Sequence[Atom]) -> Atom:
     return functools.reduce(Atom.__mul__, atoms, ONE)
-
-
-def check(condition: Atom, status: Status = Status.RAISES) -> None:
-    scopes = builder().scopes
-    if condition is not TRUE and not any(condition in scope.known for scope in scopes):
-        scopes[-1].known[condition] = condition
-        emit(Check(condition, status))
-
-
-def assumed(atom: Atom) -> Any:
-    """The value that an atom has in the call being compiled, to which this ties the rule."""
-    if atom.example is not None:
-        check(atom.equals(atom.example), Status.UNFORESEEN)
-    return atom.example
-
-
-def representative(size: Atom) -> Atom:
-    """The simplest atom that a size has been checked to equal."""
-    for scope in builder().scopes:
-        while size in scope.equal:
-            size = scope.equal[size]
-    return size
-
-
-def check_equal(a: Atom, b: Atom, status: Status = Status.RAISES) -> Atom:
-    """Require two sizes to be equal, and give the simpler."""
-    a, b = sorted(map(representative, (a, b)), key=lambda x: (x.value is None, x.depth, x.serial))
-    if a is not b:
-        check(a.equals(b), status)
-        if b.value is None:
-            builder().scopes[-1].equal[b] = a
-    return a
-
-
-def is_product(total: Atom, *parts: Atom) -> bool:
-    """Tell whether one integer is known to be the product of others."""
-
-    def normal(atoms: Sequence[Atom]) -> tuple[int, list[int]]:
-        factors = [f for atom in atoms for f in representative(atom).factors]
-        factors = [representative(factor) for factor in factors]
-        scale = int(np.prod([f.value for f in factors if f.value is not None]))
-        return scale, sorted(f.serial for f in factors if f.value is None and scale)
-
-    return normal([total]) == normal(parts)
-
-
-def read(view: View) -> Atom:
-    target = variable(view.pointer.dtype)
-    emit(Read(target, view, builder().is_tracking))
-    return target
-
-
-def write(view: View, value: Atom, combine: str | None = None, *, overwrites: bool = False) -> None:
-    value = cast(value, view.pointer.dtype)
-    emit(Write(view, value, combine, builder().is_tracking, overwrites))
-
-
-@contextmanager
-def inside(scope: Scope | None = None) -> Iterator[Scope]:
-    """Write into a block, which the caller then puts in a statement."""
-    scopes = builder().scopes
-    scopes.append(scope or Scope())
-    try:
-        yield scopes[-1]
-    finally:
-        scopes.pop()
-
-
-@contextmanager
-def untracked() -> Iterator[None]:
-    """A stretch whose reads, writes and results carry no derivative."""
-    state = builder()
-    was_tracking, state.is_tracking = state.is_tracking, False
-    try:
-        yield
-    finally:
-        state.is_tracking = was_tracking
-
-
-@contextmanager
-def when(condition: Atom) -> Iterator[None]:
-    with inside() as scope:
-        yield
-    if condition is not FALSE:
-        emit(If(condition, scope.block))
-
-
-@contextmanager
-def repeat(count: Atom, *, is_reversed: bool = False) -> Iterator[Atom]:
-    with inside() as scope:
-        counter = natural()
-        yield counter
-    emit(Loop(counter, count, scope.block, is_reversed=is_reversed))
-
-
-@contextmanager
-def until(is_done: Callable[[], Atom]) -> Iterator[None]:
-    with inside() as scope:
-        counter, done = variable(INT), is_done()
-        with when(~done):
-            yield
-        stop = copy(done, cell(done))
-    emit(Loop(counter, FOREVER, scope.block, stop, variable(INT)))
