@@ -79,10 +79,10 @@ def test_memory_is_saved():
         return x
 
     def peak(block):
+        gradient = ad.grad(lambda x: np.sum(functools.reduce(lambda h, _: block(h), range(10), x)))
+        gradient(np.ones(1))  # A process's first gradient imports modules, which take memory too.
         tracemalloc.start()
-        ad.grad(lambda x: np.sum(functools.reduce(lambda h, _: block(h), range(10), x)))(
-            np.ones(9999)
-        )
+        gradient(np.ones(9999))
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found

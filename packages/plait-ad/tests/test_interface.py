@@ -107,3 +107,32 @@ def test_a_tangent_through_a_tie_counts_once():
 
 def test_a_tangent_is_infinite_at_a_pole():
     assert ad.jvp(np.sqrt, (np.zeros(2),), (np.array([1.0, 0.0]),))[1].tolist() == [np.inf, 0.0]
+
+
+class Giving:
+    """An engine whose pullback gives whatever it is told to."""
+
+    def __init__(self, cotangents):
+        self.cotangents = cotangents
+
+    def vjp(self, f, *args):
+        return f(*args), lambda _: self.cotangents
+
+
+@pytest.mark.parametrize(
+    ("cotangents", "error", "message"),
+    [
+        (np.ones(2), TypeError, "must give a tuple"),
+        ((), TypeError, "each of its 1 arguments"),
+        ((np.ones(3),), ValueError, r"gave shape \(3,\)"),
+    ],
+)
+def test_a_faulty_engine_is_caught(cotangents, error, message):
+    with pytest.raises(error, match=message):
+        ad.grad(np.sum, backend=Giving(cotangents))(np.ones(2))
+
+
+def test_any_engine_gives_a_gradient_in_its_own_memory_and_its_parameters_dtype():
+    x = np.ones(2, np.float32)
+    assert ad.grad(np.sum, backend=Giving((np.ones(2),)))(x).dtype == np.float32
+    assert not np.shares_memory(ad.grad(np.sum, backend=Giving((x,)))(x), x)

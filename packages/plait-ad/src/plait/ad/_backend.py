@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.rules.engine import conform
 
 from ._arguments import Argnums, Arguments, check_argnums
 from ._results import check_scalar, expecting_constants, split_aux
 from ._running import running
-from ._values import ones_like
+from ._values import describe, ones_like, unwrapped
 
 Function = Callable[..., Any]
 Pullback = Callable[[Any], tuple[Any, ...]]
@@ -59,7 +60,7 @@ class Backend(ABC):
 
         def tree_pullback(cotangent: Any) -> tuple[Any, ...]:
             with running(self):
-                return arguments.gradients([_as_numpy(part) for part in pullback(cotangent)])
+                return arguments.gradients(_checked(pullback(cotangent), arguments.leaves))
 
         return value, tree_pullback
 
@@ -129,5 +130,21 @@ def in_every_place(outputs: functors.Flattened, derivatives: Sequence[Any]) -> A
     return outputs.rebuild([by_index.get(at) for at in range(len(outputs.leaves))])
 
 
-def _as_numpy(part: Any) -> Any:
-    return np.asarray(part)[()] if isinstance(part, float | complex) else part
+def _checked(cotangents: Any, leaves: list[Any]) -> list[Any]:
+    """Check what an engine's own pullback gave, and copy each part in the dtype of its leaf."""
+    if not isinstance(cotangents, tuple | list) or len(cotangents) != len(leaves):
+        raise TypeError(
+            f"The engine's pullback must give a tuple with an entry for each of its {len(leaves)} "
+            f"arguments, and gave {describe(cotangents)}."
+        )
+    parts = []
+    for at, (part, leaf) in enumerate(zip(cotangents, map(unwrapped, leaves), strict=True)):
+        if part is not None:
+            if np.shape(part) != np.shape(leaf):
+                raise ValueError(
+                    f"The engine's pullback gave shape {np.shape(part)} for its argument {at}, "
+                    f"which has shape {np.shape(leaf)}. The shapes must be the same."
+                )
+            part = conform(part, np.shape(leaf), np.result_type(leaf))
+        parts.append(np.copy(part) if functors.is_array(part) else part)
+    return parts
