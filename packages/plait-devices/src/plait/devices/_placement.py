@@ -36,8 +36,10 @@ _devices: dict[str, Device] = {}
 def register_device(name: str, device: Device) -> None:
     """Make a device known to `to`, `device_of` and `implements`.
 
-    Call it from a module that an entry point in ``plait.kernels`` names.
+    Call it from a module that an entry point in ``plait.kernels`` names, or from a program, whose
+    device then replaces an installed one of that name.
     """
+    load_plugins("plait.kernels")
     _devices[name] = device
 
 
