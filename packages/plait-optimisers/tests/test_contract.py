@@ -149,9 +149,7 @@ def test_its_arrays_and_record_are_all_that_it_remembers(rule):
     if any(hasattr(single, "lr") for single in state.rules):
         adjust(state, "parts", lr=0.01)
     twin, fresh = copy.deepcopy(model), setup(rule, make_model())
-    fresh.restore(json.loads(json.dumps(state.record())))
-    for name, array in fresh.arrays().items():
-        array[...] = state.arrays()[name]
+    fresh.restore(json.loads(json.dumps(state.record())), state.arrays())
     assert_array_equal(vector(train(fresh, twin, 4)), vector(train(state, model, 4)))
 
 

@@ -100,7 +100,7 @@ def test_a_schedule_counts_only_the_steps_that_reach_its_rule():
 
 def test_restore_refuses_the_record_of_another_optimiser():
     with pytest.raises(ValueError, match=r"is \['Adam'\], and this one is \['Descent'\]"):
-        setup(Descent(), 1.0).restore(setup(Adam(), 1.0).record())
+        setup(Descent(), 1.0).restore(setup(Adam(), 1.0).record(), {})
     scheduled = adjust(setup(Adam(), 1.0), lr=lambda step: 0.1)
     with pytest.raises(ValueError, match="adjusted to a schedule"):
-        setup(Adam(), 1.0).restore(scheduled.record())
+        setup(Adam(), 1.0).restore(scheduled.record(), scheduled.arrays())

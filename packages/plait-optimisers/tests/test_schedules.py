@@ -30,9 +30,13 @@ def test_a_rule_follows_its_schedule_from_step_zero(schedule, expected):
     assert_allclose(rates, expected, atol=1e-7)
 
 
-def test_a_schedule_needs_a_positive_length():
-    with pytest.raises(ValueError, match="steps=0"):
-        Cosine(1.0, 0)
+@pytest.mark.parametrize(
+    ("schedule", "settings", "message"),
+    [(Cosine, [0], "steps=0"), (Warmup, [-1], "steps=-1"), (OneCycle, [100, 30], "rise=30")],
+)
+def test_a_setting_out_of_range_is_refused(schedule, settings, message):
+    with pytest.raises(ValueError, match=message):
+        schedule(1.0, *settings)
 
 
 def test_a_schedule_that_goes_negative_is_an_error():

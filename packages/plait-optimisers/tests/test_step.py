@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from plait import ad, devices, functors, nn, tracker
-from plait.optimisers import Adam, Descent, Momentum, setup, step, update
+from plait.optimisers import Adam, Descent, Momentum, Rule, setup, step, update
 
 Pair = namedtuple("Pair", "a b")
 
@@ -194,3 +194,14 @@ def test_a_gradient_may_be_a_view_of_another_parameter():
     model = {"a": np.array([1.0, 2.0]), "b": np.array([10.0, 20.0])}
     step(setup(Momentum(1.0), model), model, {"a": model["b"][::-1], "b": model["a"][::-1]})
     assert (model["a"].tolist(), model["b"].tolist()) == ([-19, -8], [8, 19])
+
+
+@pytest.mark.parametrize("result", [lambda memory, dx: dx, lambda memory, dx: (dx, memory)])
+def test_a_rule_that_does_not_return_its_memory_and_change_is_told_so(result):
+    class Careless(Rule):
+        def apply(self, memory, x, dx, t):
+            return result(memory, dx)
+
+    x = np.ones(2)
+    with pytest.raises(TypeError, match=r"Careless.apply must return \(memory, change\)"):
+        step(setup(Careless(), x), x, np.ones(2))

@@ -233,3 +233,22 @@ def test_a_read_only_constant_does_not_prevent_loading(path):
     assert_array_equal(load(path, {"weight": np.zeros(2), "mask": mask})["weight"], 1)
     with pytest.raises(CheckpointError, match="mask is read-only"):
         load(path, {"weight": np.zeros(2), "mask": np.broadcast_to(False, (2, 2))})
+
+
+@pytest.mark.parametrize("start", [(), (0.0, 0.0), (None, 0)])
+def test_a_memory_that_grows_its_arrays_as_it_goes_is_restored(tmp_path, start):
+    class Summing(optimisers.Rule):
+        def init(self, x):
+            return start
+
+        def apply(self, memory, x, dx, t):
+            total, size = memory if t > 1 else (0, 0)
+            return (total + dx, size + np.sum(dx)), total + size + dx
+
+    model, other = {"w": np.zeros(2)}, {"w": np.zeros(2)}
+    state, other_state = optimisers.setup(Summing(), model), optimisers.setup(Summing(), other)
+    optimisers.step(state, model, {"w": np.array([1.0, 2.0])})
+    save(tmp_path / "run", model, state)
+    load(tmp_path / "run", other, other_state)
+    optimisers.step(other_state, other, {"w": np.zeros(2)})
+    assert other["w"].tolist() == [-5, -7]

@@ -121,6 +121,20 @@ def test_a_non_finite_gradient_stops_the_run_unless_the_optimiser_deals_with_it(
     assert model["w"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero", "ignore:invalid value")
+def test_clipping_deals_with_an_infinite_gradient_but_not_with_nan(backend):
+    def root(model, x):
+        return np.sum(np.sqrt(model["w"]))
+
+    clipping = optimisers.chain(optimisers.ClipValue(2.0), Descent(1.0))
+    model = {"w": np.zeros(1)}
+    with pytest.raises(NonFiniteError, match="gradient for w is not, at step 1"):
+        fit(lambda m, x: root(m, x) - root(m, x), model, [X], clipping, backend=backend)
+    assert model["w"] == 0
+    fit(root, model, [X], clipping, backend=backend)
+    assert model["w"] == -2
+
+
 def test_an_error_in_the_loss_undoes_its_forward_pass(backend):
     model = make_model()
     with pytest.raises(ValueError, match="shape"):
@@ -197,6 +211,8 @@ def test_a_history_plots_its_curves_and_can_be_kept(tmp_path, monkeypatch):
         ({"data": (X, Y)}, TypeError, "Wrap it in DataLoader"),
         ({"data": iter([(X, Y)]), "epochs": 2}, TypeError, "one epoch would use up"),
         ({"data": DataLoader((X, Y), 99, drop_last=True)}, ValueError, "no samples"),
+        ({"data": loader}, TypeError, "when it is iterated, and is a function"),
+        ({"validation": loader(), "metrics": [loss]}, TypeError, "functions by name"),
         ({"epochs": -1}, ValueError, "epochs"),
         ({"metrics": {"again": loss}}, ValueError, "validation="),
         ({"optimiser": Adam}, TypeError, "the class Adam"),

@@ -1,8 +1,9 @@
-from collections import namedtuple
+from collections import UserDict, namedtuple
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -48,6 +49,13 @@ def test_a_memory_mapped_array_gives_plain_batches(tmp_path, shuffle):
     assert type(x) is np.ndarray
     assert np.shares_memory(x, mapped) != shuffle
     assert_array_equal(x, index)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_sparse_matrix_gives_sparse_batches(shuffle):
+    dense = np.diag(np.arange(1.0, 6.0))
+    x, index = next(iter(DataLoader((scipy.sparse.csr_array(dense), range(5)), 3, shuffle=shuffle)))
+    assert_array_equal(x.toarray(), dense[index])
 
 
 @dataclass
@@ -97,6 +105,7 @@ def test_samples_of_different_shapes_are_named():
         ({"x": np.ones(4), "y": np.ones(3)}, 2, ValueError, "x has 4 samples, and y has 3"),
         ({"x": np.ones(4), "y": 1.0}, 2, TypeError, "at y, of type float, has no rows"),
         ({"x": np.ones(())}, 2, TypeError, "at x"),
+        (UserDict(x=np.ones(4)), 2, TypeError, "indexed by name and not by sample"),
         ((), 2, ValueError, "no arrays"),
         (np.ones(4), 0, ValueError, "batch_size"),
         (np.ones(4), 2.0, ValueError, "batch_size"),

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from plait import nn, optimisers, train
 
-EPOCHS, BATCHES = 8, 4
+EPOCHS, BATCHES = 16, 4
 
 
 def run(path, backend, on_step=lambda: None):
@@ -63,7 +63,8 @@ def killer(steps, moment):
 @pytest.mark.parametrize("engine", ["tracker", "cached"])
 def test_a_run_killed_again_and_again_ends_with_the_same_bits(tmp_path, engine):
     rng = np.random.default_rng(0)
-    # Five steps complete an epoch, so each life but the first gets further than the last.
+    # Five steps complete an epoch, so each life but the first gets further than the last. There are
+    # epochs to spare, because how far a number of calls goes depends on the engine and on Python.
     deaths = [(2, rng.integers(1, 2000)), (5, "BufferedWriter.write"), (5, rng.integers(1, 2000))]
     deaths += [(5, "fsync"), (5, rng.integers(1, 2000)), (5, "replace")]
     for steps, moment in deaths:
@@ -74,7 +75,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bits(tmp_path, engine):
     calls = []
     resumed = run(tmp_path / "killed", engine, lambda: calls.append(None))
     unbroken = run(tmp_path / "whole", engine)
-    assert 0 < len(calls) <= 3 * BATCHES
+    assert 0 < len(calls) <= (EPOCHS - 5) * BATCHES
     assert resumed.curves == unbroken.curves
     assert resumed.state.record() == unbroken.state.record()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["killed", "whole"]

@@ -80,7 +80,9 @@ class Binding:
         try:
             found = self.flat.gather(grads)
         except ValueError as error:
-            raise ValueError(f"The gradient does not fit the model. {error}") from None
+            is_pair = type(grads) is tuple and len(grads) == 2 and type(self.model) is not tuple
+            hint = " If it is (value, gradient), pass only the gradient." if is_pair else ""
+            raise ValueError(f"The gradient does not fit the model. {error}{hint}") from None
         for at, (leaf, parts) in enumerate(zip(self.flat.leaves, found, strict=True)):
             if leaf is None and parts:
                 raise ValueError(
@@ -125,9 +127,9 @@ class RepeatedBinding(Binding):
         super().__init__(state, model)
         self._reader = Reader(model)
         self._places = self._reader.read(model) or []
-        firsts = [self._reader.leaves[path] for path in self.paths]
-        self._firsts = firsts
-        self._others = list(set(self._reader.leaves.values()).difference(firsts))
+        # The places in which a gradient has a value, and those in which it has None.
+        self._filled = [self._reader.leaves[path] for path in self.paths]
+        self._empty = list(set(self._reader.leaves.values()).difference(self._filled))
         self._classes, self._forms = [*map(type, self.xs)], [*map(_FORM, self.xs)]
         self._on_host = [x for x in self.xs if type(x) is np.ndarray]
         self._is_usual = self.is_plain and all(
@@ -156,10 +158,10 @@ class RepeatedBinding(Binding):
         places = self._reader.read(grads) if self._is_usual else None
         if places is None:
             return None
-        for at in self._others:
+        for at in self._empty:
             if places[at] is not None:
                 return None
-        dxs = [*map(places.__getitem__, self._firsts)]
+        dxs = [*map(places.__getitem__, self._filled)]
         if [*map(type, dxs)] != self._classes or [*map(_FORM, dxs)] != self._forms:
             return None
         bases = map(getattr, dxs, repeat("base"), repeat(None))

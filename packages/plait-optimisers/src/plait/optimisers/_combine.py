@@ -20,6 +20,7 @@ class ByPath:
 
 
 Optimiser: TypeAlias = Rule | Chained | ByPath
+"""What `setup` takes: a single rule, or what `chain` or `by_path` gives."""
 
 
 def chain(*rules: Optimiser) -> Optimiser:
@@ -52,7 +53,8 @@ def checked(rule: Any) -> Optimiser:
         raise TypeError(f"A rule's settings are its attributes. Remove the slots of {rule!r}.")
     if isinstance(rule, Rule | Chained | ByPath):
         return rule
-    got = f"the class {rule.__name__}" if isinstance(rule, type) else f"a {type(rule).__name__}"
+    is_class = isinstance(rule, type)
+    got = f"the class {rule.__name__}" if is_class else f"one of type {type(rule).__name__}"
     raise TypeError(f"An update rule is an object such as Adam(1e-3), and got {got}.")
 
 

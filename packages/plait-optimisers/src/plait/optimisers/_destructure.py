@@ -34,7 +34,7 @@ def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
             f"destructure needs a tree of parameters, and got a {type(model).__name__}. A class "
             "that holds them must be an nn.Module or a @functor."
         )
-    parts = [leaf if is_recording(leaf) else _on(model, leaf) for leaf in leaves]
+    parts = _as_arrays(leaves, devices.device_of(model))
     vector = np.concatenate([part.reshape(-1) for part in parts]) if parts else np.zeros(0)
     stops = list(itertools.accumulate(part.size for part in parts))
     size = vector.size
@@ -58,8 +58,12 @@ def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
     return vector, rebuild
 
 
-def _on(model: Any, leaf: Any) -> Array:
-    """A parameter as an array. A number joins the model's arrays, wherever they are."""
-    if functors.is_array(leaf):
-        return as_array(leaf)
-    return devices.to(as_array(leaf), devices.device_of(model))
+def _as_arrays(leaves: list[Any], device: str) -> list[Array]:
+    """A number joins the model's arrays on their device."""
+
+    def convert(leaf: Any) -> Array:
+        if is_recording(leaf):
+            return leaf
+        return as_array(leaf) if functors.is_array(leaf) else devices.to(as_array(leaf), device)
+
+    return [convert(leaf) for leaf in leaves]

@@ -60,7 +60,13 @@ class Pass:
     def _apply(self, rule: Rule, slot: Slot) -> None:
         x: Array = (self._wide if rule.widens else self._xs)[slot.index]
         dx: Array = self.changes[slot.index]
-        memory, change = rule.apply(slot.memory, x, dx, slot.count + 1)
+        result: Any = rule.apply(slot.memory, x, dx, slot.count + 1)
+        if not (type(result) is tuple and len(result) == 2 and isinstance(result[0], tuple | list)):
+            raise TypeError(
+                f"{type(rule).__name__}.apply must return (memory, change), where the memory is a "
+                "tuple as init gives it."
+            )
+        memory, change = result
         if change is not None and np.shape(change) != dx.shape:
             raise ValueError(
                 f"{type(rule).__name__}.apply gave a change of shape {np.shape(change)} for a "

@@ -4,6 +4,7 @@ from typing import Any
 
 from plait import functors
 
+# How a node's children are reached: as a sequence, as a dict, in its __dict__, or one by one.
 _ITEMS, _VALUES, _VARS, _ATTRIBUTES = range(4)
 
 
@@ -30,6 +31,7 @@ class Reader:
                 queue.append(((*path, key), child, part))
 
     def read(self, tree: Any) -> list[Any] | None:
+        """List the nodes and leaves breadth first, or give None if the structure differs."""
         places = [tree]
         for at, cls, access, keys in self._program:
             node = places[at]

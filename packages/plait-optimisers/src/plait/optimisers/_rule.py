@@ -2,9 +2,12 @@
 
 import math
 import numbers
+import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
+
+from plait import functors
 
 Array: TypeAlias = Any
 Memory: TypeAlias = tuple[Any, ...]
@@ -67,8 +70,11 @@ class Rule(ABC):
 
     def _require(self, name: str, values: Sequence[Any], most: float, wanted: str) -> None:
         if not all(isinstance(value, int | float) and 0 <= value <= most for value in values):
+            value = getattr(self, name)
+            is_model = any(map(functors.is_array, functors.fleaves(value)))
             raise ValueError(
-                f"{type(self).__name__} got {name}={getattr(self, name)!r}. It must be {wanted}."
+                f"{type(self).__name__} got {name}={reprlib.repr(value)}. It must be {wanted}."
+                + (" The model goes to setup(rule, model)." if is_model else "")
             )
 
     def _with(self, **settings: Any) -> Self:

@@ -1,6 +1,6 @@
 """What an optimiser remembers between steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from ._arrays import as_array, widen
 from ._combine import Optimiser, assign, checked
 from ._overlap import check_overlap
 from ._rule import Memory, Rule
-from ._stage import Slot, Stage, describe, revive
+from ._saving import describe, revive
+from ._stage import Slot, Stage
 
 
 @functors.functor(train_floats=False)
@@ -71,8 +72,8 @@ class State:
             "slots": {name: describe(slot, stage.rule) for name, stage, slot in self._slots()},
         }
 
-    def restore(self, record: dict[str, Any]) -> None:
-        """Take the counts, adjusted settings and frozen paths of a `record`: all, or none."""
+    def restore(self, record: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+        """Become the state that gave this `record` and these `arrays`, or raise and stay as is."""
         if record["rules"] != self._names():
             raise ValueError(
                 f"The saved optimiser is {record['rules']}, and this one is {self._names()}."
@@ -80,15 +81,15 @@ class State:
         names = {name for name, _, _ in self._slots()}
         if odd := sorted(names.symmetric_difference(record["slots"])):
             raise ValueError(f"Only one of the saved optimiser and this one has {odd}.")
-        stages = [
-            Stage(stage.rule, revive(stage, self._saved(at, record)), int(steps))
-            for at, (stage, steps) in enumerate(zip(self._stages, record["steps"], strict=True))
-        ]
+        stages = []
+        for at, (stage, steps) in enumerate(zip(self._stages, record["steps"], strict=True)):
+            slots = revive(stage, [self._name(at, s) for s in stage.slots], record["slots"], arrays)
+            stages.append(Stage(stage.rule, slots, int(steps)))
+        revived = State(stages, self.paths, self.shapes)
+        if extra := sorted(arrays.keys() - revived.arrays().keys()):
+            raise ValueError(f"The saved optimiser has arrays {extra}, and this one does not.")
         frozen = set(record["frozen"])
         self._stages, self.frozen = stages, [names[0] in frozen for names in self.paths]
-
-    def _saved(self, at: int, record: dict[str, Any]) -> list[dict[str, Any]]:
-        return [record["slots"][self._name(at, slot)] for slot in self._stages[at].slots]
 
     def _names(self) -> list[str]:
         return [type(rule).__name__ for rule in self.rules]
@@ -122,8 +123,8 @@ def setup(rule: Optimiser, model: Any) -> State:
     flat = functors.flatten(model)
     if not flat.parameters:
         raise ValueError(
-            f"The model, a {type(model).__name__}, has nothing to train. Parameters are float "
-            "arrays and numbers; a class that holds them must be an nn.Module or a @functor."
+            f"The model, of type {type(model).__name__}, has nothing to train. Parameters are "
+            "float arrays and numbers; a class that holds them must be an nn.Module or a @functor."
         )
     check_overlap(flat)
     every_path = flat.all_paths()

@@ -21,6 +21,9 @@ class Warmup:
     lr: float | Callable[[int], float]
     steps: int
 
+    def __post_init__(self) -> None:
+        _require(self, "steps", self.steps >= 0, "at least 0")
+
     def __call__(self, step: int) -> float:
         lr = self.lr(max(step - self.steps, 0)) if callable(self.lr) else self.lr
         return lr * (step + 1) / self.steps if step < self.steps else lr
@@ -39,7 +42,7 @@ class Cosine:
     final: float = 0.0
 
     def __post_init__(self) -> None:
-        _check_positive(self, "steps")
+        _require(self, "steps", self.steps > 0, "positive")
 
     def __call__(self, step: int) -> float:
         return _ease(self.lr, self.final, step, self.steps)
@@ -58,7 +61,7 @@ class Step:
     factor: float = 0.1
 
     def __post_init__(self) -> None:
-        _check_positive(self, "every")
+        _require(self, "every", self.every > 0, "positive")
 
     def __call__(self, step: int) -> float:
         return self.lr * self.factor ** (step // self.every)
@@ -96,7 +99,8 @@ class OneCycle:
     final: float = 1 / 25e4
 
     def __post_init__(self) -> None:
-        _check_positive(self, "steps")
+        _require(self, "steps", self.steps > 0, "positive")
+        _require(self, "rise", 0 <= self.rise <= 1, "a fraction of the steps, from 0 to 1")
 
     def __call__(self, step: int) -> float:
         peak = self.rise * self.steps - 1
@@ -111,6 +115,7 @@ def _ease(start: float, stop: float, done: float, length: float) -> float:
     return stop + (start - stop) * (1 + math.cos(math.pi * done / length)) / 2
 
 
-def _check_positive(schedule: object, name: str) -> None:
-    if not (value := getattr(schedule, name)) > 0:
-        raise ValueError(f"{type(schedule).__name__} got {name}={value!r}. It must be positive.")
+def _require(schedule: object, name: str, holds: bool, wanted: str) -> None:
+    if not holds:
+        value = getattr(schedule, name)
+        raise ValueError(f"{type(schedule).__name__} got {name}={value!r}. It must be {wanted}.")

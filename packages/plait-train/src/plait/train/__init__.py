@@ -8,7 +8,7 @@ from ._evaluate import evaluate
 from ._fit import fit
 from ._history import History
 from ._loader import DataLoader
-from ._pytorch import load_pytorch
+from ._pytorch.load import load_pytorch
 from ._trainer import NonFiniteError
 
 __all__ = [

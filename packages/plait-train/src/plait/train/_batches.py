@@ -27,6 +27,11 @@ def check_batches(name: str, data: Any, passes: int) -> None:
             f"{name} must give batches, and is a {type(data).__name__} of samples. Wrap it in "
             f"DataLoader({name}, batch_size), or in a list to use it as one batch."
         )
+    if not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
+        raise TypeError(
+            f"{name} must give batches when it is iterated, and is a {type(data).__name__}. Pass a "
+            "DataLoader, a list of batches, or an object with __iter__."
+        )
     if isinstance(data, Iterator) and passes > 1:
         raise TypeError(
             f"{name} is an iterator, which one epoch would use up. Pass a DataLoader, a list of "

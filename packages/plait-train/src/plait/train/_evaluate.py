@@ -6,7 +6,7 @@ from typing import Any
 from plait import devices, nn
 
 from ._batches import check_batches, weighted
-from ._distributed.world import World, world_of
+from ._distributed.world import Solo, World, world_of
 
 Metrics = Mapping[str, Callable[..., Any]]
 
@@ -25,7 +25,19 @@ def evaluate(
     {'size': 6.0}
     """
     check_batches("data", data, passes=1)
-    world = world_of(distributed)
+    check_metrics(metrics)
+    return measure(metrics, model, data, world_of(distributed))
+
+
+def check_metrics(metrics: Any) -> None:
+    if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
+        raise TypeError(
+            f"metrics must be functions by name, as in {{'accuracy': accuracy}}, and got "
+            f"{metrics!r}."
+        )
+
+
+def measure(metrics: Metrics, model: Any, data: Iterable[Any], world: Solo) -> dict[str, float]:
     totals = dict.fromkeys(metrics, 0.0)
     count = 0.0
     with nn.mode("test"):

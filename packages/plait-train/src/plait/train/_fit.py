@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence, Sized
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ._batches import check_batches, weighted
 from ._checkpoints.file import PathLike
 from ._checkpoints.run import resume_run, save_run
 from ._distributed.world import Solo, World, world_of
-from ._evaluate import Metrics, evaluate
+from ._evaluate import Metrics, check_metrics, measure
 from ._generators import Generators, diverge, generators_in
 from ._history import History
 from ._trainer import NonFiniteError, Trainer
@@ -67,6 +68,8 @@ def fit(
     """
     world = world_of(distributed)
     with world._guard():
+        if isinstance(model, FunctionType):
+            raise TypeError("The model is a function. Call fit(loss, model, data, optimiser).")
         _check_arguments(data, epochs, validation, metrics)
         _check_callbacks(callbacks)
         engine = resolve_backend(backend).steady()
@@ -91,10 +94,9 @@ def fit(
                 world.broadcast(model)  # Each rank has kept running statistics of its own.
                 if validation is not None:
                     # A copy of the generator, so that validating does not change the training.
-                    measure = functools.partial(loss, **copy.deepcopy(keywords))
-                    measures: Metrics = {"validation_loss": measure, **(metrics or {})}
-                    ranks = world if isinstance(world, World) else False
-                    values |= evaluate(measures, model, validation, distributed=ranks)
+                    held_out_loss = functools.partial(loss, **copy.deepcopy(keywords))
+                    measures: Metrics = {"validation_loss": held_out_loss, **(metrics or {})}
+                    values |= measure(measures, model, validation, world)
                 bar.set_postfix(values, refresh=False)
             history._append(values)
             for callback in callbacks:
@@ -154,6 +156,8 @@ def _check_arguments(data: Any, epochs: int, validation: Any, metrics: Metrics |
     if not hasattr(epochs, "__index__") or epochs < 0:
         raise ValueError(f"epochs must be an integer that is not negative, and got {epochs!r}.")
     check_batches("data", data, epochs)
+    if metrics is not None:
+        check_metrics(metrics)
     if validation is not None:
         check_batches("validation", validation, epochs)
     elif metrics:

@@ -1,7 +1,7 @@
 """Cutting data into batches."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from plait import functors
 
 from ._distributed.world import Solo, World, world_of
-from ._sources import Rows, is_data_set, take
+from ._sources import Rows, is_data_set, is_sparse, take
 
 
 class DataLoader:
@@ -97,7 +97,12 @@ def _count_samples(flat: functors.Flattened) -> int:
                 f"The data at {path.describe()}, of type {type(leaf).__name__}, has no rows. Each "
                 "leaf must be an array or a data set, with one sample per row."
             )
-        lengths[path.describe()] = len(leaf)
+        if isinstance(leaf, Mapping) and 0 not in leaf:
+            raise TypeError(
+                f"The data at {path.describe()}, of type {type(leaf).__name__}, is indexed by name "
+                "and not by sample. Convert it with dict()."
+            )
+        lengths[path.describe()] = leaf.shape[0] if is_sparse(leaf) else len(leaf)
     if not lengths:
         raise ValueError("The data holds no arrays. Pass a tree of them, such as (x, y).")
     first, count = next(iter(lengths.items()))
@@ -105,6 +110,7 @@ def _count_samples(flat: functors.Flattened) -> int:
         if length != count:
             raise ValueError(
                 f"The data has unequal lengths: {first} has {count} samples, and {name} has "
-                f"{length}. Each array must have one sample per row of its first axis."
+                f"{length}. Each array must have one sample per row of its first axis. Join a "
+                "list of samples with np.stack."
             )
     return count

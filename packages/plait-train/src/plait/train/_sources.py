@@ -35,12 +35,19 @@ def _is_scalar(leaf: Any) -> bool:
     return isinstance(leaf, numbers.Number | str | bytes) or getattr(leaf, "shape", None) == ()
 
 
+def is_sparse(source: Any) -> bool:
+    """A sparse matrix of SciPy has rows, but no ``len``."""
+    return hasattr(source, "tocsr")
+
+
 def take(source: Any, rows: Rows) -> Any:
     """Read a batch. A slice of an array is a view."""
     if isinstance(source, np.memmap):
         return np.asarray(source)[rows]
     if hasattr(source, "iloc"):  # A pandas object, whose [] looks up labels and not positions.
         return np.asarray(source.iloc[rows])
+    if is_sparse(source):
+        return source[rows]
     if functors.is_array(source):
         device = devices.device_of(source)
         if isinstance(rows, slice) or isinstance(devices.unwrap(source), np.ndarray):

@@ -10,8 +10,7 @@ from plait import ad, devices, functors, optimisers
 
 from ._distributed.world import Solo
 from ._generators import generators_in, set_states, states_of
-
-_TAMING = (optimisers.SkipNonFinite, optimisers.ClipValue)
+from ._history import History
 
 
 class NonFiniteError(FloatingPointError):
@@ -20,10 +19,15 @@ class NonFiniteError(FloatingPointError):
     Attributes:
         step: The number of the step, counted from 1 over the whole run.
         history: The run up to then.
+
+    >>> from plait.train import fit
+    >>> fit(lambda m, x: m["w"] * x, {"w": 1.0}, [math.inf], optimisers.Adam(), progress=False)
+    Traceback (most recent call last):
+    plait.train._trainer.NonFiniteError: The loss is inf at step 1...
     """
 
     step: int
-    history: Any
+    history: History
 
 
 class Trainer:
@@ -41,7 +45,7 @@ class Trainer:
         self._loss, self._model, self._state = loss, model, state
         self._engine, self._keywords, self._world = engine, keywords, world
         self._whole = ad.value_and_grad(loss, backend=engine)
-        self._checks_gradient = not any(isinstance(rule, _TAMING) for rule in state.rules)
+        self._is_harmful = _harm_test(state.rules)
 
         flat = functors.flatten(model)
         if list(map(str, flat.parameter_paths())) != [names[0] for names in state.paths]:
@@ -106,21 +110,30 @@ class Trainer:
 
     def _vetted(self, value: Any, grads: Any) -> Any:
         """The loss, or NaN if the gradient would spoil the model, with no wait for the device."""
-        if not self._checks_gradient:
+        if self._is_harmful is None:
             return value
-        is_finite: Any = True
-        for leaf in functors.trainables(grads):
-            is_finite = np.isfinite(leaf).all() & is_finite
-        return np.where(is_finite, value, np.nan)
+        is_spoilt: Any = False
+        for leaf in functors.flatten(grads).parameters:
+            is_spoilt = self._is_harmful(leaf) | is_spoilt
+        return np.where(is_spoilt, np.nan, value)
 
     def _diagnose(self, value: Any, grads: Any) -> str:
         if not math.isfinite(value):
             return f"The loss is {float(value)}"
         flat = functors.flatten(grads)
         for path, leaf in zip(flat.parameter_paths(), flat.parameters, strict=True):
-            if not np.isfinite(leaf).all():
+            if self._is_harmful is not None and self._is_harmful(leaf):
                 return f"The loss is finite, but the gradient for {path.describe()} is not,"
         return "The loss or gradient of another rank is not finite"
+
+
+def _harm_test(rules: list[optimisers.Rule]) -> Callable[[Any], Any] | None:
+    """What tells that a leaf of the gradient would spoil the model, or None if none can."""
+    if any(isinstance(rule, optimisers.SkipNonFinite) for rule in rules):
+        return None
+    if rules and isinstance(rules[0], optimisers.ClipValue):  # It clips infinities, but not NaN.
+        return lambda leaf: np.isnan(leaf).any()
+    return lambda leaf: ~np.isfinite(leaf).all()
 
 
 def _placed(items: list[Any], places: list[int], values: list[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """What a checkpoint holds: a model, its generators, and an optimiser's state."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -98,16 +99,14 @@ def _first_fault(
         if state is not None:
             if "optimiser" not in contents.record:
                 raise ValueError("It holds no optimiser's state. Load the model alone.")
-            _load_optimiser(contents, _stand_in(state))
+            _load_optimiser(contents, copy.copy(state))
     except ValueError as fault:
         return fault
     return None
 
 
 def _load_optimiser(contents: Contents, state: optimisers.State) -> None:
-    state.restore(contents.record["optimiser"])
-    saved = {name: a for name, a in contents.arrays.items() if name.startswith(_OPTIMISER)}
-    nn.load_state({_OPTIMISER + name: array for name, array in state.arrays().items()}, saved)
+    state.restore(contents.record["optimiser"], contents.arrays_under(_OPTIMISER))
 
 
 def _stand_in(tree: Any) -> Any:

@@ -23,13 +23,27 @@ PathLike = str | os.PathLike[str]
 
 
 class CheckpointError(ValueError):
-    """A file is not a checkpoint that can be loaded here. Nothing was changed."""
+    """A file is not a checkpoint that can be loaded here. Nothing was changed.
+
+    >>> from plait.train import load
+    >>> load(os.__file__, {"weight": np.ones(2)})
+    Traceback (most recent call last):
+    plait.train._checkpoints.file.CheckpointError: ...os.py is not a safetensors file...
+    """
 
 
 @dataclass
 class Contents:
     arrays: dict[str, Any]
     record: dict[str, Any]
+
+    def arrays_under(self, prefix: str) -> dict[str, Any]:
+        """The arrays whose names start with a prefix, by the rest of their names."""
+        return {
+            name.removeprefix(prefix): array
+            for name, array in self.arrays.items()
+            if name.startswith(prefix)
+        }
 
 
 def write(path: PathLike, contents: Contents) -> None:

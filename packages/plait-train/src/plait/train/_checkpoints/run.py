@@ -60,7 +60,7 @@ def resume_run(
     set_states(generators, states)
     if not has_same_ranks:
         diverge(generators, world.rank)
-    best = {name.removeprefix(_BEST): a for name, a in arrays.items() if name.startswith(_BEST)}
     history.curves = {"loss": loss, **curves}
-    history.step_loss, history.stopped, history.best = step_loss, stopped, best or None
+    history.step_loss, history.stopped = step_loss, stopped
+    history.best = contents.arrays_under(_BEST) or None
     return True

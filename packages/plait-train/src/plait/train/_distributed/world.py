@@ -95,13 +95,15 @@ class World(Solo):
         >>> World().broadcast({"weight": np.ones(2)})
         {'weight': array([1., 1.])}
         """
-        target: Any = tree
+        is_first = self.rank == 0
         if isinstance(tree, optimisers.State):
-            tree.restore(self.share(tree.record()))
-            target = tree.arrays()
-        arrays = self.share(devices.cpu(nn.state(target)) if self.rank == 0 else None)
-        if self.rank != 0:
-            nn.load_state(target, arrays)
+            saved = self.share((tree.record(), devices.cpu(tree.arrays())) if is_first else None)
+            if not is_first:
+                tree.restore(*saved)
+        else:
+            arrays = self.share(devices.cpu(nn.state(tree)) if is_first else None)
+            if not is_first:
+                nn.load_state(tree, arrays)
         return tree
 
     def average(self, tree: Tree, weight: float = 1.0) -> Tree:

@@ -2,17 +2,17 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-import safetensors
 
 from plait import devices, functors, nn
 
-from ._layouts import Tensor, translate
-from ._patterns import compile_pattern, rename, select
+from .file import read_tensors
+from .flattening import channels_last, readers_of_images
+from .layouts import Tensor, translate
+from .patterns import compile_pattern, rename, select
 
 Model = TypeVar("Model")
 
@@ -50,7 +50,7 @@ def load_pytorch(
     >>> import tempfile
     >>> from safetensors.numpy import save_file
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = Path(folder, "model.safetensors")
+    ...     path = f"{folder}/model.safetensors"
     ...     save_file({"fc.weight": np.array([[1, 2]], np.float16)}, path)
     ...     model = load_pytorch(path, nn.Chain(nn.Dense(2, 1, bias=False)), names={"fc": "0"})
     >>> model[0].weight
@@ -58,7 +58,7 @@ def load_pytorch(
            [2.]], dtype=float32)
     """
     names, flattened = dict(names or {}), dict(flattened or {})
-    arrays = _read(path)
+    arrays = read_tensors(path)
     places = _places(model)
     paths = [name for _, aliases in places for name in aliases]
     faults: list[str] = []
@@ -75,16 +75,15 @@ def load_pytorch(
         if key in turned:
             tensor = tensor.changed(name, np.transpose)
         if key in reordered and arrays[key].ndim == 2:
-            tensor = tensor.changed(
-                name, functools.partial(_channels_last, flattened[reordered[key]])
-            )
+            channels = flattened[reordered[key]]
+            tensor = tensor.changed(name, functools.partial(channels_last, channels))
         tensors.append(tensor)
 
     found: dict[str, Tensor] = {}
     for tensor in translate(model, tensors):
         if (earlier := found.setdefault(tensor.name, tensor)) is not tensor:
             faults.append(f"twice: {earlier.source} and {tensor.source} both go to {tensor.name}")
-    for name, channels in _readers_of_images(model):
+    for name, channels in readers_of_images(model):
         if name in found and name not in kept and found[name].source not in reordered:
             faults.append(
                 f"order: {name} reads flattened images, which PyTorch orders channels first. If "
@@ -101,35 +100,6 @@ def load_pytorch(
         return nn.load_state(model, state)
     except ValueError as error:
         raise ValueError(f"{path} could not be loaded. {error}") from None
-
-
-def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Decode the raw tensors, because NumPy, and so the library's own loader, has no bfloat16."""
-    try:
-        entries = safetensors.deserialize(Path(path).read_bytes())  # type: ignore[no-untyped-call]
-    except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"{path} is not a whole safetensors file: {error}. Download it again, or if it came "
-            "from torch.save, write the state_dict with safetensors.torch.save_file."
-        ) from None
-    arrays = {}
-    for key, entry in entries:
-        if entry["dtype"] == "BF16":  # The upper half of a float32.
-            array = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-        elif entry["dtype"] in _DTYPES:
-            array = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
-        else:
-            raise ValueError(
-                f"{path} holds {key} as {entry['dtype']}, which NumPy does not have. Save it in "
-                "bfloat16 or a wider type."
-            )
-        arrays[key] = array.reshape(entry["shape"])
-    return arrays
-
-
-_DTYPES = {"BOOL": "?", "C64": "<c8", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
-    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
-}
 
 
 def _places(model: Any) -> list[tuple[Any, list[str]]]:
@@ -175,27 +145,3 @@ def _match(
             goes = "" if tensor.name == tensor.source else f" would go to {tensor.name}, which"
             faults.append(f"extra: {tensor.source}{goes} is not in the model")
     return state
-
-
-def _channels_last(channels: int, weight: Any) -> Any:
-    return weight.reshape(len(weight), channels, -1).swapaxes(1, 2).reshape(weight.shape)
-
-
-def _readers_of_images(model: Any) -> Iterator[tuple[str, int]]:
-    """Find each weight that follows a convolution and then `nn.flatten`, and guess its channels.
-
-    It has the right shape in either order, so nothing else would show that it is wrong.
-    """
-    channels, is_flat = 1, False
-    steps = nn.Conv | nn.ConvTranspose | nn.Dense
-    for path, step in functors.fleaves_with_path(model, is_leaf=lambda n: isinstance(n, steps)):
-        if isinstance(step, nn.Conv):
-            channels, is_flat = step.weight.shape[-1], False
-        elif isinstance(step, nn.ConvTranspose):
-            channels, is_flat = step.weight.shape[-2] * step.groups, False
-        elif step is nn.flatten:
-            is_flat = True
-        elif isinstance(step, nn.Dense) and is_flat:
-            if channels not in (1, len(step.weight)):
-                yield f"{path}.weight", channels
-            channels = 1
