@@ -77,6 +77,12 @@ def test_scipy_functions_point_to_their_stand_ins(f):
         ad.grad(f)(np.eye(2))
 
 
+@pytest.mark.parametrize("cdf", [lambda x: scipy.stats.gamma.cdf(x, 2), scipy.stats.gamma(2).cdf])
+def test_a_method_of_a_distribution_with_no_rule_is_named(cdf):
+    with pytest.raises(rules.GradientError, match=r"stats\.gamma\.cdf.*no derivative rule.*Cached"):
+        ad.grad(cdf)(1.0)
+
+
 def test_a_ufunc_with_no_rule_is_named():
     with pytest.raises(rules.NoRuleError, match=r"scipy.special.struve .* test_refusals.py:\d+"):
         ad.grad(lambda x: scipy.special.struve(1, x))(1.0)

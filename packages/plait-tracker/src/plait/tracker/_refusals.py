@@ -1,5 +1,6 @@
 """What would lose a gradient, and is therefore an error while recording."""
 
+import pkgutil
 import sys
 from types import FrameType
 from typing import Any
@@ -7,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from plait import devices
-from plait.rules import GradientError
+from plait.rules import GradientError, rule_for
 from plait.rules.engine import has_own_arithmetic, user_line
 
 from ._tape import Tape
 
 _LIBRARIES = ("plait", "numpy", "scipy")
-_OFFERED = ("scipy.special", "scipy.linalg", "scipy.stats", "A SciPy function")
+_UNNAMED = "A SciPy function"
 _WAYS_OUT = (
     "Use NumPy's functions on it (np.sin for math.sin, np.stack for np.array), make buffers with "
     "np.zeros_like(tracked), take a constant with tracker.data(x), or use backend=Cached(), which "
@@ -24,7 +25,7 @@ _WAYS_OUT = (
 def refuse_conversion(tape: Tape, into: str) -> GradientError:
     """Make the error for turning a tracked value into a plain one, and note it on the tape."""
     function = _scipy_caller()
-    if function is not None and function.startswith(_OFFERED):
+    if function is not None and _may_have_stand_in(function):
         message = (
             f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
             "would lose the gradient. Use the function of that name in plait.rules.scipy.special, "
@@ -33,8 +34,9 @@ def refuse_conversion(tape: Tape, into: str) -> GradientError:
     elif function is not None:
         message = (
             f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
-            "would lose the gradient. Call it inside a @plait.rules.primitive that has an rrule, "
-            "or take a constant with tracker.data(x)."
+            "would lose the gradient, and it has no derivative rule. Call it inside a "
+            "@plait.rules.primitive that has an rrule, take a constant with tracker.data(x), or "
+            "try backend=Cached(), which follows those parts of SciPy that are written in Python."
         )
     else:
         message = (
@@ -79,12 +81,29 @@ def _scipy_caller() -> str | None:
     frame: FrameType | None = sys._getframe()
     name = None
     while frame is not None and _package_of(frame) in _LIBRARIES:
-        if _package_of(frame) == "scipy" and "_lib" not in frame.f_globals["__name__"]:
-            name = f"{frame.f_globals['__name__'].partition('._')[0]}.{frame.f_code.co_name}"
-        elif _package_of(frame) == "scipy":  # A decorator's frame does not tell the name.
-            name = name or "A SciPy function"
+        if _package_of(frame) == "scipy":
+            name = _public_name(frame) or name or _UNNAMED
         frame = frame.f_back
     return name
+
+
+def _public_name(frame: FrameType) -> str | None:
+    """Name the function of a frame in SciPy. That of a decorator does not tell it."""
+    module = frame.f_globals["__name__"]
+    if "._lib" in module or "<locals>" in frame.f_code.co_qualname:
+        return None
+    home = module.partition("._")[0]
+    if (owner := frame.f_locals.get("self")) is not None:
+        family = type(getattr(owner, "dist", owner)).__name__  # Such as norm_gen, for stats.norm.
+        home += "." + family.removesuffix("_gen").removesuffix("_frozen")
+    return f"{home}.{frame.f_code.co_name}"
+
+
+def _may_have_stand_in(name: str) -> bool:
+    try:
+        return name == _UNNAMED or rule_for(pkgutil.resolve_name(name)) is not None
+    except AttributeError:
+        return False
 
 
 def _package_of(frame: FrameType) -> str:
