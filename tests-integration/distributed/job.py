@@ -1,5 +1,6 @@
 """What each rank runs: python job.py SCENARIO FOLDER. Alone, it is the reference."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -100,6 +101,8 @@ def unequal_data():
 if __name__ == "__main__":
     scenario, folder, *options = sys.argv[1:]
     world = train.World()
+    # When a job aborts, the launcher drops what it has not yet forwarded. A file loses nothing.
+    os.dup2(os.open(Path(folder, f"{world.rank}.log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
     # Each rank is seeded apart, so only the library can bring their weights and orders together.
     rng = np.random.default_rng(world.rank)
     np.savez(Path(folder, f"{world.rank}.npz"), **globals()[scenario]())

@@ -16,17 +16,22 @@ HANG = 300  # Seconds after which the launcher takes a job to have hung, and end
 
 
 def launch(ranks, scenario, folder, *options):
+    """Give the job's exit status, and what each rank wrote to standard error."""
     folder.mkdir(exist_ok=True)
     command = [MPIEXEC, "-n", str(ranks), sys.executable, JOB, scenario, folder, *options]
     environment = os.environ | {"MPIEXEC_TIMEOUT": str(HANG)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert "TIMED OUT" not in result.stdout + result.stderr
-    return result
+    logs = [folder / f"{rank}.log" for rank in range(ranks)]
+    assert any(log.exists() for log in logs), result.stderr
+    return result.returncode, [
+        log.read_text(encoding="utf-8") if log.exists() else "" for log in logs
+    ]
 
 
 def outcome(ranks, scenario, folder, *options):
-    result = launch(ranks, scenario, folder, *options)
-    assert result.returncode == 0, result.stderr
+    status, logs = launch(ranks, scenario, folder, *options)
+    assert status == 0, logs
     return [dict(np.load(folder / f"{rank}.npz")) for rank in range(ranks)]
 
 
@@ -50,8 +55,8 @@ def test_ranks_end_with_the_weights_of_one_process(tmp_path, ranks, scenario, op
 
 
 def test_only_the_first_rank_prints(tmp_path):
-    lines = launch(2, "own_data", tmp_path).stderr.splitlines()
-    assert sum(line.startswith("Epoch 2/2:   0%") for line in lines) == 1
+    _, logs = launch(2, "own_data", tmp_path)
+    assert ["Epoch 2/2" in log for log in logs] == [True, False]
 
 
 def test_the_weighted_mean_keeps_types(tmp_path):
@@ -63,10 +68,10 @@ def test_the_weighted_mean_keeps_types(tmp_path):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_failing_rank_ends_the_job_which_resumes_to_the_same_bits(tmp_path, ranks):
-    failed = launch(ranks, "resumable", tmp_path / "broken", "fail")
-    assert failed.returncode != 0
-    assert f"Rank {ranks - 1} of {ranks} failed" in failed.stderr
-    assert "RuntimeError: The disk of this rank has gone" in failed.stderr
+    status, logs = launch(ranks, "resumable", tmp_path / "broken", "fail")
+    assert status != 0
+    assert f"Rank {ranks - 1} of {ranks} failed" in logs[-1]
+    assert "RuntimeError: The disk of this rank has gone" in logs[-1]
 
     resumed = outcome(ranks, "resumable", tmp_path / "broken")
     unbroken = outcome(ranks, "resumable", tmp_path / "whole")
@@ -79,7 +84,8 @@ def test_a_failing_rank_ends_the_job_which_resumes_to_the_same_bits(tmp_path, ra
 
 
 def test_a_job_resumes_on_another_number_of_ranks(tmp_path):
-    assert launch(3, "resumable", tmp_path, "fail").returncode != 0
+    status, _ = launch(3, "resumable", tmp_path, "fail")
+    assert status != 0
     assert [rank["own_calls"] for rank in outcome(2, "resumable", tmp_path)] == [8, 8]
 
 
@@ -88,6 +94,6 @@ def test_a_job_resumes_on_another_number_of_ranks(tmp_path):
     [("fail_by_hand", "The disk of this rank has gone"), ("unequal_data", "distributed=False")],
 )
 def test_an_error_in_a_hand_written_loop_ends_the_job(tmp_path, scenario, message):
-    result = launch(2, scenario, tmp_path)
-    assert result.returncode != 0
-    assert message in result.stderr
+    status, logs = launch(2, scenario, tmp_path)
+    assert status != 0
+    assert message in "".join(logs)
