@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -80,6 +81,16 @@ def test_a_bad_file_is_named(folder, name, spoil, message):
     assert name in result.stderr
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_root_of_torchvision_is_searched_but_not_guessed_at(folder):
+    files = list(folder.iterdir())
+    (raw := folder / "MNIST" / "raw").mkdir(parents=True)
+    for path in files:
+        path.rename(raw / path.name)
+    assert accuracy_in(demo("--data", folder, "--epochs", 6)) > 0.9
+    shutil.copytree(raw, folder / "FashionMNIST" / "raw")
+    assert "several data sets" in demo("--data", folder).stderr
 
 
 def test_an_unknown_backend_lists_the_installed_ones():

@@ -84,7 +84,8 @@ def main(words: list[str] | None = None) -> None:
         "--data",
         type=Path,
         metavar="DIR",
-        help="a folder of MNIST-format IDX files, gzipped or not (default: scikit-learn's digits)",
+        help="a folder of MNIST-format IDX files, gzipped or not, or the root that torchvision "
+        "downloaded them to (default: scikit-learn's digits)",
     )
     parser.add_argument("--backend", help="an installed AD engine, such as tracker or cached")
     parser.add_argument("--epochs", type=int, help="default: 8 on the digits, 3 with --data")

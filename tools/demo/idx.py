@@ -20,6 +20,7 @@ def read_folder(folder: Path) -> tuple[tuple[Array, Array], tuple[Array, Array]]
     """Give the training and the test ``(images, labels)``, as bytes."""
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder. Pass the one that holds the four IDX files.")
+    folder = _locate(folder)
     train, test = _read_pair(folder, "train"), _read_pair(folder, "t10k")
     if train[0].shape[1:] != test[0].shape[1:]:
         raise DataError(
@@ -27,6 +28,17 @@ def read_folder(folder: Path) -> tuple[tuple[Array, Array], tuple[Array, Array]]
             f"{_find(folder, 't10k-images', 3)} of {test[0].shape[1:]}. Use files of one data set."
         )
     return train, test
+
+
+def _locate(folder: Path) -> Path:
+    """Look also where torchvision puts the files below its root, as in ``MNIST/raw``."""
+    for below in ("", "raw/", "*/raw/"):
+        found = sorted({path.parent for path in folder.glob(f"{below}train-images*")})
+        if len(found) > 1:
+            raise DataError(f"{folder} holds several data sets. Pass one of {[*map(str, found)]}.")
+        if found:
+            return found[0]
+    return folder
 
 
 def _read_pair(folder: Path, part: str) -> tuple[Array, Array]:
