@@ -208,6 +208,12 @@ def test_rrelu_draws_a_slope_for_each_element(backend):
     np.testing.assert_array_equal(slopes(lambda x: nn.rrelu(x, rng=0), x, backend), -y)
 
 
+def test_the_range_of_rrelu_can_be_learnt(backend):
+    shares = np.random.default_rng(0).random(3)
+    found = ad.grad(lambda high: np.sum(nn.rrelu(-np.ones(3), 0, high, rng=0)), backend=backend)
+    assert found(0.5) == pytest.approx(-shares.sum())
+
+
 @pytest.mark.filterwarnings("error")
 def test_softmax_is_stable_at_extreme_logits(backend):
     x = np.array(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plait import nn, tracker
+from plait import ad, nn, rules, tracker
 
 
 def make_model(seed):
@@ -86,6 +86,25 @@ def test_a_tracked_model_gives_plain_arrays_and_stays_tracked():
     assert type(model[0].weight) is kind
     assert {type(array) for array in loaded.values()} == {np.ndarray}
     np.testing.assert_equal(loaded, saved)
+
+
+def test_a_penalty_on_the_state_has_a_gradient(backend):
+    def penalty(layer):
+        return sum(np.sum(array**2) for array in nn.state(layer).values())
+
+    grads = ad.grad(penalty, backend=backend)(nn.Dense(1, 1, init=[[3]], bias=[-1]))
+    assert (grads.weight.item(), grads.bias.item()) == (6, -2)
+
+
+@pytest.mark.parametrize("argnums", [0, 1], ids=["model", "state"])
+def test_loading_never_loses_a_tracked_gradient(argnums):
+    layer, saved = nn.Dense(1, 1, init=[[3]], bias=False), {"weight": np.ones((1, 1))}
+    gradient = ad.grad(
+        lambda *pair: np.sum(nn.load_state(*pair)([1])), argnums, backend=tracker.Tracker()
+    )
+    with pytest.raises(rules.GradientError, match=r"test_state.py:\d+ calls load_state"):
+        gradient(layer, saved)
+    assert layer.weight.item() == 3
 
 
 def test_two_arrays_cannot_have_one_name():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plait import nn
+from plait import ad, nn
 
 OPTIONS = {"init": nn.init.normal, "rng": 0, "dtype": np.float64}
 
@@ -73,3 +73,15 @@ def test_a_norm_that_is_not_affine_has_no_parameters(x, norm, axis):
     assert repr(layer) == f"{norm.__name__}(6, affine=False)"
     with pytest.raises(ValueError, match="no scale or bias"):
         norm(6, affine=False, bias=np.ones(6))
+
+
+@pytest.mark.parametrize("mode", [nn.trainmode, nn.testmode])
+@pytest.mark.parametrize("norm", [nn.LayerNorm, nn.RMSNorm, nn.InstanceNorm, nn.BatchNorm])
+def test_an_eps_that_is_made_active_gets_its_gradient(x, norm, mode, backend):
+    def loss(eps):
+        layer = mode(norm(6, **OPTIONS))
+        layer.eps = eps
+        return np.sum(np.sin(layer(x) + 1))
+
+    expected = (loss(0.5 + 1e-6) - loss(0.5 - 1e-6)) / 2e-6
+    assert ad.grad(loss, backend=backend)(0.5) == pytest.approx(expected, abs=1e-6)

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plait import devices, functors
+from plait import devices, functors, rules
+from plait.rules.engine import level_of, user_line
 
 from ._errors import check_tree
 from ._inputs import beside
@@ -18,7 +19,8 @@ Model = TypeVar("Model")
 def state(model: Any) -> dict[str, Array]:
     """Copy a model's parameters and other arrays, such as running statistics, by dotted path.
 
-    A tied array is listed once, under its first path. An absent bias is not listed.
+    A tied array is listed once, under its first path. An absent bias is not listed. Inside a
+    gradient call, the copies are differentiated.
 
     >>> from plait import nn
     >>> list(state(nn.Chain(nn.Dense(2, 3, bias=False), nn.BatchNorm(3))))
@@ -27,9 +29,12 @@ def state(model: Any) -> dict[str, Array]:
     """
     check_tree(model)
     flat = functors.flatten(model)
-    return {
-        names[0]: np.copy(devices.unwrap(flat.leaves[at])) for at, names in _saved(flat).items()
-    }
+    return {names[0]: _copy_of(flat.leaves[at]) for at, names in _saved(flat).items()}
+
+
+def _copy_of(leaf: Any) -> Array:
+    """Copy a leaf out of any wrapper, unless a gradient is being recorded through that."""
+    return np.copy(leaf if level_of(leaf) else devices.unwrap(leaf))
 
 
 def load_state(model: Model, state: Mapping[str, Any]) -> Model:
@@ -129,5 +134,11 @@ def _writer(flat: functors.Flattened, at: int, value: Array) -> Callable[[Array]
 
 
 def _as_array(value: Any) -> Array:
+    if level_of(value):
+        raise rules.GradientError(
+            f"{user_line()} calls load_state with values that need a gradient, which copying them "
+            "in place would lose. Load before the gradient call, or assign to the layer's "
+            "attributes."
+        )
     value = devices.unwrap(value)
     return value if functors.is_array(value) else np.asarray(value)

@@ -31,13 +31,13 @@ def rrelu(x: Array, low: float = 1 / 8, high: float = 1 / 3, *, rng: Seed = None
     """
     if rng is None:
         return leaky_relu(x, (low + high) / 2)
-    return leaky_relu(x, _draw_slopes(x, low, high, rng))
+    return leaky_relu(x, low + (high - low) * _draw_shares(x, rng))
 
 
 @rules.non_differentiable
-def _draw_slopes(x: Array, low: float, high: float, rng: Seed) -> Array:
-    slopes = rules.once(lambda: np.random.default_rng(rng).uniform(low, high, x.shape))
-    return devices.to(slopes.astype(np.result_type(x.dtype, 1.0)), devices.device_of(x))
+def _draw_shares(x: Array, rng: Seed) -> Array:
+    shares = rules.once(lambda: np.random.default_rng(rng).random(x.shape))
+    return devices.to(shares.astype(np.result_type(x.dtype, 1.0)), devices.device_of(x))
 
 
 def hardtanh(x: Array, low: float = -1.0, high: float = 1.0) -> Array:

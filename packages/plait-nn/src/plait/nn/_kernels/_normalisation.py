@@ -84,7 +84,7 @@ def layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: b
     ``x`` is ``(..., size)``; ``scale`` and ``bias`` are ``(size,)``. With ``centre``, ``c`` is
     ``x - mean(x)``, and otherwise ``x`` itself, as in RMSNorm.
     """
-    normal, _ = _standardised(x, eps, centre)
+    normal, _ = standardised(x, eps, centre)
     return narrowed(_shifted(normal * scale, bias), x)
 
 
@@ -93,7 +93,7 @@ def layer_norm_gradient(
     dy: Array, x: Array, scale: Array, eps: float, centre: bool
 ) -> tuple[Array, Array, Array]:
     """Give ``(dx, dscale, dbias)`` for "layer_norm", finding each row's statistics again."""
-    normal, spread = _standardised(x, eps, centre)
+    normal, spread = standardised(x, eps, centre)
     dy = widened(dy)
     dnormal = dy * scale
     dcentred = dnormal - normal * _row_means(dnormal * normal)
@@ -101,7 +101,8 @@ def layer_norm_gradient(
     return narrowed(dx, x), narrowed(channel_sums(dy * normal), x), narrowed(channel_sums(dy), x)
 
 
-def _standardised(x: Array, eps: float, centre: bool) -> tuple[Array, Array]:
+def standardised(x: Array, eps: float, centre: bool) -> tuple[Array, Array]:
+    """Give the rows of "layer_norm" before its scale and bias, and what each was divided by."""
     x = widened(x)
     centred = x - _row_means(x) if centre else x
     spread = np.sqrt(_row_means(centred * centred) + eps)

@@ -1,5 +1,7 @@
 """Layers that send values along several paths, and join the results."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """The base of the layers that hold a list of other layers."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Dropping elements at random in training."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

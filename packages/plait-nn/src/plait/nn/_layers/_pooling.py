@@ -1,5 +1,7 @@
 """Summarising each channel over windows of an array ``(batch, *sizes, channels)``."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

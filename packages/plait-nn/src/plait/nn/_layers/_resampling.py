@@ -1,5 +1,7 @@
 """Layers that enlarge signals, images and volumes."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from typing import Any, Literal

@@ -48,7 +48,8 @@ def _normalise_with_moments_rule(
 
     def pullback(cotangents: tuple[Array, Array]) -> Cotangents:
         dy, _ = cotangents  # The only caller stops the gradient of the moments.
-        return *kernels.batch_norm_gradient(dy, *arguments, True), None, None
+        dx, dscale, dbias = kernels.batch_norm_gradient(dy, *arguments, True)
+        return dx, dscale, dbias, lambda: _variance_cotangent(dscale, scale, variance, eps), None
 
     return (kernels.batch_norm(*arguments), np.stack([mean, variance])), pullback
 
@@ -81,17 +82,26 @@ def batch_norm_rule(
 
     def pullback(dy: Array) -> Cotangents:
         dx, dscale, dbias = kernels.batch_norm_gradient(dy, *arguments, False)
+
+        def dvariance() -> Array:
+            return _variance_cotangent(dscale, scale, variance, eps)
+
         return (
             dx,
             lambda: -dbias * scale / np.sqrt(variance + eps),
-            lambda: -dscale * scale / (2 * (variance + eps)),
+            dvariance,
             dscale,
             dbias,
-            None,
+            dvariance,
             None,
         )
 
     return kernels.batch_norm(*arguments), pullback
+
+
+def _variance_cotangent(dscale: Array, scale: Array, variance: Array, eps: float) -> Array:
+    """Give the cotangent of ``variance + eps``, which once summed is also that of ``eps``."""
+    return -dscale * scale / (2 * (variance + eps))
 
 
 @rules.primitive
@@ -105,6 +115,10 @@ def layer_norm_rule(
     x: Array, scale: Array, bias: Array | None, eps: float, centre: bool
 ) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
-        return *kernels.layer_norm_gradient(dy, x, scale, eps, centre), None, None
+        def deps() -> Array:
+            normal, spread = kernels.standardised(x, eps, centre)
+            return -dy * scale * normal / (2 * spread * spread)
+
+        return *kernels.layer_norm_gradient(dy, x, scale, eps, centre), deps, None
 
     return kernels.layer_norm(x, scale, bias, eps, centre), pullback
