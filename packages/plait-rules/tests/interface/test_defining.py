@@ -119,3 +119,31 @@ def test_the_checker_finds_a_rule_that_is_right_only_to_first_order():
     rules.check_rrule(cube, X)
     with pytest.raises(AssertionError, match="second derivative for argument 0"):
         rules.check_rrule(cube, X, vjp=ad.vjp)
+
+
+@pytest.mark.parametrize(
+    "register", [rules.rrule, rules.composite, lambda f: rules.scalar_rule(f, 7.0)]
+)
+def test_a_rule_that_tracker_would_ignore_warns(register):
+    def unmarked(x):
+        return np.tanh(x)
+
+    with pytest.warns(UserWarning, match="unmarked is not a primitive.*@plait.rules.primitive"):
+        register(unmarked)
+
+
+def test_a_rule_that_forgets_its_pullback_is_named():
+    @rules.primitive
+    def double(x):
+        return 2 * x
+
+    rules.rrule(double)(lambda x: 2 * x)
+    with pytest.raises(rules.GradientError, match="double must return a pair"):
+        ad.grad(lambda x: double(x).sum())(X)
+
+
+def test_a_formula_that_forgets_the_result_is_refused_at_once():
+    square = rules.primitive(lambda x: x * x)
+    with pytest.raises(TypeError, match="must take 2 values"):
+        rules.scalar_rule(square, lambda x: 2 * x)
+    assert rules.rule_for(square) is None

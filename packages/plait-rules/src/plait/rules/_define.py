@@ -1,8 +1,11 @@
 """The decorators with which rules are written."""
 
 import functools
+import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -85,6 +88,7 @@ def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
     ...     return softplus(x), lambda dy: (dy / (1 + np.exp(-x)),)
     """
     _check_callable(f, "rrule")
+    _warn_unless_primitive(f, "rrule")
 
     def define(body: F) -> F:
         register(Rule(f, body, is_view=view))
@@ -106,12 +110,26 @@ def scalar_rule(f: Function, *partials: Formula) -> None:
     >>> scalar_rule(scaled_exp, lambda a, x, y: np.exp(x), lambda a, x, y: y)
     """
     _check_callable(f, "scalar_rule")
+    _warn_unless_primitive(f, "scalar_rule")
     if not partials or (isinstance(f, np.ufunc) and (f.nin, f.nout) != (len(partials), 1)):
         raise TypeError(
             f"scalar_rule needs a function with one result, and one partial derivative for each "
             f"argument. {name_of(f)} was given {len(partials)}."
         )
+    _check_formulas(f, partials)
     register(ScalarRule(f, partials, sys._getframe(1).f_globals.get("__name__", "")))
+
+
+def _check_formulas(f: Function, partials: tuple[Formula, ...]) -> None:
+    for formula in partials:
+        try:
+            if type(formula) is FunctionType:
+                inspect.signature(formula).bind(*range(len(partials) + 1))
+        except TypeError:
+            raise TypeError(
+                f"Each formula for {name_of(f)} must take {len(partials) + 1} values: the "
+                "arguments and then the result, as in lambda x, y: 1 - y * y for tanh."
+            ) from None
 
 
 def composite(f: Function) -> Callable[[F], F]:
@@ -125,6 +143,7 @@ def composite(f: Function) -> Callable[[F], F]:
     ...     return np.sqrt(np.sum(x * x))
     """
     _check_callable(f, "composite")
+    _warn_unless_primitive(f, "composite")
 
     def define(body: F) -> F:
         rule = Composite(f, body)
@@ -175,3 +194,14 @@ def is_inspection(f: Function) -> bool:
 def _check_callable(f: Any, decorator: str) -> None:
     if not callable(f) and not hasattr(f, "__get__"):
         raise TypeError(f"{decorator} takes the function that the rule is for, and got {f!r}.")
+
+
+def _warn_unless_primitive(f: Function, decorator: str) -> None:
+    """Nothing tells Tracker that a plain function was called. A library's cannot be marked."""
+    is_plain = type(f) is FunctionType and not hasattr(f, "__plait_body__")
+    if is_plain and f.__globals__ is sys._getframe(2).f_globals:
+        warnings.warn(
+            f"{name_of(f)} is not a primitive, so Tracker will look inside it and ignore this "
+            f"rule. Give {decorator} a function that is marked @plait.rules.primitive.",
+            stacklevel=3,
+        )

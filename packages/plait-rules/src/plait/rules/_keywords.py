@@ -22,13 +22,13 @@ def call_with_arrays(
     from ._nested import array_among  # That module is itself made of rules.
 
     arrays = tuple([array_among(args, x) if at in positions else x for at, x in enumerate(args)])
-    return rule.call_again(arrays, kwargs)
+    return rule._call_again(arrays, kwargs)
 
 
 def call_into(rule: "Rule", out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function, and write its result to ``out``."""
     out = out[0] if isinstance(out, tuple) else out  # Ufunc methods pass a tuple.
-    result = rule.call_again(args, {k: v for k, v in kwargs.items() if k != "out"})
+    result = rule._call_again(args, {k: v for k, v in kwargs.items() if k != "out"})
     if np.shape(result) != out.shape:
         raise ValueError(f"{rule.name} gives shape {np.shape(result)}, and out has {out.shape}.")
     out[...] = result

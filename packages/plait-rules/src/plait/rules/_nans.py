@@ -14,6 +14,7 @@ from ._totals import Watched
 from ._types import Cotangents, Pullback
 
 detecting_nans = ContextVar("detecting_nans", default=False)
+"""True inside `plait.ad.detect_nans`."""
 
 
 def watch_for_nans(name: str, inputs: Any, value: Any, pullback: Pullback) -> Pullback:

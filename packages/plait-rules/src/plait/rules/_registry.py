@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _SCIPY_FAMILIES = ["scipy.special", "scipy.linalg", "scipy.stats"]
 
 _registered: dict[Any, "Rule"] = {}
+_ranks: dict[Any, int] = {}
 _ready: dict[Any, "Rule"] = {}  # Those looked up so far, which no later loading can replace.
 _lock = threading.RLock()
 _state = "not loaded"
@@ -24,10 +25,9 @@ _generation = 0
 def register(rule: "Rule") -> None:
     """Add a rule. A program's own outranks a plug-in's, which outranks a built-in one."""
     global _generation
-    rule.rank = 0 if rule.is_builtin else 1 if _loading_plugins else 2
-    earlier = _registered.get(rule.function)
-    if earlier is None or earlier.rank <= rule.rank:
-        _registered[rule.function] = rule
+    rank = 0 if rule.is_builtin else 1 if _loading_plugins else 2
+    if _ranks.get(rule.function, 0) <= rank:
+        _registered[rule.function], _ranks[rule.function] = rule, rank
         _ready.pop(rule.function, None)
         if not rule.is_builtin:
             _generation += 1

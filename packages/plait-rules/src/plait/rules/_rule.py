@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import NoRuleError, name_of, user_line
+from ._errors import GradientError, NoRuleError, name_of, user_line
 from ._keywords import SEQUENCES, call_into, call_ufunc, call_with_arrays
 from ._signature import Signature
 from ._types import Function
@@ -27,8 +27,6 @@ class Rule:
         is_builtin: It comes with plait.
     """
 
-    rank = 0
-
     def __init__(self, function: Function, body: Function, *, is_view: bool = False) -> None:
         self.function = function
         self.body = body
@@ -36,7 +34,10 @@ class Rule:
         self.is_builtin = is_plaits(body) or (body is function and self._serves_a_library)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.body(*args, **kwargs)
+        pair = self.body(*args, **kwargs)
+        if type(pair) is not tuple or len(pair) != 2 or not callable(pair[1]):
+            raise GradientError(f"The rule for {self.name} must return a pair (value, pullback).")
+        return pair
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.name}>"
@@ -70,7 +71,7 @@ class Rule:
         is_direct = type(self) is Rule and self.is_builtin and not self.is_view
         return self._plain_counts if is_direct else range(0)
 
-    def cotangent_count(self, given: int) -> int:
+    def _cotangent_count(self, given: int) -> int:
         """How many entries the pullback must return, for a call with so many arguments."""
         count = len(self._signature.names)
         return count if count > given else given
@@ -116,7 +117,7 @@ class Rule:
         named = {name: value for name, value, default in rest if value is not default}
         return self.function(*args[:count], **named, **kwargs)
 
-    def call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make the call anew, differentiably, once a list or ``out=`` has been dealt with."""
         return self.call_function(args, kwargs)
 
@@ -136,7 +137,7 @@ class Composite(Rule):
             "pullback. Use plait.ad.vjp, or pass vjp= to check_rrule."
         )
 
-    def call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_again(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # Not through the function itself: a method of ndarray would refuse an engine's wrapper.
         rule, args, kwargs = self._bind(args, kwargs)
         return rule.body(*args, **kwargs)
@@ -151,7 +152,7 @@ class NonDifferentiable(Rule):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs), lambda _: (None,) * len(args)
 
-    def cotangent_count(self, given: int) -> int:
+    def _cotangent_count(self, given: int) -> int:
         return given
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:

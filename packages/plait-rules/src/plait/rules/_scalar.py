@@ -33,33 +33,20 @@ class Partial:
 
     Attributes:
         formula: A function of ``(*arguments, result)``, a constant, or None if it is not known.
+        is_one: The cotangent passes through unchanged, as in a sum.
         is_gate: Where the formula is zero the cotangent is too, as on the unused side of np.where.
     """
 
-    __slots__ = ("_arity", "_function", "_position", "_widens", "formula", "is_gate", "is_one")
+    __slots__ = ("_function", "_position", "_widens", "formula", "is_gate", "is_one")
 
     def __init__(self, function: Function, position: int, formula: Formula, arity: int) -> None:
         self.formula = formula
         self.is_one = not callable(formula) and formula == 1
         self.is_gate = hasattr(formula, "__plait_gate__")
-        self._function, self._position, self._arity = function, position, arity
+        self._function, self._position = function, position
         # A ufunc widens its operands to one type, and a formula that sees them apart must too.
         is_mixed = isinstance(function, np.ufunc) and arity > 1
         self._widens = is_mixed and function is not np.multiply and not self.is_gate
-
-    def find_reads(self) -> tuple[int, ...]:
-        """The positions in ``(*arguments, result)`` that the formula uses, and so must be kept."""
-        if not callable(self.formula):
-            return ()
-        everything = tuple(range(self._arity + 1))
-        formula = self.formula
-        if type(formula) is not FunctionType or formula.__code__.co_argcount != len(everything):
-            return everything
-        used: set[Any] = set(formula.__code__.co_cellvars)
-        for op in dis.get_instructions(formula):
-            if "FAST" in op.opname:
-                used.update(op.argval if isinstance(op.argval, tuple) else [op.argval])
-        return tuple(at for at in everything if formula.__code__.co_varnames[at] in used)
 
     def check_known(self) -> None:
         """Raise if the derivative is not known. Engines call this for an active argument."""
@@ -163,7 +150,7 @@ class ScalarRule(Rule):
     def reads(self) -> list[tuple[bool, ...]]:
         """Which of ``(*arguments, result)`` must be kept, for each bit mask of active arguments."""
         count = len(self.partials)
-        reads = [partial.find_reads() for partial in self.partials]
+        reads = [_reads_of(partial.formula, count) for partial in self.partials]
         return [
             tuple(
                 any(mask >> at & 1 and kept in reads[at] for at in range(count))
@@ -181,7 +168,7 @@ class ScalarRule(Rule):
         values = (*args, value)
         return lambda dy: tuple([_deferred(partial, dy, values) for partial in self.partials])
 
-    def cotangent_count(self, given: int) -> int:
+    def _cotangent_count(self, given: int) -> int:
         return len(self.partials)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
@@ -198,6 +185,20 @@ class ScalarRule(Rule):
 
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.function(*args)
+
+
+def _reads_of(formula: Formula, arity: int) -> tuple[int, ...]:
+    """The positions in ``(*arguments, result)`` that a formula uses, and so must be kept."""
+    if not callable(formula):
+        return ()
+    everything = tuple(range(arity + 1))
+    if type(formula) is not FunctionType or formula.__code__.co_argcount != len(everything):
+        return everything
+    used: set[Any] = set(formula.__code__.co_cellvars)
+    for op in dis.get_instructions(formula):
+        if "FAST" in op.opname:
+            used.update(op.argval if isinstance(op.argval, tuple) else [op.argval])
+    return tuple(at for at in everything if formula.__code__.co_varnames[at] in used)
 
 
 def _deferred(partial: Partial, dy: Array, values: tuple[Any, ...]) -> Function:

@@ -84,7 +84,7 @@ class Totals:
         self, rule: "Rule", cotangents: Any, targets: Sequence[Slot | Slots | None]
     ) -> None:
         """Add what a rule's pullback returned to the targets of the call's arguments."""
-        count = rule.cotangent_count(len(targets))
+        count = rule._cotangent_count(len(targets))
         if not isinstance(cotangents, _SEQUENCES) or len(cotangents) != count:
             got = len(cotangents) if isinstance(cotangents, tuple | list) else "no tuple"
             raise GradientError(

@@ -96,9 +96,9 @@ def record(
         result = (forward or rule.function)(*values)
         pullback = rule.pullback(values, result)
     elif kwargs:
-        result, pullback = rule.body(*values, **tape.snapshots.of(kwargs))
+        result, pullback = rule(*values, **tape.snapshots.of(kwargs))
     else:
-        result, pullback = rule.body(*values)
+        result, pullback = rule(*values)
     if _is_detecting():
         pullback = watch_for_nans(rule.name, values, result, pullback)
     if type(result) in _RESULTS and result.dtype.kind == "f":
