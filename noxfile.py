@@ -57,7 +57,7 @@ def needs_of_tests(package: str) -> list[str]:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, and that each package imports only what it may."""
-    install(session, *PROJECTS, "ruff==0.17.*", "import-linter")
+    install(session, *PROJECTS, "ruff==0.17.*", "import-linter==2.18.*")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports", "--no-cache")
