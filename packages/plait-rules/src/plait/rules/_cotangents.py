@@ -52,6 +52,16 @@ class Scattered:
         self.values = values
 
 
+class Outer(NamedTuple):
+    """The cotangent ``left[:, None] * right`` of a matrix, as its two plain vectors.
+
+    A loop of matrix-vector products makes one at each step, and one matrix product sums them all.
+    """
+
+    left: Array
+    right: Array
+
+
 def conform(cotangent: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Sum a cotangent's broadcast axes, and give it the dtype of its value."""
     if not hasattr(cotangent, "dtype"):

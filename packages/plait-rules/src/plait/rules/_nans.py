@@ -8,7 +8,7 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._cotangents import Scattered
+from ._cotangents import Outer, Scattered
 from ._errors import user_line
 from ._totals import Watched
 from ._types import Cotangents, Pullback
@@ -39,6 +39,7 @@ def watch_for_nans(name: str, inputs: Any, value: Any, pullback: Pullback) -> Pu
 
     def checked(part: Any) -> Any:
         part = part() if type(part) is FunctionType else part
+        part = np.outer(*part) if type(part) is Outer else part
         if _has_nan(part.values if isinstance(part, Scattered) else part):
             raise refuse("backward")
         return part

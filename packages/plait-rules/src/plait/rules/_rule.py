@@ -99,7 +99,7 @@ class Rule:
             raise self._refusal(str(error)) from None
         lists = [at for at in signature.arrays if at < len(args) and type(args[at]) in SEQUENCES]
         if lists:
-            return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
+            return CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
         at = signature.out_position
         if at is not None and at < len(args) and args[at] is not None and self._serves_a_library:
             return _CALL_INTO, (self, args[at], (*args[:at], None, *args[at + 1 :]), kwargs), {}
@@ -171,4 +171,4 @@ def is_plaits(body: Any) -> bool:
 
 _CALL_UFUNC = Composite(call_ufunc, call_ufunc)
 _CALL_INTO = Composite(call_into, call_into)
-_CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
+CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)

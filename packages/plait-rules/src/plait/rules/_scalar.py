@@ -14,8 +14,8 @@ from numpy import ndarray
 from plait import devices
 
 from ._errors import NoRuleError, name_of, user_line
-from ._keywords import SEQUENCES, call_with_arrays
-from ._rule import Bound, Composite, Rule, is_plaits
+from ._keywords import SEQUENCES
+from ._rule import CALL_WITH_ARRAYS, Bound, Rule, is_plaits
 from ._types import Array, Function, Pullback
 
 Formula = Function | float | None
@@ -25,7 +25,6 @@ _PYTHON_REALS = (float, int)
 _POWERS = (np.power, np.float_power)  # A negative base needs its complex logarithm.
 _REAL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _SHORT = 4096  # Up to here a dot product is the quickest test for infinities, and wakes no threads.
-_CALL_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
 
 
 class Partial:
@@ -180,7 +179,7 @@ class ScalarRule(Rule):
         if kwargs or len(args) != len(self.partials):
             raise self._refusal(f"it takes exactly {len(self.partials)} arguments")
         if lists := [at for at, arg in enumerate(args) if type(arg) in SEQUENCES]:
-            return _CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
+            return CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
         return self, args, kwargs
 
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

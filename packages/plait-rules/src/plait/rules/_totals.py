@@ -1,5 +1,6 @@
 """Summing the cotangents that reach each value in a backward pass."""
 
+import math
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from numpy import float64, ndarray
 from plait import devices, functors
 
 from ._context import level_of
-from ._cotangents import Scattered, Slot, Slots, conform
+from ._cotangents import Outer, Scattered, Slot, Slots, conform
 from ._errors import GradientError
 from ._indices import is_basic_index, may_repeat
 from ._types import Array
@@ -49,11 +50,12 @@ class Totals:
     engine walks back with ``entry[0](totals, entry)``.
     """
 
-    __slots__ = ("_owned", "_scratch", "_sums")
+    __slots__ = ("_outers", "_owned", "_scratch", "_sums")
 
     def __init__(self) -> None:
         self._sums: dict[Slot, Any] = {}
         self._owned: set[Slot] = set()  # Their sums are arrays that nothing else refers to.
+        self._outers: dict[Slot, list[Outer]] = {}  # Parts that are not in the sums yet.
         self._scratch: dict[Slot, Any] = {}
 
     def add(self, slot: Slot, part: Any) -> None:
@@ -65,6 +67,9 @@ class Totals:
                 return
             if type(part) is Scattered:
                 self.add_at(slot, part.index, part.values)
+                return
+            if type(part) is Outer:
+                self._defer(slot, part)
                 return
             part = conform(part, slot.shape, slot.dtype)
         sums = self._sums
@@ -79,6 +84,16 @@ class Totals:
                 self._owned.add(slot)
             else:
                 self._owned.discard(slot)
+
+    def _defer(self, slot: Slot, part: Outer) -> None:
+        waiting = self._outers.setdefault(slot, [])
+        waiting.append(Outer(part.left.copy(), part.right.copy()))  # Undoing a write changes them.
+        if len(waiting) * sum(slot.shape) >= math.prod(slot.shape):  # They outweigh the matrix.
+            self._add_outers(slot)
+
+    def _add_outers(self, slot: Slot) -> None:
+        lefts, rights = zip(*self._outers.pop(slot), strict=True)
+        self.add(slot, np.dot(np.array(lefts).T, np.array(rights)))
 
     def distribute(
         self, rule: "Rule", cotangents: Any, targets: Sequence[Slot | Slots | None]
@@ -127,14 +142,14 @@ class Totals:
     def pull_rule(self, entry: Entry) -> None:
         """For any rule: ``rule, pullback, targets``. The result may be `Slots`."""
         _, result, rule, pullback, targets = entry
-        dy = self.pop_tree(result) if type(result) is Slots else self._sums.pop(result, None)
+        dy = self.pop_tree(result) if type(result) is Slots else self.pop(result)
         if dy is not None:
             self.distribute(rule, pullback(dy), targets)
 
     def pull_directly(self, entry: Entry) -> None:
         """For a pullback that needs no checking: ``pullback``, and each argument's slot or None."""
         _, result, pullback, slots = entry
-        dy = self._sums.pop(result, None)
+        dy = self.pop(result) if self._outers else self._sums.pop(result, None)
         if dy is not None:
             parts = pullback(dy)
             for at, slot in enumerate(slots):
@@ -147,7 +162,7 @@ class Totals:
         The slot of an argument that is constant or absent is None.
         """
         _, result, values, first, first_slot, second, second_slot = entry
-        dy = self._sums.pop(result, None)
+        dy = self.pop(result) if self._outers else self._sums.pop(result, None)
         if dy is not None:
             if first_slot is not None:
                 self.add(first_slot, dy if first.is_one else first.pull(dy, values))
@@ -157,12 +172,14 @@ class Totals:
     def pull_read(self, entry: Entry) -> None:
         """For ``x[index]``: the slot of ``x``, and ``index``."""
         _, result, source, index = entry
-        dy = self._sums.pop(result, None)
+        dy = self.pop(result) if self._outers else self._sums.pop(result, None)
         if dy is not None:
             self.add_at(source, index, dy)
 
     def pop(self, slot: Slot) -> Any:
         """Remove and give the finished sum for a value, or None if nothing reached it."""
+        if slot in self._outers:
+            self._add_outers(slot)
         return self._sums.pop(slot, None)
 
     def pop_tree(self, result: Slots) -> Any:
@@ -179,6 +196,8 @@ class Totals:
 
     def take(self, slot: Slot, index: Any) -> Any:
         """Undo ``x[index] = v``: give the cotangent of what was written, and leave zero there."""
+        if slot in self._outers:
+            self._add_outers(slot)
         total = self._sums.get(slot)
         if total is None:
             return None

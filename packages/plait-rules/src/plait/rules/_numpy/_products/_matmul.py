@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ..._cotangents import Outer
 from ..._define import rrule
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import conj, sum_leading
 from .._matrices import adjoint, product
+
+_LARGE = 1024  # Elements. A smaller outer product is quicker to make than to put off.
 
 
 @rrule(np.matmul)
@@ -22,7 +25,7 @@ def matmul_rule(a: Array, b: Array, *, axes: Any = None) -> tuple[Array, Pullbac
         ranks = 0, 0  # A Python number, which NumPy is about to refuse.
     if ranks == (2, 1) and type(a) is type(b) is ndarray and a.dtype.kind == b.dtype.kind == "f":
         # The step of many a small recurrence, where dot takes half the time of the ufuncs.
-        return a.dot(b), lambda dy: (lambda: dy[:, None].dot(b[None]), lambda: dy.dot(a))
+        return a.dot(b), lambda dy: (lambda: _outer(dy, b), lambda: dy.dot(a))
     if ranks[0] > 2 and ranks[1] == 2 and a.shape[-1] == b.shape[0]:
         return _stack_times_matrix(a, b)
     return a @ b if all(ranks) else np.matmul(a, b), _PULLBACKS.get(ranks, _of_stacks)(a, b)
@@ -43,11 +46,17 @@ def _of_vectors(a: Array, b: Array) -> Pullback:
 
 
 def _of_matrix_and_vector(a: Array, b: Array) -> Pullback:
-    return lambda dy: (lambda: dy[:, None] * conj(b), lambda: _dense(dy) @ conj(a))
+    return lambda dy: (lambda: _outer(dy, conj(b)), lambda: _dense(dy) @ conj(a))
 
 
 def _of_vector_and_matrix(a: Array, b: Array) -> Pullback:
-    return lambda dy: (lambda: conj(b) @ _dense(dy), lambda: conj(a)[:, None] * dy)
+    return lambda dy: (lambda: conj(b) @ _dense(dy), lambda: _outer(conj(a), dy))
+
+
+def _outer(left: Array, right: Array) -> Any:
+    if not (type(left) is type(right) is ndarray):
+        return left[:, None] * right
+    return left[:, None].dot(right[None]) if len(left) * len(right) < _LARGE else Outer(left, right)
 
 
 def _of_matrices(a: Array, b: Array) -> Pullback:
@@ -106,7 +115,7 @@ def _along_axes(a: Array, b: Array, axes: Any) -> tuple[Array, Pullback]:
     places = [(place,) if isinstance(place, int) else place for place in axes]
     ends = [tuple(range(-len(place), 0)) for place in places]
     moved = [np.moveaxis(x, places[at], ends[at]) for at, x in enumerate((a, b))]
-    _, inner = matmul_rule(*moved)
+    inner = _of_stacks(*moved)
 
     def cotangent(at: int, dy: Array) -> Array:
         part = inner(np.moveaxis(dy, places[2], ends[2]))[at]()
