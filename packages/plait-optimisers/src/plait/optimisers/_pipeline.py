@@ -49,7 +49,7 @@ class Pass:
             groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
         for (*_, is_direct), group in groups.items():
             rule: Any = _scheduled(group[0].rule, stage.steps).given(everything)
-            if is_direct and self._fuse and getattr(rule, "has_kernel", False):
+            if is_direct and self._fuse and getattr(rule, "_has_kernel", False):
                 self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
                 for slot in group:
                     changes[slot.index] = None
@@ -58,7 +58,7 @@ class Pass:
                     self._apply(rule, slot)
 
     def _apply(self, rule: Rule, slot: Slot) -> None:
-        x: Array = (self._wide if rule.widens else self._xs)[slot.index]
+        x: Array = (self._wide if rule._widens else self._xs)[slot.index]
         dx: Array = self.changes[slot.index]
         result: Any = rule.apply(slot.memory, x, dx, slot.count + 1)
         if not (type(result) is tuple and len(result) == 2 and isinstance(result[0], tuple | list)):
@@ -84,7 +84,7 @@ class Pass:
         xs = self._xs
         for rule, slots, dxs in self._kernels:
             memories = [slot.memory for slot in slots]
-            rule.descend(memories, [xs[slot.index] for slot in slots], dxs, slots[0].count + 1)
+            rule._descend(memories, [xs[slot.index] for slot in slots], dxs, slots[0].count + 1)
             for slot in slots:
                 slot.count += 1
         for slot, memory in self._memories:
@@ -107,10 +107,10 @@ def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:
     for slot in slots:
         if slot.rule is not rule or slot.count != count:
             return False
-    if not getattr(rule, "has_kernel", False):
+    if not getattr(rule, "_has_kernel", False):
         return False
     fused: Any = _scheduled(rule, stage.steps)
-    fused.descend([slot.memory for slot in slots], xs, dxs, count + 1)
+    fused._descend([slot.memory for slot in slots], xs, dxs, count + 1)
     for slot in slots:
         slot.count += 1
     stage.steps += 1

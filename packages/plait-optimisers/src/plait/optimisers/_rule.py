@@ -38,7 +38,7 @@ class Rule(ABC):
     comes_last: ClassVar[bool] = False
     """Whether the rule needs the final change, and so must follow those that compute it."""
 
-    widens: ClassVar[bool] = True
+    _widens: ClassVar[bool] = True
     """Whether ``x`` is given in the working precision, and not as the model stores it."""
 
     def init(self, x: Array) -> Memory:
@@ -92,16 +92,16 @@ class Rule(ABC):
 class Fused(Rule):
     """A rule with a kernel, which stands in for `apply` where nothing follows the rule."""
 
-    has_kernel: ClassVar[bool] = False
+    _has_kernel: ClassVar[bool] = False
 
     @abstractmethod
-    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         """Change many parameters, and their memories, in place."""
 
     def __init_subclass__(cls) -> None:
         # A subclass with mathematics of its own must not inherit its parent's kernel.
         is_unchanged = vars(cls).keys().isdisjoint({"init", "apply", "given"})
-        cls.has_kernel = "descend" in vars(cls) or (cls.has_kernel and is_unchanged)
+        cls._has_kernel = "_descend" in vars(cls) or (cls._has_kernel and is_unchanged)
 
 
 def _as_python(value: Any) -> Any:

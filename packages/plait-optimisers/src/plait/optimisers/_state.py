@@ -145,7 +145,7 @@ def setup(rule: Optimiser, model: Any) -> State:
 
 
 def _initial(rule: Rule, x: Any) -> Memory:
-    memory = rule.init(widen(x, x) if rule.widens else x)
+    memory = rule.init(widen(x, x) if rule._widens else x)
     if not isinstance(memory, tuple):
         raise TypeError(
             f"{type(rule).__name__}.init returned a {type(memory).__name__}. Return a tuple of "

@@ -44,7 +44,7 @@ class Adam(Moments, Fused):
         mean, square = self._moments(memory, dx)
         return (mean, square), self.lr * self._direction(mean, square, t)
 
-    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         means, squares = [pair[0] for pair in memories], [pair[1] for pair in memories]
         adam_step(xs, dxs, means, squares, self.lr, *self.betas, self.eps, 0.0, t)
 
@@ -63,7 +63,7 @@ class AdamW(Moments, Fused):
         mean, square = self._moments(memory, dx)
         return (mean, square), self.lr * (self._direction(mean, square, t) + self.weight_decay * x)
 
-    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         means, squares = [pair[0] for pair in memories], [pair[1] for pair in memories]
         adam_step(xs, dxs, means, squares, self.lr, *self.betas, self.eps, self.weight_decay, t)
 

@@ -41,7 +41,7 @@ class Momentum(Fused):
         velocity = self.momentum * memory[0] + dx
         return (velocity,), self.lr * velocity
 
-    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, False)
 
 
@@ -57,7 +57,7 @@ class Nesterov(Momentum):
         velocity = self.momentum * memory[0] + dx
         return (velocity,), self.lr * (dx + self.momentum * velocity)
 
-    def descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, True)
 
 

@@ -25,7 +25,7 @@ class MasterWeights(Rule):
     """
 
     comes_last = True
-    widens = False
+    _widens = False
 
     def init(self, x: Array) -> Memory:
         return (x.astype(np.float32),) if x.dtype == np.float16 else ()

@@ -19,21 +19,18 @@ Tree = TypeVar("Tree")
 
 
 class Solo:
-    """A world of one process, so that the training loop is written once."""
+    """A world of one process, so that the training loop is written once. See `World`."""
 
     rank = 0
     size = 1
 
     def share(self, value: Any) -> Any:
-        """Give every rank the first rank's value, which may be any Python object."""
         return value
 
     def gather(self, value: Any) -> list[Any]:
-        """Give every rank the list of all ranks' values."""
         return [value]
 
     def sum(self, values: list[float]) -> list[float]:
-        """Add up a few numbers over the ranks."""
         return values
 
     def broadcast(self, tree: Tree) -> Tree:
@@ -79,12 +76,27 @@ class World(Solo):
             sys.excepthook = lambda _, error, __: self._abort(error)
 
     def share(self, value: Any) -> Any:
+        """Give every rank the first rank's value, which may be any Python object.
+
+        >>> World().share("run-7")
+        'run-7'
+        """
         return self._communicator.bcast(value if self.rank == 0 else None)
 
     def gather(self, value: Any) -> list[Any]:
+        """Give every rank the list of all ranks' values, which may be any Python objects.
+
+        >>> World().gather("host-a")
+        ['host-a']
+        """
         return list(self._communicator.allgather(value))
 
     def sum(self, values: list[float]) -> list[float]:
+        """Add up each of a few numbers over the ranks.
+
+        >>> World().sum([0.5, 32])
+        [0.5, 32.0]
+        """
         buffer = np.array(values, np.float64)
         self._add(buffer)
         return list(buffer.tolist())
