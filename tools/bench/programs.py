@@ -110,4 +110,5 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
         "nbody": (nbody, (normal((32, 3)), normal((32, 3)), 1 + normal(32) ** 2)),
         "mixture": (mixture, (normal((5, 9)) / 2, normal((1000, 4)))),
         "heat": (heat, (1 + normal(500) / 10, normal(500))),
+        "ode_256": (ode, (normal((256, 256)) / 16, normal(256))),
     }
