@@ -2,12 +2,14 @@
 
     demo    train a small network on images
     test    lint, check types, and run every test
+    docs    build the manual into site/
     bench   time plait beside PyTorch and JAX
 
-Any session of noxfile.py is a job. Only Python 3.11 or later need be installed.
+docs/contributing.md lists the other jobs. Only Python 3.11 or later need be installed.
 """
 
 import os
+import platform
 import subprocess
 import sys
 import venv
@@ -23,6 +25,9 @@ def main(words: list[str]) -> int:
     if not words or words[0] in ("-h", "--help"):
         print(__doc__)
         return 0 if words else 2
+    if sys.version_info < (3, 11):  # noqa: UP036  (whichever Python the user has runs this file)
+        print(f"plait needs Python 3.11 or later, and this is {platform.python_version()}.")
+        return 1
     if not (READY.exists() and PYTHON.exists()):
         print("Setting up nox and uv in .nox/launcher", flush=True)
         venv.create(HOME, with_pip=True, clear=True)

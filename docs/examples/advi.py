@@ -1,12 +1,12 @@
 """Automatic differentiation variational inference, on a model whose posterior is known.
 
-    python advi.py [tracker|cached]
+    python docs/examples/advi.py [--backend tracker]
 
 Each step draws a minibatch of a new size, and makes a new closure over it. The cached engine knows
 a rule by the function's code and its arguments' types, so it builds one rule for each family.
 """
 
-import sys
+import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -125,7 +125,11 @@ def fit(
     return average(list(iterates(family.standard(3), model, backend, rng, steps))[steps // 2 :])
 
 
-def main(backend: str = "cached") -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--backend", default="cached", help="the name of an installed engine")
+    backend = parser.parse_args().backend
+
     rng = np.random.default_rng(0)
     model = Regression.simulated(rng)
     mean, precision = model.posterior()
@@ -137,4 +141,4 @@ def main(backend: str = "cached") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
