@@ -1,6 +1,9 @@
 site_name: plait
 site_description: Automatic differentiation and neural networks for ordinary NumPy code
 
+use_directory_urls: false  # So that links work when site/ is opened with no server.
+extra_css: [style.css]
+
 theme:
   name: material
   font: false
@@ -27,6 +30,9 @@ plugins:
           options:
             extensions: [tools/fence_examples.py]
             show_source: false
+            show_bases: false
+            inherited_members: true
+            docstring_section_style: list
             show_root_heading: true
             separate_signature: true
             merge_init_into_class: true
@@ -34,7 +40,7 @@ plugins:
 
 nav:
   - Start:
-      - index.md
+      - Overview: index.md
       - installing.md
       - first-model.md
       - migrating.md
@@ -66,12 +72,13 @@ nav:
       - architecture.md
       - contributing.md
   - Reference:
-      - reference/ad.md
-      - reference/tracker.md
-      - reference/cached.md
-      - reference/rules.md
-      - reference/nn.md
-      - reference/optimisers.md
-      - reference/train.md
-      - reference/functors.md
-      - reference/devices.md
+      - ad: reference/ad.md
+      - tracker: reference/tracker.md
+      - cached: reference/cached.md
+      - rules: reference/rules.md
+      - nn: reference/nn.md
+      - optimisers: reference/optimisers.md
+      - train: reference/train.md
+      - functors: reference/functors.md
+      - devices: reference/devices.md
+      - cpu: reference/cpu.md
