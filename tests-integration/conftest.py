@@ -1,4 +1,8 @@
+"""Empty environments, and the wheels and the clone that are installed in them."""
+
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +10,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+
+# A slow index must make a test slow, and not make it fail.
+PATIENCE = {
+    "PIP_DEFAULT_TIMEOUT": "300",
+    "PIP_RETRIES": "10",
+    "UV_HTTP_TIMEOUT": "300",
+    "UV_HTTP_RETRIES": "10",
+}
 
 
 class Environment:
@@ -16,8 +28,10 @@ class Environment:
         programs = home / ("Scripts" if os.name == "nt" else "bin")
         self.python = programs / "python"
         path = [programs, Path(sys.executable).parent, os.environ["PATH"]]
-        self.variables = {
-            k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "UV_PYTHON"))
+        self.variables = PATIENCE | {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("PYTHON", "UV_PYTHON"))
         }
         self.variables |= {"VIRTUAL_ENV": str(home), "PATH": os.pathsep.join(map(str, path))}
         self.uv("venv", "--python", sys.executable, *options, home)
@@ -35,6 +49,11 @@ class Environment:
     def install(self, *requirements):
         self.uv("pip", "install", "--python", self.python, *requirements)
 
+    def installed(self):
+        """The name of each distribution."""
+        listing = self.uv("pip", "freeze", "--python", self.python)
+        return set(re.findall(r"^([\w.-]+)(?:==| @ )", listing, re.MULTILINE))
+
     def execute(self, program, **options):
         (self.folder / "program.py").write_text(program)
         return self.run(self.python, "program.py", **options)
@@ -49,9 +68,24 @@ def new_environment(tmp_path):
 def wheels(tmp_path_factory):
     """A wheel for each package, by its short name."""
     builder = Environment(tmp_path_factory.mktemp("wheels"))
-    for package in ROOT.glob("packages/*"):
-        builder.uv("build", "--wheel", "--out-dir", builder.folder, package)
+    builder.uv("build", "--all-packages", "--wheel", "--out-dir", builder.folder, ROOT)
     return {
         path.name.split("-")[0].removeprefix("plait_"): path
         for path in builder.folder.glob("*.whl")
     }
+
+
+@pytest.fixture(scope="session")
+def clone(tmp_path_factory):
+    """A git repository of the packages as they stand, whatever the checkout has committed."""
+    folder = tmp_path_factory.mktemp("clone")
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "tests")
+    for part in ("packages", "docs/examples"):
+        shutil.copytree(ROOT / part, folder / part, ignore=unwanted)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables["GIT_CONFIG_GLOBAL"] = os.devnull  # No signing, and no hooks of the user's.
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "--message=The working tree"]):
+        subprocess.run([*git, *words], cwd=folder, env=variables, check=True)
+    return folder

@@ -1,6 +1,5 @@
 """The GARCH example recovers the parameters of its simulation, and draws its plot."""
 
-import os
 import runpy
 import sys
 from pathlib import Path
@@ -14,8 +13,8 @@ EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "garch.py"
 def test_estimates_and_standard_errors_match_a_fit_by_finite_differences(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setitem(os.environ, "MPLBACKEND", "agg")
-    monkeypatch.setitem(os.environ, "PLAIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("PLAIT_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(sys, "argv", ["garch.py", "--days=1500", f"--plot={tmp_path / 'fit.png'}"])
     example = runpy.run_path(str(EXAMPLE), run_name="__main__")
 

@@ -1,6 +1,7 @@
 """Each package does real work with only what it declares, outside the checkout."""
 
 import re
+import shlex
 import shutil
 import tomllib
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PACKAGES = [path.name.removeprefix("plait-") for path in ROOT.glob("packages/plait-*")]
 
 GRADIENT = """
 import numpy as np
@@ -63,7 +65,16 @@ else:
     raise AssertionError
 """,
     "tracker": GRADIENT.format(""),
-    "cached": GRADIENT.format(""),
+    "cached": GRADIENT.format("")
+    + """
+from plait.cached import Cached, Declined
+try:
+    ad.grad(f, backend=Cached(native=True))(np.ones(2))
+except (Declined, ImportError) as error:
+    assert "plait-cached[native]" in str(error)
+else:
+    raise AssertionError
+""",
     "nn": """
 import numpy as np
 from plait import nn
@@ -113,14 +124,24 @@ else:
 }
 
 
+EXTRA_JOBS = {
+    "cached[native]": "from plait.cached import Cached"
+    + GRADIENT.format(", backend=Cached(native=True)"),
+    "rules[scipy]": """
+import numpy as np
+from plait import rules
+from plait.rules.scipy import special
+rules.check_rrule(special.logsumexp, np.array([0.5, 2.0]))
+""",
+}
+
+
 def with_siblings(names):
     found = set(names)
     for name in names:
         project = tomllib.loads((ROOT / f"packages/plait-{name}/pyproject.toml").read_text())
-        needs = [
-            need[6:] for need in project["project"]["dependencies"] if need.startswith("plait-")
-        ]
-        found |= with_siblings(needs)
+        needs = " ".join(project["project"]["dependencies"])
+        found |= with_siblings(re.findall(r"plait-(\w+)", needs))
     return found
 
 
@@ -128,46 +149,45 @@ def with_siblings(names):
 def test_a_job_runs_with_only_the_packages_it_needs(names, wheels, new_environment):
     environment, needed = new_environment(), with_siblings(names.split())
     environment.install(*(wheels[name] for name in needed))
-    installed = environment.uv("pip", "freeze", "--python", environment.python)
-    assert set(re.findall(r"^plait-(\w+)", installed, re.MULTILINE)) == needed
+    installed = environment.installed()
+    assert {name for name in installed if "plait" in name} == {f"plait-{name}" for name in needed}
     assert ("numba" in installed) == (names == "cpu")
     environment.execute(JOBS[names])
 
 
-def test_the_demo_runs_when_installed_from_a_git_url(new_environment):
-    environment = new_environment()
-    urls = [
-        f"git+{ROOT.as_uri()}#subdirectory=packages/plait-{name}" for name in ("train", "tracker")
-    ]
-    environment.install(*urls, "scikit-learn")
-    shutil.copytree(ROOT / "tools", environment.folder / "tools")
-    output = environment.run(environment.python, "-m", "tools.demo")
-    assert float(re.findall(r"accuracy\D*([\d.]+)", output)[-1]) >= 0.97
+@pytest.mark.parametrize("requirement", EXTRA_JOBS)
+def test_an_extra_brings_all_that_its_job_needs(requirement, wheels, new_environment):
+    name, _, extra = requirement.partition("[")
+    environment, siblings = new_environment(), with_siblings([name]) - {name}
+    environment.install(f"{wheels[name]}[{extra}", *(wheels[sibling] for sibling in siblings))
+    environment.execute(EXTRA_JOBS[requirement])
+
+
+def test_the_demo_runs_when_installed_from_a_git_url(clone, new_environment):
+    environment, url = new_environment(), f"git+{clone.as_uri()}#subdirectory=packages"
+    environment.install(f"{url}/plait-train", f"{url}/plait-tracker", "scikit-learn")
+    shutil.copytree(ROOT / "tools/demo", environment.folder / "demo")
+    output = environment.run(environment.python, "-m", "demo")
+    assert float(re.search(r"Test accuracy: (\S+)", output)[1]) >= 0.97
 
 
 def install_lines():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")]
-    pattern = r"(?:^|`)((?:uv )?pip install [^`\n]*packages/[^`\n]*)"
-    return sorted(
-        {line for p in pages for line in re.findall(pattern, p.read_text(), re.MULTILINE)}
-    )
+    patterns = ("README.md", "docs/**/*.md", "docs/examples/*.py", "packages/*/README.md")
+    texts = [path.read_text("utf-8") for pattern in patterns for path in ROOT.glob(pattern)]
+    return sorted(set(re.findall(r"(?:uv )?pip install [^`\n]*", "\n".join(texts))))
 
 
-@pytest.mark.parametrize("line", install_lines())
-def test_an_install_line_works_as_written(line, new_environment):
+@pytest.mark.parametrize("line", [line for line in install_lines() if "packages/" in line])
+def test_a_line_that_installs_plait_works_as_written(line, clone, new_environment):
+    assert not re.search(r"[ \"']plait", line), "This would look for plait on PyPI."
     environment = new_environment("--seed")
-    environment.run("bash", "-c", line, cwd=ROOT)
-    names = re.findall(r"packages/plait-(\w+)", line) or [
-        "train",
-        "tracker",
-        "cached",
-        "cpu",
-        "gpu",
-    ]
+    environment.run("bash", "-c", line, cwd=clone)
+    names = re.findall(r"packages/plait-(\w+)", line) or PACKAGES
     environment.execute("\n".join(f"import plait.{name}" for name in names))
 
 
-def test_no_install_line_looks_for_plait_on_an_index():
-    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.*"), *ROOT.glob("packages/*/README.md")]:
-        if path.suffix in (".md", ".py"):
-            assert not re.findall(r"pip install[^`\n]*[ \"']plait", path.read_text("utf-8")), path
+@pytest.mark.parametrize("line", [line for line in install_lines() if "packages/" not in line])
+def test_any_other_install_line_resolves_on_the_index(line, new_environment):
+    assert "plait" not in line, "This would look for plait on PyPI."
+    requirements = shlex.split(line.partition(" install ")[2], comments=True)
+    new_environment().install("--dry-run", *requirements)

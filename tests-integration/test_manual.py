@@ -1,4 +1,4 @@
-"""Every Python block of the manual and the READMEs runs, in order, as one script for each page."""
+"""The manual and the READMEs are true: their code runs, and their links lead somewhere."""
 
 import os
 import re
@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")]
+READMES = [ROOT / "README.md", *sorted(ROOT.glob("packages/*/README.md"))]
+PAGES = [*READMES, *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -21,13 +22,35 @@ def script_of(page):
     return script
 
 
-@pytest.mark.parametrize(
-    "page", sorted(filter(script_of, PAGES)), ids=lambda page: str(page.relative_to(ROOT))
-)
-def test_the_code_of_a_page_runs(page, tmp_path):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=name_of)
+def test_the_blocks_of_a_page_run_as_one_script(page, tmp_path):
     (tmp_path / "page.py").write_text(script_of(page), encoding="utf-8")
     environment = {**os.environ, "MPLBACKEND": "agg"}
     run = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
+
+
+def test_no_python_block_is_fenced_so_that_it_would_not_run():
+    for page in PAGES:
+        fences = re.findall(r"^.*```[Pp]y.*", page.read_text(encoding="utf-8"), re.MULTILINE)
+        assert set(fences) <= {"```python", '```python title="sketch"'}, name_of(page)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", READMES, ids=name_of)
+def test_the_links_of_a_readme_lead_somewhere(page):
+    """MkDocs checks those of the manual."""
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", prose):
+        assert (page.parent / path).exists(), path
+        assert not anchor or anchor in anchors_of(page.parent / path), f"{path}#{anchor}"

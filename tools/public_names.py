@@ -41,15 +41,21 @@ def _describe(name: str, value: Any) -> Iterator[str]:
     elif not isinstance(value, type):
         yield name + _signature(value)
     else:
-        members: dict[str, Any] = {}
-        for base in reversed(value.__mro__):
-            members |= vars(base) if base.__module__.startswith("plait.") else {}
         yield name
-        for key, member in sorted(members.items()):
-            if key in ("__init__", "__call__") or not key.startswith("_"):
-                is_method = inspect.isfunction(member) and member.__module__ != "typing"
-                if is_method or not key.startswith("_"):
-                    yield f"{name}.{key}{_signature(member) if is_method else ''}"
+        yield from (f"{name}.{member}" for member in _members(value))
+
+
+def _members(cls: type) -> Iterator[str]:
+    """Those that plait defines, in the class or in a base."""
+    members: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.startswith("plait."):
+            members |= vars(base)
+    for name, member in sorted(members.items()):
+        member = getattr(member, "__func__", member)  # A class method, or a static one.
+        is_method = inspect.isfunction(member) and member.__module__ != "typing"
+        if not name.startswith("_") or (is_method and name in ("__init__", "__call__")):
+            yield name + _signature(member) if is_method else name
 
 
 def _signature(f: Any) -> str:
