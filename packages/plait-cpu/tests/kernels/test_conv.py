@@ -67,6 +67,35 @@ def test_depthwise_convolution_matches_its_twins(new, batch, geometry, count, ac
     check_all(new, batch, geometry, count, count, count, activation)
 
 
+@given(
+    arrays,
+    geometries(),
+    st.sampled_from([(3, 1), (3, 2), (7, 2)]),
+    st.tuples(st.integers(0, 7), st.integers(0, 7)),
+    st.integers(7, 35),
+    channels,
+)
+def test_depthwise_strips_match_their_twins(new, geometry, kind, padding, width, count):
+    last = width, *kind, padding, 1
+    geometry = [(*others[1:], own) for others, own in zip(geometry, last, strict=True)]
+    check_all(new, 2, geometry, count + 1, count + 1, count + 1, "relu")
+
+
+@given(arrays, geometries(), st.integers(1, 8), st.integers(1, 8), st.sampled_from([2, 5, 16, 37]))
+def test_groups_that_share_a_vector_match_their_twins(new, geometry, inputs, outputs, groups):
+    check_all(new, 2, geometry, inputs * groups, outputs * groups, groups, "relu")
+
+
+def test_depthwise_padding_counts_as_zeros_beside_values_that_are_not_finite():
+    x, weight, dz = (np.ones(s, np.float32) for s in [(1, 4, 4, 2), (3, 3, 1, 2), (1, 4, 4, 2)])
+    weight[0, 1, 0, 0] = dz[0, 0, 1, 0] = np.inf
+    settings = (1, 1), ((1, 1), (1, 1)), (1, 1), 2
+    y, _ = check(kernels.conv, x, weight, None, *settings, "identity", False)
+    dweight = check(kernels.conv_weight_gradient, dz, x, (3, 3), *settings)
+    assert np.isnan(y[0, 0, 1, 0])
+    assert np.isnan(dweight[0, 1, 0, 0])
+
+
 def test_padding_counts_as_zeros_beside_values_that_are_not_finite():
     x, weight, dz = (np.ones(shape, np.float32) for shape in [(1, 4, 2), (3, 2, 2), (1, 4, 2)])
     weight[0, 0, 0] = dz[0, 0, 0] = np.inf
@@ -86,6 +115,8 @@ def test_padding_counts_as_zeros_beside_values_that_are_not_finite():
         (14, 1, 2, 64, 128, 1),
         (20, 3, 1, 40, 40, 40),
         (30, 5, 1, 12, 20, 4),
+        (6, 3, 1, 150, 100, 50),
+        (18, 3, 2, 128, 128, 32),
         (50, 3, 16, 5, 3, 1),
     ],
 )

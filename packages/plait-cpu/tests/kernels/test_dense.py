@@ -26,7 +26,16 @@ def test_both_gradients_match_their_twins(new, leading, inputs, outputs):
 
 @pytest.mark.parametrize(
     ("rows", "inputs", "outputs"),
-    [(1, 1500, 700), (601, 90, 37), (130, 801, 300), (5003, 9, 20), (7, 3, 1100), (400, 400, 1)],
+    [
+        (1, 1500, 700),
+        (1, 9, 13_001),
+        (3, 1500, 700),
+        (601, 90, 37),
+        (130, 801, 300),
+        (5003, 9, 20),
+        (7, 3, 1100),
+        (400, 400, 1),
+    ],
 )
 def test_products_that_are_cut_into_blocks_are_whole(rows, inputs, outputs):
     new = Arrays()

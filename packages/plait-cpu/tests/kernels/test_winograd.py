@@ -31,30 +31,30 @@ def check_all(x, weight, dz, bias, padding, *, direct):
 
 
 margins = st.tuples(st.integers(0, 5), st.integers(0, 5))
+windows = st.sampled_from([(3, 3), (4, 4), (5, 5), (7, 7), (9, 9), (2, 2), (3, 7), (11, 4)])
 sizes = st.tuples(st.integers(5, 13), st.integers(5, 13))
 
 
-@given(st.sampled_from([3, 5]), sizes, st.tuples(margins, margins), channels, channels)
-def test_all_three_products_match_their_twins(taps, sizes, padding, inputs, outputs):
+@given(windows, sizes, st.tuples(margins, margins), channels, channels)
+def test_all_three_products_match_their_twins(window, sizes, padding, inputs, outputs):
     new = Arrays(inputs, "layouts")
-    places = [size + sum(pad) - taps + 1 for size, pad in zip(sizes, padding, strict=True)]
-    x, weight, dz = (
-        new(2, *sizes, inputs),
-        new(taps, taps, inputs, outputs),
-        new(2, *places, outputs),
-    )
+    sizes = np.maximum(sizes, window).tolist()
+    places = np.add(sizes, np.sum(padding, axis=1)) - window + 1
+    x, weight, dz = new(2, *sizes, inputs), new(*window, inputs, outputs), new(2, *places, outputs)
     check_all(x, weight, dz, new.maybe(outputs), padding, direct=False)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize(
-    ("batch", "size", "inputs", "outputs"), [(9, 27, 20, 70), (1, 9, 200, 150), (5, 22, 135, 140)]
+    ("batch", "size", "taps", "inputs", "outputs"),
+    [(9, 27, 3, 20, 70), (1, 9, 3, 200, 150), (5, 22, 3, 135, 140), (4, 19, 7, 41, 20)],
 )
-def test_every_way_of_sharing_the_work_covers_it(threads, batch, size, inputs, outputs):
+def test_every_way_of_sharing_the_work_covers_it(threads, batch, size, taps, inputs, outputs):
     cpu.set_threads(threads)
     new = Arrays()
     x, dz = new(batch, size, size, inputs), new(batch, size, size, outputs)
-    check_all(x, new(3, 3, inputs, outputs), dz, new(outputs), ((1, 1), (1, 1)), direct=False)
+    weight, padding = new(taps, taps, inputs, outputs), ((taps // 2, taps // 2),) * 2
+    check_all(x, weight, dz, new(outputs), padding, direct=False)
 
 
 @pytest.mark.parametrize("fault", [np.nan, np.inf])

@@ -7,6 +7,7 @@ import pytest
 
 from plait import ad, cpu, devices, functors, nn, optimisers
 from plait.cpu._routines._sharing import _BUSY
+from plait.cpu._runtime import _threads
 from plait.cpu._runtime._threads import team
 
 from ..programs import run_program
@@ -151,6 +152,18 @@ def test_the_default_count_follows_the_affinity():
         assert plait.cpu.threads() == 1
     """
     run_program(source, **UNSET)
+
+
+@pytest.mark.parametrize(("quota", "expected"), [("max", 8), (250_000, 3), (10_000, 1), (10**7, 8)])
+def test_the_default_count_keeps_within_a_containers_quota(quota, expected, tmp_path, monkeypatch):
+    for name in UNSET:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(_threads, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(_threads, "_default", None)
+    _threads._QUOTA.write_text(f"{quota} 100000\n")
+    cpu.set_threads(None)
+    assert cpu.threads() == expected
 
 
 def test_a_bad_count_is_refused_by_name():

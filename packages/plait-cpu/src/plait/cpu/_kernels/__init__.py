@@ -3,7 +3,7 @@
 A portable kernel's docstring is the contract of the implementation that has its name.
 """
 
-from . import (
+from . import (  # noqa: F401  (they register)
     _activation,
     _add,
     _attention,
@@ -16,17 +16,3 @@ from . import (
     _pooling,
     _recurrent,
 )
-
-__all__ = [
-    "_activation",
-    "_add",
-    "_attention",
-    "_conv",
-    "_cross_entropy",
-    "_dense",
-    "_embedding",
-    "_normalisation",
-    "_optimisers",
-    "_pooling",
-    "_recurrent",
-]

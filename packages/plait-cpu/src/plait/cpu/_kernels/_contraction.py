@@ -14,7 +14,7 @@ import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._code import load
-from .._runtime._launch import SHARED, machine_code, routine
+from .._runtime._launch import SHARED, Launcher, machine_code, routine
 from .._runtime._plans import counted, planned
 from .._runtime._target import target
 from .._runtime._threads import own, threads
@@ -23,7 +23,7 @@ from ._operands import Array, Sizes
 NO_FLOOR = -math.inf
 
 _CONTRACT = routine("contraction.contract")
-_LANEWISE = routine("contraction.contract_lanewise")
+_LANEWISE = {each: routine("contraction.lanewise", each) for each in ("none", "rows", "depth")}
 _PRODUCTS_PER_FLOAT = 12  # The multiplications that take about as long as moving one float.
 _BLOCKS_PER_THREAD = 4
 _TALL = 192  # Each block packs `b` for itself, which pays only over this many rows.
@@ -40,22 +40,32 @@ class Axis(NamedTuple):
     c: int = 0
 
 
+class Group(NamedTuple):
+    """The adjacent floats of `a` that belong to one group of columns, and those columns."""
+
+    inputs: int
+    outputs: int
+
+
 Axes = tuple[Axis, ...]
 Product = Callable[..., Array]
+_Tables = tuple[Array | int | None, ...]
 
 
 @dataclasses.dataclass
 class Contraction:
     """``c[batch, rows, columns] = sum(a[batch, rows, depth] * b[batch, depth, columns])``.
 
-    The columns are adjacent in `c`. They may also move through `a`, if they are adjacent in all
-    three. `origin` holds the offsets of the first elements.
+    The columns are adjacent in `c`. With a `group` they are so in `b` too, and each group of them
+    reads further along `a`, so that several groups share a vector. `origin` holds the offsets of
+    the first elements.
     """
 
     rows: Axes
     depth: Axes
     columns: Axis
     batch: Axes = ()
+    group: Group | None = None
     origin: tuple[int, int, int] = (0, 0, 0)
 
     def __post_init__(self) -> None:
@@ -67,10 +77,9 @@ class Contraction:
         """Write ``max(product + bias, floor)`` to `c`. The bias is indexed like its first row."""
         key = c.size if bias is None and floor == NO_FLOOR else 0, threads()
         plan = self._plans.get(key) or self._plans.setdefault(key, _plan(self, *key))
-        count, work, partials, reach, tables = plan
+        launch, count, work, partials, reach, tables = plan
         self._check(reach, a.size, b.size, c.size)
         result = c if partials == 1 else empty((partials, *c.shape))
-        launch = _LANEWISE if self.columns.a else _CONTRACT
         launch(count, work, *tables, a, b, result, bias, floor)
         if partials > 1:
             np.add.reduce(result, axis=0, out=c)
@@ -81,8 +90,8 @@ class Contraction:
 
         A small product takes less time than choosing its plan, so that is done here, once.
         """
-        count, work, _, reach, tables = _plan(self, 0, 1)
-        if work >= SHARED or self.columns.a:
+        _, count, work, _, reach, tables = _plan(self, 0, 1)
+        if work >= SHARED or self.group:
             return lambda a, b, *rest: self.run(a, b, empty(shape), *rest)
         self._check(reach, *map(math.prod, (a_shape, b_shape, shape)))
         contract = machine_code("contraction.contract")
@@ -118,11 +127,12 @@ class Contraction:
 
 
 class _Plan(NamedTuple):
+    launch: Launcher
     blocks: int
     work: int
     partials: int
     reach: tuple[int, ...]
-    tables: tuple[Array | int, ...]
+    tables: _Tables
 
 
 @functools.cache
@@ -150,32 +160,19 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     batches = np.stack(_tables(job.batch), axis=1) + np.array([*job.origin[:2], 0])
     height, depth, width = len(a_rows), len(a_columns), job.columns.size
     lanes, panel = target().lanes, target().panel
-    work = (
-        len(batches)
-        * height
-        * depth
-        * max(width, lanes)
-        // (2 if job.columns.a else _PRODUCTS_PER_FLOAT)
-    )
-    work += len(batches) * (height + depth) * width
+    inputs, outputs = job.group or (0, 1)
+    if job.group:
+        panel = panel // lanes * (lanes // max(job.group)) * outputs
+    products = height * depth * max(width, lanes) // (2 if job.group else _PRODUCTS_PER_FLOAT)
+    work = len(batches) * (products + (height + depth) * width)
 
-    wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // SHARED) * team)
-    wanted = -(-wanted // len(batches)) if work >= SHARED else 1
-    if len(batches) > 1:  # Groups lie side by side, so all take a turn at what is in the cache.
-        wanted = max(wanted, len(batches) * max(height, depth) * width // _CACHED)
-    down = deep = across = 1
-    if whole == len(batches) * height * width and depth > _DEEP * max(height, width):
-        deep = min(wanted, max(team, depth // (_DEEP * max(height, width)) // team * team))
-    else:
-        down = min(wanted, max(1, height // _TALL))
-        down -= down % team if down > team else 0
-        across = min(-(-wanted // down), -(-width // panel))
-        if wanted > 1 and down * across * len(batches) < 4 * team:
-            down *= team // math.gcd(team, down * across * len(batches))
-
+    is_summable = whole == len(batches) * height * width
+    sizes = len(batches), height, depth, width
+    down, deep, across = _shares(sizes, work, team, panel, is_summable=is_summable)
+    fronts = cuts(depth, deep, lanes)
     blocks = [
         (
-            left * job.columns.a,
+            left // outputs * inputs,
             left * job.columns.b,
             left + part * whole,
             top,
@@ -184,7 +181,7 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
             thick,
             wide,
         )
-        for part, (front, thick) in enumerate(cuts(depth, deep, lanes))
+        for part, (front, thick) in enumerate(fronts)
         for top, tall in cuts(height, down, 2)
         for left, wide in cuts(width, across, panel)
     ]
@@ -192,14 +189,52 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
     table[:, :, :3] += batches
     reach = batches.max(axis=0) + np.array(
         [
-            a_rows.max() + a_columns.max() + (width - 1) * job.columns.a,
+            a_rows.max() + a_columns.max() + (width // outputs - 1) * inputs,
             b_rows.max() + (width - 1) * job.columns.b,
             c_rows.max() + width - 1,
         ]
     )
-    tables = (calls(), table, a_rows, a_columns, b_rows, c_rows, job.columns.b)
-    partials = len(cuts(depth, deep, lanes))
-    return _Plan(len(batches) * len(blocks), work, partials, tuple(reach.tolist()), tables)
+    tables: _Tables
+    if job.group:
+        picking, picks, a_rows, a_columns = _picks(job.group, a_rows, a_columns)
+        launch = _LANEWISE[picking]
+        tables = (table, a_rows, a_columns, b_rows, c_rows, picks, *job.group)
+    else:
+        launch = _CONTRACT
+        tables = (calls(), table, a_rows, a_columns, b_rows, c_rows, job.columns.b)
+    count = len(batches) * len(blocks)
+    return _Plan(launch, count, work, len(fronts), tuple(reach.tolist()), tables)
+
+
+def _shares(sizes: Sizes, work: int, team: int, panel: int, *, is_summable: bool) -> Sizes:
+    """Choose the number of parts for a product's rows, for its depth and for its columns."""
+    batches, height, depth, width = sizes
+    wanted = 1 if team == 1 else min(team * _BLOCKS_PER_THREAD, max(1, work // SHARED) * team)
+    wanted = -(-wanted // batches) if work >= SHARED else 1
+    if batches > 1:  # Groups lie side by side, so all take a turn at what is in the cache.
+        wanted = max(wanted, batches * max(height, depth) * width // _CACHED)
+    if is_summable and depth > _DEEP * max(height, width):
+        return 1, min(wanted, max(team, depth // (_DEEP * max(height, width)) // team * team)), 1
+    down = min(wanted, max(1, height // _TALL))
+    down -= down % team if down > team else 0
+    across = min(-(-wanted // down), -(-width // panel))
+    if wanted > 1 and down * across * batches < 4 * team:
+        down *= team // math.gcd(team, down * across * batches)
+    return down, 1, across
+
+
+def _picks(group: Group, a_rows: Array, a_columns: Array) -> tuple[str, Array | None, Array, Array]:
+    """Take the place within a group out of whichever table has it, and list it for each lane."""
+    if group == (1, 1):
+        return "none", None, a_rows, a_columns
+    lanes = target().lanes
+    firsts = np.arange(lanes) // group.outputs % (lanes // max(group)) * group.inputs
+    by_rows = len(a_rows) < len(a_columns) if group.inputs == 1 else np.any(a_rows % group.inputs)
+    members = (a_rows if by_rows else a_columns) % group.inputs
+    picks = np.add.outer(members, firsts).astype(np.int32)
+    if by_rows:
+        return "rows", picks, a_rows - members, a_columns
+    return "depth", picks, a_rows, a_columns - members
 
 
 def _tables(axes: Axes) -> list[Array]:

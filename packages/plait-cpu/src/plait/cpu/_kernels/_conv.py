@@ -1,16 +1,19 @@
 """Convolution and its gradients, as products that read patches straight from an image."""
 
+import dataclasses
 import itertools
 import math
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._plans import planned
-from . import _winograd
+from .._runtime._target import target
+from . import _depthwise, _winograd
 from ._activation import NAMES, finish, floor_of
-from ._contraction import Axis, Contraction
+from ._contraction import Axis, Contraction, Group
 from ._operands import Array, Floats, Sizes, serves, shaped
 from ._runs import Run, backward_runs, forward_run
 from ._windows import Padding, Windows, padded, padded_shape, strides_of, windows
@@ -32,11 +35,21 @@ class _Conv(NamedTuple):
     padding: Padding
     groups: int
 
-    def channel_axes(self, columns: Axis, groups: Axis) -> tuple[Axis, tuple[Axis, ...]]:
-        """Give a product's columns and batch. With one channel each, the groups fill the lanes."""
-        if 1 < self.groups == self.x[-1] == self.y[-1]:
-            return groups, ()
-        return columns, (groups,)
+    @property
+    def shortcut(self) -> ModuleType | None:
+        """The module of a faster method, if any. Its functions give None to decline."""
+        if self.groups == 1:
+            return _winograd
+        return _depthwise if self.group == (1, 1) and _depthwise.takes(self.geometry) else None
+
+    @property
+    def group(self) -> Group:
+        return Group(self.weight[-2], self.weight[-1] // self.groups)
+
+    @property
+    def is_lanewise(self) -> bool:
+        """Whether the groups are so small that several share a vector."""
+        return self.groups > 1 and 2 * max(self.group) <= target().lanes
 
 
 def _describe(
@@ -64,7 +77,8 @@ def conv(
     if job is None or not shaped(weight.shape[-1:], bias) or name not in NAMES:
         return NotImplemented
     floor = floor_of(name)
-    z = _winograd.conv(job.geometry, x, weight, bias, floor) if groups == 1 else None
+    method = job.shortcut
+    z = method.conv(job.geometry, x, weight, bias, floor) if method else None
     if z is None:
         plan = _forward(job, may_cut=True)
         # Padding counts as zeros, and zero times a weight that is not finite is NaN.
@@ -89,10 +103,13 @@ def conv_input_gradient(
     job = _describe(shape, weight.shape, stride, padding, dilation, groups)
     if job is None or dz.shape != job.y:
         return NotImplemented
-    if groups == 1 and (dx := _winograd.input_gradient(job.geometry, dz, weight)) is not None:
+    method = job.shortcut
+    if method and (dx := method.input_gradient(job.geometry, dz, weight)) is not None:
         return dx
     plan = _input_gradient(job)
     dz, dx = padded(dz, plan.margins), empty(shape)
+    if job.is_lanewise:
+        weight = _turned(weight, groups)
     if not plan.is_complete:
         dx.fill(0)
     for product in plan.products:
@@ -116,7 +133,8 @@ def conv_weight_gradient(
     job = _describe(x.shape, shape, stride, padding, dilation, groups)
     if job is None or dz.shape != job.y:
         return NotImplemented
-    if groups == 1 and (dweight := _winograd.weight_gradient(job.geometry, dz, x)) is not None:
+    method = job.shortcut
+    if method and (dweight := method.weight_gradient(job.geometry, dz, x)) is not None:
         return dweight
     if _forward(job, may_cut=True).margins != padding:
         dweight = _sum_over_regions(job, x, dz)
@@ -153,11 +171,9 @@ def _forward(job: _Conv, *, may_cut: bool) -> _Plan:
     if _covers(cut, job.y):
         margins, regions = ((0, 0),) * len(runs), cut
 
-    inputs, outputs = job.weight[-2], job.weight[-1] // job.groups
-    groups = Axis(job.groups, a=inputs, b=outputs, c=outputs)
-    channels = Axis(inputs, a=1, b=job.weight[-1]), *job.channel_axes(Axis(outputs, b=1), groups)
+    channels = _channels(job, *job.group)
     shapes = padded_shape(job.x, margins), job.weight, job.y
-    return _Plan(margins, regions, [_product(each, shapes, *channels) for each in regions], True)
+    return _Plan(margins, regions, [_product(each, shapes, channels) for each in regions], True)
 
 
 @planned
@@ -176,9 +192,8 @@ def _weight_gradient(
         pixels = tuple(Axis(axis.size, a=axis.a, b=axis.c) for axis in forward.rows)
         origin = forward.origin[0], forward.origin[2], 0
         taps = tuple(slice(run.taps.start, run.taps.stop) for run in region)
-        parts.append(
-            (Contraction(patch, pixels, forward.columns, forward.batch, origin), shape, taps)
-        )
+        product = dataclasses.replace(forward, rows=patch, depth=pixels, origin=origin)
+        parts.append((product, shape, taps))
     return parts
 
 
@@ -194,12 +209,31 @@ def _input_gradient(job: _Conv) -> _Plan:
         ]
         regions = list(itertools.product(*moved))
 
-    inputs, outputs = job.weight[-2], job.weight[-1] // job.groups
-    groups = Axis(job.groups, a=outputs, b=outputs, c=inputs)
-    channels = Axis(outputs, a=1, b=1), *job.channel_axes(Axis(inputs, b=job.weight[-1]), groups)
+    inputs, outputs = job.group
+    if job.is_lanewise:  # It is given the weight of `_turned`.
+        channels = _channels(job, outputs, inputs)
+    else:
+        groups = Axis(job.groups, a=outputs, b=outputs, c=inputs)
+        columns = Axis(inputs, b=job.weight[-1])
+        channels = Contraction((), (Axis(outputs, a=1, b=1),), columns, (groups,))
     shapes = padded_shape(job.y, margins), job.weight, job.x
-    products = [_product(region, shapes, *channels) for region in regions]
+    products = [_product(region, shapes, channels) for region in regions]
     return _Plan(margins, regions, products, _covers(regions, job.x))
+
+
+def _channels(job: _Conv, inputs: int, outputs: int) -> Contraction:
+    """Describe the product for one pixel and one tap, given the channels of a group."""
+    depth = (Axis(inputs, a=1, b=job.groups * outputs),)
+    if job.is_lanewise:
+        return Contraction((), depth, Axis(job.groups * outputs, b=1), group=Group(inputs, outputs))
+    groups = Axis(job.groups, a=inputs, b=outputs, c=outputs)
+    return Contraction((), depth, Axis(outputs, b=1), (groups,))
+
+
+def _turned(weight: Array, groups: int) -> Array:
+    """Exchange the inputs and the outputs within each group."""
+    by_group = weight.reshape(-1, weight.shape[-2], groups, weight.shape[-1] // groups)
+    return np.ascontiguousarray(by_group.swapaxes(1, 3))
 
 
 def _margins(runs: list[Run], size: int) -> tuple[int, int]:
@@ -234,11 +268,7 @@ def _covers(regions: list[Region], written: Sizes) -> bool:
 
 
 def _product(
-    region: Region,
-    shapes: tuple[Sizes, Sizes, Sizes],
-    channels: Axis,
-    columns: Axis,
-    batch: tuple[Axis, ...],
+    region: Region, shapes: tuple[Sizes, Sizes, Sizes], channels: Contraction
 ) -> Contraction:
     """Describe one region, given the shapes of the array read, the weight and the array written."""
     read, weight, written = map(strides_of, shapes)
@@ -252,4 +282,5 @@ def _product(
         a += run.first * a_step
         b += run.taps.start * b_step
         c += run.outputs.start * c_step
-    return Contraction(tuple(pixels), (*patch, channels), columns, batch, (a, b, c))
+    depth = (*patch, *channels.depth)
+    return dataclasses.replace(channels, rows=tuple(pixels), depth=depth, origin=(a, b, c))

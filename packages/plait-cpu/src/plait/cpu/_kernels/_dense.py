@@ -1,12 +1,20 @@
 """Dense layers."""
 
+import functools
 import math
 from typing import Any
 
+from .._runtime._buffers import empty
+from .._runtime._launch import Launcher, routine
 from .._runtime._plans import planned
+from .._runtime._threads import threads
 from ._activation import NAMES, finish, floor_of
-from ._contraction import Axis, Contraction, Product
-from ._operands import Floats, Matrix, Sizes, serves
+from ._contraction import NO_FLOOR, Axis, Contraction, Product
+from ._operands import Array, Floats, Matrix, Sizes, serves
+
+_TIMES_MATRIX = routine("one_row.times_matrix")
+_TIMES_TRANSPOSED = routine("one_row.times_transposed")
+_OUTER = routine("one_row.outer")
 
 
 @planned
@@ -45,6 +53,10 @@ def _forward(x: Sizes, matrix: Sizes, transposed: bool) -> Product | None:
     if len(matrix) != 2 or x[-1:] != matrix[:1]:
         return None
     depth, width = matrix
+    if math.prod(x) == depth:
+        return functools.partial(
+            _row_times, _TIMES_TRANSPOSED if transposed else _TIMES_MATRIX, width
+        )
     product = times(math.prod(x[:-1]), depth, width, transposed, width)
     return product.prepared(x, matrix, (*x[:-1], width))
 
@@ -55,5 +67,26 @@ def _outer(x: Sizes, dz: Sizes) -> Product | None:
     if not x or not dz or x[:-1] != dz[:-1]:
         return None
     height, width = x[-1], dz[-1]
+    if math.prod(x) == height:
+        return _outer_of_rows
     rows, depth = Axis(height, a=1, c=width), Axis(math.prod(x[:-1]), a=height, b=width)
     return Contraction((rows,), (depth,), Axis(width, b=1)).prepared(x, dz, (height, width))
+
+
+def _row_times(
+    launch: Launcher,
+    width: int,
+    x: Array,
+    matrix: Array,
+    bias: Array | None = None,
+    floor: float = NO_FLOOR,
+) -> Array:
+    y, parts = empty((*x.shape[:-1], width)), threads()
+    launch(parts, matrix.size, parts, x.size, width, x, matrix, bias, floor, y)
+    return y
+
+
+def _outer_of_rows(x: Array, dz: Array) -> Array:
+    result = empty((x.size, dz.size))
+    _OUTER(x.size, result.size, dz.size, x, dz, result)
+    return result

@@ -4,6 +4,9 @@ Between the transforms there is one matrix product for each of the 36 points. A 
 of its tiles, of its input channels and of its output channels. `calls` holds the addresses of
 `pack`, `multiply`, `product` and three transforms. `units`, `by_tile` and `by_row` are the
 multiples of 1, of a transformed tile's size and of the distance between the rows of a product.
+
+A large filter is cut into `pieces`. `x_grid` has a grid for each, which differ in their padding,
+and the tiles that they give lie side by side as if they were further input channels.
 """
 
 import math
@@ -14,6 +17,7 @@ from .._simd._products import PANEL, call_multiply, call_pack
 from .._simd._winograd import SIDE, call_transform
 
 _POINTS = SIDE * SIDE
+_GRID = 7  # The words of a grid.
 _Side = tuple[Floats, int, int]
 
 
@@ -24,6 +28,27 @@ def _transform(
     call_transform(
         address, start, stop, a[0], a[1], a[2], b[0], b[1], b[2], count, grid, absent(), 0.0, fault
     )
+
+
+@inline
+def _transform_inputs(
+    address: int,
+    tiles: tuple[int, int],
+    inputs: tuple[int, int],
+    x: Floats,
+    spectra: _Side,
+    grids: Ints,
+    fault: Floats,
+) -> None:
+    """Transform the tiles and input channels between some bounds, one piece at a time."""
+    at, channels = inputs[0], grids[2]
+    while at < inputs[1]:
+        piece, channel = divmod(at, channels)
+        count = min(channels - channel, inputs[1] - at)
+        result = spectra[0] + (at - inputs[0]), spectra[1], spectra[2]
+        grid = grids + piece * _GRID
+        _transform(address, tiles[0], tiles[1], (x + channel, 0, 0), result, count, grid, fault)
+        at += count
 
 
 def forward(
@@ -40,6 +65,7 @@ def forward(
     by_row: Ints,
     x_grid: Ints,
     y_grid: Ints,
+    pieces: int,
     taps: int,
     tap_offsets: Ints,
     weight_rows: Ints,
@@ -52,7 +78,7 @@ def forward(
     fault: Floats,
 ) -> None:
     """Transform `chunk` input channels of the filters at a time; if `resident`, only once."""
-    inputs, plane = x_grid[2], chunk * PANEL + LANES
+    inputs, plane = pieces * x_grid[2], chunk * PANEL + LANES
     point_step = (inputs + LANES - 1) // LANES * LANES
     tiles = scratch
     sums = tiles + tile_count * by_tile[1]
@@ -62,7 +88,7 @@ def forward(
         for first in range(block[0], block[1], tile_count):
             last = min(first + tile_count, block[1])
             spectra = tiles, by_tile[1], point_step
-            _transform(calls[3], first, last, (x, 0, 0), spectra, inputs, x_grid, fault)
+            _transform_inputs(calls[3], (first, last), (0, inputs), x, spectra, x_grid, fault)
             filters = packed + taps * plane
             for left in range(block[4], block[5], PANEL):
                 width = min(PANEL, block[5] - left)
@@ -132,6 +158,7 @@ def weight_gradient(
     by_row: Ints,
     x_grid: Ints,
     y_grid: Ints,
+    pieces: int,
     per_part: int,
     size: int,
     x: Floats,
@@ -140,7 +167,7 @@ def weight_gradient(
     fault: Floats,
 ) -> None:
     """Each run of `per_part` blocks has the same tiles, and writes one partial gradient."""
-    inputs, outputs = x_grid[2], y_grid[2]
+    inputs, outputs = pieces * x_grid[2], y_grid[2]
     plane, sum_plane = tile_count * PANEL + LANES, chunk * PANEL + LANES
     tiles = scratch
     panels = tiles + tile_count * by_tile[1]
@@ -152,7 +179,7 @@ def weight_gradient(
         for first in range(block[0], block[1], tile_count):
             last = min(first + tile_count, block[1])
             spectra, packed = (tiles, by_tile[1], chunk), (panels, stride, plane)
-            _transform(calls[3], first, last, (x + front, 0, 0), spectra, depth, x_grid, fault)
+            _transform_inputs(calls[3], (first, last), (front, block[3]), x, spectra, x_grid, fault)
             _transform(calls[4], first, last, (dz + left, 0, 0), packed, width, y_grid, fault)
             for point in range(_POINTS):
                 call_multiply(

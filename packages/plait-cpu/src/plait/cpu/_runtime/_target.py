@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 SCRATCH = 1 << 21
 """The floats of working space that each thread has. Most routines touch little of it."""
+STRIP = 8
+"""The pixels that a depthwise convolution holds in registers."""
 
 
 class Target(NamedTuple):

@@ -5,10 +5,12 @@ after a fork, and the third is an extra install.
 """
 
 import contextlib
+import math
 import operator
 import os
 import queue
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from ._code import load
 from ._target import SCRATCH
 
 _VARIABLES = ("PLAIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _LINE = 16
 
 
@@ -89,7 +92,7 @@ def threads() -> int:
 
     It is the value given to `set_threads`; or else the first of ``PLAIT_NUM_THREADS``,
     ``NUMBA_NUM_THREADS`` and ``OMP_NUM_THREADS`` that is set; or else the number of cores that
-    the process may run on.
+    the process may run on, within its container's CPU quota.
 
     >>> threads() >= 1
     True
@@ -123,9 +126,17 @@ def _from_environment() -> int:
             if not outermost.isdecimal() or int(outermost) < 1:
                 raise ValueError(f"{name} is {setting!r}. Set it to a number of threads, from 1.")
             return int(outermost)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(cores or 1, _cores_in_quota()))
+
+
+def _cores_in_quota() -> float:
+    """A container sees all its host's cores, but is stopped once its threads use up its quota."""
+    try:
+        quota, period = map(int, _QUOTA.read_text().split())
+    except (OSError, ValueError):  # There is no such file, or it says "max".
+        return math.inf
+    return math.ceil(quota / period)
 
 
 def _forget_team() -> None:

@@ -5,8 +5,8 @@ so one loop serves both the whole vectors of a row and its tail.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -99,8 +99,38 @@ def store_masked(builder: Builder, destination: Any, x: Any, mask: Any) -> None:
     intrinsic(builder, name, ir.VoidType(), x, destination, I32(4), mask)
 
 
+class Mover(NamedTuple):
+    """Emits loads and stores of the lanes in a mask, or with None of whole vectors."""
+
+    builder: Builder
+    mask: Any
+
+    def read(self, source: Any) -> Any:
+        if self.mask is None:
+            return load_whole(self.builder, source)
+        return load_masked(self.builder, source, self.mask)
+
+    def write(self, destination: Any, x: Any) -> None:
+        if self.mask is None:
+            store_whole(self.builder, destination, x)
+        else:
+            store_masked(self.builder, destination, x, self.mask)
+
+
+def whole_or_masked(builder: Builder, count: Any) -> Iterator[Mover]:
+    """Emit the body of a loop over this twice: for a whole vector, and for the first `count` lanes.
+
+    Masked moves are slow or missing on most processors, so whole vectors avoid them.
+    """
+    enough = builder.icmp_signed(">=", count, I64(LANES))
+    with builder.if_else(enough) as (then, otherwise):
+        with then:
+            yield Mover(builder, None)
+        with otherwise:
+            yield Mover(builder, first_lanes(builder, count))
+
+
 def _read(builder: Builder, count: Any, whole: Callable[[], Any], masked: Masked) -> Any:
-    # Masked moves are slow or missing on most processors, so whole vectors avoid them.
     enough = builder.icmp_signed(">=", count, I64(LANES))
     with builder.if_else(enough, likely=True) as (then, otherwise):
         with then:

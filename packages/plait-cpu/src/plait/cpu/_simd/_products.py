@@ -127,7 +127,7 @@ def _any_tile(
             if rows != tallest:
                 fits = builder.and_(fits, builder.icmp_signed("<=", height, I64(rows)))
             with builder.if_then(fits):
-                operands = a, a_rows, a_columns, panel, a_columns.type(None), c, c_rows
+                operands = a, a_rows, a_columns, panel, c, c_rows
                 emit: Callable[..., None] = tile(rows, vectors)
                 emit(builder, *operands, height, depth, width, bias, accumulate, floor)
                 taken.append((I64(rows), builder.block))

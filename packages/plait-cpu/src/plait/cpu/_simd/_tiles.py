@@ -6,17 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ._language import I64, LANES, VECTOR, Builder, Floats, Ints, broadcast, instruction, intrinsic
-from ._memory import (
-    advance,
-    first_lanes,
-    given,
-    load_masked,
-    load_whole,
-    prefetch,
-    store_masked,
-    store_whole,
-)
-from ._vectors import at_least, fma
+from ._memory import Mover, advance, first_lanes, given, load_whole, prefetch, whole_or_masked
+from ._vectors import at_least, fma, permuted
 
 Row = list[Any]
 Grid = list[Row]
@@ -25,14 +16,11 @@ Factors = tuple[Iterator[Any], Row]  # The left ones come one at a time, to spar
 _COMING = 8
 
 
-def tile(rows: int, vectors: int, *, lanewise: bool = False) -> Callable[..., Any]:
+def tile(rows: int, vectors: int) -> Callable[..., Any]:
     """Make the instruction that computes `rows` rows of a product, each `vectors` vectors wide.
 
     See `_products.multiply` for the arguments. `height` is all the rows that remain, which may
     be fewer than `rows`. `width` may end inside the last vector.
-
-    A lanewise tile is one vector wide, and each lane is a product of its own: an element of `a`
-    is then a vector, and `panel` is not packed but has the rows `b_rows`.
     """
 
     @instruction
@@ -42,6 +30,51 @@ def tile(rows: int, vectors: int, *, lanewise: bool = False) -> Callable[..., An
         a_rows: Ints,
         a_columns: Ints,
         panel: Floats,
+        c: Floats,
+        c_rows: Ints,
+        height: int,
+        depth: int,
+        width: int,
+        bias: Floats,
+        accumulate: bool,
+        floor: float,
+    ) -> None:
+        indices = _indices(builder, range(rows), height)
+        sources = [_looked_up(builder, a, a_rows, index) for index in indices]
+        places = [
+            _spread(builder, _looked_up(builder, c, c_rows, index), vectors) for index in indices
+        ]
+        for place in itertools.chain(*places):
+            prefetch(builder, place)
+        busy = rows * vectors >= 16  # With arithmetic enough to hide a prefetch.
+        coming = _coming_rows(builder, a, a_rows, rows, height) if busy else None
+        factors = functools.partial(_outer, builder, sources, coming, a_columns, panel, vectors)
+        sums = _sum_products(builder, (rows, vectors), depth, factors)
+
+        tail = builder.sub(width, I64((vectors - 1) * LANES))
+        for mover in whole_or_masked(builder, tail):
+            _finish(mover, sums, places, bias, accumulate, floor)
+
+    return multiply_tile
+
+
+def lanewise_tile(rows: int, picking: str) -> Callable[..., Any]:
+    """Make a tile that is one vector wide, in which each lane is a product of its own.
+
+    An element of `a` is then `a_width` floats, and `b` is not packed but has the rows `b_rows`.
+    With a `picking` of "none", each lane takes the float in its own place. With "rows" or "depth",
+    `picks` has a vector of indices for each row or step, that says which float each lane takes.
+    """
+
+    @instruction
+    def multiply_tile(
+        builder: Builder,
+        a: Floats,
+        a_rows: Ints,
+        a_columns: Ints,
+        picks: Floats,
+        a_width: int,
+        b: Floats,
         b_rows: Ints,
         c: Floats,
         c_rows: Ints,
@@ -52,55 +85,54 @@ def tile(rows: int, vectors: int, *, lanewise: bool = False) -> Callable[..., An
         accumulate: bool,
         floor: float,
     ) -> None:
-        # Spare rows repeat the last one: they read what it reads, and write what it writes.
-        last = builder.sub(height, I64(1))
-        indices = [intrinsic(builder, "llvm.smin.i64", I64, I64(row), last) for row in range(rows)]
+        indices = _indices(builder, range(rows), height)
         sources = [_looked_up(builder, a, a_rows, index) for index in indices]
-        places = [
-            _spread(builder, _looked_up(builder, c, c_rows, index), vectors) for index in indices
-        ]
+        places = [[_looked_up(builder, c, c_rows, index)] for index in indices]
 
-        if not lanewise:
-            for place in itertools.chain(*places):
-                prefetch(builder, place)
-            busy = rows * vectors >= 16  # With arithmetic enough to hide a prefetch.
-            coming = _coming_rows(builder, a, a_rows, rows, last) if busy else None
-            factors = functools.partial(_outer, builder, sources, coming, a_columns, panel, vectors)
-            sums = _sum_products(builder, (rows, vectors), depth, factors)
+        def order(index: Any) -> Any:
+            return load_whole(builder, advance(builder, picks, builder.mul(index, I64(LANES))))
 
-        def finish(mask: Any) -> None:
-            factors = functools.partial(_lanewise, builder, sources, a_columns, panel, b_rows, mask)
-            totals = _sum_products(builder, (rows, 1), depth, factors) if lanewise else sums
-            _finish(builder, totals, places, mask, bias, accumulate, floor)
+        by_row = list(map(order, indices)) if picking == "rows" else []
 
-        tail = builder.sub(width, I64((vectors - 1) * LANES))
-        with builder.if_else(builder.icmp_signed(">=", tail, I64(LANES))) as (whole, partial):
-            with whole:
-                finish(None)
-            with partial:
-                finish(first_lanes(builder, tail))
+        def factors(of_a: Mover, of_b: Mover, step: Any) -> Factors:
+            right = of_b.read(_looked_up(builder, b, b_rows, step))
+            lefts = (of_a.read(_looked_up(builder, row, a_columns, step)) for row in sources)
+            if picking == "none":
+                return lefts, [right]
+            orders = by_row or [order(step)] * rows
+            return map(functools.partial(permuted, builder), lefts, orders), [right]
+
+        narrowest = intrinsic(builder, "llvm.smin.i64", I64, a_width, width)
+        for mover in whole_or_masked(builder, narrowest):
+            of_a, of_b = (
+                mover if mover.mask is None else Mover(builder, first_lanes(builder, count))
+                for count in (a_width, width)
+            )
+            sums = _sum_products(builder, (rows, 1), depth, functools.partial(factors, of_a, of_b))
+            _finish(of_b, sums, places, bias, accumulate, floor)
 
     return multiply_tile
+
+
+def _indices(builder: Builder, rows: range, height: Any) -> list[Any]:
+    """Spare rows repeat the last one: they read what it reads, and write what it writes."""
+    last = builder.sub(height, I64(1))
+    return [intrinsic(builder, "llvm.smin.i64", I64, I64(row), last) for row in rows]
 
 
 def _looked_up(builder: Builder, base: Any, offsets: Any, index: Any) -> Any:
     return advance(builder, base, builder.load(advance(builder, offsets, index)))
 
 
-def _read(builder: Builder, source: Any, mask: Any) -> Any:
-    return load_whole(builder, source) if mask is None else load_masked(builder, source, mask)
-
-
 def _spread(builder: Builder, start: Any, vectors: int) -> list[Any]:
     return [advance(builder, start, vector * LANES) for vector in range(vectors)]
 
 
-def _coming_rows(builder: Builder, a: Any, a_rows: Any, rows: int, last: Any) -> Any:
+def _coming_rows(builder: Builder, a: Any, a_rows: Any, rows: int, height: Any) -> Any:
     """Emit a list of the rows of the next tile, for this one to prefetch in turn."""
     with builder.goto_entry_block():
         coming = builder.alloca(a.type, _COMING)
-    for at in range(_COMING):
-        index = intrinsic(builder, "llvm.smin.i64", I64, I64(rows + at), last)
+    for at, index in enumerate(_indices(builder, range(rows, rows + _COMING), height)):
         builder.store(_looked_up(builder, a, a_rows, index), advance(builder, coming, at))
     return coming
 
@@ -115,14 +147,6 @@ def _outer(
         prefetch(builder, _looked_up(builder, row, a_columns, step))
     elements = (builder.load(_looked_up(builder, source, a_columns, step)) for source in sources)
     return (broadcast(builder, element) for element in elements), right
-
-
-def _lanewise(
-    builder: Builder, sources: Row, a_columns: Any, b: Any, b_rows: Any, mask: Any, step: Any
-) -> Factors:
-    right = _read(builder, _looked_up(builder, b, b_rows, step), mask)
-    places = (_looked_up(builder, source, a_columns, step) for source in sources)
-    return (_read(builder, place, mask) for place in places), [right]
 
 
 def _sum_products(
@@ -152,13 +176,13 @@ def _sum_products(
     return sums
 
 
-def _finish(
-    builder: Builder, sums: Grid, places: Grid, mask: Any, bias: Any, accumulate: Any, floor: Any
-) -> None:
-    """Emit the end of a tile. The mask, if any, is for the last vector of each row."""
+def _finish(last: Mover, sums: Grid, places: Grid, bias: Any, accumulate: Any, floor: Any) -> None:
+    """Emit the end of a tile. Only the `last` vector of each row may be masked."""
+    builder = last.builder
+    movers = [*[Mover(builder, None)] * (len(places[0]) - 1), last]
 
     def read(row: list[Any]) -> list[Any]:
-        return [_read(builder, place, mask if place is row[-1] else None) for place in row]
+        return list(map(Mover.read, movers, row))
 
     def offsets() -> Grid:
         return [read(_spread(builder, bias, len(places[0])))] * len(places)
@@ -167,11 +191,8 @@ def _finish(
     sums = _add_if(builder, given(builder, bias), sums, offsets)
     floors = broadcast(builder, floor)
     for row, values in zip(places, sums, strict=True):
-        for place, value in zip(row, values, strict=True):
-            if mask and place is row[-1]:
-                store_masked(builder, place, at_least(builder, value, floors), mask)
-            else:
-                store_whole(builder, place, at_least(builder, value, floors))
+        for mover, place, value in zip(movers, row, values, strict=True):
+            mover.write(place, at_least(builder, value, floors))
 
 
 def _add_if(builder: Builder, condition: Any, sums: Grid, terms: Callable[[], Grid]) -> Grid:

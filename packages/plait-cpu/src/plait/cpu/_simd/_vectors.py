@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from .._runtime._target import target
 from ._language import (
     I32,
     LANES,
@@ -137,6 +138,20 @@ def total(builder: Builder, x: Vector) -> float:
 def largest(builder: Builder, x: Vector) -> float:
     """Find the largest lane of a vector that holds no NaN."""
     result: float = _fold(builder, x, functools.partial(at_least, builder))
+    return result
+
+
+def permuted(builder: Builder, x: Any, order: Any) -> Any:
+    """Emit ``x[order]``, where the bits of `order` are 32-bit integers."""
+    order, features = builder.bitcast(order, _INTEGERS), target().features.split(",")
+    if "+avx512f" in features:
+        return intrinsic(builder, "llvm.x86.avx512.permvar.sf.512", VECTOR, x, order)
+    if "+avx2" in features:
+        return intrinsic(builder, "llvm.x86.avx2.permps", VECTOR, x, order)
+    result = VECTOR(None)
+    for lane in map(I32, range(LANES)):
+        element = builder.extract_element(x, builder.extract_element(order, lane))
+        result = builder.insert_element(result, element, lane)
     return result
 
 

@@ -15,16 +15,7 @@ from numpy.polynomial import polynomial
 
 from ._calls import by_address
 from ._language import I64, LANES, VECTOR, Builder, Floats, Ints, Vector, broadcast, instruction
-from ._memory import (
-    advance,
-    first_lanes,
-    given,
-    load,
-    load_masked,
-    load_whole,
-    store_masked,
-    store_whole,
-)
+from ._memory import advance, given, load, whole_or_masked
 from ._vectors import at_least, fma, full, total
 
 SIDE = 6
@@ -106,11 +97,11 @@ def _sandwich(kind: str, matrix: Any) -> Callable[..., Any]:
             )
             return builder.select(inside, pointer, builder.bitcast(outside, pointer.type))
 
-        def emit(read: Callable[[Any], Any], write: Callable[[Any, Any], None]) -> None:
+        for mover in whole_or_masked(builder, count):
             sources = source, source_down, source_across, zeros if kind in _FROM_IMAGE else None
             results = result, result_down, result_across, waste if kind == "output" else None
             rows = [
-                _apply(builder, matrix, [read(place(i, j, *sources)) for j in range(size_in)])
+                _apply(builder, matrix, [mover.read(place(i, j, *sources)) for j in range(size_in)])
                 for i in range(size_in)
             ]
             for j in range(size_out):
@@ -123,19 +114,8 @@ def _sandwich(kind: str, matrix: Any) -> Callable[..., Any]:
                         value = at_least(
                             builder, builder.fadd(value, bias), broadcast(builder, floor)
                         )
-                    write(place(i, j, *results), value)
+                    mover.write(place(i, j, *results), value)
 
-        with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, partial):
-            with whole:
-                emit(
-                    functools.partial(load_whole, builder), functools.partial(store_whole, builder)
-                )
-            with partial:
-                mask = first_lanes(builder, count)
-                emit(
-                    lambda pointer: load_masked(builder, pointer, mask),
-                    lambda pointer, value: store_masked(builder, pointer, value, mask),
-                )
         return builder.load(check)
 
     return sandwich
