@@ -1,11 +1,11 @@
-"""The notation of the case tables: `R` stands for a random array in each dtype that is tried."""
+"""Tables in which a case is a call, and `R` stands for a random array in each dtype tried."""
 
 import numpy as np
 import pytest
 
 from plait import functors
-from plait.rules import check_rrule
-from plait.tracker import Tracker
+
+from .checks import check_at
 
 REAL = ("float64", "float32")
 ALL = (*REAL, "complex128")
@@ -59,7 +59,7 @@ def table(*cases):
         args, kwargs = functors.fmap(
             lambda x: x.draw(rng, dtype) if isinstance(x, R) else x, (args, kwargs)
         )
-        check(f, *args, **kwargs)
+        check_at(f, *args, **kwargs)
 
     return test
 
@@ -67,11 +67,3 @@ def table(*cases):
 def _brief(args, kwargs):
     words = [*map(repr, args), *[f"{name}={value!r}" for name, value in kwargs.items()]]
     return f"({','.join(words)})".replace(" ", "").replace("\n", "")[:80]
-
-
-def check(f, *args, **kwargs):
-    check_rrule(f, *args, vjp=Tracker().vjp, **kwargs)
-
-
-def gradient(f, x):
-    return Tracker().vjp(f, x)[1](1.0)[0]

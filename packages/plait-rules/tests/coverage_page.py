@@ -95,7 +95,8 @@ INTRODUCTION = """\
 
 This page sorts every function and ufunc that `numpy.testing.overrides` lists in {version}. Names
 are under `numpy`. Operators, array methods and ufunc methods such as `np.add.reduce` follow the
-functions. For anything else, [write a rule](writing-a-rule.md)."""
+functions, and Cached also differentiates `math` and `cmath`. For anything else,
+[write a rule](writing-a-rule.md)."""
 
 SCIPY = """\
 ## SciPy
@@ -105,7 +106,8 @@ only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.li
 which serve both engines.
 
 A distribution has `logpdf` and `pdf`, or `logpmf` and `pmf`, frozen or not. `norm` and `logistic`
-also have `cdf`, `logcdf`, `sf`, `logsf`, `ppf` and `isf`."""
+also have `cdf`, `logcdf`, `sf`, `logsf`, `ppf` and `isf`. Other methods and distributions are errors
+under Tracker. Cached follows SciPy's own code for them, as far as that is written in Python."""
 
 LIMITS = """\
 ## Limits
@@ -119,6 +121,7 @@ LIMITS = """\
 | `svd` | A result that depends on the phase of a wide complex matrix's vectors is an error |
 | `qr` | `mode="raw"` and linearly dependent leading columns are errors |
 | `pinv`, `lstsq` | The rank is held as it was found |
+| `interp` | Knots that do not increase are an error |
 | `roots` | A repeated root is an error |
 | `polymul`, `polydiv` | A leading zero that NumPy drops is an error. Use `np.convolve` |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |

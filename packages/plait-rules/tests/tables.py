@@ -1,4 +1,4 @@
-"""Running tables of cases. A case is a function, and its parameters' names choose its arguments."""
+"""Tables in which a case is a function, and its parameters' names choose its arguments."""
 
 import inspect
 import zlib
@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from plait import functors, rules
-from plait.tracker import Tracker
 
-ENGINE = Tracker()
+from .checks import ENGINE, check_at
 
 SHAPES = {
     "s": (),  # A NumPy scalar.
@@ -74,20 +73,6 @@ def check(f, dtype):
     for got, wanted in zip(functors.fleaves(found), functors.fleaves(expected), strict=True):
         assert isinstance(got, np.ndarray) == isinstance(wanted, np.ndarray)
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
-
-
-def check_at(f, *args, **kwargs):
-    rules.check_rrule(f, *args, vjp=ENGINE.vjp, **kwargs)
-
-
-def gradient(f, x):
-    """The gradient of the sum of the real parts of ``f(x)``."""
-    _, pullback = ENGINE.vjp(lambda x: np.sum(f(x)).real, np.array(x) * 1.0)
-    return pullback(1.0)[0]
-
-
-def assert_gradient(f, x, expected):
-    np.testing.assert_allclose(gradient(f, x), expected, rtol=1e-12)
 
 
 def assert_fails_as_numpy_does(f):

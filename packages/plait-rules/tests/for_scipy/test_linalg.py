@@ -7,10 +7,13 @@ import scipy.linalg
 from plait.rules import NoRuleError, check_rrule, rule_for
 from plait.rules.scipy import linalg
 
-from ..cases import REAL, R, case, gradient, positive_definite, table, well_conditioned
+from ..cases import REAL, R, case, positive_definite, table, well_conditioned
+from ..checks import gradient
 
 A = R(3, 3, then=well_conditioned)
 P = R(3, 3, then=positive_definite)
+# It has a negative eigenvalue, and a complex pair.
+ON_THE_CUT = np.array([[-3.0, 3, -1], [0, 3, 2], [-2, -1, 2]])
 STRUCTURES = ["gen", "sym", "pos", "diagonal", "tridiagonal", "lower triangular"]
 SCIPY = tuple(map(int, scipy.__version__.split(".")[:2]))
 
@@ -57,6 +60,7 @@ if SCIPY >= (1, 17):
         case(linalg.inv, P, assume_a="pos", lower=True, dtypes=REAL),
         case(linalg.solve_triangular, R(2, 3, 3, then=well_conditioned), R(3, 2)),
         case(linalg.cholesky, R(2, 3, 3, then=positive_definite)),
+        case(linalg.block_diag, R(2, 1, 2), R(2)),
     )
 
 test_matrix_functions = table(
@@ -66,6 +70,7 @@ test_matrix_functions = table(
     case(linalg.sqrtm, A),
     case(linalg.sqrtm, np.eye(2), dtypes=["float64"]),
     case(linalg.logm, R(2, 2, then=well_conditioned), dtypes=["float64", "complex128"]),
+    case(linalg.logm, ON_THE_CUT, dtypes=["float64"]),
     case(linalg.solve_sylvester, A, R(2, 2), R(3, 2)),
     case(linalg.solve_continuous_lyapunov, A, R(3, 3)),
     case(linalg.solve_discrete_lyapunov, R(2, 2, then=lambda a: a / 4), R(2, 2)),

@@ -8,7 +8,7 @@ import pytest
 from scipy import linalg, special, stats
 
 from plait.cached import Cached
-from plait.rules import NoRuleError, check_rrule
+from plait.rules import check_rrule
 
 COV = np.array([[2.0, 0.3], [0.3, 1.0]])
 PRIOR = stats.gamma(2.0, scale=3.0)
@@ -47,10 +47,11 @@ def test_to_second_order(f):
     check_rrule(f, np.array([0.6, 1.4]), vjp=Cached(native=False).vjp)
 
 
-def test_a_frozen_distribution_with_no_rule_is_named():
-    frozen = stats.levy()
-    with pytest.raises(NoRuleError, match="logpdf"):
-        Cached(native=False).vjp(lambda x: frozen.logpdf(x), 1.0)
+@pytest.mark.parametrize(
+    "f", [PRIOR.cdf, stats.levy().logpdf, lambda scale: stats.expon(scale=scale).logsf(2.0)]
+)
+def test_a_frozen_method_with_no_rule_is_followed_through_scipys_code(f):
+    check_rrule(f, 1.3, vjp=Cached(native=False).vjp)
 
 
 def test_scipy_is_imported_only_by_the_program():

@@ -7,7 +7,8 @@ import scipy.special
 from plait.rules import GradientError, NoRuleError, rule_for
 from plait.rules.scipy import special
 
-from ..cases import ALL, REAL, R, case, gradient, table
+from ..cases import ALL, REAL, R, case, table
+from ..checks import check_at, gradient
 
 ANY = R(4)
 POSITIVE = R(4, then=lambda x: 0.3 + abs(x.real) + (x - x.real))
@@ -71,6 +72,12 @@ def test_logsumexp_is_right_far_out_and_with_impossible_terms():
     a = np.array([[1e15, 1e15], [0, -np.inf], [-np.inf, -np.inf]])
     found = gradient(lambda a: special.logsumexp(a, axis=1).sum(), a)
     np.testing.assert_array_equal(found, [[0.5, 0.5], [1, 0], [0, 0]])
+
+
+@pytest.mark.filterwarnings("ignore:floating point number truncated")
+@pytest.mark.parametrize("f", [special.yn, special.kn])
+def test_an_order_is_truncated_as_scipy_truncates_it(f):
+    check_at(lambda x: f(0.5, x), 1.5)
 
 
 def test_xlogy_is_flat_where_its_factor_is_zero():

@@ -8,7 +8,7 @@ from plait.rules import NoRuleError, rule_for
 from plait.rules.scipy import stats
 from plait.tracker import Tracker
 
-from ..cases import check, gradient
+from ..checks import check_at, gradient
 
 SHAPES = {
     "norm logistic cauchy laplace gumbel_r expon halfnorm halfcauchy rayleigh uniform": (),
@@ -38,20 +38,20 @@ def test_every_offered_distribution_is_tested():
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_continuous_densities_inside_and_outside_their_support(name):
     distribution = getattr(stats, name)
-    check(distribution.logpdf, X, *CONTINUOUS[name], 0.1, 1.3)
-    check(lambda x, scale: distribution.pdf(x, *CONTINUOUS[name], scale=scale), X, 1.3)
+    check_at(distribution.logpdf, X, *CONTINUOUS[name], 0.1, 1.3)
+    check_at(lambda x, scale: distribution.pdf(x, *CONTINUOUS[name], scale=scale), X, 1.3)
 
 
 @pytest.mark.parametrize("name", DISCRETE)
 def test_discrete_masses_inside_and_outside_their_support(name):
-    check(getattr(stats, name).logpmf, np.array([-1, 0, 1, 3, 6]), *DISCRETE[name])
-    check(getattr(stats, name).pmf, np.array([0, 1, 3]), *DISCRETE[name], loc=1)
+    check_at(getattr(stats, name).logpmf, np.array([-1, 0, 1, 3, 6]), *DISCRETE[name])
+    check_at(getattr(stats, name).pmf, np.array([0, 1, 3]), *DISCRETE[name], loc=1)
 
 
 @pytest.mark.parametrize("name", ["norm", "logistic"])
 @pytest.mark.parametrize("method", ["cdf", "logcdf", "sf", "logsf", "ppf", "isf"])
 def test_distribution_functions(name, method):
-    check(getattr(getattr(stats, name), method), np.array([0.2, 0.7]), 0.1, 1.3)
+    check_at(getattr(getattr(stats, name), method), np.array([0.2, 0.7]), 0.1, 1.3)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,8 @@ def test_distribution_functions(name, method):
     ],
 )
 def test_multivariate_densities(name, args):
-    check(getattr(stats, name).logpdf, *args)
-    check(getattr(stats, name).pdf, *args)
+    check_at(getattr(stats, name).logpdf, *args)
+    check_at(getattr(stats, name).pdf, *args)
 
 
 @pytest.mark.parametrize(
@@ -89,21 +89,27 @@ def test_values_at_the_edges_are_scipys(method, args):
 
 
 def test_a_frozen_distribution_has_gradients_for_its_parameters():
-    check(lambda x, a, scale: stats.gamma(a, scale=scale).logpdf(x), X, 2.5, 1.3)
-    check(lambda mean, cov: stats.multivariate_normal(mean, cov).logpdf(POINTS), POINTS[0], COV)
+    check_at(lambda x, a, scale: stats.gamma(a, scale=scale).logpdf(x), X, 2.5, 1.3)
+    check_at(lambda mean, cov: stats.multivariate_normal(mean, cov).logpdf(POINTS), POINTS[0], COV)
 
 
 def test_a_frozen_method_takes_its_argument_by_keyword():
-    check(lambda mu: stats.poisson(mu).logpmf(k=2), 1.5)
-    check(lambda q, loc: stats.norm(loc, 2.0).ppf(q=q), 0.3, 1.0)
+    check_at(lambda mu: stats.poisson(mu).logpmf(k=2), 1.5)
+    check_at(lambda q, loc: stats.norm(loc, 2.0).ppf(q=q), 0.3, 1.0)
     with pytest.raises(TypeError, match="one argument"):
         stats.norm(1.0).logpdf(0.5, scale=2.0)
 
 
 def test_the_other_methods_are_scipys_own():
     assert stats.gamma.mean(3.0) == stats.gamma(3.0).mean() == 3.0
-    with pytest.raises(NoRuleError, match="mean"):
+    with pytest.raises(NoRuleError, match=r"mean of a frozen scipy\.stats\.gamma"):
         gradient(lambda a: stats.gamma(a).mean(), 3.0)
+
+
+def test_a_frozen_distribution_with_a_seed_draws_as_scipys_does():
+    ours, theirs = [m.multivariate_normal([0, 1], seed=3) for m in (stats, scipy.stats)]
+    np.testing.assert_array_equal([ours.rvs(), ours.rvs()], [theirs.rvs(), theirs.rvs()])
+    check_at(ours.logpdf, POINTS)
 
 
 def test_a_wrong_argument_is_refused():

@@ -4,7 +4,8 @@ import pytest
 from plait import functors, rules
 from plait.rules.engine import level_of
 
-from ...tables import assert_fails_as_numpy_does, cases, check, gradient, mistakes
+from ...checks import gradient
+from ...tables import assert_fails_as_numpy_does, cases, check, mistakes
 
 
 def by_rule(f):

@@ -12,6 +12,7 @@ from ...tables import MASK, after, cases, check
     lambda s, row: (np.logspace(s, 1, 3), np.logspace(row, s, 3, base=s + 2, axis=1)),
     lambda row: np.logspace(0, 1, 3, False, row + 2),
     lambda s, row: (np.geomspace(s + 2, row + 3, 4), np.geomspace(-3, s - 2, 3, endpoint=False)),
+    lambda s: np.geomspace(s - 2, s + 2, 3, dtype=complex),
     real=[lambda s: np.linspace(s, 9.5, 3, dtype=int) * s],
 )
 def test_matches_numpy_and_finite_differences(f, dtype):

@@ -1,6 +1,9 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from ...checks import gradient
 from ...tables import MASK, PICKS, assert_fails_as_numpy_does, cases, check, mistakes
 
 
@@ -16,18 +19,36 @@ from ...tables import MASK, PICKS, assert_fails_as_numpy_does, cases, check, mis
     lambda m, row, s: (np.insert(m, 1, row, 0), np.insert(m, [0, 0, 3], s), np.insert(m, 2, 7, 1)),
     lambda m, column: (np.insert(m, [1], column, 1), np.insert(m, 1, column[:, 0], axis=1)),
     lambda v: tuple(np.trim_zeros(v * [0, 1, 0, 1, 0], trim) for trim in ("fb", "f", "B")),
-    lambda m, s: (np.repeat(m, 2), m.repeat(3, -1), np.repeat(m, 0, 0), np.repeat(s, 3)),
-    lambda m, column: (np.repeat(m, [2, 0, 1], 0), np.repeat(column, [1, 2, 3]), m.repeat([2], 1)),
-    lambda m, x: (np.tile(m, 2), np.tile(m, (2, 1, 2)), np.tile(m, 1), np.tile(x, 3)),
-    lambda m: (np.resize(m, (5, 5)), np.resize(m.T, 3)),
     lambda m: (np.roll(m, 5), np.roll(m, -1, 0), np.roll(m, (1, 2), (1, 0)), np.roll(m, 0, 1)),
-    lambda row, v: np.meshgrid(row, v),
-    lambda row, v, s: np.meshgrid(row, v, [s, 1.0], indexing="ij", sparse=True, copy=False),
-    lambda v, m: (np.diag(v), np.diag(v, -2), np.diag(m, 1), np.diagflat(m[:2, :2], 1)),
-    lambda t, v: (np.tril(t), np.triu(t, 1), np.tril(v, -1)),
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+@cases(
+    lambda m: (np.take(wide(m), 7), np.take(wide(m), [-1, 5, 5]), wide(m).take(np.int64(2), 0)),
+    lambda m: (np.take(wide(m), [-1, 9999], 1, mode="wrap"), np.take(wide(m), [], 0)),
+    lambda m: np.take(wide(m), [-1, 9999], mode="clip"),
+)
+def test_taking_a_little_of_a_large_array(f, dtype):
+    check(f, dtype)
+
+
+def wide(m):
+    return np.tile(m, 100)
+
+
+def test_taking_between_writes_does_not_copy_the_whole_array():
+    def recur(x):
+        x = x * 1
+        for at in range(1, 20):
+            np.put(x, at, np.take(x, at - 1) / 2)
+        return x[19]
+
+    x = np.ones(100_000)
+    with mock.patch("numpy.copy", wraps=np.copy) as copy:
+        assert gradient(recur, x)[0] == 2.0**-19
+    assert sum(np.size(call.args[0]) for call in copy.call_args_list) < 5 * x.size
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.0", reason="needs NumPy 2.2")
@@ -38,9 +59,10 @@ def test_trim_zeros_of_a_matrix():
 
 @mistakes(
     lambda v: np.take(v, 5),
+    lambda m: np.take(wide(m), 9999),
+    lambda m: np.take(wide(m), np.array([0.5])),
     lambda v: np.compress([[1]], v),
     lambda v: np.insert(v, 9, 1.0),
-    lambda t: np.diag(t),
 )
 def test_a_mistake_is_refused_as_by_numpy(f):
     assert_fails_as_numpy_does(f)

@@ -3,16 +3,8 @@ import pytest
 
 from plait import rules
 
-from ...tables import (
-    MASK,
-    PICKS,
-    after,
-    assert_fails_as_numpy_does,
-    cases,
-    check,
-    gradient,
-    mistakes,
-)
+from ...checks import gradient
+from ...tables import MASK, PICKS, after, assert_fails_as_numpy_does, cases, check, mistakes
 
 
 @cases(

@@ -1,6 +1,7 @@
 import numpy as np
 
-from ...tables import assert_gradient, cases, check
+from ...checks import assert_gradient
+from ...tables import cases, check
 
 
 @cases(

@@ -1,16 +1,8 @@
 import numpy as np
 import pytest
 
-from ...tables import (
-    MASK,
-    assert_fails_as_numpy_does,
-    assert_gradient,
-    cases,
-    check,
-    check_at,
-    mistakes,
-    sample,
-)
+from ...checks import assert_gradient, check_at
+from ...tables import MASK, assert_fails_as_numpy_does, cases, check, mistakes, sample
 
 UNARY = """positive negative reciprocal square exp exp2 expm1 log1p sin cos tan arcsin arccos arctan
 sinh cosh tanh arcsinh arctanh absolute rint"""
@@ -100,6 +92,12 @@ def test_matches_numpy_and_finite_differences(f, dtype):
 )
 def test_kinks_and_extremes(f, x, expected):
     assert_gradient(f, x, expected)
+
+
+@pytest.mark.parametrize("side", [lambda z: z, np.conjugate], ids=["above", "below"])
+@pytest.mark.parametrize("f", [np.arcsin, np.arccos, np.arccosh, np.sqrt, lambda z: z**z.real])
+def test_the_slope_along_a_branch_cut_is_that_of_the_side_taken(f, side):
+    check_at(lambda x: f(side(x + 0j)), np.array([-2.5, -0.4, 1.5]))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

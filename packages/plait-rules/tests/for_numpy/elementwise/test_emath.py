@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ...tables import cases, check, check_at
+from ...checks import check_at
+from ...tables import cases, check
 
 NAMES = "sqrt log log2 log10 arccos arcsin arctanh"
 

@@ -1,6 +1,7 @@
 import numpy as np
 
-from ...tables import MASK, assert_fails_as_numpy_does, assert_gradient, cases, check, mistakes
+from ...checks import assert_gradient
+from ...tables import MASK, assert_fails_as_numpy_does, cases, check, mistakes
 
 NOT_FINITE = np.array([np.nan, np.inf, -np.inf])
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from ...tables import cases, check, check_at, gradient
+from ...checks import check_at, gradient
+from ...tables import cases, check
 
 
 @cases(

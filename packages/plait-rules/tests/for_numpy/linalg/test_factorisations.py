@@ -6,7 +6,8 @@ from numpy import linalg
 
 from plait.rules import GradientError
 
-from ...cases import REAL, R, adjoint, case, check, gradient, positive_definite, table
+from ...cases import REAL, R, adjoint, case, positive_definite, table
+from ...checks import check_at, gradient
 
 
 def complete_qr(a):
@@ -124,4 +125,4 @@ def test_a_gaussian_log_density_through_a_cholesky_factor():
         z = linalg.solve(factor, x)
         return -z @ z / 2 - np.sum(np.log(np.diagonal(factor)))
 
-    check(log_density, np.array([[2, 0.3], [-0.5, 1]]), np.array([1.0, -2.0]))
+    check_at(log_density, np.array([[2, 0.3], [-0.5, 1]]), np.array([1.0, -2.0]))

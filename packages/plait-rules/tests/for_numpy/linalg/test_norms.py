@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy import linalg
 
-from ...cases import R, case, gradient, table
+from ...cases import R, case, table
+from ...checks import gradient
 
 VECTOR_ORDERS = [None, 1, 2, 3, 0.5, -1, np.inf, -np.inf]
 MATRIX_ORDERS = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]

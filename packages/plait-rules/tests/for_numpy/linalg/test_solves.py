@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy import linalg
 
-from ...cases import R, case, check, gradient, positive_definite, table, well_conditioned
+from ...cases import R, case, positive_definite, table, well_conditioned
+from ...checks import check_at, gradient
 
 
 def A(*shape):
@@ -46,7 +47,7 @@ SINGULAR = {
 
 @pytest.mark.parametrize("name", SINGULAR)
 def test_det_is_smooth_at_singular_matrices(name):
-    check(linalg.det, SINGULAR[name])
+    check_at(linalg.det, SINGULAR[name])
 
 
 def test_the_gradient_of_det_is_the_cofactors_when_det_underflows():

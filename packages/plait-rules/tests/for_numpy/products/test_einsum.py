@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from plait.tracker import Tracker
 
-from ...cases import REAL, R, case, check, gradient, table
+from ...cases import REAL, R, case, table
+from ...checks import check_at
 
 test_forms = table(
     case(np.einsum, "ij,jk->ik", R(2, 3), R(3, 4)),
@@ -106,7 +107,7 @@ def test_the_accumulating_form_has_gradients_for_its_coefficients():
         return c
 
     normal = np.random.default_rng(0).standard_normal
-    check(accumulate, 0.7, -1.3, normal((2, 3, 2)), normal((3, 2)), normal((2, 2, 2)))
+    check_at(accumulate, 0.7, -1.3, normal((2, 3, 2)), normal((3, 2)), normal((2, 2, 2)))
 
 
 def test_a_result_is_written_to_out():
@@ -115,7 +116,7 @@ def test_a_result_is_written_to_out():
         np.einsum("ij,jk->ki", a, a, out=out)
         return out
 
-    check(product, np.random.default_rng(0).standard_normal((3, 3)))
+    check_at(product, np.random.default_rng(0).standard_normal((3, 3)))
 
 
 def test_a_diagonal_is_a_view_in_both_directions():
@@ -127,7 +128,7 @@ def test_a_diagonal_is_a_view_in_both_directions():
         np.einsum("ij->ji", a)[0, 2] = diagonal[0]
         return a, diagonal * 2
 
-    check(through_view, np.random.default_rng(0).standard_normal((3, 3)))
+    check_at(through_view, np.random.default_rng(0).standard_normal((3, 3)))
 
 
 @pytest.mark.parametrize(
@@ -177,5 +178,6 @@ def test_tensor_regression_trains():
     p = [0.1 * normal((12, 5, 5)), 0.1 * normal((5, 5, 3))]
     start = loss(p)
     for _ in range(200):
-        p = [leaf - 0.1 * slope for leaf, slope in zip(p, gradient(loss, p), strict=True)]
+        (slopes,) = Tracker().vjp(loss, p)[1](1.0)
+        p = [leaf - 0.1 * slope for leaf, slope in zip(p, slopes, strict=True)]
     assert loss(p) < 1e-6 * start

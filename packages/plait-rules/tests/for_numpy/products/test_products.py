@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from ...cases import R, case, check, gradient, table
+from ...cases import R, case, table
+from ...checks import check_at, gradient
 
 PAIRS = [
     (R(3), R(3)),
@@ -90,7 +91,7 @@ if hasattr(np, "matvec"):
 @pytest.mark.parametrize("sizes", [(2, 2), (2, 3), (3, 2)])
 def test_cross_products_in_the_plane(sizes):
     rng = np.random.default_rng(0)
-    check(np.cross, rng.standard_normal((4, sizes[0])), rng.standard_normal(sizes[1]))
+    check_at(np.cross, rng.standard_normal((4, sizes[0])), rng.standard_normal(sizes[1]))
 
 
 @pytest.mark.parametrize("product", [lambda w, x: x @ w, lambda w, x: w @ x.mT])

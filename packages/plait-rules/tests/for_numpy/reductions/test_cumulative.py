@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ...tables import assert_fails_as_numpy_does, assert_gradient, cases, check, check_at, mistakes
+from ...checks import assert_gradient, check_at
+from ...tables import assert_fails_as_numpy_does, cases, check, mistakes
 
 
 @cases(

@@ -1,15 +1,8 @@
 import numpy as np
 import pytest
 
-from ...tables import (
-    assert_fails_as_numpy_does,
-    assert_gradient,
-    cases,
-    check,
-    check_at,
-    mistakes,
-    sample,
-)
+from ...checks import ENGINE, assert_gradient, check_at
+from ...tables import assert_fails_as_numpy_does, cases, check, mistakes, sample
 
 METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf hazen
 weibull linear median_unbiased normal_unbiased lower higher midpoint nearest"""
@@ -33,6 +26,12 @@ def test_every_method_in_the_data_and_in_q(method):
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+def test_a_table_of_q_over_several_axes():
+    q, t = np.array([[0.1, 0.3], [0.6, 0.9]]), sample("t", np.float64)
+    value, pullback = ENGINE.vjp(lambda t: np.nanquantile(t, q, (0, 2))[0, 1, 2], t)
+    np.testing.assert_allclose([value, np.vdot(*pullback(1.0), t)], np.quantile(t[:, 2], 0.3))
 
 
 def test_the_median_follows_the_element_chosen():

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ...tables import MASK, cases, check, gradient
+from ...checks import gradient
+from ...tables import MASK, cases, check
 
 HOLES = np.where(MASK, 0, np.nan).astype(np.float32)
 NAMES = "nansum nanprod nanmean nanvar nanstd nanmax nanmin nanmedian nancumsum nancumprod"

@@ -3,21 +3,15 @@ import pytest
 
 from plait import rules
 
-from ...tables import (
-    MASK,
-    assert_fails_as_numpy_does,
-    assert_gradient,
-    cases,
-    check,
-    gradient,
-    mistakes,
-)
+from ...checks import assert_gradient, gradient
+from ...tables import MASK, assert_fails_as_numpy_does, cases, check, mistakes
 
 
 @cases(
     lambda m: (m.var(), m.std(0), np.var(m, 1, ddof=1), np.std(m, correction=1)),
     lambda m: (np.var(m, 1, where=MASK), np.std(m, 0, where=MASK, keepdims=True)),
     lambda m, column: (np.var(m, 1, mean=column), np.std(m, 1, mean=column, ddof=1)),
+    lambda m: (np.std(m, 0, dtype=complex), np.var(m, dtype=complex)),
     lambda m, n: (np.average(m), np.average(m, weights=n + 1), np.average(m, 0, returned=True)),
     lambda m, row: np.average(m, -1, row + 1, returned=True, keepdims=True),
     lambda t, m: np.average(t, (2, 1), m.T + 1),
@@ -27,7 +21,10 @@ from ...tables import (
     lambda m, column: np.cov(m, column, rowvar=False),
     lambda m: np.cov(m, fweights=[1, 2, 0, 3]),
     lambda m, u, v: (np.corrcoef(m), np.corrcoef(u, v), np.corrcoef(m, rowvar=False)),
-    real=[lambda m, row: np.cov(m, fweights=[1, 2, 1, 3], aweights=row + 1)],
+    real=[
+        lambda m, row: np.cov(m, fweights=[1, 2, 1, 3], aweights=row + 1),
+        lambda s: np.nanvar(np.arange(3), mean=s),
+    ],
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)

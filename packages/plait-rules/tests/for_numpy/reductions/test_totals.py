@@ -3,17 +3,8 @@ import pytest
 
 from plait import rules
 
-from ...tables import (
-    MASK,
-    assert_fails_as_numpy_does,
-    assert_gradient,
-    cases,
-    check,
-    check_at,
-    gradient,
-    mistakes,
-    sample,
-)
+from ...checks import assert_gradient, check_at, gradient
+from ...tables import MASK, assert_fails_as_numpy_does, cases, check, mistakes, sample
 
 REDUCTIONS = "sum mean prod max min amax amin ptp var std"
 KEYWORDS = [
@@ -81,6 +72,10 @@ def test_a_product_that_underflows_keeps_its_gradient():
 )
 def test_ties_are_split_evenly(f, x, expected):
     assert_gradient(f, x, expected)
+
+
+def test_an_initial_value_that_is_rounded_keeps_its_gradient():
+    assert_gradient(lambda x: np.max(np.zeros_like(x, np.float32), initial=x[0]), [0.1], [1])
 
 
 def test_a_large_sum_does_not_fill_an_array_for_its_cotangent():

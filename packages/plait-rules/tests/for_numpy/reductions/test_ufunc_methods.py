@@ -3,16 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from ...tables import (
-    MASK,
-    after,
-    assert_fails_as_numpy_does,
-    assert_gradient,
-    cases,
-    check,
-    gradient,
-    mistakes,
-)
+from plait.cached import Cached
+
+from ...checks import assert_gradient, gradient
+from ...tables import MASK, after, assert_fails_as_numpy_does, cases, check, mistakes
 
 UFUNCS = "add subtract multiply divide maximum minimum fmax fmin logaddexp logaddexp2 hypot fmod"
 
@@ -53,6 +47,12 @@ def test_every_method(name, method):
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+def test_integers_do_not_round_an_initial_value():
+    engine = Cached(native=False)  # NumPy does not show Tracker a call on a plain array.
+    value, pullback = engine.vjp(lambda x: np.divide.reduce(np.array([2, 4]), initial=x), 0.5)
+    assert (value, *pullback(1.0)) == (1 / 16, 1 / 8)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from plait.rules import GradientError, rule_for
 
-from ...cases import REAL, R, case, check, gradient, table
+from ...cases import REAL, R, case, table
+from ...checks import check_at, gradient
 
 test_polynomials = table(
     case(np.polyval, R(4), R(2, 2)),
@@ -18,6 +19,7 @@ test_polynomials = table(
     case(np.vander, R(2), 4, increasing=True),
     case(np.polyadd, R(2), R(4)),
     case(np.polysub, R(3), R(1)),
+    case(np.polysub, R(3), np.array([1, 2], np.uint8)),
     case(np.polymul, R(2), R(3)),
     case(np.polymul, R(2), [0, 1, 2]),
     case(np.polydiv, R(5), R(3)),
@@ -54,8 +56,8 @@ def test_each_series_is_built_as_numpy_evaluates_it(value, vander):
     for c, tensor in [(normal(1), True), (normal((5, 2)), True), (normal((4, 3)), False)]:
         np.testing.assert_allclose(rule_for(value).body(x, c, tensor), value(x, c, tensor))
     np.testing.assert_allclose(rule_for(vander).body(x, 4), vander(x, 4))
-    check(rule_for(value).body, x, normal(4))
-    check(lambda x: value(x, [1, 2, 3, 4]), x)
+    check_at(rule_for(value).body, x, normal(4))
+    check_at(lambda x: value(x, [1, 2, 3, 4]), x)
 
 
 @pytest.mark.parametrize("tensor", [True, False])
@@ -63,13 +65,13 @@ def test_each_series_is_built_as_numpy_evaluates_it(value, vander):
 def test_columns_of_constant_coefficients_broadcast_as_in_numpy(value, tensor):
     normal = np.random.default_rng(0).standard_normal
     x, c = normal(3), normal((4, 3))
-    check(lambda x: value(x, c, tensor), x)
-    check(lambda x: value(x[0], c, tensor), x)
+    check_at(lambda x: value(x, c, tensor), x)
+    check_at(lambda x: value(x[0], c, tensor), x)
 
 
 def test_a_polynomial_given_by_its_roots_is_evaluated_at_each_point():
     x = np.array([0.5, 1.5, 4.0])
-    check(lambda x: polynomial.polyvalfromroots(x, [1.0, 2.0, 3.0]), x)
+    check_at(lambda x: polynomial.polyvalfromroots(x, [1.0, 2.0, 3.0]), x)
 
 
 @pytest.mark.parametrize("f", [polynomial.polyval2d, polynomial.polygrid2d])
@@ -77,7 +79,7 @@ def test_series_in_two_variables(f):
     normal = np.random.default_rng(0).standard_normal
     args = normal(3), normal(3), normal((2, 3))
     np.testing.assert_allclose(rule_for(f).body(*args), f(*args))
-    check(rule_for(f).body, *args)  # Older NumPy does not show the function itself to Tracker.
+    check_at(rule_for(f).body, *args)  # Older NumPy does not show the function itself to Tracker.
 
 
 def test_a_root_at_zero_has_a_gradient():

@@ -1,8 +1,12 @@
 """Convolution, correlation and interpolation."""
 
 import numpy as np
+import pytest
 
-from ...cases import REAL, R, case, gradient, table
+from plait.rules import GradientError
+
+from ...cases import REAL, R, case, table
+from ...checks import gradient
 
 test_convolutions = table(
     *[
@@ -26,6 +30,8 @@ test_interpolation = table(
     case(np.interp, POINTS, KNOTS, R(4), None, None, 2.9),
     case(np.interp, 0.3, [0.0, 1.0, 2.0], R(3)),
     case(np.interp, POINTS, np.arange(3), [1, 5, 2], dtypes=REAL),
+    case(np.interp, POINTS, KNOTS, np.array([9, 2, 200, 7], np.uint8), dtypes=REAL),
+    case(np.interp, POINTS, np.array([-100, 100], np.int8), R(2)),
     case(np.interp, POINTS, R(1, real=True), R(1)),
 )
 
@@ -43,3 +49,14 @@ def test_infinite_points_have_no_slope():
     np.testing.assert_array_equal(
         gradient(lambda x: np.interp(x, [0, 1], [0, 2]).sum(), x), [0, 2, 0]
     )
+
+
+def test_a_missing_point_that_is_left_out_does_not_poison_the_values():
+    x = np.array([np.nan, 0.25])
+    found = gradient(lambda fp: np.nansum(np.interp(x, [0, 1], fp)), [1.0, 3.0])
+    np.testing.assert_array_equal(found, [0.75, 0.25])
+
+
+def test_knots_that_do_not_increase_are_refused():
+    with pytest.raises(GradientError, match=r"test_sequences\.py.*do not increase"):
+        gradient(lambda x: np.interp(x, [2, 1, 0], [0, 1, 4]), 0.5)

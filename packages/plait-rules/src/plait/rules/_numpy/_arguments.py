@@ -1,5 +1,6 @@
 """Reading NumPy's arguments, which may be arrays of any device, wrappers or Python numbers."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,8 @@ from plait import devices
 from .._nested import as_array
 from .._types import Array, Axis, Shape
 
-
-class _Unset:
-    def __repr__(self) -> str:
-        return "UNSET"
-
-
-UNSET: Any = _Unset()  # The default of a parameter for which no value means "left out".
+# NumPy's own mark for an argument that was left out, which its functions pass on to each other.
+UNSET: Any = inspect.signature(np.sum).parameters["initial"].default
 
 
 def given(**keywords: Any) -> dict[str, Any]:

@@ -84,8 +84,10 @@ def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
 @offer(la.block_diag, composite)
 def block_diag(*arrs: Any) -> Array:
     blocks = [np.atleast_2d(x) for x in arrays_in(arrs)]
+    stack = np.broadcast_shapes(*[block.shape[:-2] for block in blocks])
     width, before, rows = sum([block.shape[-1] for block in blocks]), 0, []
     for block in blocks:
+        block = np.broadcast_to(block, stack + block.shape[-2:])
         after = width - before - block.shape[-1]
         rows.append(np.pad(block, [(0, 0)] * (block.ndim - 1) + [(before, after)]))
         before += block.shape[-1]

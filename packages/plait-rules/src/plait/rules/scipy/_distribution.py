@@ -2,18 +2,24 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from plait import functors
 
 from .._context import is_active
 from .._define import composite
-from .._errors import NoRuleError
+from .._errors import NoRuleError, user_line
 from .._types import Array, Function
 from ._offer import offer
 
-# Gives the arguments with which one of SciPy's frozen distributions was made.
-Thaw = Callable[[Any], tuple[tuple[Any, ...], dict[str, Any]]]
+# Gives the distribution and the arguments from which one of SciPy's frozen ones was made.
+Thaw = Callable[[Any], tuple[Any, tuple[Any, ...], dict[str, Any]]]
+
+# The methods that take a point, and then the parameters.
+_AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 
 _by_class: dict[type, "Distribution"] = {}
 
@@ -26,6 +32,7 @@ class Distribution:
 
     def __init__(self, original: Any, methods: Mapping[str, Function]) -> None:
         self._original = original
+        self._name = f"scipy.stats.{type(original).__name__.removesuffix('_gen')}"
         self._methods = {
             name: offer(getattr(original, name), composite)(body) for name, body in methods.items()
         }
@@ -41,9 +48,11 @@ class Distribution:
         return self._methods[name] if name in self._methods else getattr(self._original, name)
 
     def __repr__(self) -> str:
-        return f"<differentiable {type(self._original).__name__.removesuffix('_gen')}>"
+        return f"<differentiable {self._name}>"
 
     def _freeze(self, *args: Any, **kwargs: Any) -> "Frozen":
+        if isinstance(kwargs.get("seed"), Integral):  # Each draw must go on from the last.
+            kwargs["seed"] = np.random.RandomState(kwargs["seed"])
         return Frozen(self, args, kwargs)
 
 
@@ -57,14 +66,22 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("family", "args", "kwds"):
             raise AttributeError(name)
-        if name in self.family._methods:
-            return functools.partial(self._evaluate, self.family._methods[name])
-        if any(map(is_active, functors.fleaves((self.args, self.kwds)))):
-            raise NoRuleError.for_function(getattr(self.family._original, name, name))
+        if name in self.family._methods or (name in _AT_A_POINT and self._varies()):
+            return functools.partial(self._evaluate, getattr(self.family, name))
+        if self._varies():
+            raise NoRuleError(
+                f"{user_line()} asks for {name} of a frozen {self.family._name} whose parameters "
+                f"need a gradient. Only these have a rule: {', '.join(self.family._methods)}. Try "
+                f"{self.family._name}.{name}(...) with backend=Cached(), or write out the formula."
+            )
         return getattr(self.family._original(*self.args, **self.kwds), name)
 
+    def _varies(self) -> bool:
+        return any(map(is_active, functors.fleaves((self.args, self.kwds))))
+
     def _evaluate(self, method: Function, *point: Array, **named: Array) -> Array:
-        return method(_only(point, named), *self.args, **self.kwds)
+        parameters = {name: value for name, value in self.kwds.items() if name != "seed"}
+        return method(_only(point, named), *self.args, **parameters)
 
 
 def _only(point: tuple[Array, ...], named: dict[str, Array]) -> Array:
@@ -75,19 +92,19 @@ def _only(point: tuple[Array, ...], named: dict[str, Array]) -> Array:
     return given[0]
 
 
-def serve_frozen(example: Any, names: list[str], thaw: Thaw, family_of: Function) -> None:
-    """Register the methods of one class of SciPy's own frozen distributions."""
+def serve_frozen(example: Any, thaw: Thaw) -> None:
+    """Register the methods of one class of SciPy's own frozen distributions.
+
+    Each holds a new instance of its distribution, whose bound methods would match no rule.
+    """
 
     def serve(name: str) -> None:
-        function = getattr(type(example), name)
-
-        @composite(function)
+        @composite(getattr(type(example), name))
         def method(frozen: Any, *point: Array, **named: Array) -> Array:
-            family = _by_class.get(family_of(frozen))
-            if family is None or name not in family._methods:
-                raise NoRuleError.for_function(getattr(family_of(frozen), name))
-            args, kwargs = thaw(frozen)
-            return family._methods[name](_only(point, named), *args, **kwargs)
+            original, args, kwargs = thaw(frozen)
+            family = _by_class.get(type(original), original)
+            return getattr(family, name)(_only(point, named), *args, **kwargs)
 
-    for name in names:
-        serve(name)
+    for name in _AT_A_POINT:
+        if hasattr(example, name):
+            serve(name)

@@ -154,13 +154,21 @@ def _real_sign(x: Array) -> Array:
     return np.sign(x)
 
 
+def _yv_slope(v: Array, x: Array) -> Array:
+    return (sp.yv(v - 1, x) - sp.yv(v + 1, x)) / 2
+
+
+def _kv_slope(v: Array, x: Array) -> Array:
+    return -(sp.kv(v - 1, x) + sp.kv(v + 1, x)) / 2
+
+
 scalar_rule(sp.j0, lambda x, y: -sp.j1(x))
 scalar_rule(sp.j1, lambda x, y: (sp.j0(x) - sp.jv(2, x)) / 2)
 scalar_rule(sp.jv, None, lambda v, x, y: (sp.jv(v - 1, x) - sp.jv(v + 1, x)) / 2)
 scalar_rule(sp.y0, lambda x, y: -sp.y1(x))
 scalar_rule(sp.y1, lambda x, y: sp.y0(x) - y / x)
-scalar_rule(sp.yn, None, lambda n, x, y: (sp.yv(n - 1, x) - sp.yv(n + 1, x)) / 2)
-scalar_rule(sp.yv, None, lambda v, x, y: (sp.yv(v - 1, x) - sp.yv(v + 1, x)) / 2)
+scalar_rule(sp.yn, None, lambda n, x, y: _yv_slope(np.trunc(n), x))
+scalar_rule(sp.yv, None, lambda v, x, y: _yv_slope(v, x))
 scalar_rule(sp.i0, lambda x, y: sp.i1(x))
 scalar_rule(sp.i1, lambda x, y: (sp.i0(x) + sp.iv(2, x)) / 2)
 scalar_rule(sp.iv, None, lambda v, x, y: (sp.iv(v - 1, x) + sp.iv(v + 1, x)) / 2)
@@ -171,8 +179,8 @@ scalar_rule(
 )
 scalar_rule(sp.k0, lambda x, y: -sp.k1(x))
 scalar_rule(sp.k1, lambda x, y: -sp.k0(x) - y / x)
-scalar_rule(sp.kn, None, lambda n, x, y: -(sp.kv(n - 1, x) + sp.kv(n + 1, x)) / 2)
-scalar_rule(sp.kv, None, lambda v, x, y: -(sp.kv(v - 1, x) + sp.kv(v + 1, x)) / 2)
+scalar_rule(sp.kn, None, lambda n, x, y: _kv_slope(np.trunc(n), x))
+scalar_rule(sp.kv, None, lambda v, x, y: _kv_slope(v, x))
 scalar_rule(sp.k0e, lambda x, y: y - sp.k1e(x))
 scalar_rule(sp.k1e, lambda x, y: y - sp.k0e(x) - y / x)
 scalar_rule(sp.kve, None, lambda v, x, y: y - (sp.kve(v - 1, x) + sp.kve(v + 1, x)) / 2)

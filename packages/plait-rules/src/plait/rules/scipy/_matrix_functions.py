@@ -29,8 +29,15 @@ def expm(A: Array) -> tuple[Array, Pullback]:
 
 @offer(la.logm, rrule)
 def logm(A: Array) -> tuple[Array, Pullback]:
-    # Conjugating the argument would cross the branch cut, so the result is conjugated instead.
-    return logm(A), lambda dy: (adjoint(_along(logm, A, adjoint(dy))),)
+    y = logm(A)
+
+    def pullback(dy: Array) -> Cotangents:
+        # An eigenvalue of A may lie on the branch cut, where rounding would pick a side anew. But
+        # y is twice the logarithm of a square root of A, whose eigenvalues are far from it.
+        root = adjoint(expm(y / 2))
+        return (solve_sylvester(root, root, 2 * _along(logm, root, dy)),)
+
+    return y, pullback
 
 
 @offer(la.sqrtm, rrule)

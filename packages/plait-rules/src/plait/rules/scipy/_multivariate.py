@@ -70,11 +70,11 @@ def _distribution(original: Any, logpdf: Function, example: Any, *parameters: st
     def pdf(*args: Any, **kwargs: Any) -> Array:
         return np.exp(distribution.logpdf(*args, **kwargs))
 
-    def thaw(frozen: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return tuple([getattr(frozen, name) for name in parameters]), {}
+    def thaw(frozen: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        return original, tuple([getattr(frozen, name) for name in parameters]), {}
 
     distribution = Distribution(original, {"logpdf": logpdf, "pdf": pdf})
-    serve_frozen(example, ["logpdf", "pdf"], thaw, lambda _: type(original))
+    serve_frozen(example, thaw)
     return distribution
 
 

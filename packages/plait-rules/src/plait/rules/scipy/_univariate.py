@@ -98,10 +98,5 @@ def discrete(
     return Distribution(original, {"logpmf": logpmf, "pmf": pmf})
 
 
-_CUMULATIVE = ["cdf", "logcdf", "sf", "logsf", "ppf", "isf"]
-
-for _example, _names in [
-    (scipy.stats.norm(), ["logpdf", "pdf", *_CUMULATIVE]),
-    (scipy.stats.poisson(1), ["logpmf", "pmf"]),
-]:
-    serve_frozen(_example, _names, lambda f: (f.args, f.kwds), lambda f: type(f.dist))
+for _example in (scipy.stats.norm(), scipy.stats.poisson(1)):
+    serve_frozen(_example, lambda frozen: (frozen.dist, frozen.args, frozen.kwds))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite
+from ..._stop_gradient import stop_gradient
 from ..._types import Array
 from .._arguments import UNSET, beside, ensure_array, lying_along, shape_of
 from .._stand_in import evaluate, with_derivatives_of
@@ -126,5 +127,6 @@ def geomspace(
     axis: int = 0,
 ) -> Array:
     value = evaluate(np.geomspace, start, stop, num, endpoint, dtype, axis)
-    exponents = _line(0, np.log(stop / start), num, endpoint, 0)
-    return _unless_integers(np.moveaxis(start * np.exp(exponents), 0, axis), value)
+    # Each end is measured against itself, so no logarithm is near a branch cut.
+    first, last = [np.log(end / stop_gradient(end)) for end in (start, stop)]
+    return _unless_integers(value * np.exp(_line(first, last, num, endpoint, axis)), value)

@@ -5,12 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
+
 from ..._cotangents import Scattered
 from ..._define import composite, rrule
+from ..._rule import Bound, Composite, Rule
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback, Shape
-from .._arguments import UNSET, along, axes_of, beside, ensure_array, given, lying_along, shape_of
+from .._arguments import (
+    UNSET,
+    along,
+    axes_of,
+    beside,
+    ensure_array,
+    given,
+    lying_along,
+    outline,
+    shape_of,
+)
+from .._detours import rrule_with_detour
 from ._conversion import converted
+
+_LITTLE = 256  # A read is little if the array has so many elements for each index.
 
 
 def integer_indices(indices: Any, size: int, mode: Any) -> Array:
@@ -29,14 +45,36 @@ def unflattened(positions: Array, shape: Shape) -> Any:
     return np.unravel_index(wrapped, shape)
 
 
+def _index_of_take(indices: Array, shape: Shape, axis: int | None) -> Any:
+    return unflattened(indices, shape) if axis is None else along(axis, indices)
+
+
 def cotangent_of_take(dy: Array, indices: Array, shape: Shape, axis: int | None) -> Any:
-    if not shape:
-        return dy
-    indices = beside(dy, indices)
-    return Scattered(unflattened(indices, shape) if axis is None else along(axis, indices), dy)
+    return Scattered(_index_of_take(beside(dy, indices), shape, axis), dy) if shape else dy
 
 
-@rrule(np.take)
+def _take_by_indexing(
+    a: Array, indices: Any, axis: int | None = None, out: None = None, mode: Any = UNSET
+) -> Array:
+    np.take(outline(a.shape), indices, axis, **given(mode=mode))  # NumPy checks the arguments.
+    indices = integer_indices(indices, a.size if axis is None else a.shape[axis], mode)
+    return np.copy(a[_index_of_take(indices, a.shape, axis)], order="C")[()]
+
+
+_BY_INDEXING = Composite(_take_by_indexing, _take_by_indexing)
+
+
+def _little_reads(rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
+    """Keep a loop linear that writes to an array and takes a little of it in turn.
+
+    After a write, an engine may copy all of an array for a rule, but only the part that is indexed.
+    """
+    a, indices = args[:2]
+    is_little = np.size(a) > _LITTLE * np.size(indices) and devices.device_of(a) == "cpu"
+    return (_BY_INDEXING, args, kwargs) if is_little else None
+
+
+@rrule_with_detour(np.take, _little_reads)
 def take_rule(
     a: Array, indices: Any, axis: int | None = None, out: Any = None, mode: Any = UNSET
 ) -> tuple[Array, Pullback]:

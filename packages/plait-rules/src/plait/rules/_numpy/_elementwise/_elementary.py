@@ -12,7 +12,8 @@ import numpy as np
 from ..._define import composite, rrule, scalar_rule
 from ..._scalar import gate
 from ..._stop_gradient import stop_gradient
-from ..._types import Array, Pullback
+from ..._types import Array, Function, Pullback
+from .._arguments import is_complex
 
 _LOG_2 = math.log(2)
 _LOG_10 = math.log(10)
@@ -34,16 +35,21 @@ scalar_rule(np.fmod, 1, lambda a, b, y: np.rint((y - a) / b))
 # Powers, exponentials and logarithms
 
 
+def _one_for_zero(a: Array, is_zero: Array) -> Array:
+    """A sum would lose an imaginary part of -0, which picks a side of the branch cut."""
+    return np.where(is_zero, 1, a) if is_complex(a) else a + is_zero
+
+
 def _power_in_base(a: Array, b: Array, y: Array) -> Array:
     if type(b) is int and b:  # The usual powers, in the fewest passes over the array.
         return 2 * a if b == 2 else b * a ** (b - 1)
     if isinstance(b, float) and b:
         return b * np.power(a, b - 1)
-    return b * np.power(a + ((a == 0) & (b == 0)), b - 1.0)
+    return b * np.power(_one_for_zero(a, (a == 0) & (b == 0)), b - 1.0)
 
 
 def _power_in_exponent(a: Array, b: Array, y: Array) -> Array:
-    return y * np.log(a + (a == 0))
+    return y * np.log(_one_for_zero(a, a == 0))
 
 
 scalar_rule(np.power, _power_in_base, _power_in_exponent)
@@ -79,17 +85,22 @@ def _over_squared_radius(side: Array, a: Array, b: Array) -> Array:
     return side / radius / radius
 
 
+def _other_side(x: Array, from_angle: Function, angle: Array) -> Array:
+    """``sqrt(1 - x**2)``. On a branch cut, only the angle tells which root that is."""
+    return from_angle(angle) if is_complex(x) else np.sqrt((1 - x) * (1 + x))
+
+
 scalar_rule(np.sin, lambda x, y: np.cos(x))
 scalar_rule(np.cos, lambda x, y: -np.sin(x))
 scalar_rule(np.tan, lambda x, y: 1 + y * y)
-scalar_rule(np.arcsin, lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
-scalar_rule(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+scalar_rule(np.arcsin, lambda x, y: 1 / _other_side(x, np.cos, y))
+scalar_rule(np.arccos, lambda x, y: -1 / _other_side(x, np.sin, y))
 scalar_rule(np.arctan, lambda x, y: 1 / (1 + x * x))
 scalar_rule(np.sinh, lambda x, y: np.cosh(x))
 scalar_rule(np.cosh, lambda x, y: np.sinh(x))
 scalar_rule(np.tanh, lambda x, y: 1.0 - y * y)
 scalar_rule(np.arcsinh, lambda x, y: 1 / np.cosh(y))
-scalar_rule(np.arccosh, lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+scalar_rule(np.arccosh, lambda x, y: 1 / np.sinh(y))
 scalar_rule(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
 scalar_rule(np.hypot, lambda a, b, y: a / (y + (y == 0)), lambda a, b, y: b / (y + (y == 0)))
 scalar_rule(

@@ -10,10 +10,8 @@ from .._stand_in import evaluate, with_derivatives_of
 
 
 def _in_domain(x: Array, value: Array) -> Array:
-    """Make ``x`` complex if the result is, just above the branch cut on which NumPy puts it."""
-    if is_complex(x) or not is_complex(value):
-        return x
-    return converted(x, value.dtype) + 1j * np.sqrt(np.finfo(value.dtype).smallest_normal)
+    """Make ``x`` complex if the result is."""
+    return converted(x, value.dtype) if is_complex(value) else x
 
 
 def _define_unary(f: Function, ufunc: Function) -> None:

@@ -8,8 +8,7 @@ import numpy as np
 from ..._cotangents import Scattered
 from ..._define import non_differentiable, primitive, rrule
 from ..._essentials import cast
-from ..._keywords import call_with_arrays
-from ..._rule import Bound, Composite, Rule
+from ..._rule import CALL_WITH_ARRAYS, Bound, Rule
 from ..._types import Array, Cotangents, Pullback, Shape
 from .._arguments import beside, conj, is_complex, real
 from .._detours import rrule_with_detour
@@ -25,21 +24,20 @@ def einsum_view(a: Array, subscripts: str) -> Array:
     return np.einsum(subscripts, a)
 
 
+@rrule(einsum_view, view=True)
 def einsum_view_rule(a: Array, subscripts: str) -> tuple[Array, Pullback]:
     y, shape = einsum_view(a, subscripts), np.shape(a)
     (given,), result = parse(subscripts, (len(shape),))
     return y, lambda dy: (_onto_diagonals(dy, result, given, shape), None)
 
 
-rrule(einsum_view, view=True)(einsum_view_rule)
 _VIEW = Rule(einsum_view, einsum_view_rule, is_view=True)
-_WITH_ARRAYS = Composite(call_with_arrays, call_with_arrays)
 
 
 def _views_and_lists(rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound | None:
     subscripts, positions = split_call(args)
     if lists := [at for at in positions if type(args[at]) in (list, tuple)]:
-        return _WITH_ARRAYS, (rule, lists, args, kwargs), {}
+        return CALL_WITH_ARRAYS, (rule, lists, args, kwargs), {}
     if len(positions) == 1:
         (given,), result = parse(subscripts, (np.ndim(args[positions[0]]),))
         if given and set(given) == set(result):

@@ -87,6 +87,9 @@ def _define_quantile(f: Function, *, whole: int, skips_nan: bool) -> None:
         *,
         weights: Any = None,
     ) -> Array:
+        if np.ndim(q) > 1:  # Over several axes, nanquantile would mix up those of q with the rest.
+            flat = quantile(a, np.ravel(q), axis, None, False, method, keepdims, weights=weights)
+            return np.reshape(flat, q.shape + flat.shape[1:])
         options = given(weights=UNSET if weights is None else weights)
         value = evaluate(f, a, q, axis, method=method, keepdims=keepdims, **options)
         method = method if weights is None else None

@@ -9,7 +9,17 @@ from ..._errors import NoRuleError, name_of
 from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Axis, Cotangents, Function, Pullback
-from .._arguments import UNSET, as_read_in, axes_of, conj, ensure_array, given, is_complex, shape_of
+from .._arguments import (
+    UNSET,
+    as_read_in,
+    axes_of,
+    conj,
+    ensure_array,
+    given,
+    is_complex,
+    real,
+    shape_of,
+)
 from .._arrays._conversion import converted
 from .._stand_in import evaluate, with_derivatives_of
 from ._skipping_nan import present
@@ -58,7 +68,9 @@ def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
                 if is_root:  # Equal values must give zeros, however their mean was rounded.
                     deviation = _centred(deviation, axis, mask, count, dtype)
             freedom = count - (ddof if correction is UNSET else correction)
-            scale = _scale(keep_axes(dy, shape, axis), keep_axes(y, shape, axis), freedom, is_root)
+            # A spread is real, even in a complex dtype.
+            dy, spread = keep_axes(real(dy), shape, axis), keep_axes(real(y), shape, axis)
+            scale = _scale(dy, spread, freedom, is_root)
             da = _masked(masked_product(scale, conj(deviation)), mask)
             return da, None, None, None, _no_rule_for_ddof(f), None, lambda: -da
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
+from ..._essentials import cast
 from ..._scalar import masked_product
 from ..._types import Array, Axis, Cotangents, Function, Pullback, Shape
 from .._arguments import UNSET, as_read_in, axes_of, given, real_dtype, shape_of
@@ -174,7 +175,8 @@ def _share_among_ties(
     chosen = chosen | (np.isnan(a) & np.isnan(y))
     if where is not UNSET:
         chosen = chosen & where
-    initial_chosen = False if initial is UNSET or initial is None else y == initial
+    # NumPy rounds ``initial`` to the dtype of the result.
+    initial_chosen = initial is not UNSET and initial is not None and y == cast(initial, y.dtype)
     count = _count_true(chosen, axis, a) + initial_chosen
     share = dy / (count + (count == 0))
     return np.where(chosen, share, 0), None if initial is UNSET else share * initial_chosen

@@ -29,7 +29,8 @@ def _reduce(ufunc: Any, a: Array, axis: Axis, initial: Any, where: Any) -> Array
         initial = ufunc.identity
     rows = merge_axes(a, axes)
     if initial is not None:
-        first = np.broadcast_to(converted(initial, a.dtype), (*rows.shape[:-1], 1))
+        dtype = ufunc.resolve_dtypes((a.dtype, a.dtype, None))[0]  # Floats, to divide integers.
+        first = np.broadcast_to(converted(initial, dtype), (*rows.shape[:-1], 1))
         rows = np.concatenate([beside(a, first), rows], axis=-1)
     masks = None if where is UNSET else merge_axes(np.broadcast_to(where, a.shape), axes)
     if masks is not None and ufunc.identity is not None:

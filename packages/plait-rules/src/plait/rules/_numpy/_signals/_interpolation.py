@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..._cotangents import Scattered
+from ..._errors import GradientError, user_line
 from ..._rule import Bound, Composite, Rule
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import conj, real
+from .._arrays._conversion import converted
 from .._detours import rrule_with_detour
 from .._matrices import reciprocal_or_zero
 
@@ -36,11 +38,18 @@ def interp_rule(
     x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: None = None
 ) -> tuple[Array, Pullback]:
     y = np.interp(x, xp, fp, left, right, period)
+    # NumPy works in double precision. Differences of small or unsigned integers would wrap round.
+    xp, fp = converted(xp, np.float64), converted(fp, y.dtype)
+    if np.any(xp[1:] < xp[:-1]):
+        raise GradientError(
+            f"np.interp, at {user_line()}, is given knots xp that do not increase. Its result then "
+            "has no meaning, and no derivative. Sort them, and fp with them."
+        )
 
     def pullback(dy: Array) -> Cotangents:
         points, dy = np.ravel(x), np.ravel(dy)
         is_before, is_after = points < xp[0], points > xp[-1]
-        is_outside = is_before | is_after
+        is_outside = is_before | is_after | np.isnan(points)
         upper = np.minimum(np.maximum(np.searchsorted(xp, points, "right"), 1), xp.size - 1)
         lower = np.maximum(upper - 1, 0)
         width = xp[upper] - xp[lower]

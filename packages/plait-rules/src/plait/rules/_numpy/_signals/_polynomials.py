@@ -35,16 +35,19 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     return np.stack(powers if increasing else powers[::-1], axis=1)[:, :count]
 
 
+def _of_one_degree(a1: Array, a2: Array) -> list[Array]:
+    both = [_coefficients(a1), _coefficients(a2)]
+    return [np.pad(p, (max(map(len, both)) - len(p), 0)) for p in both]
+
+
 @composite(np.polyadd)
 def polyadd(a1: Array, a2: Array) -> Array:
-    a1, a2 = _coefficients(a1), _coefficients(a2)
-    size = max(len(a1), len(a2))
-    return np.pad(a1, (size - len(a1), 0)) + np.pad(a2, (size - len(a2), 0))
+    return np.add(*_of_one_degree(a1, a2))
 
 
 @composite(np.polysub)
 def polysub(a1: Array, a2: Array) -> Array:
-    return polyadd(a1, -_coefficients(a2))
+    return np.subtract(*_of_one_degree(a1, a2))
 
 
 @composite(np.polymul)
