@@ -82,7 +82,8 @@ def test_a_rule_registered_later_takes_effect():
 
     gradient = ad.grad(lambda x: inner(x), backend=Cached())
     assert gradient(3.0) == 6.0
-    rules.rrule(inner)(lambda v: (v * v, lambda dy: (100 * dy,)))
+    with pytest.warns(UserWarning, match="not a primitive"):
+        rules.rrule(inner)(lambda v: (v * v, lambda dy: (100 * dy,)))
     assert gradient(3.0) == 100.0
 
 
@@ -100,6 +101,24 @@ def test_a_class_made_in_a_step_does_not_keep_its_data_alive():
     reference = step()
     gc.collect()
     assert reference() is None
+
+
+def test_an_argument_of_a_class_made_at_each_step_builds_once():
+    def step(batch):
+        @dataclass
+        class Model:
+            weight: float
+
+            def loss(self):
+                return np.sum(self.weight * batch)
+
+        gradient = ad.grad(Model.loss, backend=Cached(native=False))(Model(1.0))
+        assert (type(gradient), gradient.weight) == (Model, batch.sum())
+
+    before = cache_info().builds
+    for size in (1, 2, 3):
+        step(np.ones(size))
+    assert cache_info().builds == before + 1
 
 
 def test_no_user_data_is_kept_alive():

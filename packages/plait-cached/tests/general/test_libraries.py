@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
@@ -197,6 +198,24 @@ def numpy_with_callbacks(x):
     return total + np.fromiter((v * v for v in x), float).sum()
 
 
+class _Weighted:
+    def __init__(self, values, weights):
+        self.values, self.weights = values, weights
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def mean(self, axis=None, dtype=None, out=None):
+        return self.values @ self.weights / self.weights.sum()
+
+
+@program
+def objects_that_numpy_does_not_take_for_arrays(x):
+    sample, p = _Weighted(x, x * x), np.poly1d(x)
+    slope = np.polyder(np.polymul(p, p))
+    return np.mean(sample) * np.sum(sample) + slope[0] * slope(0.5) + np.polyval(p, p)[1]
+
+
 @program
 def scipy_called_directly(x):
     matrix = np.outer(x, x) + np.eye(4)
@@ -219,6 +238,21 @@ def scipys_ode_solver_and_splines(x):
 
     end = scipy.integrate.solve_ivp(slope, (0, 0.2), x[1:3], first_step=0.1, max_step=0.1).y[0, -1]
     return end + scipy.stats.entropy(x**2) + scipy.interpolate.interp1d(range(4), x**2)(1.5)
+
+
+@program
+def scipys_random_draws(x):
+    draws = scipy.stats.norm.rvs(x[0], x[2], size=3, random_state=0)
+    return np.prod(draws) + scipy.stats.t.rvs(4, x[1], x[3], random_state=0) ** 2
+
+
+_TABLE = pd.DataFrame({"dose": [0.5, 1.0, 2.0], "group": [0, 1, 1]})
+
+
+@program
+def data_in_a_data_frame(x):
+    total = np.sum(np.exp(x[0] * _TABLE["dose"].to_numpy()) * x[_TABLE.group])
+    return total + sum(x[key] ** 2 * rows.dose.mean() for key, rows in _TABLE.groupby("group"))
 
 
 @program

@@ -1,10 +1,13 @@
 """Python code that the interpreter calls for itself: properties, operators and the like."""
 
 import abc
+import asyncio
+import contextlib
 import copy
 import dataclasses
 import functools
 import types
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Generic, NamedTuple, TypeVar
@@ -459,6 +462,63 @@ class Ranked:
 def functools_decorators(x):
     best = Ranked(x[0]) if Ranked(x[0]) >= Ranked(x[1]) else Ranked(x[1])
     return _size(x[0]) + _size(Vector(x[1], x[2])) + best.tripled() * x[3]
+
+
+class Powers:
+    def __init__(self, v):
+        self.v = v
+
+    def __len__(self):
+        return len(self.powers)
+
+    def __call__(self, t):
+        return self.v * t
+
+    @functools.cached_property
+    def powers(self):
+        return [self.v**2, self.v**3]
+
+
+@program
+def values_first_computed_by_a_test_of_truth(x):
+    first, second = Powers(x[0]) or None, (Powers(x[1]) and Powers(x[2])) or None
+    (third,) = filter(None, [0, Powers(x[3])])
+    return first.powers[0] * second.powers[1] * third.powers[0]
+
+
+@program
+def a_weak_proxy(x):
+    owner = Powers(0.0)
+    proxy = weakref.proxy(owner)
+    proxy.v = x[0] * x[1]
+    return proxy.powers[1] + proxy(x[2])
+
+
+@program
+def a_module_that_computes_its_attributes(x):
+    _SETTINGS.scale = x[0] * x[1]
+    return _SETTINGS.variance
+
+
+_SETTINGS = types.ModuleType("settings")
+
+
+def _computed_setting(name):
+    if name != "variance":
+        raise AttributeError(name)
+    return _SETTINGS.scale**2
+
+
+_SETTINGS.__getattr__ = _computed_setting
+
+
+@program
+def an_asynchronous_context_on_constants(x):
+    async def constant():
+        async with contextlib.AsyncExitStack():
+            return 2.0
+
+    return x[0] ** 2 * asyncio.run(constant())
 
 
 test_matches_python_and_differences = program.test()

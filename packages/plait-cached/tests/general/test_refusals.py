@@ -11,11 +11,13 @@ import pickle
 import queue
 import struct
 import threading
+import weakref
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.integrate
 import scipy.ndimage
@@ -39,6 +41,24 @@ class Holder:
         return Holder(self.v * k)
 
 
+class Number(Holder):
+    def __float__(self):
+        return float(self.v)
+
+
+def _behind_a_proxy(x):
+    holder = Holder(0.0)
+    proxy = weakref.proxy(holder)
+    holder.v = x[0]
+    return (proxy * 2).v
+
+
+def _converted_by_a_write(x):
+    holders, floats = np.array([Number(0.0)]), np.zeros(1)
+    holders[0].v = x[0]
+    floats[:] = holders
+
+
 def _filled_later(x):
     holders = np.array([Holder(0.0), Holder(0.0)])
     holders[0].v = x[0]
@@ -57,9 +77,9 @@ def _through_nditer(x):
     return sum(np.nditer(x))
 
 
-def _through_real(x):
+def _through_another_dtype(x):
     z = np.zeros(4, complex)
-    z.real[:] = x
+    z.view(float)[:4] = x
 
 
 def _reshaped_in_place(x):
@@ -224,10 +244,14 @@ REFUSED = {
     "made by a default factory": (_made_by_a_factory, "Compiled code called"),
     "a class option": (_class_option, "no derivative rule"),
     "lent memory": (_into_lent_memory, "cannot follow"),
-    "text to NumPy": (lambda x: np.float64(str(x[0])), "reads back"),
-    "text to eval": (lambda x: eval(str(x[0])), "reads back"),
     "a ufunc with no rule": (lambda x: scipy.special.struve(0, x), "struve has no derivative rule"),
-    "compiled code behind Python": (lambda x: scipy.ndimage.laplace(x), "no derivative rule"),
+    "compiled code behind Python": (
+        lambda x: scipy.ndimage.laplace(x),
+        r"^scipy.ndimage.laplace has no .* as far as .*correlate1d",
+    ),
+    "a Series": (lambda x: pd.Series([1.0, 2.0]) * x[0], r"\.to_numpy\(\)"),
+    "behind a weak proxy": (_behind_a_proxy, "no derivative rule"),
+    "converted by a write": (_converted_by_a_write, "object with a value inside"),
     "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
     "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "no deriv"),
     "inside a global": (_callback_reading_a_global, "no derivative rule"),
@@ -243,9 +267,6 @@ REFUSED = {
     "an exact integer": (lambda x: int(x[0] * 2**53) / 2**53, "keeps every digit"),
     "read by ctypes": (_through_memory(np.ctypeslib.as_ctypes, lambda c: c[0]), "no derivative"),
     "computed by a metaclass": (_given_to_a_metaclass, "Squaring.__new__ has no derivative rule"),
-    "the text of a list": (lambda x: json.loads(str(x.tolist())), "reads back"),
-    "the text of an array": (lambda x: np.fromstring(str(x)[1:-1], sep=" "), "reads back"),
-    "a list of texts": (lambda x: np.array([str(v) for v in x], float), "reads back"),
     "a key of a merge": (lambda x: operator.ior({}, [x[:2]]), "key of a dict or set"),
     "a primitive with no rule": (lambda x: _without_a_rule(x[0]), "no derivative rule"),
     "captured by a primitive": (_primitive_reading_a_global(lambda x: x[1]), "positional"),
@@ -253,12 +274,7 @@ REFUSED = {
     "bytes": (lambda x: np.frombuffer(x.tobytes()), "no derivative rule"),
     "a struct": (lambda x: struct.pack("d", x[0]), "no derivative rule"),
     "a pickle": (lambda x: pickle.loads(pickle.dumps({"x": x})), "no derivative rule"),
-    "JSON": (lambda x: json.loads(json.dumps([x[0]])), "text or bytes"),
-    "str": (lambda x: float(str(x[0])), "reads back"),
-    "repr": (lambda x: float(repr(float(x[0]))), "reads back"),
-    "an f-string": (lambda x: float(f"{x[0]:.17g}"), "reads back"),
-    "percent formatting": (lambda x: float("%r" % float(x[0])), "reads back"),  # noqa: UP031
-    "str.format": (lambda x: float("{}".format(x[0])), "reads back"),  # noqa: UP032
+    "JSON": (lambda x: json.dumps([x[0]]), "text or bytes"),
     "hex": (lambda x: float.fromhex(x[0].hex()), "no derivative rule"),
     "a decimal": (lambda x: Decimal(x[0]), "no derivative rule"),
     "a fraction": (lambda x: Fraction(x[0]), "no derivative rule"),
@@ -283,7 +299,7 @@ REFUSED = {
     "into records": (_into([("a", float)]), "cannot carry one"),
     "a matrix": (lambda x: np.eye(4).view(np.matrix) * x[:, None], "gradient"),
     "a masked array": (lambda x: x * np.ma.masked_less(np.arange(4.0), 1), "gradient"),
-    "half of a complex array": (_through_real, "dtype is not that of its base"),
+    "complex memory as floats": (_through_another_dtype, "dtype is not that of its base"),
     "a new shape": (_reshaped_in_place, "sets .shape"),
     "a thread": (_in_a_thread, "another thread"),
     "a queue": (lambda x: queue.Queue().put(x), "another thread"),
@@ -301,6 +317,12 @@ def test_is_refused_at_the_users_line(f, message):
         gradient(f)
     assert "test_refusals.py:" in str(caught.value)
     np.testing.assert_array_equal(gradient(lambda x: x @ x), 2 * POINT)
+
+
+def test_a_mapped_file_cannot_take_a_value_that_needs_a_gradient(tmp_path):
+    mapped = np.memmap(tmp_path / "values", float, "w+", shape=4)
+    with pytest.raises(rules.GradientError, match="memory lent"):
+        gradient(lambda x: np.copyto(mapped, x))
 
 
 def test_a_value_computed_underived_is_harmless_until_it_is_needed():

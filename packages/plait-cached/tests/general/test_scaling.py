@@ -1,5 +1,8 @@
-"""How much memory a gradient takes."""
+"""How much memory and work a gradient takes."""
 
+import functools
+import math
+import sys
 import tracemalloc
 
 import numpy as np
@@ -40,6 +43,47 @@ def recurrence_through_views(x):
 def test_memory_grows_linearly_with_the_loop(f):
     # Halfway, by ratio, between linear and quadratic: tables grow in steps.
     assert peak(f, np.ones(1000)) < 8 * peak(f, np.ones(250))
+
+
+def calls_made(f, *args):
+    """A measure of work that does not depend on the clock."""
+    gradient, events = ad.grad(f, backend=Cached(native=False)), []
+    gradient(*args)
+    sys.setprofile(lambda frame, event, result: events.append(event))
+    try:
+        gradient(*args)
+    finally:
+        sys.setprofile(None)
+    return len(events)
+
+
+@functools.cache
+def log_factorial(n):
+    return log_factorial(n - 1) + math.log(n) if n else 0.0
+
+
+class Data:
+    def __init__(self, size):
+        self.rows = [[float(at)] for at in range(size)]
+
+    @functools.cache  # noqa: B019
+    def count(self):
+        return len(self.rows)
+
+
+def with_a_recursive_cache(x, size):
+    log_factorial.cache_clear()
+    return sum(x * log_factorial(n) for n in range(size))
+
+
+def with_a_cached_method(x, size):
+    data = Data(size)
+    return sum(x / data.count() for _ in range(size))
+
+
+@pytest.mark.parametrize("f", [with_a_recursive_cache, with_a_cached_method])
+def test_work_grows_linearly_with_calls_of_a_memoised_function(f):
+    assert calls_made(f, 1.0, 400) < 5 * calls_made(f, 1.0, 100)
 
 
 def test_arrays_that_no_pullback_needs_are_freed():

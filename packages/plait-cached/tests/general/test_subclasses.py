@@ -40,6 +40,11 @@ class Wrapping(np.ndarray):
         return 2 * np.asarray(result)
 
 
+class Totalled(np.ndarray):
+    def __array_finalize__(self, source):
+        self.total = float(np.sum(np.asarray(source))) * getattr(source, "scale", 1.0)
+
+
 class Doubling(float):
     def __mul__(self, other):
         return 2 * super().__mul__(other)
@@ -53,6 +58,18 @@ class SquaresOnWrite(OrderedDict):
 class SquaresOnRead(dict):
     def __getitem__(self, key):
         return super().__getitem__(key) ** 2
+
+
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+    __setattr__ = dict.__setitem__
+
+
+@program
+def a_dict_whose_items_are_its_attributes(x):
+    settings = Settings(rate=x[0])
+    settings.scale = x[1] * x[2]
+    return settings.rate * settings.scale
 
 
 @program
@@ -112,6 +129,32 @@ def test_an_array_that_changes_numpys_operations_is_refused(f):
 def test_an_argument_that_changes_numpys_operations_is_refused():
     with pytest.raises(rules.GradientError, match="class FromOne"):
         gradient(lambda x: x[1], POINT.view(FromOne))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: a[1:],
+        lambda a: a * 2,
+        lambda a: a.T,
+        lambda a: next(iter(a)),
+        lambda a: a.view(Totalled),
+    ],
+)
+def test_what_a_finaliser_computes_from_an_attribute_is_refused(make):
+    def f(x):
+        array = np.ones((2, 2)).view(Totalled)
+        array.scale = x[0]
+        return make(array).total
+
+    with pytest.raises(rules.GradientError, match=r"called Totalled\.__array_finalize__"):
+        gradient(f)
+
+
+def test_what_a_finaliser_computes_from_elements_is_refused_only_if_it_is_needed():
+    with pytest.raises(rules.GradientError, match=r"called Totalled\.__array_finalize__"):
+        gradient(lambda x: x.view(Totalled).total)
+    np.testing.assert_array_equal(gradient(lambda x: x.view(Totalled)[1:][0]), [0, 1, 0, 0])
 
 
 def test_compiled_code_may_not_reach_an_arrays_active_attribute():

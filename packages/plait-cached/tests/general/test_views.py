@@ -131,4 +131,33 @@ def large_arrays_that_die_and_leave_their_identity(x):
     return total
 
 
+@program
+def the_halves_of_a_complex_array(x):
+    z = np.full(4, np.nan * 1j)
+    z.real = x**2
+    z.imag = x[0]
+    z.imag[[1, 1, 2]] = x[1:] ** 3
+    w = z * z
+    w.real[1:] *= x[1:]
+    w[::2].imag += x[:2]
+    w.real[0] = 1.0
+    return np.sum(np.sin(w.real) * w.imag)
+
+
+@program
+def assigning_to_flat(x):
+    y = np.outer(x, x)[:, :2].T
+    y.flat = x[:3] ** 2
+    return np.sum(np.sin(y) * x)
+
+
+@program
+def views_of_an_empty_array(x):
+    empty = np.zeros((4, 0))
+    rows = list(empty)
+    empty[...] = x[:, None]
+    rows[1] += x[0]
+    return np.sum(np.vstack(rows) ** 2) + x @ x
+
+
 test_matches_python_and_differences = program.test()

@@ -19,13 +19,7 @@ _builds = 0
 
 
 class CacheInfo(NamedTuple):
-    """The state of the cache.
-
-    Attributes:
-        builds: How many rules have been built, each for one function's code and argument types.
-        rules: How many of them are held now. A rule goes when its function's code does.
-        functions: How many functions have been derived from source, callees included.
-    """
+    """What `cache_info` gives."""
 
     builds: int
     rules: int
@@ -33,7 +27,11 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
-    """Count the rules built in this process.
+    """Count the rules built in this process, in a named tuple.
+
+    - ``builds``: how many have been built, each for one function's code and argument types.
+    - ``rules``: how many of them are held now. A rule goes when its function's code does.
+    - ``functions``: how many functions have been derived from source, callees included.
 
     >>> from plait import ad
     >>> def loss_for(target):

@@ -1,6 +1,7 @@
 """The types of a call's arguments, by which a rule is known. Sizes and values are left out."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -14,7 +15,9 @@ Signature = tuple[Hashable, ...]
 _LEAVES = frozenset({float, int, bool, str, type(None), FunctionType, ufunc})
 _Children = Callable[[Any], Mapping[Any, Any]]
 
-_readers: dict[type, _Children | None] = {dict: lambda node: node}
+# The name of each class that has been met, and how to read its children, by its identity. A class
+# that is defined anew at each step is known by that name, and so reuses its rule.
+_classes: dict[int, tuple[str, _Children | None]] = {}
 
 
 def signature_of(args: Sequence[Any], kwargs: dict[str, Any]) -> Signature:
@@ -33,39 +36,46 @@ def _types_of(values: Iterable[Any], inside: set[int]) -> list[Any]:
         cls = type(value)
         if cls is ndarray:
             types.append((value.dtype, value.ndim))
-        elif cls in _LEAVES or id(value) in inside:  # A constant may have a cycle.
+        elif cls in _LEAVES:
             types.append(cls)
+        elif id(value) in inside:  # A constant may have a cycle.
+            types.append(...)
         elif cls is tuple and _LEAVES.issuperset(classes := tuple(map(type, value))):
             types.append((cls, *classes))
         else:
             inside.add(id(value))
-            if _readers.get(cls) is vars:  # A layer, for which another call would cost the most.
-                children = value.__dict__
-                types.append((cls, *children, *_types_of(children.values(), inside)))
+            name, read = _classes.get(id(cls)) or _meet(value)
+            if read is None:
+                types.append(_type_of(value, name, inside))
             else:
-                types.append(_type_of(value, inside))
+                children = read(value)
+                types.append((name, *children, *_types_of(children.values(), inside)))
             inside.remove(id(value))
     return types
 
 
-def _type_of(value: Any, inside: set[int]) -> Any:
+def _type_of(value: Any, name: str, inside: set[int]) -> Any:
+    """The type of a list, a tuple or a leaf."""
     cls = type(value)
     if cls is list:  # Its length is a size.
         classes = frozenset(map(type, value))
         return classes if classes <= _LEAVES else frozenset(_types_of(value, inside))
     if cls is tuple:
         return cls, *_types_of(value, inside)
-    if cls not in _readers:
-        _readers[cls] = _reader_for(value)
-    if (read := _readers[cls]) is not None:
-        children = read(value)
-        return cls, *children, *_types_of(children.values(), inside)
     if not functors.is_array(value):
-        return cls
+        return name
     array = devices.unwrap(value)
     device = devices.device_of(array)
     where = () if device == "cpu" else (device,)
-    return getattr(array, "dtype", cls), len(array.shape), *where
+    return getattr(array, "dtype", name), len(array.shape), *where
+
+
+def _meet(sample: Any) -> tuple[str, _Children | None]:
+    cls = type(sample)
+    read = None if cls is list or cls is tuple else _reader_for(sample)
+    found = _classes[id(cls)] = f"{cls.__module__}.{cls.__qualname__}", read
+    weakref.finalize(cls, _classes.pop, id(cls), None).atexit = False
+    return found
 
 
 def _children(node: Any) -> dict[Any, Any]:

@@ -20,7 +20,7 @@ from ._record._arrays import keep_final_contents
 from ._record._backward import walk
 from ._record._results import fresh
 from ._record._tape import IDLE, Tape, is_active, state
-from ._record._values import INEXACT_SCALARS, has_own_arithmetic, is_array, is_inexact, is_wrapper
+from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_wrapper
 
 
 def check_derivable(f: Any) -> None:
@@ -128,7 +128,7 @@ def _quietly(f: Callable[..., Any], *args: Any) -> Any:
 
 def _plain(leaf: Any) -> Any:
     if is_inexact(leaf):
-        if is_array(leaf) and has_own_arithmetic(leaf):
+        if is_array(leaf) and changes_numpy(leaf):
             raise subclass_error(leaf)
         return leaf
     if is_wrapper(leaf):

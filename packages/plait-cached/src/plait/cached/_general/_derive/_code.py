@@ -24,7 +24,15 @@ _count = 0
 
 
 class SourceError(GradientError):
-    """A function must be derived, and its source is missing or is not what was loaded."""
+    """A function must be derived, and its source is missing or is not what was loaded.
+
+    >>> from plait.cached import SourceError, build_rrule
+    >>> try:
+    ...     build_rrule(eval("lambda x: x * x"), 1.0)
+    ... except SourceError as error:
+    ...     print(error)
+    Cached cannot derive ... because its source is missing: ...
+    """
 
 
 def derived_count() -> int:

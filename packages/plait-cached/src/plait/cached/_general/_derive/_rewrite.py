@@ -93,6 +93,11 @@ class Rewriter:
             return self._copy(node)
         return self._through(_UNARY[type(node.op)], node.operand)
 
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        *first, last = node.values
+        values = [*[self._through("tested", value) for value in first], self.rewrite(last)]
+        return self._apply("chosen", self._copy(node, values=values))
+
     def _Compare(self, node: ast.Compare) -> Any:
         names = [_COMPARISONS.get(type(op), "is") for op in node.ops]
         operands = [node.left, *node.comparators]
@@ -109,9 +114,8 @@ class Rewriter:
         if isinstance(target, ast.Name):
             return ast.Assign([target], self._apply(name, ast.Name(target.id, ast.Load()), value))
         # The old value is read before the right side is evaluated, and the target only once.
-        return ast.Expr(
-            self._apply("update", self._apply("read", *self._place(target)), self._op(name), value)
-        )
+        place = self._apply("read_place", *self._place(target))
+        return ast.Expr(self._apply("update", place, self._op(name), value))
 
     def _test(self, node: ast.expr) -> Any:
         if isinstance(node, ast.BoolOp):
@@ -161,6 +165,10 @@ class Rewriter:
     def _withitem(self, node: ast.withitem) -> Any:
         manager = self._through("context", node.context_expr, *_layout(node.optional_vars))
         return self._copy(node, context_expr=manager)
+
+    def _AsyncWith(self, node: ast.AsyncWith) -> Any:
+        """Nothing active gets into a coroutine, so its managers are left to Python."""
+        return self._copy(node, items=[*map(self._copy, node.items)])
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
         return self._copy(node, value=self._through("shown", node.value))

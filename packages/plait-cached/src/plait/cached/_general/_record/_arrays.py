@@ -7,19 +7,19 @@ import numpy as np
 from numpy import float64
 
 from plait.rules import GradientError
-from plait.rules.engine import is_basic_index, user_line
+from plait.rules.engine import Totals, is_basic_index, user_line
 
 from .._run import _calls
 from ._arguments import subclass_error, unwrapped
-from ._backward import pull_item, pull_view, undo_write
+from ._backward import pull_view, undo_write
 from ._memory import Buffer, owner_of
 from ._reach import reaches_active
 from ._results import fresh
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, has_own_arithmetic, is_array, is_numeric, is_wrapper
+from ._values import INERT, SCALARS, changes_numpy, is_array, is_numeric, is_wrapper
 
 # Another array could be made on the memory of these, and no base would lead from it to the first.
-_LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array"})
+_LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array", "mmap"})
 
 
 def read(array: Any, index: Any) -> Any:
@@ -44,14 +44,15 @@ def read(array: Any, index: Any) -> Any:
         slot = tape.activate(part)
     else:
         part, slot = _activate(tape, part)
-    tape.entries.append((pull_item, slot, source, index if is_basic else _frozen(tape, index)))
+    index = index if is_basic else _frozen(tape, index)
+    tape.entries.append((Totals.pull_read, slot, source, index))
     return part
 
 
 def view_as(array: Any, cls: type) -> Any:
     """Give ``array.view(cls)``. It is known to be a view by its base, like any other."""
     view: Any = np.ndarray.view(array, cls)
-    if has_own_arithmetic(view) and state.tape.is_active(array):
+    if changes_numpy(view) and state.tape.is_active(array):
         raise subclass_error(view)
     return view
 
@@ -92,11 +93,13 @@ def write(target: Any, index: Any, value: Any) -> None:
             target[index] = value
             tape.expire_views(target)
             tape.written[id(target)] = target
-            entry = undo_write, target, index, old, slot, index, tape.slots.get(id(value))
-            tape.entries.append(entry)
+            source = tape.slots.get(id(value))
+            tape.entries.append((undo_write, target, index, old, slot, index, None, source))
             return
     if not is_numeric(value):
         value = _as_numeric(tape, value)
+    elif type(value) not in SCALARS and value.dtype.hasobject and reaches_active(tape, (value,)):
+        value = _calls.call(np.asarray, value, target.dtype)  # NumPy would call their __float__.
     buffer, source = tape.buffer_of(target), tape.slot_of(value)
     if source is not None and target.dtype.kind not in "fc":
         _check_discards(target)
@@ -107,20 +110,16 @@ def write(target: Any, index: Any, value: Any) -> None:
     index = index if type(index) is int else _frozen(tape, index)
     old = under(tape.outer, _copy_of_part, target, index)
     owner = target if target.base is None else owner_of(target)
+    _check_dtype(target, owner.dtype if buffer is None else buffer.slot.dtype)
     if buffer is None:
         _check_can_hold(target, owner)
-    place, phase = (
-        (index, None) if target is owner or buffer is None else buffer.locate(target, index)
-    )
-    if phase is not None:
-        raise _mixed_dtypes_error()
     under(tape.outer, write, target, index, value)
     if buffer is None:
         buffer = Buffer(tape.activate(owner), owner.strides, None)
-        place = buffer.locate(target, index)[0]
+    place, phase = (index, None) if target is owner else buffer.locate(target, index)
     tape.expire_views(owner)
     tape.written[id(owner)] = owner
-    tape.entries.append((undo_write, target, index, old, buffer.slot, place, source))
+    tape.entries.append((undo_write, target, index, old, buffer.slot, place, phase, source))
 
 
 def _copy_of_part(array: Any, index: Any) -> Any:
@@ -149,9 +148,7 @@ def _check_discards(target: Any) -> None:
 
 
 def _check_can_hold(target: Any, owner: Any) -> None:
-    if target.dtype != owner.dtype:
-        raise _mixed_dtypes_error()
-    if has_own_arithmetic(target):
+    if changes_numpy(target):
         raise subclass_error(target)
     is_lent = type(getattr(owner.base, "obj", owner.base)).__name__ in _LENDERS
     if is_lent:
@@ -162,14 +159,19 @@ def _check_can_hold(target: Any, owner: Any) -> None:
         )
 
 
-def _mixed_dtypes_error() -> GradientError:
-    return GradientError(
-        f"{user_line()} writes through a view whose dtype is not that of its base, such as z.real, "
-        "where a gradient is needed. Build the array whole, as in z = x + 1j * y."
-    )
+def _check_dtype(target: Any, dtype: Any) -> None:
+    """A view that is written to must have its buffer's dtype, or be its real or imaginary half."""
+    if target.dtype == dtype:
+        return
+    is_real = dtype.kind == "c" and target.dtype == np.finfo(dtype).dtype
+    if not is_real or any(stride % dtype.itemsize for stride in target.strides):
+        raise GradientError(
+            f"{user_line()} writes through a view whose dtype is not that of its base, where a "
+            "gradient is needed. Write to the base itself, or to its .real and .imag."
+        )
 
 
 def keep_final_contents(tape: Tape) -> None:
     """Let a pullback that outlives its call see written arrays as the call left them."""
     for owner in tape.written.values():
-        tape.entries.append((undo_write, owner, ..., fresh(tape, owner), None, None, None))
+        tape.entries.append((undo_write, owner, ..., fresh(tape, owner), None, None, None, None))

@@ -38,14 +38,8 @@ def walk(entries: list[Entry], seeds: list[Any], inputs: list[Any]) -> list[Any]
     return [*map(totals.pop, inputs)]
 
 
-def pull_item(totals: Pass, entry: Entry) -> None:
-    _, result, source, index = entry
-    dy = totals.pop(result)
-    if dy is not None:
-        totals.add_at(source, index, dy)
-
-
 def pull_view(totals: Pass, entry: Entry) -> None:
+    """For a view, whose place in its buffer was found by `Buffer.locate`."""
     _, result, buffer, index, phase = entry
     dy = totals.pop(result)
     if dy is not None:
@@ -53,46 +47,20 @@ def pull_view(totals: Pass, entry: Entry) -> None:
         totals.add(buffer, dy if index is ... else Scattered(index, dy))
 
 
-def pull_rule(totals: Pass, entry: Entry) -> None:
-    _, result, rule, pullback, targets = entry
-    dy = totals.pop(result)
-    if dy is not None:
-        totals.distribute(rule, pullback(dy), targets)
-
-
-def pull_plainly(totals: Pass, entry: Entry) -> None:
-    """For one of plait's own rules, whose pullback needs no checking, on arrays alone."""
-    _, result, pullback, slots = entry
-    dy = totals.pop(result)
-    if dy is not None:
-        parts = pullback(dy)
-        for at, slot in enumerate(slots):
-            if slot is not None:
-                totals.add(slot, parts[at])
-
-
-def pull_tree(totals: Pass, entry: Entry) -> None:
-    """For a rule with several results. Its pullback gets zeros for those that were not used."""
-    _, results, layout, rule, pullback, targets = entry
-    parts = [slot and totals.pop(slot) for slot, _ in results]
-    if any(part is not None for part in parts):
-        for at, (slot, like) in enumerate(results):
-            if slot is not None and parts[at] is None:
-                zeros = slot.zeros(like)
-                parts[at] = zeros if slot.shape else zeros[()]
-        totals.distribute(rule, pullback(layout.rebuild(parts)), targets)
-
-
 def undo_write(totals: Pass, entry: Entry) -> None:
-    """Give the pullbacks before a write the values that they saw."""
-    _, target, index, old, buffer, place, source = entry
+    """Give the pullbacks before a write the values that they saw, and its source a cotangent."""
+    _, target, index, old, buffer, place, phase, source = entry
     new = target[index]
     totals.undone.append((target, index, new if type(new) is float64 else new.copy()))
     _restore(target, index, old)
-    if buffer is not None:
-        part = totals.take(buffer, place)
-        if source is not None:
-            totals.add(source, part)
+    if buffer is None or (part := totals.take(buffer, place)) is None:
+        return
+    if phase is not None:  # Only the real or the imaginary half of each element was replaced.
+        replaced = (part / phase).real
+        totals.add_at(buffer, place, part - replaced * phase)
+        part = replaced
+    if source is not None:
+        totals.add(source, part)
 
 
 def _restore(target: Any, index: Any, values: Any) -> None:

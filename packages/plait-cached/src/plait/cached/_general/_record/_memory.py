@@ -60,7 +60,8 @@ class Buffer(NamedTuple):
             parts = index if isinstance(index, tuple) else (index,)
             view = view[parts if any(part is ... for part in parts) else (*parts, ...)]
             offset, index = pointer_of(view) - start, ...
-        if view.dtype == slot.dtype and index is ... and (box := self._box(view, offset)):
+        is_whole = view.dtype == slot.dtype and index is ... and view.size
+        if is_whole and (box := self._box(view, offset)):
             return box, None
         offsets = _offsets(view, offset)[index]
         phase = None if view.dtype == slot.dtype else self._phase(view, offsets)
@@ -74,7 +75,7 @@ class Buffer(NamedTuple):
         box: list[Any] = []
         remaining = list(zip(view.strides, view.shape, strict=True))[::-1]
         for stride, length in zip(self.strides, self.slot.shape, strict=True):
-            first = offset // stride % length if stride and length else 0
+            first = offset // stride % length if stride else 0
             if remaining and remaining[-1][0] == stride and first + remaining[-1][1] <= length:
                 box.append(slice(first, first + remaining.pop()[1]))
             else:

@@ -5,6 +5,7 @@ import functools
 import gc
 import sys
 import sysconfig
+import weakref
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,15 +15,14 @@ from numpy import ndarray
 
 from .._derive._source import nested_code
 from ._tape import IDLE, Tape, state
-from ._values import INERT, INEXACT_SCALARS, SCALARS, is_array, is_python_class
+from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is_python_class
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum"})
+_ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum", "pandas"})
 _LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
 _SIZED = frozenset({list, tuple, dict, set})
-_PATIENCE = (
-    300  # Values. Beyond this, deriving a function is cheaper than showing that none need be.
-)
+# Beyond this many values, deriving a function is cheaper than showing that none need be.
+_PATIENCE = 300
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,14 +67,20 @@ def involves_active(values: Iterable[Any]) -> bool:
 
 
 def reaches_active(
-    tape: Tape, values: Iterable[Any], *, in_haste: bool = False, or_users_code: bool = False
+    tape: Tape,
+    values: Iterable[Any],
+    *,
+    in_haste: bool = False,
+    or_users_code: bool = False,
+    skipping: Any = None,
 ) -> bool:
     """Tell whether code that is given these values could come to an active one.
 
     ``in_haste`` gives up a long search and says yes, for a caller that can derive the code instead.
-    With ``or_users_code``, the user's functions and classes count too.
+    With ``or_users_code``, the user's functions and classes count too. ``skipping`` is an
+    object not to look into.
     """
-    pending, seen = list(values), set()
+    pending, seen = list(values), {id(skipping)}
     while pending:
         value = pending.pop()
         cls = type(value)
@@ -117,6 +123,10 @@ def _contents(value: Any) -> Iterable[Any]:
     cls = type(value)
     if cls is Tape or (cls is dict and "__spec__" in value):  # A module's globals, not data.
         return ()
+    if cls in weakref.ProxyTypes:
+        return (behind_proxy(value),)
+    if cls is weakref.ref:
+        return (value(),)
     if cls is np.flatiter:
         return (value.base,)
     if cls is np.broadcast:

@@ -6,13 +6,13 @@ import numpy as np
 
 from plait import functors
 from plait.rules import GradientError
-from plait.rules.engine import Rule, Slot, user_line
+from plait.rules.engine import Rule, Slot, Slots, Totals, user_line
 
 from .._run import _calls
-from ._backward import pull_rule, pull_tree, pull_view
+from ._backward import pull_view
 from ._memory import is_dense, owner_of
 from ._tape import IDLE, Tape, state, under
-from ._values import INEXACT_SCALARS, duplicate, has_own_arithmetic, is_array, is_numeric
+from ._values import INEXACT_SCALARS, changes_numpy, duplicate, is_array, is_numeric
 
 
 def fresh(tape: Tape, x: Any) -> Any:
@@ -41,7 +41,7 @@ def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
             raise _refusal(rule, value)
         return value, None
     kind = value.dtype.kind
-    if kind == "O" or has_own_arithmetic(value):
+    if kind == "O" or changes_numpy(value):
         raise _refusal(rule, value)
     if kind not in "fc":
         return value, None
@@ -73,23 +73,23 @@ def record(tape: Tape, rule: Rule, value: Any, pullback: Any, targets: Any) -> A
     if layout is None or (len(layout.leaves) == 1 and layout.leaves[0] is value):
         value, slot = _adopt(tape, rule, value)
         if slot is not None:
-            tape.entries.append((pull_rule, slot, rule, pullback, targets))
+            tape.entries.append((Totals.pull_rule, slot, rule, pullback, targets))
         return value
-    pairs = [_adopt(tape, rule, leaf) for leaf in layout.leaves]
-    results = [(slot, slot and _sample(leaf)) for leaf, slot in pairs]
-    tape.entries.append((pull_tree, results, emptied(layout), rule, pullback, targets))
-    return layout.rebuild([leaf for leaf, _ in pairs])
+    leaves = [*layout.leaves]
+    slots: list[Slot | None] = [None] * len(leaves)
+    trainable = set(layout.trainable)
+    for at, leaf in enumerate(leaves):
+        leaves[at], slot = _adopt(tape, rule, leaf)
+        if at in trainable:  # The pullback gets zeros for one that needs no step.
+            slots[at] = slot or Slot(leaf)
+    tape.entries.append((Totals.pull_rule, Slots(emptied(layout), slots), rule, pullback, targets))
+    return layout.rebuild(leaves)
 
 
 def emptied(layout: functors.Flattened) -> functors.Flattened:
     """The same tree, keeping no array alive. Its leaves must still be arrays, to stay tied."""
-    blanks = [np.empty(0) if functors.is_array(leaf) else None for leaf in layout.leaves]
+    blanks = [np.empty(0, x.dtype) if is_array(x) else x for x in layout.leaves]
     return functors.flatten(layout.rebuild(blanks))
-
-
-def _sample(leaf: Any) -> Any:
-    """Something small on the same device."""
-    return np.empty_like(leaf, shape=0) if is_array(leaf) else 0.0
 
 
 def cast_number(x: Any, number: Any) -> Any:

@@ -13,6 +13,7 @@ from plait.rules.engine import (
     NonDifferentiable,
     Rule,
     ScalarRule,
+    Totals,
     captured_value_error,
     detecting_nans,
     is_setting,
@@ -23,7 +24,6 @@ from plait.rules.engine import (
 from .._derive._code import derived_function
 from .._run import _calls
 from ._arguments import Call, as_constants
-from ._backward import pull_plainly
 from ._reach import home_of, reaches_active
 from ._results import record
 from ._tape import IDLE, Tape, state, under
@@ -101,7 +101,7 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
         value = duplicate(value)
     elif not owns_memory or tape.holds(value):
         return record(tape, rule, value, pullback, slots)
-    tape.entries.append((pull_plainly, tape.activate(value), pullback, slots))
+    tape.entries.append((Totals.pull_directly, tape.activate(value), pullback, slots))
     return value
 
 

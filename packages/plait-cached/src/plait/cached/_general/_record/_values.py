@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices
+from plait.rules.engine import has_own_arithmetic
 
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
@@ -58,11 +59,10 @@ def is_on_device(x: Any) -> bool:
     return _ARRAY_TYPES[type(x)] and not isinstance(x, np.ndarray) and devices.device_of(x) != "cpu"
 
 
-def has_own_arithmetic(array: Any) -> bool:
+def changes_numpy(array: Any) -> bool:
     """Tell whether an array's class changes what NumPy does, so that the rules do not hold."""
-    return type(array) is not np.ndarray and (
-        isinstance(array, np.matrix) or hasattr(array, "mask") or bool(overridden_by(array))
-    )
+    cls = type(array)
+    return cls is not np.ndarray and (has_own_arithmetic(cls) or bool(overridden_by(array)))
 
 
 def overridden_by(array: Any) -> set[str]:
@@ -83,6 +83,14 @@ def is_raw_memory(x: Any) -> bool:
 def is_python_class(cls: type) -> bool:
     """Tell whether a class can have methods written in Python: it is not sealed, as C's are."""
     return not cls.__flags__ & _IMMUTABLE_TYPE
+
+
+def behind_proxy(proxy: Any) -> Any:
+    """The object that a ``weakref.proxy`` stands for, or None if that has gone."""
+    try:
+        return proxy.__sizeof__.__self__
+    except ReferenceError:
+        return None
 
 
 def is_wrapper(x: Any) -> bool:

@@ -1,7 +1,9 @@
 """Reading and writing attributes, with properties and descriptors derived."""
 
-from types import FunctionType, MemberDescriptorType
+import operator
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
+from weakref import ProxyTypes
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from plait.rules.engine import user_line
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, is_array, is_on_device
+from .._record._values import INERT, NUMERIC, behind_proxy, is_array, is_on_device, is_python_class
 from . import _calls
 from ._net import with_net
 from ._special import MISSING, find, python_method
@@ -32,7 +34,7 @@ def attribute(obj: Any, name: str) -> Any:
     if cls in NUMERIC:
         return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
     if cls in _PLAIN:
-        return getattr(obj, name)
+        return getattr(obj, name) if cls is not ModuleType else of_module(obj, name)
     if cls.__getattribute__ is _OF_OBJECT and name not in _DERIVED:
         for base in cls.__mro__:
             if name in base.__dict__:
@@ -46,12 +48,15 @@ def attribute(obj: Any, name: str) -> Any:
         return getattr(obj, name)
     if cls is super:
         return _of_super(obj, name)
+    if cls in ProxyTypes and (referent := behind_proxy(obj)) is not None:
+        return attribute(referent, name)
     if is_array(obj):
         if name in _DERIVED:
             return _of_number(obj, name)
         if is_on_device(obj):
             return getattr(obj, name)
-    compiled: Any = cls.__getattribute__
+    # An old extension type, as of f2py, has attributes that its __getattribute__ does not find.
+    compiled: Any = cls.__getattribute__ if is_python_class(cls) else getattr
     try:
         if type(compiled) is FunctionType:
             return python_method(obj, "__getattribute__")(name)
@@ -60,6 +65,16 @@ def attribute(obj: Any, name: str) -> Any:
         if (fallback := python_method(obj, "__getattr__")) is None:
             raise
     return fallback(name)
+
+
+def of_module(module: ModuleType, name: str) -> Any:
+    """Give an attribute of a module, which may have a function for those that it lacks."""
+    members = module.__dict__
+    if name in members:
+        return members[name]
+    if "__getattr__" in members and not hasattr(ModuleType, name):
+        return _calls.call(members["__getattr__"], name)
+    return getattr(module, name)
 
 
 def load(obj: Any, name: str, compiled: Any = object.__getattribute__) -> Any:
@@ -100,7 +115,7 @@ def _of_super(proxy: Any, name: str) -> Any:
 
 
 def _of_number(x: Any, name: str) -> Any:
-    value = getattr(x, name)
+    value = getattr(x, name) if type(x) in NUMERIC else with_net(getattr, x, name)
     if not state.tape.is_active(x):
         return value
     if name == "base":
@@ -127,6 +142,8 @@ def set_attribute(obj: Any, name: str, value: Any) -> None:
     """Do ``obj.name = value``."""
     if is_array(obj) and hasattr(np.ndarray, name):
         _set_on_array(obj, name, value)
+    elif type(obj) in ProxyTypes and (referent := behind_proxy(obj)) is not None:
+        set_attribute(referent, name, value)
     elif (method := python_method(obj, "__setattr__")) is not None:
         method(name, value)
     else:
@@ -149,8 +166,10 @@ def store(obj: Any, name: str, value: Any, compiled: Any = object.__setattr__) -
 def _set_on_array(array: Any, name: str, value: Any) -> None:
     if not involves_active((array, value)):
         setattr(array, name, value)
-    elif name == "real" and array.dtype.kind != "c":
-        _calls.call(array.__setitem__, ..., value)
+    elif name == "real" or (name == "imag" and array.dtype.kind == "c"):
+        _calls.call(getattr(array, name).__setitem__, ..., value)
+    elif name == "flat":
+        _calls.call(operator.setitem, array.flat, slice(None), value)
     else:
         raise GradientError(
             f"{user_line()} sets .{name} of an array, where a gradient is needed. Assign to its "

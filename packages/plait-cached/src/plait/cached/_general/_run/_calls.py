@@ -30,11 +30,13 @@ from .._record import _elementwise
 from .._record._reach import home_of, involves_active, is_library, is_users, reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_on_device, is_python_class, is_wrapper
-from . import _builtins, _classes, _methods
-from ._attributes import attribute
+from .._stand_ins import _functions, _methods
+from . import _classes
+from ._attributes import attribute, of_module
 from ._compiled import call_function, call_object, call_with_rule
 from ._modules import Treatment, treatment_of
 from ._net import netted
+from ._read_back import guarded
 from ._refusals import refusal
 from ._special import find, python_method
 
@@ -83,24 +85,26 @@ def method(obj: Any, name: str) -> Any:
     """What derived code calls in place of ``obj.name``."""
     if type(obj) is not ModuleType:
         return callee(attribute(obj, name))
-    f = getattr(obj, name)
+    f = obj.__dict__.get(name)
+    if f is None:
+        f = of_module(obj, name)
     return (type(f) in _LASTING and _handlers.get(f)) or callee(f)
 
 
 def _lasting(f: Any) -> Function:
     if type(f) is np.ufunc and f.__name__.endswith("(vectorized)"):  # It wraps Python code.
         return functools.partial(call_object, f)
-    handler = _builtins.stand_in_for(f)
+    handler = _functions.stand_in_for(f)
     if handler is None:
         handler = functools.partial(call_function, f)
-        if _builtins.arity(f) in (1, 2):
+        if _functions.arity(f) in (1, 2):
             handler = _with_short_way(f, handler)
-    _handlers[f] = handler
+    handler = _handlers[f] = guarded(f, handler)
     return handler
 
 
 def _with_short_way(f: Any, long_way: Function) -> Function:
-    if _builtins.arity(f) == 1:
+    if _functions.arity(f) == 1:
         return _elementwise.unary(f, f, long_way)
     short_way = _elementwise.binary(f, f, long_way)
 
@@ -154,7 +158,7 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _function(f: FunctionType) -> Any:
     if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
         return derived_function(f) or derived(f)
-    handler = _decide(f)
+    handler = guarded(f, _decide(f))
     if (f.__module__ or "").startswith("plait.") and "<" not in f.__qualname__:
         body = getattr(f, "__plait_body__", f)
         if type(body) is FunctionType and home_of(body).startswith("plait."):
@@ -171,7 +175,7 @@ def _decide(f: FunctionType) -> Any:
         return derived(f)
     if treatment is Treatment.LEAVE:
         return netted(f) if is_library(home_of(f)) else f
-    if (stand_in := _builtins.PYTHON_FUNCTIONS.get(f)) is not None:
+    if (stand_in := _functions.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
     return functools.partial(_library if treatment is Treatment.LIBRARY else call_object, f)
 
@@ -200,7 +204,7 @@ def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 def _class(cls: Any) -> Any:
     if (handler := _handlers.get(cls)) is not None:
         return handler
-    if not is_python_class(cls) or cls in _builtins.STAND_INS:
+    if not is_python_class(cls) or cls in _functions.STAND_INS:
         return _lasting(cls)
     if (rule := rule_for(cls)) is not None:
         return functools.partial(call_with_rule, cls, rule)
@@ -219,7 +223,7 @@ def _object(f: Any) -> Any:
         return functools.partial(_cupy_ufunc, f)
     if type(special) is FunctionType and find(type(f), "__call__") is special:
         return MethodType(_handlers.get(special) or _function(special), f)
-    handler = _builtins.stand_in_for_object(f) or python_method(f, "__call__")
+    handler = _functions.stand_in_for_object(f) or python_method(f, "__call__")
     if handler is None:
         return functools.partial(call_object, f) if callable(f) else f
     return handler

@@ -1,6 +1,6 @@
 """Making instances, with ``__new__``, ``__init__`` and ``__post_init__`` derived."""
 
-from types import FunctionType, prepare_class
+from types import FunctionType, SimpleNamespace, prepare_class
 from typing import Any
 
 from .._derive._code import is_derived
@@ -64,7 +64,11 @@ def exception(raised: Any) -> Any:
 
 
 def generated_method(f: FunctionType) -> Any:
-    """What stands in for a method that the standard library wrote, and that has no source."""
+    """What stands in for a method that a library generated, and that has no source."""
+    if f.__code__.co_name == "_parse_args_rvs":  # Of scipy.stats: it only passes its arguments on.
+        return lambda family, /, *args, **kwargs: f(
+            SimpleNamespace(_argcheck_rvs=_calls.callee(family._argcheck_rvs)), *args, **kwargs
+        )
     if str(f.__globals__.get("__name__")).startswith("namedtuple_"):
         return f
     if not f.__code__.co_qualname.startswith("__create_fn__."):

@@ -14,12 +14,21 @@ from plait.rules.engine import Rule
 from .._record._reach import involves_active, reaches_active
 from .._record._rules import apply_rule
 from .._record._tape import state
-from .._record._values import INERT, NUMERIC, is_number_class, is_numeric, is_wrapper
-from . import _calls, _substitutes
+from .._record._values import (
+    INERT,
+    NUMERIC,
+    is_array,
+    is_number_class,
+    is_numeric,
+    is_python_class,
+    is_wrapper,
+)
+from .._stand_ins import _substitutes
+from . import _calls
 from ._iteration import iterate
+from ._net import can_cast_net, has_finaliser, with_net
 from ._refusals import refusal
 from ._special import python_method
-from ._text import check_not_shown
 
 _Dispatcher: Any = type(np.sum)
 
@@ -42,10 +51,6 @@ def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
         return apply_rule(rule, args, kwargs)
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
-    if args and state.tape.texts and (isinstance(f, type) or f in (np.array, np.asarray)):
-        for part in args[0] if type(args[0]) in (list, tuple) else args[:1]:
-            if type(part) is str:
-                check_not_shown(part)
     return f(*args, **kwargs)
 
 
@@ -60,20 +65,42 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
     """Call a function that is not to be derived, with arguments that involve an active value."""
     if len(args) == 2 and (f is math.log or f is cmath.log):
         return _calls.call(_substitutes.logarithm, f, *args)
+    are_numbers = NUMERIC.issuperset(map(type, args))
+    if not are_numbers and any(map(has_finaliser, args)) and can_cast_net():
+        return with_net(call_compiled, f, args, kwargs, operator)
     rule = rule_for(f) or _rule_of_method(f)
-    if not NUMERIC.issuperset(map(type, args)) and (rule is None or rule.is_builtin):
+    if not are_numbers and (rule is None or rule.is_builtin):
         if (result := _overridden(f, args, kwargs)) is not NotImplemented:
             return result
-        args = [_as_numpy_would(arg) for arg in args] if rule is not None else args
+        if _is_written_in_python(f) and _treats_as_an_object(f, args):
+            rule = None
+        elif rule is not None:
+            args = [_as_numpy_would(arg) for arg in args]
     if rule is not None:
         if kwargs and rule.is_builtin:
             kwargs = {
                 name: x if name == "out" else _as_numpy_would(x) for name, x in kwargs.items()
             }
         return apply_rule(rule, tuple(args), kwargs, operator)
-    if type(f) is _Dispatcher and type(f.__wrapped__) is FunctionType:
+    if _is_written_in_python(f):
         return _calls.derived(f.__wrapped__)(*args, **kwargs)
     raise refusal(f)
+
+
+def _is_written_in_python(f: Any) -> bool:
+    return type(f) is _Dispatcher and type(f.__wrapped__) is FunctionType
+
+
+def _treats_as_an_object(f: Any, args: Sequence[Any]) -> bool:
+    """Tell whether NumPy would not just make an array of an argument, as a rule supposes.
+
+    ``np.mean(x)`` calls ``x.mean``, and ``np.polyder`` gives a ``poly1d`` for a ``poly1d``.
+    """
+    if f.__name__.startswith("poly"):
+        return np.poly1d in map(type, args)
+    cls = type(args[0])
+    is_object = is_python_class(cls) and not (is_array(args[0]) or is_wrapper(args[0]))
+    return is_object and hasattr(cls, f.__name__)
 
 
 def _overridden(f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

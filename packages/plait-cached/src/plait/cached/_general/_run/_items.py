@@ -17,7 +17,7 @@ from .._record._tape import IDLE, state
 from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container, is_raw_memory
 from . import _calls
 from ._iteration import iterate
-from ._net import with_net
+from ._net import has_finaliser, with_net
 from ._refusals import check_constant
 from ._special import find, python_method
 
@@ -40,6 +40,8 @@ def getitem(obj: Any, index: Any, /) -> Any:
 
 def compiled_getitem(obj: Any, index: Any, /) -> Any:
     """Do what the ``__getitem__`` of an object's compiled base class does."""
+    if has_finaliser(obj):
+        return with_net(read, obj, index)
     if is_array(obj) or isinstance(obj, np.inexact):
         return read(obj, index)
     if type(obj) is np.flatiter:

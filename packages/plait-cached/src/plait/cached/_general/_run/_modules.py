@@ -27,7 +27,7 @@ _ANOTHER_THREAD = (
 _TEXT = "No gradient flows through text or bytes. Wrap the value in stop_gradient."
 
 # The packages that are opaque, and what to do about it.
-_ADVICE = {
+_OPAQUE = {
     **dict.fromkeys(["asyncio", "multiprocessing", "queue", "subprocess"], _ANOTHER_THREAD),
     **dict.fromkeys(["concurrent.futures.process", "threading"], _ANOTHER_THREAD),
     **dict.fromkeys(["json", "pickle", "shelve"], _TEXT),
@@ -35,33 +35,32 @@ _ADVICE = {
     "plait.tracker": "Engines do not nest in each other: use the same backend throughout, and "
     "stop_gradient in place of data.",
 }
+_ADVICE = {
+    **_OPAQUE,
+    "pandas": "A Series or DataFrame cannot carry one. Take .to_numpy() of your data first.",
+}
 _LEFT = (
     *("logging", "pprint", "traceback", "warnings", "numpy._core.arrayprint"),  # They make text.
     *("numpy.testing", "_pytest.python_api"),  # They compare.
     *("importlib", "abc", "re", "plait.cached", "plait.functors"),
 )
 _HERE = __package__.rpartition(".")[0]
-_DERIVED = (f"{_HERE}._record._backward", f"{_HERE}._run._substitutes", f"{_HERE}._run._draws")
+_DERIVED = [
+    f"{_HERE}.{name}"
+    for name in ("_record._backward", "_stand_ins._substitutes", "_stand_ins._draws")
+]
 
+_MAPS = (functors.fmap, functors.fmap_with_path, functors.fmapstructure)
+_QUESTIONS = (
+    *(devices.device_of, devices.unwrap, rules.rule_for, rules.within_gradient),
+    *(rules_engine.is_active, rules_engine.is_basic_index, rules_engine.level_of),
+    *(rules_engine.name_of, rules_engine.user_line),
+    *(ad_engine.resolve_backend, ad_engine.warn_unused),
+)
+_DEFINITIONS = (rules.primitive, rules.rrule, rules.scalar_rule, rules.composite)
 _BY_FUNCTION: dict[Any, Treatment] = {
-    **dict.fromkeys(
-        [functors.fmap, functors.fmap_with_path, functors.fmapstructure], Treatment.DERIVE
-    ),
-    **dict.fromkeys(
-        [
-            *(
-                devices.device_of,
-                devices.unwrap,
-                rules.rule_for,
-                rules.within_gradient,
-                rules_engine.is_active,
-            ),
-            *(rules_engine.level_of, rules_engine.name_of, rules_engine.user_line),
-            *(rules_engine.is_basic_index, ad_engine.resolve_backend, ad_engine.warn_unused),
-            *(rules.primitive, rules.rrule, rules.scalar_rule, rules.composite),
-        ],
-        Treatment.LEAVE,
-    ),
+    **dict.fromkeys(_MAPS, Treatment.DERIVE),
+    **dict.fromkeys((*_QUESTIONS, *_DEFINITIONS), Treatment.LEAVE),
 }
 
 
@@ -76,9 +75,9 @@ def treatment_of(f: FunctionType) -> Treatment:
     return treatment
 
 
-def advice_for(f: FunctionType) -> str | None:
-    """What to do about a Python function that must not be given an active value."""
-    package = _within(home_of(f), _ADVICE)
+def advice_for(module: str) -> str | None:
+    """What to do when a module's code is refused an active value, if a rule is not the answer."""
+    package = _within(module, _ADVICE)
     return package and _ADVICE[package]
 
 
@@ -95,6 +94,6 @@ def _of_module(module: str) -> Treatment:
         return Treatment.DERIVE
     if _within(module, _LEFT):
         return Treatment.LEAVE
-    if _within(module, _ADVICE):
+    if _within(module, _OPAQUE):
         return Treatment.OPAQUE
     return Treatment.LIBRARY if is_library(module) else Treatment.DERIVE

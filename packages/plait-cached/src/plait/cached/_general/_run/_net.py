@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
+from numpy import ndarray
+
 from plait import functors
 from plait.rules import GradientError
 from plait.rules.engine import Totals, user_line
@@ -35,14 +37,23 @@ def netted(f: Function) -> Function:
     return stand_in
 
 
+def has_finaliser(x: Any) -> bool:
+    """Tell whether NumPy runs Python code for each view or result that it makes from a value."""
+    return isinstance(x, ndarray) and type(type(x).__array_finalize__) is FunctionType
+
+
+def can_cast_net() -> bool:
+    """There is one profile hook. It may be a net's already, or a profiler's that would be lost."""
+    return state.tape is not IDLE and sys.getprofile() is None
+
+
 def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, watching for the user's code that it runs underived."""
-    tape, previous = state.tape, sys.getprofile()
-    if tape is IDLE or previous is not None:  # A compiled profiler could not be put back.
+    if not can_cast_net():
         return f(*args, **kwargs)
     if any(map(is_on_device, args)) and all(type(x) in _SIMPLE or is_on_device(x) for x in args):
         return f(*args, **kwargs)  # Whatever Python code a device runs is not the user's.
-    sys.setprofile(_Net(tape).notice)
+    sys.setprofile(_Net(state.tape).notice)
     try:
         return f(*args, **kwargs)
     finally:
@@ -55,12 +66,18 @@ class _Net:
         self._running: dict[FrameType, tuple[list[Any], list[Any]]] = {}
 
     def notice(self, frame: FrameType, event: str, result: Any) -> None:
-        if event == "call" and state.tape is self._tape and not is_derived(frame.f_code):
-            is_generated = frame.f_code.co_qualname.startswith("__create_fn__.")
-            if is_users(str(frame.f_globals.get("__name__"))) and not is_generated:
-                self._enter(frame)
+        if event == "call" and self._is_suspect(frame):
+            self._enter(frame)
         elif event == "return" and frame in self._running:
             self._leave(frame, result)
+
+    def _is_suspect(self, frame: FrameType) -> bool:
+        code = frame.f_code
+        if is_derived(code) or code.co_qualname.startswith("__create_fn__."):  # A dataclass's.
+            return False
+        # What runs under another tape is a rule's own code, but for what NumPy calls within it.
+        is_watched = state.tape is self._tape or code.co_name == "__array_finalize__"
+        return is_watched and is_users(str(frame.f_globals.get("__name__")))
 
     def _enter(self, frame: FrameType) -> None:
         code, given = frame.f_code, list(frame.f_locals.values())

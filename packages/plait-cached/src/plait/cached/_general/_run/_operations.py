@@ -6,12 +6,11 @@ from ._attributes import attribute, attributes
 from ._calls import callee, method
 from ._classes import class_maker, exception
 from ._contexts import context
-from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, update
-from ._items import read_place as read
+from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, read_place, update
 from ._iteration import iterate, unpack, unpack_each
 from ._matching import Matcher
 from ._operators import OPERATORS, comparable
-from ._special import truth
+from ._special import chosen, tested, truth
 from ._text import shown
 
 __all__ = [
@@ -19,6 +18,7 @@ __all__ = [
     "attribute",
     "attributes",
     "callee",
+    "chosen",
     "class_maker",
     "comparable",
     "context",
@@ -32,9 +32,10 @@ __all__ = [
     "keys",
     "mapping",
     "method",
-    "read",
+    "read_place",
     "shown",
     "slice",
+    "tested",
     "truth",
     "unpack",
     "unpack_each",

@@ -21,7 +21,8 @@ from .._record._values import (
     is_numeric,
     is_wrapper,
 )
-from . import _calls, _substitutes
+from .._stand_ins import _substitutes
+from . import _calls
 from ._compiled import call_compiled
 from ._iteration import iterate
 from ._net import with_net
@@ -91,7 +92,7 @@ class _Binary:
             _is_numpys(a) or _is_numpys(b) or (_is_number(a) and _is_number(b))
         )
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
-        if isinstance(a, str) and self._name == "mod":
+        if isinstance(a, str | bytes) and self._name == "mod":
             return noted(with_net(self._compute, a, b), b if type(b) is tuple else (b,))
         if repeats or (moves and (is_container(a) or isinstance(a, str | bytes))):
             return self._compute(a, b)

@@ -22,7 +22,9 @@ def find(cls: type, name: str) -> Any:
 def python_method(obj: Any, name: str) -> Any:
     """An object's special method, bound and derived, or None if it is absent or compiled."""
     found = find(type(obj), name)
-    if found is MISSING or found is None or type(found) in _COMPILED or is_on_device(obj):
+    if found is MISSING or found is None or is_on_device(obj):
+        return None
+    if type(found) in _COMPILED and found.__name__ == name:  # Not __getattr__ = dict.get.
         return None
     if type(found) is FunctionType or hasattr(type(found), "__get__"):
         found = found.__get__(obj, type(obj))
@@ -47,3 +49,24 @@ def truth(value: Any) -> Any:
     if method is None and find(type(value), "__bool__") is MISSING:
         method = python_method(value, "__len__")
     return value if method is None else method()
+
+
+class _Tested:
+    """An operand of ``and`` or ``or``, whose truth has been found by its derived methods."""
+
+    def __init__(self, value: Any, verdict: Any) -> None:
+        self.value, self._verdict = value, verdict
+
+    def __bool__(self) -> bool:
+        return bool(self._verdict)
+
+
+def tested(value: Any) -> Any:
+    """What ``and`` or ``or`` is to test in place of an operand."""
+    verdict = truth(value)
+    return value if verdict is value else _Tested(value, verdict)
+
+
+def chosen(operand: Any) -> Any:
+    """The value of an ``and`` or ``or``, from the operand at which it stopped."""
+    return operand.value if type(operand) is _Tested else operand

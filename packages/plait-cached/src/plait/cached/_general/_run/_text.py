@@ -1,26 +1,22 @@
-"""Text made from values. It carries no gradient, so it must not be read back as a number."""
+"""Making text from values, with their special methods derived."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, AnyStr
 
 from numpy import ndarray
-
-from plait.rules import GradientError
-from plait.rules.engine import user_line
 
 from .._record._reach import involves_active
 from .._record._tape import state
 from .._record._values import INERT, INEXACT_SCALARS, is_container, is_inexact
 from ._net import with_net
+from ._read_back import note_exported
 from ._special import find, python_method
 
 Function = Callable[..., Any]
 
 _METHODS = ("__repr__", "__str__", "__format__")
-_NUMBER = re.compile(r"\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+")
 
 
 class _Shown:
@@ -35,7 +31,8 @@ class _Shown:
         if method is None:
             compiled = getattr(value, name)
             method = compiled if is_inexact(value) else partial(with_net, compiled)
-        return noted(method(*args), (value,))
+        text: str = method(*args)
+        return noted(text, (value,))
 
     def __repr__(self) -> str:
         return self._text("__repr__")
@@ -74,32 +71,8 @@ def noting(f: Function) -> Function:
     return lambda *args, **kwargs: noted(with_net(f, *args, **kwargs), (*args, *kwargs.values()))
 
 
-def noted(text: str, values: tuple[Any, ...]) -> str:
+def noted(text: AnyStr, values: tuple[Any, ...]) -> AnyStr:
     """Give back some text, and remember it if it shows an active number."""
     if involves_active([value for value in values if is_inexact(value) or is_container(value)]):
-        state.tape.texts.update([text.strip(), *_NUMBER.findall(text)])
+        note_exported(text)
     return text
-
-
-def parsing(f: Function) -> Function:
-    """Make the stand-in for a function that reads numbers from the text that it is given first."""
-
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) is str:
-            check_not_shown(args[0])
-        return f(*args, **kwargs)
-
-    return stand_in
-
-
-def check_not_shown(text: str) -> None:
-    """Raise if some text that is about to be parsed was made from an active number."""
-    texts = state.tape.texts
-    if not texts:
-        return
-    numbers = _NUMBER.findall(text)
-    if text.strip() in texts or (numbers and texts.issuperset(numbers)):
-        raise GradientError(
-            f"{user_line()} reads back {text!r}, the text of a value that needs a gradient, which "
-            "would lose that gradient. Use the value itself, or format stop_gradient(value)."
-        )

@@ -1,6 +1,5 @@
 """What stands in for each compiled function of Python's that may be given an active value."""
 
-import ast
 import builtins
 import cmath
 import collections
@@ -8,7 +7,6 @@ import functools
 import heapq
 import importlib
 import itertools
-import json
 import math
 import operator
 import statistics
@@ -23,14 +21,17 @@ import numpy as np
 
 from plait.rules import rule_for
 
-from . import _attributes, _calls, _classes, _items, _iteration, _stand_ins, _substitutes
+from .._record._values import behind_proxy
+from .._run import _attributes, _calls, _classes, _items, _iteration
+from .._run._net import netted
+from .._run._operators import OPERATORS
+from .._run._special import through_method, truth
+from .._run._text import showing
+from . import _makers, _substitutes
 from ._draws import DRAWS
+from ._makers import derived, moving, ordering, substituted
+from ._memos import Memoised, call_memoised
 from ._methods import stand_in_for_method
-from ._net import netted
-from ._operators import OPERATORS
-from ._special import through_method, truth
-from ._stand_ins import moving, ordering, substituted
-from ._text import parsing, showing
 
 Function = Callable[..., Any]
 
@@ -49,7 +50,7 @@ _PASSIVE = [
     *_each(importlib.import_module("_abc"), "_abc_instancecheck _abc_subclasscheck"),
     *_each(math, "isfinite isinf isnan isclose ulp"),
     *_each(cmath, "isfinite isinf isnan isclose"),
-    *(functools.partial, weakref.ref, itertools.repeat, _stand_ins.Memoised),
+    *(functools.partial, weakref.ref, weakref.proxy, itertools.repeat, Memoised),
     *(np.dtype, np.broadcast, sys.getsizeof),
 ]
 
@@ -68,26 +69,26 @@ STAND_INS: dict[Any, Function] = {
     **{f: netted(f) for f in _COMPARING},
     **{getattr(operator, f"__{name}__"): OPERATORS[name] for name in OPERATORS.keys() - {"divmod"}},
     **{f: moving(f, _FIRST) for f in (list, tuple, enumerate, collections.deque)},
-    **{f: moving(f, _FIRST, each=_stand_ins.truths) for f in (any, all)},
+    **{f: moving(f, _FIRST, each=_makers.truths) for f in (any, all)},
     **{f: moving(f, _ALL) for f in (zip, *_each(itertools, "chain product zip_longest compress"))},
     **{f: moving(f, _FIRST) for f in _each(itertools, "islice cycle tee pairwise batched")},
     **{f: moving(f, _FIRST) for f in _each(itertools, "permutations combinations")},
     **{f: moving(f, _FIRST) for f in _each(itertools, "combinations_with_replacement")},
-    **{f: moving(f, slice(1, None), 0) for f in (map, filter, *_each(itertools, "filterfalse"))},
-    **{f: moving(f, slice(1, None), 0) for f in _each(itertools, "takewhile dropwhile")},
+    **{f: moving(f, slice(1, None), 0) for f in (map, *_each(itertools, "takewhile dropwhile"))},
+    **{f: _makers.filtering(f) for f in (filter, itertools.filterfalse)},
     **{f: moving(f, _FIRST, each=_items.keys) for f in (set, frozenset)},
     **{f: ordering(f) for f in (sorted, min, max)},
     **{f: showing(f) for f in (print, str, repr, format)},
-    dict: moving(dict, _FIRST, each=_stand_ins.pairs),
+    dict: moving(dict, _FIRST, each=_makers.pairs),
     collections.OrderedDict: functools.partial(_classes.construct, collections.OrderedDict),
-    collections.defaultdict: moving(collections.defaultdict, slice(1, 2), each=_stand_ins.pairs),
+    collections.defaultdict: moving(collections.defaultdict, slice(1, 2), each=_makers.pairs),
     itertools.groupby: moving(itertools.groupby, _FIRST, 1),
-    itertools.starmap: moving(itertools.starmap, slice(1, 2), 0, each=_stand_ins.iterables),
-    itertools.accumulate: functools.partial(_stand_ins.derive, _substitutes.accumulate),
+    itertools.starmap: moving(itertools.starmap, slice(1, 2), 0, each=_makers.iterables),
+    itertools.accumulate: derived(_substitutes.accumulate),
     itertools.count: substituted(itertools.count, _substitutes.count),
     functools.reduce: moving(functools.reduce, slice(1, 2), 0),
-    functools.cmp_to_key: functools.partial(_stand_ins.derive, _substitutes.comparison_key),
-    operator.call: _stand_ins.derive,
+    functools.cmp_to_key: derived(_substitutes.comparison_key),
+    operator.call: lambda f, /, *args, **kwargs: _calls.call(f, *args, **kwargs),
     operator.getitem: _items.getitem,
     operator.setitem: _items.setitem,
     operator.contains: lambda container, item: _items.is_in(item, container),
@@ -96,34 +97,32 @@ STAND_INS: dict[Any, Function] = {
     operator.truth: lambda value: bool(truth(value)),
     abs: OPERATORS["abs"],
     divmod: OPERATORS["divmod"],
-    pow: _stand_ins.power,
+    pow: _makers.power,
     bool: lambda value=False: bool(truth(value)),
     len: through_method(len, "__len__"),
-    float: _stand_ins.converting(float, "__float__"),
-    complex: _stand_ins.converting(complex, "__complex__"),
-    **{f: _stand_ins.rounding(f) for f in (int, round, math.floor, math.ceil, math.trunc)},
+    float: _makers.converting(float, "__float__"),
+    complex: _makers.converting(complex, "__complex__"),
+    **{f: _makers.rounding(f) for f in (int, round, math.floor, math.ceil, math.trunc)},
     getattr: _attributes.get_or_default,
     hasattr: _attributes.has_attribute,
     setattr: _attributes.set_attribute,
     iter: _iteration.make_iterator,
     next: _iteration.advance,
     reversed: _iteration.backwards,
-    eval: _stand_ins.evaluating(eval),
-    exec: _stand_ins.evaluating(exec),
-    sum: _stand_ins.folding(sum, _substitutes.total, 0),
-    math.prod: _stand_ins.folding(math.prod, _substitutes.product, 1),
-    **{f: _stand_ins.listing(f) for f in (math.fsum, math.dist)},
+    eval: _makers.evaluating(eval),
+    exec: _makers.evaluating(exec),
+    sum: _makers.folding(sum, _substitutes.total, 0),
+    math.prod: _makers.folding(math.prod, _substitutes.product, 1),
+    **{f: _makers.listing(f) for f in (math.fsum, math.dist)},
     **{f: substituted(f, _substitutes.sum_of_products) for f in _each(math, "sumprod")},
-    np.fromstring: parsing(np.fromstring),
     np.fromiter: substituted(np.fromiter, _substitutes.from_iterable),
     **{f: substituted(f, draw) for f, draw in DRAWS.items()},
 }
 
 PYTHON_FUNCTIONS: dict[Any, Function] = {
-    np.lib.stride_tricks.as_strided: _stand_ins.strided,
-    np.vectorize.__call__: _stand_ins.vectorized,
-    **{f: parsing(f) for f in (json.loads, ast.literal_eval)},
-    ThreadPoolExecutor.submit: _stand_ins.submit,
+    np.lib.stride_tricks.as_strided: _makers.strided,
+    np.vectorize.__call__: _makers.vectorized,
+    ThreadPoolExecutor.submit: _makers.submit,
     **{
         f: substituted(f, getattr(_substitutes, f.__name__))
         for f in _each(statistics, "mean harmonic_mean variance pvariance stdev pstdev")
@@ -155,12 +154,14 @@ def stand_in_for_object(f: Any) -> Function | None:
         return functools.partial(
             _calls.callee(_substitutes.call_method), positional, getattr(maker, "keywords", {})
         )
-    if cls is _stand_ins.Memoised:
-        return functools.partial(_stand_ins.memoised, f)
+    if cls is Memoised:
+        return functools.partial(call_memoised, f)
     if cls.__module__.startswith("numba.") and hasattr(f, "py_func"):
         return substituted(f, f.py_func)
     if cls is _CYTHON_METHOD:
         return STAND_INS.get(f)
+    if cls is weakref.CallableProxyType and (referent := behind_proxy(f)) is not None:
+        return _calls.callee(referent)  # type: ignore[no-any-return]
     if cls is staticmethod:
         return _calls.callee(f.__func__)  # type: ignore[no-any-return]
     if cls is types.GenericAlias:

@@ -1,6 +1,5 @@
 """The ways in which a built-in function is made safe to call with active values."""
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,24 +13,24 @@ from plait.rules.engine import user_line
 from .._derive._code import derived_snippet
 from .._record._reach import involves_active
 from .._record._results import cast_number
-from .._record._tape import state
 from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
-from . import _calls, _items, _substitutes
-from ._compiled import call_compiled
-from ._iteration import iterate
-from ._operators import OPERATORS, comparable
-from ._refusals import check_constant
-from ._special import python_method, truth
-from ._text import check_not_shown
+from .._run import _calls, _items
+from .._run._compiled import call_compiled
+from .._run._iteration import iterate
+from .._run._operators import OPERATORS, comparable
+from .._run._read_back import check_not_read_back
+from .._run._refusals import check_constant
+from .._run._special import python_method, truth
+from . import _substitutes
 
 Function = Callable[..., Any]
-Memoised = type(functools.cache(len))
 
 _EXACT = 2**52  # From here on every float is whole, so making it an integer rounds nothing.
 
 
-def derive(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _calls.callee(f)(*args, **kwargs)
+def derived(f: Any) -> Function:
+    """For a function whose substitute in Python serves every call."""
+    return lambda *args, **kwargs: _calls.callee(f)(*args, **kwargs)
 
 
 def moving(f: Any, where: slice, callback: int | None = None, each: Function = iterate) -> Function:
@@ -68,6 +67,11 @@ def pairs(source: Any) -> Any:
     if hasattr(source, "keys"):
         return _items.mapping(source)
     return [(_items.key(key), value) for key, value in iterate(source, (None, None))]
+
+
+def filtering(f: Any) -> Function:
+    """For ``filter``, which tests the items themselves if it is given None."""
+    return lambda test, items, /: f(truth if test is None else _calls.callee(test), iterate(items))
 
 
 def ordering(f: Any) -> Function:
@@ -123,8 +127,8 @@ def converting(cls: type, name: str) -> Function:
         if len(args) == 1 and type(args[0]) not in NUMERIC and not is_array(args[0]):
             method = python_method(args[0], name) or python_method(args[0], "__float__")
             args = args if method is None or hasattr(args[0], "__plait_unwrap__") else (method(),)
-        if args and type(args[0]) is str:
-            check_not_shown(args[0])
+        if args and type(args[0]) not in NUMERIC:
+            check_not_read_back(args[0])
         value = cls(*args, **kwargs)
         if not involves_active((*args, *kwargs.values())):
             return value
@@ -170,40 +174,14 @@ def evaluating(f: Any) -> Function:
             globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
         if type(locals) not in (dict, type(None)) and python_method(locals, "__getitem__"):
             locals = _items.items(locals)
-        if isinstance(source, str):
-            check_not_shown(source)
         if isinstance(source, str | bytes):
+            check_not_read_back(source)
             source = derived_snippet(source, f.__name__)
         else:
             check_constant(f, (*globals.values(), *(locals or {}).values()))
         return f(source, globals, locals)
 
     return stand_in
-
-
-def memoised(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """For ``lru_cache``, which would confuse equal values, and keep stale ones.
-
-    A call that could meet an active value uses a cache that lasts for one gradient call, and in
-    which an active argument is known by its identity.
-    """
-    if not involves_active((wrapper.__wrapped__, *args, *kwargs.values())):
-        return wrapper(*args, **kwargs)
-    memos = state.tape.memos.setdefault(wrapper, {})
-    key = _identified((args, tuple(kwargs.items())))
-    if key not in memos:
-        memos[key] = _calls.callee(wrapper.__wrapped__)(*args, **kwargs)
-    return memos[key]
-
-
-def _identified(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_identified, value))
-    hash(value)
-    if not involves_active((value,)):
-        return value
-    state.tape.memos[id(value)] = value  # So that nothing else takes its identity.
-    return Memoised, id(value)
 
 
 def strided(x: Any, *args: Any, **kwargs: Any) -> Any:

@@ -14,15 +14,17 @@ import numpy as np
 from .._record._arguments import subclass_error
 from .._record._arrays import view_as
 from .._record._reach import involves_active
-from .._record._tape import IDLE, state
-from .._record._values import NUMERIC, has_own_arithmetic, is_array, is_number_class
-from . import _attributes, _calls, _classes, _items, _iteration, _substitutes
-from ._compiled import call_function
-from ._iteration import iterate
-from ._net import netted
-from ._operators import NUMBER_METHODS
-from ._stand_ins import Memoised, iterables, moving, ordering, pairs, substituted
-from ._text import noting
+from .._record._values import NUMERIC, changes_numpy, is_array, is_number_class
+from .._run import _attributes, _calls, _classes, _items, _iteration
+from .._run._compiled import call_function
+from .._run._iteration import iterate
+from .._run._net import netted, with_net
+from .._run._operators import NUMBER_METHODS
+from .._run._read_back import check_not_read_back, note_exported
+from .._run._text import noting
+from . import _substitutes
+from ._makers import derived, iterables, moving, ordering, pairs, substituted
+from ._memos import Memoised, clear_cache
 
 Function = Callable[..., Any]
 
@@ -48,35 +50,33 @@ _ONLY_STORE = frozenset(
 _TAKE_KEYS = frozenset({"get", "setdefault", "pop", "add", "discard", "remove", "__contains__"})
 
 
-def _clear_cache(wrapper: Any) -> None:
-    """Clear an ``lru_cache``, and what stands in for it during each gradient call."""
-    wrapper.cache_clear()
-    tape = state.tape
-    while tape is not IDLE:
-        tape.memos.pop(wrapper, None)
-        tape = tape.outer
-
-
 def _view(array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The rule for ``view`` serves changes of dtype. A change of class alone needs none."""
     wanted = [*args, *kwargs.values()]
     if len(wanted) == 1 and isinstance(wanted[0], type) and issubclass(wanted[0], np.ndarray):
-        return view_as(array, wanted[0])
+        return with_net(view_as, array, wanted[0])
     return call_function(np.ndarray.view, array, *args, **kwargs)
 
 
-def _written_in_python(f: Function) -> Function:
-    return lambda *args, **kwargs: _calls.call(f, *args, **kwargs)
+def _astype(array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The rule for ``astype`` takes text for a constant, in either direction."""
+    result = call_function(np.ndarray.astype, array, *args, **kwargs)
+    if result.dtype.kind in "fc":
+        check_not_read_back(array)
+    elif result.dtype.kind in "SU" and involves_active((array,)):
+        note_exported(result)
+    return result
 
 
 _SPECIAL: dict[Any, Function] = {
-    Memoised.cache_clear: _clear_cache,
+    Memoised.cache_clear: clear_cache,
+    np.ndarray.astype: _astype,
     np.ndarray.view: _view,
     # Unlike a dict's, these methods call the __getitem__ and __setitem__ of a subclass.
-    collections.OrderedDict.__init__: _written_in_python(MutableMapping.update),
-    collections.OrderedDict.update: _written_in_python(MutableMapping.update),
-    collections.OrderedDict.setdefault: _written_in_python(_substitutes.set_default),
-    collections.OrderedDict.copy: _written_in_python(_substitutes.copy_of_mapping),
+    collections.OrderedDict.__init__: derived(MutableMapping.update),
+    collections.OrderedDict.update: derived(MutableMapping.update),
+    collections.OrderedDict.setdefault: derived(_substitutes.set_default),
+    collections.OrderedDict.copy: derived(_substitutes.copy_of_mapping),
     object.__getattribute__: _attributes.load,
     object.__setattr__: _attributes.store,
     vars(type)["__call__"]: lambda *args, **kwargs: _classes.construct(*args, **kwargs),
@@ -86,6 +86,7 @@ _SPECIAL: dict[Any, Function] = {
     types.CoroutineType.close: types.CoroutineType.close,
     list.sort: ordering(list.sort),
     str.format: noting(str.format),
+    str.format_map: noting(str.format_map),
     dict.__getitem__: _items.compiled_getitem,
     np.flatiter.__next__: _iteration.advance,
     np.flatiter.__getitem__: _items.compiled_getitem,
@@ -146,7 +147,7 @@ def _past_overrides(f: Function, operation: Function) -> Function:
     """For ``super().__mul__(b)``, which must not come back to the subclass as ``a * b`` would."""
 
     def stand_in(self: Any, /, *args: Any) -> Any:
-        if type(self) in NUMERIC or (is_array(self) and not has_own_arithmetic(self)):
+        if type(self) in NUMERIC or (is_array(self) and not changes_numpy(self)):
             return operation(self, *args)
         if not involves_active((self, *args)):
             return f(self, *args)
