@@ -105,6 +105,22 @@ def test_a_pullback_outlives_later_writes_to_a_shared_buffer():
     np.testing.assert_array_equal(workspace, [-1, -1])
 
 
+@pytest.mark.parametrize(
+    "outer_product", [lambda x: np.tensordot(x, x, 0), lambda x: (x[:, None] * x)[:, [0, 1]]]
+)
+def test_a_pullback_is_differentiated_through_a_write_to_a_view_of_a_temporary(outer_product):
+    def f(x):  # 4 |x|^4
+        y = outer_product(x)
+        y *= 2
+        return np.sum(y * y)
+
+    def slope_along_ones(x):
+        return np.sum(ad.vjp(f, x, backend=Cached(native=False))[1](1.0)[0])
+
+    x = np.array([1.0, 2.0])
+    np.testing.assert_allclose(grad(slope_along_ones)(x), 16 * (x @ x) + 32 * x.sum() * x)
+
+
 def test_checkpoint_runs_plain_python_once_forward_and_once_backward():
     calls = []
 

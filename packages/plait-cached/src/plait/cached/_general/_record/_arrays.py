@@ -174,4 +174,5 @@ def _check_dtype(target: Any, dtype: Any) -> None:
 def keep_final_contents(tape: Tape) -> None:
     """Let a pullback that outlives its call see written arrays as the call left them."""
     for owner in tape.written.values():
-        tape.entries.append((undo_write, owner, ..., fresh(tape, owner), None, None, None, None))
+        whole = owner[...]  # The owner may be a rule's temporary, which tapes know only by views.
+        tape.entries.append((undo_write, whole, ..., fresh(tape, whole), None, None, None, None))
