@@ -13,7 +13,7 @@ from plait import devices, functors
 from ._context import level_of
 from ._cotangents import Outer, Scattered, Slot, Slots, conform
 from ._errors import GradientError
-from ._indices import is_basic_index, may_repeat
+from ._indices import is_basic_index, may_repeat, scatter_add
 from ._types import Array
 
 if TYPE_CHECKING:
@@ -234,7 +234,7 @@ class Totals:
             self._owned.add(slot)
         total = self._writable(slot, total)
         if may_repeat(index):
-            np.add.at(total, index, values)
+            scatter_add(total, index, values)
         else:
             total[index] += values
 

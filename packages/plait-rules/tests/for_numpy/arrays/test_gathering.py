@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from ...checks import gradient
+from ...checks import assert_gradient, gradient
 from ...tables import MASK, PICKS, assert_fails_as_numpy_does, cases, check, mistakes
 
 
@@ -36,6 +36,14 @@ def test_taking_a_little_of_a_large_array(f, dtype):
 
 def wide(m):
     return np.tile(m, 100)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint8])
+def test_many_rows_that_repeat_are_summed(dtype):
+    rng = np.random.default_rng(0)
+    rows, dy = rng.integers(-128, 128, (20, 9)).astype(dtype), rng.random((20, 9, 2, 3))
+    expected = np.tensordot(np.eye(300)[rows], dy, ((0, 1), (0, 1)))
+    assert_gradient(lambda table: table[rows] * dy, np.ones((300, 2, 3)), expected)
 
 
 def test_taking_between_writes_does_not_copy_the_whole_array():

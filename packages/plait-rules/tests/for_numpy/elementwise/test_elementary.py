@@ -42,7 +42,7 @@ def test_binary_with_a_python_number(name, dtype):
 @cases(
     lambda m, row: np.power(m + 1, row),
     lambda m, row: np.float_power(m + 1, row),
-    lambda m: m**2 + m**3 + m**-1 + m**0 + m**1,
+    lambda m: m**2 + m**3 + m**4 + m**7 + m**9 + m**-1 + m**0 + m**1,
     lambda m: 2.0**m,
     lambda m: np.multiply(m, range(4)),
     lambda row: row ** np.arange(4, dtype=np.uint8),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._define import primitive, rrule
+from ..._indices import scatter_add
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, ensure_array, lying_along, shape_of
 
@@ -15,7 +16,7 @@ _SMALL = 4096  # Elements.
 def added_at(a: Array, index: Any, values: Array) -> Array:
     """Give a copy of ``a`` after ``np.add.at(a, index, values)``."""
     total = np.copy(a)
-    np.add.at(total, index, values)
+    scatter_add(total, index, values)
     return total
 
 

@@ -42,7 +42,10 @@ def _one_for_zero(a: Array, is_zero: Array) -> Array:
 
 def _power_in_base(a: Array, b: Array, y: Array) -> Array:
     if type(b) is int and b:  # The usual powers, in the fewest passes over the array.
-        return 2 * a if b == 2 else b * a ** (b - 1)
+        if b < 4:
+            return 2 * a if b == 2 else b * a ** (b - 1)
+        even = b * (a * a) ** ((b - 1) // 2)  # NumPy is many times slower to raise a negative base.
+        return even if b % 2 else even * a
     if isinstance(b, float) and b:
         return b * np.power(a, b - 1)
     return b * np.power(_one_for_zero(a, (a == 0) & (b == 0)), b - 1.0)
