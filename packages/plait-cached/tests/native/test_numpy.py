@@ -132,6 +132,8 @@ ON_A_MATRIX = {
         np.trapezoid(x, x[0]),
         np.trapezoid(x[1], dx=x[0, 0]),
     ),
+    "slopes": lambda x: (np.gradient(x[0]), np.gradient(x, x[0, 0], axis=0)),
+    "built by the rules": lambda x: (np.nansum(x), np.ptp(x, axis=0), linalg.solve(spd(x), x)),
     "index makers": lambda x: (x[np.diag_indices_from(x[:, 1:])], x[range(3), range(4, 1, -1)]),
     "weighted": lambda x: (special.logsumexp(x, 1, x[0] ** 2), special.logsumexp(x[0], b=0.5)),
     "matrix norms": lambda x: (np.linalg.norm(x, 1), np.linalg.norm(x, np.inf)),

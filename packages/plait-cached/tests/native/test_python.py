@@ -75,10 +75,32 @@ def array_that_truncates_in_the_first_step(x):
 def integers_that_make_an_array_in_the_first_step(x):
     position, speed = 1, 0
     for rate in x:
-        state = np.array([position + 1, speed])
+        state = np.array([position + 1, speed]) / 2
         state[1] = 0.5
         position, speed = state * rate
     return position + speed
+
+
+@program
+def lists_that_began_with_integers_and_are_floats_when_written_to(x):
+    history, filled = [0], [0] * len(x)
+    for at, rate in enumerate(x):
+        history.extend([history[-1] * rate + 1, rate])
+        filled[at] = rate * rate
+    later, whole = np.array(history[1:]), np.array(filled)
+    later -= whole[0]
+    whole /= later[-1]
+    return np.sum(whole)
+
+
+@program
+def pairs_and_folds(x):
+    total = functools.reduce(lambda so_far, value: np.tanh(so_far + value), x, 0)
+    for before, after in itertools.pairwise(x):
+        total += before * after**2
+    for i, j in itertools.combinations(range(len(x)), 2):
+        total = 0.9 * total + x[i] * x[j] ** 2
+    return total
 
 
 @program

@@ -48,9 +48,9 @@ class CachedRule:
 
     @property
     def tier(self) -> Literal["general", "native"]:
-        """The tier that now serves calls."""
+        """The tier that served the last call, or that will serve the first."""
         is_native = self._backend.native and self._tiers.compiled is not None
-        return "native" if is_native else "general"
+        return "native" if is_native and not self._tiers.stopped_at else "general"
 
     def value_and_grad(self, *args: Any) -> tuple[Any, Any]:
         """Give the value of the function, a real scalar, and its gradient."""
@@ -86,6 +86,10 @@ class CachedRule:
             reason = "It is compiled to machine code."
         elif self._backend.native is False:
             reason = "It was built with native=False, so it is never compiled."
+        elif place := self._tiers.stopped_at:
+            reason = (
+                f"It is compiled, but machine code could not finish the last call: see {place}."
+            )
         elif self._tiers.declined is not None:
             reason = f"It cannot be compiled: {self._tiers.declined}"
         else:

@@ -28,12 +28,14 @@ class Tiers:
         compiled: The native rule that last served, once there is one. Closures of the same code
             that call different functions each need their own.
         declined: Why there cannot be one, once that is known.
+        stopped_at: Where the native rule gave up, if the general tier finished the last call.
     """
 
     def __init__(self, argnums: tuple[int, ...], has_aux: bool) -> None:
         self.argnums, self.has_aux = argnums, has_aux
         self.compiled: NativeRule | None = None
         self.declined: str | None = None
+        self.stopped_at = ""
         self._variants: list[NativeRule] = []
         self._calls, self._seconds = 0, 0.0
         self._builds = 0  # Each makes the next wait longer, in case no rule ever lasts.
@@ -53,8 +55,7 @@ class Tiers:
         start = time.perf_counter()
         recording = Recording(backend, f, args, kwargs, self.argnums, once=True)
         gradients = recording.gradient(self.has_aux)
-        self._calls += 1
-        self._seconds += time.perf_counter() - start
+        self._count_general_call(start)
         return recording.value, gradients
 
     def vjp(
@@ -73,8 +74,7 @@ class Tiers:
             return found  # type: ignore[no-any-return]
         start = time.perf_counter()
         recording = Recording(backend, f, args, kwargs, self.argnums, once=once)
-        self._calls += 1
-        self._seconds += time.perf_counter() - start
+        self._count_general_call(start)
         return recording.value, recording.pullback
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> NativeRule:
@@ -92,6 +92,12 @@ class Tiers:
         except Exception as reason:
             self._decline(reason)
 
+    def _count_general_call(self, start: float) -> None:
+        self._calls += 1
+        self._seconds += time.perf_counter() - start
+        if self.compiled is not None and self.compiled.stopped_at:
+            self.stopped_at, self.compiled.stopped_at = self.compiled.stopped_at, ""
+
     def _decline(self, reason: Exception) -> None:
         """Under "auto", nothing that stops the compiler may stop a program that already runs."""
         self.declined = reason.summary if isinstance(reason, Declined) else repr(reason)
@@ -104,6 +110,7 @@ class Tiers:
             return None
         if native is False or not can_run_natively() or _is_a_derivative(f):
             return None
+        self.stopped_at = ""
         try:
             for rule in self._variants:
                 if (found := getattr(rule, method)(f, args, kwargs)) is not NotImplemented:

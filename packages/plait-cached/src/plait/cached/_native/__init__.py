@@ -3,6 +3,7 @@
 - ``_ir`` is the small typed form that the stages share.
 - ``_lowering`` runs a function's syntax tree on types, and so writes that form.
 - ``_numpy`` says what each function of NumPy is in that form, with slopes from `plait.rules`.
+- ``_vectorising`` rewrites loops whose steps are independent, so that they run on vectors.
 - ``_adjoint`` finds what is active, writes the backward pass, and decides what to save for it.
 - ``_machine`` turns the result into vector loops for LLVM, and caches the machine code.
 """

@@ -19,6 +19,7 @@ from ._lowering.objects import Container
 from ._numpy import memory
 from ._numpy.values import Array, Flavour, Number, Numeric
 from ._results import Results
+from ._vectorising.loops import vectorise
 
 
 class NoScalarResult(Declined):
@@ -101,6 +102,7 @@ def _build(
         }
         parameters = [fetched.input for fetched in inputs.fetched]
     trainable = [given.atom for given in parameters if given.is_trainable]
+    vectorise(block)
     reversal = Reversal(block, trainable, [sink])
     backward = reversal.backward()
     for given in parameters:

@@ -4,7 +4,7 @@ import ctypes
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
 _LARGEST_KEPT = 1 << 28
 _ALIGNMENT = 64
 _MOST_PARAMETERS = 1000  # The limit of ctypes.
+
+
+class Stop(NamedTuple):
+    """Why a run ended early, and the user's line if one is to blame."""
+
+    status: ir.Status
+    line: str
 
 
 class Workspace:
@@ -38,7 +45,7 @@ class Launcher:
 
     Attributes:
         fetch: From ``(f, args, kwargs)`` to the inputs, or NotImplemented if a guard fails.
-        run: From ``(args, *inputs, *seeds)`` to ``(result, gradients)``, or to a `Status`.
+        run: From ``(args, *inputs, *seeds)`` to ``(result, gradients)``, or to a `Stop`.
     """
 
     def __init__(self, program: Program) -> None:
@@ -52,9 +59,8 @@ class Launcher:
         if len(types) > _MOST_PARAMETERS:
             raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
         block = program.forward + program.backward
-        self._code = jit.machine_code(
-            module_for(parameters, block, len(program.layout), jit.lanes())
-        )
+        module = module_for(parameters, block, len(program.layout), jit.lanes())
+        self._code, self._exits = jit.machine_code(module), list(module.exits)
         self._size, self._written = _FIRST_SIZE, program.written
         self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address)
         namespace = {
@@ -66,7 +72,7 @@ class Launcher:
             "unpack": struct.Struct(program.layout).unpack_from,
             "isfinite": math.isfinite,
             "is_strict": lambda: "raise" in np.geterr().values(),
-            "RAISES": ir.Status.RAISES,
+            "RAISES": Stop(ir.Status.RAISES, ""),
             "can_write": _can_write,
             "Workspace": Workspace,
         }
@@ -77,8 +83,9 @@ class Launcher:
         self.fetch: Callable[..., Any] = namespace["fetch"]
         self.run: Callable[..., Any] = namespace["run"]
 
-    def _retry(self, status: int, space: Workspace, args: Any, *values: Any) -> Any:
+    def _retry(self, exit: int, space: Workspace, args: Any, *values: Any) -> Any:
         """Mend what stopped a run, if that can be done, and run again from the start."""
+        status, line = self._exits[exit]
         if status == ir.Status.FULL:
             self._size = max(self._size, 4 * space.size)
             space = Workspace(self._size)
@@ -88,7 +95,7 @@ class Launcher:
                 [v if at in self._written else _in_order(v) for at, v in enumerate(values)]
             )
         elif status != ir.Status.FULL:
-            return ir.Status(status)
+            return Stop(status, line)
         return self.run(args, *values)
 
 
@@ -122,8 +129,8 @@ def _running(program: Program) -> str:
         *[f"w{at} = p{at}.copy()" for at in program.written],
         "try: space = idle.pop()",
         f"except IndexError: space = Workspace({_FIRST_SIZE})",
-        f"status = entry({', '.join(['space.address', 'space.size', *passed])})",
-        f"if status: return retry(status, space, args{names})",
+        f"exit = entry({', '.join(['space.address', 'space.size', *passed])})",
+        f"if exit: return retry(exit, space, args{names})",
         "r = unpack(space.memory)",
         *(["if not isfinite(r[0]) and is_strict(): return RAISES"] if program.layout else []),
         f"found = {program.result}, {is_reversed} and {program.gradients}",

@@ -13,7 +13,7 @@ from ._compiler import NoScalarResult, Program, build_program
 from ._declined import Declined
 from ._ir.listing import listing
 from ._ir.statements import Status
-from ._launch import Launcher
+from ._launch import Launcher, Stop
 
 Function = Callable[..., Any]
 
@@ -36,13 +36,7 @@ class _Form:
     def source(self) -> str:
         return listing(*self._text)
 
-    def after_stopping(self, status: Status, again: Function, *call: Any) -> Any:
-        """What a call gives whose run ended early."""
-        if status is Status.IRREGULAR and self._loosen(*call):
-            return again(*call)
-        return NotImplemented if status is Status.UNFORESEEN else None
-
-    def _loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
+    def loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
         """Compile for every size, and tell whether that was new."""
         if not self._options.get("is_regular", True):
             return False
@@ -60,12 +54,16 @@ class NativeRule:
     A call gives NotImplemented if the function, or something that it reads, is no longer what was
     compiled. It gives None if Python would raise, or might: the general tier then has the last
     word. Either way it has done nothing.
+
+    Attributes:
+        stopped_at: Where the machine code last gave up on a call.
     """
 
     def __init__(
         self, f: Function, args: Sequence[Any], kwargs: Any, argnums: tuple[int, ...], has_aux: bool
     ) -> None:
         self._argnums, self._has_aux = argnums, has_aux
+        self.stopped_at = ""
         self._gradient: _Form | None = None
         self._pullback: _Form | None = None
         self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
@@ -93,7 +91,7 @@ class NativeRule:
             return NotImplemented
         found = launcher.run(args, *inputs)
         if type(found) is not tuple:
-            return form.after_stopping(found, self.value_and_grad, f, args, kwargs)
+            return self._after(found, form, self.value_and_grad, f, args, kwargs)
         if form.is_constant:
             warn_unused(f)
         return found
@@ -118,7 +116,7 @@ class NativeRule:
         kept, like = _copies(inputs), Arguments(args, self._argnums)
         found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
         if type(found) is not tuple:
-            return form.after_stopping(found, self.vjp, f, args, kwargs)
+            return self._after(found, form, self.vjp, f, args, kwargs)
         result, trees = Result(found[0]), like.rebuild(like.leaves)
         floats = [at for at, leaf in enumerate(result.leaves) if functors.trainables(leaf)]
 
@@ -133,6 +131,15 @@ class NativeRule:
             return gradients
 
         return found[0], pullback
+
+    def _after(self, stop: Stop, form: _Form, again: Function, *call: Any) -> Any:
+        """What a call gives whose run ended early."""
+        if stop.status is Status.IRREGULAR and form.loosen(*call):
+            return again(*call)
+        if stop.status is Status.UNFORESEEN:
+            return NotImplemented
+        self.stopped_at = stop.line or "its arguments"
+        return None
 
 
 def _copies(inputs: Sequence[Any]) -> list[Any]:

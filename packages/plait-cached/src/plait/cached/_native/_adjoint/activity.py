@@ -1,7 +1,7 @@
 """Which numbers and arrays need a cotangent: those between a trainable input and the result."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from .._declined import Declined
 from .._ir import Atom
@@ -21,8 +21,8 @@ class Activity:
             for source, target in _flows(statement):
                 onward[aliases[source]].append(aliases[target])
                 back[aliases[target]].append(aliases[source])
-        varied = _reached(onward, map(aliases.__getitem__, sources))
-        self._active = varied & _reached(back, map(aliases.__getitem__, results))
+        varied = ir.reached(onward, map(aliases.__getitem__, sources))
+        self._active = varied & ir.reached(back, map(aliases.__getitem__, results))
         for statement in ir.walk(block):
             if isinstance(statement, ir.Assign) and statement.target in self:
                 for link in statement.links:
@@ -45,13 +45,3 @@ def _flows(statement: ir.Statement) -> Iterator[tuple[Atom, Atom]]:
             yield value, target
         case ir.Pullback(inputs, outputs):
             yield from ((source, target) for source in inputs for target in outputs)
-
-
-def _reached(edges: dict[Atom, list[Atom]], starts: Iterable[Atom]) -> set[Atom]:
-    found = set(starts)
-    frontier = list(found)
-    while frontier:
-        fresh = set(edges[frontier.pop()]) - found
-        found |= fresh
-        frontier += fresh
-    return found

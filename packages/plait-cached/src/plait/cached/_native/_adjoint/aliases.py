@@ -110,6 +110,9 @@ class Order:
     def is_repeated(self, statement: ir.Statement) -> bool:
         return statement in self._repeated
 
+    def follows(self, statement: ir.Statement, allocation: Atom) -> bool:
+        return self._places[statement] > self._allocations[allocation]
+
     def may_precede(self, use: ir.Statement, write: ir.Write) -> bool:
         born = self._allocations.get(write.view.pointer, -1)
         ends = [loop.stop for loop in self._loops[write] if loop.start > born]

@@ -6,7 +6,7 @@ It holds no derivative formula, since every `Assign` already has its slopes.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._ir import INT, ONE, ZERO, Atom, const
+from .._ir import INT, ONE, ZERO, Atom, const, may_be_one
 from .._ir import statements as ir
 from .activity import Activity
 from .aliases import Aliases, Lifetimes, Order, overwrites
@@ -32,13 +32,13 @@ class Reversal:
         }
         # Only these read forward memory on the way back, so they settle what must be kept.
         self._array_adjoints: dict[ir.Statement, ir.Block] = {}
-        self._readers: dict[Atom, list[ir.Statement]] = {}
+        self._readers: dict[Atom, list[tuple[ir.Statement, Atom]]] = {}
         for statement in ir.walk(block):
             if isinstance(statement, ir.Map | ir.Pullback):
                 adjoint = self._array_adjoints[statement] = self._array_adjoint(statement)
                 for atom in free_atoms(adjoint):
                     if atom.is_pointer:
-                        self._readers.setdefault(self._aliases[atom], []).append(statement)
+                        self._readers.setdefault(self._aliases[atom], []).append((statement, atom))
 
     def _check_frozen(self) -> None:
         frozen = [
@@ -90,23 +90,35 @@ class Reversal:
 
     def _undoing(self, statement: ir.Statement) -> tuple[ir.Block, ir.Block]:
         """If a write destroys what the backward pass reads: how to log that, and put it back."""
-        body = statement.body if isinstance(statement, ir.Map) else [statement]
-        write = next((s for s in body if isinstance(s, ir.Write) and s.overwrites), None)
-        readers = self._readers.get(self._aliases[write.view.pointer], []) if write else []
-        if write is None or not any(self._order.may_precede(use, write) for use in readers):
-            return [], []
-        old = Atom(write.view.pointer.dtype)
         if not isinstance(statement, ir.Map):
-            return [ir.Read(old, write.view)], [ir.Write(write.view, old)]
+            if not (isinstance(statement, ir.Write) and self._destroys(statement)):
+                return [], []
+            old = Atom(statement.value.dtype)
+            return [ir.Read(old, statement.view)], [ir.Write(statement.view, old)]
+        views = [s.view for s in statement.body if isinstance(s, ir.Write) and self._destroys(s)]
+        if not views:
+            return [], []
         setup: ir.Block = []
         strides = [ONE]
         for size in reversed(statement.shape):
             setup.append(ir.Assign(total := Atom(INT), "multiply", (size, strides[0])))
             strides.insert(0, total)
-        log = ir.View(Atom(old.dtype, is_pointer=True), ZERO, tuple(strides[1:]))
-        body[:0] = [ir.Read(old, write.view), ir.Write(log, old)]
-        undo = ir.Map(statement.shape, [ir.Read(old, log), ir.Write(write.view, old)])
-        return [*setup, ir.Allocate(log.pointer, strides[0])], [undo]
+        undo: ir.Block = []
+        for view in views:
+            old = Atom(view.pointer.dtype)
+            log = ir.View(Atom(old.dtype, is_pointer=True), ZERO, tuple(strides[1:]))
+            setup.append(ir.Allocate(log.pointer, strides[0]))
+            statement.body[:0] = [ir.Read(old, view), ir.Write(log, old)]
+            undo += [ir.Read(old, log), ir.Write(view, old)]
+        return setup, [ir.Map(statement.shape, undo)]
+
+    def _destroys(self, write: ir.Write) -> bool:
+        """A pointer that went through a cell may hold any buffer that an earlier step made."""
+        pointer = write.view.pointer
+        return write.overwrites and any(
+            self._order.may_precede(use, write) and (pointer.is_copy or may_be_one(read, pointer))
+            for use, read in self._readers.get(self._aliases[pointer], [])
+        )
 
     def _adjoint(self, statement: ir.Statement, in_loop: bool) -> ir.Block:
         match statement:
@@ -184,14 +196,24 @@ class Reversal:
         """A pullback's code, for only the inputs that are active."""
         found: ir.Block = []
         for statement in block:
-            if not isinstance(statement, ir.IfActive):
-                found.append(statement)
-            elif statement.pointer in self.active:
-                found += statement.body
+            match statement:
+                case ir.IfActive(pointer, body):
+                    found += self._resolved(body) if pointer in self.active else []
+                case ir.IfChanged(pointer, since, body):
+                    found += body if self._changes_after(pointer, since) else []
+                case _:
+                    found.append(statement)
         for statement in ir.walk(found):
             if isinstance(statement, ir.Allocate):
                 statement.ring = 1
         return found
+
+    def _changes_after(self, pointer: Atom, allocation: Atom) -> bool:
+        return any(
+            self._aliases[write.view.pointer] is self._aliases[pointer]
+            and self._order.follows(write, allocation)
+            for write in overwrites(self._block)
+        )
 
 
 def _passes(body: ir.Block, local: set[Atom]) -> list[ir.Block]:
@@ -200,9 +222,18 @@ def _passes(body: ir.Block, local: set[Atom]) -> list[ir.Block]:
     A vector that is read across two that were just written has to wait for both to reach the cache.
     """
     writes = [s for s in body if isinstance(s, ir.Write)]
-    by_kind = sorted(writes, key=lambda write: write.combine is None)  # Clearing must come last.
-    last = {(write.view.pointer, write.view.strides): write.view.offset for write in by_kind}
-    early = [w for w in writes if w.view.offset is not last[w.view.pointer, w.view.strides]]
+    # A cotangent that is read, and perhaps cleared, must stay as it is until the last pass.
+    read = {s.view for s in body if isinstance(s, ir.Read)}
+    read |= {write.view for write in writes if write.combine is None}
+    in_order = sorted(writes, key=lambda write: write.view in read)
+    last = {(write.view.pointer, write.view.strides): write.view.offset for write in in_order}
+    early = [
+        write
+        for write in writes
+        if write.view not in read
+        and write.view.strides[-1] is not ZERO
+        and write.view.offset is not last[write.view.pointer, write.view.strides]
+    ]
     sums = [s for s in body if isinstance(s, ir.Accumulate) and s.target not in local]
     passes = [[s for s in body if s is only or s not in writes + sums] for only in early]
     return [*passes, [s for s in body if s not in early]]

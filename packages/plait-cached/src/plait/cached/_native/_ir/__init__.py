@@ -18,8 +18,21 @@ from .atoms import (
     select,
 )
 from .checks import assumed, check, check_equal, is_product, representative
-from .scopes import Builder, Scope, builder, depth, emit, inside, refusal, untracked
-from .writing import cast, cell, copy, linked, natural, read, repeat, until, variable, when, write
+from .scopes import Builder, Scope, builder, depth, emit, inside, outermost, refusal, untracked
+from .writing import (
+    cast,
+    cell,
+    copy,
+    linked,
+    may_be_one,
+    natural,
+    read,
+    repeat,
+    until,
+    variable,
+    when,
+    write,
+)
 
 __all__ = [
     "BOOL",
@@ -48,8 +61,10 @@ __all__ = [
     "inside",
     "is_product",
     "linked",
+    "may_be_one",
     "natural",
     "op",
+    "outermost",
     "product",
     "read",
     "refusal",

@@ -33,14 +33,13 @@ class Atom:
         least: For an integer, a bound below, which spares most indices the test for a negative.
         most: For an integer, a bound above.
         example: For an integer or a boolean, its value in the call being compiled, where known.
-        starts_whole: A float in a loop that Python has as an integer in the first step.
     """
 
     def __init__(self, dtype: DType, depth: int = 0, *, is_pointer: bool = False) -> None:
         self.dtype, self.depth, self.is_pointer = dtype, depth, is_pointer
         self.value: Any = None
         self.example: Any = None
-        self.is_cell = self.is_copy = self.starts_whole = False
+        self.is_cell = self.is_copy = False
         self.factors: tuple[Atom, ...] = (self,)
         self.least: float = -math.inf
         self.most: float = math.inf
@@ -150,12 +149,16 @@ def op(name: str, *operands: Operand, dtype: DType | None = None) -> Atom:
         if key in scope.known:
             return scope.known[key]
     # A statement is added to its block when it is complete, so this lands before any open loop.
-    level = len(scopes) - 1 if dtype.kind == "f" else max(arg.depth for arg in args)
+    level = len(scopes) - 1
+    if dtype.kind != "f":
+        level = min(level, max(arg.depth for arg in args))
     target = scopes[level].known[key] = Atom(dtype, level)
     target.factors = factors or target.factors
     if dtype == INT and name in ("add", "subtract") and args[1].value in range(-16, 17):
         step = args[1].value if name == "add" else -args[1].value
         target.least, target.most = args[0].least + step, args[0].most + step
+    elif dtype == INT and name == "add":
+        target.least = args[0].least + args[1].least
     elif dtype == INT and name == "negative":
         target.most = -args[0].least
     if not target.is_float and all(arg.example is not None for arg in args):

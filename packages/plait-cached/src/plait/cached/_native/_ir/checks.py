@@ -14,7 +14,7 @@ def check(condition: Atom, status: Status = Status.RAISES) -> None:
     scopes = builder().scopes
     if condition is not TRUE and not any(condition in scope.known for scope in scopes):
         scopes[-1].known[condition] = condition
-        emit(Check(condition, status))
+        emit(Check(condition, status, builder().line))
 
 
 def assumed(atom: Atom) -> Any:

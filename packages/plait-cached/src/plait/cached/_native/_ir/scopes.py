@@ -78,6 +78,17 @@ def inside(scope: Scope | None = None) -> Iterator[Scope]:
 
 
 @contextmanager
+def outermost() -> Iterator[None]:
+    """Write ahead of every block that is open."""
+    state = builder()
+    scopes, state.scopes = state.scopes, state.scopes[:1]
+    try:
+        yield
+    finally:
+        state.scopes = scopes
+
+
+@contextmanager
 def untracked() -> Iterator[None]:
     """A stretch whose reads, writes and results carry no derivative."""
     state = builder()

@@ -7,7 +7,7 @@ around loops and out of branches. A cell is only ever copied.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -138,6 +138,7 @@ class Check(Statement):
 
     condition: Atom
     status: Status
+    line: str = ""
 
     def uses(self) -> tuple[Atom, ...]:
         return (self.condition,)
@@ -179,7 +180,10 @@ class Loop(Statement):
 
 @dataclass(eq=False)
 class Map(Statement):
-    """Run a body with no control flow for each index of a shape, in any order."""
+    """Run a body with no control flow for each index of a shape, in any order.
+
+    The body reads before it writes. The operation ``index`` gives the place along the last axis.
+    """
 
     shape: tuple[Atom, ...]
     body: Block
@@ -227,6 +231,15 @@ class IfActive(Statement):
     """The part of a `Pullback` that serves one input, dropped if that needs no gradient."""
 
     pointer: Atom
+    body: Block
+
+
+@dataclass(eq=False)
+class IfChanged(Statement):
+    """Code in an `IfActive`, kept only if an array may be written to after ``since`` is made."""
+
+    pointer: Atom
+    since: Atom
     body: Block
 
 
@@ -285,3 +298,14 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in statement.blocks():
             yield from walk(inner)
+
+
+def reached(edges: dict[Atom, list[Atom]], starts: Iterable[Atom]) -> set[Atom]:
+    """The atoms that edges lead to from these, and these themselves."""
+    found = set(starts)
+    frontier = list(found)
+    while frontier:
+        fresh = set(edges.get(frontier.pop(), ())) - found
+        found |= fresh
+        frontier += fresh
+    return found

@@ -37,6 +37,11 @@ def copy(source: Atom, target: Atom | None = None) -> Atom:
     return target
 
 
+def may_be_one(a: Atom, b: Atom) -> bool:
+    """Only what went through a cell can be another pointer or number, and only an older one."""
+    return a is b or (a.dtype == b.dtype and max(a, b, key=lambda atom: atom.serial).is_copy)
+
+
 def linked(value: Atom, links: Sequence[Link]) -> Atom:
     """The same number, with these derivatives."""
     links = [link for link in links if link.source.is_float and link.source.value is None]

@@ -1,6 +1,7 @@
 """The builtins that go through iterables, or look at types. Each takes the interpreter first."""
 
 import ast
+import functools
 import itertools
 import math
 import operator
@@ -16,6 +17,7 @@ from .._declined import Declined
 from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
+from .._numpy.wholes import check_floats
 from . import control, joins, sequences
 from .expressions import boolean
 from .objects import (
@@ -111,6 +113,10 @@ def _product(run: Statements, iterable: Any, /, *, start: Any = 1) -> Any:
     return _fold(run, iterable, start, lambda a, b: run.operate(operator.mul, a, b))
 
 
+def _reduce(run: Statements, f: Any, iterable: Any, start: Any, /) -> Any:
+    return _fold(run, iterable, start, lambda a, b: run.call(f, [a, b], {}))
+
+
 def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
     """Python's ``min`` and ``max`` choose the first of equals, and do not share its gradient."""
 
@@ -121,13 +127,13 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
             wins = run.truth(run.operate(beats, number(item), number(best)))
             kind = joins.joined(joins.kind_of(best), joins.kind_of(item))
             control.known(kind, "the result")
-            a, b = (
-                Number(atom)
-                for x in (item, best)
-                for atom in joins.fields(x, kind)
-                if atom is not None
-            )
-            return joins.built(kind, iter([number(where(Number(wins), a, b)).atom]))
+            pairs = zip(joins.fields(item, kind), joins.fields(best, kind), strict=True)
+            chosen = [
+                where(Number(wins), Number(a), Number(b))
+                for a, b in pairs
+                if a is not None and b is not None
+            ]
+            return joins.built(kind, (number(value).atom for value in chosen))
 
         result = _fold(run, (first, *rest) if rest else first, None, better)
         return result if result is not None else number(result)
@@ -149,6 +155,8 @@ def _quantifier(start: bool) -> Callable[..., Any]:
 
 
 def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
+    if isinstance(value, Number):
+        check_floats(value)
     match value:
         case Number(flavour=Flavour.PYTHON):
             cls: Any = type(value.dtype.type(0).item())
@@ -200,6 +208,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     dict: _dict,
     sum: _sum,
     math.prod: _product,
+    functools.reduce: _reduce,
     min: _extreme(operator.lt),
     max: _extreme(operator.gt),
     all: _quantifier(True),
@@ -208,6 +217,8 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     zip: _over(sequences.zipped),
     reversed: _over(sequences.backwards),
     itertools.product: _over(sequences.grid),
+    itertools.pairwise: _over(sequences.neighbours),
+    itertools.combinations: _over(sequences.pairs),
     np.ndindex: _over(sequences.indices_in),
     map: _map,
     isinstance: _isinstance,

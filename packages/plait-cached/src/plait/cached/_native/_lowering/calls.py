@@ -16,8 +16,9 @@ from plait.rules.engine import Composite, NonDifferentiable, ScalarRule, name_of
 
 from .. import _ir as code
 from .._declined import Declined
-from .._numpy import memory
+from .._numpy import memory, wholes
 from .._numpy.elementwise import builtin_rule, detached, with_slopes
+from .._numpy.scalars import UFUNCS
 from .._numpy.values import Numeric, describe, lowering_for
 from . import builtins
 from .objects import (
@@ -80,12 +81,16 @@ class Interpreter(Statements):
 
     def _lower(self, f: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         named = {name: plain(value) for name, value in kwargs.items()}
-        result = _checked(f, lowering, plain(tuple(args)), named)
+        given = plain(tuple(args))
+        result = _checked(f, lowering, given, named)
+        wholes.pass_on(UFUNCS.get(f, f), [*given, *named.values()], result)
         return new_list(result) if isinstance(result, list) else result
 
     def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(rule, Composite) and not rule.is_builtin:
             return self.call(self._unwrapped(rule.body), args, kwargs)
+        if isinstance(rule, Composite):
+            return self._by_simpler_functions(f, rule, args, kwargs)
         has_value = hasattr(f, "__plait_body__") or lowering_for(f) is not None
         if not (has_value and isinstance(rule, ScalarRule | NonDifferentiable)):
             has_own = rule is not None and not rule.is_builtin
@@ -108,6 +113,20 @@ class Interpreter(Statements):
         return with_slopes(
             value, sources, [self._slope(f, p.formula, given) for p in rule.partials]
         )
+
+    def _by_simpler_functions(
+        self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """A library's function that `plait.rules` builds from others, which may all be compiled."""
+        refusal = Declined(f"{name_of(f)} is outside the native subset")
+        given = _checked(f, inspect.signature(rule.body).bind, args, kwargs).arguments
+        # The rule makes arrays of lists, and deals with `out`, before it calls its body.
+        if "out" in given or not all(isinstance(arg, Numeric | int | float) for arg in args):
+            raise refusal
+        try:
+            return self.call(self._unwrapped(rule.body), args, kwargs)
+        except Declined as declined:
+            raise refusal from declined
 
     def _slope(self, f: Any, formula: Any, given: list[Any]) -> Any:
         if formula is None:

@@ -179,7 +179,6 @@ class _Fixpoint:
         with code.inside() as scope:
             counter = code.natural()
             starts = {name: self._loaded(atoms) for name, atoms in cells.items()}
-            self._mark_integers(starts)
             heads = {name: joins.built(states[name].kind, iter(starts[name])) for name in states}
             hidden = {name: state.hidden for name, state in states.items() if state.hidden}
             frame.variables = {**self._before, **heads, **hidden}
@@ -201,13 +200,6 @@ class _Fixpoint:
         after = {n: joins.built(s.kind, iter(self._loaded(cells[n]))) for n, s in states.items()}
         frame.variables = {**self._before, **after}
         return True
-
-    def _mark_integers(self, starts: dict[str, list[Atom]]) -> None:
-        for name, atoms in starts.items():
-            before = joins.blanks(joins.kind_of(self._before.get(name, MISSING)))
-            for old, atom in zip(before, atoms, strict=True) if len(before) == len(atoms) else ():
-                if atom.is_float and atom.is_copy and not old.is_float:
-                    atom.starts_whole = True
 
     @staticmethod
     def _loaded(atoms: list[Atom]) -> list[Atom]:

@@ -72,12 +72,8 @@ class Inputs:
         if text not in self._values:
             name = self.names[path] = f"v{len(self.lines)}"
             self.lines.append(f"{name} = {text}")
-            state = code.builder()
-            scopes, state.scopes = state.scopes, state.scopes[:1]  # Inputs precede every block.
-            try:
+            with code.outermost():
                 self._values[text] = self._classify(Outside(example, name, path))
-            finally:
-                state.scopes = scopes
         return self._values[text]
 
     def _classify(self, found: Outside) -> Any:

@@ -13,6 +13,7 @@ from .. import _ir as code
 from .._ir import BOOL, FALSE, TRUE, ZERO, Atom, DType
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Flavour, Number, describe, number
+from .._numpy.wholes import is_whole
 from .objects import MISSING, Bound, Conflict, Container, Function, Maybe, Rows, Steps, new_tuple
 
 Fields = list[Atom | None]  # None where a path has no value to give.
@@ -36,6 +37,7 @@ class _Local:
 class _Number:
     dtype: DType
     flavour: Flavour
+    may_be_whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class _Array:
     rank: int
     has_c_order: bool = False
     is_read_only: bool = False
+    may_be_whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,17 +75,19 @@ def kind_of(value: Any) -> Kind:
     match value:
         case Number() | bool() | int() | float() | np.generic():
             found = number(value)
-            return _Number(found.dtype, found.flavour)
+            return _Number(found.dtype, found.flavour, found.is_whole is not FALSE)
         case Array():
-            return _Array(value.dtype, value.ndim, value.has_c_order, value.is_read_only)
+            traits = value.has_c_order, value.is_read_only, value.is_whole is not FALSE
+            return _Array(value.dtype, value.ndim, *traits)
         case tuple():
             return _Items(type(value), tuple(range(len(value))), tuple(map(kind_of, value)))
         case Container(cls, items, origins):
             return _Items(cls, tuple(items), tuple(map(kind_of, items.values())), origins)
-        case Rows(buffer, _, flavour, origins) if buffer.ndim == 1:
-            return _Rows(_Number(buffer.dtype, flavour), origins)
-        case Rows(buffer, _, _, origins):
-            return _Rows(_Array(buffer.dtype, buffer.ndim - 1), origins)
+        case Rows(buffer, _, flavour, origins, wholes) if buffer.ndim == 1:
+            return _Rows(_Number(buffer.dtype, flavour, wholes is not None), origins)
+        case Rows(buffer, _, _, origins, wholes):
+            row = _Array(buffer.dtype, buffer.ndim - 1, may_be_whole=wholes is not None)
+            return _Rows(row, origins)
         case Function() | Bound() | Steps() | slice():
             return _Local(id(value), value)
         case Maybe():
@@ -104,10 +109,10 @@ def joined(a: Kind, b: Kind) -> Kind:
         return inner if isinstance(inner, Conflict) else _Maybe(inner)
     match a, b:
         case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
-            return _Number(dtype, _common_flavour(a.flavour, b.flavour))
+            return _Number(dtype, _common_flavour(a.flavour, b.flavour), _may_be_whole(dtype, a, b))
         case _Array(), _Array() if _are_alike(a, b) and (dtype := _common_dtype(a, b)) is not None:
-            is_read_only = a.is_read_only or b.is_read_only
-            return _Array(dtype, a.rank, a.has_c_order and b.has_c_order, is_read_only)
+            traits = a.has_c_order and b.has_c_order, a.is_read_only or b.is_read_only
+            return _Array(dtype, a.rank, *traits, _may_be_whole(dtype, a, b))
         case _Items(), _Items() if (a.cls, a.keys) == (b.cls, b.keys):
             kinds = list(map(joined, a.kinds, b.kinds))
             conflicts = [kind for kind in kinds if isinstance(kind, Conflict)]
@@ -118,12 +123,21 @@ def joined(a: Kind, b: Kind) -> Kind:
             )
         case (_Items() | _Rows(), _Items() | _Rows()) if (rows := rows_for(a, b)) is not None:
             return rows
+    if all(isinstance(kind, _Items) and kind.cls is list for kind in (a, b)):
+        return Conflict(
+            "it is a list that grows, and such a list may hold only numbers, or only arrays of one "
+            "rank. Keep a list for each field, or fill an array"
+        )
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
 
 
 def _are_alike(a: _Array, b: _Array) -> bool:
     """An array of integers truncates and wraps, so no other type can stand for it."""
     return a.rank == b.rank and (a.dtype == b.dtype or a.dtype.kind == b.dtype.kind == "f")
+
+
+def _may_be_whole(dtype: DType, *kinds: _Number | _Array) -> bool:
+    return dtype.kind == "f" and any(k.may_be_whole or k.dtype.kind != "f" for k in kinds)
 
 
 def _has_local(kind: Kind) -> bool:
@@ -156,15 +170,16 @@ def rows_for(*kinds: Kind) -> Kind | None:
         common = _joined_rows(common, row)
     if not isinstance(common, _Number | _Array):
         return None
-    common = _Array(common.dtype, common.rank) if isinstance(common, _Array) else common
+    if isinstance(common, _Array):
+        common = replace(common, has_c_order=False, is_read_only=False)
     return _Rows(common, lists[0].origins | lists[-1].origins)
 
 
 def _joined_rows(a: Kind, b: Kind) -> Kind:
     """The arrays in a list are never written to, so floats can stand for integers there."""
     match a, b:
-        case _Array(), _Array() if (dtype := _common_dtype(a, b)) is not None:
-            return joined(replace(a, dtype=dtype), replace(b, dtype=dtype))
+        case _Array(), _Array() if (dtype := _common_dtype(a, b)) is not None and dtype.kind == "f":
+            a, b = (replace(k, dtype=dtype, may_be_whole=_may_be_whole(dtype, k)) for k in (a, b))
     return joined(a, b)
 
 
@@ -191,19 +206,32 @@ def fields(value: Any, kind: Kind) -> Fields:
         case _Maybe(inner):
             return [TRUE, *fields(value, inner)]
         case _Number(dtype):
-            return [code.cast(number(value).atom, dtype)]
+            return [*_flag(value, kind), code.cast(number(value).atom, dtype)]
         case _Array(dtype):
+            flag = _flag(value, kind)
             if value.dtype != dtype:
                 memory.freeze(value, COPIED)
                 value = memory.copied(value, dtype)
                 memory.freeze(value, COPIED)
-            return [value.pointer, value.offset, *value.shape, *value.strides]
+            return [*flag, value.pointer, value.offset, *value.shape, *value.strides]
         case _Items(kinds=kinds):
             items = value if isinstance(value, tuple) else value.items.values()
             return [a for item, k in zip(items, kinds, strict=True) for a in fields(item, k)]
         case _Rows(row):
-            return _row_fields(value, row)
+            return [*_row_fields(value, row), *(_row_flags(value) if row.may_be_whole else [])]
     return []
+
+
+def _flag(value: Any, kind: _Number | _Array) -> Fields:
+    return [is_whole(value)] if kind.may_be_whole else []
+
+
+def _row_flags(value: Container | Rows) -> Fields:
+    if isinstance(value, Container):
+        flags = memory.from_nested([Number(is_whole(item)) for item in value.items.values()], BOOL)
+    else:
+        flags = value.flags()
+    return [flags.pointer, *flags.shape]
 
 
 def _row_fields(value: Container | Rows, row: _Number | _Array) -> Fields:
@@ -230,6 +258,8 @@ def blanks(kind: Kind) -> list[Atom]:
 
 
 def _blanks(kind: Kind) -> Iterator[Atom]:
+    if isinstance(kind, _Number | _Array) and kind.may_be_whole:
+        yield FALSE
     match kind:
         case _Maybe(inner):
             yield from (FALSE, *_blanks(inner))
@@ -242,6 +272,7 @@ def _blanks(kind: Kind) -> Iterator[Atom]:
         case _Rows(row):
             yield from (ZERO, code.const(0, row.dtype, is_pointer=True))
             yield from [ZERO] * (1 + getattr(row, "rank", 0))
+            yield from (code.const(0, BOOL, is_pointer=True), ZERO) if row.may_be_whole else ()
 
 
 def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
@@ -250,17 +281,18 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
     def take(count: int) -> tuple[Atom, ...]:
         return tuple(next(atoms) for _ in range(count))
 
+    flag = next(atoms) if isinstance(kind, _Number | _Array) and kind.may_be_whole else FALSE
     match kind:
         case _Maybe(inner):
             is_bound = next(atoms)
             return Maybe(built(inner, atoms), is_bound)
         case _Number(_, flavour):
             atom = next(atoms)
-            is_literal = atom.value is not None and flavour is Flavour.PYTHON
-            return atom.value if is_literal else Number(atom, flavour)
+            is_literal = atom.value is not None and flavour is Flavour.PYTHON and flag is FALSE
+            return atom.value if is_literal else Number(atom, flavour, is_whole=flag)
         case _Array(_, rank, has_c_order, is_read_only):
             pointer, offset = take(2)
-            return Array(pointer, offset, take(rank), take(rank), has_c_order, is_read_only)
+            return Array(pointer, offset, take(rank), take(rank), has_c_order, is_read_only, flag)
         case _Items(cls, keys, kinds, origins):
             items = [built(part, atoms) for part in kinds]
             if issubclass(cls, tuple):
@@ -269,7 +301,8 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
         case _Rows(row, origins):
             length, pointer = take(2)
             buffer = memory.contiguous(pointer, take(1 + getattr(row, "rank", 0)))
-            return Rows(buffer, length, getattr(row, "flavour", Flavour.NUMPY), origins)
+            wholes = memory.contiguous(next(atoms), take(1)) if row.may_be_whole else None
+            return Rows(buffer, length, getattr(row, "flavour", Flavour.NUMPY), origins, wholes)
         case _Fixed(value) | _Local(_, value):
             return value
     return kind

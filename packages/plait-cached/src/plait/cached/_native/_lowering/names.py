@@ -17,6 +17,7 @@ from .._ir import builder
 from .._numpy import memory
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Flavour, Number, Numeric, describe, number
+from .._numpy.wholes import check_floats
 from . import control
 from .inputs import Inputs, owns
 from .objects import (
@@ -110,6 +111,7 @@ class Names(ABC):
                 if name in _ARRAY_ATTRIBUTES:
                     return self.call(_ARRAY_ATTRIBUTES[name], [value], {})
                 if name == "dtype":
+                    check_floats(value)
                     return value.dtype
                 if callable(method := getattr(np.ndarray, name, None)):
                     builtin_rule(getattr(np, name, None))

@@ -12,9 +12,10 @@ from typing import Any
 
 from .. import _ir as code
 from .._declined import Declined
-from .._ir import Atom
+from .._ir import Atom, DType
 from .._numpy import memory
-from .._numpy.values import Array, Flavour, Numeric
+from .._numpy.reductions import all_true
+from .._numpy.values import Array, Flavour, Numeric, number
 
 Path = tuple[Hashable, ...] | None
 OUTSIDE = frozenset({"outside"})
@@ -61,20 +62,43 @@ class Container:
 
 @dataclass(eq=False)
 class Rows:
-    """A list of numbers, or of arrays of one shape, whose length is not known when compiling."""
+    """A list of numbers, or of arrays of one shape, whose length is not known when compiling.
+
+    Attributes:
+        wholes: If floats may stand for integers in it, whether they do in each row.
+    """
 
     buffer: Array
     length: Atom
     flavour: Flavour
     origins: frozenset[Hashable]
+    wholes: Array | None = None
     description = "a list"
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+    @property
+    def is_whole(self) -> Atom:
+        if self.wholes is None:
+            return code.FALSE
+        return number(all_true(self.wholes.part(code.ZERO, self.length))).atom
+
+    def flags(self) -> Array:
+        """For each row, whether Python has integers there."""
+        if self.wholes is not None:
+            return self.wholes
+        return memory.filled([self.length], code.BOOL, self.dtype.kind != "f")
 
     def as_array(self) -> Array:
         code.check(self.length > 0)  # An empty list would give another rank and dtype.
         return memory.copied(self.buffer.part(code.ZERO, self.length))
 
     def row(self, index: Atom) -> Numeric:
-        return memory.strong(memory.loaded(self.buffer.at(index)), self.flavour)
+        flag = code.FALSE if self.wholes is None else code.read(self.wholes.element(index))
+        row = replace(self.buffer.at(index), is_whole=flag)
+        return memory.strong(memory.loaded(row), self.flavour)
 
 
 @dataclass(eq=False)

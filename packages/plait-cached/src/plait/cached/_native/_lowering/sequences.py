@@ -9,6 +9,7 @@ from .._ir import ONE, ZERO, Atom
 from .._numpy import indexing, memory
 from .._numpy.creation import shape_from
 from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number
+from .._numpy.wholes import is_whole
 from . import joins
 from .objects import Container, Rows, Steps, made_here, new_list, new_tuple, with_item
 
@@ -104,6 +105,33 @@ def grid(*iterables: Any) -> Steps:
     return Steps(count, item, is_iterator=True)
 
 
+def neighbours(iterable: Any, /) -> Steps:
+    """Do as `itertools.pairwise` does."""
+    steps = steps_of(iterable)
+    if steps.is_iterator:
+        raise Declined("itertools.pairwise is compiled for a sequence, and not for an iterator")
+    count = code.op("maximum", steps.length - 1, 0)
+    return replace(
+        steps, length=count, item=lambda at: (steps.item(at), steps.item(at + 1)), is_iterator=True
+    )
+
+
+def pairs(iterable: Any, r: Any) -> Steps:
+    """Do as `itertools.combinations` does, for pairs."""
+    steps = steps_of(iterable)
+    if constant(r) != 2 or steps.is_iterator or steps.is_static:
+        raise Declined("itertools.combinations is compiled for pairs from a range or an array")
+    last, count = steps.length - 1, steps.length * (steps.length - 1) // 2
+    code.check(last < 2**24)  # So that the square root is exact enough.
+
+    def item(at: Atom) -> tuple[Any, Any]:
+        back = count - 1 - at  # From the end, the rows of the triangle have 1, 2, 3... pairs.
+        row = (code.cast(code.op("sqrt", code.cast(8 * back + 1, code.F64)), code.INT) - 1) // 2
+        return steps.item(last - 1 - row), steps.item(last - (back - row * (row + 1) // 2))
+
+    return Steps(count, item, (steps,), is_iterator=True)
+
+
 def indices_in(*shape: Any) -> Steps:
     """Do as `np.ndindex` does."""
     sizes = shape_from(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)
@@ -135,8 +163,8 @@ def item_of(value: Any, index: Any) -> Any:
     if at.value is None and items and all(isinstance(item, Number | int | float) for item in items):
         kinds = {joins.kind_of(item) for item in items}
         if len(kinds) == 1:
-            chosen = indexing.get(memory.from_nested(items), index)
-            return memory.strong(chosen, number(items[0]).flavour)
+            rows = _holding(new_list(items), items[0])
+            return rows.row(indexing.position(at, rows.length))
     if not -len(items) <= (place := constant(index)) < len(items):
         raise NotConstant(f"index {place} is out of range for {describe(value)}")
     return items[place]
@@ -144,10 +172,17 @@ def item_of(value: Any, index: Any) -> Any:
 
 def _slice_of(value: Any, index: slice) -> Any:
     if isinstance(value, Rows):
-        buffer = memory.copied(indexing.get(value.buffer.part(ZERO, value.length), index))
+
+        def sliced(array: Array) -> Array:
+            return memory.copied(indexing.get(array.part(ZERO, value.length), index))
+
+        buffer, wholes = (
+            sliced(value.buffer),
+            None if value.wholes is None else sliced(value.wholes),
+        )
         for frozen in (value.buffer, buffer) if buffer.ndim > 1 else ():
             memory.freeze(frozen, joins.COPIED)
-        return Rows(buffer, buffer.shape[0], value.flavour, made_here())
+        return Rows(buffer, buffer.shape[0], value.flavour, made_here(), wholes)
     if isinstance(value, Steps):
         start, length, step = indexing.span_of(index, value.length)
         return Steps(length, lambda at: value.item(at * step + start))
@@ -160,7 +195,11 @@ def repeated(items: Any, count: Any) -> Rows:
     if not isinstance(items, Container) or len(items.items) != 1:
         raise NotConstant("a sequence is repeated a computed number of times")
     item, length = number(items.items[0]), code.op("maximum", memory.size_from(count), 0)
-    return Rows(memory.filled([length], item.dtype, item), length, item.flavour, items.origins)
+    flag = Number(item.is_whole)
+    wholes = None if flag.atom is code.FALSE else memory.filled([length], code.BOOL, flag)
+    return Rows(
+        memory.filled([length], item.dtype, item), length, item.flavour, items.origins, wholes
+    )
 
 
 def _holding(items: Container | Rows, value: Any) -> Rows:
@@ -183,6 +222,8 @@ def with_new_item(container: Container | Rows, index: Any, value: Any) -> Contai
         rows = _holding(container, value)
         place = indexing.position(memory.size_from(index), rows.length)
         memory.assign(rows.buffer.at(place), value)
+        if rows.wholes is not None:
+            code.write(rows.wholes.element(place), is_whole(value), overwrites=True)
         return rows
     if not isinstance(container, Container) or container.cls not in (list, dict):
         raise Declined(f"an item of {describe(container)} is assigned")
@@ -208,7 +249,10 @@ def appended(items: Container | Rows, value: Any) -> Container | Rows:
     if isinstance(row, Array):
         for frozen in (row, buffer):
             memory.freeze(frozen, joins.COPIED)
-    return Rows(buffer, length + 1, rows.flavour, items.origins)
+    wholes = None if rows.wholes is None else _with_room(rows.wholes, length, ())
+    if wholes is not None:
+        code.write(wholes.element(length), is_whole(row))
+    return Rows(buffer, length + 1, rows.flavour, items.origins, wholes)
 
 
 def _with_room(buffer: Array, length: Atom, row: tuple[Atom, ...]) -> Array:

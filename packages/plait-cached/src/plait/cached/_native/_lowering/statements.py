@@ -55,11 +55,14 @@ class Statements(Expressions):
 
     def visit_Expr(self, node: ast.Expr) -> None:
         match node.value:
-            case ast.Call(ast.Attribute(ast.Name() as name, "append"), [argument], []):
-                if _is_list(self.visit(name)):
-                    self._append(name, storable(self.visit(argument)))
-                    return
-        self.visit(node.value)
+            case ast.Call(
+                ast.Attribute(ast.Name() as name, "append" | "extend" as method), [given], []
+            ) if _is_list(self.visit(name)):
+                value = self.visit(given)
+                for item in [value] if method == "append" else sequences.unpacked(value):
+                    self._append(name, storable(item))
+            case _:
+                self.visit(node.value)
 
     def _append(self, name: ast.expr, value: Any) -> None:
         items = self.visit(name)
@@ -153,7 +156,7 @@ class Statements(Expressions):
             return new
         # An array of rank 0 is held as a number, so it can change only if it has no other name.
         held = [*reachable(tuple(self.frames), set()), *[x.value for x in self.inputs.fetched]]
-        names = [x for x in held if _is_boxed(x) and _may_be_one(x.atom, old.atom)]
+        names = [x for x in held if _is_boxed(x) and code.may_be_one(x.atom, old.atom)]
         is_listed = any(isinstance(x, Rows) and x.flavour is Flavour.BOXED for x in held)
         is_shared = len(names) > 1 or is_listed or code.builder().has_copied_a_box
         if is_shared or new.ndim or new.dtype != old.dtype:
@@ -271,10 +274,6 @@ def _has_field(value: Any, name: str) -> bool:
 
 def _is_boxed(value: Any) -> bool:
     return isinstance(value, Number) and value.flavour is Flavour.BOXED
-
-
-def _may_be_one(a: code.Atom, b: code.Atom) -> bool:
-    return a is b or max(a, b, key=lambda atom: atom.serial).is_copy
 
 
 def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:

@@ -58,6 +58,10 @@ class _Lanes:
             left = out.splat(out.binary("sub", stop, index), count)
             self.mask = out.binary("icmp slt", self._steps, left)
 
+    def indices(self) -> Value:
+        first = self.out.splat(self.index, self.count)
+        return first if self.count == 1 else self.out.binary("add", first, self._steps)
+
     def _addresses(self, row: Value, stride: Value) -> Value:
         out, size = self.out, row.dtype.itemsize
         first = out.advanced(row, out.binary("mul", self.index, stride), size)
@@ -244,6 +248,8 @@ class MapWriter:
                     out.set(totals[statement], total)
                 case ir.Accumulate(target, value):
                     values[target] = combined(out, "add", values[target], operand(value))
+                case ir.Assign(target, "index"):
+                    values[target] = lanes.indices()
                 case ir.Assign(target, name, args):
                     operands = [operand(arg) for arg in args]
                     values[target] = operation(out, name, operands, target.dtype, lanes.mask)

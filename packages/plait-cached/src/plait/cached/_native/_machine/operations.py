@@ -83,7 +83,7 @@ def operation(
             if dtype.kind == "f":
                 wins = out.binary("or", wins, out.binary("fcmp uno", x, x))
             return out.select(wins, x, last)
-    if x.dtype.kind == "f":
+    if x.dtype.kind == "f" and x.type != "ptr":
         return _on_floats(out, name, args, mask)
     return _on_integers(out, name, args)
 

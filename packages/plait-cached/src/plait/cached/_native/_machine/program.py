@@ -1,7 +1,8 @@
 """A whole program as an LLVM module.
 
-Its one entry point takes a workspace, then each input, and returns a `Status`. The workspace has
-the results at its start, then the tape growing upward, and arrays growing down from its end.
+Its one entry point takes a workspace, then each input, and returns the place in `Module.exits` of
+the way that it ended: 0 if it finished. The workspace has the results at its start, then the tape
+growing upward, and arrays growing down from its end.
 """
 
 from collections import ChainMap
@@ -182,10 +183,10 @@ class _Entry(_Writer):
                 parameters.append(Value("ptr", f"%d{at}"))
                 self._unpack(parameters[-1], atom.shadow, ())
         self.block(self._block)
-        out.goto(ir.Status.DONE.name)
-        for status in ir.Status:
-            out.start(status.name)
-            out.do(f"ret i32 {status.value}")
+        out.goto("exit0")
+        for number in out.module.exits.values():
+            out.start(f"exit{number}")
+            out.do(f"ret i32 {number}")
         out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
 
     def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
@@ -201,14 +202,16 @@ class _Entry(_Writer):
             self.assign(size, word(word(array, _SHAPE, "ptr"), axis, "i64"))
             out.call("llvm.assume", None, out.binary("icmp ult", self.value(size), 2**56))
 
-    def _stop_if(self, condition: Value, status: ir.Status) -> None:
-        self.out.goto_if(condition, status.name, is_rare=True)
+    def _stop_if(self, condition: Value, status: ir.Status, line: str = "") -> None:
+        exits = self.out.module.exits
+        number = exits.setdefault((status, line), len(exits))
+        self.out.goto_if(condition, f"exit{number}", is_rare=True)
 
     def statement(self, statement: ir.Statement) -> None:
         out = self.out
         match statement:
-            case ir.Check(condition, status):
-                self._stop_if(out.binary("xor", self.value(condition), True), status)
+            case ir.Check(condition, status, line):
+                self._stop_if(out.binary("xor", self.value(condition), True), status, line)
             case ir.Allocate(target, count, 0, is_zeroed):
                 self.assign(target, self._take(self._bytes(target, self.value(count)), is_zeroed))
             case ir.Allocate():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._ir import BOOL, INT, Atom, DType
+from .._ir.statements import Status
 
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 2000}'
 
@@ -56,12 +57,14 @@ class Module:
     Attributes:
         lanes: How many float64 numbers one of the processor's vectors holds.
         symbols: The address of each outside function that is not in the C library.
+        exits: A number for each way that a run can end: why, and at which of the user's lines.
     """
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.parts: dict[str, str] = {}
         self.symbols: dict[str, int] = {}
+        self.exits = {(Status.DONE, ""): 0}
         self._metadata: dict[str, str] = {}
 
     def metadata(self, node: str) -> str:

@@ -18,12 +18,12 @@ from .values import (
     Flavour,
     Number,
     Numeric,
-    check_dtype_settled,
     constant,
     dtype_from,
     lowers,
     number,
 )
+from .wholes import check_floats
 
 
 def shape_from(given: Any) -> list[Atom]:
@@ -46,14 +46,14 @@ def _full(sizes: Any, value: Any, dtype: Any, *, has_c_order: bool = True) -> Nu
 @lowers(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Numeric:
     value = memory.numeric(fill_value)
-    if dtype is None:
-        check_dtype_settled([value])
     return _full(shape_from(shape), value, dtype_from(dtype, value.dtype))
 
 
 @lowers(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Numeric:
     like = memory.numeric(a)
+    if dtype is None and type(fill_value) is not int:
+        check_floats(like)
     sizes = like.shape if shape is None else shape_from(shape)
     has_c_order = like.ndim < 2 or (isinstance(like, Array) and like.has_c_order)
     return _full(sizes, fill_value, dtype_from(dtype, like.dtype), has_c_order=has_c_order)

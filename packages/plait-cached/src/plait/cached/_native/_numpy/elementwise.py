@@ -1,6 +1,7 @@
 """Elementwise functions: NumPy's promotion and broadcasting, and slopes from the rules."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,10 @@ from .values import (
     Lazy,
     Number,
     Numeric,
-    check_dtype_settled,
     constant,
     dtype_from,
     lowers,
     number,
-    start_whole,
 )
 
 _BOOLEAN_FORMS = {
@@ -35,7 +34,6 @@ _BOOLEAN_FORMS = {
     np.minimum: np.bitwise_and,
     np.absolute: np.positive,
 }
-_CLOSED_ON_INTEGERS = {np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power}
 _ON_REALS = {np.sign: 0, np.conjugate: 1}  # Only for complex numbers do these need more.
 
 
@@ -105,11 +103,6 @@ def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
         return code.linked(value, [_link(ufunc, rule, at, (*atoms, value), line) for at in varying])
 
     result = mapped(compute, _promoted(operands, dtypes), result_dtype)
-    if ufunc in _CLOSED_ON_INTEGERS and start_whole(operands):
-        if isinstance(result, Number):
-            result.atom.starts_whole = True
-        else:
-            check_dtype_settled(operands)
     return result if out is None else into(out, result)
 
 
@@ -168,8 +161,9 @@ def detached(value: Numeric) -> Numeric:
     """A copy through which no derivative flows."""
     if isinstance(value, Number):
         atom = value.atom
-        return Number(code.op("copy", atom) if atom.value is None else atom, value.flavour)
-    return memory.copied(mapped(lambda x: code.op("copy", x), [value], value.dtype))
+        return replace(value, atom=code.op("copy", atom) if atom.value is None else atom, pin=None)
+    copy = memory.copied(mapped(lambda x: code.op("copy", x), [value], value.dtype))
+    return replace(copy, is_whole=value.is_whole)
 
 
 @lowers(np.where)

@@ -11,6 +11,7 @@ from .._ir import BOOL, INT, ONE, ZERO, Atom
 from . import memory
 from .elementwise import apply
 from .values import Array, Number, Numeric, Shape, constant, lowers
+from .wholes import check_floats
 
 
 def position(index: Atom, size: Atom) -> Atom:
@@ -153,7 +154,7 @@ def get(value: Numeric, index: Any) -> Numeric:
     rows = subscript.picks_first(result)
     with memory.each_index(subscript.picked) as counters:
         memory.fill(rows.at(*counters), subscript.chosen(counters))
-    return result
+    return replace(result, is_whole=value.is_whole)
 
 
 def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
@@ -163,6 +164,7 @@ def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
         view = subscript.view
         memory.assign(view, value if ufunc is None else apply(ufunc, view, value))
         return
+    check_floats(array)
     source = memory.in_memory(memory.fitted(value, subscript.shape, array.dtype))
     memory.settle()
     if memory.may_share(array, source):

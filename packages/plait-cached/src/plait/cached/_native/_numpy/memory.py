@@ -18,11 +18,11 @@ from .values import (
     Number,
     Numeric,
     Shape,
-    check_dtype_settled,
     describe,
     dtype_from,
     number,
 )
+from .wholes import check_floats
 
 
 def contiguous(pointer: Atom, shape: Sequence[Atom], *, has_c_order: bool = False) -> Array:
@@ -60,7 +60,7 @@ def stored(value: Any) -> Any:
     if value.stored is None:
         state = builder()
         was_tracking, state.is_tracking = state.is_tracking, value.is_tracked
-        value.stored = copied(value)
+        value.stored = replace(copied(value), is_whole=value.is_whole)
         state.is_tracking = was_tracking
     return value.stored
 
@@ -94,7 +94,7 @@ def in_memory(value: Any) -> Array:
 
 def loaded(array: Array) -> Numeric:
     """A number in place of an array of rank 0."""
-    return array if array.ndim else Number(code.read(array.element()))
+    return array if array.ndim else Number(code.read(array.element()), is_whole=array.is_whole)
 
 
 def from_nested(items: Sequence[Any], dtype: DType | None = None) -> Array:
@@ -116,8 +116,6 @@ def from_nested(items: Sequence[Any], dtype: DType | None = None) -> Array:
         shape += leaf.shape[len(shape) - len(at) :]
         for size, other in zip(shape[len(at) :], leaf.shape, strict=True):
             code.check_equal(size, other)
-    if dtype is None:
-        check_dtype_settled([leaf for _, leaf in found])
     common = np.result_type(*{leaf.dtype for _, leaf in found} or [float])
     result = allocate(shape, dtype_from(dtype, common))
     for at, leaf in found:
@@ -261,13 +259,12 @@ def fitted(value: Any, shape: Shape, dtype: DType) -> Numeric:
 
 
 def may_share(a: Array, b: Array) -> bool:
-    """Only a pointer that went through a cell can be another, and then only an older one."""
-    newer = max(a.pointer, b.pointer, key=lambda pointer: pointer.serial)
-    return a.pointer is b.pointer or (newer.is_copy and a.dtype == b.dtype)
+    return code.may_be_one(a.pointer, b.pointer)
 
 
 def assign(target: Array, value: Any) -> None:
     """Do ``target[...] = value``, in which the whole value is read before any is written."""
+    check_floats(target)
     source = fitted(value, target.shape, target.dtype)
     builder().pending.pop(id(source), None)
     settle()

@@ -1,4 +1,4 @@
-"""Products of vectors and matrices. Only matrix times matrix needs an adjoint of its own."""
+"""Products of vectors and matrices."""
 
 import functools
 import operator
@@ -9,16 +9,15 @@ import numpy as np
 from .. import _ir as code
 from .._declined import Declined
 from .._ir import BOOL, ONE, ZERO, Atom
-from .._ir.statements import View
 from . import memory, routines
 from .elementwise import apply, builtin_rule, converted
 from .indexing import broadcast
 from .joining import stack
+from .matrix_vector import matrix_times_vector
 from .reductions import total
 from .shapes import flatten, swapaxes, with_axes
-from .values import LOWERINGS, Array, Number, Numeric, dtype_from, lowers
+from .values import LOWERINGS, Array, Numeric, dtype_from, lowers
 
-_BLOCK = 4
 _BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
 
 
@@ -46,9 +45,9 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
         raise Declined("a matrix product is given a number")
     code.check_equal(a.shape[-1], b.shape[-min(b.ndim, 2)])
     if (a.ndim, b.ndim) == (2, 1):
-        return _matrix_times_vector(memory.in_memory(a), memory.in_memory(b))
+        return matrix_times_vector(memory.in_memory(a), memory.in_memory(b))
     if (a.ndim, b.ndim) == (1, 2):
-        return _matrix_times_vector(swapaxes(b, 0, 1), memory.in_memory(a))
+        return matrix_times_vector(swapaxes(b, 0, 1), memory.in_memory(a))
     if b.ndim == 1:
         return _contracted(a, b, -1)
     if a.ndim == 1:
@@ -56,37 +55,6 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
     if a.dtype.kind != "f":
         return _contracted(_with_axis(a, -1), _with_axis(b, -3), -2)
     return _matrix_product(memory.in_memory(a), memory.in_memory(b))
-
-
-def _matrix_times_vector(matrix: Array, vector: Array) -> Array:
-    """Go along the matrix as it lies, a few lines at once, so that they share the vector's work."""
-    result = memory.filled(matrix.shape[:1], matrix.dtype)
-    arrays = [
-        matrix,
-        broadcast(vector, matrix.shape),
-        broadcast(_with_axis(result, 1), matrix.shape),
-    ]
-    by_columns = matrix.strides[0] is ONE and matrix.strides[1] is not ONE
-    arrays = [swapaxes(array, 0, 1) for array in arrays] if by_columns else arrays
-    lines, length = arrays[0].shape
-    blocks = lines // _BLOCK
-
-    def add_products(count: Atom, starts: list[Atom]) -> None:
-        shape = (count, length)
-        with memory.each(shape, is_blocked=True):
-            terms: dict[View, Numeric] = {}
-            for start in starts:
-                left, right, out = (array.part(start, count) for array in arrays)
-                term = Number(memory.element(left, shape)) * Number(memory.element(right, shape))
-                place = memory.spread(out, shape)
-                terms[place] = terms[place] + term if place in terms else term
-            for place, term in terms.items():
-                code.write(place, memory.element(term, ()), "add")
-
-    # Lines that are far apart make steady streams, which the processor fetches ahead.
-    add_products(blocks, [blocks * at for at in range(_BLOCK)])
-    add_products(lines - blocks * _BLOCK, [blocks * _BLOCK])
-    return result
 
 
 def _matrix_product(a: Array, b: Array) -> Array:

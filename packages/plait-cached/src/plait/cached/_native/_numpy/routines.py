@@ -37,13 +37,17 @@ def _passed(matrix: Array) -> tuple[Atom | View, ...]:
     return (matrix.element(), *matrix.strides)
 
 
-def _fortran(name: str, *args: Atom | Array | str) -> None:
+def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()) -> None:
     def converted(arg: Atom | Array | str) -> Atom | View:
         if isinstance(arg, Atom):
             return code.cast(arg, I32) if arg.dtype == INT else arg
         return const(ord(arg), _CHAR) if isinstance(arg, str) else arg.element()
 
-    code.emit(Call(name, tuple(map(converted, args)), ()))
+    code.emit(Call(name, tuple(map(converted, args)), writes))
+
+
+def _blas(name: str, dtype: DType) -> str:
+    return ("d" if dtype == F64 else "s") + name
 
 
 def _less_products(start: Atom, count: Atom, term: Callable[[Atom], Atom]) -> Atom:
@@ -82,7 +86,7 @@ def _multiply(dtype: DType) -> Routine:
             _blas_layout, (out, a, b)
         )
         is_large = (m * n * k > _SMALL_WORK) & fits_out & fits_a & fits_b
-        name, one = "dgemm" if dtype == F64 else "sgemm", const(1, dtype)
+        name, one = _blas("gemm", dtype), const(1, dtype)
 
         def flag(is_plain: Atom) -> Atom:
             return select(is_plain, ord("N"), ord("T"), _CHAR)
@@ -99,6 +103,23 @@ def _multiply(dtype: DType) -> Routine:
             with code.when((m > 2) | (n > 2)):
                 _multiply_tiles(out, a, b, keep, _TILE)
     return routine
+
+
+def suits_blas(matrix: Array, vector: Array) -> Atom:
+    """Whether `add_product` can read these."""
+    return _blas_layout(matrix)[0] & (vector.strides[0] > 0) & (vector.strides[0] < 2**31)
+
+
+def add_product(out: Array, matrix: Array, vector: Array) -> None:
+    """Add ``matrix @ vector`` to a vector, by BLAS."""
+    (m, n), (_, by_rows, leading), one = matrix.shape, _blas_layout(matrix), const(1, out.dtype)
+    layout = (
+        select(by_rows, ord("T"), ord("N"), _CHAR),
+        select(by_rows, n, m),
+        select(by_rows, m, n),
+    )
+    operands = one, matrix, leading, vector, vector.strides[0], one, out, out.strides[0]
+    _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,))
 
 
 def _multiply_tiles(out: Array, a: Array, b: Array, keep: Atom, tile: int) -> None:

@@ -28,6 +28,11 @@ def ndim(a: Any) -> int:
     return memory.numeric(a).ndim
 
 
+@lowers(np.iscomplexobj)
+def is_complex(x: Any) -> bool:
+    return memory.numeric(x).dtype.kind == "c"
+
+
 @lowers(np.size)
 def size(a: Any) -> Any:
     return integer(code.product(memory.numeric(a).shape))

@@ -9,12 +9,13 @@ from .._declined import Declined
 from .._ir import F64, INT, ZERO, Atom
 from . import memory
 from .creation import shape_from
-from .elementwise import converted, where
-from .indexing import get
-from .joining import at_least
+from .elementwise import apply, converted, where
+from .indexing import axis_from, get
+from .joining import at_least, concatenate
 from .primitives import is_nan
 from .shapes import diff, flip
 from .values import Array, Number, Numeric, constant, dtype_from, lowers, number
+from .wholes import check_floats
 
 
 def _widths(given: Any, rank: int) -> list[list[Atom]]:
@@ -31,6 +32,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     source = memory.in_memory(array)
     if mode not in ("constant", "edge", "wrap") or not source.ndim:
         raise Declined(f"np.pad with mode={mode!r} is outside the native subset")
+    if type(constant_values) is not int:
+        check_floats(source)
     widths = list(zip(source.shape, _widths(pad_width, source.ndim), strict=True))
     shape = [size + before + after for size, (before, after) in widths]
     result = inner = memory.filled(shape, source.dtype, number(constant_values))
@@ -49,6 +52,22 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
             line = memory.copied(region.part(origin + before, code.ONE, axis))
             memory.fill(region.part(place + before, code.ONE, axis), line, overwrites=True)
     return result
+
+
+@lowers(np.gradient)
+def gradient(f: Any, spacing: Any = 1.0, *, axis: Any = None) -> Array:
+    values = memory.in_memory(f)
+    if (axis is None and values.ndim != 1) or values.dtype != F64:
+        raise Declined("np.gradient is compiled for float64, and along one axis")
+    along, step = axis_from(0 if axis is None else axis, values.ndim), number(spacing)
+    code.check(values.shape[along] > 1)
+
+    def slope(high: slice, low: slice, steps: int) -> Numeric:
+        ends = [get(values, (*[slice(None)] * along, part)) for part in (high, low)]
+        return apply(np.divide, ends[0] - ends[1], steps * step)
+
+    first, last = slope(slice(1, 2), slice(1), 1), slope(slice(-1, None), slice(-2, -1), 1)
+    return concatenate([first, slope(slice(2, None), slice(-2), 2), last], along)
 
 
 @lowers(np.convolve)

@@ -13,7 +13,7 @@ import numpy as np
 from plait.rules.engine import name_of
 
 from .._declined import Declined, NotConstant
-from .._ir import BOOL, F32, F64, INT, ONE, ZERO, Atom, DType, builder, const, is_product
+from .._ir import BOOL, F32, F64, FALSE, INT, ONE, ZERO, Atom, DType, builder, const, is_product
 from .._ir.statements import View
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,10 +44,15 @@ def lowering_for(f: Any) -> Callable[..., Any] | None:
 
 
 class Numeric(np.lib.mixins.NDArrayOperatorsMixin):
-    """A number or an array. NumPy's functions accept it, so formulas are traced by calling them."""
+    """A number or an array. NumPy's functions accept it, so formulas are traced by calling them.
+
+    Attributes:
+        is_whole: For floats, whether the path taken has integers in their place: see `wholes`.
+    """
 
     dtype: DType
     shape: Shape
+    is_whole: Atom = FALSE
 
     @property
     def ndim(self) -> int:
@@ -88,6 +93,7 @@ class Number(Numeric):
     atom: Atom
     flavour: Flavour = Flavour.NUMPY
     pin: Callable[[], Any] | None = None
+    is_whole: Atom = FALSE
 
     def __post_init__(self) -> None:
         self.dtype, self.shape = self.atom.dtype, ()
@@ -103,6 +109,7 @@ class Array(Numeric):
     strides: Shape
     has_c_order: bool = False
     is_read_only: bool = False
+    is_whole: Atom = FALSE
 
     def __post_init__(self) -> None:
         self.dtype = self.pointer.dtype
@@ -114,7 +121,7 @@ class Array(Numeric):
 
     def viewed(self, shape: Sequence[Atom], strides: Sequence[Atom], shift: Atom = ZERO) -> Array:
         offset = self.offset + shift
-        return Array(self.pointer, offset, tuple(shape), tuple(strides), False, self.is_read_only)
+        return replace(self, offset=offset, shape=(*shape,), strides=(*strides,), has_c_order=False)
 
     def permuted(self, axes: Sequence[int]) -> Array:
         return self.viewed([self.shape[at] for at in axes], [self.strides[at] for at in axes])
@@ -185,18 +192,6 @@ def constant(value: Any) -> Any:
     if isinstance(value, Number) and value.pin is not None:
         return value.pin()
     raise NotConstant("a computed value is used where the native tier needs a constant")
-
-
-def start_whole(values: Sequence[Numeric]) -> bool:
-    """Tell values that have floats here, but are all integers in the first step of a loop."""
-    floats = [value for value in values if value.dtype.kind == "f"]
-    return bool(floats) and all(isinstance(x, Number) and x.atom.starts_whole for x in floats)
-
-
-def check_dtype_settled(values: Sequence[Numeric]) -> None:
-    """Before making an array of these values' dtype. The remedy is to peel the loop."""
-    if start_whole(values):
-        raise NotConstant("an array is of integers in the first step of a loop, and then of floats")
 
 
 def dtype_from(given: Any, default: DType) -> DType:

@@ -1,0 +1,91 @@
+"""Choosing the loops to rewrite, and putting each map beside its loop.
+
+The loop stays. It takes the steps at the edges, where indices wrap and boundary conditions apply,
+and it takes them all if the map's conditions do not hold when the program runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+
+from .. import _ir as code
+from .._ir import ONE, ZERO, Atom
+from .._ir import statements as ir
+from .._machine.elementary import POLYNOMIALS
+from .._machine.operations import is_call
+from .lines import Stretch
+from .steps import Dependent, Steps
+
+_EDGE = 2  # Enough for a stencil of five points.
+_SHORTEST = 8
+
+
+def vectorise(block: ir.Block) -> None:
+    """Rewrite the loops of a program that has not yet been reversed."""
+    _rewrite(block, _live_atoms(block))
+
+
+def _rewrite(block: ir.Block, live: set[Atom]) -> None:
+    for statement in block:
+        for inner in statement.blocks():
+            _rewrite(inner, live)
+    block[:] = [new for statement in block for new in _rewritten(statement, live)]
+
+
+def _rewritten(statement: ir.Statement, live: set[Atom]) -> ir.Block:
+    if isinstance(statement, ir.Loop) and statement.stop is None and not statement.is_reversed:
+        for edge in (0, _EDGE):
+            with suppress(Dependent), code.Builder() as block:
+                _write_both(statement, edge, live)
+                return block
+    return [statement]
+
+
+def _write_both(loop: ir.Loop, edge: int, live: set[Atom]) -> None:
+    stretch = Stretch(loop.count - 2 * edge, is_interior=edge > 0)
+    stretch.require(stretch.length >= _SHORTEST)
+    steps = Steps(loop, edge, stretch, live)
+    if not _pays(steps.body):
+        raise Dependent
+    # Going round twice lets one copy of the loop serve both edges.
+    with code.repeat(code.const(2)) if edge else nullcontext(ONE) as turn:
+        is_last = turn.equals(1)
+        with code.when(stretch.is_regular & is_last):
+            for statement in (*steps.before, ir.Map((stretch.length,), steps.body), *steps.after):
+                code.emit(statement)
+        rest = code.select(stretch.is_regular, loop.count - edge, edge)
+        start = code.select(is_last, rest, ZERO)
+        stop = code.select(is_last, loop.count, code.op("minimum", loop.count, edge))
+        with code.repeat(stop - start) as at:
+            for statement in (ir.Assign(loop.counter, "add", (start, at)), *loop.body):
+                code.emit(statement)
+
+
+def _pays(body: ir.Block) -> bool:
+    """A map's adjoint computes its values again, which is cheap only on vectors."""
+    names = {s.op for s in body if isinstance(s, ir.Assign)}
+    strides = {s.view.strides[0] for s in body if isinstance(s, ir.Read | ir.Write)}
+    can_run = strides <= {ZERO, ONE} or not names.isdisjoint(POLYNOMIALS)
+    return can_run and not any(map(is_call, names))
+
+
+def _live_atoms(block: ir.Block) -> set[Atom]:
+    """The atoms that matter to anything. A loop's temporaries outlive it, but seldom matter."""
+    sources: dict[Atom, list[Atom]] = defaultdict(list)
+    frontier: list[Atom] = []
+    for statement in _with_pullbacks(block):
+        if isinstance(statement, ir.Assign):
+            parts = [part for link in statement.links for part in link if isinstance(part, Atom)]
+            sources[statement.target] += [*statement.args, *parts]
+        else:
+            frontier += statement.uses()
+    return ir.reached(sources, frontier)
+
+
+def _with_pullbacks(block: ir.Block) -> Iterator[ir.Statement]:
+    for statement in ir.walk(block):
+        yield statement
+        if isinstance(statement, ir.Pullback):
+            yield from _with_pullbacks(statement.backward)
+        elif isinstance(statement, ir.IfActive | ir.IfChanged):
+            yield from _with_pullbacks(statement.body)
