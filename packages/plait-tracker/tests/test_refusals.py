@@ -83,6 +83,11 @@ def test_a_method_of_a_distribution_with_no_rule_is_named(cdf):
         ad.grad(cdf)(1.0)
 
 
+def test_a_decorated_scipy_function_with_no_rule_is_named():
+    with pytest.raises(rules.GradientError, match=r"scipy\.linalg\.schur.*no derivative rule"):
+        ad.grad(lambda a: scipy.linalg.schur(a)[0].sum())(np.eye(2))
+
+
 def test_a_ufunc_with_no_rule_is_named():
     with pytest.raises(rules.NoRuleError, match=r"scipy.special.struve .* test_refusals.py:\d+"):
         ad.grad(lambda x: scipy.special.struve(1, x))(1.0)

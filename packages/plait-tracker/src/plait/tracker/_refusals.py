@@ -1,5 +1,6 @@
 """What would lose a gradient, and is therefore an error while recording."""
 
+import inspect
 import pkgutil
 import sys
 from types import FrameType
@@ -9,7 +10,7 @@ import numpy as np
 
 from plait import devices
 from plait.rules import GradientError, rule_for
-from plait.rules.engine import has_own_arithmetic, user_line
+from plait.rules.engine import has_own_arithmetic, name_of, user_line
 
 from ._tape import Tape
 
@@ -88,15 +89,18 @@ def _scipy_caller() -> str | None:
 
 
 def _public_name(frame: FrameType) -> str | None:
-    """Name the function of a frame in SciPy. That of a decorator does not tell it."""
-    module = frame.f_globals["__name__"]
-    if "._lib" in module or "<locals>" in frame.f_code.co_qualname:
+    """Name the function of a frame in SciPy, or the one that a decorator's frame wraps."""
+    module, code = frame.f_globals["__name__"], frame.f_code
+    if "<locals>" in code.co_qualname:
+        wrapped = [f for f in map(frame.f_locals.get, code.co_freevars) if inspect.isfunction(f)]
+        return next((name_of(f) for f in wrapped if "<" not in f.__qualname__), None)
+    if "._lib" in module or code.co_name == "__ua_function__":
         return None
     home = module.partition("._")[0]
     if (owner := frame.f_locals.get("self")) is not None:
         family = type(getattr(owner, "dist", owner)).__name__  # Such as norm_gen, for stats.norm.
         home += "." + family.removesuffix("_gen").removesuffix("_frozen")
-    return f"{home}.{frame.f_code.co_name}"
+    return f"{home}.{code.co_name}"
 
 
 def _may_have_stand_in(name: str) -> bool:
