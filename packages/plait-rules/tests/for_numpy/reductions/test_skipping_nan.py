@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ...checks import gradient
+from ...checks import assert_gradient, gradient
 from ...tables import MASK, cases, check
 
 HOLES = np.where(MASK, 0, np.nan).astype(np.float32)
@@ -34,3 +34,9 @@ def test_a_row_of_nan_does_not_poison_the_others(name):
     f, full = getattr(np, name), [1.0, 2.0, 4.0]
     found = gradient(lambda m: f(m, axis=1)[1], [[np.nan] * 3, full])
     np.testing.assert_allclose(found, [[0, 0, 0], gradient(f, full)])
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+@pytest.mark.parametrize("f", [np.nanmax, np.nanmin])
+def test_a_row_with_no_extreme_has_gradient_zero(f):
+    assert_gradient(lambda x: f(x, 1), [[np.nan, np.nan], [1, np.nan]], [[0, 0], [1, 0]])

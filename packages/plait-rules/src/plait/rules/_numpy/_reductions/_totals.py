@@ -145,7 +145,7 @@ def _product_of_others(a: Array, axis: Axis) -> Array:
     return _split_axes(before * after[..., ::-1], shape, axes)
 
 
-def _define_extreme(reduce: Function) -> None:
+def _define_extreme(reduce: Function, *, skips_nan: bool) -> None:
     @rrule(reduce)
     def extreme_rule(
         a: Array,
@@ -158,6 +158,7 @@ def _define_extreme(reduce: Function) -> None:
         y = reduce(a, axis, keepdims=keepdims, **given(initial=initial, where=where))
 
         def pullback(dy: Array) -> Cotangents:
+            dy = np.where(np.isnan(y), 0, dy) if skips_nan else dy  # All of that row was skipped.
             da, dinitial = _share_among_ties(dy, a, y, axis, initial, where)
             return da, None, None, None, dinitial, None
 
@@ -187,8 +188,10 @@ def _has_no_ties(chosen: Array, y: Array) -> bool:
     return bool(np.count_nonzero(chosen) == y.size and not np.isnan(y).any())
 
 
-for _reduce in (np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin):
-    _define_extreme(_reduce)
+for _reduce in (np.max, np.amax, np.min, np.amin):
+    _define_extreme(_reduce, skips_nan=False)
+for _reduce in (np.nanmax, np.nanmin):
+    _define_extreme(_reduce, skips_nan=True)
 
 
 @composite(np.ptp)
