@@ -66,9 +66,9 @@ def test_live_arrays_keep_their_contents_and_all_memory_comes_back(requests):
 
 
 def test_training_reaches_no_further_into_memory_as_it_goes_on(arena):
-    train(steps=3)
-    reach = [slab.reach for slab in arena.slabs]
-    with mock.patch.object(_buffers, "_IDLE_SECONDS", np.inf):
+    with mock.patch.object(_buffers, "_IDLE_SECONDS", np.inf):  # A trim would reset the reach.
+        train(steps=3)
+        reach = [slab.reach for slab in arena.slabs]
         train(steps=100)
     assert [slab.reach for slab in arena.slabs] == reach
 
@@ -81,6 +81,25 @@ def test_memory_that_is_no_longer_needed_goes_back_unasked(arena):
             empty(SHAPE)
     assert [slab.size for slab in arena.slabs] == [1 << 18]
     assert kept.shape == SHAPE
+
+
+def test_a_call_in_the_middle_of_a_loan_neither_waits_nor_shares_its_memory(arena):
+    inner = []
+
+    def as_a_finaliser_might():
+        cpu.release_memory()
+        inner.append(empty(SHAPE))
+
+    with mock.patch.object(arena, "collect", as_a_finaliser_might):
+        outer = empty(SHAPE)
+    assert not np.shares_memory(outer, *inner)
+
+
+def test_an_interrupted_loan_leaves_the_arena_usable(arena):
+    interrupted = mock.patch.object(arena, "collect", side_effect=KeyboardInterrupt)
+    with interrupted, pytest.raises(KeyboardInterrupt):
+        empty(SHAPE)
+    assert isinstance(empty(SHAPE).base, memoryview)
 
 
 def test_a_request_that_cannot_be_met_is_a_memory_error():

@@ -15,6 +15,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,12 +85,29 @@ def _piece_type(nbytes: int) -> Any:
 
 class _Arena:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        # Only `with` takes a lock safely under Ctrl-C, and that waits. So a signal handler or
+        # finaliser that runs under the lock may take it again, and then finds the arena busy.
+        self.lock, self.is_busy = threading.RLock(), False
         self.slabs: list[_Slab] = []
         self.loans: dict[int, tuple[weakref.ref[Any], _Slab, int, int]] = {}
         # An array can die at any moment, even under the lock, so its death is only noted.
         self.ended: collections.deque[weakref.ref[Any]] = collections.deque()
         self.trimmed = time.monotonic()
+
+    def alone(self, action: Callable[..., Array | None], *arguments: Any) -> Array | None:
+        """Run one of the other methods, or give None if this call has interrupted one."""
+        with self.lock:
+            if self.is_busy:
+                return None
+            try:
+                self.is_busy = True
+                return action(*arguments)
+            finally:
+                self.is_busy = False
+
+    def release(self) -> None:
+        self.collect()
+        self.trim(everything=True)
 
     def lend(self, shape: tuple[int, ...], dtype: np.dtype[Any], nbytes: int) -> Array:
         size = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
@@ -136,16 +154,11 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any] = FLOAT) -> Array:
     nbytes = dtype.itemsize * math.prod(shape)
     if nbytes < _SMALL:
         return np.empty(shape, dtype)
-    arena = _arena
-    # Waiting for the lock could be for ever, in a signal handler or finaliser that runs under it.
-    if not arena.lock.acquire(blocking=False):
-        return np.empty(shape, dtype)
     try:
-        return arena.lend(shape, dtype, nbytes)
+        array = _arena.alone(_arena.lend, shape, dtype, nbytes)
     except OSError:  # No slab could be mapped. NumPy asks for less, or raises MemoryError.
-        return np.empty(shape, dtype)
-    finally:
-        arena.lock.release()
+        array = None
+    return np.empty(shape, dtype) if array is None else array
 
 
 def release_memory() -> None:
@@ -154,16 +167,15 @@ def release_memory() -> None:
     >>> release_memory()
     """
     forget_plans()
-    with _arena.lock:
-        _arena.collect()
-        _arena.trim(everything=True)
+    _arena.alone(_arena.release)
 
 
 def _replace_arena() -> None:
     """Start afresh in a forked child, if a thread that it lacks was in the middle of a loan."""
     global _arena
-    if _arena.lock.locked():
+    if _arena.is_busy:
         _arena = _Arena()
+    _arena.lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

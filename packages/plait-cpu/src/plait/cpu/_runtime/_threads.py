@@ -53,8 +53,10 @@ class Team:
     def woken(self) -> Array:
         """Wake the workers, and give the board on which to post them a job."""
         while self._asleep:
-            with contextlib.suppress(IndexError):  # Another caller woke the last sleeper.
-                self._asleep.pop().put(True)
+            with contextlib.suppress(IndexError, ValueError):  # Another caller woke it first.
+                bell = self._asleep[0]
+                bell.put(True)
+                self._asleep.remove(bell)  # Only now, or Ctrl-C could leave it asleep for good.
         return self._board
 
     def dismiss(self) -> None:
