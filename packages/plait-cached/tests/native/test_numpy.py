@@ -173,7 +173,9 @@ def test_linear_algebra_agrees_whether_loops_or_lapack_do_it(size, dtype):
     assert_tiers_agree(f, x, tolerance=1e4 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"])
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sinh", "cosh", "arctan"]
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_polynomials_are_within_a_few_roundings_everywhere(name, dtype):
     ufunc, rng = getattr(np, name), np.random.default_rng(0)
@@ -197,6 +199,24 @@ def test_polynomials_are_within_a_few_roundings_everywhere(name, dtype):
     for found in results:
         limits = np.finfo(dtype)
         np.testing.assert_allclose(found, expected, 3 * limits.eps, 2 * limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_are_within_a_few_roundings_and_whole_ones_are_exact(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    edges = [0, -2, 1, np.inf, np.nan, limits.smallest_subnormal, limits.max]
+    x = np.concatenate([edges, 2 ** rng.uniform(-120, 120, 150), rng.uniform(0, 3, 150)])
+    y = np.concatenate([[0, 3, -2, np.inf, np.nan, 40.5], rng.uniform(-6, 6, 100)])
+    x, y = x.astype(dtype), y.astype(dtype)[:, None]
+
+    def f(scale, x, y):
+        return scale, (x**y, 3.0 ** np.arange(20))
+
+    (_, (found, whole)), _ = natively(f, 1.0, x, y, has_aux=True)
+    with np.errstate(all="ignore"):
+        expected = (x.astype(float) ** y.astype(float)).astype(dtype)
+    np.testing.assert_allclose(found, expected, 4 * limits.eps, 2 * limits.smallest_subnormal)
+    assert whole.tolist() == [3**n for n in range(20)]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from .._ir import F32, F64, TRUE, Atom, const, op, select
 
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+_EXPONENT_BITS = 4
 
 
 class _Format(NamedTuple):
@@ -24,6 +25,7 @@ class _Format(NamedTuple):
     exp_terms: int
     log_terms: int
     sine_terms: int
+    arctan_terms: int
     largest_angle: float
 
     @property
@@ -32,7 +34,7 @@ class _Format(NamedTuple):
         return 1.5 * 2.0**self.fraction_bits
 
 
-_FORMATS = {F64: _Format(52, 1023, 13, 10, 8, 1e9), F32: _Format(23, 127, 7, 4, 5, 1e5)}
+_FORMATS = {F64: _Format(52, 1023, 13, 10, 8, 21, 1e9), F32: _Format(23, 127, 7, 4, 5, 9, 1e5)}
 
 
 def _bits(x: Atom) -> Atom:
@@ -101,17 +103,59 @@ def tanh(x: Atom) -> tuple[Atom, Atom]:
     return op("copysign", grown / (grown + 2), x), TRUE
 
 
-def log(x: Atom) -> tuple[Atom, Atom]:
+def sinh(x: Atom) -> tuple[Atom, Atom]:
+    grown, is_valid = expm1(abs(x))
+    return op("copysign", 0.5 * (grown + grown / (grown + 1)), x), is_valid
+
+
+def cosh(x: Atom) -> tuple[Atom, Atom]:
+    grown, _ = exp(abs(x))
+    return 0.5 * grown + 0.5 / grown, grown < math.inf
+
+
+def _log_in_parts(x: Atom) -> tuple[Atom, Atom, Atom]:
+    """The nearest power of two, the logarithm of the factor that is left, and their validity."""
     form = _FORMATS[x.dtype]
     shifter, lowest = const(form.shifter, x.dtype), const(math.sqrt(0.5), x.dtype)
     exponent = op("right_shift", _bits(x) - _bits(lowest), form.fraction_bits)
     f = _float(_bits(x) - op("left_shift", exponent, form.fraction_bits)) - 1
     s = f / (2 + f)  # Then log(1 + f) is 2 artanh(s), and 2 s is f - s f.
     tail = s * s * _polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
-    k = _float(exponent + _bits(shifter)) - shifter
+    doublings = _float(exponent + _bits(shifter)) - shifter
+    is_valid = (x >= 2.0 ** (1 - form.bias)) & (x < math.inf)
+    return doublings, op("multiply_add", s, tail - f, f), is_valid
+
+
+def log(x: Atom) -> tuple[Atom, Atom]:
+    doublings, rest, is_valid = _log_in_parts(x)
     high, low = _parts(_LOG_2, 2, x)
-    value = op("fused_multiply_add", k, high, f + op("multiply_add", s, tail - f, k * low))
-    return value, (x >= 2.0 ** (1 - form.bias)) & (x < math.inf)
+    small = op("multiply_add", doublings, low, rest)
+    return op("fused_multiply_add", doublings, high, small), is_valid
+
+
+def power(x: Atom, y: Atom) -> tuple[Atom, Atom]:
+    """Whole doublings are kept out of the exponential, which would magnify their rounding."""
+    form = _FORMATS[x.dtype]
+    doublings, rest, is_valid = _log_in_parts(x)
+    shifter = const(form.shifter, x.dtype)
+    shifted = op("multiply_add", doublings, y, shifter)
+    whole = shifted - shifter
+    fraction = op("fused_multiply_add", doublings, y, -whole)
+    value, _ = exp(op("multiply_add", fraction, math.log(2), y * rest))
+    is_valid &= (abs(y) < 6) & (abs(whole) < form.bias - 8)
+    value *= _power_of_two(_bits(shifted) - _bits(shifter), form)
+    is_whole = op("rint", y).equals(y)  # People rely on such powers to be exact.
+    exact, is_exact = _whole_power(x, y)
+    return select(is_whole, exact, value), select(is_whole, is_exact, is_valid)
+
+
+def _whole_power(x: Atom, y: Atom) -> tuple[Atom, Atom]:
+    form = _FORMATS[x.dtype]
+    count, value = _bits(abs(y) + form.shifter), const(1, x.dtype)
+    for bit in range(_EXPONENT_BITS):
+        value, x = select((count & (1 << bit)).equals(0), value, value * x), x * x
+    can_invert = (abs(value) >= 2.0 ** (1 - form.bias)) & (abs(value) < math.inf)
+    return select(y < 0, 1 / value, value), (abs(y) < 2**_EXPONENT_BITS) & ((y >= 0) | can_invert)
 
 
 def log1p(x: Atom) -> tuple[Atom, Atom]:
@@ -132,10 +176,26 @@ def _sine(x: Atom, quarter_turns: int) -> tuple[Atom, Atom]:
     return _float(op("bitwise_xor", _bits(value), sign)), abs(x) < form.largest_angle
 
 
-POLYNOMIALS: dict[str, Callable[[Atom], tuple[Atom, Atom]]] = {
+def arctan(x: Atom) -> tuple[Atom, Atom]:
+    """Turn by an eighth or a quarter of a circle, to where the series is short."""
+    size = abs(x)
+    is_steep, is_shallow = size > math.sqrt(2) + 1, size < math.sqrt(2) - 1
+    rise = select(is_steep, -1, select(is_shallow, size, size - 1))
+    r = rise / select(is_steep, size, select(is_shallow, 1, size + 1))
+    turn = select(is_steep, math.pi / 2, select(is_shallow, 0, math.pi / 4, x.dtype))
+    orders = range(1, _FORMATS[x.dtype].arctan_terms + 1)
+    series = _polynomial(r * r, [(-1) ** n / (2 * n + 1) for n in orders])
+    return op("copysign", turn + op("multiply_add", r * r * r, series, r), x), TRUE
+
+
+POLYNOMIALS: dict[str, Callable[..., tuple[Atom, Atom]]] = {
     "exp": exp,
     "expm1": expm1,
     "tanh": tanh,
+    "sinh": sinh,
+    "cosh": cosh,
+    "power": power,
+    "arctan": arctan,
     "log": log,
     "log1p": log1p,
     "sin": lambda x: _sine(x, 0),

@@ -44,12 +44,12 @@ _INTRINSICS = {
     "fused_multiply_add": "fma",
 }
 _C_LIBRARY = {
-    **{n: n for n in ["cbrt", "exp2", "log2", "log10", "tan", "sinh", "cosh", "hypot", "fmod"]},
+    **{n: n for n in ["cbrt", "exp2", "log2", "log10", "tan", "hypot", "fmod"]},
     **{name: name for name in POLYNOMIALS},
     **{f"arc{n}": f"a{n}" for n in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
     "power": "pow",
 }
-_QUICKER_IN_C = ("exp", "log")  # For one number, its tables beat a polynomial.
+_QUICKER_IN_C = ("exp", "log", "power")  # For one number, its tables beat a polynomial.
 
 
 def is_call(name: str) -> bool:
@@ -152,7 +152,7 @@ def _on_floats(out: Function, name: str, args: Sequence[Value], mask: Value | No
         return out.call(f"llvm.{_INTRINSICS[name]}.{suffix_of(x.dtype, x.lanes)}", x, *args)
     if name in POLYNOMIALS and not (x.lanes == 1 and name in _QUICKER_IN_C):
         lanes_used = literal(True, BOOL, x.lanes) if mask is None else mask
-        return out.call(_polynomial(out, name, x), x, x, lanes_used)
+        return out.call(_polynomial(out, name, args), x, *args, lanes_used)
     if x.dtype == F32:
         return cast(out, _on_floats(out, name, [cast(out, arg, F64) for arg in args], mask), F32)
     if name in ("floor_divide", "remainder"):
@@ -187,19 +187,22 @@ def _lane_by_lane(out: Function, name: str, args: Sequence[Value]) -> Value:
     return result
 
 
-def _polynomial(caller: Function, name: str, like: Value) -> str:
+def _polynomial(caller: Function, name: str, like: Sequence[Value]) -> str:
     """Define a function that uses the polynomial if it can, and give its name."""
-    full_name, lanes = f"plait.{name}.{suffix_of(like.dtype, like.lanes)}", like.lanes
+    args = [arg._replace(name=f"%x{at}") for at, arg in enumerate(like)]
+    x, lanes, parameters = args[0], args[0].lanes, ", ".join(map(str, args))
+    full_name = f"plait.{name}.{suffix_of(x.dtype, lanes)}"
     if full_name in caller.module.parts:
         return full_name
-    x, mask = like._replace(name="%x"), Value(type_of(BOOL, lanes), "%mask", BOOL, lanes)
-    slow = Function(caller.module)
-    slow.do(f"ret {cast(slow, _lane_by_lane(slow, name, [cast(slow, x, F64)]), x.dtype)}")
-    slow.finish(f"{full_name}.exact", f"internal {x.type} @{full_name}.exact({x}) noinline cold")
+    slow, exact = Function(caller.module), f"{full_name}.exact"
+    wide = _lane_by_lane(slow, name, [cast(slow, arg, F64) for arg in args])
+    slow.do(f"ret {cast(slow, wide, x.dtype)}")
+    slow.finish(exact, f"internal {x.type} @{exact}({parameters}) noinline cold")
 
+    values = {Atom(x.dtype): arg for arg in args}
     with Builder() as block:
-        value, is_valid = POLYNOMIALS[name](given := Atom(x.dtype))
-    out, values = Function(caller.module), {given: x}
+        value, is_valid = POLYNOMIALS[name](*values)
+    out, mask = Function(caller.module), Value(type_of(BOOL, lanes), "%mask", BOOL, lanes)
 
     def operand(atom: Atom) -> Value:
         return values[atom] if atom.value is None else literal(atom.value, atom.dtype, lanes)
@@ -212,9 +215,9 @@ def _polynomial(caller: Function, name: str, like: Value) -> str:
         fails = out.call(f"llvm.vector.reduce.or.{suffix_of(BOOL, lanes)}", literal(0, BOOL), fails)
     result = out.variable(operand(value))
     with out.when(fails, is_rare=True):
-        out.set(result, out.call(f"{full_name}.exact", x, x))
+        out.set(result, out.call(exact, x, *args))
     out.do(f"ret {out.get(result)}")
-    out.finish(full_name, f"internal {x.type} @{full_name}({x}, {mask}) alwaysinline")
+    out.finish(full_name, f"internal {x.type} @{full_name}({parameters}, {mask}) alwaysinline")
     return full_name
 
 

@@ -15,13 +15,16 @@ from .values import Array, Number, Numeric
 _BLOCK = 4
 _QUEUE = 64
 _LARGE = 8000  # So many elements, with their cotangents, outgrow the nearest cache.
+_THINNEST = 16  # The ratio of the sides of a table of data, on which BLAS is the slower.
 
 
 def matrix_times_vector(matrix: Array, vector: Array) -> Array:
     result = memory.filled(matrix.shape[:1], matrix.dtype)
     atoms = (matrix.pointer, matrix.offset, *matrix.shape, *matrix.strides)
     is_repeated = code.depth() > 0 and not any(atom.depth for atom in atoms)
-    is_large = code.product(matrix.shape) > _LARGE
+    rows, columns = matrix.shape
+    is_broad = (rows < _THINNEST * columns) & (columns < _THINNEST * rows)
+    is_large = (rows * columns > _LARGE) & is_broad
     if not is_repeated or is_large is code.FALSE or matrix.dtype.kind != "f":
         _by_loops(result, matrix, vector)
         return result

@@ -57,7 +57,7 @@ def _power(x: Atom, y: Atom) -> Atom:
         if exponent is None or exponent < 0:
             raise Declined("integers are raised to a power that may be negative")
         return _whole_power(x, exponent)
-    if exponent is None or not abs(exponent) <= 8 or (2 * exponent) % 1:
+    if exponent is None or not abs(exponent) <= 16 or (2 * exponent) % 1:
         return op("power", x, y)
     result = _whole_power(x, int(abs(exponent)))
     if exponent % 1:
