@@ -103,7 +103,8 @@ SCIPY = """\
 
 These need the extra `plait-rules[scipy]`. Cached differentiates SciPy's own functions. Tracker sees
 only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.linalg` and `.stats`,
-which serve both engines.
+which serve both engines. The compiled code of SciPy's other modules has no rules, so write `np.fft`
+for `scipy.fft`, and `np.linalg.norm` of differences for `cdist`.
 
 A distribution has `logpdf` and `pdf`, or `logpmf` and `pmf`, frozen or not. `norm` and `logistic`
 also have `cdf`, `logcdf`, `sf`, `logsf`, `ppf` and `isf`. Other methods and distributions are errors
@@ -127,7 +128,7 @@ LIMITS = """\
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
 | Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |
-| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. `check_finite` may go unchecked |"""
+| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. So is a stack of matrices for `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
 
 if __name__ == "__main__":
     PAGE.write_text(render(), encoding="utf-8")

@@ -32,6 +32,11 @@ def projectors(a, b=None):
     return w, v[:, None, :] * np.conjugate(v)
 
 
+def band(below, above, size):
+    diagonal = np.arange(below + above + 1)[:, None] == above
+    return R(below + above + 1, size, then=lambda ab: ab + 5 * diagonal)
+
+
 test_solves = table(
     *[
         case(linalg.solve_triangular, A, b, trans, lower, unit)
@@ -52,6 +57,9 @@ test_solves = table(
     case(linalg.solve, P, R(3, 2), lower=True, assume_a="her", dtypes=REAL),
     case(linalg.solve, A, R(3, 2), transposed=True, dtypes=REAL),
     case(linalg.inv, A),
+    case(linalg.solve_banded, (1, 1), band(1, 1, size=4), R(4)),
+    case(linalg.solve_banded, (2, 1), band(2, 1, size=5), R(5, 2, real=True)),
+    case(linalg.solve_banded, (0, 3), band(0, 3, size=3), R(3)),
 )
 
 if SCIPY >= (1, 17):
@@ -85,6 +93,7 @@ test_decompositions = table(
     case(linalg.det, R(3, 3), dtypes=["float64", "complex128"]),
     case(linalg.norm, R(2, 3), 1, axis=0),
     case(linalg.svd, R(3, 2), full_matrices=False, dtypes=REAL),
+    *[case(linalg.qr, R(3, 2), mode=mode, dtypes=REAL) for mode in ("full", "economic", "r")],
     case(linalg.svdvals, R(2, 3)),
     case(linalg.pinv, R(3, 2)),
     case(linalg.block_diag, R(2, 3), R(2), R(1, 1)),
@@ -104,6 +113,11 @@ def test_the_gradient_of_expm_scales_with_a_huge_cotangent():
     found = gradient(lambda a: 1e30 * linalg.expm(a)[0, 1], a)
     expected = scipy.linalg.expm_frechet(a.T, np.array([[0.0, 1.0], [0, 0]]))[1]
     np.testing.assert_allclose(found, 1e30 * expected)
+
+
+def test_a_stack_of_bands_is_refused():
+    with pytest.raises(NoRuleError, match="one matrix only"):
+        gradient(lambda ab: linalg.solve_banded((0, 0), ab, np.ones(3)), np.ones((2, 1, 3)))
 
 
 def test_an_option_that_a_rule_does_not_handle_is_an_error():

@@ -48,7 +48,14 @@ def test_to_second_order(f):
 
 
 @pytest.mark.parametrize(
-    "f", [PRIOR.cdf, stats.levy().logpdf, lambda scale: stats.expon(scale=scale).logsf(2.0)]
+    "f",
+    [
+        PRIOR.cdf,
+        stats.levy().logpdf,
+        lambda scale: stats.expon(scale=scale).logsf(2.0),
+        lambda a: stats.gamma(a, scale=a).mean() + stats.norm(0, a).entropy(),
+        lambda a: stats.norm(a, a * a).rvs(3, random_state=0),
+    ],
 )
 def test_a_frozen_method_with_no_rule_is_followed_through_scipys_code(f):
     check_rrule(f, 1.3, vjp=Cached(native=False).vjp)

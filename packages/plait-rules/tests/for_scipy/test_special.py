@@ -26,7 +26,7 @@ ELEMENTWISE = {
     "jv yv iv ive kv kve gammainc gammaincc stdtr hyp0f1 zeta": [2.5, POSITIVE],
     "yn kn polygamma": [2, POSITIVE],
     "gammaincinv": [2.5, UNIT],
-    "betainc betaincinv hyp1f1": [2.5, 1.5, UNIT],
+    "betainc betaincc betaincinv hyp1f1": [2.5, 1.5, UNIT],
     "hyp2f1": [0.5, 1.5, 2.5, UNIT],
 }
 

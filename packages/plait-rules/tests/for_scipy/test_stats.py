@@ -102,8 +102,8 @@ def test_a_frozen_method_takes_its_argument_by_keyword():
 
 def test_the_other_methods_are_scipys_own():
     assert stats.gamma.mean(3.0) == stats.gamma(3.0).mean() == 3.0
-    with pytest.raises(NoRuleError, match=r"mean of a frozen scipy\.stats\.gamma"):
-        gradient(lambda a: stats.gamma(a).mean(), 3.0)
+    with pytest.raises(NoRuleError, match=r"moment of a frozen scipy\.stats\.gamma"):
+        gradient(lambda a: stats.gamma(a).moment(2), 3.0)
 
 
 def test_a_frozen_distribution_with_a_seed_draws_as_scipys_does():

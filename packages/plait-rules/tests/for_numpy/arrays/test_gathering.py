@@ -12,6 +12,7 @@ from ...tables import MASK, PICKS, assert_fails_as_numpy_does, cases, check, mis
     lambda m: (np.take(m, [0, 0, -1]), m.take(PICKS, 1), np.take(m, 1, axis=-2), m.T.take(5)),
     lambda m: (np.take(m, [-5, 9], 0, mode="wrap"), np.take(m, [-5, 99], mode="clip")),
     lambda v, s: (np.take(v, []), np.take(v, [True, False]), np.take(s, [0, 0])),
+    lambda s: np.take(s, []),
     lambda m: (np.take_along_axis(m, PICKS, 1), np.take_along_axis(m, PICKS[:1], axis=-1)),
     lambda m: (np.take_along_axis(m, PICKS[1], None), np.take_along_axis(m[:1], PICKS, 1)),
     lambda m: (np.compress([0, 1], m, 0), m.compress([1, 0, 1]), np.extract(MASK, m)),
@@ -35,7 +36,7 @@ def test_taking_a_little_of_a_large_array(f, dtype):
 
 
 def wide(m):
-    return np.tile(m, 100)
+    return np.tile(m, 200)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint8])

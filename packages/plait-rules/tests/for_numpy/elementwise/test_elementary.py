@@ -58,7 +58,6 @@ def test_binary_with_a_python_number(name, dtype):
     lambda m, n: np.less(m, n, out=n),
     real=[
         lambda m: np.ldexp(m, np.arange(4)),
-        lambda m: np.fix(m * 3) * m,
         lambda m, n, row: np.divmod(m, row, out=(n, None)),
         lambda m: np.add(m, 1, dtype=np.float64),
         lambda m, n: np.add(m * 9, n, dtype=np.int64, casting="unsafe") * m,
@@ -66,6 +65,11 @@ def test_binary_with_a_python_number(name, dtype):
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+@pytest.mark.filterwarnings("ignore:numpy.fix is deprecated")
+def test_fix_is_a_step():
+    check(lambda m: np.fix(m * 3) * m, np.float32)
 
 
 @pytest.mark.parametrize(

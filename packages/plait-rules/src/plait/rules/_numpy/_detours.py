@@ -1,4 +1,7 @@
-"""Rules that hand some calls to another rule."""
+"""Rules that hand some calls to another rule.
+
+A `composite` could make the same choice, but it would then take an engine to find any pullback.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

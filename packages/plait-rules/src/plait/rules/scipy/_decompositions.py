@@ -12,6 +12,8 @@ from .._numpy._matrices import adjoint, diagonal, from_diagonal, onto_triangle
 from .._types import Array, Axis, Cotangents, Pullback
 from ._offer import offer
 
+_QR_MODES: dict[str, Any] = {"full": "complete", "r": "complete", "economic": "reduced"}
+
 
 @offer(la.eigh, rrule)
 def eigh(
@@ -69,6 +71,19 @@ def svd(
 ) -> Any:
     result = np.linalg.svd(a, full_matrices, compute_uv)
     return tuple(result) if compute_uv else result
+
+
+@offer(la.qr, composite)
+def qr(
+    a: Array,
+    overwrite_a: bool = False,
+    lwork: int | None = None,
+    mode: str = "full",
+    *,
+    check_finite: bool = True,
+) -> tuple[Array, ...]:
+    q, r = np.linalg.qr(a, _QR_MODES.get(mode, mode))
+    return (r,) if mode == "r" else (q, r)
 
 
 @offer(la.svdvals, composite)

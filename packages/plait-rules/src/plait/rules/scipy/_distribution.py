@@ -12,6 +12,7 @@ from plait import functors
 from .._context import is_active
 from .._define import composite
 from .._errors import NoRuleError, user_line
+from .._numpy._arguments import UNSET, given
 from .._types import Array, Function
 from ._offer import offer
 
@@ -20,6 +21,8 @@ Thaw = Callable[[Any], tuple[Any, tuple[Any, ...], dict[str, Any]]]
 
 # The methods that take a point, and then the parameters.
 _AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
+# Those that take the parameters alone.
+_SUMMARIES = ("mean", "median", "var", "std", "entropy", "support")
 
 _by_class: dict[type, "Distribution"] = {}
 
@@ -66,30 +69,41 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("family", "args", "kwds"):
             raise AttributeError(name)
-        if name in self.family._methods or (name in _AT_A_POINT and self._varies()):
-            return functools.partial(self._evaluate, getattr(self.family, name))
-        if self._varies():
-            raise NoRuleError(
-                f"{user_line()} asks for {name} of a frozen {self.family._name} whose parameters "
-                f"need a gradient. Only these have a rule: {', '.join(self.family._methods)}. Try "
-                f"{self.family._name}.{name}(...) with backend=Cached(), or write out the formula."
-            )
-        return getattr(self.family._original(*self.args, **self.kwds), name)
+        if name in self.family._methods:
+            return functools.partial(self._evaluate, name)
+        if not any(map(is_active, functors.fleaves((self.args, self.kwds)))):
+            return getattr(self.family._original(*self.args, **self.kwds), name)
+        # Freezing would convert the parameters, so the free distribution is asked instead.
+        if name in _AT_A_POINT:
+            return functools.partial(self._evaluate, name)
+        if name in _SUMMARIES and hasattr(self.family, name):
+            return functools.partial(self._call, name)
+        if name == "rvs":
+            return self._draw
+        raise NoRuleError(
+            f"{user_line()} asks for {name} of a frozen {self.family._name} whose parameters "
+            f"need a gradient. Only these have a rule: {', '.join(self.family._methods)}. Try "
+            f"{self.family._name}.{name}(...) with backend=Cached(), or write out the formula."
+        )
 
-    def _varies(self) -> bool:
-        return any(map(is_active, functors.fleaves((self.args, self.kwds))))
+    def _call(self, name: str, *first: Array, **options: Any) -> Any:
+        parameters = {key: value for key, value in self.kwds.items() if key != "seed"}
+        return getattr(self.family, name)(*first, *self.args, **parameters, **options)
 
-    def _evaluate(self, method: Function, *point: Array, **named: Array) -> Array:
-        parameters = {name: value for name, value in self.kwds.items() if name != "seed"}
-        return method(_only(point, named), *self.args, **parameters)
+    def _evaluate(self, name: str, *point: Array, **named: Array) -> Array:
+        return self._call(name, _only(point, named))
+
+    def _draw(self, size: Any = UNSET, random_state: Any = None) -> Array:
+        random_state = self.kwds.get("seed") if random_state is None else random_state
+        return self._call("rvs", random_state=random_state, **given(size=size))
 
 
 def _only(point: tuple[Array, ...], named: dict[str, Array]) -> Array:
     """Give the one argument of a frozen method, which SciPy names ``x``, ``k`` or ``q``."""
-    given = [*point, *named.values()]
-    if len(given) != 1 or not named.keys() <= {"x", "k", "q"}:
+    found = [*point, *named.values()]
+    if len(found) != 1 or not named.keys() <= {"x", "k", "q"}:
         raise TypeError("A method of a frozen distribution takes one argument: x, k or q.")
-    return given[0]
+    return found[0]
 
 
 def serve_frozen(example: Any, thaw: Thaw) -> None:

@@ -139,6 +139,7 @@ scalar_rule(sp.gammainc, None, lambda a, x, y: _gamma_density(a, x))
 scalar_rule(sp.gammaincc, None, lambda a, x, y: -_gamma_density(a, x))
 scalar_rule(sp.gammaincinv, None, lambda a, p, x: 1 / _gamma_density(a, x))
 scalar_rule(sp.betainc, None, None, lambda a, b, x, y: _beta_density(a, b, x))
+scalar_rule(sp.betaincc, None, None, lambda a, b, x, y: -_beta_density(a, b, x))
 scalar_rule(sp.betaincinv, None, None, lambda a, b, p, x: 1 / _beta_density(a, b, x))
 scalar_rule(sp.stdtr, None, lambda df, t, y: _student_density(df, t))
 

@@ -25,7 +25,7 @@ def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
     if cov.shape != (size, size) or np.ndim(mean) > 1:
         raise ValueError(f"A mean of shape {np.shape(mean)} does not fit a matrix of {cov.shape}.")
     x = np.atleast_1d(x)
-    x = x[:, None] if x.ndim == 1 == size else x
+    x = x[:, None] if x.ndim == 1 and size == 1 else x
     x = x if mean is None else x - mean
     if x.shape[-1] != size:
         raise ValueError(f"The points need {size} components, and have shape {x.shape}.")

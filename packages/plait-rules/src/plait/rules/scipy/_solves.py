@@ -23,6 +23,13 @@ def _columns(x: Array, b: Array) -> Array:
     return x[..., None] if np.ndim(b) == 1 else x
 
 
+def _stack_error(name: str) -> NoRuleError:
+    return NoRuleError(
+        f"{name} can be differentiated for one matrix only, and {user_line()} passes a stack. Use "
+        "np.linalg.solve, which takes stacks."
+    )
+
+
 @offer(la.solve_triangular, rrule)
 def solve_triangular(
     a: Array,
@@ -47,6 +54,35 @@ def solve_triangular(
             return triangle(full, lower, strict=unit_diagonal)
 
         return da, db[..., 0] if b.ndim == 1 else db, *[None] * 5
+
+    return x, pullback
+
+
+@offer(la.solve_banded, rrule)
+def solve_banded(
+    l_and_u: Any,
+    ab: Array,
+    b: Array,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> tuple[Array, Pullback]:
+    if ab.ndim > 2 or b.ndim > 2:
+        raise _stack_error("solve_banded")
+    x, (below, above) = solve_banded(l_and_u, ab, b, check_finite=check_finite), l_and_u
+
+    def pullback(dx: Array) -> Cotangents:
+        # ab[k, j] is the element of the matrix in column j and row j + offsets[k].
+        size, offsets = len(b), np.arange(-above, below + 1)[:, None]
+        band_of_adjoint = conj(np.take_along_axis(ab, (np.arange(size) - offsets) % size, 1))[::-1]
+        db = solve_banded((above, below), band_of_adjoint, dx, check_finite=False)
+
+        def dab() -> Array:
+            rows = np.arange(size) + offsets
+            terms = _columns(db, b)[rows % size] * conj(_columns(x, b))
+            return np.where((rows >= 0) & (rows < size), -np.sum(terms, axis=-1), 0)
+
+        return None, dab, db, None, None, None
 
     return x, pullback
 
@@ -99,10 +135,7 @@ def cho_solve(
 def _row_order(pivots: Array) -> Array:
     """Apply LAPACK's row exchanges, one after another."""
     if pivots.ndim != 1:
-        raise NoRuleError(
-            f"The rules for LU factors take one matrix, and {user_line()} passes a stack. Use "
-            "np.linalg.solve, which takes stacks."
-        )
+        raise _stack_error("lu_factor and lu_solve")
     order = np.arange(len(pivots))
     for row, other in enumerate(pivots):
         order[[row, other]] = order[[other, row]]
@@ -168,7 +201,8 @@ def solve(
     transposed: bool = False,
 ) -> Array:
     a, b = np.atleast_2d(a), np.atleast_1d(b)
-    if assume_a in ("pos", "positive definite") and a.ndim == 2 >= b.ndim and not transposed:
+    is_single = a.ndim == 2 and b.ndim <= 2
+    if assume_a in ("pos", "positive definite") and is_single and not transposed:
         return cho_solve(cho_factor(a, lower, check_finite=check_finite), b, False, check_finite)
     a = _as_read(a, assume_a, lower)
     return np.linalg.solve(transpose(a) if transposed else a, b)

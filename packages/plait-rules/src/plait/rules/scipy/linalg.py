@@ -8,7 +8,7 @@ array([[1., 0.],
        [0., 1.]])
 """
 
-from ._decompositions import block_diag, det, eigh, eigvalsh, norm, pinv, svd, svdvals, toeplitz
+from ._decompositions import block_diag, det, eigh, eigvalsh, norm, pinv, qr, svd, svdvals, toeplitz
 from ._matrix_functions import (
     expm,
     logm,
@@ -25,6 +25,7 @@ from ._solves import (
     lu_factor,
     lu_solve,
     solve,
+    solve_banded,
     solve_triangular,
 )
 
@@ -43,7 +44,9 @@ __all__ = [
     "lu_solve",
     "norm",
     "pinv",
+    "qr",
     "solve",
+    "solve_banded",
     "solve_continuous_lyapunov",
     "solve_discrete_lyapunov",
     "solve_sylvester",

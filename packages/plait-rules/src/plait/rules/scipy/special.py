@@ -10,6 +10,7 @@ array([0.25, 0.75])
 from scipy.special import (
     beta,
     betainc,
+    betaincc,
     betaincinv,
     betaln,
     binom,
@@ -91,6 +92,7 @@ from ._exponentials import lambertw, log_softmax, logsumexp, multigammaln, softm
 __all__ = [
     "beta",
     "betainc",
+    "betaincc",
     "betaincinv",
     "betaln",
     "binom",

@@ -97,7 +97,7 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
 
 @composite(np.require)
 def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Array:
-    np.require(np.empty(0), requirements=requirements)
+    np.require(np.empty(0), requirements=requirements)  # NumPy checks the names.
     letters = {name[0].upper() for name in requirements or ()}
     order: Any = "F" if "F" in letters else "C" if "C" in letters else "A"
     result = array(a, dtype, copy=None, order=order)
@@ -122,7 +122,7 @@ def astype_method(
 ) -> Array:
     dtype = np.dtype(dtype)
     if casting != "unsafe":
-        stop_gradient(a).astype(dtype, casting=casting)
+        stop_gradient(a).astype(dtype, casting=casting)  # NumPy judges the cast.
     result = converted(a, dtype)
     if not _is_array(a):
         return cast(a, dtype) if result is a else result

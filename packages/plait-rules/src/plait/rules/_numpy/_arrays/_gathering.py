@@ -70,7 +70,7 @@ def _little_reads(rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     After a write, an engine may copy all of an array for a rule, but only the part that is indexed.
     """
     a, indices = args[:2]
-    is_little = np.size(a) > _LITTLE * np.size(indices) and devices.device_of(a) == "cpu"
+    is_little = np.size(a) > _LITTLE * (np.size(indices) + 1) and devices.device_of(a) == "cpu"
     return (_BY_INDEXING, args, kwargs) if is_little else None
 
 
@@ -143,7 +143,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
 @composite(np.trim_zeros)
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
     kept = stop_gradient(ensure_array(filt)) != 0
-    np.trim_zeros(np.zeros(1), trim)
+    np.trim_zeros(np.zeros(1), trim)  # NumPy checks the letters.
     index = [slice(None)] * kept.ndim
     for at in axes_of(axis, kept.ndim):
         others = tuple([other for other in range(kept.ndim) if other != at])

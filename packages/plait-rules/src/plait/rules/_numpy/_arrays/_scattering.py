@@ -1,4 +1,4 @@
-"""Combining values into an array at indices that may repeat: ``ufunc.at``."""
+"""Writing values into an array, or combining them at indices that may repeat: ``ufunc.at``."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ..._indices import scatter_add
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, ensure_array, lying_along, shape_of
 
-_SMALL = 4096  # Elements.
+_SMALL = 4096  # Elements. Copying so few is quicker than sorting an index.
 
 
 @primitive
@@ -47,7 +47,7 @@ def written_rule(a: Array, index: Any, values: Array) -> tuple[Array, Pullback]:
 def apply_at(ufunc: Any, a: Array, index: Any, *operands: Array) -> None:
     """Do ``ufunc.at(a, index, *operands)``, at the cost of the part and not of all ``a``."""
     if ufunc is np.add and a.size <= max(_SMALL, 8 * np.size(operands[0])):
-        a[...] = added_at(a, index, operands[0])  # Copying so little beats sorting the index.
+        a[...] = added_at(a, index, operands[0])
         return
     if not a.ndim:
         a, index = a[None], (0, *(index if isinstance(index, tuple) else (index,)))

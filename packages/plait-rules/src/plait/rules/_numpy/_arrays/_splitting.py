@@ -31,19 +31,19 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 
 @composite(np.hsplit)
 def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.hsplit(outline(shape_of(ary)), 1)
+    np.hsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
     return split(ary, indices_or_sections, min(1, ary.ndim - 1))
 
 
 @composite(np.vsplit)
 def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.vsplit(outline(shape_of(ary)), 1)
+    np.vsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
     return split(ary, indices_or_sections, 0)
 
 
 @composite(np.dsplit)
 def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.dsplit(outline(shape_of(ary)), 1)
+    np.dsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
     return split(ary, indices_or_sections, 2)
 
 

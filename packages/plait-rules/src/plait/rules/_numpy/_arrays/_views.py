@@ -107,14 +107,14 @@ def moveaxis_rule(a: Array, source: Any, destination: Any) -> tuple[Array, Pullb
 
 @composite(np.rollaxis)
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    np.rollaxis(outline(a.shape), axis, start)
+    np.rollaxis(outline(a.shape), axis, start)  # NumPy checks the axes.
     axis, start = axis % a.ndim, start + a.ndim if start < 0 else start
     return np.moveaxis(a, axis, start - (axis < start))
 
 
 @composite(np.matrix_transpose)
 def matrix_transpose(x: Array) -> Array:
-    np.matrix_transpose(outline(shape_of(x)))
+    np.matrix_transpose(outline(shape_of(x)))  # NumPy checks the rank.
     return np.swapaxes(x, -1, -2)
 
 
@@ -140,7 +140,7 @@ def fliplr(m: Array) -> Array:
 
 @composite(np.rot90)
 def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
-    np.rot90(outline(shape_of(m)), k, axes)
+    np.rot90(outline(shape_of(m)), k, axes)  # NumPy checks the axes.
     turned = m[:]
     for _ in range(k % 4):
         turned = np.swapaxes(flip(turned, axes[1]), axes[0], axes[1])

@@ -33,13 +33,13 @@ def _masked_positions(mask: Array, a: Array) -> Array:
 @composite(np.copyto)
 def copyto(dst: Any, src: Array, casting: Any = "same_kind", where: Array = True) -> None:
     sample = np.zeros((), dtype_of(src)) if hasattr(src, "dtype") else stop_gradient(src)
-    np.copyto(np.empty((), dst.dtype), sample, casting=casting)
+    np.copyto(np.empty((), dst.dtype), sample, casting=casting)  # NumPy judges the cast.
     dst[...] = src if where is True else np.where(where, converted(src, dst.dtype), dst)
 
 
 @composite(np.put)
 def put(a: Any, ind: Any, v: Array, mode: Any = "raise") -> None:
-    np.take(np.zeros(1), 0, mode=mode)
+    np.take(np.zeros(1), 0, mode=mode)  # NumPy checks the mode.
     positions = np.ravel(integer_indices(ind, a.size, mode))
     if np.any((positions < -a.size) | (positions >= a.size)):
         raise IndexError(f"An index is out of bounds for an array of size {a.size}.")

@@ -73,7 +73,7 @@ def _accumulate(ufunc: Any, a: Array) -> Array:
 def _reduceat(ufunc: Any, a: Array, indices: Any) -> Array:
     """Reduce segments of the first axis."""
     starts = np.array([int(start) for start in indices], dtype=np.intp)
-    np.logical_or.reduceat(np.broadcast_to(False, len(a)), starts)
+    np.logical_or.reduceat(np.broadcast_to(False, len(a)), starts)  # NumPy checks the bounds.
     stops = np.maximum(np.append(starts[1:], len(a)), starts + 1)
     if ufunc is not np.add and len(starts):
         bounds = zip(starts.tolist(), stops.tolist(), strict=True)

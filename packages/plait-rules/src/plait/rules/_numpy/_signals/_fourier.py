@@ -61,7 +61,7 @@ def _resized(x: Array, length: int, axis: int) -> Array:
     return np.concatenate([x, zeros], axis=axis)
 
 
-def _along_one_axis(f: Function) -> None:
+def _define_along_one_axis(f: Function) -> None:
     @rrule(f)
     def rule(
         a: Array, n: int | None = None, axis: int = -1, norm: Any = None, out: None = None
@@ -70,7 +70,7 @@ def _along_one_axis(f: Function) -> None:
         return y, lambda dy: (adjoint(dy), None, None, None, None)
 
 
-def _along_many_axes(f: Function, last: Function, others: Function, usual: Sizes) -> None:
+def _define_along_many_axes(f: Function, last: Function, others: Function, usual: Sizes) -> None:
     """Register a function that transforms the last of its axes one way, and the rest another."""
 
     @rrule(f)
@@ -103,16 +103,16 @@ def _along_many_axes(f: Function, last: Function, others: Function, usual: Sizes
 
 
 for _f in _INVERSES:
-    _along_one_axis(_f)
+    _define_along_one_axis(_f)
 
-_along_many_axes(np.fft.fftn, np.fft.fft, np.fft.fft, None)
-_along_many_axes(np.fft.ifftn, np.fft.ifft, np.fft.ifft, None)
-_along_many_axes(np.fft.rfftn, np.fft.rfft, np.fft.fft, None)
-_along_many_axes(np.fft.irfftn, np.fft.irfft, np.fft.ifft, None)
-_along_many_axes(np.fft.fft2, np.fft.fft, np.fft.fft, (-2, -1))
-_along_many_axes(np.fft.ifft2, np.fft.ifft, np.fft.ifft, (-2, -1))
-_along_many_axes(np.fft.rfft2, np.fft.rfft, np.fft.fft, (-2, -1))
-_along_many_axes(np.fft.irfft2, np.fft.irfft, np.fft.ifft, (-2, -1))
+_define_along_many_axes(np.fft.fftn, np.fft.fft, np.fft.fft, None)
+_define_along_many_axes(np.fft.ifftn, np.fft.ifft, np.fft.ifft, None)
+_define_along_many_axes(np.fft.rfftn, np.fft.rfft, np.fft.fft, None)
+_define_along_many_axes(np.fft.irfftn, np.fft.irfft, np.fft.ifft, None)
+_define_along_many_axes(np.fft.fft2, np.fft.fft, np.fft.fft, (-2, -1))
+_define_along_many_axes(np.fft.ifft2, np.fft.ifft, np.fft.ifft, (-2, -1))
+_define_along_many_axes(np.fft.rfft2, np.fft.rfft, np.fft.fft, (-2, -1))
+_define_along_many_axes(np.fft.irfft2, np.fft.irfft, np.fft.ifft, (-2, -1))
 
 
 @rrule(np.fft.fftshift)

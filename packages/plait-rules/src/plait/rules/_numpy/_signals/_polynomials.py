@@ -104,7 +104,7 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
         raise ValueError("Order of integral must be positive (see polyder)")
     p = _coefficients(p)
     constants = beside(p, np.zeros(1)) if k is None else np.atleast_1d(k)
-    if 1 != len(constants) < m:
+    if len(constants) != 1 and len(constants) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for at in range(int(m)):
         constant = constants[at : at + 1] if len(constants) > 1 else constants

@@ -51,7 +51,7 @@ def _evaluate(recurrence: Recurrence, x: Array, c: Array, tensor: bool) -> Array
     return total
 
 
-def _register(value: Function, vander: Function, recurrence: Recurrence) -> None:
+def _define_series(value: Function, vander: Function, recurrence: Recurrence) -> None:
     @composite(value)
     def evaluate(x: Array, c: Array, tensor: bool = True) -> Array:
         return _evaluate(recurrence, x, c, tensor)
@@ -68,12 +68,12 @@ def _register(value: Function, vander: Function, recurrence: Recurrence) -> None
         return np.stack(terms[1:], axis=-1)
 
 
-_register(polynomial.polyval, polynomial.polyvander, _powers)
-_register(chebyshev.chebval, chebyshev.chebvander, _chebyshev)
-_register(legendre.legval, legendre.legvander, _legendre)
-_register(laguerre.lagval, laguerre.lagvander, _laguerre)
-_register(hermite.hermval, hermite.hermvander, _hermite)
-_register(hermite_e.hermeval, hermite_e.hermevander, _hermite_e)
+_define_series(polynomial.polyval, polynomial.polyvander, _powers)
+_define_series(chebyshev.chebval, chebyshev.chebvander, _chebyshev)
+_define_series(legendre.legval, legendre.legvander, _legendre)
+_define_series(laguerre.lagval, laguerre.lagvander, _laguerre)
+_define_series(hermite.hermval, hermite.hermvander, _hermite)
+_define_series(hermite_e.hermeval, hermite_e.hermevander, _hermite_e)
 
 
 def polyvalnd(pts: Any, c: Array) -> Array:

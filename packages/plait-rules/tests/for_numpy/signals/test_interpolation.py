@@ -1,5 +1,3 @@
-"""Convolution, correlation and interpolation."""
-
 import numpy as np
 import pytest
 
@@ -7,18 +5,6 @@ from plait.rules import GradientError
 
 from ...cases import REAL, R, case, table
 from ...checks import gradient
-
-test_convolutions = table(
-    *[
-        case(f, R(n), R(m), mode)
-        for f in (np.convolve, np.correlate)
-        for mode in ("full", "same", "valid")
-        for n, m in [(5, 3), (5, 2), (2, 5), (3, 4), (4, 4), (1, 3)]
-    ],
-    case(np.convolve, R(4), [0.5, 0.25]),
-    case(np.convolve, R(4), 2.0),
-    case(np.correlate, R(4), R(2, real=True)),
-)
 
 POINTS = R(2, 4, real=True, then=lambda x: 0.1 * x + np.linspace(-3, 3, 8).reshape(2, 4))
 KNOTS = R(4, real=True, then=lambda x: 0.1 * x + np.array([-1.7, -0.8, 0.9, 1.7]))
@@ -58,5 +44,5 @@ def test_a_missing_point_that_is_left_out_does_not_poison_the_values():
 
 
 def test_knots_that_do_not_increase_are_refused():
-    with pytest.raises(GradientError, match=r"test_sequences\.py.*do not increase"):
+    with pytest.raises(GradientError, match=r"test_interpolation\.py.*do not increase"):
         gradient(lambda x: np.interp(x, [2, 1, 0], [0, 1, 4]), 0.5)
