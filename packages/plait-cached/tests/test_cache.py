@@ -196,6 +196,13 @@ def test_a_built_rule_says_which_type_changed(args, change):
         rule.value_and_grad(*args)
 
 
+@pytest.mark.parametrize("native", [False, True])
+def test_a_built_rule_takes_numpys_numbers_and_keys_in_any_order(native):
+    rule = build_rrule(lambda p, n: p["a"] * p["b"] ** n, {"a": 1.0, "b": 1.0}, 1, native=native)
+    found = rule.value_and_grad({"b": np.float64(3.0), "a": 2.0}, np.int64(2))
+    assert found == (18.0, {"a": 9.0, "b": 12.0})
+
+
 def test_bind_gives_the_rule_for_another_closure():
     def scaled(k):
         return lambda x: k * x

@@ -253,7 +253,7 @@ REFUSED = {
     "behind a weak proxy": (_behind_a_proxy, "no derivative rule"),
     "converted by a write": (_converted_by_a_write, "object with a value inside"),
     "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
-    "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "no deriv"),
+    "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "newton"),
     "inside a global": (_callback_reading_a_global, "no derivative rule"),
     "inside a Python ufunc": (_ufunc_reading_a_global, "no derivative rule"),
     "inside a global found by name": (_callback_looking_up_a_global, "no derivative rule"),

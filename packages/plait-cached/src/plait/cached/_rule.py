@@ -34,7 +34,7 @@ class CachedRule:
             raise TypeError(f"A rule is built for a function, and got a {type(f).__name__}.")
         self._f, self._backend, self._is_single = f, Cached(native), isinstance(argnums, int)
         wanted = check_argnums(argnums, args)
-        Arguments(args, wanted)
+        Arguments(args, wanted)  # It raises for an argument that cannot be differentiated.
         self._signature, self._types = signature_of(args, {}), describe_arguments(args, {})
         check_derivable(function_in(f))
         self._tiers = tiers_for(f, self._signature, wanted, has_aux)
@@ -100,8 +100,9 @@ class CachedRule:
         )
 
     def _check(self, args: Sequence[Any]) -> None:
-        if signature_of(args, {}) != self._signature:
-            change = describe_change(self._types, describe_arguments(args, {}))
+        if signature_of(args, {}) == self._signature:
+            return
+        if change := describe_change(self._types, describe_arguments(args, {})):
             raise TypeError(
                 f"The rule for {name_of(self._f)} was built for other types: {change}. Build "
                 "another with build_rrule, or use backend=Cached(), which finds rules by itself."

@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from numpy import ndarray, ufunc
+from numpy import float64, int64, ndarray, ufunc
 
 from plait import devices, functors
 
 Signature = tuple[Hashable, ...]
 
 _LEAVES = frozenset({float, int, bool, str, type(None), FunctionType, ufunc})
+_AS_PYTHONS = {float64: float, int64: int}  # One update of a float may make it NumPy's.
 _Children = Callable[[Any], Mapping[Any, Any]]
 
 # The name of each class that has been met, and how to read its children, by its identity. A class
@@ -38,6 +39,8 @@ def _types_of(values: Iterable[Any], inside: set[int]) -> list[Any]:
             types.append((value.dtype, value.ndim))
         elif cls in _LEAVES:
             types.append(cls)
+        elif cls is float64 or cls is int64:
+            types.append(_AS_PYTHONS[cls])
         elif id(value) in inside:  # A constant may have a cycle.
             types.append(...)
         elif cls is tuple and _LEAVES.issuperset(classes := tuple(map(type, value))):
@@ -111,7 +114,8 @@ def _describe(value: Any, place: str, found: dict[str, str], depth: int) -> None
             f"a {dtype} array of rank {len(array.shape)} on the {devices.device_of(array)}"
         )
         return
-    found[place] = "None" if value is None else f"a value of type {type(value).__name__}"
+    cls = _AS_PYTHONS.get(type(value), type(value))
+    found[place] = "None" if value is None else f"a value of type {cls.__name__}"
     try:
         children = functors.fleaves_with_path(value, is_leaf=lambda node: node is not value)
     except ValueError:
@@ -125,10 +129,10 @@ def _describe(value: Any, place: str, found: dict[str, str], depth: int) -> None
             _describe(child, f"{place}{'.' if depth else ' at '}{path}", found, depth + 1)
 
 
-def describe_change(before: dict[str, str], now: dict[str, str]) -> str:
-    """Say how two calls' types differ."""
+def describe_change(before: dict[str, str], now: dict[str, str]) -> str | None:
+    """Say how two calls' types differ, unless it is only in the order of their keys."""
     for place in (*before, *now):
         old, new = before.get(place, "absent"), now.get(place, "absent")
         if old != new:
             return f"{place} was {old}, and is now {new}"
-    return "its keys are in another order"
+    return None

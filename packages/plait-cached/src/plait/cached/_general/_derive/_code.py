@@ -15,9 +15,11 @@ from ._source import bare, compile_like, enclosing_class, find_definition, neste
 
 # Derived code reaches its operations as a constant, so the user's module gains no name.
 _PLACEHOLDER = "\0operations"
-_ITSELF = object()
+_ITSELF = object()  # For code that is already derived.
+_UNSEEN = object()
 
-# By the identity of the original: equal code objects may come from different files.
+# The derived code, or None if there is no source. It goes by the identity of the original, since
+# equal code objects may come from different files.
 _derived: dict[int, Any] = {}
 _lock = threading.RLock()
 _count = 0
@@ -50,11 +52,13 @@ def derived_function(f: FunctionType) -> Any:
 
     Gives None if the source cannot be had: `source_error` says why.
     """
-    code = _derived.get(id(f.__code__), _lock)
-    if code is _lock:
+    code = _derived.get(id(f.__code__), _UNSEEN)
+    if code is _UNSEEN:
         code = _derive(f)
-    if code is _ITSELF or code is None:
-        return code and f
+    if code is None:
+        return None
+    if code is _ITSELF:
+        return f
     derived = FunctionType(code, f.__globals__, None, f.__defaults__, f.__closure__)
     if f.__kwdefaults__:
         derived.__kwdefaults__ = f.__kwdefaults__

@@ -1,10 +1,8 @@
 """Looking for active values inside containers, objects and closures."""
 
 import contextlib
-import functools
 import gc
 import sys
-import sysconfig
 import weakref
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
@@ -14,41 +12,14 @@ import numpy as np
 from numpy import ndarray
 
 from .._derive._source import nested_code
+from .._origins import home_of, is_users
 from ._tape import IDLE, Tape, state
 from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is_python_class
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx", "numba", "opt_einsum", "pandas"})
 _LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
 _SIZED = frozenset({list, tuple, dict, set})
 # Beyond this many values, deriving a function is cheaper than showing that none need be.
 _PATIENCE = 300
-
-
-@functools.lru_cache(maxsize=4096)
-def is_library(module: str) -> bool:
-    """Tell whether a module, by name, is one whose functions work on their arguments alone.
-
-    Anyone else's may read a value that needs a gradient from a global.
-    """
-    package = module.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        return str(getattr(sys.modules.get(package), "__file__", _STANDARD_LIBRARY)).startswith(
-            _STANDARD_LIBRARY
-        )
-    return package in _ARRAY_LIBRARIES
-
-
-def home_of(f: FunctionType) -> str:
-    """The name of a function's module. A doctest only borrows that name, and so has none."""
-    name = f.__globals__.get("__name__", "")
-    return name if getattr(sys.modules.get(name), "__dict__", None) is f.__globals__ else ""
-
-
-@functools.lru_cache(maxsize=4096)
-def is_users(module: str) -> bool:
-    """Tell whether a module is neither plait's nor such a library's."""
-    return not (module.startswith(("plait.", "_pytest.")) or is_library(module))
 
 
 def involves_active(values: Iterable[Any]) -> bool:

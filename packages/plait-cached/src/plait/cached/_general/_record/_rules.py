@@ -22,9 +22,10 @@ from plait.rules.engine import (
 )
 
 from .._derive._code import derived_function
+from .._origins import home_of
 from .._run import _calls
 from ._arguments import Call, as_constants
-from ._reach import home_of, reaches_active
+from ._reach import reaches_active
 from ._results import record
 from ._tape import IDLE, Tape, state, under
 from ._values import INERT, SCALARS, duplicate

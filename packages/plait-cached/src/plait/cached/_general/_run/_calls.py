@@ -26,14 +26,16 @@ from plait.rules.engine import generation, level_of
 
 from .._derive._code import derived_function, source_error
 from .._derive._source import only_passes_values
+from .._origins import home_of, is_library, is_users
 from .._record import _elementwise
-from .._record._reach import home_of, involves_active, is_library, is_users, reaches_active
+from .._record._reach import involves_active, reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_on_device, is_python_class, is_wrapper
 from .._stand_ins import _functions, _methods
 from . import _classes
 from ._attributes import attribute, of_module
 from ._compiled import call_function, call_object, call_with_rule
+from ._generated import generated_method
 from ._modules import Treatment, treatment_of
 from ._net import netted
 from ._read_back import guarded
@@ -92,6 +94,7 @@ def method(obj: Any, name: str) -> Any:
 
 
 def _lasting(f: Any) -> Function:
+    """For a compiled function or class that lives as long as its module, so is decided once."""
     if type(f) is np.ufunc and f.__name__.endswith("(vectorized)"):  # It wraps Python code.
         return functools.partial(call_object, f)
     handler = _functions.stand_in_for(f)
@@ -157,13 +160,19 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _function(f: FunctionType) -> Any:
     if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
-        return derived_function(f) or derived(f)
+        return derived_function(f) or derived(f)  # The short way, for most of the user's code.
     handler = guarded(f, _decide(f))
-    if (f.__module__ or "").startswith("plait.") and "<" not in f.__qualname__:
-        body = getattr(f, "__plait_body__", f)
-        if type(body) is FunctionType and home_of(body).startswith("plait."):
-            _handlers[f] = handler
+    if _is_plaits_own(f):
+        _handlers[f] = handler
     return handler
+
+
+def _is_plaits_own(f: FunctionType) -> bool:
+    """Tell a function at the top of one of plait's modules, which holds nothing of the user's."""
+    if not (f.__module__ or "").startswith("plait.") or "<" in f.__qualname__:
+        return False
+    body = getattr(f, "__plait_body__", f)
+    return type(body) is FunctionType and home_of(body).startswith("plait.")
 
 
 def _decide(f: FunctionType) -> Any:
@@ -184,7 +193,7 @@ def derived(f: FunctionType) -> Any:
     """A Python function with its code derived, or the nearest thing to that."""
     if "__plait_body__" in f.__dict__ and f.__code__.co_qualname.startswith("primitive."):
         return functools.partial(call_object, f)  # A primitive that was given no rule.
-    found = derived_function(f) or _classes.generated_method(f)
+    found = derived_function(f) or generated_method(f)
     return found or (f if only_passes_values(f.__code__) else functools.partial(_sourceless, f))
 
 

@@ -1,13 +1,12 @@
 """Making instances, with ``__new__``, ``__init__`` and ``__post_init__`` derived."""
 
-from types import FunctionType, SimpleNamespace, prepare_class
+from types import FunctionType, prepare_class
 from typing import Any
 
 from .._derive._code import is_derived
-from .._record._reach import home_of, is_users
+from .._origins import home_of, is_users
 from . import _calls
-from ._attributes import attribute, set_attribute, store
-from ._net import netted, with_net
+from ._attributes import attribute
 from ._refusals import check_constant
 from ._special import find
 
@@ -61,37 +60,3 @@ def exception(raised: Any) -> Any:
     """What ``raise`` is to raise. Given a class, Python would make the instance underived."""
     is_class = isinstance(raised, type) and issubclass(raised, BaseException)
     return _calls.call(raised) if is_class else raised
-
-
-def generated_method(f: FunctionType) -> Any:
-    """What stands in for a method that a library generated, and that has no source."""
-    if f.__code__.co_name == "_parse_args_rvs":  # Of scipy.stats: it only passes its arguments on.
-        return lambda family, /, *args, **kwargs: f(
-            SimpleNamespace(_argcheck_rvs=_calls.callee(family._argcheck_rvs)), *args, **kwargs
-        )
-    if str(f.__globals__.get("__name__")).startswith("namedtuple_"):
-        return f
-    if not f.__code__.co_qualname.startswith("__create_fn__."):
-        return None
-    if f.__name__ != "__init__":
-        return netted(f)  # Comparing, hashing and printing a dataclass computes nothing.
-    return lambda obj, /, *args, **kwargs: _initialise(f, obj, args, kwargs)
-
-
-class _Rehearsal:
-    """Takes an instance's place in a dataclass's ``__init__``, to learn what that would do."""
-
-    __slots__ = ("__dict__", "_post_init_args")
-
-    def __post_init__(self, *args: Any) -> None:
-        self._post_init_args = args
-
-
-def _initialise(init: FunctionType, obj: Any, args: Any, kwargs: dict[str, Any]) -> None:
-    rehearsal = _Rehearsal()
-    with_net(init, rehearsal, *args, **kwargs)  # It calls the fields' default factories.
-    is_frozen = find(type(obj), "__dataclass_params__").frozen
-    for name, value in vars(rehearsal).items():
-        (store if is_frozen else set_attribute)(obj, name, value)
-    if hasattr(rehearsal, "_post_init_args"):
-        _calls.call(obj.__post_init__, *rehearsal._post_init_args)

@@ -10,7 +10,7 @@ from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
 from plait.rules import engine as rules_engine
 
-from .._record._reach import home_of, is_library
+from .._origins import home_of, is_library
 
 
 class Treatment(enum.Enum):

@@ -17,7 +17,8 @@ from plait.rules import GradientError
 from plait.rules.engine import Totals, user_line
 
 from .._derive._code import is_derived
-from .._record._reach import is_users, reaches_active
+from .._origins import is_users
+from .._record._reach import reaches_active
 from .._record._tape import IDLE, Tape, state
 from .._record._values import INERT, NUMERIC, is_inexact, is_on_device
 

@@ -10,8 +10,16 @@ from typing import Any
 from plait.rules import GradientError, NoRuleError
 from plait.rules.engine import name_of, user_line
 
-from .._record._reach import involves_active, is_library, is_users
+from .._origins import is_library, is_users
+from .._record._reach import involves_active
 from ._modules import advice_for
+
+# SciPy's compiled solvers, each with one that is written in Python.
+_ALTERNATIVES = {
+    "scipy.integrate.odeint": "scipy.integrate.solve_ivp",
+    "scipy.integrate.quad": "scipy.integrate.fixed_quad",
+    "scipy.optimize.brentq": "scipy.optimize.newton",
+}
 
 
 def check_constant(f: Any, values: Iterable[Any]) -> None:
@@ -29,10 +37,12 @@ def refusal(f: Any) -> GradientError:
                 f"{name_of(culprit)} is given a value that needs a gradient, at {user_line()}. "
                 + advice
             )
-    error = NoRuleError.for_function(called)
-    if called is f:
-        return error
-    return NoRuleError(f"{error} Cached followed its Python code as far as {name_of(f)}.")
+    message = str(NoRuleError.for_function(called))
+    if alternative := _ALTERNATIVES.get(name_of(called)):
+        message += f" Or use {alternative}, which is written in Python, so Cached can follow it."
+    elif called is not f:
+        message += f" Cached followed its Python code as far as {name_of(f)}."
+    return NoRuleError(message)
 
 
 def _entry_to_library() -> Any:
