@@ -1,4 +1,4 @@
-from unittest import mock
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -49,15 +49,17 @@ def test_many_rows_that_repeat_are_summed(dtype):
 
 def test_taking_between_writes_does_not_copy_the_whole_array():
     def recur(x):
-        x = x * 1
-        for at in range(1, 20):
+        np.put(x, 1, x[0] / 2)  # The first write makes the one copy that is needed.
+        tracemalloc.start()
+        for at in range(2, 20):
             np.put(x, at, np.take(x, at - 1) / 2)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
         return x[19]
 
-    x = np.ones(100_000)
-    with mock.patch("numpy.copy", wraps=np.copy) as copy:
-        assert gradient(recur, x)[0] == 2.0**-19
-    assert sum(np.size(call.args[0]) for call in copy.call_args_list) < 5 * x.size
+    x, peaks = np.ones(1_000_000), []
+    assert gradient(recur, x)[0] == 2.0**-19
+    assert peaks[0] < x.nbytes / 2
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.0", reason="needs NumPy 2.2")
