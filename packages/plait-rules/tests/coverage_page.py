@@ -128,7 +128,7 @@ LIMITS = """\
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
 | Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |
-| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. So is a stack of matrices for `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
+| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. So are real and complex matrices in one matrix equation, and a stack of matrices for `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
 
 if __name__ == "__main__":
     PAGE.write_text(render(), encoding="utf-8")

@@ -8,7 +8,7 @@ from plait.rules import NoRuleError, check_rrule, rule_for
 from plait.rules.scipy import linalg
 
 from ..cases import REAL, R, case, positive_definite, table, well_conditioned
-from ..checks import gradient
+from ..checks import ENGINE, gradient
 
 A = R(3, 3, then=well_conditioned)
 P = R(3, 3, then=positive_definite)
@@ -123,3 +123,18 @@ def test_a_stack_of_bands_is_refused():
 def test_an_option_that_a_rule_does_not_handle_is_an_error():
     with pytest.raises(NoRuleError, match="subset_by_index"):
         gradient(lambda a: linalg.eigvalsh(a, subset_by_index=[0, 0])[0], np.diag([1.0, 2.0]))
+
+
+@pytest.mark.parametrize(
+    ("f", "fix"),
+    [
+        (lambda a: linalg.sqrtm(a[0, 0]), "two axes"),
+        (lambda a: linalg.solve_sylvester(a, a, 2.0), "two axes"),
+        (lambda a: linalg.solve_sylvester(a, a, 1j * a), "all complex"),
+        (lambda a: linalg.solve_continuous_lyapunov(a, 1j * a), "all complex"),
+        (lambda a: linalg.solve_discrete_lyapunov(a, 1j * a, "bilinear"), "all complex"),
+    ],
+)
+def test_a_matrix_equation_that_scipy_would_not_solve_is_refused(f, fix):
+    with pytest.raises(NoRuleError, match=fix):
+        ENGINE.vjp(f, np.array([[0.5, 0.25], [-0.25, 0.5]]))

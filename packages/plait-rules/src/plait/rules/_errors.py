@@ -26,6 +26,13 @@ class NoRuleError(GradientError):
         )
 
 
+def unserved(f: Any, reason: str, fix: str) -> NoRuleError:
+    """The error for a call that the rule of ``f`` does not cover."""
+    return NoRuleError(
+        f"The rule for {name_of(f)} cannot serve the call at {user_line()}: {reason}. {fix}."
+    )
+
+
 def user_line() -> str:
     """Name the innermost running line outside plait and the libraries, as ``file.py:12``."""
     frame: FrameType | None = sys._getframe(1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import GradientError, NoRuleError, name_of, user_line
+from ._errors import GradientError, NoRuleError, name_of, unserved
 from ._keywords import SEQUENCES, call_into, call_ufunc, call_with_arrays
 from ._signature import Signature
 from ._types import Function
@@ -122,10 +122,8 @@ class Rule:
         return self.call_function(args, kwargs)
 
     def _refusal(self, reason: str) -> NoRuleError:
-        return NoRuleError(
-            f"The rule for {self.name} cannot serve the call at {user_line()}: {reason}. Call it "
-            "without that argument, or register a fuller rule with @plait.rules.rrule."
-        )
+        fix = "Call it without that argument, or register a fuller rule with @plait.rules.rrule"
+        return unserved(self.function, reason, fix)
 
 
 class Composite(Rule):

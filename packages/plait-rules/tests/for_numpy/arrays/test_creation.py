@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from ...tables import MASK, after, cases, check
 
@@ -17,3 +18,8 @@ from ...tables import MASK, after, cases, check
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_the_real_parts_of_a_complex_geometric_sequence():
+    check(lambda s: np.geomspace(s + 2 + 1j, s + 3 + 2j, 3, dtype=float), np.float64)

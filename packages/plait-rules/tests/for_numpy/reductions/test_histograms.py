@@ -1,5 +1,9 @@
 import numpy as np
+import pytest
 
+from plait import rules
+
+from ...checks import ENGINE
 from ...tables import cases, check
 
 EDGES = np.array([-0.8, -0.05, 0.05, 0.85])
@@ -21,3 +25,9 @@ EDGES = np.array([-0.8, -0.05, 0.05, 0.85])
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
     check(f, dtype)
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_a_complex_sample_is_refused():
+    with pytest.raises(rules.NoRuleError, match="the sample is complex"):
+        ENGINE.vjp(lambda x: np.histogram(x, 3, density=True), np.array([1 + 1j, 2, 4]))

@@ -49,3 +49,9 @@ def test_an_active_ddof_is_refused():
 )
 def test_a_mistake_is_refused_as_by_numpy(f):
     assert_fails_as_numpy_does(f)
+
+
+@pytest.mark.parametrize("f", [np.var, np.std, np.nanvar, np.nanstd])
+def test_a_complex_mean_of_real_data_is_refused(f):
+    with pytest.raises(rules.NoRuleError, match="Make both complex"):
+        gradient(lambda x: f(x, mean=np.array([1j])), np.ones(3))

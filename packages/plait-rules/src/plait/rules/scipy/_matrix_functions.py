@@ -4,11 +4,20 @@ import numpy as np
 from scipy import linalg as la
 
 from .._define import composite, rrule
-from .._essentials import cast
+from .._errors import unserved
+from .._numpy._arguments import is_complex
 from .._numpy._matrices import adjoint, largest
 from .._stop_gradient import stop_gradient
 from .._types import Array, Cotangents, Function, Pullback
 from ._offer import offer
+
+
+def _check_matrices(f: Function, *operands: Array) -> None:
+    """SciPy takes numbers and mixed kinds, but its result then need not solve the equation."""
+    if any(np.ndim(x) < 2 for x in operands):
+        raise unserved(f, "an argument is not a matrix", "Give each two axes with np.atleast_2d")
+    if len(set(map(is_complex, operands))) > 1:
+        raise unserved(f, "it mixes real and complex matrices", "Make them all complex")
 
 
 def _along(f: Function, a: Array, direction: Array) -> Array:
@@ -42,16 +51,18 @@ def logm(A: Array) -> tuple[Array, Pullback]:
 
 @offer(la.sqrtm, rrule)
 def sqrtm(A: Array) -> tuple[Array, Pullback]:
+    _check_matrices(la.sqrtm, A)
     root = sqrtm(A)
     return root, lambda dy: (solve_sylvester(adjoint(root), adjoint(root), dy),)
 
 
 @offer(la.solve_sylvester, rrule)
 def solve_sylvester(a: Array, b: Array, q: Array) -> tuple[Array, Pullback]:
+    _check_matrices(la.solve_sylvester, a, b, q)
     x = solve_sylvester(a, b, q)
 
     def pullback(dx: Array) -> Cotangents:
-        dq = solve_sylvester(cast(adjoint(a), x.dtype), cast(adjoint(b), x.dtype), dx)
+        dq = solve_sylvester(adjoint(a), adjoint(b), dx)
         return lambda: -dq @ adjoint(x), lambda: -adjoint(x) @ dq, dq
 
     return x, pullback
@@ -59,6 +70,7 @@ def solve_sylvester(a: Array, b: Array, q: Array) -> tuple[Array, Pullback]:
 
 @offer(la.solve_continuous_lyapunov, composite)
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
+    _check_matrices(la.solve_continuous_lyapunov, a, q)
     return solve_sylvester(a, adjoint(a), q)
 
 
@@ -66,6 +78,7 @@ def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
 def solve_discrete_lyapunov(
     a: Array, q: Array, method: str | None = None
 ) -> tuple[Array, Pullback]:
+    _check_matrices(la.solve_discrete_lyapunov, a, q)
     x = solve_discrete_lyapunov(a, q, method)
 
     def pullback(dx: Array) -> Cotangents:

@@ -8,7 +8,7 @@ import numpy as np
 from ..._define import composite
 from ..._stop_gradient import stop_gradient
 from ..._types import Array
-from .._arguments import UNSET, beside, ensure_array, lying_along, shape_of
+from .._arguments import UNSET, beside, ensure_array, is_complex, lying_along, shape_of
 from .._stand_in import evaluate, with_derivatives_of
 from ._conversion import array, converted
 from ._scattering import written
@@ -129,4 +129,7 @@ def geomspace(
     value = evaluate(np.geomspace, start, stop, num, endpoint, dtype, axis)
     # Each end is measured against itself, so no logarithm is near a branch cut.
     first, last = [np.log(end / stop_gradient(end)) for end in (start, stop)]
-    return _unless_integers(value * np.exp(_line(first, last, num, endpoint, axis)), value)
+    points = value
+    if not is_complex(value) and (is_complex(start) or is_complex(stop)):  # dtype took real parts.
+        points = evaluate(np.geomspace, start, stop, num, endpoint, axis=axis)
+    return _unless_integers(points * np.exp(_line(first, last, num, endpoint, axis)), value)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
+from ..._errors import unserved
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
-from .._arguments import ensure_array, lying_along
+from .._arguments import ensure_array, is_complex, lying_along
 from .._arrays._scattering import added_at
 from .._stand_in import evaluate, with_derivatives_of
 
@@ -22,6 +23,8 @@ def bincount_rule(x: Array, weights: Array = None, minlength: int = 0) -> tuple[
 
 def _edges(value: Array, sample: Array, bins: Any, limits: Any) -> Array:
     """Make the edges that NumPy found differentiable."""
+    if is_complex(sample):
+        raise unserved(np.histogram, "the sample is complex", "Bin its real or imaginary part")
     if isinstance(bins, list | tuple) or np.ndim(bins):
         return with_derivatives_of(ensure_array(bins), value) if value.dtype.kind == "f" else value
     if limits is None and not np.size(sample):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
-from ..._errors import NoRuleError, name_of
+from ..._errors import NoRuleError, name_of, unserved
 from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Axis, Cotangents, Function, Pullback
@@ -55,6 +55,8 @@ def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
         where: Any = UNSET,
         correction: Any = UNSET,
     ) -> tuple[Array, Pullback]:
+        if mean is not UNSET and is_complex(mean) and not is_complex(a):  # It is then no variance.
+            raise unserved(f, "the data is real and the mean is complex", "Make both complex")
         options = given(where=where, mean=mean, correction=correction)
         y = f(a, axis, dtype, ddof=ddof, keepdims=keepdims, **options)
 
