@@ -15,6 +15,7 @@ PROJECTS = {
 }
 EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
 TESTING = ["pytest", "hypothesis"]
+MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich"]  # What its examples import.
 TORCH = "torch==2.13.0"
 
 nox.options.default_venv_backend = "uv"
@@ -86,7 +87,7 @@ for _package in EVERYTHING:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Test the packages together and apart, the examples, and the code in the manual."""
-    install(session, *PROJECTS, *TESTING, "scikit-learn", "matplotlib", "mpi4py", "mpich", "uv")
+    install(session, *PROJECTS, *TESTING, *MANUAL, "uv")
     apart = [f"--ignore=tests-integration/{name}" for name in ("parity", "distributed")]
     pytest(session, "tests-integration", *apart)
 
@@ -148,8 +149,9 @@ def _test_packages(session: nox.Session, *pins: str, env: dict[str, str] | None 
     install(session, *sorted(needs - {"plait-cpu"}), *pins)
     others = [f"packages/{package}" for package in EVERYTHING if package != "plait-cpu"]
     pytest(session, *others, env=env)
-    install(session, "plait-cpu", *pins)
-    pytest(session, "packages/plait-cpu", env=env)
+    install(session, *PROJECTS, *MANUAL, *pins)
+    together = [f"tests-integration/test_{name}.py" for name in ("manual", "swapping")]
+    pytest(session, "packages/plait-cpu", *together, env=env)
 
 
 @nox.session(python="3.13")
