@@ -96,6 +96,25 @@ def heat(conductivity: Array, start: Array) -> Array:
     return np.sum(u * u)
 
 
+def heat_by_element(conductivity: Array, start: Array) -> Array:
+    """The same diffusion, one element at a time."""
+    u = start * np.ones_like(conductivity)
+    for _ in range(100):
+        old = u.copy()
+        for i in range(1, len(u) - 1):
+            u[i] += 0.1 * conductivity[i] * (old[i + 1] - 2 * old[i] + old[i - 1])
+    return np.sum(u * u)
+
+
+def pairs(positions: Array) -> Array:
+    """The energy of softened charges, one pair at a time."""
+    energy = 0.0
+    for i in range(len(positions)):
+        for j in range(i):
+            energy += 1 / np.sqrt(np.sum((positions[i] - positions[j]) ** 2) + 0.1)
+    return energy
+
+
 def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     normal = np.random.default_rng(0).standard_normal
@@ -111,4 +130,6 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
         "mixture": (mixture, (normal((5, 9)) / 2, normal((1000, 4)))),
         "heat": (heat, (1 + normal(500) / 10, normal(500))),
         "ode_256": (ode, (normal((256, 256)) / 16, normal(256))),
+        "heat_by_element": (heat_by_element, (1 + normal(500) / 10, normal(500))),
+        "pairs": (pairs, (normal((100, 3)),)),
     }

@@ -84,3 +84,12 @@ def heat(conductivity: Array, start: Array) -> Array:
 
     u, _ = lax.scan(step, start, length=100)
     return jnp.sum(u * u)
+
+
+heat_by_element = heat
+
+
+def pairs(positions: Array) -> Array:
+    gaps = positions.T[:, None, :] - positions.T[:, :, None]
+    with_itself = len(positions) / 0.1**0.5
+    return (jnp.sum(lax.rsqrt(jnp.sum(gaps**2, axis=0) + 0.1)) - with_itself) / 2
