@@ -24,6 +24,11 @@ def _through_a_file(save, load):
     return f
 
 
+def _printed(x):
+    print(x[0], file=(file := io.StringIO()))
+    return float(file.getvalue())
+
+
 ROUND_TRIPS = {
     "str": lambda x: float(str(x[0])),
     "repr": lambda x: float(repr(float(x[0]))),
@@ -45,6 +50,9 @@ ROUND_TRIPS = {
     "lists of texts": lambda x: np.array([[str(v) for v in x]], float),
     "an array of texts": lambda x: x.astype(str).astype(float),
     "genfromtxt": lambda x: np.genfromtxt([",".join(map(str, x))], delimiter=","),
+    "a print to a file": _printed,
+    "a part of a text": lambda x: float("{},{}".format(3.5, x[0]).split(",")[1]),  # noqa: UP032
+    "single precision": lambda x: float(str(np.float32(x[0]))),
     "savetxt": _through_a_file(np.savetxt, np.loadtxt),
     "save": _through_a_file(np.save, np.load),
     "savez": _through_a_file(np.savez, lambda file: np.load(file)["arr_0"]),
@@ -65,6 +73,30 @@ def test_other_numbers_may_be_read_after_a_value_is_written():
         return min(data @ x, float("inf")) * float("2.0")
 
     np.testing.assert_array_equal(gradient(f), [1.4, 10, 12, 14])
+
+
+LOGS = {
+    "a printed array": lambda x: print(x),
+    "a printed number": lambda x: print(x[0]),
+    "another spelling": lambda x: print(f"{x[0]:.3f} {x[0]:.9f}"),
+    "a rounded value": lambda x: print(f"{x[0] + 0.01:.1f}"),
+    "the template": lambda x: print("limit 0.7, loss %f" % x.sum()),  # noqa: UP031
+    "a constant beside it": lambda x: print({"limit": 0.7, "loss": x.sum()}),
+}
+
+
+@pytest.mark.parametrize("log", LOGS.values(), ids=LOGS)
+def test_a_setting_may_equal_a_number_in_the_log(log):
+    def f(x):
+        log(x)
+        return x.sum() * float("0.7")
+
+    np.testing.assert_array_equal(gradient(f), np.full(4, POINT[0]))
+
+
+def test_an_array_of_labels_is_not_read_back():
+    found = gradient(lambda x: x.sum() * np.array([str(v) for v in x]).size)
+    np.testing.assert_array_equal(found, np.full(4, 4))
 
 
 def test_a_value_whose_gradient_was_stopped_may_be_read_back():

@@ -42,7 +42,7 @@ class Tape:
         outer: The tape of the enclosing gradient call, or `IDLE`. Each operation on this tape runs
             under that one, so an enclosing call differentiates the forward pass and the rules.
         is_outermost: There is no enclosing call, so values can be computed directly.
-        exported: The numbers that active values have been written out as, in text or a file.
+        exported: The numerals and numbers that active values have been written out as.
         memos: What stands in for each ``lru_cache`` during this call.
         written: The owners of the buffers that have been written to.
     """
@@ -60,7 +60,7 @@ class Tape:
         self.snapshots = Snapshots()
         self.written: dict[int, Any] = {}
         self.memos: dict[Any, Any] = {}
-        self.exported: set[float] = set()
+        self.exported: set[str | float] = set()
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.
         self._allowance = _ALLOWANCE
         self._watched: dict[int, Any] = {}

@@ -1,5 +1,6 @@
 """Making text from values, with their special methods derived."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
@@ -11,12 +12,13 @@ from .._record._reach import involves_active
 from .._record._tape import state
 from .._record._values import INERT, INEXACT_SCALARS, is_container, is_inexact
 from ._net import with_net
-from ._read_back import note_exported
+from ._read_back import note_shown
 from ._special import find, python_method
 
 Function = Callable[..., Any]
 
 _METHODS = ("__repr__", "__str__", "__format__")
+_NUMBERS = frozenset({*INEXACT_SCALARS, ndarray})
 
 
 class _Shown:
@@ -53,7 +55,7 @@ class _Shown:
 def shown(value: Any) -> Any:
     """Something that has the same text as the value."""
     cls = type(value)
-    if cls in INEXACT_SCALARS or cls is ndarray:
+    if cls in _NUMBERS:
         return _Shown(value) if state.tape.is_active(value) else value
     if cls in INERT or issubclass(cls, type):
         return value
@@ -66,6 +68,13 @@ def showing(f: Function) -> Function:
     return lambda *args, **kwargs: f(*map(shown, args), **kwargs)
 
 
+def printing(*args: Any, **kwargs: Any) -> None:
+    """The stand-in for ``print``. A number that goes straight to the console is not read back."""
+    file = kwargs.get("file")
+    unwatched = _NUMBERS if file is None or file is sys.stdout or file is sys.stderr else ()
+    print(*[value if type(value) in unwatched else shown(value) for value in args], **kwargs)
+
+
 def noting(f: Function) -> Function:
     """Make the stand-in for a method that makes text."""
     return lambda *args, **kwargs: noted(with_net(f, *args, **kwargs), (*args, *kwargs.values()))
@@ -74,5 +83,5 @@ def noting(f: Function) -> Function:
 def noted(text: AnyStr, values: tuple[Any, ...]) -> AnyStr:
     """Give back some text, and remember it if it shows an active number."""
     if involves_active([value for value in values if is_inexact(value) or is_container(value)]):
-        note_exported(text)
+        note_shown(text, values)
     return text

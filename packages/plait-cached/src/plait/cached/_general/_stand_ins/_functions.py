@@ -26,7 +26,7 @@ from .._run import _attributes, _calls, _classes, _items, _iteration
 from .._run._net import netted
 from .._run._operators import OPERATORS
 from .._run._special import through_method, truth
-from .._run._text import showing
+from .._run._text import printing, showing
 from . import _makers, _substitutes
 from ._draws import DRAWS
 from ._makers import derived, moving, ordering, substituted
@@ -78,7 +78,8 @@ STAND_INS: dict[Any, Function] = {
     **{f: _makers.filtering(f) for f in (filter, itertools.filterfalse)},
     **{f: moving(f, _FIRST, each=_items.keys) for f in (set, frozenset)},
     **{f: ordering(f) for f in (sorted, min, max)},
-    **{f: showing(f) for f in (print, str, repr, format)},
+    print: printing,
+    **{f: showing(f) for f in (str, repr, format)},
     dict: moving(dict, _FIRST, each=_makers.pairs),
     collections.OrderedDict: functools.partial(_classes.construct, collections.OrderedDict),
     collections.defaultdict: moving(collections.defaultdict, slice(1, 2), each=_makers.pairs),

@@ -20,7 +20,7 @@ from .._run._compiled import call_function
 from .._run._iteration import iterate
 from .._run._net import netted, with_net
 from .._run._operators import NUMBER_METHODS
-from .._run._read_back import check_not_read_back, note_exported
+from .._run._read_back import check_not_read_back, note_shown
 from .._run._text import noting
 from . import _substitutes
 from ._makers import derived, iterables, moving, ordering, pairs, substituted
@@ -64,7 +64,7 @@ def _astype(array: Any, /, *args: Any, **kwargs: Any) -> Any:
     if result.dtype.kind in "fc":
         check_not_read_back(array)
     elif result.dtype.kind in "SU" and involves_active((array,)):
-        note_exported(result)
+        note_shown(result, (array,))
     return result
 
 
