@@ -1,4 +1,5 @@
 import copy
+import logging
 import math
 import pickle
 
@@ -213,3 +214,19 @@ def test_a_refusal_that_the_user_handles_does_not_hide_an_earlier_one():
 
     with pytest.raises(rules.GradientError, match="plain array"):
         ad.grad(f)(1.0)
+
+
+def test_percent_formatting_shows_a_tracked_number(caplog):
+    def f(x):
+        logging.getLogger(__name__).warning("%.2f and %g", x[0], x.sum())
+        return x.sum()
+
+    np.testing.assert_array_equal(ad.grad(f)(np.array([0.5, 1.0])), [1, 1])
+    assert caplog.messages == ["0.50 and 1.5"]
+
+
+@pytest.mark.parametrize("dividend", [7, 7.0, np.float64(7), np.array([7.0])], ids=repr)
+def test_a_remainder_is_not_taken_for_formatting(dividend):
+    assert ad.grad(lambda x: np.sum(dividend % x))(2.0) == -3
+    with pytest.raises(rules.GradientError, match="would lose the gradient"):
+        ad.grad(lambda x: np.sum(np.asarray(dividend) % [x]))(2.0)

@@ -17,7 +17,7 @@ from ._apply import apply, as_buffer, innermost_tape
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import Flat, get_item, set_item, set_shape
 from ._record import Function
-from ._refusals import refuse_conversion
+from ._refusals import is_formatting, refuse_conversion
 from ._sparse import defers_to_operand
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale
 
@@ -103,6 +103,8 @@ class _Value:
         return np.array(_converted(self, "a plain array"), dtype, copy=copy)
 
     def __float__(self: Any) -> float:
+        if is_formatting(sys._getframe().f_back):
+            return float(plain(self))
         return float(_converted(self, "a plain float"))
 
     def __complex__(self: Any) -> complex:

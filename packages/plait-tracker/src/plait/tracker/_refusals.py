@@ -1,5 +1,6 @@
 """What would lose a gradient, and is therefore an error while recording."""
 
+import dis
 import inspect
 import pkgutil
 import sys
@@ -16,6 +17,11 @@ from ._tape import Tape
 
 _LIBRARIES = ("plait", "numpy", "scipy")
 _UNNAMED = "A SciPy function"
+_PERCENT = next(
+    bytes((step.opcode, step.arg or 0))
+    for step in dis.get_instructions(lambda text, values: text % values)
+    if step.argrepr == "%"
+)
 _WAYS_OUT = (
     "Use NumPy's functions on it (np.sin for math.sin, np.stack for np.array), make buffers with "
     "np.zeros_like(tracked), take a constant with tracker.data(x), or use backend=Cached(), which "
@@ -47,6 +53,14 @@ def refuse_conversion(tape: Tape, into: str) -> GradientError:
     refusal = GradientError(message)
     tape.refusal = hidden_refusal(tape) or refusal
     return refusal
+
+
+def is_formatting(frame: FrameType | None) -> bool:
+    """Tell whether the frame that asks for a float is running ``"%f" % x``, as `logging` does.
+
+    Only text converts the right side of that operator. Numbers and arrays leave it to ``x``.
+    """
+    return frame is not None and frame.f_code.co_code.startswith(_PERCENT, frame.f_lasti)
 
 
 def hidden_refusal(tape: Tape) -> GradientError | None:
