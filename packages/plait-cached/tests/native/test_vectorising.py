@@ -55,6 +55,13 @@ def periodic(x):
     return total
 
 
+def negative_modulus(x):
+    modulus, total = -len(x), 0.0
+    for i in range(len(x)):
+        total += x[i] * (i % modulus)
+    return total
+
+
 def boundary_conditions(x):
     y = np.empty_like(x)
     for i in range(len(x)):
@@ -121,6 +128,7 @@ INDEPENDENT = [
     two_fields_in_one_array,
     rows_that_overlap_for_some_lengths,
     periodic,
+    negative_modulus,
     boundary_conditions,
     forces_on_pairs,
 ]

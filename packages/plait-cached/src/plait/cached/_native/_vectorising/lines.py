@@ -69,6 +69,7 @@ class Stretch:
         edge = a if a.step is ZERO else b
         is_number = edge.base is ZERO
         if name == "remainder" and edge is b and not (is_number and b.shift < _SHORTEST_PERIOD):
+            self.require(b.start > 0)  # To `within`, a negative bound is a vast one.
             self._throughout("within", a, b, TRUE)
             return a
         if name in ("less", "less_equal"):
