@@ -75,7 +75,14 @@ def test_other_numbers_may_be_read_after_a_value_is_written():
     np.testing.assert_array_equal(gradient(f), [1.4, 10, 12, 14])
 
 
+def _print_a_cycle(x):
+    node = {"value": x[1]}
+    node["parent"] = node
+    print(node)
+
+
 LOGS = {
+    "a cycle": _print_a_cycle,
     "a printed array": lambda x: print(x),
     "a printed number": lambda x: print(x[0]),
     "another spelling": lambda x: print(f"{x[0]:.3f} {x[0]:.9f}"),

@@ -4,14 +4,16 @@ Nothing ties a text to the value that it was made from, so such a number is know
 """
 
 import ast
+import collections
 import decimal
 import fractions
+import gc
 import itertools
 import json
 import math
 import pprint
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from plait.rules.engine import user_line
 
 from .._record._reach import involves_active
 from .._record._tape import state
-from .._record._values import SCALARS, is_inexact
+from .._record._values import SCALARS, is_container, is_inexact
 
 Function = Callable[..., Any]
 _Number = str | float
@@ -87,11 +89,14 @@ def _is_long(number: _Number) -> bool:
 
 
 def _active_numbers(values: Iterable[Any]) -> Iterator[_Number]:
-    for value in filter(lambda value: involves_active((value,)), values):
-        if is_inexact(value):
+    pending, seen = collections.deque(values), set()
+    while pending:
+        value = pending.popleft()
+        if is_inexact(value) and involves_active((value,)):
             yield from _numbers_in(value)
-        elif isinstance(value, Collection):
-            yield from _active_numbers(value.values() if isinstance(value, Mapping) else value)
+        elif is_container(value) and id(value) not in seen:
+            seen.add(id(value))
+            pending.extend(gc.get_referents(value))  # Its items, with no method of the user's run.
 
 
 def _numbers_in(value: Any, *, only_text: bool = False) -> Iterator[_Number]:
