@@ -1,8 +1,9 @@
 """What each operation's derivative is, written once for every engine and device."""
 
 from ._check import check_rrule
-from ._context import once, within_gradient
+from ._context import within_gradient
 from ._define import composite, non_differentiable, primitive, rrule, scalar_rule
+from ._effects import once
 from ._errors import GradientError, NoRuleError
 from ._registry import rule_for
 from ._stop_gradient import stop_gradient

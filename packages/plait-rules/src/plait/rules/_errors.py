@@ -7,11 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._context import note_refusal
+
 _LIBRARIES = {"plait", "numpy", "scipy", "cupy", "opt_einsum", "pandas", *sys.stdlib_module_names}
 
 
 class GradientError(TypeError):
     """The code does something that would lose a gradient or make it wrong."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        note_refusal(self)
 
 
 class NoRuleError(GradientError):

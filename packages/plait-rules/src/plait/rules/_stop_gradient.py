@@ -15,6 +15,7 @@ from ._errors import GradientError, user_line
 def stop_gradient(tree: Any) -> Any:
     """Copy a tree as a constant: no gradient flows through the result, at any depth of nesting.
 
+    >>> import numpy as np
     >>> stop_gradient({"x": np.ones(2), "n": 3})
     {'x': array([1., 1.]), 'n': 3}
     """

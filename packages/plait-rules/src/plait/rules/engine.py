@@ -10,9 +10,10 @@ Any other engine finds a primitive's own code at ``f.__plait_body__``. The only 
 writes is ``x[index] = value``: every other is a `Composite` built on it.
 """
 
-from ._context import Journal, differentiating, is_active, level_of
+from ._context import differentiating, is_active, level_of
 from ._cotangents import Scattered, Slot, Slots, conform
 from ._define import captured_value_error, inspection, is_inspection
+from ._effects import Journal
 from ._errors import name_of, user_line
 from ._indices import is_basic_index
 from ._nans import detecting_nans, watch_for_nans
