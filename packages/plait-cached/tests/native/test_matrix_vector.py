@@ -1,5 +1,8 @@
 """A matrix that a loop keeps using, at sizes for plain loops and for BLAS."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -47,3 +50,28 @@ def test_the_tiers_agree(f, dtype):
         args = ((normal(rows, columns) / (2 * rows**0.5)).astype(dtype), steps)
         expected = ad.value_and_grad(f, (0,), backend=GENERAL)(*args)
         assert_trees_close(rule.value_and_grad(f, args, {}), expected, 1e3 * np.finfo(dtype).eps)
+
+
+FIRST_USE = """
+import sys
+import numpy as np
+from plait import ad
+from plait.cached import Cached
+
+def f(a):
+    h = a[0]
+    for _ in range(3):
+        h = np.tanh(a @ h)
+    return h @ h + np.linalg.slogdet(a @ a.T + np.eye(len(a)))[1]
+
+for size in (3, 100):
+    a = np.random.default_rng(0).normal(size=(size, size)) / size
+    found = ad.grad(f, backend=Cached(native=True))(a)
+    print("scipy.linalg" in sys.modules)
+np.testing.assert_allclose(found, ad.grad(f, backend=Cached(native=False))(a), atol=1e-12)
+"""
+
+
+def test_blas_is_loaded_only_when_a_matrix_is_large(tmp_path):
+    (script := tmp_path / "main.py").write_text(FIRST_USE)
+    assert subprocess.check_output([sys.executable, script]).split() == [b"False", b"True"]

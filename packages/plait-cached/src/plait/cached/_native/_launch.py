@@ -13,6 +13,7 @@ from ._declined import Declined
 from ._ir import statements as ir
 from ._machine import jit
 from ._machine.program import module_for
+from ._machine.symbols import link_fortran
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
 _LARGEST_KEPT = 1 << 28
@@ -94,6 +95,8 @@ class Launcher:
             values = tuple(
                 [v if at in self._written else _in_order(v) for at, v in enumerate(values)]
             )
+        elif status == ir.Status.UNLINKED:
+            link_fortran()
         elif status != ir.Status.FULL:
             return Stop(status, line)
         return self.run(args, *values)

@@ -28,6 +28,7 @@ class Status(IntEnum):
     FULL = 3  # The workspace is too small.
     STRIDED = 4  # An input is not contiguous.
     UNFORESEEN = 5  # A size that decided a type is not as it was: this call needs another rule.
+    UNLINKED = 6  # It needs BLAS or LAPACK, which are loaded at their first use.
 
 
 class View(NamedTuple):
@@ -207,7 +208,7 @@ class Routine:
 
 @dataclass(eq=False)
 class Call(Statement):
-    """Call a `Routine`, or by name the small matrix product or a routine of BLAS or LAPACK."""
+    """Call a `Routine`, or by name a routine of BLAS or LAPACK."""
 
     callee: Routine | str
     args: tuple[Atom | View, ...]
@@ -298,6 +299,19 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in statement.blocks():
             yield from walk(inner)
+
+
+def inputs_of(statement: Statement) -> list[Atom]:
+    """The atoms that a statement uses, or that its derivative does."""
+    links = statement.links if isinstance(statement, Assign) else ()
+    slopes = [link.slope for link in links if not isinstance(link.slope, Exception)]
+    return [*statement.uses(), *[link.source for link in links], *slopes]
+
+
+def written_by(statement: Statement) -> tuple[Atom, ...]:
+    if isinstance(statement, Write):
+        return (statement.view.pointer,)
+    return statement.writes if isinstance(statement, Call) else ()
 
 
 def reached(edges: dict[Atom, list[Atom]], starts: Iterable[Atom]) -> set[Atom]:

@@ -1,12 +1,13 @@
 """The operations of the typed form as LLVM instructions, on single numbers or on vectors."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 
 from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
-from .symbols import special_function
+from .symbols import fortran_table, special_function
 from .text import Function, Value, literal, suffix_of, type_of
 
 _PURE = "nounwind willreturn memory(none)"
@@ -71,6 +72,8 @@ def operation(
             return cast(out, x, dtype)
         case "reinterpret":
             return out.value(f"bitcast {x} to {type_of(dtype, x.lanes)}", dtype, x.lanes)
+        case "is_linked":
+            return out.value(f"icmp ne {fortran_routine(out, x)}, null", BOOL)
         case "select":
             return out.select(*args)
         case "gate" if x.dtype == BOOL:
@@ -86,6 +89,14 @@ def operation(
     if x.dtype.kind == "f" and x.type != "ptr":
         return _on_floats(out, name, args, mask)
     return _on_integers(out, name, args)
+
+
+def fortran_routine(out: Function, place: Value) -> Value:
+    """Load an address from the table of BLAS and LAPACK."""
+    out.module.symbols["plait_fortran"] = ctypes.addressof(fortran_table)
+    out.module.parts["plait_fortran"] = "@plait_fortran = external global ptr"
+    entry = out.advanced(Value("ptr", "@plait_fortran"), place, ctypes.sizeof(ctypes.c_void_p))
+    return out.like(entry, f"load ptr, {entry}")
 
 
 def cast(out: Function, x: Value, dtype: DType) -> Value:

@@ -13,8 +13,8 @@ from .._adjoint.aliases import Aliases
 from .._ir import F64, INT, Atom, DType
 from .._ir import statements as ir
 from .loops import MapWriter, combined, load, store
-from .operations import cast, operation
-from .symbols import fortran_routine
+from .operations import cast, fortran_routine, operation
+from .symbols import FORTRAN
 from .text import Function, Module, Value, literal, type_of, type_of_atom
 
 ENTRY = "plait_run"
@@ -133,10 +133,11 @@ class _Writer:
         out, callee = self.out, call.callee
         args = [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
         if isinstance(callee, str):  # Fortran takes everything by address.
-            name = f"plait_{callee}"
-            out.module.symbols[name] = fortran_routine(callee)
+            routine = fortran_routine(out, literal(FORTRAN.index(callee)))
             args = [a if a.type == "ptr" else out.variable(a)._replace(type="ptr") for a in args]
-        elif (name := f"plait.{callee.name}") not in out.module.parts:
+            out.do(f"call void {routine.name}({', '.join(map(str, args))})")
+            return
+        if (name := f"plait.{callee.name}") not in out.module.parts:
             _Writer(out.module)._define_routine(name, callee)
         out.call(name, None, *args)
 

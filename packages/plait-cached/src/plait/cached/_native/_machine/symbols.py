@@ -30,7 +30,13 @@ def special_function(name: str, arity: int) -> int | None:
     return None
 
 
-def fortran_routine(name: str) -> int:
-    """A routine of BLAS or LAPACK."""
+FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
+# Null until a run needs one. Importing them is slow, and small matrices do without.
+fortran_table = (ctypes.c_void_p * len(FORTRAN))()
+
+
+def link_fortran() -> None:
+    """Fill the table of the routines of BLAS and LAPACK."""
     capsules = _capsules("scipy.linalg.cython_blas") | _capsules("scipy.linalg.cython_lapack")
-    return int(_pointer_in_capsule(capsules[name], _name_of_capsule(capsules[name])))
+    for at, name in enumerate(FORTRAN):
+        fortran_table[at] = _pointer_in_capsule(capsules[name], _name_of_capsule(capsules[name]))

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from .. import _ir as code
-from .._ir import F64, INT, ZERO, Atom, Builder, DType, const, op, select
-from .._ir.statements import Call, Routine, View
+from .._ir import BOOL, F64, INT, ZERO, Atom, Builder, DType, const, op, select
+from .._ir.statements import Call, Routine, Status, View
+from .._machine.symbols import FORTRAN
 from .values import Array
 
 I32, _CHAR = np.dtype("int32"), np.dtype("int8")
@@ -46,6 +47,11 @@ def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()
     code.emit(Call(name, tuple(map(converted, args)), writes))
 
 
+def _may_call(name: str, is_large: Atom) -> None:
+    """Before a call that may reach Fortran, since a `Routine` cannot stop the run to load it."""
+    code.check(~is_large | op("is_linked", const(FORTRAN.index(name)), dtype=BOOL), Status.UNLINKED)
+
+
 def _blas(name: str, dtype: DType) -> str:
     return ("d" if dtype == F64 else "s") + name
 
@@ -65,6 +71,7 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False) -> None:
     """Store ``a @ b`` in a matrix, or add it."""
     sizes = (*out.shape, a.shape[1], const(adds, out.dtype))
     args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
+    _may_call(_blas("gemm", out.dtype), sizes[0] * sizes[1] * sizes[2] > _SMALL_WORK)
     code.emit(Call(_multiply(out.dtype), args, (out.pointer,)))
 
 
@@ -119,6 +126,7 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
         select(by_rows, m, n),
     )
     operands = one, matrix, leading, vector, vector.strides[0], one, out, out.strides[0]
+    _may_call(_blas("gemv", out.dtype), code.TRUE)
     _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,))
 
 
@@ -145,7 +153,12 @@ def _multiply_tiles(out: Array, a: Array, b: Array, keep: Atom, tile: int) -> No
 def substitute(triangle: Array, b: Array, *, is_lower: bool, is_unit: bool = False) -> None:
     """Overwrite a contiguous matrix with its solution, for a contiguous or transposed triangle."""
     args = (*b.shape, *_passed(triangle), *_passed(b))
+    _may_call("dtrsm", _is_large_system(*b.shape))
     code.emit(Call(_substitute(is_lower, is_unit), args, (b.pointer,)))
+
+
+def _is_large_system(rows: Atom, columns: Atom) -> Atom:
+    return (rows * rows * columns > 2 * _SMALL_WORK) & (columns < 2**31)
 
 
 @functools.cache
@@ -154,7 +167,7 @@ def _substitute(is_lower: bool, is_unit: bool) -> Routine:
     with _defining(name) as (routine, parameter):
         n, k = parameter(), parameter()
         triangle, b = _matrix(parameter, F64, n, n), _matrix(parameter, F64, n, k)
-        is_large = (n * n * k > 2 * _SMALL_WORK) & (k < 2**31)
+        is_large = _is_large_system(n, k)
         with code.when(is_large):
             by_columns = triangle.strides[0].equals(1)
             side = select(by_columns if is_lower else ~by_columns, ord("L"), ord("U"), _CHAR)
@@ -180,6 +193,7 @@ def factorise(matrix: Array, work: Array, *, is_cholesky: bool) -> None:
     """
     n = matrix.shape[0]
     args = (n, *_passed(matrix), work.element())
+    _may_call("dpotrf" if is_cholesky else "dgetrf", n > _SMALL_FACTOR)
     code.emit(Call(_factorise(is_cholesky), args, (matrix.pointer, work.pointer)))
     code.check(_get(work, n).equals(0))
 
