@@ -139,7 +139,7 @@ def changes_rank(x):
 
 
 def uses_an_unknown_keyword(x):
-    return np.sum(x, where=x > 0)
+    return np.var(x, where=x > 0)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,10 @@ def spd(x):
     return x @ x.T + np.eye(len(x), dtype=x.dtype)
 
 
+def with_gaps(x):
+    return np.where(x == x.max(0), np.nan, x)
+
+
 # Each is given a matrix of shape (4, 5).
 ON_A_MATRIX = {
     "arithmetic": lambda x: (x + 1, 2 - x, x * x[0], x / x[:, :1], -x, x % 0.7, x // 0.7),
@@ -141,6 +145,54 @@ ON_A_MATRIX = {
     "stacked diagonals": lambda x: (
         np.trace(np.stack([x, x * x]), axis1=1, axis2=2),
         np.diagonal(np.stack([x, x * x]), 1, -1, 0),
+    ),
+    "other norms": lambda x: (
+        np.linalg.norm(np.stack([x, x * x]), -1, (2, 1)),
+        np.linalg.norm(x, -np.inf, keepdims=True),
+        np.linalg.norm(x, 0, 1),
+        np.linalg.vector_norm(x, ord=-np.inf),
+    ),
+    "left out": lambda x: (
+        x.sum(0, where=x > 0, initial=x[0, 0]),
+        np.prod(x, where=x[0] > 0),
+        x.mean(1, where=x > x.min(), keepdims=True),
+        np.max(x, 0, where=x < 0, initial=-0.5),
+    ),
+    "missing": lambda x: (
+        np.nanmean(with_gaps(x), 0),
+        np.nanstd(with_gaps(x), ddof=1),
+        np.nanmax(with_gaps(x), 1),
+        np.nan_to_num(with_gaps(x), nan=2),
+    ),
+    "medians": lambda x: (np.median(x), np.median(x, 1), np.median(abs(x) // 1 + x - x, 0)),
+    "records": lambda x: (np.maximum.accumulate(x), np.logaddexp.accumulate(x, 1)),
+    "picked along": lambda x: (
+        np.take_along_axis(x, x.argmax(1, keepdims=True), 1),
+        x[np.ix_(PICKS, x[0] > 0)],
+        x[0, np.flatnonzero(x[1] > 0)],
+        np.average(x, 0, PICKS),
+    ),
+    "formulas": lambda x: (
+        np.sinc(x - x[0, 0]),
+        np.select([x > 1, x > 0], [x, x * x], 2),
+        special.softplus(x),
+        special.factorial(PICKS) * special.comb(3, PICKS + 2) * x[0, 0],
+    ),
+    "keywords": lambda x: (
+        np.log(x, out=x * x, where=x > 0),
+        np.exp(x, dtype=float),
+        np.matmul(x, x[0], out=np.empty(4, x.dtype)),
+        np.array(x, order="F", ndmin=3),
+    ),
+    "brackets": lambda x: (
+        np.r_[x[0], 1, x[1, 0]],
+        np.c_[x, x[:, 0]],
+        np.diff(x, 2, prepend=x[0, 0], append=x[:, :2]),
+    ),
+    "stacked products": lambda x: (
+        np.dot(x, np.moveaxis(np.stack([x, x * x]), (1, 2), (-1, 1))),
+        np.vecdot(x, x[:, 0], axis=0),
+        np.tri(4, 5, 1) * x,
     ),
     "ufunc reductions": lambda x: (
         np.add.reduce(x),
@@ -285,3 +337,48 @@ def test_every_length_of_row_is_right_for_each_width_of_vector(monkeypatch, lane
         args = (normal(length % 7 + 1, length),)
         expected = ad.value_and_grad(f, (0,), backend=GENERAL)(*args)
         assert_trees_close(rule.value_and_grad(f, args, {}), expected)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: score(np.median(x), np.median(x, 0), np.median(x, 1, keepdims=True)),
+        lambda x: score(np.nanmin(x, 0), x.max(initial=0.5), np.linalg.norm(x, np.inf)),
+    ],
+)
+def test_ties_are_settled_as_the_rules_settle_them(f):
+    assert_tiers_agree(f, normal(4, 5).round())
+
+
+@pytest.mark.parametrize(
+    ("f", "values"),
+    [
+        (lambda x: np.maximum.accumulate(x).sum(), [1.0, 1.0, 1.0]),
+        (lambda x: x.max(initial=0), [0.0, 0.0]),
+        (lambda x: np.nanmax(x) + np.nanmean(x), [np.nan]),
+        (lambda x: np.median(x), [1.0, 2.0, np.nan]),
+    ],
+)
+def test_awkward_reductions_are_left_to_the_general_tier(f, values):
+    args = (np.array(values),)
+    assert compile_rule(f, args, {}, (0,), False).value_and_grad(f, args, {}) is None
+
+
+def test_a_generator_is_not_read_once_any_or_all_has_its_answer():
+    def doubled(x, at):
+        x[at] *= 2
+        return x[at]
+
+    def f(x):
+        found = any(doubled(x, at) > 1 for at in range(len(x)))
+        return x @ x + found + all(math.log(value) < 0 for value in x[1:])
+
+    assert_tiers_agree(f, np.array([0.1, 0.2, 0.7, -3.0]))
+
+
+def test_functions_of_a_few_numbers():
+    def f(x):
+        near = math.isclose(x[0, 0], x[0, 1], abs_tol=9) + math.isclose(x[0, 0], math.inf)
+        return math.hypot(*x[0]) * near + sum(i * j * item for (i, j), item in np.ndenumerate(x))
+
+    assert_tiers_agree(f, normal(2, 3))

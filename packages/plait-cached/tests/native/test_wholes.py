@@ -55,6 +55,14 @@ def type_of_a_total(x):
     return x[0] * isinstance(total, int)
 
 
+def reciprocal_of_a_bound(x):
+    return x[0] * np.reciprocal(max(x[0], 9))
+
+
+def start_of_a_sum(x):
+    return x[0] * np.sum(np.full(2, max(x[0], 9)), initial=0.5)
+
+
 @pytest.mark.parametrize(
     ("f", "offset"),
     [
@@ -64,6 +72,8 @@ def type_of_a_total(x):
         (part_of_a_list, 5),
         (bound_of_a_maximum, 2),
         (type_of_a_total, 4),
+        (reciprocal_of_a_bound, 1),
+        (start_of_a_sum, 1),
     ],
 )
 def test_integers_truncate_as_in_numpy(f, offset):

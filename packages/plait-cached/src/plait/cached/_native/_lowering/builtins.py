@@ -14,6 +14,7 @@ import numpy as np
 from plait import rules
 
 from .._declined import Declined
+from .._ir import TRUE, Atom
 from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
@@ -38,8 +39,14 @@ _SO_FAR = "<so far>"
 _SHORT = 8  # A comprehension of no more items is unrolled, so that they may differ in type.
 
 
-def _fold(run: Statements, iterable: Any, start: Any, step: Callable[[Any, Any], Any]) -> Any:
-    """Combine the items of an iterable or a comprehension, in a loop."""
+def _fold(
+    run: Statements,
+    iterable: Any,
+    start: Any,
+    step: Callable[[Any, Any], Any],
+    goes_on: Callable[[Any], Atom] = lambda so_far: TRUE,
+) -> Any:
+    """Combine the items of an iterable, or of a comprehension for as long as it ``goes_on``."""
 
     def absorb(item: Any) -> None:
         so_far = control.known(frame.variables[_SO_FAR], "the running result")
@@ -59,7 +66,8 @@ def _fold(run: Statements, iterable: Any, start: Any, step: Callable[[Any, Any],
 
         def body(item: Any) -> None:
             run.assign(rest[0].target, item)
-            tests(rest[0].ifs, rest[1:])
+            sides = (lambda: tests(rest[0].ifs, rest[1:])), (lambda: None)
+            control.branch(frame, goes_on(frame.variables[_SO_FAR]), *sides)
 
         return run.iterate(replace(steps, is_static=steps.is_static or is_short), body, [_SO_FAR])
 
@@ -147,9 +155,7 @@ def _quantifier(start: bool) -> Callable[..., Any]:
             a, b = run.truth(so_far), run.truth(item)
             return boolean(a & b if start else a | b)
 
-        if isinstance(iterable, Generator):
-            raise Declined("`any` or `all` of a generator, which stops early, is not compiled")
-        return _fold(run, iterable, start, step)
+        return _fold(run, iterable, start, step, lambda so_far: run.truth(so_far).equals(start))
 
     return quantify
 
@@ -220,6 +226,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     itertools.pairwise: _over(sequences.neighbours),
     itertools.combinations: _over(sequences.pairs),
     np.ndindex: _over(sequences.indices_in),
+    np.ndenumerate: _over(sequences.indexed_elements),
     map: _map,
     isinstance: _isinstance,
     replace: _replace_fields,

@@ -17,7 +17,7 @@ from plait.rules.engine import Composite, NonDifferentiable, ScalarRule, name_of
 from .. import _ir as code
 from .._declined import Declined
 from .._numpy import memory, wholes
-from .._numpy.elementwise import builtin_rule, detached, with_slopes
+from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slopes
 from .._numpy.scalars import UFUNCS
 from .._numpy.values import Numeric, describe, lowering_for
 from . import builtins
@@ -41,6 +41,7 @@ from .source import definition_of
 from .statements import Statements, new_frame
 
 _DEEPEST = 24
+_WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
 _Parameter = inspect.Parameter
 
 
@@ -82,8 +83,11 @@ class Interpreter(Statements):
     def _lower(self, f: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         named = {name: plain(value) for name, value in kwargs.items()}
         given = plain(tuple(args))
+        out = named.pop("out", None) if f in _WITH_OUT else None
         result = _checked(f, lowering, given, named)
         wholes.pass_on(UFUNCS.get(f, f), [*given, *named.values()], result)
+        if out is not None:
+            return exactly_into(out, result)
         return new_list(result) if isinstance(result, list) else result
 
     def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

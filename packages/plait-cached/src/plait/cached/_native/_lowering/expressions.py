@@ -10,7 +10,7 @@ import numpy as np
 from .. import _ir as code
 from .._declined import Declined
 from .._ir import BOOL, Atom
-from .._numpy import indexing, memory, scalars
+from .._numpy import indexing, joining, memory, scalars, wholes
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Flavour, Number, Numeric, constant, describe
 from . import control, sequences
@@ -112,6 +112,11 @@ class Expressions(Names):
         if isinstance(value, Numeric):
             builtin_rule(operator.getitem)
             return indexing.get(value, plain(index))
+        if isinstance(value, Outside) and any(value.example is maker for maker in (np.r_, np.c_)):
+            builtin_rule(np.concatenate)
+            joined = joining.bracketed(value.example, plain(index))
+            wholes.pass_on(None, [plain(index)], joined)
+            return joined
         is_dict = isinstance(value, Outside) and type(value.example) is dict
         if is_dict and constant(index) in value.example:
             return self.inputs.item(value, constant(index))

@@ -138,6 +138,17 @@ def indices_in(*shape: Any) -> Steps:
     return grid(*[counted(integer(size)) for size in sizes])
 
 
+def indexed_elements(arr: Any) -> Steps:
+    """Do as `np.ndenumerate` does."""
+    array = memory.in_memory(arr)
+    steps = indices_in(*map(integer, array.shape))
+
+    def item(at: Atom) -> tuple[Any, Any]:
+        return (index := steps.item(at)), indexing.get(array, index)
+
+    return replace(steps, item=item)
+
+
 def backwards(sequence: Any, /) -> Steps:
     steps = steps_of(sequence)
     if steps.is_iterator:

@@ -10,12 +10,23 @@ from .. import _ir as code
 from .._declined import Declined
 from . import memory
 from .creation import counting, eye, shape_from
+from .elementwise import converted
 from .indexing import axes_from, axis_from, get, nonzero, put
 from .joining import at_least, concatenate
 from .products import matmul
-from .reductions import all_true, mean, total
-from .shapes import diff, reshape, with_axes
-from .values import LOWERINGS, Array, Flavour, Number, Numeric, constant, integer, lowers
+from .reductions import all_true, floating, mean, total
+from .shapes import diff, flatten, reshape, with_axes
+from .values import (
+    LOWERINGS,
+    Array,
+    Flavour,
+    Number,
+    Numeric,
+    constant,
+    dtype_from,
+    integer,
+    lowers,
+)
 
 
 @lowers(np.split)
@@ -34,11 +45,14 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Numeric]:
 def average(a: Any, axis: Any = None, weights: Any = None) -> Numeric:
     if weights is None:
         return mean(a, axis)
-    values, shares = memory.numeric(a), memory.in_memory(weights)
-    if values.ndim != shares.ndim or values.dtype != shares.dtype:
-        raise Declined("np.average is compiled for weights of the array's own shape and dtype")
-    for size, other in zip(values.shape, shares.shape, strict=True):
-        code.check_equal(size, other)
+    values, shares = floating(a), memory.in_memory(weights)
+    axes = axes_from(None if values.ndim == shares.ndim else axis, values.ndim)
+    if shares.ndim != len(axes) or axes != sorted(axes):
+        raise Declined("np.average needs weights of the shape of the array, or of its axes")
+    for at, size in zip(axes, shares.shape, strict=True):
+        code.check_equal(values.shape[at], size)
+    shares = with_axes(shares, [at for at in range(values.ndim) if at not in axes])
+    shares = memory.in_memory(converted(shares, np.result_type(values.dtype, shares.dtype)))
     whole = memory.stored(total(shares, axis))
     code.check(memory.element(all_true(whole), ()))
     result: Numeric = total(values * shares, axis) / whole
@@ -153,3 +167,34 @@ def _triangle_indices(compare: Any, n: Any, k: Any = 0, m: Any = None) -> tuple[
 
 LOWERINGS[np.tril_indices] = functools.partial(_triangle_indices, np.less_equal)
 LOWERINGS[np.triu_indices] = functools.partial(_triangle_indices, np.greater_equal)
+
+
+@lowers(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Numeric:
+    ones = memory.filled(shape_from((N, N if M is None else M)), dtype_from(dtype, code.F64), 1)
+    return memory.in_memory(LOWERINGS[np.tril](ones, k))
+
+
+@lowers(np.flatnonzero)
+def flatnonzero(a: Any) -> Array:
+    return nonzero(flatten(memory.numeric(a)))[0]
+
+
+@lowers(np.ix_)
+def crossed(*args: Any) -> tuple[Array, ...]:
+    lines = [memory.in_memory(line) for line in args]
+    if any(line.ndim != 1 for line in lines):
+        raise Declined("np.ix_ needs vectors")
+    lines = [nonzero(line)[0] if line.dtype == code.BOOL else line for line in lines]
+    axes = range(len(lines))
+    return tuple(with_axes(lines[at], [other for other in axes if other != at]) for at in axes)
+
+
+@lowers(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any) -> Numeric:
+    array, picks = memory.in_memory(arr), memory.in_memory(indices)
+    if picks.ndim != array.ndim or picks.dtype == code.BOOL:
+        raise Declined("np.take_along_axis needs integers of the array's own rank")
+    index = list(crossed(*map(counting, array.shape)))
+    index[axis_from(axis, array.ndim)] = picks
+    return get(array, tuple(index))

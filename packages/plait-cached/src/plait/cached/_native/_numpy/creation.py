@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _ir as code
 from .._declined import Declined
-from .._ir import F64, INT, ZERO, Atom
+from .._ir import F64, INT, ONE, ZERO, Atom
 from . import memory
 from .elementwise import converted, into
 from .indexing import axes_from, get, steps_between
@@ -38,15 +38,22 @@ def _finished(array: Array, *, has_c_order: bool = True) -> Numeric:
     return memory.strong(memory.loaded(array), Flavour.BOXED)
 
 
+def _is_by_rows(order: Any, known: str = "CFAK") -> bool:
+    """Memory is always laid out by rows here. Only `reshape` could tell that NumPy's is not."""
+    if order not in tuple(known):
+        raise Declined(f"order={order!r} is outside the native subset")
+    return bool(order == "C")
+
+
 def _full(sizes: Any, value: Any, dtype: Any, *, has_c_order: bool = True) -> Numeric:
     array = memory.filled(sizes, dtype, memory.fitted(value, tuple(sizes), dtype))
     return _finished(array, has_c_order=has_c_order)
 
 
 @lowers(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Numeric:
-    value = memory.numeric(fill_value)
-    return _full(shape_from(shape), value, dtype_from(dtype, value.dtype))
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Numeric:
+    value, has_c_order = memory.numeric(fill_value), _is_by_rows(order, "CF")
+    return _full(shape_from(shape), value, dtype_from(dtype, value.dtype), has_c_order=has_c_order)
 
 
 @lowers(np.full_like)
@@ -59,8 +66,8 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     return _full(sizes, fill_value, dtype_from(dtype, like.dtype), has_c_order=has_c_order)
 
 
-def _constant(value: int, shape: Any, dtype: Any = None) -> Numeric:
-    return full(shape, value, dtype_from(dtype, F64))
+def _constant(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Numeric:
+    return full(shape, value, dtype_from(dtype, F64), order)
 
 
 def _constant_like(value: int, a: Any, dtype: Any = None, *, shape: Any = None) -> Numeric:
@@ -85,14 +92,19 @@ def copyto(dst: Any, src: Any) -> None:
 
 
 @lowers(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Numeric:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
+) -> Numeric:
     if constant(copy) is not True:
         raise Declined("np.array is compiled only where it copies: use np.asarray")
+    has_c_order = _is_by_rows(order)
     if isinstance(object, list | tuple):
-        result = memory.from_nested(object, dtype)
-        return _finished(result)
-    value = memory.numeric(object)
-    return _finished(memory.copied(value, dtype_from(dtype, value.dtype)), has_c_order=False)
+        result, has_c_order = memory.from_nested(object, dtype), order != "F"
+    else:
+        value = memory.numeric(object)
+        result = memory.copied(value, dtype_from(dtype, value.dtype))
+    sizes = (ONE,) * (constant(ndmin) - result.ndim) + result.shape
+    return _finished(memory.contiguous(result.pointer, sizes), has_c_order=has_c_order)
 
 
 @lowers(np.asarray, np.asanyarray)
@@ -103,8 +115,8 @@ def asarray(a: Any, dtype: Any = None) -> Numeric:
 
 
 @lowers(np.copy)
-def copy(a: Any) -> Numeric:
-    return array(a)
+def copy(a: Any, order: Any = "K") -> Numeric:
+    return array(a, order=order)
 
 
 @lowers("copy.copy", "copy.deepcopy")
@@ -135,8 +147,8 @@ def meshgrid(*xi: Any, indexing: Any = "xy") -> tuple[Array, ...]:
 
 
 @lowers(np.ndarray.copy)
-def copy_method(a: Numeric, /) -> Numeric:
-    return a if isinstance(a, Number) else _finished(memory.copied(a))
+def copy_method(a: Numeric, /, order: Any = "C") -> Numeric:
+    return a if isinstance(a, Number) else array(a, order=order)
 
 
 @lowers(np.astype, np.ndarray.astype)

@@ -14,18 +14,19 @@ from .._declined import Declined
 from .._ir import BOOL, ONE, Atom, DType, builder
 from .._ir.statements import Link
 from . import memory
-from .primitives import primitive_for, trigamma
+from .primitives import primitive_for
 from .values import (
+    LOWERINGS,
     Array,
     Flavour,
     Lazy,
     Number,
     Numeric,
-    constant,
     dtype_from,
     lowers,
     number,
 )
+from .wholes import check_floats
 
 _BOOLEAN_FORMS = {
     np.add: np.bitwise_or,
@@ -73,6 +74,25 @@ def common_dtype(*operands: Numeric) -> DType:
 
 
 @lowers(np.ufunc)
+def call(ufunc: Any, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Numeric:
+    """Call a ufunc with its keywords."""
+    if dtype is not None:
+        args = _promoted_to(ufunc, args, dtype_from(dtype, BOOL))
+    if where is True:
+        return apply(ufunc, *args, out=out)
+    target, mask = memory.stored(out), memory.numeric(where)
+    result = apply(ufunc, *args)
+    if not isinstance(target, Array) or (mask.dtype, result.dtype) != (BOOL, target.dtype):
+        raise Declined("`where` is compiled for a mask, with an `out` of the result's own dtype")
+    return into(target, LOWERINGS[np.where](mask, result, target))
+
+
+def _promoted_to(ufunc: Any, args: Sequence[Any], dtype: DType) -> tuple[Numeric, ...]:
+    if dtype.kind != "f" or f"{dtype.char * len(args)}->{dtype.char}" not in ufunc.types:
+        raise Declined(f"{name_of(ufunc)} is not compiled with dtype={dtype}")
+    return tuple(converted(memory.numeric(arg), dtype) for arg in args)
+
+
 def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
     """Call a ufunc."""
     if len(args) > ufunc.nin:
@@ -89,6 +109,8 @@ def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
         raise Declined(str(error).rstrip(".")) from None
     if dtypes[0].kind != "f" and ufunc is np.reciprocal:
         raise Declined("the reciprocal of integers is outside the native subset")
+    if ufunc is np.reciprocal:
+        check_floats(operands[0])
     form = _BOOLEAN_FORMS.get(ufunc, ufunc) if dtypes[0] == BOOL else ufunc
     primitive, line = primitive_for(form), builder().line
     rule = builtin_rule(ufunc) if builder().is_tracking else None
@@ -141,6 +163,20 @@ def into(out: Any, result: Numeric) -> Array:
     return target
 
 
+def exactly_into(out: Any, result: Numeric) -> Array:
+    """Do ``out=`` for a function that is no ufunc, in the case that all of them allow."""
+    target = memory.stored(out)
+    is_alike = isinstance(target, Array) and (target.ndim, target.dtype) == (
+        result.ndim,
+        result.dtype,
+    )
+    if not (is_alike and target.is_contiguous and (target.has_c_order or target.ndim == 1)):
+        raise Declined("`out` is compiled for a contiguous array of the result's shape and dtype")
+    for size, other in zip(target.shape, result.shape, strict=True):
+        code.check_equal(size, other)
+    return into(target, result)
+
+
 def with_slopes(value: Numeric, sources: Sequence[Numeric], slopes: Sequence[Any]) -> Numeric:
     """Give an untracked value these elementwise derivatives. A slope may be a `Declined`."""
     known = [slope for slope in slopes if not isinstance(slope, Declined)]
@@ -182,34 +218,3 @@ def where(condition: Any, x: Any, y: Any) -> Numeric:
     dtype = common_dtype(*operands[1:])
     result = mapped(compute, _promoted(operands, [BOOL, dtype, dtype]), dtype)
     return memory.strong(result, Flavour.BOXED)
-
-
-@lowers(np.clip, np.ndarray.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = memory.strong(memory.numeric(a))
-    result = apply(np.positive, a) if low is None else apply(np.maximum, a, low)
-    return result if high is None else apply(np.minimum, result, high)
-
-
-@lowers(np.real)
-def real(val: Any) -> Numeric:
-    return memory.numeric(val)
-
-
-@lowers(np.round, np.around, np.ndarray.round)
-def rounded(a: Any, decimals: Any = 0) -> Numeric:
-    value, places = memory.strong(memory.numeric(a)), constant(decimals)
-    if value.dtype.kind != "f" or not 0 <= places < 20:
-        raise Declined("only floats are rounded, and only to places after the point")
-    return apply(np.divide, apply(np.rint, value * 10.0**places), 10.0**places)
-
-
-@lowers("scipy.special.polygamma")
-def polygamma(n: Any, x: Any) -> Numeric:
-    """Only the first, which is the derivative of the digamma function."""
-    value = memory.stored(memory.numeric(x))
-    if constant(n) != 1 or value.dtype.kind != "f":
-        raise Declined("scipy.special.polygamma is compiled for order 1 only")
-    refusal = code.refusal("the derivative of scipy.special.polygamma is not compiled")
-    return with_slopes(mapped(trigamma, [converted(value, code.F64)], code.F64), [value], [refusal])

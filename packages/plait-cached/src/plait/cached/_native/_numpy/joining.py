@@ -9,6 +9,7 @@ from .. import _ir as code
 from .._declined import Declined
 from .._ir import ONE, ZERO
 from . import memory
+from .elementwise import common_dtype, converted
 from .indexing import axis_from
 from .values import (
     LOWERINGS,
@@ -102,11 +103,21 @@ def column_stack(tup: Any) -> Array:
         if rows.ndim > 2:
             return _end_to_end(rows, 1)
         return vstack(rows).permuted([1, 0])
-    parts = _parts(tup)
-    columns = [
-        p if p.ndim > 1 else memory.in_memory(at_least(2, p)).permuted([1, 0]) for p in parts
-    ]
-    return concatenate(columns, 1)
+    return concatenate([*map(_as_column, _parts(tup))], 1)
+
+
+def _as_column(part: Numeric) -> Numeric:
+    return part if part.ndim > 1 else memory.in_memory(at_least(2, part)).permuted([1, 0])
+
+
+def bracketed(maker: Any, index: Any) -> Array:
+    """Do ``np.r_[index]`` or ``np.c_[index]``, for numbers and arrays."""
+    parts = _parts(index if isinstance(index, tuple) else [index])
+    common = common_dtype(*parts)
+    if common.kind != "f" and any(part.dtype != common for part in parts):
+        raise Declined("np.r_ and np.c_ are compiled for floats, or integers of one type")
+    parts = [at_least(1, converted(part, common)) for part in parts]
+    return concatenate(parts) if maker is np.r_ else concatenate([*map(_as_column, parts)], -1)
 
 
 @lowers(np.append)

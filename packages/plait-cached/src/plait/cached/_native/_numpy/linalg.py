@@ -251,7 +251,11 @@ def solve_triangular(
 
 
 @lowers("scipy.linalg.cho_solve")
-def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Numeric:
+def cho_solve(
+    c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True
+) -> Numeric:
+    if constant(overwrite_b):
+        raise Declined("cho_solve is not compiled with `overwrite_b`")
     factor, lower = c_and_lower
     for trans in (0, 1) if constant(lower) else (1, 0):
         b = solve_triangular(factor, b, trans, lower, check_finite=check_finite)

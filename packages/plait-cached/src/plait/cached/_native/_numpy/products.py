@@ -15,7 +15,7 @@ from .indexing import broadcast
 from .joining import stack
 from .matrix_vector import matrix_times_vector
 from .reductions import total
-from .shapes import flatten, swapaxes, with_axes
+from .shapes import flatten, moveaxis, swapaxes, with_axes
 from .values import LOWERINGS, Array, Numeric, dtype_from, lowers
 
 _BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
@@ -81,7 +81,9 @@ def _matrix_product(a: Array, b: Array) -> Array:
 def dot(a: Any, b: Any) -> Numeric:
     a, b = _operands(a, b)
     if b.ndim > 2 and a.ndim > 1:
-        raise Declined("np.dot of stacks of matrices is outside the native subset: use @")
+        left = with_axes(memory.in_memory(a), list(range(a.ndim - 1, a.ndim + b.ndim - 2)))
+        code.check_equal(a.shape[-1], b.shape[-2])
+        return _contracted(left, swapaxes(b, -1, -2), -1)
     return matmul(a, b) if a.ndim and b.ndim else apply(np.multiply, a, b)
 
 
@@ -99,6 +101,13 @@ def _vector(value: Any) -> Numeric:
 @lowers(np.vdot)
 def vdot(a: Any, b: Any, /) -> Numeric:
     return matmul(_vector(a), _vector(b))
+
+
+@lowers(np.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Numeric:
+    a, b = (moveaxis(operand, axis, -1) for operand in _operands(x1, x2))
+    code.check_equal(a.shape[-1], b.shape[-1])
+    return _contracted(a, b, -1)
 
 
 @lowers(np.outer)

@@ -19,9 +19,16 @@ from .primitives import is_nan
 from .shapes import flatten, with_axes
 from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers, number
 
+STARTS = {np.add: 0, np.multiply: 1, np.maximum: -math.inf, np.minimum: math.inf}
 
-def _total_dtype(dtype: DType) -> DType:
-    return dtype_from(np.zeros(0, dtype).sum().dtype, INT)
+
+def _as_total(a: Any, dtype: Any) -> Numeric:
+    """An array in the dtype that its sum or product has."""
+    value = memory.numeric(a)
+    wanted = dtype_from(dtype, np.zeros(0, value.dtype).sum().dtype)
+    if wanted == BOOL:
+        raise Declined("a total of type bool is outside the native subset")
+    return converted(value, wanted)
 
 
 def _reduced(value: Numeric, axes: list[int], combine: str, start: Any) -> Array:
@@ -34,7 +41,7 @@ def _reduced(value: Numeric, axes: list[int], combine: str, start: Any) -> Array
     return result
 
 
-def _dropped(value: Numeric, axes: list[int], keepdims: Any) -> Numeric:
+def dropped(value: Numeric, axes: list[int], keepdims: Any) -> Numeric:
     if constant(keepdims) or not value.ndim:
         return value
     kept = [axis for axis in range(value.ndim) if axis not in axes]
@@ -43,14 +50,11 @@ def _dropped(value: Numeric, axes: list[int], keepdims: Any) -> Numeric:
 
 @lowers(np.sum, np.ndarray.sum)
 def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
-    value = memory.numeric(a)
-    wanted = dtype_from(dtype, _total_dtype(value.dtype))
-    if wanted == BOOL:
-        raise Declined("a sum of type bool is outside the native subset")
-    value, axes = converted(value, wanted), axes_from(axis, value.ndim)
+    value = _as_total(a, dtype)
+    axes = axes_from(axis, value.ndim)
     if len(axes) < value.ndim or (constant(keepdims) and axes):
-        return _dropped(_reduced(value, axes, "add", 0), axes, keepdims)
-    zero = code.const(0, wanted)
+        return dropped(_reduced(value, axes, "add", 0), axes, keepdims)
+    zero = code.const(0, value.dtype)
     result = code.copy(zero, code.cell(zero))
     with memory.each(value.shape):
         code.emit(Accumulate(result, memory.element(value, value.shape), builder().is_tracking))
@@ -61,14 +65,14 @@ def _count(value: Numeric, axis: Any) -> Atom:
     return code.product([value.shape[at] for at in axes_from(axis, value.ndim)])
 
 
-def _floating(a: Any) -> Numeric:
+def floating(a: Any) -> Numeric:
     value = memory.numeric(a)
     return value if value.dtype.kind == "f" else converted(value, F64)
 
 
 @lowers(np.mean, np.ndarray.mean)
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
-    value = _floating(a)
+    value = floating(a)
     if (value := converted(value, dtype_from(dtype, value.dtype))).dtype.kind != "f":
         raise Declined("a mean in integers is outside the native subset")
     count = Number(code.cast(_count(value, axis), value.dtype))
@@ -77,7 +81,7 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) 
 
 @lowers(np.var, np.ndarray.var)
 def variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
-    value = memory.stored(_floating(a))
+    value = memory.stored(floating(a))
     squares = apply(np.square, value - mean(value, axis, keepdims=axis is not None))
     freedom = converted(apply(np.maximum, Number(_count(value, axis)) - ddof, 0), value.dtype)
     return apply(np.divide, total(squares, axis, keepdims=keepdims), freedom)
@@ -113,7 +117,7 @@ def extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Nu
             memory.fill(cotangent, where(is_chosen(), result.shadow() / ties, 0), "add")
 
     memory.with_pullback([array], [result], backward)
-    return _dropped(result, axes, keepdims) if array.ndim else memory.loaded(result)
+    return dropped(result, axes, keepdims) if array.ndim else memory.loaded(result)
 
 
 def _limits(dtype: DType) -> tuple[int, int]:
@@ -157,24 +161,27 @@ def lines_along(a: Any, axis: Any) -> tuple[Array, list[int]]:
     return array.permuted(order), [order.index(at) for at in range(array.ndim)]
 
 
-def _running(ufunc: Any, a: Any, axis: Any = None) -> Array:
-    lines, order = lines_along(a, axis)
-    result = memory.allocate(lines.shape, _total_dtype(lines.dtype))
-    start = code.const(ufunc.identity, result.dtype)
+def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Array:
+    lines, order = lines_along(_as_total(a, dtype), axis)
+    result = memory.allocate(lines.shape, lines.dtype)
+    start = code.const(STARTS.get(ufunc, ufunc.identity), result.dtype)
     with memory.each_index(lines.shape[:-1]) as outer:
         so_far = code.copy(start, code.cell(start))
         with code.repeat(lines.shape[-1]) as at:
-            value = apply(ufunc, Number(code.copy(so_far)), lines.at(*outer, at))
+            before, item = code.copy(so_far), code.read(lines.element(*outer, at))
+            if ufunc not in (np.add, np.multiply):  # The rule pairs them off in another order.
+                code.check(~before.equals(item))
+            value = apply(ufunc, Number(before), Number(item))
             code.copy(memory.element(value, ()), so_far)
             memory.fill(result.at(*outer, at), value)
     return result.permuted(order)
 
 
 @lowers(np.prod, np.ndarray.prod)
-def prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
-    result = memory.numeric(a)
+def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
+    result = _as_total(a, dtype)
     if not (axes := axes_from(axis, result.ndim)):
-        return total(result, ())
+        return total(result, (), dtype)
     for along in sorted(axes, reverse=True):
         result = _product_along(result, along)
     return with_axes(memory.in_memory(result), axes) if constant(keepdims) else result
@@ -182,7 +189,7 @@ def prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
 
 def _product_along(a: Numeric, axis: int) -> Numeric:
     lines, _ = lines_along(a, axis)
-    result = memory.allocate(lines.shape[:-1], _total_dtype(lines.dtype))
+    result = memory.allocate(lines.shape[:-1], lines.dtype)
     one = code.const(1, result.dtype)
     with memory.each_index(result.shape) as outer:
         so_far = code.copy(one, code.cell(one))
@@ -192,8 +199,9 @@ def _product_along(a: Numeric, axis: int) -> Numeric:
     return memory.loaded(result)
 
 
-def _position_of(beats: str, a: Any, axis: Any = None) -> Numeric:
-    lines, _ = lines_along(a, axis)
+def _position_of(beats: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    array = memory.in_memory(a)
+    lines, _ = lines_along(array, axis)
     code.check(lines.shape[-1] > 0)
     result = memory.allocate(lines.shape[:-1], INT)
     with code.untracked(), memory.each_index(result.shape) as outer:
@@ -204,7 +212,7 @@ def _position_of(beats: str, a: Any, axis: Any = None) -> Numeric:
             is_better = (getattr(item, beats)(best) | is_nan(item)) & ~is_nan(best)
             code.copy(code.select(is_better, at, leader), found)
         code.write(result.element(*outer), code.copy(found))
-    return memory.loaded(result)
+    return memory.loaded(with_axes(result, axes_from(axis, array.ndim) * bool(constant(keepdims))))
 
 
 for _owner in (np, np.ndarray):
@@ -222,28 +230,9 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Numeric:
     return total(diagonal(a, offset, axis1, axis2), -1)
 
 
-@lowers(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Numeric:
-    value, order = _floating(x), constant(ord)
-    rank = len(axes_from(axis, value.ndim))
-    if (order is None and (axis is None or rank < 3)) or (order, rank) in ((2, 1), ("fro", 2)):
-        return root(total(apply(np.square, value), axis, keepdims=keepdims))
-    if (order, rank) == (1, 1):
-        return total(abs(value), axis, keepdims=keepdims)
-    if (order, rank) == (math.inf, 1):
-        code.check(_count(value, axis) > 0)
-        return extreme("maximum", abs(value), axis, keepdims=keepdims)
-    if order in (1, math.inf) and value.ndim == 2 and axis is None and not constant(keepdims):
-        return extreme("maximum", total(abs(value), 0 if order == 1 else 1))
-    if rank == 1 and isinstance(order, int | float) and 1 < order < math.inf:
-        powers = memory.stored(total(abs(value) ** order, axis, keepdims=keepdims))
-        return memory.strong(where(powers == 0, powers.dtype.type(0), powers ** (1 / order)))
-    raise Declined(f"the norm of order {order} over {rank} axes is outside the native subset")
-
-
 def _shifted(a: Any, axis: Any) -> tuple[Numeric, Numeric]:
     """Subtract the largest element, as a constant, so that no exponential overflows."""
-    array = memory.in_memory(_floating(a))
+    array = memory.in_memory(floating(a))
     with code.untracked():
         peak = extreme("maximum", array, axis, keepdims=axis is not None)
         peak = detached(where(np.isfinite(peak), peak, 0))
@@ -255,13 +244,13 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) ->
     if b is not None:  # Weights that have no logarithm are for the general tier.
         a, b = (memory.stored(memory.numeric(x)) for x in (a, b))
         code.check(number(all_true(apply(np.greater, b, 0))).atom)
-        a = apply(np.add, a, apply(np.log, converted(b, common_dtype(_floating(a), b))))
+        a = apply(np.add, a, apply(np.log, converted(b, common_dtype(floating(a), b))))
     shifted, peak = _shifted(a, axis)
     sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
     result = apply(np.log, sums) + peak
     if axis is None and constant(keepdims) and shifted.ndim:
         return with_axes(memory.in_memory(result), list(range(shifted.ndim)))
-    return _dropped(result, axes_from(axis, shifted.ndim), keepdims)
+    return dropped(result, axes_from(axis, shifted.ndim), keepdims)
 
 
 @lowers("scipy.special.softmax")
@@ -284,10 +273,21 @@ def _reduce(
 
 
 for _name, _reduction in {
-    "add": total,
-    "multiply": prod,
+    "add": LOWERINGS[np.sum],
+    "multiply": LOWERINGS[np.prod],
     "maximum": LOWERINGS[np.max],
     "minimum": LOWERINGS[np.min],
     "logaddexp": logsumexp,
 }.items():
     LOWERINGS[f"numpy.{_name}.reduce"] = functools.partial(_reduce, _reduction)
+
+
+def _accumulate(ufunc: Any, array: Any, axis: Any = 0) -> Array:
+    value = memory.numeric(array)
+    if value.dtype.kind != "f" or axis is None:
+        raise Declined(f"np.{ufunc.__name__}.accumulate is compiled for one axis of floats")
+    return _running(ufunc, value, axis)
+
+
+for _ufunc in (*STARTS, np.logaddexp):
+    LOWERINGS[f"numpy.{_ufunc.__name__}.accumulate"] = functools.partial(_accumulate, _ufunc)

@@ -40,7 +40,7 @@ UFUNCS: dict[Callable[..., Any], Any] = {
 }
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _NAMED_AS_IN_NUMPY = """
-    sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs copysign sin cos tan sinh cosh tanh hypot fmod
+    sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs copysign sin cos tan sinh cosh tanh fmod
     degrees radians isnan isinf isfinite
 """
 _MATH = {
@@ -139,6 +139,20 @@ def log(x: Any, base: Any = None, /) -> Any:
     return result if base is None else operate(operator.truediv, result, _math(np.log, base))
 
 
+@lowers(math.hypot)
+def hypot(*sides: Any) -> Number:
+    return functools.reduce(functools.partial(_math, np.hypot), sides[1:], _math(np.fabs, sides[0]))
+
+
+@lowers(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Number:
+    x, y, share, gap = (_as(number(value), F64).atom for value in (a, b, rel_tol, abs_tol))
+    code.check((share >= 0) & (gap >= 0))
+    allowed = code.op("maximum", share * code.op("maximum", abs(x), abs(y)), gap)
+    is_near = (abs(x - y) <= allowed) & is_finite(x) & is_finite(y)
+    return Number(x.equals(y) | is_near, Flavour.PYTHON)
+
+
 def _to_integer(ufunc: Any, x: Any, /) -> Number:
     if not number(x).atom.is_float:
         return _as(number(x), INT)
@@ -193,7 +207,12 @@ def _to_dtype(dtype: Any, x: Any, /) -> Numeric:
 
 def _operator(f: Callable[..., Any], *args: Any) -> Any:
     builtin_rule(f)
-    return operate(f, *args)
+    result, pin = operate(f, *args), getattr(args[0], "pin", None)
+    if (
+        f is operator.neg and pin is not None and result.dtype in (INT, F64)
+    ):  # So -np.inf can be an order, and -k an axis.
+        result.pin = lambda: -pin()
+    return result
 
 
 for _name, _ufunc in _MATH.items():

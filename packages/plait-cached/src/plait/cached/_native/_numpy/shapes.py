@@ -8,8 +8,9 @@ from .. import _ir as code
 from .._declined import Declined
 from .._ir import ONE, ZERO, Atom
 from . import memory
-from .creation import shape_from
+from .creation import asarray, shape_from
 from .indexing import axes_from, axis_from, get
+from .joining import concatenate
 from .values import LOWERINGS, Array, Flavour, Numeric, constant, integer, lowers
 
 _UNSURE = (
@@ -34,8 +35,9 @@ def is_complex(x: Any) -> bool:
 
 
 @lowers(np.size)
-def size(a: Any) -> Any:
-    return integer(code.product(memory.numeric(a).shape))
+def size(a: Any, axis: Any = None) -> Any:
+    sizes = memory.numeric(a).shape
+    return integer(code.product(sizes) if axis is None else sizes[axis_from(axis, len(sizes))])
 
 
 def _varargs(given: tuple[Any, ...]) -> Any:
@@ -74,8 +76,10 @@ def matrix_transpose(x: Any, /) -> Array:
 @lowers(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     array = memory.in_memory(a)
-    order = list(range(array.ndim))
-    order.insert(axis_from(destination, array.ndim), order.pop(axis_from(source, array.ndim)))
+    sources, destinations = (axes_from(constant(x), array.ndim) for x in (source, destination))
+    order = [axis for axis in range(array.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
     return array.permuted(order)
 
 
@@ -144,8 +148,8 @@ def ravel(a: Any, order: Any = "C") -> Numeric:
 
 
 @lowers(np.ascontiguousarray)
-def ascontiguousarray(a: Any) -> Array:
-    array = memory.in_memory(a)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    array = memory.in_memory(asarray(a, dtype))
     return _flat_source(array if array.ndim else with_axes(array, [0]))
 
 
@@ -237,9 +241,15 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Numeric:
 
 
 @lowers(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Numeric:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Numeric:
     result = memory.numeric(a)
-    before = (slice(None),) * axis_from(axis, result.ndim)
+    axis = axis_from(axis, result.ndim)
+    before, edge = (slice(None),) * axis, [*result.shape[:axis], ONE, *result.shape[axis + 1 :]]
+    parts = [memory.numeric(part) for part in (prepend, result, append) if part is not None]
+    if len(parts) > 1 and constant(n):
+        result = concatenate(
+            [p if p.ndim else memory.filled(edge, p.dtype, p) for p in parts], axis
+        )
     if constant(n) < 0:
         raise Declined("the order of a difference is negative")
     for _ in range(constant(n)):

@@ -9,9 +9,11 @@ from .._declined import Declined
 from .._ir import INT, ONE, ZERO, Atom
 from . import memory
 from .creation import counting
+from .indexing import axes_from
 from .primitives import is_nan
-from .reductions import lines_along
-from .values import Array, constant, lowers
+from .reductions import any_true, floating, lines_along, mean
+from .shapes import with_axes
+from .values import Array, Numeric, constant, lowers, number
 
 _KINDS = (None, "quicksort", "heapsort", "mergesort", "stable")
 
@@ -76,3 +78,17 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Array:
                 low, high = (code.read(line.element(place)) for place in places)
                 code.check(low < high)
     return result.permuted(axes)
+
+
+@lowers(np.median)
+def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    array = memory.in_memory(floating(a))
+    code.check(~number(any_true(np.isnan(array))).atom)  # A NaN sorts last, and would be missed.
+    lines = sort(lines_along(array, axis)[0])
+    size = lines.shape[-1]
+    code.check(size > 0)
+    first = (size - 1) // 2
+    result = mean(lines.part(first, size - 2 * first, lines.ndim - 1), -1)
+    if not constant(keepdims):
+        return result
+    return memory.loaded(with_axes(memory.in_memory(result), axes_from(axis, array.ndim)))
