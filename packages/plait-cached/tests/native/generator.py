@@ -12,6 +12,8 @@ import random
 import numpy as np
 from scipy import special
 
+from plait.rules import stop_gradient
+
 SCALARS, VECTORS, MATRICES = ("a", "b", "c"), ("u", "v", "w"), ("P", "Q")
 
 # In a template, {s}, {v} and {m} are expressions, {S}, {V} and {M} are variables, {i} is an index
@@ -82,7 +84,7 @@ def program(x, data, picks):
 RESULT = "total + a + b * c + np.sum(np.sin(u) * v + w * ramp) + np.sum(P * Q) + sum(kept)"
 
 
-def _choices(text):
+def choices(text):
     return [template.strip() for template in text.split(";")]
 
 
@@ -110,7 +112,7 @@ class _Writer:
             return self.fill(choose(tests), 0)
         if code.isupper() or depth <= 0 or self.random.random() < 0.3:
             return choose(variables[code.lower()])
-        return f"({self.fill(choose(_choices(EXPRESSIONS[code])), depth - 1)})"
+        return f"({self.fill(choose(choices(EXPRESSIONS[code])), depth - 1)})"
 
     def block(self, count, nesting):
         return [f"    {line}" for _ in range(count) for line in self.statement(nesting)]
@@ -125,7 +127,7 @@ class _Writer:
         if draw > (0.88 if self.counters else 0.98):
             jumps = [f"return {RESULT}", *["break", "continue"] * 2 * bool(self.counters)]
             return [self.fill("if {t}:", 0), f"    {self.random.choice(jumps)}"]
-        return [self.fill(self.random.choice(_choices(STATEMENTS)), 2)]
+        return [self.fill(self.random.choice(choices(STATEMENTS)), 2)]
 
     def loop(self, nesting):
         k = f"k{len(self.counters)}"
@@ -148,11 +150,15 @@ class _Writer:
 def random_program(seed, length=6):
     """Give a function of ``(x, data, picks)``, and its source."""
     lines = [*_Writer(seed).block(length, 2), f"    return {RESULT}"]
-    source, filename = PRELUDE + "\n".join(lines) + "\n", f"<random program {seed} {length}>"
+    source = PRELUDE + "\n".join(lines) + "\n"
+    return compiled(source, f"<random program {seed} {length}>"), source
+
+
+def compiled(source, filename):
     linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-    namespace = {"np": np, "math": math, "special": special}
+    namespace = {"np": np, "math": math, "special": special, "stop_gradient": stop_gradient}
     exec(compile(source, filename, "exec"), namespace)
-    return namespace["program"], source
+    return namespace["program"]
 
 
 def random_arguments(seed, size):

@@ -5,11 +5,20 @@ import os
 import numpy as np
 import pytest
 
-from .comparing import assert_tiers_agree
+from plait import ad
+from plait.cached._native import check_subset, compile_rule
+from plait.cached._native._ir import statements as ir
+from plait.cached._native._vectorising import loops
+
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
+from .element_loops import SETTINGS, random_loops
 from .generator import random_arguments, random_program
 
+COUNT = int(os.environ.get("PLAIT_RANDOM_PROGRAMS", "25"))
+LOOP_SEEDS = range(COUNT // 3)
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PLAIT_RANDOM_PROGRAMS", "25"))))
+
+@pytest.mark.parametrize("seed", range(COUNT))
 def test_the_tiers_and_finite_differences_agree(seed):
     f, source = random_program(seed)
     print(source)
@@ -20,3 +29,36 @@ def test_the_tiers_and_finite_differences_agree(seed):
         difference = f(x + direction, *rest) - f(x - direction, *rest)
         slope = np.sum(gradient * direction) / 1e-7
         assert difference / 2e-7 == pytest.approx(slope, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("seed", LOOP_SEEDS)
+def test_loops_over_elements_agree_with_numpy_and_the_general_tier(seed):
+    f, source = random_loops(seed)
+    print(source)
+    rule = compile_rule(f, (normal(5), normal(5), 3, 1), {}, (0,), False)
+    for size, *settings in SETTINGS:
+        args = (normal(size, seed=seed + 1) / 2, normal(size), *settings)
+        found = rule.value_and_grad(f, args, {})
+        try:
+            value = f(args[0].copy(), *args[1:])
+        except IndexError:
+            assert found is None
+            continue
+        gradients = ad.grad(f, (0,), backend=GENERAL)(*args)
+        assert_trees_close(found, (value, gradients), 1e-9)
+
+
+def test_those_loops_are_vectorised_both_whole_and_split(monkeypatch):
+    rewritten, is_split = loops._rewritten, []
+
+    def watched(loop, *args):
+        block = rewritten(loop, *args)
+        if block != [loop] and any(isinstance(s, ir.Write) for s in ir.walk(block)):
+            is_split.append(any(isinstance(s, ir.Allocate) for s in block))
+        return block
+
+    monkeypatch.setattr(loops, "_rewritten", watched)
+    for seed in LOOP_SEEDS:
+        check_subset(random_loops(seed)[0], (normal(5), normal(5), 3, 1), (0,), False)
+    assert set(is_split) == {False, True}

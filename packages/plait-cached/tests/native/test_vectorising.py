@@ -85,6 +85,36 @@ def forces_on_pairs(x):
     return force @ force + energy
 
 
+def row_by_row(x):
+    table, total = np.outer(x, x[:3]), 0
+    for row, label in zip(table, x, strict=True):
+        total += np.log1p(np.exp(-label * (row @ x[:3])))
+    return total
+
+
+def distances_of_pairs(x):
+    points, kernel = np.outer(x, x[:3]), np.zeros((len(x), len(x)))
+    for i in range(len(x)):
+        for j in range(i):
+            gap = points[i] - points[j]
+            kernel[i, j] = x[j] / math.sqrt(gap @ gap + 1)
+    return np.sum(kernel**2)
+
+
+def product_that_reads_earlier_results(x):
+    y = x.copy()
+    for i in range(len(x)):
+        y[i] = np.tanh(y @ x)
+    return y @ y
+
+
+def product_that_reads_the_total(x):
+    total = 0.5
+    for _ in range(len(x)):
+        total += np.tanh(np.sum(total * x))
+    return total
+
+
 def total_that_is_read_in_the_loop(x):
     total, y = 0.0, np.zeros_like(x)
     for i in range(len(x)):
@@ -131,6 +161,8 @@ INDEPENDENT = [
     negative_modulus,
     boundary_conditions,
     forces_on_pairs,
+    row_by_row,
+    distances_of_pairs,
 ]
 DEPENDENT = [
     total_that_is_read_in_the_loop,
@@ -138,6 +170,8 @@ DEPENDENT = [
     total_whose_gradient_is_stopped,
     last_value_outlives_the_loop,
     gauss_seidel,
+    product_that_reads_earlier_results,
+    product_that_reads_the_total,
 ]
 
 

@@ -24,7 +24,7 @@ def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
         parents.update({inner: statement for part in statement.blocks() for inner in part})
         for atom in statement.defines():
             makers[atom, False].append(statement)
-        for pointer in _written_by(statement):
+        for pointer in ir.written_by(statement):
             makers[aliases[pointer], True].append(statement)
     for atom in wanted:
         frontier += makers.pop((aliases[atom], atom.is_pointer), [])
@@ -39,12 +39,6 @@ def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
             if atom.is_pointer and not isinstance(statement, ir.Write | ir.Assign | ir.Push):
                 frontier += makers.pop((aliases[atom], True), [])
     return _kept(block, live)
-
-
-def _written_by(statement: ir.Statement) -> tuple[Atom, ...]:
-    if isinstance(statement, ir.Write):
-        return (statement.view.pointer,)
-    return statement.writes if isinstance(statement, ir.Call) else ()
 
 
 def _kept(block: ir.Block, live: set[ir.Statement]) -> ir.Block:

@@ -14,37 +14,53 @@ from .._ir import statements as ir
 from .._machine.elementary import POLYNOMIALS
 from .._machine.operations import is_call
 from .lines import Stretch
+from .splitting import split
 from .steps import Dependent, Steps
 
 _EDGE = 2  # Enough for a stencil of five points.
 _SHORTEST = 8
+_COSTLY = {*POLYNOMIALS, "sqrt", "divide"}
 
 
 def vectorise(block: ir.Block) -> None:
     """Rewrite the loops of a program that has not yet been reversed."""
-    _rewrite(block, _live_atoms(block))
+    _rewrite(block, _dead_atoms(block))
 
 
-def _rewrite(block: ir.Block, live: set[Atom]) -> None:
+def _rewrite(block: ir.Block, dead: set[Atom], outer: ir.Loop | None = None) -> None:
     for statement in block:
         for inner in statement.blocks():
-            _rewrite(inner, live)
-    block[:] = [new for statement in block for new in _rewritten(statement, live)]
+            _rewrite(inner, dead, statement if isinstance(statement, ir.Loop) else outer)
+    block[:] = [new for statement in block for new in _rewritten(statement, dead, outer)]
 
 
-def _rewritten(statement: ir.Statement, live: set[Atom]) -> ir.Block:
-    if isinstance(statement, ir.Loop) and statement.stop is None and not statement.is_reversed:
-        for edge in (0, _EDGE):
-            with suppress(Dependent), code.Builder() as block:
-                _write_both(statement, edge, live)
-                return block
-    return [statement]
+def _rewritten(loop: ir.Statement, dead: set[Atom], outer: ir.Loop | None) -> ir.Block:
+    if not isinstance(loop, ir.Loop) or loop.stop is not None or loop.is_reversed:
+        return [loop]
+    with suppress(Dependent):
+        return _vectorised(loop, dead)
+    # Splitting slows a loop of a few steps, which an inner one often is unless it goes over pairs.
+    if outer is None or loop.count is outer.count or loop.count.depth:
+        with suppress(Dependent):
+            first, second = split(loop, dead)
+            if any(isinstance(s, ir.Assign) and s.op in _COSTLY for s in second.body):
+                return [*first, *_vectorised(second, dead)]
+    return [loop]
 
 
-def _write_both(loop: ir.Loop, edge: int, live: set[Atom]) -> None:
+def _vectorised(loop: ir.Loop, dead: set[Atom]) -> ir.Block:
+    with suppress(Dependent), code.Builder() as block:
+        _write_both(loop, 0, dead)
+        return block
+    with code.Builder() as block:
+        _write_both(loop, _EDGE, dead)
+    return block
+
+
+def _write_both(loop: ir.Loop, edge: int, dead: set[Atom]) -> None:
     stretch = Stretch(loop.count - 2 * edge, is_interior=edge > 0)
     stretch.require(stretch.length >= _SHORTEST)
-    steps = Steps(loop, edge, stretch, live)
+    steps = Steps(loop, edge, stretch, dead)
     if not _pays(steps.body):
         raise Dependent
     # Going round twice lets one copy of the loop serve both edges.
@@ -69,17 +85,17 @@ def _pays(body: ir.Block) -> bool:
     return can_run and not any(map(is_call, names))
 
 
-def _live_atoms(block: ir.Block) -> set[Atom]:
-    """The atoms that matter to anything. A loop's temporaries outlive it, but seldom matter."""
+def _dead_atoms(block: ir.Block) -> set[Atom]:
+    """The atoms that matter to nothing. A loop's temporaries outlive it, but seldom matter."""
     sources: dict[Atom, list[Atom]] = defaultdict(list)
     frontier: list[Atom] = []
     for statement in _with_pullbacks(block):
         if isinstance(statement, ir.Assign):
-            parts = [part for link in statement.links for part in link if isinstance(part, Atom)]
-            sources[statement.target] += [*statement.args, *parts]
+            sources[statement.target] += ir.inputs_of(statement)
         else:
             frontier += statement.uses()
-    return ir.reached(sources, frontier)
+    defined = {s.target for s in ir.walk(block) if isinstance(s, ir.Definition)}
+    return defined - ir.reached(sources, frontier)
 
 
 def _with_pullbacks(block: ir.Block) -> Iterator[ir.Statement]:

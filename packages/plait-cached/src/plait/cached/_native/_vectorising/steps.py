@@ -32,8 +32,8 @@ class Steps:
         after: What must come just after it.
     """
 
-    def __init__(self, loop: ir.Loop, first: int, stretch: Stretch, live: set[Atom]) -> None:
-        self._stretch, self._live, self._depth = stretch, live, loop.counter.depth
+    def __init__(self, loop: ir.Loop, first: int, stretch: Stretch, dead: set[Atom]) -> None:
+        self._stretch, self._dead, self._depth = stretch, dead, loop.counter.depth
         self.before: ir.Block = []
         self.body: ir.Block = []
         self.after: ir.Block = []
@@ -51,7 +51,7 @@ class Steps:
     def _follow(self, block: ir.Block) -> None:
         for statement in block:
             match statement:
-                case ir.Definition(target) if target not in self._live:
+                case ir.Definition(target) if target in self._dead:
                     pass
                 case ir.Assign(target) if not target.is_pointer:
                     self._values[target] = self._assign(statement)
