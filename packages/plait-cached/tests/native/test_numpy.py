@@ -150,6 +150,7 @@ ON_A_MATRIX = {
         np.linalg.norm(np.stack([x, x * x]), -1, (2, 1)),
         np.linalg.norm(x, -np.inf, keepdims=True),
         np.linalg.norm(x, 0, 1),
+        np.linalg.norm(x, -0.5, 0),
         np.linalg.vector_norm(x, ord=-np.inf),
     ),
     "left out": lambda x: (
@@ -176,6 +177,7 @@ ON_A_MATRIX = {
         np.sinc(x - x[0, 0]),
         np.select([x > 1, x > 0], [x, x * x], 2),
         special.softplus(x),
+        *np.modf(3 * x),
         special.factorial(PICKS) * special.comb(3, PICKS + 2) * x[0, 0],
     ),
     "keywords": lambda x: (
@@ -379,6 +381,8 @@ def test_a_generator_is_not_read_once_any_or_all_has_its_answer():
 def test_functions_of_a_few_numbers():
     def f(x):
         near = math.isclose(x[0, 0], x[0, 1], abs_tol=9) + math.isclose(x[0, 0], math.inf)
-        return math.hypot(*x[0]) * near + sum(i * j * item for (i, j), item in np.ndenumerate(x))
+        ways = sum(math.comb(2 * x.size, k) / (k + 1) for k in range(15))
+        lengths = math.hypot(*x[0]) * near + math.dist(x[0], x[1]) * ways
+        return lengths + sum(i * j * item for (i, j), item in np.ndenumerate(x))
 
     assert_tiers_agree(f, normal(2, 3))

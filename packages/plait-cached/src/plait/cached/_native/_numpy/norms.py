@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import _ir as code
 from .._declined import Declined
 from . import memory
 from .elementwise import apply, converted, where
 from .indexing import axes_from
-from .reductions import count_nonzero, dropped, extreme, floating, root, total
-from .values import Numeric, constant, lowers
+from .reductions import all_true, count_nonzero, dropped, extreme, floating, root, total
+from .values import Numeric, constant, lowers, number
 
 
 @lowers(np.linalg.norm)
@@ -41,8 +42,11 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
         return root(total(apply(np.square, value), axis, keepdims=keepdims))
     if order in (math.inf, -math.inf):
         return extreme(_side(order), abs(value), axis, keepdims=keepdims)
-    if not (isinstance(order, int | float) and order > 1):
-        raise Declined(f"the norm of order {order} of a vector is outside the native subset")
+    if not isinstance(order, int | float):
+        raise Declined(f"a vector has no norm of order {order!r}")
+    if order < 1:  # It has a pole where an element is zero.
+        value = memory.stored(value)
+        code.check(number(all_true(value)).atom)
     powers = memory.stored(total(abs(value) ** order, axis, keepdims=keepdims))
     return memory.strong(where(powers == 0, powers.dtype.type(0), powers ** (1 / order)))
 

@@ -178,6 +178,29 @@ def factorial(n: Any, /) -> Any:
     return integer(result)
 
 
+@lowers(math.comb)
+def comb(n: Any, k: Any, /) -> Any:
+    whole, part = memory.size_from(n), memory.size_from(k)
+    code.check((whole >= 0) & (part >= 0))
+    ways = code.copy(code.cast(part <= whole, INT), code.cell(code.ONE))
+    with code.repeat(code.op("minimum", part, whole - part)) as at:
+        so_far = code.copy(ways)
+        code.check(code.op("fits", so_far, whole))
+        code.copy(so_far * (whole - at) // (at + 1), ways)
+    return integer(code.copy(ways))
+
+
+@lowers(math.dist)
+def dist(p: Any, q: Any, /) -> Number:
+    a, b = (converted(memory.numeric(point), F64) for point in (p, q))
+    if (a.ndim, b.ndim) != (1, 1):
+        raise Declined("math.dist needs two vectors")
+    code.check_equal(a.shape[0], b.shape[0])
+    result = number(LOWERINGS[np.linalg.norm](a - b))
+    code.check(is_finite(result.atom))
+    return Number(result.atom, Flavour.PYTHON)
+
+
 @lowers(bool)
 def to_bool(x: Any, /) -> Number:
     return Number(truth(x), Flavour.PYTHON)

@@ -38,7 +38,7 @@ def lowers(*functions: Any) -> Callable[[F], F]:
 
 def lowering_for(f: Any) -> Callable[..., Any] | None:
     found = LOWERINGS.get(f)
-    if found is None and isinstance(f, np.ufunc):
+    if found is None and isinstance(f, np.ufunc) and f.nout == 1:
         return functools.partial(LOWERINGS[np.ufunc], f)
     return found or LOWERINGS.get(name_of(f))
 
