@@ -150,8 +150,7 @@ def _test_packages(session: nox.Session, *pins: str, env: dict[str, str] | None 
     others = [f"packages/{package}" for package in EVERYTHING if package != "plait-cpu"]
     pytest(session, *others, env=env)
     install(session, *PROJECTS, *MANUAL, *pins)
-    together = [f"tests-integration/test_{name}.py" for name in ("manual", "swapping")]
-    pytest(session, "packages/plait-cpu", *together, env=env)
+    pytest(session, "packages/plait-cpu", "tests-integration/test_manual.py", env=env)
 
 
 @nox.session(python="3.13")

@@ -93,6 +93,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")  # From NumPy 2.5.
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_value_is_numpys_and_two_derivatives_match_finite_differences(program):
     def f(x):
