@@ -1,8 +1,12 @@
 """What every rule promises. A new rule that the package exports is tested here by itself."""
 
+import contextlib
 import copy
+import itertools
 import json
 import pickle
+import signal
+import sys
 
 import numpy as np
 import pytest
@@ -173,3 +177,65 @@ def test_the_short_path_for_plain_arrays_agrees_with_update(rule):
         states[1], twin = update(states[1], twin, gradient_of(twin))
     assert_array_equal(vector(model), vector(twin))
     assert states[0].record() == states[1].record()
+
+
+@pytest.fixture
+def ctrl_c():
+    """A runner in the background starts with SIGINT ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+def is_interrupted(line, f, *args):
+    """Press Ctrl-C when a call has run so many lines of the package, if it runs that many."""
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if event == "line" and next(lines) == line:
+            signal.raise_signal(signal.SIGINT)
+        return trace if frame.f_globals.get("__name__", "").startswith("plait.optimisers") else None
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        f(*args)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(earlier)
+    return False
+
+
+def contents(state, model):
+    arrays = [*functors.fleaves(model), *state.arrays().values()]
+    return json.dumps(state.record()), [np.asarray(array).tobytes() for array in arrays]
+
+
+@pytest.mark.usefixtures("ctrl_c")
+@pytest.mark.parametrize("last", [np.float16([4, 5]), np.float64([4, 5]), 0.5], ids=repr)
+def test_ctrl_c_leaves_a_step_whole_or_not_begun(rule, last):
+    model = [np.ones((2, 2), np.result_type(last)), copy.copy(last)]
+    state, grads = setup(rule, model), gradient_of(model)
+    step(state, model, grads)
+    for line in itertools.count(0, 5):
+        before = contents(state, model)
+        after = contents(*update(state, model, grads))
+        was_interrupted = is_interrupted(line, step, state, model, grads)
+        assert contents(state, model) in (before, after)
+        if not was_interrupted:
+            break
+    assert line > 20
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_a_floating_point_error_leaves_a_step_whole_or_not_begun(rule, dtype):
+    limits = np.finfo(dtype)
+    model = [np.ones(2, dtype), np.array([limits.max, 0], dtype)]
+    grads = [np.ones(2, dtype), np.array([-limits.max, limits.tiny], dtype)]
+    state = setup(rule, model)
+    with np.errstate(all="ignore"):
+        allowed = contents(state, model), contents(*update(state, model, grads))
+    with np.errstate(all="raise"), contextlib.suppress(FloatingPointError):
+        step(state, model, grads)
+    assert contents(state, model) in allowed

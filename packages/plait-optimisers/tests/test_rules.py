@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from plait import nn
 from plait import optimisers as opt
 from plait.optimisers import Descent, chain, setup, step
 
@@ -135,3 +136,15 @@ def test_a_rule_that_fails_on_a_later_parameter_changes_nothing():
         step(state, model, [np.ones(1), np.ones(2)])
     assert model[0] == 1
     assert state.record() == before
+
+
+def test_an_averaged_model_has_its_own_statistics_and_generators():
+    rng = np.random.default_rng(0)
+    model = nn.Chain(nn.BatchNorm(2), nn.Dropout(0.5, rng=rng), nn.Dropout(0.5, rng=rng))
+    model[0].running_mean[:] = 3
+    average = opt.averaged(setup(opt.MovingAverage(), model), model)
+    nn.trainmode(average)(np.ones((4, 2), np.float32))
+    np.testing.assert_array_equal(model[0].running_mean, 3)
+    np.testing.assert_allclose(average[0].running_mean, 2.8, rtol=1e-6)
+    assert rng.random() == np.random.default_rng(0).random()
+    assert average[1].rng is average[2].rng

@@ -1,6 +1,7 @@
 """What a device adapter, an engine or a layer needs, and a program that uses them does not."""
 
 from ._checks import checked_float, deferred_checks, require
+from ._interrupts import uninterrupted
 from ._kernels import Kernel
 from ._mixing import mixed_devices_error
 from ._placement import Device, register_device
@@ -15,4 +16,5 @@ __all__ = [
     "mixed_devices_error",
     "register_device",
     "require",
+    "uninterrupted",
 ]

@@ -8,6 +8,10 @@ from plait import devices, functors
 
 from ._rule import Array
 
+# For code that writes in place. Under np.seterr(all="raise"), or with warnings as errors, an
+# overflow or underflow in one parameter would otherwise leave only the earlier ones stepped.
+quietly = np.errstate(all="ignore")
+
 
 def is_recording(leaf: Any) -> bool:
     """Tell whether a wrapper carries a gradient, which unwrapping it would lose."""

@@ -6,10 +6,12 @@ import numpy as np
 
 from plait import devices
 
+from ._arrays import quietly
 from ._rule import Array
 
 
 @devices.kernel("adam_step")
+@quietly
 def adam_step(
     parameters: list[Array],
     gradients: list[Array],
@@ -36,6 +38,7 @@ def adam_step(
 
 
 @devices.kernel("momentum_step")
+@quietly
 def momentum_step(
     parameters: list[Array],
     gradients: list[Array],

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.devices.extend import uninterrupted
+
 from ._arrays import widen
 from ._rule import Array, Fused, Memory, Rule
 from ._stage import Slot, Stage
@@ -109,12 +111,16 @@ def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:
             return False
     if not getattr(rule, "_has_kernel", False):
         return False
-    fused: Any = _scheduled(rule, stage.steps)
-    fused._descend([slot.memory for slot in slots], xs, dxs, count + 1)
+    uninterrupted(_run_kernel, _scheduled(rule, stage.steps), stage, xs, dxs)
+    return True
+
+
+def _run_kernel(rule: Any, stage: Stage, xs: list[Array], dxs: list[Array]) -> None:
+    slots = stage.slots
+    rule._descend([slot.memory for slot in slots], xs, dxs, slots[0].count + 1)
     for slot in slots:
         slot.count += 1
     stage.steps += 1
-    return True
 
 
 def _scheduled(rule: Rule, step: int) -> Rule:

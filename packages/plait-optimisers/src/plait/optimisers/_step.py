@@ -6,8 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from plait import functors
+from plait.devices.extend import uninterrupted
 
-from ._arrays import as_leaf, bare, is_recording, narrow
+from ._arrays import as_leaf, bare, is_recording, narrow, quietly
 from ._binding import Binding, RepeatedBinding
 from ._pipeline import Pass, descend_at_once
 from ._rule import Array
@@ -21,7 +22,7 @@ def step(state: State, model: Any, grads: Any) -> None:
     """Change a model and its state in place, by one step along a gradient.
 
     A parameter whose gradient is None stays as it is. Everything is checked before anything
-    changes, and the gradient is never written to.
+    changes, and the gradient is never written to. Ctrl-C leaves the step whole or not begun.
 
     >>> from plait.optimisers import Descent, setup
     >>> model = {"weight": np.ones(2), "offset": 1.0}
@@ -37,7 +38,8 @@ def step(state: State, model: Any, grads: Any) -> None:
     if usual is None:
         _checked_step(state, binding, _unfrozen(state, binding.gradients(grads)))
     elif not descend_at_once(state, binding.xs, usual):
-        _descend(state, binding.xs, _unfrozen(state, usual), is_plain=True)
+        work = Pass(state, binding.xs, _unfrozen(state, usual), is_plain=True, fuse=True)
+        uninterrupted(_descend, work, binding.xs)
 
 
 def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
@@ -64,7 +66,7 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
         xs = [_minus(x, change) for x, change in zip(xs, work.changes, strict=True)]
     else:
         xs = [np.copy(x) for x in binding.xs]
-        _descend(state, xs, dxs, binding.is_plain)
+        _descend(Pass(state, xs, dxs, binding.is_plain, fuse=True), xs)
 
     new = dict(zip(flat.trainable, map(as_leaf, flat.parameters, xs), strict=True))
     leaves = [new[at] if at in new else _detached(leaf) for at, leaf in enumerate(flat.leaves)]
@@ -73,14 +75,19 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
 
 def _checked_step(state: State, binding: Binding, dxs: list[Array | None]) -> None:
     setters = {at: _check_writable(binding, at, dx) for at, dx in enumerate(dxs) if dx is not None}
-    _descend(state, binding.xs, dxs, binding.is_plain)
-    for at, setter in setters.items():
-        if setter is not None:
-            setter(as_leaf(binding.flat.parameters[at], binding.xs[at]))
+    work = Pass(state, binding.xs, dxs, binding.is_plain, fuse=True)
+
+    def write() -> None:
+        _descend(work, binding.xs)
+        for at, setter in setters.items():
+            if setter is not None:
+                setter(as_leaf(binding.flat.parameters[at], binding.xs[at]))
+
+    uninterrupted(write)
 
 
-def _descend(state: State, xs: list[Array], dxs: list[Array | None], is_plain: bool) -> None:
-    work = Pass(state, xs, dxs, is_plain, fuse=True)
+@quietly
+def _descend(work: Pass, xs: list[Array]) -> None:
     work.commit()
     for x, change in zip(xs, work.changes, strict=True):
         if change is not None:

@@ -1,11 +1,14 @@
 """Rules that go after an optimiser in a chain, to keep a second copy of the weights."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import as_leaf, narrow
+from plait import functors
+
+from .._arrays import as_leaf, bare, narrow
 from .._binding import Binding
 from .._rule import Array, Memory, Rule
 from .._state import State
@@ -65,6 +68,8 @@ class MovingAverage(Rule):
 def averaged(state: State, model: Any) -> Any:
     """Copy a model, with the weights that a `MovingAverage` in its optimiser has kept.
 
+    The copy has its own running statistics and random generators, as they are now in the model.
+
     >>> from plait.optimisers import Descent, chain, setup, update
     >>> state, x = setup(chain(Descent(1.0), MovingAverage(0.5)), 4.0), 4.0
     >>> for _ in range(2):
@@ -84,4 +89,16 @@ def averaged(state: State, model: Any) -> Any:
         as_leaf(leaf, (narrow(means[index], x) if index in means else x).astype(x.dtype))
         for index, (leaf, x) in enumerate(zip(flat.parameters, binding.xs, strict=True))
     ]
-    return flat.with_parameters(parameters)
+    new = dict(zip(flat.trainable, parameters, strict=True))
+    copies: dict[int, Any] = {}  # Layers that share a generator share its copy.
+    return flat.rebuild(
+        [new[at] if at in new else _own(leaf, copies) for at, leaf in enumerate(flat.leaves)]
+    )
+
+
+def _own(leaf: Any, copies: dict[int, Any]) -> Any:
+    """Copy a leaf if calling the model may change it."""
+    if functors.is_array(leaf):
+        return as_leaf(leaf, bare(leaf).copy())
+    is_random = isinstance(leaf, np.random.Generator | np.random.RandomState)
+    return copy.deepcopy(leaf, copies) if is_random else leaf

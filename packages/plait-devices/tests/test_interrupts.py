@@ -1,0 +1,44 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from plait.devices.extend import uninterrupted
+
+
+@pytest.fixture
+def handle():
+    """Install handlers for the length of a test."""
+    earlier = {}
+    yield lambda number, handler: earlier.setdefault(number, signal.signal(number, handler))
+    for number, handler in earlier.items():
+        signal.signal(number, handler)
+
+
+def test_signals_wait_for_the_call_and_none_is_lost(handle):
+    events = []
+    handle(signal.SIGINT, signal.default_int_handler)
+    handle(signal.SIGTERM, lambda *_: events.append("saved"))
+
+    def work():
+        uninterrupted(signal.raise_signal, signal.SIGINT)
+        signal.raise_signal(signal.SIGTERM)
+        events.append("finished")
+
+    with pytest.raises(KeyboardInterrupt):
+        uninterrupted(work)
+    assert events == ["finished", "saved"]
+
+
+def test_handlers_are_put_back_after_an_error(handle):
+    handle(signal.SIGINT, signal.default_int_handler)
+    handle(signal.SIGTERM, signal.SIG_IGN)
+    with pytest.raises(ZeroDivisionError):
+        uninterrupted(divmod, 1, 0)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
+
+
+def test_it_serves_any_thread():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(uninterrupted, divmod, 7, 2).result() == (3, 1)
