@@ -45,3 +45,9 @@ def test_the_mean_of_a_small_batch_matches_its_twin(rows, classes, scale, dtype)
 def test_the_mean_refuses_a_label_out_of_range(label):
     with pytest.raises(ValueError, match=f"label {label} at target"):
         mean_cross_entropy(np.zeros((2, 3), np.float32), np.array([0, label]))
+
+
+def test_a_row_with_no_cotangent_gets_zeros_even_from_nan():
+    probabilities, labels = np.full((2, 19), np.nan, np.float32), np.array([18, 0])
+    dlogits = run(kernels.cross_entropy_gradient, np.float32([0, 1]), probabilities, labels)
+    assert (dlogits[0] == 0).all() and np.isnan(dlogits[1]).all()

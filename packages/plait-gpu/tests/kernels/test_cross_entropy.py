@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from plait import devices
 from plait.gpu import _launch
 
 from ..twins import check_kernel, each_dtype, each_layout
@@ -29,3 +30,10 @@ def test_infinite_and_nan_logits(dtype):
 def test_more_rows_than_warps_are_covered(monkeypatch, rng):
     monkeypatch.setattr(_launch, "_MOST_BLOCKS", 2)
     check_kernel("cross_entropy", rng.standard_normal((50, 3)), rng.integers(3, size=50))
+
+
+@each_dtype
+def test_a_row_with_no_cotangent_gets_zeros_even_from_nan(dtype):
+    arguments = np.array([0, 1], dtype), np.full((2, 3), np.nan, dtype), np.array([2, 0])
+    dlogits = devices.cpu(check_kernel("cross_entropy_gradient", *arguments))
+    assert (dlogits[0] == 0).all() and np.isnan(dlogits[1]).all()

@@ -130,3 +130,49 @@ def test_mse_of_complex_numbers_is_real(backend):
         np.array([3 + 4j]), np.zeros(1)
     )
     assert value == 25 and gradient == [6 + 8j]
+
+
+def check_second_row_is_ignored(loss, prediction, backend):
+    """Whatever that row holds, the value and the gradient are those for an ordinary row."""
+    value, gradient = ad.value_and_grad(loss, backend=backend)(prediction)
+    assert not gradient[1].any()
+    spoilt = prediction.copy()
+    spoilt[1] = np.nan
+    found = ad.value_and_grad(loss, backend=backend)(spoilt)
+    np.testing.assert_allclose(found[0], value, rtol=1e-6)
+    np.testing.assert_allclose(found[1], gradient, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("dice", "tversky")])
+def test_nan_in_a_row_that_is_left_out_has_no_gradient(name, backend):
+    f, (prediction, target, _) = getattr(losses, name), CASES[name]
+    check_second_row_is_ignored(
+        lambda x: np.sum(f(x, target, reduction="none")[[0, 2, 3]]), prediction, backend
+    )
+
+
+IGNORING = {
+    "label": lambda x: losses.logit_cross_entropy(x, np.array([0, -1, 1, 2]), ignore_label=-1),
+    "smoothed": lambda x: losses.logit_cross_entropy(
+        x, LABELS, ignore_label=2, label_smoothing=0.1
+    ),
+    "weight": lambda x: losses.logit_cross_entropy(x, LABELS, weight=[1.0, 2.0, 0.0]),
+    "zero target": lambda x: losses.logit_cross_entropy(x, Q * [[1], [0], [1], [1]]),
+    "nll": lambda x: losses.nll(nn.log_softmax(x), LABELS, ignore_label=2),
+    "softmax": lambda x: losses.cross_entropy(nn.softmax(x), LABELS, ignore_label=2),
+    "focal": lambda x: losses.focal(nn.softmax(x), LABELS, ignore_label=2),
+    "logsumexp": lambda x: np.sum(nn.logsumexp(x)[[0, 2]]),
+    "ctc": lambda x: losses.ctc(x[:, None], [[1]] * 4, reduction="none")[0],
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("way", IGNORING)
+def test_nan_logits_in_an_ignored_row_have_no_gradient(way, dtype, backend):
+    check_second_row_is_ignored(IGNORING[way], LOGITS.astype(dtype), backend)
+
+
+def test_nan_logits_in_a_row_that_counts_give_a_nan_gradient(backend):
+    for loss in IGNORING.values():
+        spoilt = np.where([[True], [False], [False], [False]], np.nan, LOGITS)
+        assert np.isnan(ad.grad(loss, backend=backend)(spoilt)[0]).all()

@@ -29,6 +29,13 @@ def _total(x: Array, axis: Axis) -> Array:
     return np.sum(x, axis=axis, keepdims=True, dtype=np.promote_types(x.dtype, np.float32))
 
 
+def _unless_ignored(y: Array, dy: Array, axis: Axis) -> Array:
+    """Give probabilities with zeros for each row of NaN that has no cotangent, such as padding."""
+    if type(y) is np.ndarray and not np.isnan(y).any():  # Asking a GPU would wait for it.
+        return y
+    return np.where(np.isnan(y) & np.all(dy == 0, axis=axis, keepdims=True), 0, y)
+
+
 @rules.primitive
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """Turn logits into probabilities that sum to 1 along ``axis``. The shape is kept.
@@ -50,8 +57,9 @@ def softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
 
     def pullback(dy: Array) -> Cotangents:
         # The slope at a probability of 0 is 0, even where dy is infinite, as that of a log is.
-        weighted = masked_product(y, dy)
-        return weighted - y * _total(weighted, axis), None
+        slopes = _unless_ignored(y, dy, axis)
+        weighted = masked_product(slopes, dy)
+        return weighted - slopes * _total(weighted, axis), None
 
     return y, pullback
 
@@ -71,7 +79,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
 @rules.rrule(log_softmax)
 def log_softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     y = log_softmax(x, axis)
-    return y, lambda dy: (dy - np.exp(y) * _total(dy, axis), None)
+    return y, lambda dy: (dy - masked_product(_total(dy, axis), np.exp(y)), None)
 
 
 @rules.primitive
@@ -88,4 +96,7 @@ def logsumexp(x: Array, axis: Axis = -1) -> Array:
 
 @rules.rrule(logsumexp)
 def logsumexp_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
-    return logsumexp(x, axis), lambda dy: (np.expand_dims(dy, axis) * softmax(x, axis), None)
+    def pullback(dy: Array) -> Cotangents:
+        return masked_product(np.expand_dims(dy, axis), softmax(x, axis)), None
+
+    return logsumexp(x, axis), pullback

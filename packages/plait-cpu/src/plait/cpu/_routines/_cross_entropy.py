@@ -71,6 +71,10 @@ def backward(
         row, result = probabilities + index * classes, dlogits + index * classes
         label, dloss = labels[index], dlosses[index * step]
         known = 0 <= label < classes
-        _scale(row, classes, dloss if known else math.nan, result)
-        if known:
-            result[label] = (row[label] - 1) * dloss
+        if known and dloss == 0:  # The row is ignored, and may hold NaN.
+            for j in range(0, classes, LANES):
+                store(result + j, full(0.0), classes - j)
+        else:
+            _scale(row, classes, dloss if known else math.nan, result)
+            if known:
+                result[label] = (row[label] - 1) * dloss

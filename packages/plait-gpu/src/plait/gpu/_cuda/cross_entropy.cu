@@ -37,6 +37,8 @@ KERNEL cross_entropy_gradient(
 ) {
     EACH_ROW(row, rows) EACH_COLUMN(column, classes) {
         const Index at = row * classes + column;
-        dlogits[at] = (probabilities[at] - real(column == labels[row])) * dlosses[row * step];
+        const real dloss = dlosses[row * step];
+        const real slope = probabilities[at] - real(column == labels[row]);
+        dlogits[at] = dloss == 0 ? real(0) : slope * dloss;  // An ignored row may hold NaN.
     }
 }

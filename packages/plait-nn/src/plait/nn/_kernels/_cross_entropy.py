@@ -3,6 +3,7 @@
 import numpy as np
 
 from plait import devices
+from plait.rules.engine import masked_product
 
 from .._softmax import log_softmax
 from .._types import Array
@@ -30,13 +31,17 @@ def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
 def cross_entropy_gradient(dlosses: Array, probabilities: Array, labels: Array) -> Array:
     """Give the logits' cotangent, ``dlosses[:, None] * (probabilities - one_hot(labels))``.
 
+    A row whose cotangent is 0 gets zeros, even if its probabilities are NaN.
+
     Args:
         dlosses: Of shape ``(rows,)``, or one number (perhaps a 0-d array) that serves every row.
         probabilities: The second result of `cross_entropy`, which is left unchanged.
         labels: As given to `cross_entropy`.
     """
     is_label = labels[:, None] == _range(probabilities.shape[1], labels)
-    return (probabilities - is_label) * (dlosses[:, None] if np.ndim(dlosses) else dlosses)
+    return masked_product(
+        dlosses[:, None] if np.ndim(dlosses) else dlosses, probabilities - is_label
+    )
 
 
 def _range(count: int, like: Array) -> Array:
