@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,40 @@ def mixed_types():
         "number": float(rank),
     }
     return world.average(tree, weight=[1, 3][rank])
+
+
+def keys_in_any_order():
+    names = [["a", "b", "c"], ["c", "a", "b"]][world.rank]
+    model = dict.fromkeys(names, 0.0)
+
+    def error(model, x, y):
+        return np.mean((model["a"] * x[:, 0] + model["b"] * x[:, 1] + model["c"] - y) ** 2)
+
+    batches = train.DataLoader((x, x[:, 0] - 2 * x[:, 1] + 3), len(x))
+    train.fit(error, model, batches, optimisers.Descent(0.4), epochs=80, distributed=True)
+    return model
+
+
+def trees_that_differ():
+    """Each rank catches each error, so a rank that was left waiting would hang the job."""
+    one = np.ones(6)
+    pairs = {
+        "key": [{"a": one}, {"b": one}],
+        "shape": [{"a": one.reshape(2, 3)}, {"a": one.reshape(3, 2)}],
+        "dtype": [{"a": one}, {"a": one.astype(np.float32)}],
+        "frozen": [{"a": one, "b": None}, {"a": None, "b": one}],
+        "empty": [{"a": one}, {"a": None}],
+    }
+    calls = {name: partial(world.average, pair[world.rank]) for name, pair in pairs.items()}
+    calls["weight"] = partial(world.average, one, [3, -1][world.rank])
+    calls["broadcast"] = partial(world.broadcast, pairs["key"][world.rank])
+    messages = {}
+    for name, call in calls.items():
+        try:
+            call()
+        except ValueError as error:
+            messages[name] = str(error)
+    return messages | world.average({"afterwards": float(world.rank)})
 
 
 def resumable():

@@ -66,6 +66,27 @@ def test_the_weighted_mean_keeps_types(tmp_path):
     assert (mean["complex"], mean["number"]) == (0.75j, 0.75)
 
 
+def test_gradients_are_matched_by_path_and_not_by_position(tmp_path):
+    for model in outcome(2, "keys_in_any_order", tmp_path):
+        assert_allclose([model[name] for name in "abc"], [1, -2, 3], rtol=1e-6)
+
+
+def test_trees_that_differ_are_refused_on_every_rank(tmp_path):
+    expected = {
+        "key": "b: rank 0 has nothing, and rank 1 has float64",
+        "shape": "(2, 3) on the cpu, and rank 1 has float64 of shape (3, 2)",
+        "dtype": "rank 1 has float32",
+        "frozen": "same parameters frozen",
+        "empty": "rank 1 has nothing",
+        "weight": "got [3.0, -1.0]",
+        "broadcast": "Rank 1 has another model",
+    }
+    for messages in outcome(2, "trees_that_differ", tmp_path):
+        assert messages.pop("afterwards") == 0.5
+        for name, words in expected.items():
+            assert words in str(messages[name])
+
+
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_failing_rank_ends_the_job_which_resumes_to_the_same_bits(tmp_path, ranks):
     status, logs = launch(ranks, "resumable", tmp_path / "broken", "fail")

@@ -17,5 +17,17 @@ def test_many_leaves_travel_in_a_few_buffers_of_bounded_size(monkeypatch):
         assert_array_equal(leaves[at], at)
 
 
+def test_an_array_larger_than_a_buffer_is_split(monkeypatch):
+    def add(buffer):
+        sizes.append(buffer.nbytes)
+        buffer *= 3
+
+    monkeypatch.setattr(buffers, "BUFFER_BYTES", 400)
+    large, sizes = np.arange(240, dtype=np.float16).reshape(12, 20).T, []
+    (result,) = buffers.reduce_in_buffers([large], 1.0, add)
+    assert sizes == [400, 400, 160]
+    assert_array_equal(result, 3 * large, strict=True)
+
+
 def test_a_rank_with_no_samples_adds_zeros():
     assert buffers.reduce_in_buffers([np.nan], 0.0, lambda buffer: None) == [0.0]

@@ -1,10 +1,11 @@
 """The processes that train one model together."""
 
 import functools
+import math
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import numpy as np
 from plait import devices, functors, nn, optimisers
 
 from .buffers import reduce_in_buffers
+from .layout import Layout, mismatch
 from .nccl import Nccl
 
 Tree = TypeVar("Tree")
@@ -71,6 +73,7 @@ class World(Solo):
         # This kind of communicator takes objects of more than 2 GB.
         self._communicator = Intracomm(MPI.COMM_WORLD if communicator is None else communicator)
         self._in_place = MPI.IN_PLACE
+        self._layout: Layout | None = None
         self.rank, self.size = self._communicator.rank, self._communicator.size
         if self.size > 1:
             sys.excepthook = lambda _, error, __: self._abort(error)
@@ -107,15 +110,23 @@ class World(Solo):
         >>> World().broadcast({"weight": np.ones(2)})
         {'weight': array([1., 1.])}
         """
-        is_first = self.rank == 0
+        saved: tuple[Any, ...] = ()
         if isinstance(tree, optimisers.State):
-            saved = self.share((tree.record(), devices.cpu(tree.arrays())) if is_first else None)
-            if not is_first:
-                tree.restore(*saved)
+            load: Callable[..., Any] = tree.restore
+            if self.rank == 0:
+                saved = tree.record(), devices.cpu(tree.arrays())
         else:
-            arrays = self.share(devices.cpu(nn.state(tree)) if is_first else None)
-            if not is_first:
-                nn.load_state(tree, arrays)
+            load = functools.partial(nn.load_state, tree)
+            if self.rank == 0:
+                saved = (devices.cpu(nn.state(tree)),)
+        saved, fault = self.share(saved), None
+        try:
+            if self.rank != 0:
+                load(*saved)
+        except ValueError as error:
+            fault = f"Rank {self.rank} has another model or optimiser than rank 0. {error}"
+        if faults := [fault for fault in self.gather(fault) if fault]:
+            raise ValueError(faults[0])
         return tree
 
     def average(self, tree: Tree, weight: float = 1.0) -> Tree:
@@ -123,27 +134,36 @@ class World(Solo):
 
         ``weight`` is the number of samples behind this rank's gradient, so that uneven shards do
         not skew the mean. A rank with weight 0 adds nothing, even if its gradient is NaN.
+        Arrays are matched by path. If the ranks' trees differ, every rank raises a ValueError.
 
         >>> World().average({"weight": np.ones(2), "bias": None}, weight=32)
         {'weight': array([1., 1.]), 'bias': None}
         """
         flat = functors.flatten(tree)
         leaves = [devices.unwrap(leaf) for leaf in flat.parameters]
+        if self._layout is None or not self._layout.fits(flat, leaves):
+            self._layout = Layout(flat, leaves)
+        layout = self._layout
+        # Every rank sees every rank's row, so all of them raise or none does.
+        rows = np.empty((self.size, 2))
+        self._communicator.Allgather(np.array([weight, layout.digest], np.float64), rows)
+        weights, digests = rows.T.tolist()
+        if len(set(digests)) > 1:
+            raise mismatch(self.gather(layout.entries))
         if not leaves:
             raise TypeError(
                 f"average found no float arrays or numbers in a {type(tree).__name__}. Pass the "
                 "tree that ad.grad gives, which it does for a tracked model too."
             )
-        count = sum(np.size(leaf) for leaf in leaves)
-        total, counts = self.sum([weight, count])
-        if counts != count * self.size:
+        total = sum(weights)
+        if min(weights) < 0 or not 0 < total < math.inf:
             raise ValueError(
-                f"Rank {self.rank} averages {count} numbers, and other ranks do not. Every rank "
-                "must have the same model, with the same parameters frozen."
+                f"The weights must be finite, not negative and not all zero, and got {weights}."
             )
-        if weight < 0 or not total > 0:
-            raise ValueError(f"The weights must not be negative or all zero, and got {weight}.")
-        means: Tree = flat.with_parameters(reduce_in_buffers(leaves, weight / total, self._add))
+        sums = reduce_in_buffers([leaves[at] for at in layout.order], weight / total, self._add)
+        for at, mean in zip(layout.order, sums, strict=True):
+            leaves[at] = mean
+        means: Tree = flat.with_parameters(leaves)
         return means
 
     def _add(self, buffer: Any) -> None:
