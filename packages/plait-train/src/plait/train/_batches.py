@@ -6,7 +6,9 @@ from typing import Any
 from plait import functors
 
 from ._distributed.world import Solo
+from ._frames import is_pandas
 from ._loader import DataLoader
+from ._sources import is_sparse
 
 
 def weighted(data: Iterable[Any], world: Solo) -> Iterator[tuple[tuple[Any, ...], float]]:
@@ -21,8 +23,8 @@ def weighted(data: Iterable[Any], world: Solo) -> Iterator[tuple[tuple[Any, ...]
 
 
 def check_batches(name: str, data: Any, passes: int) -> None:
-    is_columns = isinstance(data, tuple) and any(map(functors.is_array, data))
-    if is_columns or isinstance(data, dict) or functors.is_array(data):
+    is_columns = isinstance(data, tuple) and any(map(_has_rows, data))
+    if is_columns or isinstance(data, dict) or _has_rows(data):
         raise TypeError(
             f"{name} must give batches, and is a {type(data).__name__} of samples. Wrap it in "
             f"DataLoader({name}, batch_size), or in a list to use it as one batch."
@@ -39,6 +41,10 @@ def check_batches(name: str, data: Any, passes: int) -> None:
         )
 
 
+def _has_rows(value: Any) -> bool:
+    return functors.is_array(value) or is_pandas(value) or is_sparse(value)
+
+
 def _size(batch: Any) -> int:
-    shapes = (leaf.shape for leaf in functors.fleaves(batch) if functors.is_array(leaf))
+    shapes = (leaf.shape for leaf in functors.fleaves(batch) if _has_rows(leaf))
     return next((shape[0] for shape in shapes if shape), 1)

@@ -9,6 +9,7 @@ import numpy as np
 from plait import functors
 
 from ._distributed.world import Solo, World, world_of
+from ._frames import as_numbers
 from ._sources import Rows, is_data_set, is_sparse, take
 
 
@@ -51,6 +52,8 @@ class DataLoader:
         self._world = None if distributed is None else world_of(distributed)
         self._flat = functors.flatten(data, is_leaf=is_data_set)
         self._count = _count_samples(self._flat)
+        # Whole, so that a batch's dtype does not depend on whether it has a missing value.
+        self._sources = list(map(as_numbers, self._flat.leaves))
 
     def __len__(self) -> int:
         whole, rest = divmod(self._count, self.batch_size)
@@ -75,7 +78,7 @@ class DataLoader:
             yield self._read(slice(start, stop) if order is None else order[start:stop]), weight
 
     def _read(self, rows: Rows) -> Any:
-        leaves = self._flat.leaves
+        leaves = self._sources
         return self._flat.rebuild([None if leaf is None else take(leaf, rows) for leaf in leaves])
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from plait import devices, functors
 
+from ._frames import as_numbers, is_pandas
+
 Rows = slice | np.ndarray[Any, Any]
 
 
@@ -46,6 +48,8 @@ def take(source: Any, rows: Rows) -> Any:
         return np.asarray(source)[rows]
     if hasattr(source, "iloc"):  # A pandas object, whose [] looks up labels and not positions.
         return np.asarray(source.iloc[rows])
+    if is_pandas(source):
+        return np.asarray(source[rows])
     if is_sparse(source):
         return source[rows]
     if functors.is_array(source):
@@ -70,6 +74,8 @@ def _collate(samples: list[Any], indices: Sequence[int]) -> Any:
                 )
         if column[0] is None:
             return None
+        if is_pandas(column[0]):
+            column = tuple(map(as_numbers, column))
         return np.stack(column) if functors.is_array(column[0]) else np.array(column)
 
     return functors.fmap_with_path(stack, *samples, is_leaf=_is_row)
