@@ -93,6 +93,13 @@ def test_the_root_of_torchvision_is_searched_but_not_guessed_at(folder):
     assert "several data sets" in demo("--data", folder).stderr
 
 
+def test_a_tilde_that_the_shell_left_is_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "images").mkdir()
+    assert f"{tmp_path / 'images' / 'train-images-idx3-ubyte'} is" in demo("--data=~/images").stderr
+
+
 def test_an_unknown_backend_lists_the_installed_ones():
     result = demo("--backend", "tape")
     assert result.returncode == 2

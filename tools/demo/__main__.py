@@ -1,6 +1,7 @@
 """Train a small convolutional network, and print its accuracy on images that it has not seen."""
 
 import argparse
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,7 @@ def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python tools/run.py demo", description=__doc__)
     parser.add_argument(
         "--data",
-        type=Path,
+        type=lambda word: Path(os.path.expanduser(word)),  # A shell leaves --data=~/x as it is.
         metavar="DIR",
         help="a folder of MNIST-format IDX files, gzipped or not, or the root that torchvision "
         "downloaded them to (default: scikit-learn's digits)",

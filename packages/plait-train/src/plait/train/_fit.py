@@ -13,12 +13,12 @@ from plait import optimisers
 from plait.ad.engine import resolve_backend
 
 from ._batches import check_batches, weighted
-from ._checkpoints.file import PathLike
 from ._checkpoints.run import resume_run, save_run
 from ._distributed.world import Solo, World, world_of
 from ._evaluate import Metrics, check_metrics, measure
 from ._generators import Generators, diverge, generators_in
 from ._history import History
+from ._paths import PathLike, expanded
 from ._trainer import NonFiniteError, Trainer
 
 Callback = Callable[[Any, History], object]
@@ -75,6 +75,7 @@ def fit(
         engine = resolve_backend(backend).steady()
         if not isinstance(optimiser, optimisers.State):
             optimiser = optimisers.setup(optimiser, model)
+        checkpoint = None if checkpoint is None else expanded(checkpoint)
         history = History(optimiser)
         keywords = {} if rng is None else {"rng": np.random.default_rng(rng)}
         generators = _generators(model, data, validation, keywords)

@@ -1,9 +1,12 @@
 """The record of a run."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from plait import optimisers
+
+from ._paths import expanded
 
 
 @dataclass(eq=False)
@@ -75,7 +78,7 @@ class History:
             panel.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
             panel.legend()
         if path is not None:
-            figure.savefig(path)
+            figure.savefig(expanded(path) if isinstance(path, str | os.PathLike) else path)
         return figure
 
     def _append(self, values: dict[str, float]) -> None:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from plait import functors, nn, optimisers
 
 from .._generators import Generators, check_states, generators_in, set_states, states_of
-from .file import CheckpointError, Contents, PathLike, damaged, read, write
+from .._paths import PathLike, expanded
+from .file import CheckpointError, Contents, damaged, read, write
 
 Model = TypeVar("Model")
 
@@ -28,7 +29,7 @@ def save(path: PathLike, model: Any, state: optimisers.State | None = None) -> N
     ...     load(f"{folder}/line.safetensors", {"slope": np.zeros(1)})
     {'slope': array([2.])}
     """
-    write(path, pack(model, state))
+    write(expanded(path), pack(model, state))
 
 
 def load(path: PathLike, model: Model, state: optimisers.State | None = None) -> Model:
@@ -37,6 +38,7 @@ def load(path: PathLike, model: Model, state: optimisers.State | None = None) ->
     It loads everything, or raises a `CheckpointError` and loads nothing. It runs no code from the
     file. Arrays take the dtype and device of the model's own. `save` has an example.
     """
+    path = expanded(path)
     unpack(path, read(path), model, state)
     return model
 

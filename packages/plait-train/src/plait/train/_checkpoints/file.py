@@ -16,10 +16,10 @@ import safetensors.numpy
 
 from plait import devices
 
+from .._paths import PathLike
+
 VERSION = 1
 _RECORD = "@record"
-
-PathLike = str | os.PathLike[str]
 
 
 class CheckpointError(ValueError):

@@ -8,8 +8,9 @@ import numpy as np
 from .._distributed.world import Solo
 from .._generators import Generators, check_states, diverge, set_states, states_of
 from .._history import History
+from .._paths import PathLike
 from .contents import pack, refusing, unpack
-from .file import PathLike, prepare, read, write
+from .file import prepare, read, write
 
 _STEP_LOSS = "@fit.step_loss"
 _BEST = "@fit.best."

@@ -1,6 +1,5 @@
 """Reading the tensors of a safetensors file that PyTorch wrote."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,22 @@ _DTYPES = {"BOOL": "?", "C64": "<c8", "F16": "<f2", "F32": "<f4", "F64": "<f8"} 
 }
 
 
-def read_tensors(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_tensors(path: Path) -> dict[str, Any]:
     """Decode the raw tensors, because NumPy, and so the library's own loader, has no bfloat16."""
     try:
-        entries = safetensors.deserialize(Path(path).read_bytes())  # type: ignore[no-untyped-call]
+        entries = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"{path} is not a whole safetensors file: {error}. Download it again, or if it came "
             "from torch.save, write the state_dict with safetensors.torch.save_file."
         ) from None
+    if metadata.get("format") == "plait":
+        raise ValueError(
+            f"{path} is a checkpoint of plait's own, whose arrays are not in PyTorch's layouts. "
+            "Load it with train.load."
+        )
     arrays = {}
     for key, entry in entries:
         if entry["dtype"] == "BF16":  # The upper half of a float32.

@@ -1,7 +1,6 @@
 """Loading the weights of a PyTorch model from a safetensors file, with no need for PyTorch."""
 
 import functools
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -9,16 +8,17 @@ import numpy as np
 
 from plait import devices, functors, nn
 
-from .file import read_tensors
+from .._paths import PathLike, expanded
 from .flattening import channels_last, readers_of_images
 from .layouts import Tensor, translate
 from .patterns import compile_pattern, rename, select
+from .shards import read_model
 
 Model = TypeVar("Model")
 
 
 def load_pytorch(
-    path: str | os.PathLike[str],
+    path: PathLike,
     model: Model,
     *,
     names: Mapping[str, str] | None = None,
@@ -37,7 +37,8 @@ def load_pytorch(
     for any one component, and it is an error if it matches nothing.
 
     Args:
-        path: The file. It may hold float16 and bfloat16.
+        path: The file, the ``.index.json`` of a model in shards, or the folder that holds either.
+            The tensors may be float16 and bfloat16.
         model: Any tree of layers and arrays. It is changed in place.
         names: From patterns for the file's keys to the model's paths, such as
             ``{"h.*.ln_1": "blocks.*.norm"}``. Of those that match a key, the longest is used.
@@ -58,7 +59,7 @@ def load_pytorch(
            [2.]], dtype=float32)
     """
     names, flattened = dict(names or {}), dict(flattened or {})
-    arrays = read_tensors(path)
+    arrays = read_model(expanded(path))
     places = _places(model)
     paths = [name for _, aliases in places for name in aliases]
     faults: list[str] = []
