@@ -3,6 +3,7 @@
 import array
 import asyncio
 import collections
+import cProfile
 import functools
 import heapq
 import json
@@ -10,6 +11,7 @@ import operator
 import pickle
 import queue
 import struct
+import sys
 import threading
 import weakref
 from dataclasses import dataclass, field
@@ -372,3 +374,12 @@ def test_raises_what_python_raises(f):
     with pytest.raises(plain.type) as derived:
         gradient(f)
     assert not isinstance(derived.value, rules.GradientError)
+
+
+@pytest.mark.skipif(sys.gettrace() is not None, reason="A debugger has the other hook.")
+def test_what_compiled_code_computes_is_noticed_under_a_profiler():
+    with cProfile.Profile():
+        hook = sys.getprofile()
+        with pytest.raises(rules.GradientError, match=r"Compiled code called Lazy\.energy"):
+            gradient(_first_computed_by(heapq.heapify))
+        assert (sys.getprofile(), sys.gettrace()) == (hook, None)

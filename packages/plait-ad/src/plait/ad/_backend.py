@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import conform
+from plait.rules.engine import conform, isolated
 
 from ._arguments import Argnums, Arguments, check_argnums
 from ._results import check_scalar, expecting_constants, split_aux
@@ -42,6 +42,7 @@ class Backend(ABC):
         tuple with a gradient for each argument. It may be called many times.
         """
 
+    @isolated
     def partial_vjp(
         self,
         f: Function,
@@ -58,6 +59,7 @@ class Backend(ABC):
                 lambda *leaves: f(*arguments.rebuild(leaves), **kwargs), *arguments.leaves
             )
 
+        @isolated
         def tree_pullback(cotangent: Any) -> tuple[Any, ...]:
             with running(self):
                 return arguments.gradients(_checked(pullback(cotangent), arguments.leaves))
@@ -83,6 +85,7 @@ class Backend(ABC):
         """Give an engine whose rounding does not depend on earlier calls, so that runs repeat."""
         return self
 
+    @isolated
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Give ``f(*args)`` and its derivative along the tangents, by transposing the pullback."""
         value, pullback = self.partial_vjp(f, args, {}, range(len(args)))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from plait.rules.engine import isolated
+
 from ._arguments import Argnums
 from ._backend import Function, Pullback, untied
 from ._choice import resolve_backend
@@ -78,6 +80,7 @@ def jvp(
     return resolve_backend(backend).jvp(f, args, tangents)
 
 
+@isolated
 def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     """Give the product of the Hessian of ``f`` at ``x`` with ``v``, without forming the Hessian.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import Journal, conform
+from plait.rules.engine import Journal, conform, isolated
 
 from ._arguments import Arguments
 from ._backend import Backend, Function, Pullback
@@ -42,6 +42,7 @@ class FiniteDiff(Backend):
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:
         return self.partial_vjp(f, args, {}, range(len(args)))
 
+    @isolated
     def partial_vjp(
         self,
         f: Function,
@@ -62,6 +63,7 @@ class FiniteDiff(Backend):
         )
         outputs = functors.flatten(value)
 
+        @isolated
         def evaluate(leaves: list[Any]) -> list[Any]:
             fresh = Arguments([_copy(arg) for arg in saved_args], argnums)
             with running(self), journal.replaying():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import name_of
+from plait.rules.engine import isolated, name_of
 
 from ._arguments import Argnums, check_argnums
 from ._backend import Function, in_every_place
@@ -35,6 +35,7 @@ def jacobian(
         outputs = functors.flatten(value)
         inputs = [functors.flatten(args[at]) for at in wanted]
 
+        @isolated
         def row(number: int, seed: Any) -> list[list[Any]]:
             """Pull back a seed for one leaf of the result, to the parameters of each argument."""
             seeds = [seed if at == number else None for at in range(len(outputs.trainable))]

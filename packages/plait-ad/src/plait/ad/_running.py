@@ -11,7 +11,8 @@ current: ContextVar[Any] = ContextVar("backend", default=None)
 class running(differentiating):
     """A block in which an engine differentiates, and is the default for nested calls.
 
-    ``claim`` is passed to `plait.rules.engine.differentiating`.
+    ``claim`` is passed to `plait.rules.engine.differentiating`. Open the block in a function that
+    is `plait.rules.engine.isolated`, so that Ctrl-C cannot leave it open.
 
     >>> from plait import ad, rules
     >>> with running(ad.FiniteDiff()):
@@ -28,6 +29,6 @@ class running(differentiating):
         self._previous = current.set(self._backend)
         differentiating.__enter__(self)
 
-    def __exit__(self, kind: object = None, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: Any = None, *_: object) -> None:
         current.reset(self._previous)
-        differentiating.__exit__(self, kind)
+        differentiating.__exit__(self, kind, error)

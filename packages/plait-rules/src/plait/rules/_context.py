@@ -1,11 +1,15 @@
 """What is true of the gradient calls that enclose the running code, in this thread or task."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 from plait.devices.extend import deferred_checks
+
+from ._frames import package_of
+from ._refusals import settle
 
 Claim = Callable[[Any], bool]
 
@@ -25,52 +29,51 @@ class differentiating(deferred_checks):
     """A block inside which `within_gradient` is true, and a device's checks are deferred.
 
     An engine whose active values are plain arrays passes ``claim``, which tells them from others.
-    A `GradientError` that a handler for any exception catches is raised again when the block ends.
+    A `GradientError` is raised again when the block ends, unless the handler that caught it names
+    that class or a subclass.
     """
 
-    __slots__ = ("_claim", "_refusal", "_token")
+    __slots__ = ("_claim", "_refusals", "_token")
 
     def __init__(self, claim: Claim | None = None) -> None:
         self._claim = claim
 
     def __enter__(self) -> None:
-        self._refusal: Exception | None = None
+        self._refusals: list[Exception] = []
         self._token = _calls.set((*_calls.get(), self))
         deferred_checks.__enter__(self)
 
-    def __exit__(self, kind: object = None, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: Any = None, *_: object) -> None:
         _calls.reset(self._token)
         deferred_checks.__exit__(self, kind)
-        refusal, self._refusal = self._refusal, None
-        if refusal is not None and kind is None and (catcher := _careless_catcher(refusal)):
-            raise type(refusal)(
-                f"{refusal} A handler for any exception hid this error, in {catcher}, and its "
-                "fallback would have been differentiated."
-            ) from refusal
+        if self._refusals:
+            self._settle(error)
+
+    def _settle(self, error: BaseException | None) -> None:
+        refusals, self._refusals = self._refusals, []
+        if error is None or isinstance(error, Exception):
+            for refusal in settle(refusals, error):
+                note_refusal(refusal)  # The enclosing call's code may yet catch the error.
 
 
 def note_refusal(error: Exception) -> None:
     """Let the innermost gradient call see, when it ends, what became of an error."""
-    for call in _calls.get()[-1:]:
-        if call._refusal is None or not _careless_catcher(call._refusal):
-            call._refusal = error
+    calls = _calls.get()
+    call = calls[-1] if calls else _call_of_operands()
+    if call is not None:
+        call._refusals.append(error)
 
 
-def _careless_catcher(error: Exception) -> str | None:
-    """Name the function that caught an error, unless it is plait's, or names the error's class.
-
-    ``except Exception: return np.inf`` is written for other faults. With ``except TypeError``
-    around a look-up in a cache, the fallback gives the same value.
-    """
-    if error.__traceback__ is None:
-        return None
-    frame = error.__traceback__.tb_frame  # A traceback starts at the frame that caught the error.
-    code = frame.f_code
-    classes = [cls.__name__ for cls in type(error).__mro__ if cls not in Exception.__mro__]
-    is_named = any(name in classes for name in (*code.co_names, *code.co_consts))
-    if is_named or str(frame.f_globals.get("__name__")).startswith("plait."):
-        return None
-    return f"{code.co_name} ({Path(code.co_filename).name}:{error.__traceback__.tb_lineno})"
+def _call_of_operands() -> differentiating | None:
+    """Find the call that a pool thread works for, by a wrapper that plait is now working on."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if package_of(frame) == "plait":
+            for value in list(frame.f_locals.values()):
+                if hasattr(type(value), "__plait_call__"):
+                    call: differentiating | None = value.__plait_call__
+                    if call is not None:
+                        return call
+    return None
 
 
 def level_of(x: Any) -> int:

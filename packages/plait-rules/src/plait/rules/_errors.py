@@ -1,15 +1,13 @@
 """Errors that name the operation, the user's line and the way out."""
 
 import sys
-from pathlib import Path
 from types import FrameType
 from typing import Any, Self
 
 import numpy as np
 
 from ._context import note_refusal
-
-_LIBRARIES = {"plait", "numpy", "scipy", "cupy", "opt_einsum", "pandas", *sys.stdlib_module_names}
+from ._frames import is_users, place
 
 
 class GradientError(TypeError):
@@ -43,8 +41,8 @@ def user_line() -> str:
     """Name the innermost running line outside plait and the libraries, as ``file.py:12``."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
-            return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+        if is_users(frame):
+            return place(frame, frame.f_lineno)
         frame = frame.f_back
     return "your code"
 

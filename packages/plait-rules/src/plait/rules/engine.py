@@ -4,6 +4,7 @@ An engine that wraps its active values gives the wrapper's class, beside NumPy's
 
 - ``__plait_primitive__(f, args, kwargs)``, to which a `primitive` hands its call;
 - ``__plait_level__``, which grows with the nesting of gradient calls, and is 0 once the call ends;
+- ``__plait_call__``, the `differentiating` block that it records for, or None once that ends;
 - ``__plait_unwrap__()`` and ``__plait_rewrap__(x)``, for `plait.devices`.
 
 Any other engine finds a primitive's own code at ``f.__plait_body__``. The only operation that
@@ -16,6 +17,7 @@ from ._define import captured_value_error, inspection, is_inspection
 from ._effects import Journal
 from ._errors import name_of, user_line
 from ._indices import is_basic_index
+from ._isolation import isolated
 from ._nans import detecting_nans, watch_for_nans
 from ._nested import as_array
 from ._registry import generation
@@ -50,6 +52,7 @@ __all__ = [
     "is_basic_index",
     "is_inspection",
     "is_setting",
+    "isolated",
     "level_of",
     "masked_product",
     "name_of",

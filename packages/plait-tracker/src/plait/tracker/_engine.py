@@ -8,9 +8,8 @@ from numpy import ndarray
 
 from plait import ad, functors
 from plait.ad.engine import Arguments, Result, running, warn_unused
-from plait.rules.engine import Slot, detecting_nans
+from plait.rules.engine import Slot, detecting_nans, isolated
 
-from ._refusals import hidden_refusal
 from ._tape import Tape, open_tapes, run_backward
 from ._values import Tracked, TrackedNumber, current, plain, resolve, tracked
 
@@ -59,9 +58,10 @@ class Recording:
     def __init__(self, engine: Tracker, f: Function, once: bool) -> None:
         self._engine, self._f, self._once = engine, f, once
 
+    @isolated
     def run(self, leaves: Sequence[Any], call: Callable[[list[Tracked]], Any]) -> Any:
         """Give the result of ``call(tracked leaves)``, with this call's tracking taken off."""
-        tape = Tape()
+        tape = Tape(running(self._engine))
         # The copies matter even for one pullback at once: f may reach the originals another way.
         inputs, self._inputs = [], []
         for leaf in leaves:
@@ -69,18 +69,13 @@ class Recording:
             self._inputs.append(x._slot)
         token = open_tapes.set((*open_tapes.get(), tape))
         try:
-            with running(self._engine):
+            with tape.call:
                 value = self._untrack(call(inputs), tape)
-        except Exception as error:
-            if (refusal := hidden_refusal(tape)) and refusal is not error:
-                raise type(refusal)(*refusal.args) from error
+            self._entries = tape.close()  # Not in a finally, which Ctrl-C could cut short.
+        except BaseException:
+            tape.close()
             raise
-        else:
-            if refusal := hidden_refusal(tape):
-                raise type(refusal)(*refusal.args)
-        finally:
-            open_tapes.reset(token)
-            self._entries = tape.close()
+        open_tapes.reset(token)
         return value
 
     def _untrack(self, value: Any, tape: Tape) -> Any:
@@ -99,6 +94,7 @@ class Recording:
             leaves.append(_copy(leaf._value) if is_ours else leaf)
         return self._result.rebuild(leaves)
 
+    @isolated
     def pull(self, cotangent: Any) -> list[Any]:
         """Give a cotangent, or None, for each of the leaves."""
         with running(self._engine):

@@ -14,10 +14,10 @@ from plait import rules
 from plait.rules.engine import user_line
 
 from ._apply import apply, as_buffer, innermost_tape
+from ._conversions import conversion_error, is_formatting
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import Flat, get_item, set_item, set_shape
 from ._record import Function
-from ._refusals import is_formatting, refuse_conversion
 from ._sparse import defers_to_operand
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale
 
@@ -43,7 +43,7 @@ def _as_array(value: Any) -> Any:
 def _converted(self: Tracked, into: str) -> Any:
     value = resolve(self)
     if isinstance(value, Tracked):
-        raise refuse_conversion(value._tape, into)
+        raise conversion_error(into)
     return value
 
 
@@ -85,6 +85,11 @@ class _Value:
     def __plait_level__(self: Any) -> int:
         value = self if self._tape.level else resolve(self)
         return int(value._tape.level) if isinstance(value, Tracked) else 0
+
+    @property
+    def __plait_call__(self: Any) -> Any:
+        value = self if self._tape.level else resolve(self)
+        return value._tape.call if isinstance(value, Tracked) else None
 
     def __plait_unwrap__(self: Any) -> Any:
         return plain(self)

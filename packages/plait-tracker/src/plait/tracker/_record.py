@@ -20,8 +20,8 @@ from plait.rules.engine import (
     watch_for_nans,
 )
 
+from ._constants import check_constant
 from ._memory import view_of
-from ._refusals import check_constant
 from ._tape import Tape
 from ._values import Tracked, TrackedArray, current, plain_copy, resolve, stale, tracked
 

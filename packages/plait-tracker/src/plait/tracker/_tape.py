@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.rules import GradientError
-from plait.rules.engine import Slot, Snapshots, Totals
+from plait.rules.engine import Slot, Snapshots, Totals, differentiating
 
 # A function that pulls a cotangent back through one operation, and what it needs: see `Totals`.
 Entry = tuple[Any, ...]
 
 _levels = itertools.count(1)
+_NO_SNAPSHOTS = Snapshots()
 open_tapes: ContextVar[tuple["Tape", ...]] = ContextVar("open_tapes", default=())
 
 
@@ -21,24 +21,24 @@ class Tape:
     """A flat list of the operations of one gradient call.
 
     Attributes:
+        call: The block in which the function runs, which watches for hidden refusals.
         level: Larger for a call that began later, so an inner call outranks those around it.
             It is 0 once the call has ended, and its values then act as plain ones.
-        refusal: The error of a refused conversion, kept in case a library hides it.
     """
 
-    __slots__ = ("entries", "level", "refusal", "snapshots")
+    __slots__ = ("call", "entries", "level", "snapshots")
 
-    def __init__(self, level: int | None = None) -> None:
+    def __init__(self, call: differentiating, level: int | None = None) -> None:
+        self.call = call
         self.level = next(_levels) if level is None else level
         self.entries: list[Entry] = []
         self.snapshots = Snapshots()
-        self.refusal: GradientError | None = None
 
     def close(self) -> list[Entry]:
         """Stop recording and give up the entries, so that a leaked value keeps none alive."""
+        self.level = 0
         entries, self.entries = self.entries, []
-        self.level, self.refusal = 0, None
-        del self.snapshots
+        self.snapshots = _NO_SNAPSHOTS
         return entries
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy import float64, ndarray
 
 from plait import devices, functors, rules
-from plait.rules.engine import Slot, user_line
+from plait.rules.engine import Slot, differentiating, user_line
 
 from ._tape import Tape, open_tapes
 
 if TYPE_CHECKING:
     from ._memory import View
 
-_NEVER_OPEN = Tape(level=0)
+_NEVER_OPEN = Tape(differentiating(), level=0)
 _new = object.__new__
 _LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
 
@@ -109,16 +109,17 @@ class Parameter(TrackedArray):
         for tape in reversed(open_tapes.get()):
             if tape in bindings:
                 return bindings[tape]
-        if rules.within_gradient():
+        values = [x for tape, x in bindings.items() if tape.level]  # Ctrl-C may leave one behind.
+        if not values or rules.within_gradient():
             return self._value
         # A pool thread does not inherit the context of the call that it works for.
-        if len(bindings) > 1:
+        if len(values) > 1:
             raise rules.GradientError(
                 f"{user_line()} uses a parameter in a thread of no gradient call, while several "
                 "calls ask for its gradient. Run the work with contextvars.copy_context().run, or "
                 "use tracker.data."
             )
-        return next(iter(bindings.values()))
+        return values[0]
 
 
 def tracked(value: Any, tape: Tape) -> Tracked:

@@ -11,7 +11,7 @@ from numpy import ndarray
 from plait.ad import Backend
 from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux, warn_unused
 from plait.rules import rule_for
-from plait.rules.engine import name_of
+from plait.rules.engine import isolated, name_of
 
 from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
 from ._derive._code import derived_function, derived_source, source_error
@@ -19,7 +19,7 @@ from ._record._arguments import subclass_error, unwrapped
 from ._record._arrays import keep_final_contents
 from ._record._backward import walk
 from ._record._results import fresh
-from ._record._tape import IDLE, Tape, is_active, state
+from ._record._tape import IDLE, Tape, is_active, state, under
 from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_wrapper
 
 
@@ -43,6 +43,7 @@ class Recording:
         value: What ``f`` returned.
     """
 
+    @isolated
     def __init__(
         self,
         backend: Backend,
@@ -64,14 +65,16 @@ class Recording:
                 is_plain = type(leaf) is ndarray and tape.is_outermost
                 leaves.append(leaf.copy("K") if is_plain else fresh(tape, _plain(leaf)))
                 self._inputs.append(tape.activate(leaves[-1]))
-            state.tape = tape
-            with running(backend, is_active):
-                self.value = _calls.callee(f)(*arguments.rebuild(leaves), **kwargs)
-            self._finish(tape)
+            under(tape, self._run, tape, leaves, kwargs)
         finally:
-            state.tape = tape.outer
+            state.tape = tape.outer  # Again, since Ctrl-C can stop either attempt but not both.
             tape.close()
         self._entries = tape.entries
+
+    def _run(self, tape: Tape, leaves: list[Any], kwargs: dict[str, Any]) -> None:
+        with running(self._backend, is_active):
+            self.value = _calls.callee(self._f)(*self._arguments.rebuild(leaves), **kwargs)
+        self._finish(tape)
 
     def _finish(self, tape: Tape) -> None:
         if self._once and type(self.value) in INEXACT_SCALARS:  # A loss, which needs no tree.
@@ -107,6 +110,7 @@ class Recording:
         one = slot.dtype.type(1) if is_number else np.ones_like(loss)
         return self._pull(self._entries, [(slot, one)])
 
+    @isolated
     def _pull(self, entries: list[Any], seeds: list[Any]) -> tuple[Any, ...]:
         with running(self._backend, is_active):
             back, finish = walk, self._arguments.gradients

@@ -11,6 +11,7 @@ from plait import functors
 
 from .._context import differentiating
 from .._errors import GradientError, NoRuleError, name_of
+from .._isolation import isolated
 from .._registry import rule_for
 from .._totals import Totals
 from .._types import Function, Pullback
@@ -77,6 +78,7 @@ def check_rrule(f: Function, /, *args: Any, vjp: Vjp | None = None, **kwargs: An
             _check_second_order(call, vjp, precise, seeds)
 
 
+@isolated
 def _by_rule(call: Call, leaves: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """Give the seeds, and the gradient that the registered rule makes of them."""
     rule, args, kwargs, targets, slots = call.bind(leaves)

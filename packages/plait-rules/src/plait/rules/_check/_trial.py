@@ -10,6 +10,7 @@ from plait import functors
 from .._context import differentiating
 from .._cotangents import Slot, Slots
 from .._errors import name_of
+from .._isolation import isolated
 from .._registry import rule_for
 from .._rule import Composite, Rule
 from .._scalar import ScalarRule
@@ -44,6 +45,7 @@ class Call:
             for path in tree.parameter_paths()
         ]
 
+    @isolated
     def __call__(self, *leaves: Any) -> Any:
         with differentiating():  # A layer must be in the same mode as it is under an engine.
             return self.function()(*leaves)

@@ -32,10 +32,18 @@ def walk(entries: list[Entry], seeds: list[Any], inputs: list[Any]) -> list[Any]
         while entries:
             entry = entries.pop()
             entry[0](totals, entry)
-    finally:
-        while totals.undone:  # Leave arrays as they were found.
-            _restore(*totals.undone.pop())
+        _redo(totals.undone)  # Not in a finally, which Ctrl-C could cut short.
+    except BaseException:
+        _redo(totals.undone)
+        raise
     return [*map(totals.pop, inputs)]
+
+
+def _redo(undone: list[tuple[Any, Any, Any]]) -> None:
+    """Leave arrays as they were found. If this is interrupted, another call finishes the work."""
+    while undone:
+        _restore(*undone[-1])
+        undone.pop()
 
 
 def pull_view(totals: Pass, entry: Entry) -> None:

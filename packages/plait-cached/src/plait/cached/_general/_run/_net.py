@@ -44,8 +44,13 @@ def has_finaliser(x: Any) -> bool:
 
 
 def can_cast_net() -> bool:
-    """There is one profile hook. It may be a net's already, or a profiler's that would be lost."""
-    return state.tape is not IDLE and sys.getprofile() is None
+    """Tell whether a hook is free for a net, and no net is watching already."""
+    if state.tape is IDLE:
+        return False
+    profile = sys.getprofile()
+    return profile is None or (
+        type(getattr(profile, "__self__", None)) is not _Net and sys.gettrace() is None
+    )
 
 
 def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,16 +59,24 @@ def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
         return f(*args, **kwargs)
     if any(map(is_on_device, args)) and all(type(x) in _SIMPLE or is_on_device(x) for x in args):
         return f(*args, **kwargs)  # Whatever Python code a device runs is not the user's.
-    sys.setprofile(_Net(state.tape).notice)
-    try:
-        return f(*args, **kwargs)
-    finally:
-        sys.setprofile(None)
+    if sys.getprofile() is None:
+        sys.setprofile(_Net(state.tape, sys._getframe(), sys.setprofile).notice)
+    else:
+        _cast_as_tracer(sys._getframe())
+    return f(*args, **kwargs)
+
+
+def _cast_as_tracer(caster: FrameType) -> None:
+    """A profiler has the profile hook. The debugger's hook is slower, and gets the same events."""
+    caster.f_trace = trace = _Net(state.tape, caster, sys.settrace).trace
+    sys.settrace(trace)
 
 
 class _Net:
-    def __init__(self, tape: Tape) -> None:
-        self._tape = tape
+    """A hook that takes itself off when the frame that cast it ends, however that comes about."""
+
+    def __init__(self, tape: Tape, caster: FrameType, set_hook: Function) -> None:
+        self._tape, self._caster, self._set_hook = tape, caster, set_hook
         self._running: dict[FrameType, tuple[list[Any], list[Any]]] = {}
 
     def notice(self, frame: FrameType, event: str, result: Any) -> None:
@@ -71,6 +84,13 @@ class _Net:
             self._enter(frame)
         elif event == "return" and frame in self._running:
             self._leave(frame, result)
+        elif event == "return" and frame is self._caster:
+            self._set_hook(None)
+            del self._caster
+
+    def trace(self, frame: FrameType, event: str, result: Any) -> Any:
+        self.notice(frame, event, result)
+        return self.trace if frame in self._running else None
 
     def _is_suspect(self, frame: FrameType) -> bool:
         code = frame.f_code

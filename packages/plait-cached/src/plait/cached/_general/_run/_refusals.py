@@ -37,12 +37,14 @@ def refusal(f: Any) -> GradientError:
                 f"{name_of(culprit)} is given a value that needs a gradient, at {user_line()}. "
                 + advice
             )
-    message = str(NoRuleError.for_function(called))
+    error = NoRuleError.for_function(called)
+    (message,) = error.args
     if alternative := _ALTERNATIVES.get(name_of(called)):
         message += f" Or use {alternative}, which is written in Python, so Cached can follow it."
     elif called is not f:
         message += f" Cached followed its Python code as far as {name_of(f)}."
-    return NoRuleError(message)
+    error.args = (message,)  # A second error would make the first look like a hidden one.
+    return error
 
 
 def _entry_to_library() -> Any:

@@ -1,19 +1,13 @@
-"""What would lose a gradient, and is therefore an error while recording."""
+"""Turning a tracked value into a plain one, which is an error while its call is recording."""
 
 import dis
 import inspect
 import pkgutil
 import sys
 from types import FrameType
-from typing import Any
 
-import numpy as np
-
-from plait import devices
 from plait.rules import GradientError, rule_for
-from plait.rules.engine import has_own_arithmetic, name_of, user_line
-
-from ._tape import Tape
+from plait.rules.engine import name_of, user_line
 
 _LIBRARIES = ("plait", "numpy", "scipy")
 _UNNAMED = "A SciPy function"
@@ -29,8 +23,8 @@ _WAYS_OUT = (
 )
 
 
-def refuse_conversion(tape: Tape, into: str) -> GradientError:
-    """Make the error for turning a tracked value into a plain one, and note it on the tape."""
+def conversion_error(into: str) -> GradientError:
+    """The error for a conversion. It names the function of SciPy's that asked for it, if any."""
     function = _scipy_caller()
     if function is not None and _may_have_stand_in(function):
         message = (
@@ -50,9 +44,7 @@ def refuse_conversion(tape: Tape, into: str) -> GradientError:
             f"{user_line()} turns a value that needs a gradient into {into}, or writes it into a "
             f"plain array, which would lose the gradient. {_WAYS_OUT}"
         )
-    refusal = GradientError(message)
-    tape.refusal = hidden_refusal(tape) or refusal
-    return refusal
+    return GradientError(message)
 
 
 def is_formatting(frame: FrameType | None) -> bool:
@@ -61,35 +53,6 @@ def is_formatting(frame: FrameType | None) -> bool:
     Only text converts the right side of that operator. Numbers and arrays leave it to ``x``.
     """
     return frame is not None and frame.f_code.co_code.startswith(_PERCENT, frame.f_lasti)
-
-
-def hidden_refusal(tape: Tape) -> GradientError | None:
-    """Give the refusal that the user's code never had a chance to handle, if there was one.
-
-    NumPy swallows some, and replaces others. Compiled code may ignore one and go on with a
-    made-up number, after which any error, or none, can follow.
-    """
-    if tape.refusal is None:
-        return None
-    unwound = tape.refusal.__traceback__  # It starts at the frame that caught the error.
-    return tape.refusal if unwound is None or _package_of(unwound.tb_frame) in _LIBRARIES else None
-
-
-def check_constant(value: Any) -> None:
-    """Refuse an array-like whose own arithmetic would be lost in tracking."""
-    cls = type(value)
-    if not hasattr(cls, "__array__") or issubclass(cls, np.generic | np.memmap):
-        return
-    if isinstance(value, np.ndarray):
-        is_foreign = has_own_arithmetic(cls) or value.dtype == object
-    else:
-        is_foreign = not hasattr(cls, "__plait_unwrap__") and devices.device_of(value) == "cpu"
-    if is_foreign:
-        what = "an array of objects" if cls is np.ndarray else f"a {cls.__name__}"
-        raise GradientError(
-            f"{user_line()} combines a value that needs a gradient with {what}, whose arithmetic "
-            "Tracker cannot follow. Convert it first, with np.asarray(value, dtype=float)."
-        )
 
 
 def _scipy_caller() -> str | None:
