@@ -1,3 +1,6 @@
+import contextlib
+import itertools
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +21,7 @@ def gains(model, backend):
     return model(1.0), ad.grad(lambda x: model(x), backend=backend)(1.0)
 
 
-def test_by_default_a_layer_trains_exactly_within_a_gradient(backend):
+def test_by_default_a_layer_trains_within_a_gradient(backend):
     assert gains(Probe(), backend) == (1, 2)
 
 
@@ -70,3 +73,53 @@ def test_an_unknown_mode_is_refused():
 def test_only_a_module_has_a_mode():
     with pytest.raises(TypeError, match=r"subclass of nn\.Module"):
         nn.is_training(object())
+
+
+def test_a_block_serves_as_a_decorator_and_in_an_exit_stack():
+    doubled = nn.mode("train")(lambda x: Probe()(x))
+    assert [doubled(1), doubled(1), Probe()(1)] == [2, 2, 1]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(nn.mode("train"))
+        assert Probe()(1) == 2
+    assert Probe()(1) == 1
+
+
+def interrupts(f):
+    """Call a function again and again, stopping it each time at a later call or line in plait."""
+    for stop in itertools.count():
+        events = itertools.count()
+
+        def trace(frame, event, _, stop=stop, events=events):
+            if not frame.f_globals.get("__name__", "").startswith(("plait.nn.", "contextlib")):
+                return None
+            if event in ("call", "line") and next(events) == stop:
+                raise KeyboardInterrupt
+            return trace
+
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            return f()
+        except KeyboardInterrupt:
+            sys.settrace(earlier)
+            yield  # While the traceback is alive, as it stays in a notebook.
+        finally:
+            sys.settrace(earlier)
+
+
+def test_ctrl_c_never_leaves_a_block_open():
+    def use_block():
+        with nn.mode("train"):
+            pass
+
+    assert {Probe()(1) for _ in interrupts(use_block)} == {1}
+
+
+def test_ctrl_c_never_moves_one_running_statistic_alone():
+    layer, x = nn.trainmode(nn.BatchNorm(1)), np.float32([[1], [5]])
+    nn.trainmode(nn.BatchNorm(1))(x)  # So that no kernel is being loaded.
+    moved = set()
+    for _ in interrupts(lambda: layer(x)):
+        moved.add((layer.running_mean.item() != 0, layer.running_var.item() != 1))
+        layer.running_mean[:], layer.running_var[:] = 0, 1
+    assert moved == {(False, False), (True, True)}

@@ -28,6 +28,10 @@ def require(condition: Any, error: Callable[[], Exception]) -> None:
         raise error()
 
 
+def are_checks_deferred() -> bool:
+    return _pending.get() is not None
+
+
 class deferred_checks:
     """A block at whose end all that `require` asked of a device is read, with one wait.
 

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from plait import functors
 
+from ._checks import are_checks_deferred
 from ._wrappers import rewrap, unwrap
 
 
@@ -14,7 +15,8 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
     """Copy a tree with its float arrays and NumPy scalars in another precision, keeping ties.
 
     Complex leaves stay complex, in the matching precision. Integers, Python numbers and None are
-    left alone.
+    left alone. Inside a gradient call so are the arrays that a layer keeps beside its parameters:
+    the copy shares them, so that it updates the running statistics of the model itself.
 
     >>> astype({"x": np.ones(2), "labels": np.arange(2)}, np.float32)
     {'x': array([1., 1.], dtype=float32), 'labels': array([0, 1])}
@@ -24,7 +26,11 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
         raise TypeError(f"astype sets a precision, and {real} is not one. Pass a float dtype.")
     targets = {"f": real, "c": np.promote_types(real, np.complex64)}
 
+    shared = _state_of_layers(tree) if are_checks_deferred() else set()  # As in a gradient call.
+
     def convert(leaf: Any) -> Any:
+        if id(leaf) in shared:
+            return leaf
         array = unwrap(leaf)
         target = targets.get(getattr(getattr(array, "dtype", None), "kind", ""))
         if target is None or not (functors.is_array(array) or isinstance(array, np.generic)):
@@ -34,6 +40,16 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
         return rewrap(leaf, array.astype(target))
 
     return functors.fmap(convert, tree)
+
+
+def _state_of_layers(tree: Any) -> set[int]:
+    """Identify the arrays that a layer holds, and that would train in no layer by itself."""
+    flat = functors.flatten(tree)
+    if sum(map(functors.is_array, flat.leaves)) == sum(map(functors.is_array, flat.parameters)):
+        return set()
+    layers = [functors.flatten(node) for node in functors.fcollect(tree) if callable(node)]
+    arrays = {id(leaf) for layer in layers for leaf in layer.leaves if functors.is_array(leaf)}
+    return arrays - {id(leaf) for layer in layers for leaf in layer.parameters}
 
 
 def f16(tree: Any) -> Any:

@@ -1,27 +1,32 @@
 """Whether layers such as Dropout and BatchNorm behave as in training or as in testing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+import io
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from plait import functors, rules
+from plait import devices, functors, rules
 from plait.rules.engine import inspection
 
 from ._errors import check_tree
 from ._module import Module
+from ._teachers import is_in_teacher
 
 Model = TypeVar("Model")
+P = ParamSpec("P")
+R = TypeVar("R")
 
-_block_mode: ContextVar[str | None] = ContextVar("mode", default=None)
+_blocks: ContextVar[tuple["_Block", ...]] = ContextVar("modes", default=())  # Innermost first.
 
 
 @inspection
 def is_training(layer: Module) -> bool:
     """Tell whether a layer should now behave as in training.
 
-    The layer's own mode decides if it has been set, then an enclosing `mode` block, and otherwise
-    it trains exactly while a gradient is being taken.
+    The layer's own mode decides if it has been set, and then an enclosing `mode` block. Otherwise
+    it trains while a gradient is being taken, unless it is in a model that has parameters, is no
+    part of what is being differentiated, and was called on constant input.
 
     >>> from plait import nn
     >>> is_training(nn.Dropout(0.5))
@@ -39,12 +44,41 @@ def is_training(layer: Module) -> bool:
 
 
 def _automatic_layers_train() -> bool:
-    name = _block_mode.get()
-    return rules.within_gradient() if name is None else name == "train"
+    for block in _blocks.get():
+        if not block.closed:
+            return block.name == "train"
+    return rules.within_gradient() and not is_in_teacher()
 
 
-@contextmanager
-def mode(name: Literal["train", "test"]) -> Iterator[None]:
+class _Block(io.IOBase):
+    """A mode that holds until it is closed.
+
+    Ctrl-C can stop an ``__exit__`` in Python before its first line, and the mode would then last
+    for the rest of the program. The inherited one is compiled, and only sets ``closed``.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        if self.closed:
+            raise RuntimeError("This mode block has ended. Call nn.mode again for another.")
+        try:
+            _blocks.set((self, *[block for block in _blocks.get() if not block.closed]))
+        except BaseException:
+            self.close()
+            raise
+
+    def __call__(self, f: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(f)
+        def in_mode(*args: P.args, **kwargs: P.kwargs) -> R:
+            with _Block(self.name):
+                return f(*args, **kwargs)
+
+        return in_mode
+
+
+def mode(name: Literal["train", "test"]) -> _Block:
     """Set the mode of all automatic layers inside the block, in this thread or task.
 
     >>> from plait import nn
@@ -54,11 +88,7 @@ def mode(name: Literal["train", "test"]) -> Iterator[None]:
     """
     if name not in ("train", "test"):
         raise ValueError(f'The mode must be "train" or "test", and got {name!r}.')
-    token = _block_mode.set(name)
-    try:
-        yield
-    finally:
-        _block_mode.reset(token)
+    return _Block(name)
 
 
 def trainmode(model: Model) -> Model:
@@ -68,7 +98,8 @@ def trainmode(model: Model) -> Model:
     >>> is_training(trainmode(nn.Dropout(0.5)))
     True
     """
-    return _set_mode(model, "train")
+    _set_mode(model, "train")
+    return model
 
 
 def testmode(model: Model) -> Model:
@@ -79,7 +110,8 @@ def testmode(model: Model) -> Model:
     ...     is_training(testmode(nn.Dropout(0.5)))
     False
     """
-    return _set_mode(model, "test")
+    _set_mode(model, "test")
+    return model
 
 
 testmode.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it where imported.
@@ -92,13 +124,17 @@ def automode(model: Model) -> Model:
     >>> is_training(automode(trainmode(nn.Dropout(0.5))))
     False
     """
-    return _set_mode(model, None)
+    _set_mode(model, None)
+    return model
 
 
-def _set_mode(model: Model, name: str | None) -> Model:
+@inspection
+def _set_mode(model: Any, name: str | None) -> None:
     check_tree(model)
-    part: Any
-    for part in functors.fcollect(model):
+    devices.extend.uninterrupted(_assign_mode, functors.fcollect(model), name)
+
+
+def _assign_mode(parts: list[Any], name: str | None) -> None:
+    for part in parts:
         if isinstance(part, Module):
             vars(part)["_mode"] = name  # Not setattr, which a frozen dataclass refuses.
-    return model

@@ -73,8 +73,7 @@ def load_state(model: Model, state: Mapping[str, Any]) -> Model:
     if faults:
         listed = "".join(f"\n  {fault}" for fault in faults)
         raise ValueError(f"The state does not fit the model, so nothing was loaded:{listed}")
-    for write, value in writes:
-        write(value)
+    devices.extend.uninterrupted(lambda: [write(value) for write, value in writes])
     return model
 
 

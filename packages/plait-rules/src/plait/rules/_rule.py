@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,11 @@ class Rule:
         self.is_builtin = is_plaits(body) or (body is function and self._serves_a_library)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        pair = self.body(*args, **kwargs)
+        return self.call_as(self.body, args, kwargs)
+
+    def call_as(self, body: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Call the rule through an engine's own version of its body."""
+        pair = body(*args, **kwargs)
         if type(pair) is not tuple or len(pair) != 2 or not callable(pair[1]):
             raise GradientError(f"The rule for {self.name} must return a pair (value, pullback).")
         return pair

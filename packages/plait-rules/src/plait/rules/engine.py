@@ -16,6 +16,7 @@ from ._cotangents import Scattered, Slot, Slots, conform
 from ._define import captured_value_error, inspection, is_inspection
 from ._effects import Journal
 from ._errors import name_of, user_line
+from ._following import follow, followed_call
 from ._indices import is_basic_index
 from ._isolation import isolated
 from ._nans import detecting_nans, watch_for_nans
@@ -45,6 +46,8 @@ __all__ = [
     "conform",
     "detecting_nans",
     "differentiating",
+    "follow",
+    "followed_call",
     "generation",
     "has_own_arithmetic",
     "inspection",

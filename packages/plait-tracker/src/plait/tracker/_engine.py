@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from plait import ad, functors
 from plait.ad.engine import Arguments, Result, running, warn_unused
-from plait.rules.engine import Slot, detecting_nans, isolated
+from plait.rules.engine import Slot, detecting_nans, follow, isolated
 
 from ._tape import Tape, open_tapes, run_backward
 from ._values import Tracked, TrackedNumber, current, plain, resolve, tracked
@@ -48,7 +48,7 @@ class Tracker(ad.Backend):
     ) -> tuple[Any, Function]:
         arguments = Arguments(args, argnums)
         recording = Recording(self, f, once)
-        value = recording.run(arguments.leaves, lambda xs: f(*arguments.rebuild(xs), **kwargs))
+        value = recording.run(arguments.leaves, lambda xs: follow(f, arguments.rebuild(xs), kwargs))
         return value, lambda cotangent: arguments.gradients(recording.pull(cotangent))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import functors, rules
 from plait.ad.engine import Arguments, check_scalar
+from plait.rules.engine import follow
 
 from ._engine import Recording, Tracker
 from ._values import Parameter, Tracked, plain, resolve
@@ -161,7 +162,9 @@ def _record(
         for p, x in zip(leaves, inputs, strict=True):
             p._bindings[tape] = x
         try:
-            return functors.fmap(resolve, thunk())  # It may return a parameter itself.
+            return functors.fmap(
+                resolve, follow(thunk, (), {})
+            )  # It may return a parameter itself.
         finally:
             for p in leaves:
                 del p._bindings[tape]

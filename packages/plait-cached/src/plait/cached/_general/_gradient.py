@@ -11,7 +11,7 @@ from numpy import ndarray
 from plait.ad import Backend
 from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux, warn_unused
 from plait.rules import rule_for
-from plait.rules.engine import isolated, name_of
+from plait.rules.engine import follow, isolated, name_of
 
 from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
 from ._derive._code import derived_function, derived_source, source_error
@@ -73,7 +73,7 @@ class Recording:
 
     def _run(self, tape: Tape, leaves: list[Any], kwargs: dict[str, Any]) -> None:
         with running(self._backend, is_active):
-            self.value = _calls.callee(self._f)(*self._arguments.rebuild(leaves), **kwargs)
+            self.value = follow(_calls.callee(self._f), self._arguments.rebuild(leaves), kwargs)
         self._finish(tape)
 
     def _finish(self, tape: Tape) -> None:

@@ -12,7 +12,7 @@ from plait import functors, rules
 
 from .._activations._fused import fused_name, identity
 from .._errors import shape_error
-from .._inputs import as_input
+from .._inputs import as_input, as_parameter, is_ready
 from .._modes import is_training
 from .._module import Module
 from .._ops._normalisation import batch_norm, batch_norm_training, scale_or_ones
@@ -68,12 +68,14 @@ class BatchNorm(Module):
         self.eps = read_number(self, "eps", eps)
 
     def __call__(self, x: Array) -> Array:
-        x = as_input(self, x, self.running_mean if self.scale is None else self.scale)
+        if self.scale is not None or not is_ready(x, None):
+            x = as_input(self, x, self.running_mean if self.scale is None else self.scale)
         check_channels(self, x, self.running_mean.shape[0])
         name = fused_name(self.activation)
         settings = scale_or_ones(self.scale, x), self.bias, self.eps, name or "identity"
         if not is_training(self):
-            y = batch_norm(x, self.running_mean, self.running_var, *settings)
+            statistics = as_parameter(self.running_mean, x), as_parameter(self.running_var, x)
+            y = batch_norm(x, *statistics, *settings)
             return y if name else self.activation(y)
         count = math.prod(x.shape[:-1])
         if count < 2:
@@ -83,8 +85,14 @@ class BatchNorm(Module):
         return y if name else self.activation(y)
 
     def _remember(self, mean: Array, variance: Array) -> None:
-        for running, value in (self.running_mean, mean), (self.running_var, variance):
-            running[...] = (1 - self.momentum) * running + self.momentum * value
+        pairs = (self.running_mean, mean), (self.running_var, variance)
+        momentum = self.momentum
+        writes = [(old, (1 - momentum) * old + momentum * new) for old, new in pairs]
+        try:
+            _write(writes)
+        except KeyboardInterrupt:  # The mean must not move without the variance.
+            _write(writes)
+            raise
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse a new parameter that the inherited ``trainable`` would silently keep fixed."""
@@ -105,6 +113,11 @@ class BatchNorm(Module):
             "eps": self.eps,
             **affine_settings(self),
         }
+
+
+def _write(writes: list[tuple[Array, Array]]) -> None:
+    for array, value in writes:
+        array[...] = value
 
 
 def _may_hold_parameters(value: Any) -> bool:

@@ -119,10 +119,7 @@ def _evaluate(rule: Rule, args: Sequence[Any], kwargs: dict[str, Any], operator:
     if isinstance(rule, ScalarRule):
         value = (operator or _calls.callee(rule.function))(*args)
         return value, rule.pullback(args, value)
-    pair = _calls.callee(rule.body)(*args, **kwargs)
-    if type(pair) is not tuple or len(pair) != 2 or not callable(pair[1]):
-        raise GradientError(f"The rule for {rule.name} must return a pair (value, pullback).")
-    return pair
+    return rule.call_as(_calls.callee(rule.body), args, kwargs)
 
 
 def _evaluate_watched(tape: Tape, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
