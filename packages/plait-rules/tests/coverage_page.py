@@ -116,15 +116,14 @@ LIMITS = """\
 | Function | Limit |
 |---|---|
 | `cholesky`, `eigh`, `eigvalsh` | They read one triangle, so the gradient is zero in the other. Pass `(a + a.T) / 2` for a symmetric gradient |
-| `eigh`, `eig`, `svd` | Using the vectors of a repeated value is an error. A symmetric function of the values, or the vector of a simple value, is right to first order. A repeated value whose vectors get a cotangent of exactly zero counts as a kink |
-| `eig`, `eigvals` | A defective matrix is an error |
+| `eigh`, `eig`, `svd` | At a repeated value, a smooth function of the matrix gets [the limit of the gradients nearby](meanings.md#repeated-eigenvalues-and-trimmed-zeros). A result that depends on the choice of vectors is an error |
+| `eig`, `eigvals` | A defective matrix is an error, unless the result is smooth there, as `np.poly` is |
 | `svd`, `qr` | Where a full factor has several extra columns, only a function of the space that they span has a derivative |
 | `svd` | A result that depends on the phase of a wide complex matrix's vectors is an error |
 | `qr` | `mode="raw"` and linearly dependent leading columns are errors |
 | `pinv`, `lstsq` | The rank is held as it was found |
 | `interp` | Knots that do not increase are an error |
 | `roots` | A repeated root is an error |
-| `polymul`, `polydiv` | A leading zero that NumPy drops is an error. Use `np.convolve` |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
 | Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |

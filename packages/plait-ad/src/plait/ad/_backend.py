@@ -10,6 +10,7 @@ from plait import functors
 from plait.rules.engine import conform, isolated
 
 from ._arguments import Argnums, Arguments, check_argnums
+from ._limits import settled
 from ._results import check_scalar, expecting_constants, split_aux
 from ._running import running
 from ._values import describe, ones_like, unwrapped
@@ -69,7 +70,8 @@ class Backend(ABC):
     def value_and_grad(self, f: Function, argnums: Argnums, has_aux: bool) -> Function:
         """Give the function that `plait.ad.value_and_grad` calls."""
 
-        def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        def find(inputs: Any) -> tuple[Any, Any]:
+            args, kwargs = inputs
             result, pullback = self.partial_vjp(
                 f, args, kwargs, check_argnums(argnums, args), once=True
             )
@@ -78,6 +80,9 @@ class Backend(ABC):
             one = ones_like(value) if functors.is_array(value) else 1.0
             gradients = pullback((one, None) if has_aux else one)
             return result, gradients[0] if isinstance(argnums, int) else gradients
+
+        def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+            return settled(find, (args, kwargs), has_aux)
 
         return evaluate
 

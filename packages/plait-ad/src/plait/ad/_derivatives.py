@@ -8,6 +8,7 @@ from plait.rules.engine import isolated
 from ._arguments import Argnums
 from ._backend import Function, Pullback, untied
 from ._choice import resolve_backend
+from ._limits import settled, settled_vjp
 from ._results import expecting_constants
 
 
@@ -63,7 +64,8 @@ def vjp(f: Function, *args: Any, backend: Any = None) -> tuple[Any, Pullback]:
     >>> pullback(np.array([1.0, 0.0]))
     (array([2., 0.]),)
     """
-    return resolve_backend(backend).partial_vjp(f, args, {}, range(len(args)))
+    engine = resolve_backend(backend)
+    return settled_vjp(lambda args: engine.partial_vjp(f, args, {}, range(len(args))), args)
 
 
 def jvp(
@@ -77,7 +79,8 @@ def jvp(
     sequences = isinstance(args, tuple | list) and isinstance(tangents, tuple | list)
     if not sequences or len(args) != len(tangents):
         raise TypeError("jvp takes a tuple of arguments and as many tangents: jvp(f, (x,), (v,)).")
-    return resolve_backend(backend).jvp(f, args, tangents)
+    engine = resolve_backend(backend)
+    return settled(lambda args: engine.jvp(f, args, tangents), args)
 
 
 @isolated
@@ -89,6 +92,10 @@ def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     array([ 6., 12.])
     """
     engine, direction = resolve_backend(backend), untied(x, v)
+
+    def find(x: Any) -> tuple[Any, Any]:
+        gradient, pullback = engine.partial_vjp(grad(f, backend=engine), [x], {}, [0], once=True)
+        return gradient, pullback(direction)[0]  # The Hessian is symmetric.
+
     with expecting_constants():
-        _, pullback = engine.partial_vjp(grad(f, backend=engine), [x], {}, [0], once=True)
-        return pullback(direction)[0]  # The Hessian is symmetric.
+        return settled(find, x)[1]

@@ -1,6 +1,5 @@
 """An engine that estimates derivatives from values alone."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from ._arguments import Arguments
 from ._backend import Backend, Function, Pullback
 from ._results import Result
 from ._running import running
-from ._values import unwrapped, zeros_like
+from ._values import copied, unwrapped, zeros_like
 
 # The central difference of fourth order, as (offset, weight of f(x + offset) - f(x - offset)).
 _STENCIL = ((1, 8 / 12), (2, -1 / 12))
@@ -53,30 +52,30 @@ class FiniteDiff(Backend):
         once: bool = False,
     ) -> tuple[Any, Pullback]:
         arguments = Arguments(args, argnums)
-        saved_args, saved_kwargs = [_copy(arg) for arg in args], _copy(kwargs)
-        point = [_copy(leaf) for leaf in arguments.leaves]
+        saved_args, saved_kwargs = [copied(arg) for arg in args], copied(kwargs)
+        point = [copied(leaf) for leaf in arguments.leaves]
         journal = Journal()
         with running(self), journal.recording():
-            result = Result(f(*arguments.rebuild([_copy(leaf) for leaf in point]), **kwargs))
+            result = Result(f(*arguments.rebuild([copied(leaf) for leaf in point]), **kwargs))
         value = result.rebuild(
-            [_copy(leaf) if functors.is_array(leaf) else leaf for leaf in result.leaves]
+            [copied(leaf) if functors.is_array(leaf) else leaf for leaf in result.leaves]
         )
         outputs = functors.flatten(value)
 
         @isolated
         def evaluate(leaves: list[Any]) -> list[Any]:
-            fresh = Arguments([_copy(arg) for arg in saved_args], argnums)
+            fresh = Arguments([copied(arg) for arg in saved_args], argnums)
             with running(self), journal.replaying():
-                found = outputs.gather(f(*fresh.rebuild(leaves), **_copy(saved_kwargs)))
+                found = outputs.gather(f(*fresh.rebuild(leaves), **copied(saved_kwargs)))
             return [parts[0] if parts else None for parts in found]
 
         def pullback(cotangent: Any) -> tuple[Any, ...]:
             seeds = result.seeds(cotangent)
             wide = [_widened(leaf) for leaf in point]
-            step = self.step or _step_for(evaluate([_copy(leaf) for leaf in wide]), seeds)
+            step = self.step or _step_for(evaluate([copied(leaf) for leaf in wide]), seeds)
 
             def weighted(number: int, nudge: Any) -> Any:
-                leaves = [_copy(leaf) for leaf in wide]
+                leaves = [copied(leaf) for leaf in wide]
                 moved = leaves[number] + nudge
                 leaves[number] = np.copy(moved) if functors.is_array(wide[number]) else moved
                 found = evaluate(leaves)
@@ -127,15 +126,3 @@ def _widened(leaf: Any) -> Any:
     if not hasattr(leaf, "dtype"):
         return leaf
     return leaf.astype(np.promote_types(leaf.dtype, np.float64))
-
-
-def _copy(tree: Any) -> Any:
-    """Copy arrays and random generators, the leaves that a function may change."""
-
-    def copy_leaf(leaf: Any) -> Any:
-        if functors.is_array(leaf):
-            return np.copy(leaf)
-        is_random = type(leaf).__module__.startswith(("numpy.random", "random"))
-        return copy.deepcopy(leaf) if is_random else leaf
-
-    return functors.fmap(copy_leaf, tree)

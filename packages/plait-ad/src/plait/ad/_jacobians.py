@@ -12,6 +12,7 @@ from ._arguments import Argnums, check_argnums
 from ._backend import Function, in_every_place
 from ._choice import resolve_backend
 from ._derivatives import grad
+from ._limits import settled
 from ._results import expecting_constants, split_aux
 from ._values import zeros_like
 
@@ -28,10 +29,11 @@ def jacobian(
            [3., 2.]])
     """
 
-    def evaluate(*args: Any, **kwargs: Any) -> Any:
+    def find(call: Any) -> tuple[Any, Any]:
+        args, kwargs = call
         wanted = check_argnums(argnums, args)
         result, pullback = resolve_backend(backend).partial_vjp(f, args, kwargs, wanted)
-        value, aux = split_aux(f, result) if has_aux else (result, None)
+        value = split_aux(f, result)[0] if has_aux else result
         outputs = functors.flatten(value)
         inputs = [functors.flatten(args[at]) for at in wanted]
 
@@ -48,8 +50,11 @@ def jacobian(
         for number, output in enumerate(outputs.parameters):
             trees = _block(f, output, inputs, functools.partial(row, number))
             blocks.append(trees[0] if isinstance(argnums, int) else trees)
-        matrix = in_every_place(outputs, blocks)
-        return (matrix, aux) if has_aux else matrix
+        return result, in_every_place(outputs, blocks)
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        result, matrix = settled(find, (args, kwargs), has_aux)
+        return (matrix, result[1]) if has_aux else matrix
 
     return evaluate
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import conform, name_of
+from plait.rules.engine import conform, has_doubts, name_of
 
 from ._values import describe, zeros_like
 
@@ -105,7 +105,7 @@ def check_scalar(f: Any, value: Any) -> None:
 
 def warn_unused(f: Any) -> None:
     """Tell the user that the result of ``f`` depends on no leaf."""
-    if _constants_expected.get():
+    if _constants_expected.get() or has_doubts():
         return
     depth, frame = 1, sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):

@@ -1,5 +1,6 @@
 """Treating arrays, numbers and an engine's wrappers alike."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -30,3 +31,15 @@ def describe(value: Any) -> str:
     if hasattr(value, "dtype"):
         return f"an array of shape {value.shape} and dtype {value.dtype}"
     return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def copied(tree: Any) -> Any:
+    """Copy arrays and random generators, the leaves that a function may change."""
+
+    def copy_leaf(leaf: Any) -> Any:
+        if functors.is_array(leaf):
+            return np.copy(leaf)
+        is_random = type(leaf).__module__.startswith(("numpy.random", "random"))
+        return copy.deepcopy(leaf) if is_random else leaf
+
+    return functors.fmap(copy_leaf, tree)

@@ -2,6 +2,7 @@
 
 from ._arguments import Arguments, check_argnums
 from ._choice import resolve_backend
+from ._limits import settled, settled_vjp
 from ._results import Result, check_scalar, split_aux, warn_unused
 from ._running import running
 
@@ -12,6 +13,8 @@ __all__ = [
     "check_scalar",
     "resolve_backend",
     "running",
+    "settled",
+    "settled_vjp",
     "split_aux",
     "warn_unused",
 ]

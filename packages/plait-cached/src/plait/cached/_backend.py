@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.ad import Backend
-from plait.ad.engine import check_argnums
+from plait.ad.engine import check_argnums, settled_vjp
 
 from ._cache import tiers_for
 from ._signature import signature_of
@@ -41,7 +41,7 @@ class Cached(Backend):
 
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
         """Give ``f(*args)`` and its pullback. Each argument may be a tree."""
-        return self.partial_vjp(f, args, {}, range(len(args)))
+        return settled_vjp(lambda args: self.partial_vjp(f, args, {}, range(len(args))), args)
 
     def partial_vjp(
         self,

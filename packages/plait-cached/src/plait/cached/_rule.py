@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from plait.ad.engine import Arguments, check_argnums
+from plait.ad.engine import Arguments, check_argnums, settled_vjp
 from plait.rules.engine import name_of
 
 from ._backend import Cached
@@ -62,7 +62,8 @@ class CachedRule:
     def vjp(self, *args: Any) -> tuple[Any, Function]:
         """Give the value, and a pullback to a tuple with a gradient for each of ``argnums``."""
         self._check(args)
-        return self._tiers.vjp(self._backend, self._backend.native, self._f, args, {})
+        backend, f = self._backend, self._f
+        return settled_vjp(lambda args: self._tiers.vjp(backend, backend.native, f, args, {}), args)
 
     def bind(self, g: Function) -> "CachedRule":
         """Give this rule for another closure of the same code. Nothing is built."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from plait.ad import Backend
+from plait.ad.engine import settled
 from plait.rules import within_gradient
 from plait.rules.engine import detecting_nans
 
@@ -52,11 +53,15 @@ class Tiers:
         found = self._natively("value_and_grad", native, f, args, kwargs)
         if found is not None:
             return found  # type: ignore[no-any-return]
+
+        def find(inputs: Any) -> tuple[Any, tuple[Any, ...]]:
+            recording = Recording(backend, f, inputs[0], inputs[1], self.argnums, once=True)
+            return recording.value, recording.gradient(self.has_aux)
+
         start = time.perf_counter()
-        recording = Recording(backend, f, args, kwargs, self.argnums, once=True)
-        gradients = recording.gradient(self.has_aux)
+        result, gradients = settled(find, (args, kwargs), self.has_aux)
         self._count_general_call(start)
-        return recording.value, gradients
+        return result, gradients
 
     def vjp(
         self,

@@ -25,6 +25,11 @@ def within_gradient() -> bool:
     return bool(_calls.get())
 
 
+def nesting() -> int:
+    """How many gradient calls enclose the running code."""
+    return len(_calls.get())
+
+
 class differentiating(deferred_checks):
     """A block inside which `within_gradient` is true, and a device's checks are deferred.
 

@@ -14,6 +14,7 @@ writes is ``x[index] = value``: every other is a `Composite` built on it.
 from ._context import differentiating, is_active, level_of
 from ._cotangents import Scattered, Slot, Slots, conform
 from ._define import captured_value_error, inspection, is_inspection
+from ._doubts import Doubt, Doubts, Nudge, Risk, has_doubts
 from ._effects import Journal
 from ._errors import name_of, user_line
 from ._following import follow, followed_call
@@ -30,9 +31,13 @@ from ._totals import Totals, add
 
 __all__ = [
     "Composite",
+    "Doubt",
+    "Doubts",
     "Journal",
     "NonDifferentiable",
+    "Nudge",
     "Partial",
+    "Risk",
     "Rule",
     "ScalarRule",
     "Scattered",
@@ -49,6 +54,7 @@ __all__ = [
     "follow",
     "followed_call",
     "generation",
+    "has_doubts",
     "has_own_arithmetic",
     "inspection",
     "is_active",

@@ -95,16 +95,11 @@ def test_a_simple_vector_is_right_beside_repeated_ones():
     np.testing.assert_allclose(found, gradient(lambda v: v[0] ** 2 / (v @ v), v))
 
 
-def matrix_exponential(a):
-    w, v = linalg.eigh(a)
-    return ((v * np.exp(w)) @ v.T)[0, 1]
-
-
 UNDEFINED = {
-    "repeated values": (matrix_exponential, np.eye(2)),
+    "repeated values": (lambda a: linalg.eigh(a)[1][0, 1], np.eye(2)),
     "repeated values in its": (lambda a: linalg.svd(a)[0][0, 1], np.eye(2)),
     "values in its spectrum": (lambda a: linalg.eig(a)[1][0, 1], np.eye(2)),
-    "defective": (lambda a: np.sum(linalg.eigvals(a) ** 2), np.array([[1.0, 1], [0, 1]])),
+    "defective": (lambda a: np.max(linalg.eigvals(a).real), np.array([[1.0, 1], [0, 1]])),
     "value of zero": (lambda a: linalg.svd(a, False)[0][0, 1], np.ones((3, 2))),
     "completes its basis": (lambda a: linalg.svd(a)[0][0, 2], np.array([[1.0], [2], [3]])),
     "phase": (lambda a: linalg.svd(a, False)[2][0, 1].imag, np.array([[1 + 1j, 2 - 1j, 3j]])),

@@ -90,8 +90,3 @@ def test_a_root_at_zero_has_a_gradient():
 def test_a_repeated_root_is_an_error():
     with pytest.raises(GradientError, match="repeated root"):
         gradient(lambda p: np.roots(p)[0].real, np.array([1.0, -2.0, 1.0]))
-
-
-def test_a_coefficient_that_numpy_drops_is_an_error():
-    with pytest.raises(GradientError, match="leading coefficient"):
-        gradient(lambda p: np.polyval(np.polymul(p, [1, 1]), 2.0), np.array([0.0, 1.0]))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait import ad, functors
-from plait.ad.engine import Arguments, Result, running, warn_unused
+from plait.ad.engine import Arguments, Result, running, settled_vjp, warn_unused
 from plait.rules.engine import Slot, detecting_nans, follow, isolated
 
 from ._tape import Tape, open_tapes, run_backward
@@ -35,7 +35,7 @@ class Tracker(ad.Backend):
         return "Tracker()"
 
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
-        return self.partial_vjp(f, args, {}, range(len(args)))
+        return settled_vjp(lambda args: self.partial_vjp(f, args, {}, range(len(args))), args)
 
     def partial_vjp(
         self,

@@ -39,4 +39,12 @@ from ._reductions import (
     _totals,
     _ufunc_methods,
 )
-from ._signals import _calculus, _convolution, _fourier, _interpolation, _polynomials, _series
+from ._signals import (
+    _calculus,
+    _convolution,
+    _fourier,
+    _interpolation,
+    _polynomials,
+    _series,
+    _trimming,
+)

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import linalg as la
 
 from .._define import composite, rrule
+from .._doubts import current_nudge
 from .._numpy._arguments import arrays_in, conj, real
 from .._numpy._linalg._eigen import in_eigenbasis
+from .._numpy._linalg._splitting import splitting_hermitian
 from .._numpy._matrices import adjoint, diagonal, from_diagonal, onto_triangle
 from .._types import Array, Axis, Cotangents, Pullback
 from ._offer import offer
@@ -28,6 +30,9 @@ def eigh(
     driver: str | None = None,
 ) -> tuple[Any, Pullback]:
     w, v = eigh(a, b, lower=lower, check_finite=check_finite, driver=driver)
+    if not eigvals_only and (nudge := current_nudge()):
+        a = a + splitting_hermitian(nudge, w, v)
+        w, v = eigh(a, b, lower=lower, check_finite=check_finite, driver=driver)
     real_row = None if b is not None else 0 if lower else w.shape[-1] - 1
 
     def pullback(dy: Any) -> Cotangents:

@@ -83,7 +83,8 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
             }
         return apply_rule(rule, tuple(args), kwargs, operator)
     if _is_written_in_python(f):
-        return _calls.derived(f.__wrapped__)(*args, **kwargs)
+        follow = _calls.callee if rule_for(f.__wrapped__) else _calls.derived
+        return follow(f.__wrapped__)(*args, **kwargs)
     raise refusal(f)
 
 

@@ -10,12 +10,10 @@ from plait import devices
 from ..._cotangents import Scattered
 from ..._define import composite, rrule
 from ..._rule import Bound, Composite, Rule
-from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback, Shape
 from .._arguments import (
     UNSET,
     along,
-    axes_of,
     beside,
     ensure_array,
     given,
@@ -138,20 +136,6 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     new = np.arange(values.size).reshape(values.shape) + arr.size
     pool = np.concatenate([arr, beside(arr, values)], axis=None)
     return np.take(pool, beside(arr, np.insert(old, obj, new, axis)))
-
-
-@composite(np.trim_zeros)
-def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
-    kept = stop_gradient(ensure_array(filt)) != 0
-    np.trim_zeros(np.zeros(1), trim)  # NumPy checks the letters.
-    index = [slice(None)] * kept.ndim
-    for at in axes_of(axis, kept.ndim):
-        others = tuple([other for other in range(kept.ndim) if other != at])
-        found = np.flatnonzero(np.any(kept, axis=others)).tolist()
-        start = found[0] if found and "f" in trim.lower() else None
-        stop = 0 if not found else found[-1] + 1 if "b" in trim.lower() else None
-        index[at] = slice(start, stop)
-    return filt[index[0] if kept.ndim == 1 else tuple(index)]
 
 
 @rrule(np.roll)

@@ -1,14 +1,15 @@
 """Where a factorisation chooses its basis freely, and a result may depend on that choice.
 
-Such a result has no derivative that can be found, so these functions are exact or raise.
+The cotangents then do not hold the derivative, so these functions are exact, doubt or raise.
 """
 
 import numpy as np
 
+from ..._doubts import Risk, doubt
 from ..._errors import GradientError
 from ..._types import Array
 from .._arguments import conj
-from .._matrices import adjoint, diagonal_mask, epsilon, largest, reciprocal_or_zero
+from .._matrices import adjoint, diagonal_mask, epsilon, is_unused, largest, reciprocal_or_zero
 
 
 def negligible(values: Array) -> Array:
@@ -28,12 +29,13 @@ def inverse_gaps(values: Array, repeated: Array) -> Array:
     return reciprocal_or_zero(values[..., None, :] - values[..., :, None], ignored)
 
 
-def check_repeats(name: str, repeated: Array, dvalues: Array, *dvectors: Array) -> None:
-    """Raise if the result tells repeated values apart, or uses their vectors.
+def check_repeats(name: str, values: Array, dvalues: Array, *dvectors: Array) -> None:
+    """Record a doubt if the result may tell repeated values apart, or use their vectors.
 
     It may be smooth even then, as ``v @ np.diag(f(w)) @ v.T`` is. But its derivative then has a
-    term that is lost from these cotangents.
+    term that is lost from these cotangents. Where ``f`` is zero, they do not even show that.
     """
+    repeated = repeats(values)
     if not np.any(repeated):
         return
     spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
@@ -41,12 +43,20 @@ def check_repeats(name: str, repeated: Array, dvalues: Array, *dvectors: Array) 
     depends = spread > epsilon(dvalues) ** 0.5 * size
     for dv in dvectors:
         depends = depends | np.any(dv != 0, axis=-2, keepdims=True)
+    message = (
+        f"numpy.linalg.{name} was given a matrix with repeated values in its spectrum, whose "
+        "vectors have no derivative. Use only the values (eigvalsh, svdvals), or a function of "
+        "the whole matrix (solve, expm), or add a small diagonal that separates the values."
+    )
     if np.any(repeated & depends):
-        raise GradientError(
-            f"numpy.linalg.{name} was given a matrix with repeated values in its spectrum, whose "
-            "vectors have no derivative. Use only the values (eigvalsh, svdvals), or a function of "
-            "the whole matrix (solve, expm), or add a small diagonal that separates the values."
-        )
+        doubt(Risk.WRONG, message, epsilon(values))
+    elif dvectors and np.any(repeated & (values[..., None, :] == values[..., :, None])):
+        doubt(Risk.UNSURE, message, epsilon(values))
+
+
+def is_defective(v: Array) -> Array:
+    """Tell whether eigenvectors are too nearly dependent to serve as a basis."""
+    return np.linalg.svd(v, compute_uv=False)[..., -1:] < max(1e-7, 100 * epsilon(v))
 
 
 def with_phase_held(name: str, v: Array, dv: Array, pivots: Array) -> Array:
@@ -74,6 +84,8 @@ def without_complement(name: str, q: Array, dq: Array, count: int) -> tuple[Arra
     if q.shape[-1] == count:
         return q, dq
     first, rest, drest = q[..., :count], q[..., count:], dq[..., count:]
+    if is_unused(drest):
+        return first, dq[..., :count]
     turning = adjoint(rest) @ drest
     size = largest(drest)
     if np.any(np.abs(turning - adjoint(turning)) > epsilon(q) ** 0.5 * size):

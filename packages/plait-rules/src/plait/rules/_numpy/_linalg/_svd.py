@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..._define import rrule
-from ..._errors import GradientError
+from ..._doubts import Risk, current_nudge, doubt
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import UNSET, beside, given, is_complex
 from .._matrices import (
     adjoint,
     diagonal,
+    epsilon,
     from_diagonal,
     is_unused,
     onto_triangle,
@@ -24,6 +25,7 @@ from ._bases import (
     with_phase_held,
     without_complement,
 )
+from ._splitting import splitting_singular
 
 
 @rrule(np.linalg.svdvals)
@@ -42,15 +44,13 @@ def svd_rule(
     a: Array, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> tuple[Any, Pullback]:
     options = given(hermitian=hermitian or UNSET)
+    if compute_uv and (nudge := current_nudge()):
+        a = a + splitting_singular(nudge, a, hermitian)
     u, s, vh = result = np.linalg.svd(a, full_matrices and compute_uv, **options)
 
     def pullback(dy: Any) -> Cotangents:
         if not compute_uv:
             da = from_singular_values(u, s, vh, dy)
-        elif is_unused(dy[0]) and is_unused(dy[2]):
-            check_repeats("svd", repeats(s), dy[1])
-            count = s.shape[-1]
-            da = (u[..., :count] * dy[1][..., None, :]) @ vh[..., :count, :]
         else:
             da = _from_factors(u, s, adjoint(vh), dy[0], dy[1], adjoint(dy[2]))
         return onto_triangle(da, lower=True) if hermitian else da, None, None, None
@@ -63,11 +63,13 @@ def _from_factors(u: Array, s: Array, v: Array, du: Array, ds: Array, dv: Array)
     u, du = without_complement("svd", u, du, count)
     v, dv = without_complement("svd", v, dv, count)
     repeated, is_zero = repeats(s), (s <= negligible(s))[..., None, :]
-    check_repeats("svd", repeated, ds, du, dv)
+    check_repeats("svd", s, ds, du, dv)
+    if rows != columns or is_complex(u):
+        _check_zeros(s, is_zero, du if rows >= columns else dv)
+    if is_unused(du) and is_unused(dv):
+        return (u * ds[..., None, :]) @ adjoint(v)
     if is_complex(u):
         du, dv = _with_phases_held(u, v, du, dv)
-    _check_zeros(is_zero, du if rows > columns or is_complex(u) else None)
-    _check_zeros(is_zero, dv if columns > rows else None)
 
     of_row, of_column = s[..., :, None], s[..., None, :]
     inverse = reciprocal_or_zero(of_column, is_zero)
@@ -93,9 +95,13 @@ def _with_phases_held(u: Array, v: Array, du: Array, dv: Array) -> tuple[Array, 
     return dboth[..., :rows, :], dboth[..., rows:, :]
 
 
-def _check_zeros(is_zero: Array, dvectors: Array) -> None:
-    if dvectors is not None and np.any(is_zero & (dvectors != 0)):
-        raise GradientError(
-            "numpy.linalg.svd was given a matrix with a singular value of zero, whose vectors have "
-            "no derivative. Use only the vectors of the other values."
-        )
+def _check_zeros(s: Array, is_zero: Array, dvectors: Array) -> None:
+    """The longer vector of a zero value is any that is at right angles to the others."""
+    message = (
+        "numpy.linalg.svd was given a matrix with a singular value of zero, whose vectors have "
+        "no derivative. Use only the vectors of the other values."
+    )
+    if np.any(is_zero & (dvectors != 0)):
+        doubt(Risk.WRONG, message, epsilon(s))
+    elif np.any(s == 0):
+        doubt(Risk.UNSURE, message, epsilon(s))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import composite, primitive, rrule
+from ..._define import composite, rrule
 from ..._errors import GradientError
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, conj, is_complex
 from .._matrices import epsilon
+from ._trimming import trimmed
 
 
 @composite(np.polyval)
@@ -66,27 +67,18 @@ def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
     return np.stack(quotient) if quotient else zero, _trimmed(rest, 1e-8) if len(rest) else zero
 
 
+@composite(np.polydiv.__wrapped__)  # type: ignore[attr-defined]
+def polydiv_of_objects(u: Array, v: Array) -> tuple[np.poly1d, np.poly1d]:
+    """An engine that follows NumPy's code for a ``poly1d`` would lose a trimmed remainder."""
+    quotient, rest = polydiv(u, v)
+    return np.poly1d(quotient), np.poly1d(rest)
+
+
 def _trimmed(p: Array, tolerance: float) -> Array:
     count = 0
     while count < len(p) - 1 and np.abs(p[count]) <= tolerance:
         count += 1
-    return without_leading_zeros(p, count) if count else p
-
-
-@primitive
-def without_leading_zeros(p: Array, count: int) -> Array:
-    return p[count:].copy()
-
-
-@rrule(without_leading_zeros)
-def without_leading_zeros_rule(p: Array, count: int) -> tuple[Array, Pullback]:
-    def pullback(dy: Array) -> Cotangents:
-        raise GradientError(
-            "np.polymul or np.polydiv dropped a leading coefficient that was zero, and its "
-            "gradient went with it. Use np.convolve, which keeps every coefficient."
-        )
-
-    return without_leading_zeros(p, count), pullback
+    return trimmed(p, slice(count, None))
 
 
 @composite(np.polyder)

@@ -1,0 +1,125 @@
+"""Points at which a rule cannot find a derivative that the whole program may still have.
+
+The vectors of a repeated eigenvalue have no derivative, but ``v @ np.diag(f(w)) @ v.T`` has one,
+and a term of it is missing from the cotangents of ``w`` and ``v``. The rule then records a doubt.
+`plait.ad` runs the program again with a nudge, which moves each such rule just off its point.
+"""
+
+import enum
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
+
+from ._context import nesting
+from ._define import inspection
+from ._errors import GradientError
+from ._isolation import isolated
+from ._stop_gradient import stop_gradient
+
+
+class Risk(enum.IntEnum):
+    """What is known of the derivative that a rule went on to give."""
+
+    UNSURE = 1  # The doubtful part got a cotangent of zero, which nearly always means it is unused.
+    TRIMMED = 2  # It is right if the program needs the zeros trimmed, and else it lacks a term.
+    WRONG = 3
+
+
+class Doubt(NamedTuple):
+    """A rule's report.
+
+    Attributes:
+        message: The text of the error, if it comes to one.
+        epsilon: The precision that the rule works in.
+        is_nested: It arose in an inner gradient call, so the value of the outer one is in doubt.
+    """
+
+    risk: Risk
+    message: str
+    epsilon: float
+    is_nested: bool
+
+
+class Nudge(NamedTuple):
+    """How a rule is to move off its point: by ``step`` times a scale, in a random direction.
+
+    The scale is that of the values in doubt, the same with zeros left in place, that of the
+    whole array, or 1. Only the rest of the program knows which of these is small.
+    """
+
+    step: float
+    scale: Literal["own", "own but zeros", "whole", "unit"]
+    seed: int
+
+
+_watch: ContextVar["Doubts | None"] = ContextVar("doubts", default=None)
+
+
+class Doubts:
+    """What the rules report during one run of a program.
+
+    Attributes:
+        found: The doubt, if there is any.
+        inner_values: The values of the innermost functions that were differentiated inside it, if
+            ``keeps_values``. Unlike their gradients, they are right.
+
+    >>> doubts = Doubts()
+    >>> doubts.run(doubt, Risk.WRONG, "Repeated values.", 1e-16)
+    >>> doubts.found.message
+    'Repeated values.'
+    """
+
+    __slots__ = ("_depth", "found", "inner_values", "nudge")
+
+    def __init__(self, nudge: Nudge | None = None, keeps_values: bool = False) -> None:
+        self.nudge, self._depth = nudge, 0
+        self.found: Doubt | None = None
+        self.inner_values: list[Any] | None = [] if keeps_values else None
+
+    @isolated
+    def run(self, f: Callable[..., Any], *args: Any) -> Any:
+        """Give ``f(*args)``, in which rules record their doubts here, and do not raise them."""
+        token = _watch.set(self)
+        result = f(*args)
+        _watch.reset(token)
+        return result
+
+    def add(self, new: Doubt) -> None:
+        """Keep the greatest risk, and the lowest precision."""
+        old = self.found or new
+        worst = new if new.risk > old.risk else old
+        self.found = worst._replace(
+            epsilon=max(old.epsilon, new.epsilon), is_nested=old.is_nested or new.is_nested
+        )
+
+    @staticmethod
+    def note_inner_value(value: Any) -> None:
+        """Tell the run in progress the value of a function that an inner call differentiates."""
+        watch, depth = _watch.get(), nesting()
+        if watch is not None and watch.inner_values is not None and depth >= watch._depth:
+            if depth > watch._depth:
+                watch.inner_values, watch._depth = [], depth
+            watch.inner_values.append(stop_gradient(value))
+
+
+@inspection
+def doubt(risk: Risk, message: str, epsilon: float) -> None:
+    """Record a doubt, or raise it if nothing will settle it."""
+    watch = _watch.get()
+    if watch is not None:
+        watch.add(Doubt(risk, message, epsilon, nesting() > 1))
+    elif risk is not Risk.UNSURE:
+        raise GradientError(message)
+
+
+@inspection
+def current_nudge() -> Nudge | None:
+    """The nudge of this run of the program. The first run has none."""
+    watch = _watch.get()
+    return watch and watch.nudge
+
+
+def has_doubts() -> bool:
+    """Tell whether the derivative that is being found may yet be replaced."""
+    watch = _watch.get()
+    return watch is not None and (watch.found or watch.nudge) is not None
