@@ -20,8 +20,8 @@ from .text import Function, Module, Value, literal, type_of, type_of_atom
 ENTRY = "plait_run"
 WORD = 8
 _CACHE_LINE = 64
-# Where NumPy's stable binary interface keeps the fields of an array, in words.
-_DATA, _SHAPE, _FLAGS = 2, 4, 8
+# Where NumPy keeps the fields of an array, in words. Free-threaded Python has a longer header.
+_DATA, _SHAPE, _FLAGS = (object.__basicsize__ // WORD + at for at in (0, 2, 6))
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 

@@ -6,6 +6,12 @@ import importlib
 import re
 from typing import Any
 
+import numpy as np
+
+from plait.devices.extend import loading_lock
+
+from .._declined import Declined
+
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -15,7 +21,8 @@ _pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctype
 
 
 def _capsules(module: str) -> dict[str, Any]:
-    capsules: dict[str, Any] = importlib.import_module(module).__pyx_capi__
+    with loading_lock:
+        capsules: dict[str, Any] = importlib.import_module(module).__pyx_capi__
     return capsules
 
 
@@ -35,8 +42,20 @@ FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
 fortran_table = (ctypes.c_void_p * len(FORTRAN))()
 
 
+@functools.cache
+def fortran_integer() -> np.dtype[Any]:
+    """The type of the sizes and pivots of SciPy's BLAS and LAPACK, found without importing them."""
+    with loading_lock:
+        import scipy
+    blas = scipy.show_config("dicts")["Build Dependencies"]["blas"]
+    return np.dtype(np.int64 if blas.get("cython blas ilp64") else np.int32)
+
+
 def link_fortran() -> None:
     """Fill the table of the routines of BLAS and LAPACK."""
     capsules = _capsules("scipy.linalg.cython_blas") | _capsules("scipy.linalg.cython_lapack")
     for at, name in enumerate(FORTRAN):
-        fortran_table[at] = _pointer_in_capsule(capsules[name], _name_of_capsule(capsules[name]))
+        signature = _name_of_capsule(capsules[name])
+        if bool(re.search(rb"\bint \*", signature)) != (fortran_integer() == np.int32):
+            raise Declined(f"SciPy's {name} does not take the integers that its build declares")
+        fortran_table[at] = _pointer_in_capsule(capsules[name], signature)

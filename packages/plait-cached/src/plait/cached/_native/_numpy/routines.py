@@ -9,10 +9,10 @@ import numpy as np
 from .. import _ir as code
 from .._ir import BOOL, F64, INT, ZERO, Atom, Builder, DType, const, op, select
 from .._ir.statements import Call, Routine, Status, View
-from .._machine.symbols import FORTRAN
+from .._machine.symbols import FORTRAN, fortran_integer
 from .values import Array
 
-I32, _CHAR = np.dtype("int32"), np.dtype("int8")
+_CHAR = np.dtype("int8")
 _TILE = 4
 _SMALL_WORK = 400  # Below so many multiplications, calling a library costs more than it saves.
 _SMALL_FACTOR = 16
@@ -41,10 +41,15 @@ def _passed(matrix: Array) -> tuple[Atom | View, ...]:
 def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()) -> None:
     def converted(arg: Atom | Array | str) -> Atom | View:
         if isinstance(arg, Atom):
-            return code.cast(arg, I32) if arg.dtype == INT else arg
+            return code.cast(arg, fortran_integer()) if arg.dtype == INT else arg
         return const(ord(arg), _CHAR) if isinstance(arg, str) else arg.element()
 
     code.emit(Call(name, tuple(map(converted, args)), writes))
+
+
+def _fits(size: Atom) -> Atom:
+    """Whether BLAS can be told this size. Plain loops serve those that it cannot."""
+    return size <= int(np.iinfo(fortran_integer()).max)
 
 
 def _may_call(name: str, is_large: Atom) -> None:
@@ -81,7 +86,7 @@ def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
     by_rows = (across.equals(1) | columns.equals(1)) & (down >= columns)
     by_columns = (down.equals(1) | rows.equals(1)) & (across >= rows)
     leading = select(by_rows, down, across)
-    return (by_rows | by_columns) & (leading < 2**31) & (rows + columns < 2**31), by_rows, leading
+    return (by_rows | by_columns) & _fits(leading) & _fits(rows + columns), by_rows, leading
 
 
 @functools.cache
@@ -114,7 +119,8 @@ def _multiply(dtype: DType) -> Routine:
 
 def suits_blas(matrix: Array, vector: Array) -> Atom:
     """Whether `add_product` can read these."""
-    return _blas_layout(matrix)[0] & (vector.strides[0] > 0) & (vector.strides[0] < 2**31)
+    step = vector.strides[0]  # BLAS multiplies it by the length, in its own integers.
+    return _blas_layout(matrix)[0] & (step > 0) & _fits(step * vector.shape[0])
 
 
 def add_product(out: Array, matrix: Array, vector: Array) -> None:
@@ -158,7 +164,7 @@ def substitute(triangle: Array, b: Array, *, is_lower: bool, is_unit: bool = Fal
 
 
 def _is_large_system(rows: Atom, columns: Atom) -> Atom:
-    return (rows * rows * columns > 2 * _SMALL_WORK) & (columns < 2**31)
+    return (rows * rows * columns > 2 * _SMALL_WORK) & _fits(columns)
 
 
 @functools.cache
@@ -188,8 +194,8 @@ def _substitute(is_lower: bool, is_unit: bool) -> Routine:
 def factorise(matrix: Array, work: Array, *, is_cholesky: bool) -> None:
     """Factorise a contiguous matrix in place, and check that it can be.
 
-    Cholesky's method takes it row by row, and LU column by column. ``work`` is ``n + 1`` integers
-    of 32 bits, in which LU leaves its pivots, counted from 1.
+    Cholesky's method takes it row by row, and LU column by column. ``work`` is ``n + 1`` values
+    of `fortran_integer`, in which LU leaves its pivots, counted from 1.
     """
     n = matrix.shape[0]
     args = (n, *_passed(matrix), work.element())
@@ -203,7 +209,7 @@ def _factorise(is_cholesky: bool) -> Routine:
     with _defining("cholesky" if is_cholesky else "lu") as (routine, parameter):
         n = parameter()
         a = _matrix(parameter, F64, n, n)
-        work = Array(parameter(I32, is_pointer=True), ZERO, (n + 1,), (code.ONE,))
+        work = Array(parameter(fortran_integer(), is_pointer=True), ZERO, (n + 1,), (code.ONE,))
         code.write(work.element(n), ZERO)
         with code.when(n > _SMALL_FACTOR):
             if is_cholesky:
