@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from plait.devices.extend import loading_lock
+
 from ._backend import Adapted, Backend
 from ._running import current
 
@@ -58,7 +60,8 @@ def _default() -> Any:
 
 
 def _entry_points() -> dict[str, Any]:
-    from importlib.metadata import entry_points  # Slow to import, and often not needed.
+    with loading_lock:
+        from importlib.metadata import entry_points  # Slow to import, and often not needed.
 
     return {point.name: point for point in entry_points(group="plait.backends")}
 
@@ -73,7 +76,8 @@ def _load(name: str) -> Any:
             "the package that provides it."
         )
     try:
-        return points[name].load()()
+        with loading_lock:
+            return points[name].load()()
     except Exception as error:
         raise ImportError(
             f"The backend plug-in {name!r} ({points[name].value}) failed to load: "

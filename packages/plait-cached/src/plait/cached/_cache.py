@@ -1,11 +1,12 @@
 """The rules built so far, by code object and argument types."""
 
 import functools
-import threading
 import weakref
 from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
+
+from plait.devices.extend import loading_lock
 
 from ._general import derived_count
 from ._signature import Signature
@@ -14,7 +15,6 @@ from ._tiers import Tiers
 _MOST_FOR_ONE_FUNCTION = 256  # A dict that grows is a new type at each call.
 
 _rules: dict[int, dict[Hashable, Tiers]] = {}  # By the identity of the code.
-_lock = threading.RLock()
 _builds = 0
 
 
@@ -42,7 +42,7 @@ def cache_info() -> CacheInfo:
     >>> cache_info().builds - before
     1
     """
-    with _lock:
+    with loading_lock:
         return CacheInfo(_builds, sum(map(len, list(_rules.values()))), derived_count())
 
 
@@ -77,7 +77,7 @@ def tiers_for(f: Any, signature: Signature, argnums: tuple[int, ...], has_aux: b
 
 def _build(code: Any, key: Hashable, argnums: tuple[int, ...], has_aux: bool) -> Tiers:
     global _builds
-    with _lock:
+    with loading_lock:
         if id(code) not in _rules:
             _rules[id(code)] = {}
             weakref.finalize(code, _rules.pop, id(code), None).atexit = False

@@ -1,9 +1,9 @@
 """Loading what other packages offer through entry points."""
 
-import threading
 from typing import Any
 
-_lock = threading.RLock()
+from ._loading import loading_lock
+
 _loading: set[str] = set()
 _loaded: dict[str, dict[str, Any]] = {}
 
@@ -18,7 +18,7 @@ def load_plugins(group: str) -> dict[str, Any]:
     """
     if group in _loaded:
         return _loaded[group]
-    with _lock:
+    with loading_lock:
         if group in _loading:  # A plug-in is using its own group while it is imported.
             return {}
         _loading.add(group)

@@ -3,6 +3,7 @@
 from ._checks import checked_float, deferred_checks, require
 from ._interrupts import uninterrupted
 from ._kernels import Kernel
+from ._loading import loading_lock
 from ._mixing import mixed_devices_error
 from ._placement import Device, register_device
 from ._plugins import load_plugins
@@ -13,6 +14,7 @@ __all__ = [
     "checked_float",
     "deferred_checks",
     "load_plugins",
+    "loading_lock",
     "mixed_devices_error",
     "register_device",
     "require",

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import threading
 from typing import TYPE_CHECKING, Any
 
 from plait import devices
@@ -16,7 +15,6 @@ _SCIPY_FAMILIES = ["scipy.special", "scipy.linalg", "scipy.stats"]
 _registered: dict[Any, "Rule"] = {}
 _ranks: dict[Any, int] = {}
 _ready: dict[Any, "Rule"] = {}  # Those looked up so far, which no later loading can replace.
-_lock = threading.RLock()
 _state = "not loaded"
 _loading_plugins = False
 _generation = 0
@@ -59,7 +57,7 @@ def _load() -> bool:
     """Import the rules that are due. Give False to a caller that is itself part of the loading."""
     global _state, _loading_plugins
     if _state != "loaded":
-        with _lock:
+        with devices.extend.loading_lock:
             if _state == "loading":
                 return False
             if _state == "not loaded":
@@ -75,5 +73,6 @@ def _load() -> bool:
                         _state = "not loaded"
     for family in _SCIPY_FAMILIES if "scipy" in sys.modules else ():
         if family in sys.modules and f"plait.rules.{family}" not in sys.modules:
-            importlib.import_module(f"plait.rules.{family}")
+            with devices.extend.loading_lock:
+                importlib.import_module(f"plait.rules.{family}")
     return True

@@ -1,5 +1,6 @@
 """One gradient call: the forward pass that records, and the backward passes after it."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -10,7 +11,7 @@ from numpy import ndarray
 
 from plait.ad import Backend
 from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux, warn_unused
-from plait.rules import rule_for
+from plait.rules import GradientError, rule_for
 from plait.rules.engine import follow, isolated, name_of
 
 from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
@@ -84,6 +85,7 @@ class Recording:
         self._outputs = [tape.slot_of(leaf) for leaf in result.leaves]
         if not self._once:  # The caller may change the results before it calls the pullback.
             self._lock = threading.RLock()
+            self._process: int | None = None  # The one that is in a backward pass.
             keep_final_contents(tape)
             pairs = zip(result.leaves, self._outputs, strict=True)
             self.value = result.rebuild(
@@ -96,8 +98,18 @@ class Recording:
         seeds = [(self._outputs[at], seed) for at, seed in given if self._outputs[at] is not None]
         if self._once:
             return self._pull(self._entries, seeds)
+        if self._process not in (None, os.getpid()):
+            raise GradientError(
+                "This process was forked while another thread was calling this pullback, so its "
+                "copy is in the middle of that call. Call vjp again in this process."
+            )
         with self._lock:  # A pass undoes writes for a while, so two must not overlap.
-            return self._pull(self._entries.copy(), seeds)
+            outer = self._process
+            try:
+                self._process = os.getpid()
+                return self._pull(self._entries.copy(), seeds)
+            finally:
+                self._process = outer
 
     def gradient(self, has_aux: bool) -> tuple[Any, ...]:
         """The gradient of each differentiated argument, for a value that is one real number."""

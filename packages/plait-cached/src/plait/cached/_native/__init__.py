@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from plait.devices.extend import loading_lock
+
 from ._declined import Declined
 
 if TYPE_CHECKING:
@@ -33,21 +35,23 @@ def compile_rule(
             "The native tier needs the extra named `native`. Install plait-cached[native], or use "
             "Cached(native=False)."
         )
-    from ._rule import NativeRule
+    with loading_lock:
+        from ._rule import NativeRule
 
-    return NativeRule(f, args, kwargs, argnums, has_aux)
+        return NativeRule(f, args, kwargs, argnums, has_aux)
 
 
 def check_subset(
     f: Callable[..., Any], args: Sequence[Any], argnums: tuple[int, ...], has_aux: bool
 ) -> None:
     """Raise `Declined` if `compile_rule` would, without making any machine code."""
-    from ._compiler import NoScalarResult, build_program
+    with loading_lock:
+        from ._compiler import NoScalarResult, build_program
 
-    try:
-        build_program(f, args, {}, argnums, has_aux=has_aux)
-    except NoScalarResult:
-        build_program(f, args, {}, argnums, has_pullback=True)
+        try:
+            build_program(f, args, {}, argnums, has_aux=has_aux)
+        except NoScalarResult:
+            build_program(f, args, {}, argnums, has_pullback=True)
 
 
 __all__ = ["Declined", "NativeRule", "check_subset", "compile_rule"]

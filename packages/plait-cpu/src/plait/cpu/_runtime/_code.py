@@ -6,13 +6,14 @@ import hashlib
 import importlib
 import logging
 import os
-import threading
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from plait.devices.extend import loading_lock
 
 from ._target import target
 
@@ -29,14 +30,7 @@ def _read_sources() -> dict[Path, bytes]:
 
 _SOURCES = _read_sources()
 _logger = logging.getLogger(_PACKAGE)
-_lock = threading.RLock()
 _loaded: dict[tuple[Any, ...], "Code"] = {}
-
-if hasattr(os, "register_at_fork"):
-    # A child forked in the middle of a compilation would inherit the compiler's locks, held.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 class Code(NamedTuple):
@@ -54,7 +48,7 @@ def load(name: str, *variant: str | int) -> Code:
     """Load a routine by its dotted name. With a variant, that names a function that makes it."""
     key = (name, *variant)
     if key not in _loaded:
-        with _lock:
+        with loading_lock:
             if key not in _loaded:
                 _loaded[key] = _link(name, variant)
     return _loaded[key]

@@ -2,11 +2,11 @@
 
 import ast
 import importlib
-import threading
 import weakref
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from plait.devices.extend import loading_lock
 from plait.rules import GradientError
 from plait.rules.engine import name_of, user_line
 
@@ -21,7 +21,6 @@ _UNSEEN = object()
 # The derived code, or None if there is no source. It goes by the identity of the original, since
 # equal code objects may come from different files.
 _derived: dict[int, Any] = {}
-_lock = threading.RLock()
 _count = 0
 
 
@@ -68,7 +67,7 @@ def derived_function(f: FunctionType) -> Any:
 def _derive(f: FunctionType) -> Any:
     global _count
     original = f.__code__
-    with _lock:
+    with loading_lock:
         if id(original) not in _derived:
             definition, code = _definition(f), None
             if definition is not None:

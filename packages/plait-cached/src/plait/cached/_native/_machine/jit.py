@@ -9,7 +9,6 @@ import functools
 import hashlib
 import os
 import tempfile
-import threading
 import weakref
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from typing import Any
 import llvmlite
 import platformdirs
 from llvmlite import binding as llvm
+
+from plait.devices.extend import loading_lock
 
 from .program import ENTRY
 from .text import Module
@@ -31,7 +32,6 @@ _SETTINGS = {
     "loop_interleaving": False,
     "slp_vectorization": False,
 }
-_lock = threading.Lock()
 
 
 class MachineCode:
@@ -71,7 +71,7 @@ def machine_code(module: Module) -> MachineCode:
     text = str(module)
     setting = (llvmlite.__version__, llvm.get_process_triple(), _processor(), _SETTINGS)
     key = hashlib.sha256(f"{setting}{text}".encode()).hexdigest()
-    with _lock:
+    with loading_lock:
         if (found := _loaded.get(key)) is None:
             path = cache_folder() / f"{key}.o"
             if (object_code := _read(path)) is None:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.devices.extend import loading_lock
+
 from ..._types import Shape
 from ._contraction import labels
 
@@ -125,7 +127,8 @@ def _steps(terms: list[str], result: str, sizes: dict[str, int]) -> tuple[Step, 
 def _path(terms: list[str], result: str, sizes: dict[str, int]) -> Sequence[Sequence[int]]:
     if len(terms) <= 2:
         return [range(len(terms))]
-    import opt_einsum  # It is slow to import, and most programs never come here.
+    with loading_lock:
+        import opt_einsum  # It is slow to import, and most programs never come here.
 
     shapes = [[max(sizes[label], 1) for label in term] for term in terms]
     path, _ = opt_einsum.contract_path(f"{','.join(terms)}->{result}", *shapes, shapes=True)
