@@ -22,6 +22,13 @@ def test_batch_norm_and_its_gradients(name, shape, layout, dtype, rng):
         check_kernel("batch_norm_gradient", dy, *arguments, training, transform=layout)
 
 
+def test_a_long_row_is_summed_without_drift(rng):
+    x, scale = rng.normal(1013, 10, (1, 1_000_003)), np.ones(1_000_003)
+    expected = KERNELS["layer_norm"].portable(x, scale, None, 1e-5, True)
+    found = KERNELS["layer_norm"](*devices.gpu(devices.f32((x, scale))), None, 1e-5, True)
+    np.testing.assert_allclose(devices.cpu(found), expected, rtol=0, atol=3e-5)
+
+
 def test_the_variance_survives_a_large_mean(rng):
     x = rng.normal(1e4, 1, (2000, 3)).astype(np.float32)
     _, variance = devices.cpu(KERNELS["channel_moments"](devices.gpu(x)))

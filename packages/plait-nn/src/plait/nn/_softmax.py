@@ -5,6 +5,7 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import masked_product
 
+from ._kernels._arrays import sums
 from ._special import check_real
 from ._types import Array, Cotangents, Pullback
 
@@ -22,11 +23,6 @@ def _below_peak(x: Array, axis: Axis) -> tuple[Array, Array]:
     if type(peak) is np.ndarray and np.isfinite(peak).all():  # Asking a GPU would wait for it.
         return shifted, peak
     return np.where(x == peak, 0, shifted), peak
-
-
-def _total(x: Array, axis: Axis) -> Array:
-    """Sum in at least single precision: float16 cannot count the words of a vocabulary."""
-    return np.sum(x, axis=axis, keepdims=True, dtype=np.promote_types(x.dtype, np.float32))
 
 
 def _unless_ignored(y: Array, dy: Array, axis: Axis) -> Array:
@@ -47,7 +43,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     array([0.5, 0.5, 0. ])
     """
     weights = np.exp(_below_peak(x, axis)[0])
-    weights /= _total(weights, axis)
+    weights /= sums(weights, axis)
     return weights
 
 
@@ -59,7 +55,7 @@ def softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
         # The slope at a probability of 0 is 0, even where dy is infinite, as that of a log is.
         slopes = _unless_ignored(y, dy, axis)
         weighted = masked_product(slopes, dy)
-        return weighted - slopes * _total(weighted, axis), None
+        return weighted - slopes * sums(weighted, axis), None
 
     return y, pullback
 
@@ -72,14 +68,14 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     array([    0., -1000.])
     """
     shifted, _ = _below_peak(x, axis)
-    shifted -= np.log(_total(np.exp(shifted), axis))
+    shifted -= np.log(sums(np.exp(shifted), axis))
     return shifted
 
 
 @rules.rrule(log_softmax)
 def log_softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     y = log_softmax(x, axis)
-    return y, lambda dy: (dy - masked_product(_total(dy, axis), np.exp(y)), None)
+    return y, lambda dy: (dy - masked_product(sums(dy, axis), np.exp(y)), None)
 
 
 @rules.primitive
@@ -90,7 +86,7 @@ def logsumexp(x: Array, axis: Axis = -1) -> Array:
     array([1000.,  -inf])
     """
     shifted, peak = _below_peak(x, axis)
-    peak += np.log(_total(np.exp(shifted), axis))
+    peak += np.log(sums(np.exp(shifted), axis))
     return np.squeeze(peak, axis)[()]
 
 

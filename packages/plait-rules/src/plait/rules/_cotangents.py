@@ -1,5 +1,6 @@
 """Where a cotangent goes, and the shape and dtype that it must have there."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from plait import functors
 from ._types import Array, Shape
 
 _FLOAT64 = np.dtype(np.float64)
+_SINGLE = np.dtype(np.float32), np.dtype(np.complex64)
+_LONG = 512  # The most terms in one running total of single precision.
+_SLABS = 32
 
 
 class Slot:
@@ -63,7 +67,10 @@ class Outer(NamedTuple):
 
 
 def conform(cotangent: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Sum a cotangent's broadcast axes, and give it the dtype of its value."""
+    """Sum a cotangent's broadcast axes, and give it the dtype of its value.
+
+    Unlike `np.sum`, it stays accurate along any axis of float32, however long.
+    """
     if not hasattr(cotangent, "dtype"):
         if not isinstance(cotangent, (int, float, complex)):
             raise ValueError(f"A cotangent must be an array, and is a {type(cotangent).__name__}.")
@@ -90,5 +97,28 @@ def _sum_to(cotangent: Array, shape: Shape) -> Array:
     if axes:
         if cotangent.dtype == np.float16:  # Its sum down an axis stops growing after 2,048 terms.
             cotangent = cotangent.astype(np.float32)
-        cotangent = np.sum(np.reshape(cotangent, padded), axis=axes)
+        cotangent = np.reshape(cotangent, padded)
+        if cotangent.dtype in _SINGLE and math.prod([padded[at] for at in axes]) > _LONG:
+            for axis in axes:
+                cotangent = _sum_along(cotangent, axis)
+        else:
+            cotangent = np.sum(cotangent, axis=axes)
     return np.reshape(cotangent, shape)
+
+
+def _sum_along(x: Array, axis: int) -> Array:
+    """Sum an axis of single precision to size 1, with no running total of many terms.
+
+    NumPy sums in pairs only along memory, and across it a million terms can lose a per cent. So a
+    long axis is cut into a few slabs that are added together, and the rest is in double precision.
+    """
+    size, before = x.shape[axis], (slice(None),) * axis
+    if size <= _LONG:
+        return np.sum(x, axis=axis, keepdims=True)
+    whole = size - size % _SLABS
+    shape = (*x.shape[:axis], _SLABS, size // _SLABS, *x.shape[axis + 1 :])
+    slabs = np.reshape(x[(*before, slice(whole))], shape)
+    parts = np.sum(slabs, axis=axis), x[(*before, slice(whole, None))]
+    double = np.promote_types(x.dtype, _FLOAT64)
+    most, rest = [np.sum(part, axis=axis, dtype=double, keepdims=True) for part in parts]
+    return (most + rest).astype(x.dtype)

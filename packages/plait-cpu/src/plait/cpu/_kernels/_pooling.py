@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime._buffers import empty
+from .._runtime._buffers import FLOAT, empty
 from .._runtime._launch import Launcher, routine
 from ._operands import Array, Floats, Sizes, serves
 from ._windows import Padding, Windows, windows
 
 _BYTE = np.dtype(np.uint8)
+_SHORT = 512  # The most terms that one running total sums accurately.
 _MAXIMUM = {keep: routine("windows.reduce", "maximum", keep) for keep in (False, True)}
 _SUM = routine("windows.reduce", "sum", False)
+_LONG_SUM = routine("windows.reduce", "long_sum", False)
+_SUM_RUNS = routine("windows.sum_runs")
 _ROUTED = routine("windows.reduce", "routed", False)
 
 
@@ -56,8 +59,8 @@ def mean_pool(x: Floats, window: Sizes, stride: Sizes, padding: Padding) -> Any:
     geometry = windows(x.shape, window, stride, padding)
     if geometry is None:
         return NotImplemented
-    walk = geometry.walk(backward=False)
-    return _reduce(_SUM, walk, x, _pooled(geometry), None, 1 / geometry.taps)
+    launch, walk = _SUM if geometry.taps <= _SHORT else _LONG_SUM, geometry.walk(backward=False)
+    return _reduce(launch, walk, x, _pooled(geometry), None, 1 / geometry.taps)
 
 
 @serves("mean_pool_gradient")
@@ -72,8 +75,20 @@ def mean_pool_gradient(
 
 @serves("global_mean_pool")
 def global_mean_pool(x: Floats) -> Any:
+    if x.ndim == 3 and x.shape[1] > _SHORT:
+        return _long_means(x)
     means = mean_pool(x, x.shape[1:2], (1,), ((0, 0),))
     return means if means is NotImplemented else means[:, 0]
+
+
+def _long_means(x: Array) -> Array:
+    """Sum many places in parts, so that even a single image is shared among the threads."""
+    batch, places, channels = x.shape
+    each = -(-places // _SHORT)
+    sums = empty((batch, each, channels))
+    _SUM_RUNS(batch * each, x.size, each, places, channels, x, sums)
+    means: Array = np.add.reduce(sums, axis=1, dtype=np.float64) / places
+    return means.astype(FLOAT)
 
 
 @serves("global_mean_pool_gradient")

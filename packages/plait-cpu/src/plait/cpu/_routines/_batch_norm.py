@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .._simd._activations import VALUES, recomputing_pullback
 from .._simd._language import LANES, Floats
 from .._simd._memory import add_to, fill, given, load, store
-from .._simd._parts import block_of, rows_of
+from .._simd._parts import block_of, carry, rows_of
 from .._simd._vectors import fma, full, sqrt
 
 
@@ -62,13 +62,14 @@ def merge_moments(
     """Merge the parts that `moments` gave. `stop` is the width, and all of it is done at once."""
     for j in range(0, stop, LANES):
         left = stop - j
-        middle = squared = full(0.0)
+        middle = squared = drift = lost = full(0.0)
         for part in range(parts):
             first, last = rows_of(part, parts, rows)
             own = results + (2 * part * stop + j)
             gap, share = load(own, left) - middle, (last - first) / last
-            middle += gap * share
-            squared += load(own + stop, left) + gap * (share * first) * gap
+            middle, drift = carry(middle, drift + gap * share)
+            added = load(own + stop, left) + gap * (share * first) * gap
+            squared, lost = carry(squared, lost + added)
         store(mean + j, middle + load(x + j, left), left)
         store(variance + j, squared / rows, left)
 
@@ -107,10 +108,11 @@ def merge_sums(
     """Merge the parts that `backward_sums` gave, as `merge_moments` does, ready for `backward`."""
     for j in range(0, stop, LANES):
         left = stop - j
-        plain = weighted = full(0.0)
+        plain = weighted = plain_lost = weighted_lost = full(0.0)
         for part in range(parts):
-            plain += load(sums + (2 * part * stop + j), left)
-            weighted += load(sums + ((2 * part + 1) * stop + j), left)
+            own = sums + (2 * part * stop + j)
+            plain, plain_lost = carry(plain, plain_lost + load(own, left))
+            weighted, weighted_lost = carry(weighted, weighted_lost + load(own + stop, left))
         squared = load(variance + j, left) + eps
         store(dscale + j, weighted / sqrt(squared), left)
         store(dbias + j, plain, left)

@@ -5,6 +5,7 @@ import math
 from .._simd._language import LANES, Floats, Ints, inline
 from .._simd._maths import exp
 from .._simd._memory import first_lanes, load, store
+from .._simd._parts import carry_at
 from .._simd._vectors import at_least, full, largest, total, where
 
 
@@ -21,13 +22,13 @@ def _peak(row: Floats, count: int) -> float:
 @inline
 def _exponentiate(row: Floats, count: int, top: float, result: Floats) -> float:
     """Write ``exp(row - top)``, which is 1 where they are equal, and give its sum."""
-    summed = full(0.0)
+    summed = earlier = full(0.0)
     for j in range(0, count, LANES):
         values = load(row + j, count - j)
         powers = where(first_lanes(count - j), exp(where(values == top, 0.0, values - top)), 0.0)
         store(result + j, powers, count - j)
-        summed += powers
-    answer: float = total(summed)
+        earlier, summed = carry_at(j, earlier, summed + powers)
+    answer: float = total(earlier + summed)
     return answer
 
 

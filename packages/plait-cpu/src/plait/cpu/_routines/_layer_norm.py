@@ -4,22 +4,24 @@ import math
 
 from .._simd._language import LANES, Floats, Vector, inline
 from .._simd._memory import add_to, fill, first_lanes, given, load, store
-from .._simd._parts import rows_of
+from .._simd._parts import carry_at, rows_of
 from .._simd._vectors import full, total, where
 
 
 @inline
 def _statistics(row: Floats, width: int, eps: float, centre: bool) -> tuple[Vector, Vector]:
     """Give a row's mean, or zero, and the reciprocal of its spread about that."""
-    summed = squared = full(0.0)
+    summed = earlier = full(0.0)
     if centre:
         for j in range(0, width, LANES):
             summed += load(row + j, width - j)
-    mean = full(total(summed) / width)
+            earlier, summed = carry_at(j, earlier, summed)
+    mean = full(total(earlier + summed) / width)
+    squared = earlier = full(0.0)
     for j in range(0, width, LANES):
         deviation = where(first_lanes(width - j), load(row + j, width - j) - mean, 0.0)
-        squared += deviation * deviation
-    return mean, full(1 / math.sqrt(total(squared) / width + eps))
+        earlier, squared = carry_at(j, earlier, squared + deviation * deviation)
+    return mean, full(1 / math.sqrt(total(earlier + squared) / width + eps))
 
 
 def forward(
@@ -65,17 +67,18 @@ def backward(
         fill(dscale, 0.0, 2 * width)
         for row in range(first, last):
             mean, gain = _statistics(x + row * width, width, eps, centre)
-            plain = weighted = full(0.0)
+            plain = weighted = earlier_plain = earlier_weighted = full(0.0)
             for j in range(0, width, LANES):
                 left, at = width - j, row * width + j
                 normal, cotangent = (load(x + at, left) - mean) * gain, load(dy + at, left)
                 add_to(dscale + j, cotangent * normal, left)
                 add_to(dbias + j, cotangent, left)
                 dnormal = cotangent * load(scale + j, left)
-                plain += dnormal
+                earlier_plain, plain = carry_at(j, earlier_plain, plain + dnormal)
                 weighted += dnormal * normal
-            offset = full(total(plain) / width if centre else 0.0)
-            slope = full(total(weighted) / width)
+                earlier_weighted, weighted = carry_at(j, earlier_weighted, weighted)
+            offset = full(total(earlier_plain + plain) / width if centre else 0.0)
+            slope = full(total(earlier_weighted + weighted) / width)
             for j in range(0, width, LANES):
                 left, at = width - j, row * width + j
                 normal = (load(x + at, left) - mean) * gain

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .._simd._language import LANES, Bytes, Floats, Ints, Vector, inline
-from .._simd._memory import load, load_bytes, store, store_bytes
+from .._simd._memory import add_to, fill, load, load_bytes, store, store_bytes
+from .._simd._parts import block_of, carry, rows_of
 from .._simd._vectors import exceeds, full, where
 
 _PAIR = 2 * LANES  # Two vectors at a time halve the cost of reading the lists.
-_State = tuple[Vector, Vector]  # The value so far, and for a maximum the tap that gave it.
+_State = tuple[Vector, Vector]  # The value so far, and its tap or what it has lost to rounding.
 
 
 @inline
@@ -31,11 +32,16 @@ def _sum(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
 
 
 @inline
+def _long_sum(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
+    return carry(state[0], state[1] + value)
+
+
+@inline
 def _routed(state: _State, value: Vector, tap: int, chosen: Bytes, n: int) -> Any:
     return state[0] + where(load_bytes(chosen, n) == tap, value, 0.0), state[1]
 
 
-_STEPS = {"maximum": _maximum, "sum": _sum, "routed": _routed}
+_STEPS = {"maximum": _maximum, "sum": _sum, "long_sum": _long_sum, "routed": _routed}
 
 
 def reduce(kind: str, records: bool) -> Callable[..., None]:
@@ -86,3 +92,27 @@ def reduce(kind: str, records: bool) -> Callable[..., None]:
                             store_bytes(chosen + (place + j), state[1], left - j)
 
     return walk
+
+
+def sum_runs(
+    start: int,
+    stop: int,
+    scratch: Floats,
+    runs: int,
+    places: int,
+    channels: int,
+    source: Floats,
+    sums: Floats,
+) -> None:
+    """Cut the places of each image into so many runs, and sum each run."""
+    for item in range(start, stop):
+        image, run = divmod(item, runs)
+        first, last = rows_of(run, runs, places)
+        own, pixels = sums + item * channels, source + image * places * channels
+        fill(own, 0.0, channels)
+        for top in range(first, last, block_of(channels)):
+            for j in range(0, channels, LANES):
+                left, summed = channels - j, full(0.0)
+                for place in range(top, min(top + block_of(channels), last)):
+                    summed += load(pixels + (place * channels + j), left)
+                add_to(own + j, summed, left)

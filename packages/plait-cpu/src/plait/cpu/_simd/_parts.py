@@ -1,11 +1,31 @@
-"""Summing down the columns of a matrix on several threads, always in the same order.
+"""Long sums in single precision, and summing down the columns of a matrix on several threads.
 
-The rows are cut into parts. Each part leaves its sums in a row of its own, for the caller to add.
-Within a part, a few rows at a time are summed in a register, which also rounds less than a single
-running total does.
+The rows are cut into parts. Each part leaves its sums in a row of its own, for the caller to add,
+always in the same order. Within a part, a few rows at a time are summed in a register, which also
+rounds less than a single running total does.
 """
 
-from ._language import inline
+import math
+
+from ._language import LANES, Vector, inline, rarely
+from ._vectors import where
+
+_STRETCH = 64 * LANES
+
+
+@inline
+def carry(total: Vector, recent: Vector) -> tuple[Vector, Vector]:
+    """Add recent terms to a total. Give it, and what was rounded away, to start the next terms."""
+    grown = total + recent
+    return grown, where(abs(grown) < math.inf, recent - (grown - total), 0.0)
+
+
+@inline
+def carry_at(place: int, total: Vector, recent: Vector) -> tuple[Vector, Vector]:
+    """Do a `carry` at every so many vectors of a row, so that a short row pays for none."""
+    if rarely(place & (_STRETCH - 1) == _STRETCH - LANES):
+        total, recent = carry(total, recent)
+    return total, recent
 
 
 @inline

@@ -21,7 +21,7 @@ KERNEL bias_activation(real* y, real* z, const real* bias, Index size, Index col
 KERNEL bias_activation_gradient(
     real* parts, Index rows, Index columns, real* dz, const real* dy, const real* seen, Index name
 ) {
-    sum_columns<1>(parts, rows, columns, 1, [=](Index row, Index column, real* sums) {
+    sum_columns<1>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;
         real cotangent = dy[at];
         if (dz) dz[at] = cotangent = pull_back(cotangent, seen[at], name);

@@ -1,14 +1,14 @@
 // Normalising each column of a matrix, which is a channel, over the rows.
 
 KERNEL channel_mean(real* parts, Index rows, Index columns, const real* x) {
-    sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, real* sums) {
+    sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, Sum* sums) {
         sums[0] += x[row * columns + column];
     });
 }
 
 // A second pass, since the mean of the squares would cancel where the mean is large.
 KERNEL channel_variance(real* parts, Index rows, Index columns, const real* x, const real* mean) {
-    sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, real* sums) {
+    sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, Sum* sums) {
         const real centred = x[row * columns + column] - mean[column];
         sums[0] += centred * centred;
     });
@@ -46,7 +46,7 @@ KERNEL batch_norm(real* y, const real* x, Index size, Index columns, CHANNEL_PAR
 KERNEL batch_norm_sums(
     real* parts, Index rows, Index columns, const real* dy, const real* x, CHANNEL_PARAMETERS
 ) {
-    sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, real* sums) {
+    sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;
         const Element element(x[at], column, CHANNEL_ARGUMENTS);
         const real dz = element.dz(dy[at]);

@@ -21,6 +21,19 @@ typedef long long Index;
 
 __device__ inline real minus_infinity() { return __int_as_float(0xff800000); }
 
+// A running total that keeps what rounding loses, so that a long sum of floats does not drift.
+struct Sum {
+    real total = 0, lost = 0;
+
+    __device__ void operator+=(real term) {
+        const real recent = lost + term, grown = total + recent;
+        lost = grown - grown == 0 ? recent - (grown - total) : real(0);  // Only if it is finite.
+        total = grown;
+    }
+
+    __device__ operator real() const { return total; }
+};
+
 // Every lane of a warp must call these, and every lane gets the result.
 __device__ inline real warp_sum(real x) {
     for (int gap = LANES / 2; gap; gap /= 2) x += __shfl_xor_sync(0xffffffff, x, gap);
@@ -41,7 +54,7 @@ template <int COUNT, typename Add>
 __device__ void sum_columns(real* parts, Index rows, Index columns, real factor, Add add) {
     __shared__ real shared[COUNT][WARPS][LANES];
     const Index column = Index(blockIdx.x) * LANES + threadIdx.x;
-    real sums[COUNT] = {};
+    Sum sums[COUNT];
     if (column < columns) {
         const Index step = Index(gridDim.y) * WARPS;
         for (Index row = blockIdx.y * WARPS + threadIdx.y; row < rows; row += step) {

@@ -13,15 +13,16 @@ KERNEL cross_entropy(
 ) {
     EACH_ROW(row, rows) {
         const real* scores = logits + row * classes;
-        real greatest = minus_infinity(), total = 0, of_label = 0;
+        real greatest = minus_infinity(), of_label = 0;
+        Sum powers;
         EACH_COLUMN(column, classes) greatest = fmax(greatest, scores[column]);
         greatest = warp_max(greatest);
         EACH_COLUMN(column, classes) {
             const real z = shifted(scores[column], greatest);
-            total += exp(z);
+            powers += exp(z);
             if (column == labels[row]) of_label = z;
         }
-        total = warp_sum(total);
+        const real total = warp_sum(powers);
         of_label = warp_sum(of_label);
         EACH_COLUMN(column, classes) {
             probabilities[row * classes + column] = exp(shifted(scores[column], greatest)) / total;

@@ -7,7 +7,7 @@ struct Statistics {
 };
 
 __device__ inline Statistics measure(const real* row, Index columns, real eps, bool centre) {
-    real sum = 0, squares = 0;
+    Sum sum, squares;
     if (centre) EACH_COLUMN(column, columns) sum += row[column];
     const real mean = warp_sum(sum) / columns;
     EACH_COLUMN(column, columns) squares += (row[column] - mean) * (row[column] - mean);
@@ -36,14 +36,13 @@ KERNEL layer_norm_gradient(
     EACH_ROW(row, rows) {
         const Index start = row * columns;
         const Statistics statistics = measure(x + start, columns, eps, centre);
-        real shift = 0, tilt = 0;
+        Sum plain, weighted;
         EACH_COLUMN(column, columns) {
             const real dnormal = dy[start + column] * scale[column];
-            if (centre) shift += dnormal;
-            tilt += dnormal * statistics.normal(x[start + column]);
+            if (centre) plain += dnormal;
+            weighted += dnormal * statistics.normal(x[start + column]);
         }
-        shift = warp_sum(shift) / columns;
-        tilt = warp_sum(tilt) / columns;
+        const real shift = warp_sum(plain) / columns, tilt = warp_sum(weighted) / columns;
         EACH_COLUMN(column, columns) {
             const real dnormal = dy[start + column] * scale[column];
             const real normal = statistics.normal(x[start + column]);
@@ -60,7 +59,7 @@ KERNEL layer_norm_gradient(
 KERNEL layer_norm_sums(
     real* parts, Index rows, Index columns, const real* kept, const real* dy, const real* x
 ) {
-    sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, real* sums) {
+    sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;
         sums[0] += dy[at] * Statistics{kept[2 * row], kept[2 * row + 1]}.normal(x[at]);
         sums[1] += dy[at];

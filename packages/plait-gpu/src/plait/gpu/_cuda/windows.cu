@@ -118,7 +118,7 @@ KERNEL mean_pool(real* y, Index size, Geometry g, const real* x) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         const Point place(int(at) / g.channels, g.places);
-        real total = 0;
+        Sum total;
         for (int tap = 0; tap < g.taps(); tap++) {
             const int pixel = pixel_seen(g, place, tap);
             if (pixel >= 0) total += x[pixel * g.channels + channel];

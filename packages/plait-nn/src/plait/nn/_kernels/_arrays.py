@@ -3,8 +3,13 @@
 import math
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from plait.rules.engine import conform
 
 from .._types import Array
+
+_SHORT = 512  # Along so few terms, NumPy's own sum is accurate, and the quickest.
 
 
 def rows(x: Array) -> Array:
@@ -25,8 +30,23 @@ def channel_sums(x: Array) -> Array:
         return np.copy(x)
     total = widened(x)
     while total.ndim > 1:
-        total = np.sum(total, axis=0)
+        total = sums(total, 0)[0]
     return narrowed(total, x)
+
+
+def sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
+    """Sum some axes to size 1, in at least single precision, and without drift if they are long."""
+    dtype = np.promote_types(x.dtype, np.float32)
+    if type(axis) is int and x.ndim and x.shape[axis] <= _SHORT:
+        return np.sum(x, axis=axis, keepdims=True, dtype=dtype)
+    axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    shape = tuple([1 if at in axes else size for at, size in enumerate(x.shape)])
+    return conform(x if x.dtype == dtype else x.astype(dtype), shape, dtype)
+
+
+def means(x: Array, axis: int) -> Array:
+    """Average one axis to size 1, as `sums` sums it."""
+    return sums(x, axis) / x.shape[axis]
 
 
 def widened(x: Array) -> Array:

@@ -9,7 +9,7 @@ from plait import devices
 from .._types import Array
 from ._activation import NEEDS_INPUT
 from ._activation import activation as activate
-from ._arrays import channel_sums, narrowed, widened
+from ._arrays import channel_sums, means, narrowed, widened
 from ._dense import bias_activation_gradient
 
 
@@ -96,21 +96,17 @@ def layer_norm_gradient(
     normal, spread = standardised(x, eps, centre)
     dy = widened(dy)
     dnormal = dy * scale
-    dcentred = dnormal - normal * _row_means(dnormal * normal)
-    dx = (dcentred - _row_means(dnormal) if centre else dcentred) / spread
+    dcentred = dnormal - normal * means(dnormal * normal, -1)
+    dx = (dcentred - means(dnormal, -1) if centre else dcentred) / spread
     return narrowed(dx, x), narrowed(channel_sums(dy * normal), x), narrowed(channel_sums(dy), x)
 
 
 def standardised(x: Array, eps: float, centre: bool) -> tuple[Array, Array]:
     """Give the rows of "layer_norm" before its scale and bias, and what each was divided by."""
     x = widened(x)
-    centred = x - _row_means(x) if centre else x
-    spread = np.sqrt(_row_means(centred * centred) + eps)
+    centred = x - means(x, -1) if centre else x
+    spread = np.sqrt(means(centred * centred, -1) + eps)
     return centred / spread, spread
-
-
-def _row_means(x: Array) -> Array:
-    return np.mean(x, axis=-1, keepdims=True)
 
 
 def _shifted(x: Array, bias: Array | None) -> Array:

@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
 from plait import devices
 
 from .._types import Array, Padding, Sizes
-from ._arrays import narrowed, widened
+from ._arrays import means, narrowed, widened
 from ._windows import fold, unfold
 
 
@@ -61,7 +62,14 @@ def max_pool_gradient(
 def mean_pool(x: Array, window: Sizes, stride: Sizes, padding: Padding) -> Array:
     """Give the mean of each window, with shapes as in "max_pool". Padding counts, as zeros."""
     seen = unfold(widened(x), window, stride, padding, (1,) * len(window))
-    return narrowed(functools.reduce(operator.add, seen) / len(seen), x)
+    return narrowed(_total(seen) / len(seen), x)
+
+
+def _total(terms: Sequence[Array]) -> Array:
+    """Add many arrays by halves, since one running total would drift in single precision."""
+    if len(terms) <= 64:
+        return functools.reduce(operator.add, terms)
+    return _total(terms[: len(terms) // 2]) + _total(terms[len(terms) // 2 :])
 
 
 @devices.kernel("mean_pool_gradient")
@@ -77,7 +85,7 @@ def mean_pool_gradient(
 @devices.kernel("global_mean_pool")
 def global_mean_pool(x: Array) -> Array:
     """Give the mean of ``(batch, places, channels)`` over its places, of which there are some."""
-    return np.mean(x, axis=1)
+    return narrowed(means(x, 1)[:, 0], x)
 
 
 @devices.kernel("global_mean_pool_gradient")

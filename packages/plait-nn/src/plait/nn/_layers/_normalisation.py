@@ -15,6 +15,7 @@ from .._inputs import as_features, as_input, as_parameter
 from .._kernels._arrays import narrowed, widened
 from .._module import Module
 from .._ops._normalisation import layer_norm, scale_or_ones
+from .._ops._pooling import global_mean_pool
 from .._types import Activation, Array, Seed, Sizes
 from ..init import ones
 from ._geometry import check_channels
@@ -208,4 +209,6 @@ def affine_settings(norm: Any) -> dict[str, bool]:
 
 def _group_means(x: Array) -> Array:
     """Average ``(batch, places, groups, width)`` over places, then width, which is quickest."""
-    return np.mean(np.mean(x, axis=1, keepdims=True), axis=3, keepdims=True)
+    batch, places, groups, width = x.shape
+    channels = global_mean_pool(np.reshape(x, (batch, places, groups * width)))
+    return np.mean(np.reshape(channels, (batch, 1, groups, width)), axis=3, keepdims=True)

@@ -12,6 +12,7 @@ from plait.rules.engine import inspection
 
 from .._errors import ShapeError, shape_error
 from .._inputs import as_input
+from .._kernels._arrays import means, narrowed
 from .._module import Module
 from .._ops._pooling import global_mean_pool, max_pool, mean_pool
 from .._types import Array, Padding, Sizes
@@ -134,7 +135,7 @@ class AdaptiveMeanPool(_AdaptivePool):
     """
 
     def __call__(self, x: Array) -> Array:
-        return self._apply(mean_pool, np.mean, x)
+        return self._apply(mean_pool, _mean, x)
 
 
 class GlobalMaxPool(Module):
@@ -181,6 +182,10 @@ def _places(layer: Module, x: Array) -> Array:
 def _check_spatial(layer: Module, x: Array) -> None:
     if x.ndim < 3 or 0 in x.shape[1:-1]:
         raise shape_error(layer, "(batch, *sizes, channels), with one or more positive sizes", x)
+
+
+def _mean(x: Array, axis: int) -> Array:
+    return narrowed(np.squeeze(means(x, axis), axis), x)
 
 
 def _first_greatest(x: Array, axis: int) -> Array:

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from plait import devices, functors
 
-from .._kernels._arrays import narrowed, widened
+from .._kernels._arrays import narrowed, sums, widened
 from .._module import Module
 from .._types import Array
 
@@ -64,5 +64,5 @@ class WeightNorm(Module):
 
     def _norms(self, weight: Array) -> Array:
         others = tuple(axis for axis in range(weight.ndim) if axis != self.axis)
-        squares = np.sum(np.square(widened(weight)), axis=others, keepdims=True)
+        squares = sums(np.square(widened(weight)), others)
         return narrowed(np.sqrt(squares), weight)

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from plait import devices
 
+from .._cotangents import conform
 from .._nested import as_array
 from .._types import Array, Axis, Shape
 
@@ -84,7 +85,7 @@ def lying_along(vector: Array, axis: int, ndim: int) -> Array:
 
 def sum_leading(x: Array, ndim: int) -> Array:
     """Sum the axes that broadcasting put in front of the last ``ndim``."""
-    return np.sum(x, axis=tuple(range(x.ndim - ndim))) if x.ndim > ndim else x
+    return conform(x, x.shape[x.ndim - ndim :], x.dtype) if x.ndim > ndim else x
 
 
 def beside(x: Array, constant: Any) -> Array:
