@@ -170,8 +170,13 @@ class Rewriter:
         """Nothing active gets into a coroutine, so its managers are left to Python."""
         return self._copy(node, items=[*map(self._copy, node.items)])
 
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return self._apply("joined", *self.rewrite(node.values))
+
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
-        return self._copy(node, value=self._through("shown", node.value))
+        conversion = ast.Constant("" if node.conversion < 0 else chr(node.conversion))
+        specification = self.rewrite(node.format_spec) or ast.Constant("")
+        return self._through("formatted", node.value, conversion, specification)
 
     # Attributes and items
 

@@ -28,7 +28,8 @@ def read(array: Any, index: Any) -> Any:
     part = array[index] if tape.is_outermost else under(tape.outer, read, array, index)
     source = tape.slots.get(id(array))
     if source is None and not (is_array(array) and tape.holds(array)):
-        return part
+        is_text = tape.exports is not None and tape.exports.carries(array)
+        return tape.start_exports().mark(part) if is_text else part
     is_basic = type(index) is int or is_basic_index(index)
     is_view = is_basic and is_array(part) and is_array(array)
     if source is None:  # A view from before the last write. Only the part read need be found.

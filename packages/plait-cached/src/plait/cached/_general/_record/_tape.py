@@ -11,6 +11,7 @@ from numpy import ndarray
 from plait.rules.engine import Slot, Snapshots
 
 from ._backward import pull_view
+from ._exports import Exports
 from ._memory import Buffer, owner_of, pointer_of
 from ._values import is_array
 
@@ -42,13 +43,13 @@ class Tape:
         outer: The tape of the enclosing gradient call, or `IDLE`. Each operation on this tape runs
             under that one, so an enclosing call differentiates the forward pass and the rules.
         is_outermost: There is no enclosing call, so values can be computed directly.
-        exported: The numerals and numbers that active values have been written out as.
+        exports: The strings and files that active values have gone into, or None if there are none.
         memos: What stands in for each ``lru_cache`` during this call.
         written: The owners of the buffers that have been written to.
     """
 
     __slots__ = (
-        *("_allowance", "_buffers", "_kept", "_views", "_watched", "entries", "exported"),
+        *("_allowance", "_buffers", "_kept", "_views", "_watched", "entries", "exports"),
         *("is_outermost", "memos", "outer", "slots", "snapshots", "written"),
     )
 
@@ -60,7 +61,7 @@ class Tape:
         self.snapshots = Snapshots()
         self.written: dict[int, Any] = {}
         self.memos: dict[Any, Any] = {}
-        self.exported: set[str | float] = set()
+        self.exports: Exports | None = None if outer is None else outer.exports
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.
         self._allowance = _ALLOWANCE
         self._watched: dict[int, Any] = {}
@@ -73,6 +74,12 @@ class Tape:
             self._views.popitem()[1].clear()
         self._watched.clear()
         self.slots.clear()
+
+    def start_exports(self) -> Exports:
+        """Give ``exports``, made if need be. It is shared with the enclosing calls."""
+        if self.exports is None:
+            self.exports = Exports() if self.is_outermost else self.outer.start_exports()
+        return self.exports
 
     # Asking
 

@@ -38,7 +38,7 @@ from ._compiled import call_function, call_object, call_with_rule
 from ._generated import generated_method
 from ._modules import Treatment, treatment_of
 from ._net import netted
-from ._read_back import guarded
+from ._read_back import call_underived, guarded
 from ._refusals import refusal
 from ._special import find, python_method
 
@@ -207,7 +207,7 @@ def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's function is derived only when it has something to do with the gradient."""
     given = f, *kwargs.values(), *args[::-1]
     matters = reaches_active(state.tape, given, in_haste=True, or_users_code=True)
-    return (derived(f) if matters else f)(*args, **kwargs)
+    return derived(f)(*args, **kwargs) if matters else call_underived(f, args, kwargs)
 
 
 def _class(cls: Any) -> Any:

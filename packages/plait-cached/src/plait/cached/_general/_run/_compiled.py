@@ -27,6 +27,7 @@ from .._stand_ins import _substitutes
 from . import _calls
 from ._iteration import iterate
 from ._net import can_cast_net, has_finaliser, with_net
+from ._read_back import call_underived
 from ._refusals import refusal
 from ._special import python_method
 
@@ -38,7 +39,7 @@ def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     given = (*args, *kwargs.values()) if kwargs else args
     may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), in_haste=True)
     if not (may_capture or involves_active(given)):
-        return f(*args, **kwargs)
+        return call_underived(f, args, kwargs)
     if type(f) is FunctionType and hasattr(f, "__plait_body__"):
         return apply_rule(rule, args, kwargs)
     return call_compiled(f, args, kwargs)
@@ -51,14 +52,14 @@ def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
         return apply_rule(rule, args, kwargs)
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
-    return f(*args, **kwargs)
+    return f(*args, **kwargs) if state.tape.exports is None else call_underived(f, args, kwargs)
 
 
 def call_object(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call something that may itself hold an active value."""
     if involves_active((f, *kwargs.values(), *args)):
         return call_compiled(f, args, kwargs)
-    return f(*args, **kwargs)
+    return call_underived(f, args, kwargs)
 
 
 def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import gc
 import operator
+import re
 from collections.abc import Iterator
 from types import MappingProxyType
 from typing import Any
@@ -18,10 +19,12 @@ from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container, is
 from . import _calls
 from ._iteration import iterate
 from ._net import has_finaliser, with_net
+from ._read_back import passed_on
 from ._refusals import check_constant
 from ._special import find, python_method
 
-_SEQUENCES = frozenset({list, tuple, str, range})
+_SEQUENCES = frozenset({list, tuple, range})
+_TEXTS = frozenset({str, bytes, np.str_, re.Match})
 
 
 def getitem(obj: Any, index: Any, /) -> Any:
@@ -33,6 +36,8 @@ def getitem(obj: Any, index: Any, /) -> Any:
         return obj[index]
     if cls is dict:
         return obj[key(index)]
+    if cls in _TEXTS:
+        return passed_on(obj[index], getattr(obj, "string", obj))
     if (method := python_method(obj, "__getitem__")) is not None:
         return method(index)
     return compiled_getitem(obj, index)
@@ -176,7 +181,8 @@ def mapping(obj: Any) -> Any:
 def is_in(item: Any, container: Any, /) -> bool:
     """Give ``item in container``."""
     cls = type(container)
-    if cls not in _SEQUENCES and (method := python_method(container, "__contains__")) is not None:
+    is_plain = cls in _SEQUENCES or cls is str
+    if not is_plain and (method := python_method(container, "__contains__")) is not None:
         return bool(method(item))
     if isinstance(container, dict):
         return key(item) in container

@@ -23,7 +23,7 @@ from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset(
-    {list, tuple, range, dict, str, set, zip, enumerate, map, type({}.items()), type({}.values())}
+    {list, tuple, range, dict, set, zip, enumerate, map, type({}.items()), type({}.values())}
 )
 
 
@@ -33,12 +33,20 @@ def iterate(obj: Any, shape: Any = None) -> Any:
     With a ``shape``, each item is made ready to be unpacked.
     """
     if type(obj) not in _PLAIN and state.tape is not IDLE:
-        obj = _iterable(obj)
+        obj = _marking(obj, _iterable(obj))
     return obj if shape is None else map(unpack, obj, itertools.repeat(shape))
+
+
+def _marking(source: Any, items: Any) -> Any:
+    """The lines or characters of marked text are marked."""
+    exports = state.tape.exports
+    return map(exports.mark, items) if exports and exports.yields_text(source) else items
 
 
 def _iterable(obj: Any) -> Any:
     cls = type(obj)
+    if cls is str:
+        return obj
     if cls is GeneratorType:
         return checked_generator(obj)
     if (method := python_method(obj, "__iter__")) is not None:
@@ -142,7 +150,9 @@ def make_iterator(obj: Any, *sentinel: Any) -> Any:
 
 def advance(iterator: Any, *default: Any) -> Any:
     """Stands in for ``next``."""
-    return next(_iterator(iterator) if hasattr(iterator, "__next__") else iterator, *default)
+    if hasattr(iterator, "__next__"):
+        iterator = _marking(iterator, _iterator(iterator))
+    return next(iterator, *default)
 
 
 def backwards(obj: Any) -> Any:

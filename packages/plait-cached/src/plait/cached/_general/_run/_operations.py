@@ -11,7 +11,7 @@ from ._iteration import iterate, unpack, unpack_each
 from ._matching import Matcher
 from ._operators import OPERATORS, comparable
 from ._special import chosen, tested, truth
-from ._text import shown
+from ._text import formatted, joined
 
 __all__ = [
     "Matcher",
@@ -23,17 +23,18 @@ __all__ = [
     "comparable",
     "context",
     "exception",
+    "formatted",
     "getitem",
     "is_in",
     "is_not_in",
     "items",
     "iterate",
+    "joined",
     "key",
     "keys",
     "mapping",
     "method",
     "read_place",
-    "shown",
     "slice",
     "tested",
     "truth",

@@ -26,9 +26,9 @@ from . import _calls
 from ._compiled import call_compiled
 from ._iteration import iterate
 from ._net import with_net
+from ._read_back import noted, passed_on
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
-from ._text import noted
 
 Function = Callable[..., Any]
 
@@ -93,8 +93,10 @@ class _Binary:
         )
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
         if isinstance(a, str | bytes) and self._name == "mod":
-            return noted(with_net(self._compute, a, b), b if type(b) is tuple else (b,))
-        if repeats or (moves and (is_container(a) or isinstance(a, str | bytes))):
+            return noted(with_net(self._compute, a, b), (a, *b) if type(b) is tuple else (a, b))
+        if isinstance(a, str | bytes):
+            return passed_on(self._compute(a, b), a, b)
+        if repeats or (moves and is_container(a)):
             return self._compute(a, b)
         if not involves_active((a, b)):
             return self._compute(a, b)

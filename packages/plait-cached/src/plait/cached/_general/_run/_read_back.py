@@ -1,186 +1,223 @@
 """Numbers that leave as text or in a file. They carry no gradient, so must not be read back.
 
-Nothing ties a text to the value that it was made from, so such a number is known by its digits.
+Text that is made from an active value is marked, and so is any string or file that it goes on to.
+A function that parses a number from one of those is refused.
 """
 
 import ast
-import collections
 import decimal
 import fractions
-import gc
-import itertools
 import json
-import math
+import logging
+import numbers
+import os
 import pprint
-import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+import shutil
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from plait.rules import GradientError
 from plait.rules.engine import user_line
 
+from .._record._exports import Exports, files_in, parts_of
 from .._record._reach import involves_active
 from .._record._tape import state
-from .._record._values import SCALARS, is_container, is_inexact
+from .._record._values import is_container, is_inexact
 
 Function = Callable[..., Any]
-_Number = str | float
-
-_NUMERAL = re.compile(r"\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+")
-_INTEGER = re.compile(r"\A\s*-?(\d+)\s*\Z")  # Only alone, or a count would pass for a value.
-_SAMPLE = 1000  # The first so many numbers of a large array are enough to know it by.
-_DIGITS = 6
+T = TypeVar("T")
 
 _FORMATTERS = (
     *(np.array2string, np.array_repr, np.array_str, pprint.pformat),
     *(np.format_float_positional, np.format_float_scientific),
 )
-_SAVERS = (np.save, np.savetxt, np.savez, np.savez_compressed)
+_SAVERS = {  # Each with the suffix that it gives a path that lacks it.
+    np.save: ".npy",
+    np.savez: ".npz",
+    np.savez_compressed: ".npz",
+    **dict.fromkeys((np.savetxt, Path.write_text, Path.write_bytes), ""),
+}
+_COPIERS = (shutil.copy, shutil.copy2, shutil.copyfile)
+_LOGGERS = tuple(
+    getattr(owner, level)
+    for owner in (logging, logging.Logger)
+    for level in ("debug", "info", "warning", "error", "critical", "log")
+)
 _PARSERS = (
-    *(np.float32, np.float64, decimal.Decimal, fractions.Fraction.__new__),
-    *(json.loads, ast.literal_eval),
+    *(np.float16, np.float32, np.float64, np.longdouble, np.complex64, np.complex128),
+    *(np.array, np.asarray, np.fromstring, np.frombuffer),
+    *(decimal.Decimal, fractions.Fraction.__new__, json.loads, ast.literal_eval),
 )
 _LOADERS = (
-    *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromstring, json.load),
-    np.lib.npyio.NpzFile.__getitem__,
+    *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.lib.npyio.NpzFile.__getitem__),
+    *(json.load, Path.read_text, Path.read_bytes),
 )
 
 
-def note_shown(text: Any, values: Iterable[Any]) -> None:
-    """Remember the numerals in a text, or an array of texts, that stand for active ``values``.
-
-    The other short ones are constants, or are rounded so far that their gradient is truly zero.
-    """
-    numerals = _sample(_numbers_in(text, only_text=True))
-    if not all(map(_is_long, numerals)):
-        active = {f"{number:.{_DIGITS}g}" for number in _sample(_active_numbers(values))}
-        numerals = [n for n in numerals if _is_long(n) or f"{float(n):.{_DIGITS}g}" in active]
-    state.tape.exported.update(numerals, map(float, numerals))
+def noted(text: T, values: Iterable[Any]) -> T:
+    """Give back the text of some values, marked if it shows an active number or marked text."""
+    if _shows_export(values := [*values]):
+        text = state.tape.start_exports().mark(text, parts_of(values))
+    return text
 
 
-def check_not_read_back(source: Any, *, only_text: bool = True) -> None:
-    """Raise if the numbers in some text, or else in some data, were exported from active values."""
-    exported = state.tape.exported
-    if not exported:
-        return
-    numbers = _sample(_numbers_in(source, only_text=only_text))
-    # A short numeral must be spelt as it was written, or "0.500" would forbid a setting of "0.5".
-    known = [n for n in numbers if n in exported or (_is_long(n) and float(n) in exported)]
-    # Among others, one with few digits may be there by chance.
-    if known and (len(known) == len(numbers) or any(_is_long(float(n)) for n in known)):
-        raise GradientError(
-            f"{user_line()} reads back {known[0]}, which was a value that needs a gradient before "
-            "it became text or a file. Use the value itself. If it is meant as a constant, or the "
-            "two are equal by chance, write out stop_gradient(value)."
-        )
+def passed_on(result: T, *sources: Any) -> T:
+    """Give back the result of an operation on text, marked if one of its sources is."""
+    exports = state.tape.exports
+    return result if exports is None else exports.passed_on(result, sources)
 
 
-def _sample(numbers: Iterator[_Number]) -> list[_Number]:
-    return list(itertools.islice(numbers, _SAMPLE))
+def call_underived(f: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a function that gets no active value, and may get the text of one."""
+    exports = state.tape.exports
+    return f(*args, **kwargs) if exports is None else exports.call(f, args, kwargs)
 
 
-def _is_long(number: _Number) -> bool:
-    """Tell whether a number has too many digits to be met again by chance."""
-    if isinstance(number, float):
-        return float(f"{number:.{_DIGITS}g}") != number
-    return len(number.partition("e")[0].replace(".", "").lstrip("0")) > _DIGITS
+def note_written(streams: Iterable[Any], values: Iterable[Any]) -> None:
+    """Mark the files behind some streams, if the text of these values would be marked."""
+    if _shows_export([*values]):
+        for files in filter(None, map(files_in, streams)):
+            state.tape.start_exports().mark_files(files)
 
 
-def _active_numbers(values: Iterable[Any]) -> Iterator[_Number]:
-    pending, seen = collections.deque(values), set()
-    while pending:
-        value = pending.popleft()
-        if is_inexact(value) and involves_active((value,)):
-            yield from _numbers_in(value)
-        elif is_container(value) and id(value) not in seen:
-            seen.add(id(value))
-            pending.extend(gc.get_referents(value))  # Its items, with no method of the user's run.
+def check_not_read_back(text: Any) -> None:
+    """Raise if a text that is being parsed, or one in a container, is marked."""
+    if _is_marked([text]):
+        raise _refusal()
 
 
-def _numbers_in(value: Any, *, only_text: bool = False) -> Iterator[_Number]:
-    """Each numeral in a text, or finite magnitude in an array, or in containers of them."""
-    if isinstance(value, str | bytes):
-        text = value if isinstance(value, str) else value.decode("latin-1")
-        yield from _NUMERAL.findall(text) or _INTEGER.findall(text)
-    elif isinstance(value, float | np.floating):
-        if not only_text and math.isfinite(value):
-            yield abs(float(value))
-    else:
-        for part in _parts_of(value, only_text):
-            yield from _numbers_in(part, only_text=only_text)
+def _refusal() -> GradientError:
+    return GradientError(
+        f"{user_line()} reads back a number from a string or file into which a value that needs a "
+        "gradient was written. Use the value itself. If it is meant as a constant, write out "
+        "stop_gradient(value)."
+    )
 
 
-def _parts_of(value: Any, only_text: bool) -> list[Any]:
-    if isinstance(value, complex | np.complexfloating):
-        return [value.real, value.imag]
-    if isinstance(value, np.ndarray) and value.dtype.kind in ("SU" if only_text else "SUfc"):
-        return [*np.asarray(value).flat[:_SAMPLE]]
-    if type(value) is dict:
-        return [*itertools.islice(value.values(), _SAMPLE)]
-    if type(value) not in (list, tuple) or (only_text and SCALARS.issuperset(map(type, value))):
-        return []
-    return [*value[:_SAMPLE]]
+def _is_marked(values: Iterable[Any]) -> bool:
+    exports = state.tape.exports
+    return exports is not None and any(map(exports.carries, parts_of(values)))
+
+
+def _shows_export(values: list[Any]) -> bool:
+    shown = [value for value in values if is_inexact(value) or is_container(value)]
+    return involves_active(shown) or _is_marked(values)
+
+
+def _is_path(file: Any) -> bool:
+    return isinstance(file, str | bytes | os.PathLike)
+
+
+def _has_marked_contents(exports: Exports, source: Any) -> bool:
+    """A path is judged by its file, since a file may be named after a value that is not in it."""
+    if _is_path(source):
+        return exports.is_on_disk(source)
+    return any(map(exports.carries, files_in(source) or parts_of([source])))
+
+
+def _holds_a_number(result: Any) -> bool:
+    if isinstance(result, np.ndarray):
+        return result.dtype.kind in "fcV"
+    if type(result) in (list, tuple, dict):
+        return any(map(_holds_a_number, result.values() if type(result) is dict else result))
+    return isinstance(result, numbers.Number)
 
 
 def _formatting(call: Function) -> Function:
+    return lambda *args, **kwargs: noted(call(*args, **kwargs), (*args, *kwargs.values()))
+
+
+def _following(call: Function) -> Function:
+    return lambda *args, **kwargs: passed_on(call(*args, **kwargs), *args, *kwargs.values())
+
+
+def _saving(call: Function, suffix: str) -> Function:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        text = call(*args, **kwargs)
-        if involves_active(values := (*args, *kwargs.values())):
-            note_shown(text, values)
-        return text
+        result = call(*args, **kwargs)
+        file, values = _split_off_file(args, kwargs)
+        if not _is_path(file):
+            note_written([file], values)
+        elif (is_marked := _shows_export(values)) or state.tape.exports is not None:
+            path = os.fsdecode(file).removesuffix(suffix) + suffix
+            state.tape.start_exports().set_on_disk(path, is_marked)
+        return result
 
     return stand_in
 
 
-def _saving(call: Function) -> Function:
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        for value in (*args, *kwargs.values()):
-            if involves_active((value,)):
-                state.tape.exported.update(_sample(_numbers_in(value)))
-        return call(*args, **kwargs)
+def _copying(call: Function) -> Function:
+    def stand_in(src: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = call(src, *args, **kwargs)
+        if (exports := state.tape.exports) is not None:
+            exports.set_on_disk(copy, exports.is_on_disk(src))
+        return copy
 
     return stand_in
+
+
+def _logging(call: Function) -> Function:
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        result = call(*args, **kwargs)
+        logger = args[0] if args and isinstance(args[0], logging.Logger) else logging.root
+        note_written(_streams_of(logger), args)
+        return result
+
+    return stand_in
+
+
+def _streams_of(logger: logging.Logger | None) -> Iterable[Any]:
+    while logger is not None:
+        yield from (getattr(handler, "stream", None) for handler in logger.handlers)
+        logger = logger.parent
 
 
 def _parsing(call: Function) -> Function:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        check_not_read_back(args)
-        return call(*args, **kwargs)
-
-    return stand_in
-
-
-def _converting(call: Function) -> Function:
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        array = call(*args, **kwargs)
-        # With no dtype, text stays text.
-        if (len(args) > 1 or "dtype" in kwargs) and array.dtype.kind in "fc":
-            check_not_read_back(args)
-        return array
+        result = call(*args, **kwargs)
+        if state.tape.exports is not None and _holds_a_number(result):
+            check_not_read_back((args, kwargs))
+        return result
 
     return stand_in
 
 
 def _loading(call: Function) -> Function:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        data = call(*args, **kwargs)
-        check_not_read_back(data, only_text=False)
-        return data
+        exports, (source, _) = state.tape.exports, _split_off_file(args, kwargs)
+        if exports is None or not _has_marked_contents(exports, source):
+            return call(*args, **kwargs)
+        result = call(*args, **kwargs)
+        if _holds_a_number(result):
+            raise _refusal()
+        return exports.mark(result)
 
     return stand_in
 
 
+def _split_off_file(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
+    if args:
+        return args[0], [*args[1:], *kwargs.values()]
+    name = next((name for name in ("file", "fname", "fp") if name in kwargs), "")
+    return kwargs.get(name), [value for key, value in kwargs.items() if key != name]
+
+
 _GUARDS: dict[Any, Function] = {
     **dict.fromkeys(_FORMATTERS, _formatting),
-    **dict.fromkeys(_SAVERS, _saving),
+    **{f: partial(_saving, suffix=suffix) for f, suffix in _SAVERS.items()},
+    **dict.fromkeys(_COPIERS, _copying),
+    **dict.fromkeys(_LOGGERS, _logging),
     **dict.fromkeys(_PARSERS, _parsing),
-    **dict.fromkeys((np.array, np.asarray), _converting),
     **dict.fromkeys(_LOADERS, _loading),
 }
 
 
 def guarded(f: Any, handler: Function) -> Function:
     """The handler of a function, with a check around it if that function writes or reads text."""
-    return _GUARDS[f](handler) if f in _GUARDS else handler
+    if f in _GUARDS:
+        return _GUARDS[f](handler)  # type: ignore[no-any-return]
+    is_for_text = getattr(f, "__objclass__", None) is str or getattr(f, "__module__", None) == "re"
+    return _following(handler) if is_for_text else handler

@@ -4,20 +4,20 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
-from typing import Any, AnyStr
+from typing import Any
 
 from numpy import ndarray
 
-from .._record._reach import involves_active
 from .._record._tape import state
 from .._record._values import INERT, INEXACT_SCALARS, is_container, is_inexact
 from ._net import with_net
-from ._read_back import note_shown
+from ._read_back import note_written, noted, passed_on
 from ._special import find, python_method
 
 Function = Callable[..., Any]
 
 _METHODS = ("__repr__", "__str__", "__format__")
+_CONVERSIONS: dict[str, Function] = {"r": repr, "s": str, "a": ascii}
 _NUMBERS = frozenset({*INEXACT_SCALARS, ndarray})
 
 
@@ -65,23 +65,34 @@ def shown(value: Any) -> Any:
 
 def showing(f: Function) -> Function:
     """Make the stand-in for a built-in that makes text."""
-    return lambda *args, **kwargs: f(*map(shown, args), **kwargs)
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        return passed_on(f(*map(shown, args), **kwargs), *args)
+
+    return stand_in
+
+
+def formatted(value: Any, conversion: str, specification: str) -> str:
+    """Give a field of an f-string: ``{value!conversion:specification}``."""
+    if conversion:
+        text = _CONVERSIONS[conversion](shown(value))
+        value = passed_on(text, value)
+    return passed_on(format(shown(value), specification), value)
+
+
+def joined(*parts: str) -> str:
+    """Give an f-string, from its literal parts and its fields."""
+    return passed_on("".join(parts), *parts)
 
 
 def printing(*args: Any, **kwargs: Any) -> None:
-    """The stand-in for ``print``. A number that goes straight to the console is not read back."""
+    """The stand-in for ``print``. A number that goes straight to the console is not marked."""
     file = kwargs.get("file")
     unwatched = _NUMBERS if file is None or file is sys.stdout or file is sys.stderr else ()
     print(*[value if type(value) in unwatched else shown(value) for value in args], **kwargs)
+    note_written([sys.stdout if file is None else file], args)
 
 
 def noting(f: Function) -> Function:
     """Make the stand-in for a method that makes text."""
     return lambda *args, **kwargs: noted(with_net(f, *args, **kwargs), (*args, *kwargs.values()))
-
-
-def noted(text: AnyStr, values: tuple[Any, ...]) -> AnyStr:
-    """Give back some text, and remember it if it shows an active number."""
-    if involves_active([value for value in values if is_inexact(value) or is_container(value)]):
-        note_shown(text, values)
-    return text

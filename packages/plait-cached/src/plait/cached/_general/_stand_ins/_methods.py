@@ -20,7 +20,7 @@ from .._run._compiled import call_function
 from .._run._iteration import iterate
 from .._run._net import netted, with_net
 from .._run._operators import NUMBER_METHODS
-from .._run._read_back import check_not_read_back, note_shown
+from .._run._read_back import check_not_read_back, noted, passed_on
 from .._run._text import noting
 from . import _substitutes
 from ._makers import derived, iterables, moving, ordering, pairs, substituted
@@ -43,7 +43,7 @@ _HOLDERS: tuple[type, ...] = (
     *(types.SimpleNamespace, types.FunctionType, functools.partial, contextvars.ContextVar),
     *(weakref.ref, type, classmethod, staticmethod, Memoised),
 )
-_TAKE_ITERABLES = frozenset({"extend", "extendleft", "join", "__init__", "__iadd__"})
+_TAKE_ITERABLES = frozenset({"extend", "extendleft", "__init__", "__iadd__"})
 _ONLY_STORE = frozenset(
     {"__init__", "append", "appendleft", "pop", "popleft", "get", "set", "reset"}
 )
@@ -63,9 +63,12 @@ def _astype(array: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = call_function(np.ndarray.astype, array, *args, **kwargs)
     if result.dtype.kind in "fc":
         check_not_read_back(array)
-    elif result.dtype.kind in "SU" and involves_active((array,)):
-        note_shown(result, (array,))
-    return result
+    return noted(result, (array,)) if result.dtype.kind in "SU" else result
+
+
+def _join(separator: Any, texts: Any, /) -> Any:
+    texts = [*iterate(texts)]
+    return passed_on(str.join(separator, texts), separator, texts)
 
 
 _SPECIAL: dict[Any, Function] = {
@@ -85,6 +88,7 @@ _SPECIAL: dict[Any, Function] = {
     contextvars.Context.run: moving(contextvars.Context.run, slice(0), 1),
     types.CoroutineType.close: types.CoroutineType.close,
     list.sort: ordering(list.sort),
+    str.join: _join,
     str.format: noting(str.format),
     str.format_map: noting(str.format_map),
     dict.__getitem__: _items.compiled_getitem,
@@ -168,7 +172,7 @@ def _of_holder(f: Function, owner: type, name: str) -> Function:
     if issubclass(owner, dict) and name in ("update", "__init__"):
         has_factory = owner is collections.defaultdict
         return moving(f, slice(2, None) if has_factory else _REST, each=pairs)
-    if issubclass(owner, list | collections.deque | str) and name in _TAKE_ITERABLES:
+    if issubclass(owner, list | collections.deque) and name in _TAKE_ITERABLES:
         return moving(f, _SECOND)
     return f if name in _ONLY_STORE and owner is not types.MappingProxyType else netted(f)
 
