@@ -30,7 +30,8 @@ def followed_call() -> tuple[Sequence[Any], list[FrameType]] | None:
     None
     """
     frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe(1)
+    # The caller is left out: a frame that held itself would keep the whole tape until a collection.
+    frame: FrameType | None = sys._getframe(1).f_back
     while frame is not None and frame.f_code is not Rule.call_as.__code__:
         if frame.f_code is follow.__code__:
             return frame.f_locals["args"], frames
