@@ -68,33 +68,11 @@ def test_a_function_without_source_may_work_on_constants():
     assert slope(lambda x: x * f(1)) == 2.0
 
 
-@pytest.mark.parametrize(
-    "edited",
-    [
-        "def f(x):\n    return x - 2 * x\n",
-        "def f(x):\n    return x + 3 * x\n",
-        "def f(x):\n    return 2 * x + x\n",
-        "\n\ndef f(x):\n    return x\n",
-        "def f(x:\n",
-    ],
-)
-def test_source_that_was_edited_is_refused(tmp_path, edited):
-    module = load(tmp_path / "model.py", "def f(x):\n    return x + 2 * x\n")
-    (tmp_path / "model.py").write_text(edited)
-    with pytest.raises(SourceError, match=r"no longer matches.*Tracker"):
-        slope(module.f)
-
-
 def test_code_that_a_module_generated_is_said_to_have_no_source():
     scope = {}
     exec(compile("def cube(x): return x**3", "<generated> 1", "exec"), vars(argparse), scope)
     with pytest.raises(SourceError, match="source is missing"):
         ad.grad(scope["cube"], backend=Cached(native=False))(2.0)
-
-
-def test_a_reloaded_module_gets_its_new_rule(tmp_path):
-    assert slope(load(tmp_path / "model.py", "f = lambda x: x * 2\n").f) == 2.0
-    assert slope(load(tmp_path / "model.py", "f = lambda x: x * 50\n").f) == 50.0
 
 
 def test_awkward_layouts(tmp_path):
@@ -146,6 +124,35 @@ def test_every_function_of_a_real_module_can_be_derived(module):
         compile(build_rrule(f, 1.0, native=False).source(), "<derived>", "exec")
 
 
+def test_asserts_that_pytest_rewrote():
+    def f(x):
+        assert np.all(x > 0), f"{x} is negative"
+        assert 1 < x < 100 or not x
+        return x * x
+
+    assert "@pytest_ar" in f.__code__.co_names
+    assert slope(f) == 6.0
+
+
+def test_calls_on_imported_names_that_are_not_modules(tmp_path):
+    text = """
+        import math
+        from fractions import Fraction
+
+        np = __import__("numpy")
+        parent = super
+
+        class Base:
+            def f(self, x):
+                return np.square(x) * math.floor(Fraction.from_float(2.0))
+
+        class Derived(Base):
+            def f(self, x):
+                return super().f(x)
+        """
+    assert slope(load(tmp_path / "model.py", text).Derived().f) == 12.0
+
+
 def test_a_closure_that_escapes_is_an_ordinary_function():
     escaped = []
 
@@ -162,7 +169,8 @@ def test_works_in_ipython(tmp_path):
     cells = [
         "import math, numpy as np\nfrom plait import ad",
         "%time k = 2\ndef f(x):\n    return math.sin(x) * k",
-        "class A:\n    def g(self, x): return f(x) + x",
+        "if k:\n    import cmath\n    def h(x): return cmath.exp(x).real * np.cos(x)",
+        "class A:\n    def g(self, x): return f(x) + h(x)",
         "print(ad.grad(lambda x: A().g(x), backend='cached')(0.0))",
     ]
     program = f"""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, Literal
 
 from plait.ad.engine import Arguments, check_argnums, settled_vjp
@@ -11,7 +12,7 @@ from ._backend import Cached
 from ._cache import code_of, function_in, tiers_for
 from ._general import check_derivable, source_of
 from ._signature import describe_arguments, describe_change, signature_of
-from ._tiers import Native
+from ._tiers import Native, Tiers
 
 Function = Callable[..., Any]
 
@@ -20,6 +21,7 @@ class CachedRule:
     """The derivative of one function, for arguments of fixed types and any sizes.
 
     `build_rrule` makes one. It keeps its function, and none of the arguments it was built with.
+    It can be copied, and pickled if its function can.
     """
 
     def __init__(
@@ -37,7 +39,8 @@ class CachedRule:
         Arguments(args, wanted)  # It raises for an argument that cannot be differentiated.
         self._signature, self._types = signature_of(args, {}), describe_arguments(args, {})
         check_derivable(function_in(f))
-        self._tiers = tiers_for(f, self._signature, wanted, has_aux)
+        self._options = wanted, has_aux
+        self._held: tuple[Any, Tiers] | None = None
         if native is True and self._tiers.compiled is None:
             self._tiers.compile(f, args, {})
         elif native == "auto" and self._tiers.compiled is None:
@@ -46,10 +49,32 @@ class CachedRule:
     def __repr__(self) -> str:
         return f"<{self.tier} rule for {name_of(self._f)}>"
 
+    def __copy__(self) -> "CachedRule":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Machine code stays behind. The copy finds it in a cache, or compiles it again."""
+        signature = _replaced(self._signature, FunctionType, _Function)
+        return vars(self) | {"_held": None, "_signature": signature}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _signature=_replaced(state["_signature"], _Function, FunctionType))
+
+    @property
+    def _tiers(self) -> Tiers:
+        """Those of the code that the function has now, which a reload may have replaced."""
+        code = code_of(self._f)
+        if self._held is None or self._held[0] is not code:
+            self._held = code, tiers_for(self._f, self._signature, *self._options)
+        return self._held[1]
+
     @property
     def tier(self) -> Literal["general", "native"]:
         """The tier that served the last call, or that will serve the first."""
-        is_native = self._backend.native and self._tiers.compiled is not None
+        native = self._backend.native
+        is_native = native is True or (native and self._tiers.compiled is not None)
         return "native" if is_native and not self._tiers.stopped_at else "general"
 
     def value_and_grad(self, *args: Any) -> tuple[Any, Any]:
@@ -83,7 +108,9 @@ class CachedRule:
 
     def explain(self) -> str:
         """Say what the rule is for, which tier it is on, and why."""
-        if self.tier == "native":
+        if self.tier == "native" and self._tiers.compiled is None:
+            reason = "It will be compiled at its next call."
+        elif self.tier == "native":
             reason = "It is compiled to machine code."
         elif self._backend.native is False:
             reason = "It was built with native=False, so it is never compiled."
@@ -108,6 +135,16 @@ class CachedRule:
                 f"The rule for {name_of(self._f)} was built for other types: {change}. Build "
                 "another with build_rrule, or use backend=Cached(), which finds rules by itself."
             )
+
+
+class _Function:
+    """Stands for the class of functions in a signature, since pickle cannot name that class."""
+
+
+def _replaced(signature: Any, old: type, new: type) -> Any:
+    if type(signature) in (tuple, frozenset):
+        return type(signature)(_replaced(part, old, new) for part in signature)
+    return new if signature is old else signature
 
 
 def build_rrule(

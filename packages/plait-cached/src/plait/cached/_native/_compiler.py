@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from .._depth import with_room
 from . import _ir as code
 from ._adjoint.aliases import Lifetimes
 from ._adjoint.pruning import pruned
@@ -65,12 +66,15 @@ def build_program(
         return _build(f, args, kwargs, argnums, **options)
     except NoScalarResult:
         raise
+    except RecursionError:
+        raise Declined("the function, or a value that it reads, is nested too deeply") from None
     except Declined:
-        with suppress(Declined):
+        with suppress(Declined, RecursionError):
             return _build(f, args, kwargs, argnums, pins_settings=True, **options)
         raise
 
 
+@with_room
 def _build(
     f: Callable[..., Any],
     args: Sequence[Any],

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._depth import with_room
 from ._compiler import Program
 from ._declined import Declined
 from ._ir import statements as ir
@@ -60,7 +61,7 @@ class Launcher:
         if len(types) > _MOST_PARAMETERS:
             raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
         block = program.forward + program.backward
-        module = module_for(parameters, block, len(program.layout), jit.lanes())
+        module = with_room(module_for)(parameters, block, len(program.layout), jit.lanes())
         self._code, self._exits = jit.machine_code(module), list(module.exits)
         self._size, self._written = _FIRST_SIZE, program.written
         self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address)

@@ -9,6 +9,7 @@ from plait import functors
 from plait.ad.engine import Arguments, Result, warn_unused
 from plait.rules.engine import generation
 
+from .._depth import with_room
 from ._compiler import NoScalarResult, Program, build_program
 from ._declined import Declined
 from ._ir.listing import listing
@@ -34,7 +35,7 @@ class _Form:
         self._text = program.parameters, program.forward, program.backward
 
     def source(self) -> str:
-        return listing(*self._text)
+        return with_room(listing)(*self._text)
 
     def loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
         """Compile for every size, and tell whether that was new."""

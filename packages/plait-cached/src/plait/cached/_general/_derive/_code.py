@@ -3,15 +3,18 @@
 import ast
 import importlib
 import weakref
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from plait.devices.extend import loading_lock
 from plait.rules import GradientError
 from plait.rules.engine import name_of, user_line
 
+from ..._depth import with_room
+from ._bytecode import nested_code
+from ._compiling import bare, compile_like, enclosing_class
 from ._rewrite import Rewriter
-from ._source import bare, compile_like, enclosing_class, find_definition, nested_code, read_lines
+from ._source import find_definition, versions_of_source
 
 # Derived code reaches its operations as a constant, so the user's module gains no name.
 _PLACEHOLDER = "\0operations"
@@ -69,13 +72,21 @@ def _derive(f: FunctionType) -> Any:
     original = f.__code__
     with loading_lock:
         if id(original) not in _derived:
-            definition, code = _definition(f), None
-            if definition is not None:
-                rewriter = Rewriter(lambda: ast.Constant(_PLACEHOLDER), enclosing_class(original))
-                code = _registered(compile_like(rewriter.rewrite(bare(definition)), original))
-                _count += 1
+            try:
+                code = _rewritten(f)
+            except RecursionError:
+                raise _too_deep(name_of(f)) from None
+            _count += code is not None
             _remember(original, code)
         return _derived[id(original)]
+
+
+@with_room
+def _rewritten(f: FunctionType) -> CodeType | None:
+    if (definition := find_definition(f)) is None:
+        return None
+    rewriter = Rewriter(lambda: ast.Constant(_PLACEHOLDER), enclosing_class(f.__code__))
+    return _registered(compile_like(rewriter.rewrite(bare(definition)), f.__code__))
 
 
 def _registered(compiled: CodeType) -> CodeType:
@@ -88,16 +99,6 @@ def _registered(compiled: CodeType) -> CodeType:
 def _remember(code: CodeType, result: Any) -> None:
     _derived[id(code)] = result
     weakref.finalize(code, _derived.pop, id(code), None).atexit = False
-
-
-def _definition(f: FunctionType) -> Any:
-    names = filter(str.isidentifier, f.__code__.co_names)  # pytest adds some that are not.
-    imported = [name for name in names if type(f.__globals__.get(name)) is ModuleType]
-    for afresh in (False, True):  # A module that was reloaded leaves its old lines in the cache.
-        lines = read_lines(f.__code__, f.__globals__, afresh=afresh)
-        if lines and (found := find_definition(f.__code__, lines, imported)) is not None:
-            return found
-    return None
 
 
 def _linked(code: CodeType) -> CodeType:
@@ -114,10 +115,11 @@ def _linked(code: CodeType) -> CodeType:
 def source_error(f: FunctionType) -> SourceError:
     """The error for a function that cannot be derived."""
     code = f.__code__
-    if read_lines(code, f.__globals__, afresh=False):
+    if any(versions_of_source(f)):
         cause = (
             f"its source at {code.co_filename}:{code.co_firstlineno} no longer matches the code "
-            "that was loaded. Reload the module or restart Python"
+            "that was loaded. Reload the module or restart Python (delete its __pycache__ folder "
+            "if that is not enough)"
         )
     else:
         cause = f"its source is missing: it was made in {code.co_filename}. Define it in a file"
@@ -127,15 +129,25 @@ def source_error(f: FunctionType) -> SourceError:
     )
 
 
+def _too_deep(name: str) -> SourceError:
+    return SourceError(
+        f"Cached cannot derive {name}, called at {user_line()}, because it has a chain of "
+        "operators, calls or elif clauses that is too long for this version of Python to compile "
+        "again. Split that into several statements, or use backend=Tracker()."
+    )
+
+
+@with_room
 def derived_source(f: FunctionType) -> str:
     """The derived code of a function, as Python that a person can read."""
-    definition = _definition(f)
+    definition = find_definition(f)
     if definition is None:
         raise source_error(f)
     rewriter = Rewriter(lambda: ast.Name("ops", ast.Load()), enclosing_class(f.__code__))
     return ast.unparse(rewriter.rewrite(bare(definition)))
 
 
+@with_room
 def derived_snippet(source: str | bytes, mode: str) -> CodeType:
     """The derived code for some text that is given to ``eval`` or ``exec``."""
     tree = ast.parse(source.lstrip() if mode == "eval" else source, "<string>", mode)

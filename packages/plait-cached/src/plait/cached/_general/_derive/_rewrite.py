@@ -82,16 +82,18 @@ class Rewriter:
     # Operators
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        if _is_literal(node):
-            return self._copy(node, left=node.left, right=node.right)
-        return self._apply(_BINARY[type(node.op)], *self.rewrite([node.left, node.right]))
+        left, right = self.rewrite(node.left), self.rewrite(node.right)
+        if _is_literal(left) and _is_literal(right):
+            return self._copy(node, left=left, right=right)
+        return self._apply(_BINARY[type(node.op)], left, right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
             return self._copy(node, operand=self._test(node.operand))
-        if _is_literal(node):
-            return self._copy(node)
-        return self._through(_UNARY[type(node.op)], node.operand)
+        operand = self.rewrite(node.operand)
+        if _is_literal(operand):
+            return self._copy(node, operand=operand)
+        return _located(self._apply(_UNARY[type(node.op)], operand), node.operand)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         *first, last = node.values
@@ -232,7 +234,8 @@ class Rewriter:
     def _key(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Starred):
             return _located(ast.Starred(self._through("keys", node.value), ast.Load()), node)
-        return self.rewrite(node) if _is_literal(node) else self._through("key", node)
+        key = self.rewrite(node)
+        return key if _is_literal(key) else _located(self._apply("key", key), node)
 
     def _Dict(self, node: ast.Dict) -> Any:
         pairs = zip(node.keys, node.values, strict=True)
@@ -288,12 +291,11 @@ def _located(new: Any, old: Any) -> Any:
     return new
 
 
-def _is_literal(node: ast.expr) -> bool:
-    if isinstance(node, ast.BinOp):
-        return _is_literal(node.left) and _is_literal(node.right)
-    return (
-        _is_literal(node.operand) if isinstance(node, ast.UnaryOp) else type(node) is ast.Constant
-    )
+def _is_literal(rewritten: ast.expr) -> bool:
+    """Arithmetic is left as it was only where all its operands are constants."""
+    if isinstance(rewritten, ast.UnaryOp):
+        return not isinstance(rewritten.op, ast.Not)
+    return isinstance(rewritten, ast.Constant | ast.BinOp)
 
 
 def _shape(target: ast.expr | None) -> Any:

@@ -24,8 +24,8 @@ from plait import devices
 from plait.rules import rule_for
 from plait.rules.engine import generation, level_of
 
+from .._derive._bytecode import only_passes_values
 from .._derive._code import derived_function, source_error
-from .._derive._source import only_passes_values
 from .._origins import home_of, is_library, is_users
 from .._record import _elementwise
 from .._record._reach import involves_active, reaches_active

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import _ir as code
-from .._declined import NotConstant
+from .._declined import Declined, NotConstant
 from .._ir import INT, ONE, ZERO, Atom, builder
 from .._ir.statements import If, Loop, Status
 from .._numpy import memory
@@ -32,6 +32,7 @@ from .objects import (
 _CHOSEN = "<chosen>"
 _MOST_PEELED = 2
 _MOST_TRACES = 40
+_DEEPEST_BRANCH = 200  # LLVM's time grows as the cube of the depth, and is many seconds here.
 
 Body = Callable[[Any], None]
 
@@ -57,6 +58,8 @@ def branch(frame: Frame, condition: Atom, *sides: Callable[[], Any]) -> Any:
     """Run the first side where a condition holds and the second where not, and give the result."""
     if condition.value is not None:
         return sides[0 if condition.value else 1]()
+    if code.depth() >= _DEEPEST_BRANCH:
+        raise Declined(f"more than {_DEEPEST_BRANCH} conditions are tested in one chain")
     memory.settle()
     before, ends = frame.variables, []
     for side in sides:

@@ -55,6 +55,7 @@ class Inputs:
         self._values: dict[Hashable, Any] = {}
         self._modules: dict[int, str] = {}
         self._guards: set[str] = set()
+        self._holders: set[int] = set()  # The values whose contents are now being loaded.
 
     def constant(self, value: Any) -> str:
         """The name by which the fetching code knows an object."""
@@ -70,10 +71,16 @@ class Inputs:
     def load(self, text: str, example: Any, path: Path = None) -> Any:
         """The value that an expression gives, judging its type by what it gives now."""
         if text not in self._values:
+            if id(example) in self._holders:
+                raise Declined(f"a {type(example).__name__} holds itself")
+            self._holders.add(id(example))
             name = self.names[path] = f"v{len(self.lines)}"
             self.lines.append(f"{name} = {text}")
-            with code.outermost():
-                self._values[text] = self._classify(Outside(example, name, path))
+            try:
+                with code.outermost():
+                    self._values[text] = self._classify(Outside(example, name, path))
+            finally:
+                self._holders.remove(id(example))
         return self._values[text]
 
     def _classify(self, found: Outside) -> Any:

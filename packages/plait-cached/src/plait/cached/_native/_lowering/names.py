@@ -74,7 +74,7 @@ class Names(ABC):
         except Declined as declined:
             declined.line = declined.line or state.line
             raise
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             # These values do not fit this operation. Python will say so better, if it gets there.
             raise Declined(f"this line cannot be compiled ({error!r})", state.line) from error
         finally:

@@ -5,15 +5,14 @@ from types import FunctionType
 
 from plait.rules.engine import name_of
 
-from ..._general._derive._source import find_definition, read_lines
+from ..._general._derive._source import find_definition
 from .._declined import Declined
 
 
 def definition_of(f: FunctionType) -> ast.FunctionDef | ast.Lambda:
-    for afresh in (False, True):
-        found = find_definition(f.__code__, read_lines(f.__code__, f.__globals__, afresh=afresh))
-        if isinstance(found, ast.FunctionDef | ast.Lambda):
-            return found
+    found = find_definition(f)
+    if isinstance(found, ast.FunctionDef | ast.Lambda):
+        return found
     raise Declined(
         f"the source of {name_of(f)} cannot be found, or has changed since it was loaded"
     )

@@ -1,0 +1,71 @@
+"""Room to recurse, for the stages that walk a syntax tree.
+
+A sum of n terms is a tree n levels deep, and so is a chain of n calls or ``elif`` clauses. Python
+compiles thousands of levels, which is more than its recursion limit lets Python code walk.
+"""
+
+import contextvars
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+_MOST_FRAMES = 200_000
+_STACK_BYTES = 255 << 20  # Pages that are never touched cost nothing.
+
+_lock = threading.Lock()  # The limit, and the size of a new stack, belong to the whole process.
+_has_room = contextvars.ContextVar("has_room", default=False)
+
+
+def with_room(walk: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a function that has no side effects start again, on a large stack, if it runs out."""
+
+    @functools.wraps(walk)
+    def attempt(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return walk(*args, **kwargs)
+        except RecursionError:
+            if _has_room.get():
+                raise
+        return _on_large_stack(functools.partial(walk, *args, **kwargs))
+
+    return attempt
+
+
+def _on_large_stack(thunk: Callable[[], Result]) -> Result:
+    with ThreadPoolExecutor(1) as pool:
+        with _lock:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                outcome = pool.submit(contextvars.copy_context().run, _with_high_limit, thunk)
+            finally:
+                threading.stack_size(usual)
+        return outcome.result()
+
+
+def _with_high_limit(thunk: Callable[[], Any]) -> Any:
+    """The deep thread lowers the limit itself. To lower it under that thread can abort Python."""
+    _has_room.set(True)
+    with _lock:
+        usual = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(usual, _MOST_FRAMES))
+        try:
+            return thunk()
+        finally:
+            sys.setrecursionlimit(usual)
+
+
+def _replace_lock() -> None:
+    """The thread that held it is not in the child of a fork."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_lock)
