@@ -90,11 +90,11 @@ def _word(value: Any) -> str:
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, np.random.Generator):
         return "Generator"
-    if inspect.isroutine(value) or isinstance(value, np.ufunc):
-        return str(value.__name__)
-    if isinstance(value, functools.partial):
+    if isinstance(value, functools.partial) and not hasattr(value, "__name__"):
         named = [f"{name}={_word(setting)}" for name, setting in value.keywords.items()]
         return f"partial({', '.join([_word(value.func), *map(_word, value.args), *named])})"
+    if inspect.isroutine(value) or isinstance(value, np.ufunc):
+        return str(value.__name__)
     if hasattr(type(value), "_settings"):
         return call_of(value) or f"{type(value).__name__}(...)"
     return repr(value)
