@@ -21,6 +21,7 @@ from ._backend import Function, Pullback
 from ._choice import resolve_backend
 from ._closures import closed, opened
 from ._results import expecting_constants
+from ._transformed import transformed
 
 
 def checkpoint(f: Function) -> Function:
@@ -39,7 +40,10 @@ def checkpoint(f: Function) -> Function:
         raise TypeError(f"checkpoint takes a function or a layer, and got a {type(f).__name__}.")
     if functors.fcollect(f)[1:]:  # A closure would hide its parameters from the model's tree.
         return Checkpointed(f)
+    return transformed(_checkpoint, f)
 
+
+def _checkpoint(f: Function) -> Function:
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         return _call_checkpointed(f, args, kwargs)
 

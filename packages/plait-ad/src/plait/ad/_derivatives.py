@@ -10,6 +10,7 @@ from ._backend import Function, Pullback, untied
 from ._choice import resolve_backend
 from ._limits import settled, settled_vjp
 from ._results import expecting_constants
+from ._transformed import transformed
 
 
 def value_and_grad(
@@ -25,6 +26,10 @@ def value_and_grad(
     >>> value_and_grad(lambda p: p["a"] * p["b"])({"a": 2.0, "b": 3.0})
     (6.0, {'a': 3.0, 'b': 2.0})
     """
+    return transformed(_value_and_grad, f, argnums, has_aux, backend)
+
+
+def _value_and_grad(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Function:
     if not callable(f):
         raise TypeError(f"A gradient is taken of a function, and got a {type(f).__name__}.")
     if backend is not None:
@@ -47,7 +52,11 @@ def grad(
     >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    evaluate = value_and_grad(f, argnums, has_aux=has_aux, backend=backend)
+    return transformed(_grad, f, argnums, has_aux, backend)
+
+
+def _grad(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Function:
+    evaluate = _value_and_grad(f, argnums, has_aux, backend)
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         result, gradients = evaluate(*args, **kwargs)

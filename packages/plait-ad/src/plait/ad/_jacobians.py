@@ -14,6 +14,7 @@ from ._choice import resolve_backend
 from ._derivatives import grad
 from ._limits import settled
 from ._results import expecting_constants, split_aux
+from ._transformed import transformed
 from ._values import zeros_like
 
 
@@ -28,7 +29,10 @@ def jacobian(
     array([[4., 0.],
            [3., 2.]])
     """
+    return transformed(_jacobian, f, argnums, has_aux, backend)
 
+
+def _jacobian(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Function:
     def find(call: Any) -> tuple[Any, Any]:
         args, kwargs = call
         wanted = check_argnums(argnums, args)
@@ -68,8 +72,11 @@ def hessian(
     array([[0., 6.],
            [6., 2.]])
     """
-    gradient = grad(f, argnums, has_aux=has_aux, backend=backend)
-    return jacobian(gradient, argnums, has_aux=has_aux, backend=backend)
+    return transformed(_hessian, f, argnums, has_aux, backend)
+
+
+def _hessian(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Function:
+    return _jacobian(grad(f, argnums, has_aux=has_aux, backend=backend), argnums, has_aux, backend)
 
 
 def _parameters_in(gradient: Any, flat: functors.Flattened) -> list[Any]:

@@ -1,5 +1,6 @@
 """Which tier serves a call."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -141,7 +142,8 @@ def can_run_natively() -> bool:
 
 def _is_a_derivative(f: Function) -> bool:
     """Tell a function that `plait.ad` made, such as the gradient that a Hessian differentiates."""
-    module = getattr(f, "__globals__", {}).get("__name__", "")
+    closure = f.func if isinstance(f, functools.partial) else f
+    module = getattr(closure, "__globals__", {}).get("__name__", "")
     return str(module).startswith(("plait.ad.", "plait.cached."))
 
 

@@ -72,6 +72,10 @@ class Recording:
             tape.close()
         self._entries = tape.entries
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Recording":
+        """A pullback is a method of this. Like any other function, it is its own copy."""
+        return self
+
     def _run(self, tape: Tape, leaves: list[Any], kwargs: dict[str, Any]) -> None:
         with running(self._backend, is_active):
             self.value = follow(_calls.callee(self._f), self._arguments.rebuild(leaves), kwargs)
