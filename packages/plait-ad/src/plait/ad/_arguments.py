@@ -65,6 +65,7 @@ class Arguments:
         self._trees = [functors.flatten(args[at]) for at in argnums]
         for at, tree in zip(argnums, self._trees, strict=True):
             functors.check_rebuildable(tree)
+            functors.check_trainable(tree)
             if not tree.parameters:
                 raise TypeError(
                     f"Argument {at}, {describe(args[at])}, has nothing to differentiate. Pass "

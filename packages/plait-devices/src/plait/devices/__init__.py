@@ -1,6 +1,6 @@
 """Where an array lives, its precision, and which kernel serves it."""
 
-from . import extend
+from . import extend, frames
 from ._kernels import implements, kernel, portable
 from ._placement import DeviceError, cpu, device_of, gpu, to
 from ._precision import astype, f16, f32, f64
@@ -15,6 +15,7 @@ __all__ = [
     "f16",
     "f32",
     "f64",
+    "frames",
     "gpu",
     "implements",
     "kernel",

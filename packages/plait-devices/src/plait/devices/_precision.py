@@ -14,9 +14,10 @@ from ._wrappers import rewrap, unwrap
 def astype(tree: Any, dtype: DTypeLike) -> Any:
     """Copy a tree with its float arrays and NumPy scalars in another precision, keeping ties.
 
-    Complex leaves stay complex, in the matching precision. Integers, Python numbers and None are
-    left alone. Inside a gradient call so are the arrays that a layer keeps beside its parameters:
-    the copy shares them, so that it updates the running statistics of the model itself.
+    Complex leaves stay complex, in the matching precision. A sparse matrix gets at least single
+    precision, since SciPy has no other. Integers, Python numbers and None are left alone. Inside a
+    gradient call so are the arrays that a layer keeps beside its parameters: the copy shares them,
+    so that it updates the running statistics of the model itself.
 
     >>> astype({"x": np.ones(2), "labels": np.arange(2)}, np.float32)
     {'x': array([1., 1.], dtype=float32), 'labels': array([0, 1])}
@@ -32,14 +33,24 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
         if id(leaf) in shared:
             return leaf
         array = unwrap(leaf)
-        target = targets.get(getattr(getattr(array, "dtype", None), "kind", ""))
-        if target is None or not (functors.is_array(array) or isinstance(array, np.generic)):
+        is_sparse = functors.is_sparse(array)
+        if not (functors.is_array(array) or is_sparse or isinstance(array, np.generic)):
             return leaf
+        if (target := targets.get(_kind_of(array.dtype))) is None:
+            return leaf
+        if is_sparse:
+            return array.astype(np.promote_types(target, np.float32))
         if getattr(leaf, "__plait_level__", 0):  # An engine is recording, and must see the cast.
             return leaf.astype(target)
         return rewrap(leaf, array.astype(target))
 
     return functors.fmap(convert, tree)
+
+
+def _kind_of(dtype: Any) -> str:
+    """The floats of ml_dtypes, such as bfloat16, give their kind as that of a record."""
+    kind: str = getattr(dtype, "kind", "")
+    return "f" if kind == "V" and "float" in dtype.name else kind
 
 
 def _state_of_layers(tree: Any) -> set[int]:

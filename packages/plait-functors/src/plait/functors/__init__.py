@@ -6,7 +6,7 @@ marked ``@functor``. Everything else, ``None`` included, is a leaf.
 
 from ._flattened import Flattened
 from ._keypath import KeyPath
-from ._leaves import is_array
+from ._leaves import is_array, is_sparse
 from ._maps import (
     fcollect,
     fleaves,
@@ -19,11 +19,13 @@ from ._maps import (
 from ._nodes import functor
 from ._outlines import flatten
 from ._stranded import check_rebuildable
+from ._untrainable import check_trainable
 
 __all__ = [
     "Flattened",
     "KeyPath",
     "check_rebuildable",
+    "check_trainable",
     "fcollect",
     "flatten",
     "fleaves",
@@ -33,5 +35,6 @@ __all__ = [
     "fmapstructure",
     "functor",
     "is_array",
+    "is_sparse",
     "trainables",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._branches import Branch, build, build_untied, list_paths, places
 from ._keypath import KeyPath
-from ._leaves import OPAQUE, SORTS, is_inexact
+from ._leaves import OPAQUE, SORTS, SPARSE, is_foreign_float, is_inexact
 from ._matching import gather_into
 from ._nodes import KINDS
 from ._walk import IsLeaf, Walk
@@ -132,9 +132,12 @@ class Flattened:
         opaque = [
             index
             for index, cls in enumerate(map(type, self.leaves))
-            if SORTS[cls] == OPAQUE and cls not in _CHILDLESS
+            if SORTS[cls] in (OPAQUE, SPARSE) and cls not in _CHILDLESS
         ]
         irregular = [
             b for b in self._branches if b.kind.may_have_extras or b.kind.cached_properties
         ]
         return opaque, irregular
+
+    def _foreign_floats(self) -> Sequence[int]:
+        return [index for index, leaf in enumerate(self.leaves) if is_foreign_float(leaf)]

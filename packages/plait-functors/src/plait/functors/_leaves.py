@@ -7,10 +7,13 @@ from typing import Any
 from ._tables import ClassTable
 
 # A PYTHON_FLOAT may be complex. A SCALAR has a dtype, as an ARRAY does, but cannot be written to.
-OPAQUE, PYTHON_FLOAT, SCALAR, ARRAY = range(4)
+# A SPARSE matrix is a constant. Like an ARRAY, it is tied if it is met twice.
+OPAQUE, PYTHON_FLOAT, SCALAR, ARRAY, SPARSE = range(5)
 
 
 def _sort_of(cls: type) -> int:
+    if hasattr(cls, "tocsr") and hasattr(cls, "nnz"):
+        return SPARSE
     if hasattr(cls, "dtype") and hasattr(cls, "shape"):
         is_number = issubclass(cls, numbers.Number) or not hasattr(cls, "__setitem__")
         return SCALAR if is_number else ARRAY
@@ -22,7 +25,7 @@ SORTS = ClassTable(_sort_of)
 
 
 def is_array(leaf: Any) -> bool:
-    """Tell whether a leaf is an array of any library, and not a number.
+    """Tell whether a leaf is a dense array of any library, and not a number.
 
     >>> import numpy as np
     >>> is_array(np.zeros(())), is_array(np.float32(0)), is_array([0.0])
@@ -31,9 +34,28 @@ def is_array(leaf: Any) -> bool:
     return SORTS[type(leaf)] == ARRAY
 
 
+def is_sparse(leaf: Any) -> bool:
+    """Tell whether a leaf is a sparse matrix or array, such as SciPy's. Those never train.
+
+    >>> is_sparse([[1.0, 0.0]])
+    False
+    """
+    return SORTS[type(leaf)] == SPARSE
+
+
+def is_foreign_float(leaf: Any) -> bool:
+    """Tell whether a leaf holds floats of a type that is not NumPy's own, such as bfloat16."""
+    if not SCALAR <= SORTS[type(leaf)] <= ARRAY:
+        return False
+    dtype = leaf.dtype
+    if getattr(dtype, "isbuiltin", None) in (0, 1):  # NumPy gives 2 for a type of another package.
+        return False
+    return str(dtype).rpartition(".")[2].startswith(("float", "bfloat", "complex", "bcomplex"))
+
+
 def is_inexact(leaf: Any, python_floats: bool = True) -> bool:
     """Tell whether a leaf is a float or complex array or number."""
     sort = SORTS[type(leaf)]
-    if sort >= SCALAR:
+    if SCALAR <= sort <= ARRAY:
         return getattr(leaf.dtype, "kind", None) in ("f", "c")
     return python_floats and sort == PYTHON_FLOAT

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
+from ._leaves import SORTS, SPARSE
 from ._tables import ClassTable
 
 Keys = Sequence[Hashable]
@@ -161,6 +162,8 @@ class DataclassKind(ObjectKind):
 def _kind_of(cls: type) -> Kind | None:
     """Give None for a class of leaves."""
     kind: Kind | None = None
+    if SORTS[cls] == SPARSE:  # A dok_matrix is a dict too.
+        return None
     if issubclass(cls, dict):
         kind = DictKind(cls)
     elif issubclass(cls, list):

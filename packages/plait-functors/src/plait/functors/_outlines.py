@@ -83,10 +83,11 @@ class Outline:
         self.pick_typed = _picker([at for at in leaves if sorts[at] >= SCALAR])
         self.dtypes = [*map(_DTYPE, self.pick_typed(values))]
         mutable = [at for at, kind, _, _ in self.nodes if kind.has_identity]
-        self.pick_distinct = _picker(mutable + [at for at in leaves if sorts[at] == ARRAY])
+        self.pick_distinct = _picker(mutable + [at for at in leaves if sorts[at] >= ARRAY])
 
         self.opaque, irregular = flat._suspects()
         self.is_regular = not irregular
+        self.foreign_floats = flat._foreign_floats()
 
     def recognise(self, tree: Any) -> "Recognised | None":
         """Flatten a tree, if it has this outline."""
@@ -138,6 +139,9 @@ class Recognised(Flattened):
 
     def _suspects(self) -> tuple[Sequence[int], Sequence[Branch]]:
         return self._outline.opaque, () if self._outline.is_regular else self._branches
+
+    def _foreign_floats(self) -> Sequence[int]:
+        return self._outline.foreign_floats
 
     def rebuild(self, leaves: Sequence[Any]) -> Any:
         if len(leaves) != len(self.leaves):

@@ -10,7 +10,7 @@ from typing import Any
 from ._branches import Branch, path_to
 from ._flattened import Flattened
 from ._keypath import KeyPath
-from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact
+from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact, is_sparse
 from ._nodes import KINDS, is_marked
 
 _INERT = (type(None), str, bytes, int, type, ModuleType, range, CodeType)
@@ -127,6 +127,8 @@ def _reachable(start: Any) -> Iterator[Any]:
 
 
 def _referents(value: Any) -> list[Any]:
+    if is_sparse(value):
+        return [getattr(value, "data", None)]
     if SORTS[type(value)] != OPAQUE:
         return [getattr(value, "base", None)]  # A view reaches the array that it looks into.
     if isinstance(value, FunctionType):

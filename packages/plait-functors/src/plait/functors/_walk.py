@@ -63,7 +63,7 @@ class Walk:
                     raise
                 continue
             index = len(leaves)
-            if SORTS[type(value)] == ARRAY or (inner is not None and inner.has_identity):
+            if SORTS[type(value)] >= ARRAY or (inner is not None and inner.has_identity):
                 index = seen.setdefault(id(value), index)
             if index == len(leaves):
                 leaves.append(value)

@@ -11,6 +11,7 @@ from plait import devices, functors, rules
 from plait.rules.engine import inspection
 
 from ._errors import RangeError, name_layer, require_of_layer, shape_error
+from ._plain import as_plain, is_foreign
 from ._types import Array
 
 # A layer is known by its parameter. A gradient call runs on copies, so there it is known by its
@@ -23,7 +24,7 @@ _warned_in_gradients: dict[str, object] = {}
 def is_ready(x: Any, parameter: Array | None, size: int | None = None) -> bool:
     """Tell at a glance that an input needs no conversion, and would pass every check."""
     if parameter is None:
-        fits = functors.is_array(x) and x.dtype.kind == "f"
+        fits = functors.is_array(x) and not is_foreign(x) and x.dtype.kind == "f"
     else:
         is_alike = type(x) is type(parameter) or type(x) is type(devices.unwrap(parameter))
         fits = is_alike and (dtype := x.dtype) is parameter.dtype and dtype.kind == "f"
@@ -47,8 +48,10 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
     """
     if is_ready(x, parameter):
         return x
-    if not hasattr(x, "dtype"):
-        x = np.asarray(x) if parameter is None else beside(np.asarray(x), parameter)
+    if not hasattr(x, "dtype"):  # A list or a table, which is moved to the layer's device.
+        x = np.asarray(as_plain(x))
+        x = x if parameter is None else beside(x, parameter)
+    x = as_plain(x)
     if parameter is not None and x.__class__ is not parameter.__class__:
         _check_devices(layer, x, parameter)
     given = x.dtype
@@ -63,6 +66,22 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
     if given.kind == "f" and given.itemsize > wanted.itemsize:
         _warn_once(layer, parameter, given)
     return x.astype(wanted)
+
+
+def as_sparse_rows(layer: Any, x: Any, parameter: Array, size: int) -> Any:
+    """Do as `as_features` does for a sparse batch, and give it as one matrix in CSR format."""
+    if x.shape[-1] != size:
+        raise shape_error(layer, f"{size} features on the last axis", x)
+    if devices.device_of(parameter) != "cpu":
+        raise devices.DeviceError(
+            f"{name_layer(layer)} is on the {devices.device_of(parameter)}, and takes a sparse "
+            "batch only on the cpu. Move the layer, or convert the batch with toarray()."
+        )
+    rows = (x if x.ndim == 2 else x.reshape((-1, size))).tocsr()
+    values = as_input(layer, rows.data, parameter)
+    if values.dtype == np.float16:  # Which SciPy does not multiply.
+        values = values.astype(np.float32)
+    return type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
 
 
 def as_parameter(parameter: Array, x: Array) -> Array:
@@ -106,6 +125,7 @@ def _warn_once(layer: Any, parameter: Array, given: np.dtype[Any]) -> None:
 
 def as_indices(layer: Any, indices: Any, name: str, stop: int, like: Array) -> Array:
     """Give integers in ``range(stop)`` as an array on the device of ``like``, or raise."""
+    indices = as_plain(indices)
     if not functors.is_array(indices):
         indices = np.asarray(indices) if np.size(indices) else np.asarray(indices, np.intp)
     if indices.dtype.kind not in "iu":

@@ -88,6 +88,8 @@ def _brackets(node: Any) -> tuple[str, str]:
 def _word(value: Any) -> str:
     if functors.is_array(value):
         return f"{value.dtype}{list(value.shape)}"
+    if functors.is_sparse(value):
+        return f"sparse {value.dtype}{list(value.shape)}"
     if isinstance(value, np.random.Generator):
         return "Generator"
     if isinstance(value, functools.partial) and not hasattr(value, "__name__"):

@@ -6,6 +6,7 @@ from plait import rules
 from plait.rules.engine import masked_product
 
 from ._kernels._arrays import sums
+from ._plain import as_plain
 from ._special import check_real
 from ._types import Array, Cotangents, Pullback
 
@@ -14,6 +15,7 @@ Axis = int | tuple[int, ...]
 
 def _below_peak(x: Array, axis: Axis) -> tuple[Array, Array]:
     """Give ``x - max(x)`` and the maximum, taking an infinity less itself as 0."""
+    x = as_plain(x)
     peak = np.max(x, axis=axis, keepdims=True)
     if peak.dtype.kind != "f":
         check_real(peak)

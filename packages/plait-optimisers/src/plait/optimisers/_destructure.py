@@ -28,6 +28,7 @@ def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
     if hasattr(model, "__plait_gradient_tree__"):  # The implicit style's, in its Params' order.
         model = list(model.values())
     flat = functors.flatten(model)
+    functors.check_trainable(flat)
     leaves = flat.parameters
     if not leaves and any(leaf is model for leaf in flat.leaves):
         raise TypeError(

@@ -121,6 +121,7 @@ def setup(rule: Optimiser, model: Any) -> State:
     """
     checked(rule)
     flat = functors.flatten(model)
+    functors.check_trainable(flat)
     if not flat.parameters:
         raise ValueError(
             f"The model, of type {type(model).__name__}, has nothing to train. Parameters are "

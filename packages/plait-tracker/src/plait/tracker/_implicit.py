@@ -42,6 +42,7 @@ def track(tree: Any) -> Any:
     """
     flat = functors.flatten(tree)
     functors.check_rebuildable(flat)
+    functors.check_trainable(flat)
     leaves = [np.copy(leaf) if functors.is_array(leaf) else leaf for leaf in flat.leaves]
     for at in flat.trainable:
         leaves[at] = param(flat.leaves[at])

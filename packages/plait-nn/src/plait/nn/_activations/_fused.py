@@ -10,6 +10,7 @@ from plait import rules
 from plait.rules.engine import inspection
 
 from .._kernels._activation import NEEDS_INPUT, activation, activation_gradient
+from .._plain import as_plain
 from .._types import Array, Pullback
 
 
@@ -59,7 +60,7 @@ def gelu(x: Array) -> Array:
     >>> gelu(np.array([-1.0, 1.0]))
     array([-0.15865525,  0.84134475])
     """
-    return activation(x, "gelu")
+    return activation(as_plain(x), "gelu")
 
 
 @rules.primitive
@@ -69,7 +70,7 @@ def gelu_tanh(x: Array) -> Array:
     >>> gelu_tanh(np.array([-1.0, 1.0]))
     array([-0.15880801,  0.84119199])
     """
-    return activation(x, "gelu_tanh")
+    return activation(as_plain(x), "gelu_tanh")
 
 
 @rules.primitive
@@ -79,7 +80,7 @@ def silu(x: Array) -> Array:
     >>> silu(np.array([0.0, 1.0]))
     array([0.        , 0.73105858])
     """
-    return activation(x, "silu")
+    return activation(as_plain(x), "silu")
 
 
 swish = silu

@@ -7,6 +7,7 @@ import numpy as np
 from plait import rules
 
 from .._errors import ShapeError
+from .._plain import as_plain
 from .._special import LOGISTIC_RANGE, check_real, clamp, log1p_exp, logistic
 from .._types import Array
 from ._fused import sigmoid, silu
@@ -36,7 +37,7 @@ def gelu_sigmoid(x: Array) -> Array:
     >>> gelu_sigmoid(np.array([0.0, 1.0]))
     array([0.        , 0.84579577])
     """
-    return silu(1.702 * x) / 1.702
+    return silu(1.702 * as_plain(x)) / 1.702
 
 
 def tanhshrink(x: Array) -> Array:
@@ -54,6 +55,7 @@ def glu(x: Array, axis: int = -1) -> Array:
     >>> glu(np.array([[4.0, 6.0, 0.0, 0.0]]))
     array([[2., 3.]])
     """
+    x = as_plain(x)
     if x.shape[axis] % 2:
         raise ShapeError(f"glu halves axis {axis}, and got shape {x.shape}. Give it an even size.")
     values, gates = np.split(x, 2, axis=axis)
@@ -79,7 +81,7 @@ def mish(x: Array) -> Array:
     >>> mish(np.array([0.0, 1.0]))
     array([0.        , 0.86509839])
     """
-    return np.maximum(x, -LOGISTIC_RANGE) * np.tanh(log1p_exp(x))
+    return np.multiply(np.maximum(x, -LOGISTIC_RANGE), np.tanh(log1p_exp(x)))
 
 
 @rules.primitive
@@ -89,7 +91,7 @@ def lisht(x: Array) -> Array:
     >>> lisht(np.array([-100.0, 0.0]))
     array([100.,   0.])
     """
-    return x * np.tanh(x)
+    return np.multiply(x, np.tanh(x))  # Not *, with which an np.matrix gives a matrix product.
 
 
 @rules.primitive
@@ -101,8 +103,9 @@ def logcosh(x: Array) -> Array:
     """
     check_real(x)
     size = np.abs(x)
-    near_zero = np.log1p(2 * np.sinh(np.minimum(size, 1) / 2) ** 2)  # The other form cancels here.
-    return np.where(size < 1, near_zero, size + np.log1p(np.exp(-1.0 * size) ** 2) - math.log(2))
+    near_zero = np.log1p(2.0 * np.square(np.sinh(np.minimum(size, 1) / 2)))
+    far = size + np.log1p(np.square(np.exp(-1.0 * size))) - math.log(2)  # It cancels near zero.
+    return np.where(size < 1, near_zero, far)
 
 
 def _mish_slope(x: Array, _: Array) -> Array:

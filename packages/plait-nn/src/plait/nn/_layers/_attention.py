@@ -16,6 +16,7 @@ from .._modes import is_training
 from .._module import Module
 from .._ops._attention import attention, unfused_attention
 from .._ops._residual import add_residual
+from .._plain import as_plain
 from .._types import Activation, Array, Seed
 from ..init import glorot_uniform
 from ._dense import Dense
@@ -109,6 +110,7 @@ class MultiHeadAttention(Module):
 
     def _checked_mask(self, mask: Any, q: Array, k: Array) -> Array:
         """Give the mask with four axes, on the device of the inputs."""
+        mask = as_plain(mask)
         mask = mask if hasattr(mask, "dtype") else np.asarray(mask)
         if mask.dtype.kind not in "bf" or (mask.dtype.kind == "f" and _holds_flags(mask)):
             raise TypeError(
@@ -211,4 +213,4 @@ def _as_sequence(layer: Module, x: Array, reader: Any) -> Array:
         x = as_features(layer, x, reader.scale, reader.size)
     if np.ndim(x) != 3:
         raise shape_error(layer, "3 axes, (batch, time, features)", as_input(layer, x))
-    return x
+    return as_plain(x)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._errors import ShapeError, name_layer
 from .._module import Module
+from .._plain import as_plain
 from .._types import Array, Layer
 from ._container import Container
 from ._settings import check_layer
@@ -89,7 +90,7 @@ class Maxout(_Branches):
     """
 
     def __call__(self, x: Any) -> Array:
-        outputs = [layer(x) for layer in self]
+        outputs = [as_plain(layer(x)) for layer in self]
         shapes = [output.shape for output in outputs]
         if len(set(shapes)) > 1:
             raise ShapeError(f"{name_layer(self)} needs outputs of one shape, and got {shapes}.")
@@ -124,6 +125,7 @@ def _connect(layer: Parallel | SkipConnection | PairwiseFusion, values: list[Any
     is_binary_ufunc = isinstance(connection, np.ufunc) and connection.nin == 2
     if not (is_binary_ufunc or connection is operator.add or connection is operator.mul):
         return connection(*values)
+    values = [as_plain(value) for value in values]
     if not is_binary_ufunc or connection.signature is None:  # type: ignore[attr-defined]
         _check_broadcast(layer, [np.shape(value) for value in values])
     return functools.reduce(connection, values)  # A ufunc would write into a third argument.

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from plait.rules.engine import inspection
+from plait import functors
+from plait.rules.engine import inspection, sparse_matmul
 
 from .._activations._fused import fused_name, identity
-from .._inputs import as_features, as_parameter, is_ready
+from .._inputs import as_features, as_parameter, as_sparse_rows, is_ready
+from .._kernels._arrays import narrowed, widened
 from .._module import Module
 from .._ops._dense import dense
 from .._types import Activation, Array, Seed
@@ -21,6 +23,8 @@ from ._settings import check_layer, check_sizes
 
 class Dense(Module):
     """Give ``activation(x @ weight + bias)``, from ``(..., in)`` to ``(..., out)``.
+
+    ``x`` may be a SciPy sparse matrix or array of any format, which is never made dense.
 
     Attributes:
         weight: ``(in, out)``.
@@ -53,10 +57,19 @@ class Dense(Module):
         weight, bias, activation = self.weight, self.bias, self.activation
         if (name := _name_if_ready(x, weight, bias, activation)) is not None:
             return dense(x, weight, bias, name)
+        if functors.is_sparse(x):
+            return activation(self._from_sparse(x))
         x = as_features(self, x, weight, weight.shape[0])
         name = fused_name(activation)
         y = dense(x, weight, as_parameter(bias, x), name or "identity")
         return y if name else activation(y)
+
+    def _from_sparse(self, x: Any) -> Array:
+        weight, bias = self.weight, self.bias
+        rows = as_sparse_rows(self, x, weight, weight.shape[0])
+        z = narrowed(sparse_matmul(rows, widened(weight)), weight)
+        z = np.reshape(z, (*x.shape[:-1], weight.shape[1]))
+        return z if bias is None else z + as_parameter(bias, z)
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import devices, rules
+from plait import devices, functors, rules
 
 from .._activations._piecewise import SELU_FLOOR
 from .._errors import shape_error
@@ -47,7 +47,8 @@ def _mask_for(x: Array, shape: tuple[int, ...], p: float, rng: Any) -> Array:
 class Dropout(_Dropping):
     """In training, zero each element with probability ``p`` and divide the rest by ``1 - p``.
 
-    One draw serves all along ``shared_axes``: ``(1, 2)`` drops whole channels of images.
+    One draw serves all along ``shared_axes``: ``(1, 2)`` drops whole channels of images. Without
+    them ``x`` may be sparse, and stays so.
 
     Attributes:
         rng: The generator, which each training call advances.
@@ -60,6 +61,11 @@ class Dropout(_Dropping):
 
     def __call__(self, x: Array) -> Array:
         if self.p == 0 or not is_training(self):
+            return x
+        if functors.is_sparse(x) and not self.shared_axes:
+            x = x.tocoo(copy=True)
+            x.sum_duplicates()  # So that each element gets one draw.
+            x.data = self(x.data)
             return x
         x = as_input(self, x)
         gain = 1 / (1 - self.p) if self.p < 1 else 0.0

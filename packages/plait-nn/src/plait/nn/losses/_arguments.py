@@ -9,6 +9,7 @@ from plait.rules.engine import as_array, inspection
 
 from .._errors import RangeError, ShapeError
 from .._inputs import beside
+from .._plain import as_plain, is_foreign
 from .._types import Array
 
 Reduction = Literal["mean", "sum", "none"]
@@ -20,6 +21,7 @@ def as_prediction(x: Any) -> Array:
     """Give a prediction as an array of floats, or of complex numbers."""
     if _is_float_array(x):
         return x
+    x = as_plain(x)
     if not hasattr(x, "dtype"):
         x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
@@ -27,11 +29,13 @@ def as_prediction(x: Any) -> Array:
 
 @inspection
 def _is_float_array(x: Any) -> bool:
-    return functors.is_array(x) and x.dtype.kind == "f"
+    return functors.is_array(x) and not is_foreign(x) and x.dtype.kind == "f"
 
 
 def as_operand(prediction: Array, x: Any) -> Array:
-    """Give a target or weight as an array on the prediction's device. Only lists are moved."""
+    """Give a target or weight as an array on the prediction's device. An array is not moved."""
+    if is_foreign(x):  # Made dense, a sparse target is no larger than the prediction.
+        return beside(x.toarray() if functors.is_sparse(x) else as_plain(x), prediction)
     if hasattr(x, "dtype"):
         if x.__class__ is not prediction.__class__ and x.shape:
             _check_devices(prediction, x)

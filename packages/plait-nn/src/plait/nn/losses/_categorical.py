@@ -5,6 +5,7 @@ import numpy as np
 from plait.rules.engine import inspection
 
 from .._errors import ShapeError
+from .._plain import is_foreign
 from .._softmax import log_softmax
 from .._types import Array
 from ._arguments import (
@@ -130,7 +131,8 @@ def kl_divergence(prediction: Array, target: Array, *, reduction: Reduction = "m
 
 @inspection
 def _is_usual(target: Array, label_smoothing: float, reduction: Reduction) -> bool:
-    return not label_smoothing and reduction == "mean" and _are_labels(target)
+    is_plain_mean = not label_smoothing and reduction == "mean"
+    return is_plain_mean and not is_foreign(target) and _are_labels(target)
 
 
 @inspection

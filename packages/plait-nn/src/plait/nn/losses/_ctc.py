@@ -9,6 +9,7 @@ from plait import devices, functors, rules
 
 from .._errors import ShapeError
 from .._inputs import beside
+from .._plain import as_plain
 from .._softmax import log_softmax, logsumexp
 from .._types import Array
 from ._arguments import Reduction, as_prediction, check_labels, reduce
@@ -54,6 +55,8 @@ def ctc(
     0.75
     """
     logits = as_prediction(prediction)
+    lengths, target_lengths = as_plain(lengths), as_plain(target_lengths)
+    target = as_plain(target) if getattr(target, "ndim", None) == 2 else target
     lattice = _build_lattice(logits, target, lengths, target_lengths, blank)
     scores = log_softmax(np.where(lattice.is_frame, logits, 0))
     emissions = np.take_along_axis(scores, lattice.symbols[:, None, :], axis=-1)

@@ -1,0 +1,50 @@
+"""Plain arrays from the other things that data comes in: subclasses, tables and sparse matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import devices, functors
+from plait.devices import frames
+from plait.rules.engine import inspection, user_line
+
+_PLAIN = frozenset({np.ndarray, float, int, bool, list, tuple, type(None)})
+
+
+@inspection
+def is_foreign(x: Any) -> bool:
+    """Tell whether a value stands for an array, and may not have an array's arithmetic."""
+    if type(x) in _PLAIN or hasattr(type(x), "__plait_unwrap__") or isinstance(x, np.generic):
+        return False
+    if functors.is_array(x):
+        return devices.device_of(x) == "cpu" and hasattr(x, "__array__")
+    return hasattr(x, "__array__") or functors.is_sparse(x)
+
+
+def as_plain(x: Any) -> Any:
+    """Give a foreign value as an ndarray, and any other as it is.
+
+    ``*`` would otherwise multiply an ``np.matrix`` as a matrix, and align a table by its index.
+    """
+    if not is_foreign(x):
+        return x
+    if functors.is_sparse(x):
+        raise TypeError(
+            f"{user_line()} passes a sparse matrix where only Dense, Dropout and the target of a "
+            "loss take one. Put a Dense layer first, or convert the batch with toarray()."
+        )
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        raise ValueError(
+            f"{user_line()} passes an array with masked elements, which layers and losses cannot "
+            "leave out. Replace them with filled(value). To leave them out of a loss, use "
+            "ignore_label, or select from the losses that reduction='none' gives."
+        )
+    array = np.asarray(frames.as_numbers(x))
+    if array.dtype.kind not in "biufc" and frames.is_pandas(x):
+        columns = frames.columns_of(x)
+        odd = [column.name for column in columns if frames.number_dtype(column) is None]
+        raise TypeError(
+            f"{user_line()} passes a table whose columns {odd} do not hold numbers. Drop them, or "
+            "encode them, as pandas.get_dummies does."
+        )
+    return array
