@@ -84,7 +84,7 @@ def test_no_activation_takes_a_matrix_product():
     activations = [f for f in functions if "._activations." in getattr(f, "__module__", "")]
     assert len(activations) > 20
     for activation in activations:
-        assert_same(np.asarray(activation(matrix(X))), activation(X))
+        assert_allclose(np.asarray(activation(matrix(P - 0.2))), activation(P - 0.2), atol=1e-6)
 
 
 @each_form

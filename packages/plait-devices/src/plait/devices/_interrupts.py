@@ -25,7 +25,7 @@ def uninterrupted(f: Callable[..., T], /, *args: Any) -> T:
     """
     if threading.get_ident() != threading.main_thread().ident:  # Only that one runs handlers.
         return f(*args)
-    handlers = {}
+    handlers: dict[int, Callable[..., Any]] = {}
     waiting: dict[int, FrameType | None] = {}
     is_running = True
 

@@ -74,8 +74,8 @@ class BatchNorm(Module):
         name = fused_name(self.activation)
         settings = scale_or_ones(self.scale, x), self.bias, self.eps, name or "identity"
         if not is_training(self):
-            statistics = as_parameter(self.running_mean, x), as_parameter(self.running_var, x)
-            y = batch_norm(x, *statistics, *settings)
+            mean, variance = as_parameter(self.running_mean, x), as_parameter(self.running_var, x)
+            y = batch_norm(x, mean, variance, *settings)
             return y if name else self.activation(y)
         count = math.prod(x.shape[:-1])
         if count < 2:
