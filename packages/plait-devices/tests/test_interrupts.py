@@ -1,4 +1,6 @@
+import itertools
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,3 +44,29 @@ def test_handlers_are_put_back_after_an_error(handle):
 def test_it_serves_any_thread():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(uninterrupted, divmod, 7, 2).result() == (3, 1)
+
+
+def test_the_handler_is_put_back_whenever_ctrl_c_comes(handle):
+    handle(signal.SIGINT, signal.default_int_handler)
+
+    def is_interrupted(line):
+        lines = itertools.count()
+
+        def trace(frame, event, _):
+            if event == "line" and next(lines) == line:
+                signal.raise_signal(signal.SIGINT)
+            return trace if frame.f_code is uninterrupted.__code__ else None
+
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            uninterrupted(max, 1, 2)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.settrace(earlier)
+        return False
+
+    for line in itertools.takewhile(is_interrupted, itertools.count()):
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, line
+    assert line > 20

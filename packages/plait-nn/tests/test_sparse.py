@@ -65,6 +65,11 @@ def test_a_batch_that_does_not_fit_is_refused():
         nn.LayerNorm(4)(scipy.sparse.csr_array(X))
 
 
+def test_a_gradient_with_respect_to_a_batch_is_refused(backend):
+    with pytest.raises(TypeError, match="Argument 1 is a sparse matrix"):
+        ad.grad(total, 1, backend=backend)(nn.Dense(4, 1), scipy.sparse.csr_array(X))
+
+
 class GraphConv(nn.Module):
     def __init__(self, adjacency):
         self.adjacency = adjacency

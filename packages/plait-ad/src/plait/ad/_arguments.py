@@ -66,6 +66,11 @@ class Arguments:
         for at, tree in zip(argnums, self._trees, strict=True):
             functors.check_rebuildable(tree)
             functors.check_trainable(tree)
+            if functors.is_sparse(args[at]):
+                raise TypeError(
+                    f"Argument {at} is a sparse matrix, which is always a constant. Convert it "
+                    "with toarray(), or choose another argument."
+                )
             if not tree.parameters:
                 raise TypeError(
                     f"Argument {at}, {describe(args[at])}, has nothing to differentiate. Pass "

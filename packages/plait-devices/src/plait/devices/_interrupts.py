@@ -32,7 +32,8 @@ def uninterrupted(f: Callable[..., T], /, *args: Any) -> T:
     def hold(number: int, frame: FrameType | None) -> None:
         if is_running:
             waiting[number] = frame
-        else:  # A signal came while the handlers were being put back.
+        else:  # Another signal's handler raised before this one was put back.
+            _signal.signal(number, handlers[number])
             handlers[number](number, frame)
 
     try:
@@ -42,11 +43,13 @@ def uninterrupted(f: Callable[..., T], /, *args: Any) -> T:
                 _signal.signal(number, hold)
         return f(*args)
     finally:
-        is_running = False
-        for number, handler in handlers.items():
-            _signal.signal(number, handler)
-        if waiting:
-            _deliver([(handlers[number], number, waiting[number]) for number in waiting])
+        try:
+            for number, handler in handlers.items():
+                _signal.signal(number, handler)
+        finally:
+            is_running = False
+            if waiting:
+                _deliver([(handlers[number], number, waiting[number]) for number in waiting])
 
 
 def _deliver(signals: list[tuple[Callable[..., Any], int, FrameType | None]]) -> None:
