@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from plait import ad, nn, optimisers, rules, tracker
 from plait.optimisers import Adam, Descent
-from plait.train import DataLoader, EarlyStopping, NonFiniteError, evaluate, fit
+from plait.train import DataLoader, EarlyStopping, NonFiniteError, evaluate, fit, load
 
 X = np.random.default_rng(0).normal(size=(22, 3)).astype(np.float32)
 Y = X[:, :2] * X[:, 2:]
@@ -188,6 +188,38 @@ def test_early_stopping_restores_the_best_epoch_even_across_a_restart(tmp_path, 
     assert (history.epochs, history.stopped, model["w"]) == (5, True, 3)
 
 
+def climb(epochs, *callbacks, **options):
+    """The weight rises by 1 in each epoch, and is best at 3."""
+    model = {"w": np.zeros(1)}
+    options |= {"validation": [X], "metrics": {"score": lambda m, x: -abs(m["w"].sum() - 3)}}
+    arguments = lambda m, x: -m["w"].sum(), model, [X], Descent(1.0)
+    return model, fit(*arguments, epochs=epochs, callbacks=callbacks, **options)
+
+
+BEST = EarlyStopping(9, "score", maximise=True, restore_best=True)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "callbacks"),
+    [
+        (5, [BEST]),
+        (5, [lambda model, history: BEST(model, history)]),
+        (9, [BEST, lambda model, history: history.epochs == 5 and history.stop()]),
+    ],
+)
+def test_the_best_epoch_is_restored_however_the_run_ends(epochs, callbacks):
+    model, history = climb(epochs, *callbacks)
+    assert (history.epochs, model["w"]) == (5, 3)
+
+
+def test_a_checkpoint_gives_the_best_epoch_and_goes_on_from_the_last(tmp_path):
+    climb(5, BEST, checkpoint=tmp_path / "run")
+    assert load(tmp_path / "run", {"w": np.zeros(1)})["w"] == 3
+    assert climb(5, BEST, checkpoint=tmp_path / "run")[0]["w"] == 3
+    model, history = climb(7, BEST, checkpoint=tmp_path / "run")
+    assert (model["w"], history.curves) == (3, climb(7)[1].curves)
+
+
 def test_progress_can_be_turned_off(capsys):
     fit(loss, make_model(), loader(), Adam(), progress=False)
     assert capsys.readouterr() == ("", "")
@@ -213,6 +245,7 @@ def test_a_history_plots_its_curves_and_can_be_kept(tmp_path, monkeypatch):
         ({"data": DataLoader((X, Y), 99, drop_last=True)}, ValueError, "no samples"),
         ({"data": loader}, TypeError, "when it is iterated, and is a function"),
         ({"validation": loader(), "metrics": [loss]}, TypeError, "functions by name"),
+        ({"resume": True}, ValueError, "resume must be one of"),
         ({"epochs": -1}, ValueError, "epochs"),
         ({"metrics": {"again": loss}}, ValueError, "validation="),
         ({"optimiser": Adam}, TypeError, "the class Adam"),

@@ -54,5 +54,14 @@ def test_a_run_that_was_interrupted_in_its_third_epoch_resumes_to_the_same_bits(
     path, calls = shutil.copy(DATA / "version-1-interrupted.safetensors", tmp_path), []
     resumed = run(path, on_step=lambda: calls.append(None))
     assert len(calls) == 3 * BATCHES
+    assert resumed[0]["weight"].tolist() == [-40.1470947265625, -51.20960998535156]
     assert_same_run(resumed, run(None))
     assert_same_run(run(path, on_step=pytest.fail), resumed)
+
+
+def test_a_run_that_was_stopped_early_goes_on_only_without_its_callback(tmp_path, capsys):
+    path = shutil.copy(DATA / "version-1-stopped.safetensors", tmp_path)
+    _, history = run(path, on_step=pytest.fail, patience=1)
+    assert (history.epochs, history.stopped) == (2, True)
+    assert "none was compared" in capsys.readouterr().err
+    assert_same_run(run(path, patience=None), run(None))

@@ -125,6 +125,8 @@ def _writer(flat: functors.Flattened, at: int, value: Array) -> Callable[[Array]
             if np.array_equal(plain, value, equal_nan=True):  # A constant, such as a mask.
                 return lambda _: None
             raise ValueError("is read-only")
+        if hasattr(plain, "iloc"):  # A pandas series, to which NumPy cannot copy.
+            return functools.partial(plain.iloc.__setitem__, slice(None))
         return functools.partial(np.copyto, plain)
     setter = flat.setter(at)
     if setter is None:

@@ -19,8 +19,8 @@ class EarlyStopping:
         monitor: The curve to watch.
         min_change: The least that counts as an improvement.
         maximise: Whether higher is better, as for an accuracy.
-        restore_best: Keep the best epoch's arrays in ``history.best``, and on stopping load them
-            into the model.
+        restore_best: Keep the best epoch's arrays in ``history.best``, and load them into the
+            model when the run ends, whether it stops early or the epochs run out.
 
     >>> from plait import optimisers
     >>> history = History(optimisers.setup(optimisers.Adam(), 1.0), {"loss": [1.0, 1.5, 1.2]})
@@ -37,12 +37,13 @@ class EarlyStopping:
 
     def __call__(self, model: Any, history: History) -> None:
         waited = self._epochs_since_best(history[self.monitor])
+        history._wants_best |= self.restore_best
         if waited == 0 and self.restore_best:
             history.best = devices.cpu(nn.state(model))
         if waited >= max(self.patience, 1):
             history.stop()
-            if self.restore_best and history.best is not None:
-                nn.load_state(model, history.best)
+            if self.restore_best:
+                history._restore_best(model)
 
     def _epochs_since_best(self, curve: list[float]) -> int:
         best, waited = math.inf, 0

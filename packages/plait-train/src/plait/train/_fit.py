@@ -4,24 +4,25 @@ import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence, Sized
 from types import FunctionType
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from plait import optimisers
+from plait import ad, optimisers
 from plait.ad.engine import resolve_backend
 
 from ._batches import check_batches, weighted
-from ._checkpoints.run import resume_run, save_run
-from ._distributed.world import Solo, World, world_of
+from ._checkpoints.visits import note_visit
+from ._distributed.world import World, world_of
+from ._early_stopping import EarlyStopping
 from ._evaluate import Metrics, check_metrics, measure
-from ._generators import Generators, diverge, generators_in
+from ._generators import diverge
 from ._history import History
 from ._paths import PathLike, expanded
+from ._resuming.checkpoint import Checkpoint, Resume
+from ._resuming.run import Callback, Run
 from ._trainer import NonFiniteError, Trainer
-
-Callback = Callable[[Any, History], object]
 
 
 def fit(
@@ -34,6 +35,7 @@ def fit(
     backend: Any = None,
     rng: np.random.Generator | int | None = None,
     checkpoint: PathLike | None = None,
+    resume: Resume = "same",
     progress: bool = True,
     validation: Iterable[Any] | None = None,
     metrics: Metrics | None = None,
@@ -50,8 +52,11 @@ def fit(
         epochs: The passes over ``data``, with those that a checkpoint has already made.
         backend: The AD engine, or its name.
         rng: A generator or a seed. The loss is then given the generator as ``rng=``.
-        checkpoint: A file that is saved after every epoch. If it exists, the run goes on from it,
-            to the same bits as if it had never stopped.
+        checkpoint: A file that is saved after every epoch. If it holds this run, the run goes on
+            from it, to the same bits as if it had never stopped.
+        resume: With ``"same"``, a checkpoint of other data, another loss or other settings is a
+            `CheckpointError`, and so is one that is older than the model in memory. To go on
+            regardless, ``"file"`` takes the saved model, and ``"memory"`` keeps the given one.
         validation: Batches on which the loss and the metrics are measured after each epoch.
         metrics: Functions by name, which are called as the loss is, but without ``rng``.
         callbacks: Each is called as ``callback(model, history)`` after every epoch.
@@ -72,46 +77,79 @@ def fit(
             raise TypeError("The model is a function. Call fit(loss, model, data, optimiser).")
         _check_arguments(data, epochs, validation, metrics)
         _check_callbacks(callbacks)
+        if resume not in get_args(Resume):
+            raise ValueError(f"resume must be one of {get_args(Resume)}, and got {resume!r}.")
         engine = resolve_backend(backend).steady()
         if not isinstance(optimiser, optimisers.State):
             optimiser = optimisers.setup(optimiser, model)
-        checkpoint = None if checkpoint is None else expanded(checkpoint)
         history = History(optimiser)
+        history._wants_best = any(
+            isinstance(callback, EarlyStopping) and callback.restore_best for callback in callbacks
+        )
         keywords = {} if rng is None else {"rng": np.random.default_rng(rng)}
-        generators = _generators(model, data, validation, keywords)
-        if checkpoint is None or not resume_run(checkpoint, model, history, generators, world):
-            world.broadcast(model)
+        run = Run(loss, model, data, validation, metrics or {}, keywords, callbacks, history, world)
+        file = None if checkpoint is None else Checkpoint(expanded(checkpoint), run)
+        is_loaded = file is not None and file.resume(resume, epochs)
+        try:
+            if not is_loaded:
+                world.broadcast(model)
+                diverge(run.generators(), world.rank)
+            elif history._wants_best and history._is_over(epochs):
+                history._restore_best(model)
             world.broadcast(history.state)
-            diverge(generators, world.rank)
-
-        while history.epochs < epochs and not history.stopped:
-            trainer = Trainer(loss, model, history.state, engine, keywords, world)
-            with tqdm(
-                desc=f"Epoch {history.epochs + 1}/{epochs}",
-                total=len(data) if isinstance(data, Sized) else None,
-                disable=not progress or world.rank != 0,
-            ) as bar:
-                values = {"loss": _train_epoch(trainer, data, history, world, bar)}
-                world.broadcast(model)  # Each rank has kept running statistics of its own.
-                if validation is not None:
-                    # A copy of the generator, so that validating does not change the training.
-                    held_out_loss = functools.partial(loss, **copy.deepcopy(keywords))
-                    measures: Metrics = {"validation_loss": held_out_loss, **(metrics or {})}
-                    values |= measure(measures, model, validation, world)
-                bar.set_postfix(values, refresh=False)
-            history._append(values)
-            for callback in callbacks:
-                callback(model, history)
-            history.stopped = any(world.gather(history.stopped))
-            if checkpoint is not None:
-                save_run(checkpoint, model, history, generators, world)
+            while not history._is_over(epochs):
+                history._restore_last(model)
+                _epoch(run, engine, epochs, progress)
+                _call_back(run, file)
+                if history._wants_best and history._is_over(epochs):
+                    history._restore_best(model)
+                if file is not None:
+                    file.save()
+        except KeyboardInterrupt as interrupt:
+            vars(interrupt)["history"] = history  # Or the optimiser's state would be lost.
+            raise
+        finally:
+            if file is None:
+                note_visit(model, None, is_fit=True)
+            else:
+                file.leave()
     return history
 
 
-def _train_epoch(
-    trainer: Trainer, data: Iterable[Any], history: History, world: Solo, bar: Any
-) -> float:
-    batches, earlier = weighted(data, world), len(history.step_loss)
+def _epoch(run: Run, engine: ad.Backend, epochs: int, progress: bool) -> None:
+    """Train and validate, and add the epoch to the history."""
+    model, history, world = run.model, run.history, run.world
+    trainer = Trainer(run.loss, model, history, engine, run.keywords, world)
+    with tqdm(
+        desc=f"Epoch {history.epochs + 1}/{epochs}",
+        total=len(run.data) if isinstance(run.data, Sized) else None,
+        disable=not progress or world.rank != 0,
+    ) as bar:
+        values = {"loss": _train(trainer, run, bar)}
+        world.broadcast(model)  # Each rank has kept running statistics of its own.
+        if run.validation is not None:
+            # A copy of the generator, so that validating does not change the training.
+            held_out_loss = functools.partial(run.loss, **copy.deepcopy(run.keywords))
+            measures: Metrics = {"validation_loss": held_out_loss, **run.metrics}
+            values |= measure(measures, model, run.validation, world)
+        bar.set_postfix(values, refresh=False)
+    history._append(values)
+
+
+def _call_back(run: Run, file: Checkpoint | None) -> None:
+    history = run.history
+    for at, callback in enumerate(run.callbacks):
+        was_stopped = history.stopped
+        callback(run.model, history)
+        if file is not None and history.stopped and not was_stopped:
+            file.note_stop(at)
+    history.stopped = any(run.world.gather(history.stopped))
+
+
+def _train(trainer: Trainer, run: Run, bar: Any) -> float:
+    """Take the steps of one epoch, and give their mean loss."""
+    history, world = run.history, run.world
+    batches, earlier = weighted(run.data, world), len(history.step_loss)
     total = samples = 0.0
     while True:
         arguments, weight = next(batches, (None, 0.0))
@@ -122,7 +160,6 @@ def _train_epoch(
         except NonFiniteError as error:
             raise _located(error, history, earlier) from None
         if count:
-            history.step_loss.append(value)
             total, samples = total + value * count, samples + count
             bar.set_postfix_str(f"loss={total / samples:.4g}", refresh=False)
             bar.update()
@@ -145,12 +182,6 @@ def _located(cause: NonFiniteError, history: History, earlier: int) -> NonFinite
     )
     error.step, error.history = step, history
     return error
-
-
-def _generators(model: Any, data: Any, validation: Any, keywords: dict[str, Any]) -> Generators:
-    """All that draws random numbers in a run. Any source of batches may offer an ``rng``."""
-    loaders = {"data": getattr(data, "rng", None), "validation": getattr(validation, "rng", None)}
-    return generators_in({"model": model, **loaders, **keywords})
 
 
 def _check_arguments(data: Any, epochs: int, validation: Any, metrics: Metrics | None) -> None:

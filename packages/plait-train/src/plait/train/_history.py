@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from plait import optimisers
+from plait import devices, nn, optimisers
 
 from ._paths import expanded
 
@@ -34,6 +34,9 @@ class History:
     step_loss: list[float] = field(default_factory=list, repr=False)
     stopped: bool = False
     best: dict[str, Any] | None = field(default=None, repr=False)
+    # Whether the run is to end with the best arrays, and those of the last epoch once it has.
+    _wants_best: bool = field(default=False, init=False, repr=False)
+    _last: dict[str, Any] | None = field(default=None, init=False, repr=False)
 
     @property
     def loss(self) -> list[float]:
@@ -82,5 +85,20 @@ class History:
         return figure
 
     def _append(self, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            self.curves.setdefault(name, []).append(value)
+        longer = {name: [*self.curves.get(name, ()), value] for name, value in values.items()}
+        self.curves.update(longer)  # In one step, which Ctrl-C cannot split.
+
+    def _is_over(self, epochs: int) -> bool:
+        return self.stopped or self.epochs >= epochs
+
+    def _restore_best(self, model: Any) -> None:
+        if self.best is not None:
+            if self._last is None:
+                self._last = devices.cpu(nn.state(model))
+            nn.load_state(model, self.best)
+
+    def _restore_last(self, model: Any) -> None:
+        """Undo `_restore_best`, so that a run goes on as if it had never ended."""
+        if self._last is not None:
+            nn.load_state(model, self._last)
+            self._last = None

@@ -39,7 +39,7 @@ def _is_scalar(leaf: Any) -> bool:
 
 def is_sparse(source: Any) -> bool:
     """A sparse matrix of SciPy has rows, but no ``len``."""
-    return hasattr(source, "tocsr")
+    return hasattr(type(source), "tocsr")
 
 
 def take(source: Any, rows: Rows) -> Any:

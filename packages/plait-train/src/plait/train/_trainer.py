@@ -37,12 +37,15 @@ class Trainer:
         self,
         loss: Callable[..., Any],
         model: Any,
-        state: optimisers.State,
+        history: History,
         engine: ad.Backend,
         keywords: dict[str, Any],
         world: Solo,
     ) -> None:
+        state = history.state
         self._loss, self._model, self._state = loss, model, state
+        self._losses = history.step_loss
+        self._earlier_steps = self._optimiser_steps() - len(self._losses)
         self._engine, self._keywords, self._world = engine, keywords, world
         self._whole = ad.value_and_grad(loss, backend=engine)
         self._is_harmful = _harm_test(state.rules)
@@ -56,15 +59,17 @@ class Trainer:
         others = [leaf for at, leaf in enumerate(flat.leaves) if at not in trainable]
         arrays = [devices.unwrap(leaf) for leaf in others if functors.is_array(leaf)]
         self._buffers = [array for array in arrays if getattr(array.flags, "writeable", True)]
-        self._generators = generators_in(model)
+        self._generators = generators_in((model, keywords))
 
     def step(self, arguments: tuple[Any, ...] | None, weight: float) -> tuple[float, float]:
         """Give the mean loss over all ranks, and their samples: none, once all have finished.
 
-        A rank that has run out of batches goes on with ``arguments=None``, and adds nothing.
+        The loss is added to the history. A rank that has run out of batches goes on with
+        ``arguments=None``, and adds nothing to the gradient.
         """
         buffers = [buffer.copy() for buffer in self._buffers]
         draws = states_of(self._generators)
+        taken, mean = len(self._losses), math.nan
         try:
             with devices.extend.deferred_checks():  # One wait serves the labels and the loss.
                 value, grads = self._gradient(arguments)
@@ -74,14 +79,27 @@ class Trainer:
                 raise NonFiniteError(self._diagnose(value, grads))
             if not count:
                 return 0.0, 0.0
+            mean = total / count
             optimisers.step(self._state, self._model, self._world.average(grads, weight))
+            self._losses.append(mean)
         except BaseException:
-            # The forward pass has already moved the running statistics and the generators.
-            for buffer, earlier in zip(self._buffers, buffers, strict=True):
-                buffer[...] = earlier
-            set_states(self._generators, draws)
+            devices.extend.uninterrupted(self._settle, taken, mean, buffers, draws)
             raise
-        return total / count, count
+        return mean, count
+
+    def _settle(self, taken: int, mean: float, buffers: list[Any], draws: dict[str, Any]) -> None:
+        """Finish a step that Ctrl-C stopped after the optimiser had taken it, or else undo it."""
+        if self._optimiser_steps() - self._earlier_steps > taken:
+            self._losses[taken:] = [mean]
+            return
+        # The forward pass has already moved the running statistics and the generators.
+        for buffer, earlier in zip(self._buffers, buffers, strict=True):
+            buffer[...] = earlier
+        set_states(self._generators, draws)
+
+    def _optimiser_steps(self) -> int:
+        """Only the first rule is sure to see every step."""
+        return int(sum(self._state.record()["steps"][:1]))
 
     def _gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any]:
         frozen = self._state.frozen

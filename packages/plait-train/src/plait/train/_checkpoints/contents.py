@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from plait import functors, nn, optimisers
+from plait import devices, functors, nn, optimisers
 
-from .._generators import Generators, check_states, generators_in, set_states, states_of
+from .._generators import check_states, generators_in, set_states, states_of
 from .._paths import PathLike, expanded
 from .file import CheckpointError, Contents, damaged, read, write
+from .holdings import holdings_of, plan_writes
+from .visits import note_visit
 
 Model = TypeVar("Model")
 
 _RESERVED = "@"
 _OPTIMISER = "@optimiser."
+_HELD = "@held."
 
 
 def save(path: PathLike, model: Any, state: optimisers.State | None = None) -> None:
@@ -39,7 +42,8 @@ def load(path: PathLike, model: Model, state: optimisers.State | None = None) ->
     file. Arrays take the dtype and device of the model's own. `save` has an example.
     """
     path = expanded(path)
-    unpack(path, read(path), model, state)
+    devices.extend.uninterrupted(unpack, path, read(path), model, state)
+    note_visit(model, path, is_fit=False)
     return model
 
 
@@ -53,7 +57,8 @@ def pack(model: Any, state: optimisers.State | None) -> Contents:
             f"The model, a {type(model).__name__}, has no arrays to save. A class that holds them "
             "must be an nn.Module or a @functor."
         )
-    record = {"generators": states_of(generators_in(model))}
+    arrays |= {_HELD + name: holding.array for name, holding in holdings_of(model).items()}
+    record: dict[str, Any] = {"generators": states_of(generators_in(model)), "has_held": True}
     if state is not None:
         arrays |= {_OPTIMISER + name: array for name, array in state.arrays().items()}
         record["optimiser"] = state.record()
@@ -71,10 +76,17 @@ def unpack(path: PathLike, contents: Contents, model: Any, state: optimisers.Sta
         if state is None:  # A model that is loaded only to be used may have left out its dropout.
             generators = {name: rng for name, rng in generators.items() if name in draws}
             draws = {name: draws[name] for name in generators}
-        if (fault := _first_fault(contents, generators, draws, state)) is not None:
+        try:
+            check_states(generators, draws)
+            _check_optimiser(contents, state)
+            holdings = holdings_of(model) if record.get("has_held") else {}
+            writes = plan_writes(holdings, contents.arrays_under(_HELD))
+        except ValueError:
             nn.load_state(_stand_in(model), weights)  # A different model is the likelier cause.
-            raise fault
+            raise
         nn.load_state(model, weights)
+    for write_holding in writes:
+        write_holding()
     set_states(generators, draws)
     if state is not None:
         _load_optimiser(contents, state)
@@ -93,18 +105,11 @@ def refusing(path: PathLike) -> Iterator[None]:
         raise damaged(path, error) from error
 
 
-def _first_fault(
-    contents: Contents, generators: Generators, draws: Any, state: optimisers.State | None
-) -> ValueError | None:
-    try:
-        check_states(generators, draws)
-        if state is not None:
-            if "optimiser" not in contents.record:
-                raise ValueError("It holds no optimiser's state. Load the model alone.")
-            _load_optimiser(contents, copy.copy(state))
-    except ValueError as fault:
-        return fault
-    return None
+def _check_optimiser(contents: Contents, state: optimisers.State | None) -> None:
+    if state is not None:
+        if "optimiser" not in contents.record:
+            raise ValueError("It holds no optimiser's state. Load the model alone.")
+        _load_optimiser(contents, copy.copy(state))
 
 
 def _load_optimiser(contents: Contents, state: optimisers.State) -> None:

@@ -55,7 +55,7 @@ def _read_numbered(files: list[Path], count: int) -> dict[str, Any]:
 
 
 def _read_index(index: Path) -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, keys in _keys_by_shard(index).items():
         file = index.parent / name
         if Path(name).anchor or ".." in Path(name).parts:

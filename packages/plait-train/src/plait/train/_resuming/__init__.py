@@ -1,0 +1,1 @@
+"""Going on with the run that a checkpoint holds, and with no other."""

@@ -1,0 +1,95 @@
+"""One call of `fit`, and what tells its run from any other."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from plait import functors, nn
+
+from .._distributed.world import Solo
+from .._early_stopping import EarlyStopping
+from .._evaluate import Metrics
+from .._generators import Generators, generators_in
+from .._history import History
+from .arrays import describe_values
+from .description import Describer, Description, digest
+
+Callback = Callable[[Any, History], object]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `fit` was given. ``keywords`` are those for the loss."""
+
+    loss: Callable[..., Any]
+    model: Any
+    data: Iterable[Any]
+    validation: Iterable[Any] | None
+    metrics: Metrics
+    keywords: dict[str, Any]
+    callbacks: Sequence[Callback]
+    history: History
+    world: Solo
+
+    def generators(self) -> Generators:
+        """All that draws random numbers. Any source of batches may offer an ``rng``."""
+        sources = {"data": self.data, "validation": self.validation}
+        loaders = {name: getattr(source, "rng", None) for name, source in sources.items()}
+        return generators_in({"model": self.model, **loaders, **self.keywords})
+
+    def identity(self) -> Description:
+        """Describe what decides the steps and the curves, apart from what a checkpoint restores."""
+        rules = self.history.state.rules
+        parts = {"loss": self.loss, "data": self.data, "rng": self.keywords.get("rng")}
+        if self.validation is not None:
+            parts["validation"] = self.validation
+        parts |= {f"metrics.{name}": metric for name, metric in self.metrics.items()}
+        for at, rule in enumerate(rules):
+            parts |= {f"optimiser.{at}.{name}": value for name, value in vars(rule).items()}
+        identity = {"optimiser": ", ".join(type(rule).__name__ for rule in rules)}
+        describer = self._describer()
+        for name, part in parts.items():
+            identity |= describer.describe(name, part)
+        return identity | describer.describe("model", self._settings(), has_arrays=False)
+
+    def weights(self) -> str:
+        return digest({name: describe_values(x) for name, x in nn.state(self.model).items()})
+
+    def callback_digest(self, callback: Callback) -> str:
+        return digest(self._describer().describe("callback", callback))
+
+    def may_stop(self) -> bool:
+        """Tell whether any callback has code that ends a run."""
+        describer = self._describer()
+        describer.describe("callbacks", self.callbacks)
+        stops_early = any(isinstance(callback, EarlyStopping) for callback in self.callbacks)
+        return stops_early or not describer.words.isdisjoint({"stop", "stopped"})
+
+    def _describer(self) -> Describer:
+        # Leaves other than arrays are settings, and equal tuples may be one object by chance.
+        settings = {id(x) for x in functors.fleaves(self.model) if not functors.is_array(x)}
+        parts = functors.fcollect(self.model)
+        return Describer(x for x in parts if id(x) not in settings and not isinstance(x, tuple))
+
+    def _settings(self) -> Any:
+        """A copy of the model without the numbers that a checkpoint replaces."""
+        flat = functors.flatten(self.model)
+        trainable = set(flat.trainable)
+        return flat.rebuild(
+            [
+                None if at in trainable or hasattr(leaf, "dtype") else leaf
+                for at, leaf in enumerate(flat.leaves)
+            ]
+        )
+
+
+def differences(saved: Description, ours: Description, left: Description) -> dict[str, str]:
+    """Give the saved words for each part that differs, unless the run itself has changed it.
+
+    A part that only one side has does not count: where it matters, what holds it differs too.
+    """
+    return {
+        name: saved[name]
+        for name, words in ours.items()
+        if name in saved and words not in (saved[name], left.get(name))
+    }
