@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from plait import nn, train
@@ -72,6 +73,15 @@ def test_a_mask_is_kept(reload, mask, is_hard):
 def test_the_arrays_of_a_plain_object_are_kept_whatever_it_has_cached(reload, caches):
     loaded = reload(Scaler([1.0, 2.0], caches[0]), Scaler([0.0, 0.0], caches[1]))
     assert_array_equal(loaded.moments["mean"], [1, 2])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_the_values_of_a_sparse_matrix_are_kept(reload, layout):
+    dense = np.array([[0, 1.0], [2, 3]])
+    saved = scipy.sparse.csr_array(dense).asformat(layout)
+    assert_array_equal(reload(saved, -saved).toarray(), dense)
+    with pytest.raises(train.CheckpointError, match=r"held\.coords is not as it was saved"):
+        reload(saved, scipy.sparse.eye_array(2, format=layout))
 
 
 def test_a_numpy_float_that_does_not_train_is_kept(reload):

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from plait import functors
+from plait.devices.frames import is_pandas
 
 from ._distributed.world import Solo
-from ._frames import is_pandas
 from ._loader import DataLoader
-from ._sources import is_sparse
 
 
 def weighted(data: Iterable[Any], world: Solo) -> Iterator[tuple[tuple[Any, ...], float]]:
@@ -42,7 +41,7 @@ def check_batches(name: str, data: Any, passes: int) -> None:
 
 
 def _has_rows(value: Any) -> bool:
-    return functors.is_array(value) or is_pandas(value) or is_sparse(value)
+    return functors.is_array(value) or is_pandas(value) or functors.is_sparse(value)
 
 
 def _size(batch: Any) -> int:

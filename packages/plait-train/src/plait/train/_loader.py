@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.devices.frames import as_numbers
 
 from ._distributed.world import Solo, World, world_of
-from ._frames import as_numbers
-from ._sources import Rows, is_data_set, is_sparse, take
+from ._sources import Rows, is_data_set, take
 
 
 class DataLoader:
@@ -105,7 +105,7 @@ def _count_samples(flat: functors.Flattened) -> int:
                 f"The data at {path.describe()}, of type {type(leaf).__name__}, is indexed by name "
                 "and not by sample. Convert it with dict()."
             )
-        lengths[path.describe()] = leaf.shape[0] if is_sparse(leaf) else len(leaf)
+        lengths[path.describe()] = leaf.shape[0] if functors.is_sparse(leaf) else len(leaf)
     if not lengths:
         raise ValueError("The data holds no arrays. Pass a tree of them, such as (x, y).")
     first, count = next(iter(lengths.items()))

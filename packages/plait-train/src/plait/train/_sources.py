@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors
-
-from ._frames import as_numbers, is_pandas
+from plait.devices.frames import as_numbers, is_pandas
 
 Rows = slice | np.ndarray[Any, Any]
 
@@ -37,11 +36,6 @@ def _is_scalar(leaf: Any) -> bool:
     return isinstance(leaf, numbers.Number | str | bytes) or getattr(leaf, "shape", None) == ()
 
 
-def is_sparse(source: Any) -> bool:
-    """A sparse matrix of SciPy has rows, but no ``len``."""
-    return hasattr(type(source), "tocsr")
-
-
 def take(source: Any, rows: Rows) -> Any:
     """Read a batch. A slice of an array is a view."""
     if isinstance(source, np.memmap):
@@ -50,7 +44,7 @@ def take(source: Any, rows: Rows) -> Any:
         return np.asarray(source.iloc[rows])
     if is_pandas(source):
         return np.asarray(source[rows])
-    if is_sparse(source):
+    if functors.is_sparse(source):
         return source[rows]
     if functors.is_array(source):
         device = devices.device_of(source)

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors
+from plait.devices.frames import columns_of, is_pandas, number_dtype
 
-from .._frames import columns_of, is_pandas, number_dtype
 from .._members import CONTAINERS, is_standard, members
-from .._sources import is_sparse
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def holdings_of(model: Any) -> dict[str, Holding]:
     for at, (path, leaf) in enumerate(zip(flat.paths(), flat.leaves, strict=True)):
         if isinstance(leaf, np.inexact) and at not in trainable:
             found[str(path)] = _scalar(leaf, flat.setter(at))
-        elif functors.is_array(leaf) and not is_sparse(leaf):
+        elif functors.is_array(leaf):
             found.update(_beside_values(path, leaf))
         else:
             found.update(_inside(path, leaf, seen))
@@ -81,7 +80,7 @@ def _inside(
         is_private = _is_private(place[len(path) :])
         if is_pandas(value):
             yield from _table(place, value)
-        elif is_sparse(value):
+        elif functors.is_sparse(value):
             yield from _sparse(place, value)
         elif isinstance(value, np.ndarray) or _is_on_a_device(value):
             if value.dtype.kind in "biufc":

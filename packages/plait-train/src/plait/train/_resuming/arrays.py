@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors
+from plait.devices.frames import columns_of, is_pandas, number_dtype
 
-from .._frames import columns_of, is_pandas, number_dtype
 from .._members import package_of
-from .._sources import is_sparse
 
 MOST_BYTES = 2**30
 BLOCK_BYTES = 2**22
@@ -20,7 +19,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def holds_values(value: Any) -> bool:
-    return functors.is_array(value) or is_pandas(value) or is_sparse(value)
+    return functors.is_array(value) or is_pandas(value) or functors.is_sparse(value)
 
 
 def describe_values(value: Any) -> str:
@@ -36,7 +35,7 @@ def _arrays(value: Any) -> list[Any]:
     if is_pandas(value):
         labels = np.array([*map(str, getattr(value, "columns", ()))])
         return [labels, *map(_column, columns_of(value))]
-    if is_sparse(value):
+    if functors.is_sparse(value):
         rows = value.tocsr()
         return [rows.data, rows.indices, rows.indptr]
     if isinstance(value, np.ma.MaskedArray):
