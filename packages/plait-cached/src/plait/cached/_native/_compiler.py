@@ -104,6 +104,9 @@ def _build(
             for at, fetched in enumerate(inputs.fetched)
             if fetched.input.atom in changed
         }
+        for at, final in written.items():
+            if final is not None:
+                inputs.keep_apart(inputs.fetched[at])
         parameters = [fetched.input for fetched in inputs.fetched]
     trainable = [given.atom for given in parameters if given.is_trainable]
     vectorise(block)
@@ -162,7 +165,7 @@ def _loss_in(value: Any, has_aux: bool) -> Numeric:
         is_list = isinstance(value, Container) and value.cls is list
         pair = tuple(value.items.values()) if is_list else value
         value = pair[0] if isinstance(pair, tuple) and len(pair) == 2 else None
-    if not isinstance(value, Number | int | float):
+    if not isinstance(value, Numeric | int | float) or memory.numeric(value).ndim:
         raise NoScalarResult("the result is not a real number")
     return memory.numeric(value)
 

@@ -13,7 +13,7 @@ from ._ir.statements import Export
 from ._lowering.inputs import Inputs
 from ._lowering.objects import Container, Rows
 from ._numpy import memory
-from ._numpy.values import Array, Flavour, Number, Numeric, describe
+from ._numpy.values import Array, Flavour, Number, Numeric, describe, number
 
 
 class Results:
@@ -49,6 +49,8 @@ class Results:
         return f"{self._constant(_copied_out)}({self._constant(copy.dtype)}, {words})"
 
     def tree(self, value: Any) -> str:
+        if isinstance(value, Array) and not value.ndim:
+            value = memory.strong(number(value), Flavour.BOXED)
         if isinstance(value, Numeric) and value.dtype.kind == "f" and id(value) not in self._arrays:
             self.leaves.append(value)
         match value:

@@ -17,7 +17,7 @@ from .._declined import Declined
 from .._ir import TRUE, Atom
 from .._numpy import memory
 from .._numpy.elementwise import where
-from .._numpy.values import Flavour, Number, Numeric, constant, describe, number
+from .._numpy.values import Array, Flavour, Number, Numeric, constant, describe, number
 from .._numpy.wholes import check_floats
 from . import control, joins, sequences
 from .expressions import boolean
@@ -133,6 +133,7 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
             if best is None:
                 return item
             wins = run.truth(run.operate(beats, number(item), number(best)))
+            best, item = map(_chosen_from, (best, item))
             kind = joins.joined(joins.kind_of(best), joins.kind_of(item))
             control.known(kind, "the result")
             pairs = zip(joins.fields(item, kind), joins.fields(best, kind), strict=True)
@@ -147,6 +148,12 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
         return result if result is not None else number(result)
 
     return extreme
+
+
+def _chosen_from(item: Any) -> Any:
+    """Python would give an array of rank 0 itself, and here a number stands for it."""
+    memory.freeze_box(item)
+    return memory.strong(number(item), Flavour.BOXED) if isinstance(item, Array) else item
 
 
 def _quantifier(start: bool) -> Callable[..., Any]:

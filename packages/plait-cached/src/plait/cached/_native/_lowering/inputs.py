@@ -56,6 +56,7 @@ class Inputs:
         self._modules: dict[int, str] = {}
         self._guards: set[str] = set()
         self._holders: set[int] = set()  # The values whose contents are now being loaded.
+        self._arrays: dict[str, Any] = {}  # Those that do not train, by their variables.
 
     def constant(self, value: Any) -> str:
         """The name by which the fetching code knows an object."""
@@ -146,10 +147,21 @@ class Inputs:
         self.refuse_if(f"{name}.ndim != {example.ndim}")
         if example.dtype not in DTYPES:
             return found
+        if found.path not in self.leaves:
+            self._arrays[name] = example
         if not example.ndim:
             return self._number(found)
         given = Input(Atom(example.dtype, is_pointer=True), tuple(map(code.natural, example.shape)))
         return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
+
+    def keep_apart(self, written: Fetched) -> None:
+        """An array of rank 0 is read once, so it must be no view of one that is written to."""
+        for name, example in self._arrays.items():
+            if example.ndim:
+                continue
+            if np.may_share_memory(example, self._arrays[written.text]):
+                raise Declined("an array is written to, and a view of it of rank 0 is read")
+            self.refuse_if(f"{self.constant(np.may_share_memory)}({name}, {written.text})")
 
     def _rows(self, found: Outside) -> Rows | None:
         """A list of numbers is data, whose length may change. A few integers may be a shape."""

@@ -107,6 +107,8 @@ def joined(a: Kind, b: Kind) -> Kind:
         if _has_local(inner):
             return Conflict("it holds a function, slice or range that only some paths make")
         return inner if isinstance(inner, Conflict) else _Maybe(inner)
+    if isinstance(a, _Number) or isinstance(b, _Number):
+        a, b = _as_number(a), _as_number(b)
     match a, b:
         case _Number(), _Number() if (dtype := _common_dtype(a, b)) is not None:
             return _Number(dtype, _common_flavour(a.flavour, b.flavour), _may_be_whole(dtype, a, b))
@@ -129,6 +131,13 @@ def joined(a: Kind, b: Kind) -> Kind:
             "rank. Keep a list for each field, or fill an array"
         )
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
+
+
+def _as_number(kind: Kind) -> Kind:
+    """A number can stand for a view of rank 0, for as long as its array does not change."""
+    if isinstance(kind, _Array) and not kind.rank:
+        return _Number(kind.dtype, Flavour.BOXED, kind.may_be_whole)
+    return kind
 
 
 def _are_alike(a: _Array, b: _Array) -> bool:
@@ -156,7 +165,9 @@ def _common_dtype(a: _Number | _Array, b: _Number | _Array) -> DType | None:
 
 
 def _common_flavour(a: Flavour, b: Flavour) -> Flavour:
-    return a if a is b else Flavour.BOXED if Flavour.BOXED in (a, b) else Flavour.EITHER
+    if a is b:
+        return a
+    return Flavour.MAYBE_BOXED if a.may_be_boxed or b.may_be_boxed else Flavour.EITHER
 
 
 def rows_for(*kinds: Kind) -> Kind | None:
@@ -165,7 +176,7 @@ def rows_for(*kinds: Kind) -> Kind | None:
     if any(isinstance(kind, _Items) and kind.cls is not list for kind in lists):
         return None
     rows = [row for k in lists for row in (k.kinds if isinstance(k, _Items) else [k.row])]
-    common = rows[0]
+    common = _as_number(rows[0])
     for row in rows:
         common = _joined_rows(common, row)
     if not isinstance(common, _Number | _Array):
@@ -206,6 +217,8 @@ def fields(value: Any, kind: Kind) -> Fields:
         case _Maybe(inner):
             return [TRUE, *fields(value, inner)]
         case _Number(dtype):
+            if isinstance(value, Array) or number(value).dtype != dtype:
+                memory.freeze_box(value)
             return [*_flag(value, kind), code.cast(number(value).atom, dtype)]
         case _Array(dtype):
             flag = _flag(value, kind)
@@ -243,13 +256,20 @@ def _row_fields(value: Container | Rows, row: _Number | _Array) -> Fields:
         return [ZERO, None, ZERO, *[None] * getattr(row, "rank", 0)]
     else:
         for item in value.items.values():
-            if isinstance(item, Array):
-                memory.freeze(item, COPIED)
+            freeze_row(item)
         buffer = memory.from_nested(list(value.items.values()), row.dtype)
         length = buffer.shape[0]
         if buffer.ndim > 1:
             memory.freeze(buffer, COPIED)
     return [length, buffer.pointer, *buffer.shape]
+
+
+def freeze_row(item: Any) -> None:
+    """Decline any later change to what has been copied into a list."""
+    if isinstance(item, Array) and item.ndim:
+        memory.freeze(item, COPIED)
+    else:
+        memory.freeze_box(item)
 
 
 def blanks(kind: Kind) -> list[Atom]:

@@ -216,6 +216,8 @@ def reachable(value: Any, seen: set[Frame]) -> Iterator[Any]:
             parts = list(value.items.values())
         case Maybe():
             parts = [value.value]
+        case slice():
+            parts = [value.start, value.stop, value.step]
         case Steps():
             parts = list(value.sources)
         case Bound():

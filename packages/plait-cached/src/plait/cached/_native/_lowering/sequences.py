@@ -8,7 +8,17 @@ from .._declined import Declined, NotConstant
 from .._ir import ONE, ZERO, Atom
 from .._numpy import indexing, memory
 from .._numpy.creation import shape_from
-from .._numpy.values import Array, Number, Numeric, constant, describe, integer, lowers, number
+from .._numpy.values import (
+    Array,
+    Flavour,
+    Number,
+    Numeric,
+    constant,
+    describe,
+    integer,
+    lowers,
+    number,
+)
 from .._numpy.wholes import is_whole
 from . import joins
 from .objects import Container, Rows, Steps, made_here, new_list, new_tuple, with_item
@@ -171,7 +181,7 @@ def item_of(value: Any, index: Any) -> Any:
     if not steps.is_static:
         return steps.item(indexing.position(at, steps.length))
     items = unpacked(steps)
-    if at.value is None and items and all(isinstance(item, Number | int | float) for item in items):
+    if at.value is None and items and all(_is_number(item) for item in items):
         kinds = {joins.kind_of(item) for item in items}
         if len(kinds) == 1:
             rows = _holding(new_list(items), items[0])
@@ -179,6 +189,10 @@ def item_of(value: Any, index: Any) -> Any:
     if not -len(items) <= (place := constant(index)) < len(items):
         raise NotConstant(f"index {place} is out of range for {describe(value)}")
     return items[place]
+
+
+def _is_number(item: Any) -> bool:
+    return isinstance(item, int | float) or (isinstance(item, Numeric) and not item.ndim)
 
 
 def _slice_of(value: Any, index: slice) -> Any:
@@ -206,11 +220,11 @@ def repeated(items: Any, count: Any) -> Rows:
     if not isinstance(items, Container) or len(items.items) != 1:
         raise NotConstant("a sequence is repeated a computed number of times")
     item, length = number(items.items[0]), code.op("maximum", memory.size_from(count), 0)
+    joins.freeze_row(items.items[0])
+    flavour = Flavour.BOXED if isinstance(items.items[0], Array) else item.flavour
     flag = Number(item.is_whole)
     wholes = None if flag.atom is code.FALSE else memory.filled([length], code.BOOL, flag)
-    return Rows(
-        memory.filled([length], item.dtype, item), length, item.flavour, items.origins, wholes
-    )
+    return Rows(memory.filled([length], item.dtype, item), length, flavour, items.origins, wholes)
 
 
 def _holding(items: Container | Rows, value: Any) -> Rows:
@@ -226,10 +240,11 @@ def _holding(items: Container | Rows, value: Any) -> Rows:
 def with_new_item(container: Container | Rows, index: Any, value: Any) -> Container | Rows:
     """What ``container[index] = value`` leaves."""
     is_list = isinstance(container, Rows) or container.cls is list
-    is_computed = isinstance(index, Number) and index.atom.value is None
+    is_computed = isinstance(index, Numeric) and number(index).atom.value is None
     if is_list and (is_computed or isinstance(container, Rows)):
-        if isinstance(value, Array):
+        if isinstance(value, Array) and value.ndim:
             raise NotConstant("an array is put in a list at a computed place")
+        joins.freeze_row(value)
         rows = _holding(container, value)
         place = indexing.position(memory.size_from(index), rows.length)
         memory.assign(rows.buffer.at(place), value)
@@ -257,9 +272,9 @@ def appended(items: Container | Rows, value: Any) -> Container | Rows:
         code.check(length.equals(0) | size.equals(other))
     buffer = _with_room(rows.buffer, length, row.shape)
     memory.fill(buffer.at(length), row)
-    if isinstance(row, Array):
-        for frozen in (row, buffer):
-            memory.freeze(frozen, joins.COPIED)
+    joins.freeze_row(row)
+    if row.ndim:
+        memory.freeze(buffer, joins.COPIED)
     wholes = None if rows.wholes is None else _with_room(rows.wholes, length, ())
     if wholes is not None:
         code.write(wholes.element(length), is_whole(row))

@@ -12,7 +12,7 @@ from .. import _ir as code
 from .._declined import Declined
 from .._numpy import indexing, memory
 from .._numpy.elementwise import into
-from .._numpy.values import Array, Flavour, Number, describe
+from .._numpy.values import Array, describe, may_be_boxed
 from . import control, sequences
 from .expressions import Expressions
 from .inputs import Inputs
@@ -152,16 +152,16 @@ class Statements(Expressions):
             if f is operator.matmul:
                 code.check_equal(old.shape[-1], new.shape[-1])
             return into(old, new)
-        if not _is_boxed(old):
+        if not may_be_boxed(old):
             return new
         # An array of rank 0 is held as a number, so it can change only if it has no other name.
-        held = [*reachable(tuple(self.frames), set()), *[x.value for x in self.inputs.fetched]]
-        names = [x for x in held if _is_boxed(x) and code.may_be_one(x.atom, old.atom)]
-        is_listed = any(isinstance(x, Rows) and x.flavour is Flavour.BOXED for x in held)
-        is_shared = len(names) > 1 or is_listed or code.builder().has_copied_a_box
+        holders = (*self.frames, *self._iterated, *[x.value for x in self.inputs.fetched])
+        held = reachable(holders, set())
+        names = [x for x in held if may_be_boxed(x) and code.may_be_one(x.atom, old.atom)]
+        is_shared = len(names) > 1 or code.builder().has_copied_a_box
         if is_shared or new.ndim or new.dtype != old.dtype:
             raise Declined("an array of rank 0 that may have another name is changed in place")
-        return memory.strong(new, Flavour.BOXED)
+        return memory.strong(new, old.flavour)
 
     def visit_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -270,10 +270,6 @@ def _has_field(value: Any, name: str) -> bool:
     """Tell a dataclass whose field can be set without running any code."""
     is_record = isinstance(value, Container) and value.cls not in (list, dict)
     return is_record and name in value.items and value.cls.__setattr__ is object.__setattr__
-
-
-def _is_boxed(value: Any) -> bool:
-    return isinstance(value, Number) and value.flavour is Flavour.BOXED
 
 
 def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:

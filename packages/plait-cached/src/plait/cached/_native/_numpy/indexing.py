@@ -10,8 +10,13 @@ from .._declined import Declined
 from .._ir import BOOL, INT, ONE, ZERO, Atom
 from . import memory
 from .elementwise import apply
-from .values import Array, Number, Numeric, Shape, constant, lowers
+from .values import Array, Flavour, Number, Numeric, Shape, constant, lowers, may_be_boxed
 from .wholes import check_floats
+
+_VIEW_OR_COPY = (
+    "an index is an integer on one path and an array of rank 0 on another, so NumPy gives a view "
+    "or a copy, and one of them is written to: use int() on the index"
+)
 
 
 def position(index: Atom, size: Atom) -> Atom:
@@ -63,7 +68,7 @@ class _Subscript:
     """
 
     def __init__(self, array: Array, index: Any) -> None:
-        items = [_index_item(item) for item in (index if isinstance(index, tuple) else [index])]
+        items = [_index_item(item) for item in _items_of(index)]
         self.is_element = not any(item is Ellipsis for item in items)
         consumed = sum(_axes_taken(item) for item in items)
         if consumed > array.ndim or sum(item is Ellipsis for item in items) > 1:
@@ -121,11 +126,15 @@ class _Subscript:
         return array.permuted([*moved, *[at for at in range(array.ndim) if at not in moved]])
 
 
+def _items_of(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
 def _index_item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     value = memory.numeric(item)
-    if isinstance(value, Number):
+    if not value.ndim:
         return memory.size_from(value)
     if value.dtype.kind == "f":
         raise Declined("an array of floats is used as an index")
@@ -143,18 +152,27 @@ def broadcast(array: Array, shape: Shape) -> Array:
 
 
 def get(value: Numeric, index: Any) -> Numeric:
-    if isinstance(value, Number) and index is Ellipsis:
-        raise Declined("a view of rank 0 is outside the native subset")
     subscript = _Subscript(memory.in_memory(value), index)
     if not subscript.picks:
-        if not (subscript.view.ndim or subscript.is_element):
-            memory.freeze(subscript.view, "a view of rank 0 is taken of an array that then changes")
-        return memory.loaded(subscript.view)
+        is_number = subscript.is_element and not subscript.view.ndim
+        return memory.loaded(subscript.view) if is_number else _view_or_copy(subscript.view, index)
     result = memory.allocate(subscript.shape, value.dtype)
     rows = subscript.picks_first(result)
     with memory.each_index(subscript.picked) as counters:
         memory.fill(rows.at(*counters), subscript.chosen(counters))
     return replace(result, is_whole=value.is_whole)
+
+
+def _view_or_copy(view: Array, index: Any) -> Array:
+    """An index array of rank 0 picks what an integer does, but copies as any index array does."""
+    boxes = [item for item in _items_of(index) if isinstance(item, Array) or may_be_boxed(item)]
+    if not boxes:
+        return view
+    copy = replace(memory.copied(view), is_whole=view.is_whole)
+    if all(isinstance(box, Number) and box.flavour is Flavour.MAYBE_BOXED for box in boxes):
+        for frozen in (view, copy):
+            memory.freeze(frozen, _VIEW_OR_COPY)
+    return copy
 
 
 def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
@@ -213,6 +231,7 @@ def take(a: Any, indices: Any, axis: Any = None) -> Numeric:
             memory.contiguous(memory.copied(array).pointer, [code.product(array.shape)]),
             0,
         )
+    picks = picks if picks.ndim else Number(memory.size_from(picks))
     result = get(array, (slice(None),) * axis_from(axis, array.ndim) + (picks,))
     return memory.copied(result) if result.ndim and not picks.ndim else result
 

@@ -20,6 +20,7 @@ from .values import (
     Shape,
     describe,
     dtype_from,
+    may_be_boxed,
     number,
 )
 from .wholes import check_floats
@@ -86,15 +87,22 @@ def in_memory(value: Any) -> Array:
     if isinstance(value, Array):
         return value
     array = copied(value)
-    if value.flavour is Flavour.BOXED:
-        builder().has_copied_a_box = True
-        freeze(array, "a view of an array of rank 0 is written to")
+    if may_be_boxed(value):
+        freeze_box(array)
     return array
+
+
+def freeze_box(value: Any) -> None:
+    """Decline any later change to an array of rank 0, since a copy now stands for it somewhere."""
+    if isinstance(value, Array):
+        freeze(value, "an array changes while a copy stands for a view of it that has rank 0")
+    if isinstance(value, Array) or may_be_boxed(value):
+        builder().has_copied_a_box = True
 
 
 def loaded(array: Array) -> Numeric:
     """A number in place of an array of rank 0."""
-    return array if array.ndim else Number(code.read(array.element()), is_whole=array.is_whole)
+    return array if array.ndim else number(array)
 
 
 def from_nested(items: Sequence[Any], dtype: DType | None = None) -> Array:

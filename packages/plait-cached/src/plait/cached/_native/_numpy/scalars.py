@@ -62,7 +62,7 @@ def operate(f: Callable[..., Any], *args: Any) -> Any:
         return apply(ufunc, *args)
     numbers = [number(arg) for arg in args]
     flavours = {x.flavour for x in numbers}
-    if flavours & {Flavour.NUMPY, Flavour.BOXED}:
+    if flavours - {Flavour.PYTHON, Flavour.EITHER}:
         return apply(ufunc, *numbers)
     if ufunc not in _LOGICAL:
         if Flavour.EITHER in flavours and all(x.dtype == BOOL for x in numbers):
@@ -223,9 +223,9 @@ def _shifted(scale: Callable[..., Any], a: Any, places: Any, /) -> Any:
 
 def _to_dtype(dtype: Any, x: Any, /) -> Numeric:
     value = memory.numeric(x)
-    if not isinstance(value, Number):
+    if value.ndim:
         raise Declined(f"{describe(value)} is converted by a scalar type: use astype")
-    return _as(memory.fitted(value, (), dtype), dtype, Flavour.NUMPY)
+    return _as(memory.fitted(number(value), (), dtype), dtype, Flavour.NUMPY)
 
 
 def _operator(f: Callable[..., Any], *args: Any) -> Any:

@@ -11,7 +11,7 @@ from . import memory
 from .creation import asarray, shape_from
 from .indexing import axes_from, axis_from, get
 from .joining import concatenate
-from .values import LOWERINGS, Array, Flavour, Numeric, constant, integer, lowers
+from .values import LOWERINGS, Array, Flavour, Number, Numeric, constant, integer, lowers
 
 _UNSURE = (
     "an array is reshaped and later written to, and whether NumPy shares their memory depends on "
@@ -47,6 +47,8 @@ def _varargs(given: tuple[Any, ...]) -> Any:
 @lowers(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Numeric:
     value = memory.numeric(a)
+    if isinstance(value, Number):
+        return _without_axes(value)
     if value.ndim < 2:
         return value
     order = axes_from(axes, value.ndim)
@@ -103,9 +105,13 @@ def _as_shape(array: Array, sizes: list[Atom], step: Atom = ONE) -> Numeric:
     strides = [stride * step for stride in memory.contiguous(array.pointer, sizes).strides]
     result = array.viewed(sizes, strides)
     result.has_c_order = array.has_c_order
-    if not sizes:
-        memory.freeze(array, _UNSURE)
-    return memory.strong(memory.loaded(result), Flavour.BOXED)
+    return result
+
+
+def _without_axes(value: Number) -> Numeric:
+    """NumPy's scalars stay as they are when they are given no axes, and Python's are boxed."""
+    flavours = {Flavour.PYTHON: Flavour.BOXED, Flavour.EITHER: Flavour.MAYBE_BOXED}
+    return memory.strong(value, flavours.get(value.flavour, value.flavour))
 
 
 def _flat_source(array: Array) -> Array:
@@ -129,8 +135,13 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Numeric:
         return transpose(
             reshape(transpose(a), shape[::-1] if isinstance(shape, tuple | list) else shape)
         )
-    array = memory.in_memory(a)
-    sizes = _resolved(shape, code.product(array.shape))
+    value = memory.numeric(a)
+    sizes = _resolved(shape, code.product(value.shape))
+    if isinstance(value, Number) and not sizes:
+        return _without_axes(value)
+    array = memory.in_memory(value)
+    if not sizes:  # One element lies alike in every layout.
+        return _as_shape(array, [])
     if array.ndim == 1:
         return _as_shape(array, sizes, array.strides[0])
     return _as_shape(_flat_source(array), sizes)
@@ -185,8 +196,11 @@ def with_axes(array: Array, added: list[int]) -> Array:
 
 @lowers(np.squeeze, np.ndarray.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Numeric:
-    array = memory.in_memory(a)
-    dropped = axes_from(axis, array.ndim)
+    value = memory.numeric(a)
+    dropped = axes_from(axis, value.ndim)
+    if isinstance(value, Number):
+        return _without_axes(value)
+    array = memory.in_memory(value)
     if axis is None:  # The rank must be known, so a size that cannot be foreseen must not be 1.
         sizes = [code.representative(size) for size in array.shape]
         dropped = [at for at in dropped if code.assumed(sizes[at].equals(1))]
@@ -194,8 +208,7 @@ def squeeze(a: Any, axis: Any = None) -> Numeric:
             code.check(~array.shape[at].equals(1))
     for at in dropped:
         code.check_equal(array.shape[at], ONE)
-    result = array.permuted([at for at in range(array.ndim) if at not in dropped])
-    return result if result.ndim else _as_shape(result, [])
+    return array.permuted([at for at in range(array.ndim) if at not in dropped])
 
 
 @lowers(np.broadcast_to)

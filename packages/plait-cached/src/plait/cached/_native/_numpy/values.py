@@ -13,7 +13,21 @@ import numpy as np
 from plait.rules.engine import name_of
 
 from .._declined import Declined, NotConstant
-from .._ir import BOOL, F32, F64, FALSE, INT, ONE, ZERO, Atom, DType, builder, const, is_product
+from .._ir import (
+    BOOL,
+    F32,
+    F64,
+    FALSE,
+    INT,
+    ONE,
+    ZERO,
+    Atom,
+    DType,
+    builder,
+    const,
+    is_product,
+    read,
+)
 from .._ir.statements import View
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,8 +96,13 @@ class Flavour(Enum):
 
     PYTHON = "python"
     NUMPY = "numpy"
-    BOXED = "boxed"  # An array of rank 0.
     EITHER = "either"  # Python's or NumPy's, by the path taken.
+    BOXED = "boxed"  # An array of rank 0 that is no view, and so needs no memory.
+    MAYBE_BOXED = "maybe boxed"  # An array of rank 0 or a number, by the path taken.
+
+    @property
+    def may_be_boxed(self) -> bool:
+        return self in (Flavour.BOXED, Flavour.MAYBE_BOXED)
 
 
 @dataclass(eq=False)
@@ -101,7 +120,11 @@ class Number(Numeric):
 
 @dataclass(eq=False)
 class Array(Numeric):
-    """Strided memory. ``has_c_order`` says that NumPy is sure to lay it out row by row too."""
+    """Strided memory, of rank 0 for a view such as ``x[..., 0]``.
+
+    Attributes:
+        has_c_order: NumPy is sure to lay it out row by row too.
+    """
 
     pointer: Atom
     offset: Atom
@@ -170,15 +193,22 @@ def integer(atom: Atom) -> Any:
 
 
 def number(value: Any) -> Number:
-    """Lift a constant."""
+    """Lift a constant, or read what a view of rank 0 holds now."""
     if isinstance(value, Number):
         return value
+    if isinstance(value, Array) and not value.ndim:
+        return Number(read(value.element()), is_whole=value.is_whole)
     if isinstance(value, np.generic) and value.dtype in DTYPES:
         return Number(const(value, value.dtype))
     dtype = {bool: BOOL, int: INT, float: F64}.get(type(value))
     if dtype is None or (dtype == INT and abs(value) >= 2**62):
         raise Declined(f"{describe(value)} is used where the native tier needs a real number")
     return Number(const(value, dtype), Flavour.PYTHON)
+
+
+def may_be_boxed(value: Any) -> bool:
+    """Tell an array of rank 0 that is held as a number."""
+    return isinstance(value, Number) and value.flavour.may_be_boxed
 
 
 def constant(value: Any) -> Any:
@@ -204,7 +234,7 @@ def dtype_from(given: Any, default: DType) -> DType:
 
 def describe(value: Any) -> str:
     if isinstance(value, Numeric):
-        return f"an array of rank {value.ndim}" if value.ndim else "a number"
+        return "a number" if isinstance(value, Number) else f"an array of rank {value.ndim}"
     if value is None or isinstance(value, int | float | complex):
         return repr(value)
     return getattr(value, "description", None) or f"a {type(value).__name__}"
