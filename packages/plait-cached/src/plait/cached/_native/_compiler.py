@@ -11,7 +11,7 @@ from ._adjoint.aliases import Lifetimes
 from ._adjoint.pruning import pruned
 from ._adjoint.reverse import Reversal
 from ._arguments import Differentiated
-from ._declined import Declined
+from ._declined import Declined, StaleItem
 from ._ir import Atom
 from ._ir import statements as ir
 from ._lowering.calls import Interpreter
@@ -63,15 +63,23 @@ def build_program(
 ) -> Program:
     """Compile for any values, or if types depend on flags and small integers, for these ones."""
     try:
-        return _build(f, args, kwargs, argnums, **options)
+        return _build_exactly(f, args, kwargs, argnums, **options)
     except NoScalarResult:
         raise
     except RecursionError:
         raise Declined("the function, or a value that it reads, is nested too deeply") from None
     except Declined:
         with suppress(Declined, RecursionError):
-            return _build(f, args, kwargs, argnums, pins_settings=True, **options)
+            return _build_exactly(f, args, kwargs, argnums, pins_settings=True, **options)
         raise
+
+
+def _build_exactly(*call: Any, **options: bool) -> Program:
+    """Whether an array is written to is known only once the whole program has been lowered."""
+    try:
+        return _build(*call, **options)
+    except StaleItem:
+        return _build(*call, keeps_items=True, **options)
 
 
 @with_room
@@ -85,10 +93,11 @@ def _build(
     has_pullback: bool = False,
     is_regular: bool = True,
     pins_settings: bool = False,
+    keeps_items: bool = False,
 ) -> Program:
     trees = Differentiated(args, argnums)
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
-    with code.Builder(is_regular=is_regular) as block:
+    with code.Builder(is_regular=is_regular, keeps_items=keeps_items) as block:
         value = _lower(inputs, f, args, kwargs, argnums)
         trees.guard(inputs)
         results = Results(inputs)

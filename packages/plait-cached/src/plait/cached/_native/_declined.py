@@ -29,3 +29,7 @@ class Declined(GradientError):
 
 class NotConstant(Declined):
     """A value had to be known when compiling. Unrolling or peeling a loop may make it so."""
+
+
+class StaleItem(Declined):
+    """An item that Python reads once was read twice, and a write may come between."""

@@ -28,15 +28,16 @@ class Builder:
 
     Attributes:
         is_regular: Take sizes that broadcast together, or are carried by a loop, to be equal.
+        keeps_items: Carry an item from step to step as Python does, though that rules out vectors.
         is_tracking: Derivatives flow through what is now written.
         pending: By identity, the elementwise results that nothing has used or stored yet.
         has_copied_a_box: An array of rank 0 has been copied where NumPy may have made a view.
         line: Where the user's code now is.
     """
 
-    def __init__(self, *, is_regular: bool = True) -> None:
+    def __init__(self, *, is_regular: bool = True, keeps_items: bool = False) -> None:
         self.scopes = [Scope()]
-        self.is_regular, self.is_tracking = is_regular, True
+        self.is_regular, self.keeps_items, self.is_tracking = is_regular, keeps_items, True
         self.pending: dict[int, Any] = {}
         self.has_copied_a_box = False
         self.line = ""

@@ -19,7 +19,7 @@ from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.values import Array, Flavour, Number, Numeric, constant, describe, number
 from .._numpy.wholes import check_floats
-from . import control, joins, sequences
+from . import control, iterators, joins, sequences
 from .expressions import boolean
 from .objects import (
     Container,
@@ -58,18 +58,24 @@ def _fold(
             return absorb(
                 run.visit(ast.Tuple(list(parts), lineno=node.lineno) if parts else node.elt)
             )
-        # The first iterable belongs to the enclosing scope.
-        frame.names = names if rest is not node.generators else frozenset()
-        steps = sequences.steps_of(run.listed(run.visit(rest[0].iter)))
-        frame.names = names
+        if rest is node.generators:
+            steps = _first_steps(run, iterable)
+        else:
+            steps = sequences.steps_of(_lazily(run, run.visit(rest[0].iter)))
         is_short = steps.length.value is not None and steps.length.value <= _SHORT
 
         def body(item: Any) -> None:
             run.assign(rest[0].target, item)
-            sides = (lambda: tests(rest[0].ifs, rest[1:])), (lambda: None)
+            tests(rest[0].ifs, rest[1:])
+
+        return go_through(replace(steps, is_static=steps.is_static or is_short), body)
+
+    def go_through(steps: Steps, body: control.Body) -> None:
+        def step_at(at: Atom) -> None:  # Making an item may run code, so that is skipped too.
+            sides = (lambda: body(steps.item(at))), (lambda: None)
             control.branch(frame, goes_on(frame.variables[_SO_FAR]), *sides)
 
-        return run.iterate(replace(steps, is_static=steps.is_static or is_short), body, [_SO_FAR])
+        run.iterate(replace(steps, item=lambda at: at), step_at, [_SO_FAR])
 
     def tests(conditions: list[ast.expr], rest: list[ast.comprehension]) -> None:
         if not conditions:
@@ -81,7 +87,6 @@ def _fold(
     if isinstance(iterable, Generator):
         node: Any = iterable.node
         frame = new_frame(node, iterable.frame.filename, iterable.frame)
-        names = frame.names
     else:
         frame = Frame(None, run.frame.filename, frozenset(), run.frame)
     frame.variables[_SO_FAR] = memory.stored(start)
@@ -89,8 +94,34 @@ def _fold(
         if isinstance(iterable, Generator):
             clauses(node.generators)
         else:
-            run.iterate(sequences.steps_of(iterable), absorb, [_SO_FAR])
+            go_through(sequences.steps_of(iterable), absorb)
         return run.read(frame, _SO_FAR)
+
+
+def _first_steps(run: Statements, generator: Generator) -> Steps:
+    """What the first ``for`` of a comprehension runs over, which is of the enclosing scope."""
+    outer = generator.frame
+    with run.entering(Frame(generator.node, outer.filename, frozenset(), outer)):
+        return sequences.steps_of(_lazily(run, run.visit(generator.node.generators[0].iter)))
+
+
+def _lazily(run: Statements, value: Any) -> Any:
+    """Make each item of a generator at the step that takes it. Give anything else as it is."""
+    if not isinstance(value, Generator):
+        return value
+    node: Any = value.node
+    clause, *others = node.generators
+    if others or clause.ifs:
+        raise Declined("a generator with `if` or a second `for` feeds a loop: make it a list")
+    steps = _first_steps(run, value)
+
+    def item(at: Atom) -> Any:
+        given = steps.item(at)
+        with run.entering(new_frame(node, value.frame.filename, value.frame)):
+            run.assign(clause.target, given)
+            return storable(run.visit(node.elt))
+
+    return replace(steps, item=item, is_iterator=True)
 
 
 def _list(run: Statements, iterable: Any = (), /) -> Any:
@@ -202,11 +233,15 @@ def _replace_fields(run: Statements, record: Any, /, **changes: Any) -> Any:
 
 
 def _over(f: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda run, *args, **kwargs: f(*map(run.listed, args), **kwargs)
+    return lambda run, *args, **kwargs: f(*[_lazily(run, arg) for arg in args], **kwargs)
+
+
+def _view(method: str, run: Statements, found: Any, /) -> Steps:
+    return iterators.view_of(run.keywords_in(found), found.origins, method)
 
 
 def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps:
-    steps = sequences.zipped(*map(run.listed, iterables))
+    steps = _over(iterators.zipped)(run, *iterables)
     return replace(steps, item=lambda at: storable(run.call(f, steps.item(at), {})))
 
 
@@ -226,14 +261,14 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     max: _extreme(operator.gt),
     all: _quantifier(True),
     any: _quantifier(False),
-    enumerate: _over(sequences.enumerated),
-    zip: _over(sequences.zipped),
-    reversed: _over(sequences.backwards),
-    itertools.product: _over(sequences.grid),
-    itertools.pairwise: _over(sequences.neighbours),
-    itertools.combinations: _over(sequences.pairs),
-    np.ndindex: _over(sequences.indices_in),
-    np.ndenumerate: _over(sequences.indexed_elements),
+    enumerate: _over(iterators.enumerated),
+    zip: _over(iterators.zipped),
+    reversed: _over(iterators.backwards),
+    itertools.product: _over(iterators.grid),
+    itertools.pairwise: _over(iterators.neighbours),
+    itertools.combinations: lambda run, iterable, r: iterators.pairs(run.listed(iterable), r),
+    np.ndindex: _over(iterators.indices_in),
+    np.ndenumerate: _over(iterators.indexed_elements),
     map: _map,
     isinstance: _isinstance,
     replace: _replace_fields,
@@ -241,8 +276,6 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     slice: lambda run, *args: slice(*args),
     rules.within_gradient: lambda run: True,
     "_replace": _replace,
-    "keys": lambda run, found: tuple(run.keywords_in(found)),
-    "values": lambda run, found: tuple(run.keywords_in(found).values()),
-    "items": lambda run, found: tuple(run.keywords_in(found).items()),
+    **{name: functools.partial(_view, name) for name in ("keys", "values", "items")},
     "get": lambda run, found, key, default=None: run.keywords_in(found).get(constant(key), default),
 }

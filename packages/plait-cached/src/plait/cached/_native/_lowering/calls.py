@@ -6,7 +6,7 @@ import inspect
 import re
 import weakref
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -146,14 +146,19 @@ class Interpreter(Statements):
         return self._function(found) if type(f) is FunctionType else self.inputs.load(found.name, f)
 
     def _function(self, found: Outside) -> Function:
-        f, inputs = found.example, self.inputs
-        # A rule lasts as long as its function's code, so it must not keep that alive.
-        compiled = inputs.constant(weakref.ref(f.__code__))
-        inputs.refuse_if(f"{found.name}.__code__ is not {compiled}()")
+        f, default = found.example, self._defaults_of(found)
         if str(f.__globals__.get("__name__")).startswith(
             ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
         ):
             raise Declined(f"{name_of(f)} is outside the native subset")
+        return Function(definition_of(f), f.__code__.co_filename, found, default)
+
+    def _defaults_of(self, found: Outside) -> Callable[[str], Any]:
+        """Tie the rule to a function's code, and give a way to fetch the default of an argument."""
+        f, inputs = found.example, self.inputs
+        # A rule lasts as long as its function's code, so it must not keep that alive.
+        compiled = inputs.constant(weakref.ref(f.__code__))
+        inputs.refuse_if(f"{found.name}.__code__ is not {compiled}()")
 
         def default(name: str) -> Any:
             positional = f.__code__.co_varnames[: f.__code__.co_argcount]
@@ -166,7 +171,7 @@ class Interpreter(Statements):
                 return inputs.load(text, f.__kwdefaults__[name])
             return MISSING
 
-        return Function(definition_of(f), f.__code__.co_filename, found, default)
+        return default
 
     def _inline(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if len(self.frames) > _DEEPEST or sum(frame.node is f.node for frame in self.frames) > 3:
@@ -186,24 +191,37 @@ class Interpreter(Statements):
         return self.read(frame, RESULT)
 
     def _construct(self, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Make a named tuple or a dataclass whose constructor only stores its arguments."""
         is_tuple = issubclass(cls, tuple)
-        maker = getattr(cls.__new__ if is_tuple else cls.__init__, "__code__", None)
         names = cls._fields if is_tuple else [field.name for field in dataclasses.fields(cls)]
+        self.inputs.watch(cls)
+        self.inputs.watch(type(cls))
         signature = inspect.signature(cls)
-        is_generated = maker is not None and maker.co_filename == "<string>"
-        hooks = [inspect.getattr_static(cls, name, None) for name in ("__post_init__", *names)]
-        is_plain = is_tuple or not any(callable(h) or isinstance(h, property) for h in hooks)
-        if not (is_generated and is_plain and list(signature.parameters) == list(names)):
+        if not (_only_stores(cls, names) and list(signature.parameters) == list(names)):
             raise Declined(f"{cls.__name__} runs code of its own when it is made")
+        maker = self.inherited(cls, "__new__" if is_tuple else "__init__")
+        default = self._defaults_of(maker)
         given = _checked(cls, signature.bind, args, kwargs).arguments
-        items = {
-            name: storable(given[name]) if name in given else self._default(parameter.default)
-            for name, parameter in signature.parameters.items()
-        }
+        items = {name: storable(given[name]) if name in given else default(name) for name in names}
         return new_tuple(cls, items.values()) if is_tuple else Container(cls, items, made_here())
 
-    def _default(self, value: Any) -> Any:
-        return self.inputs.load(self.inputs.constant(value), value)
+
+def _only_stores(cls: Any, names: Sequence[str]) -> bool:
+    """Tell a class whose constructor Python generated, and which has no hook that it would run."""
+    is_tuple = issubclass(cls, tuple)
+    maker = getattr(cls.__new__ if is_tuple else cls.__init__, "__code__", None)
+    if maker is None or maker.co_filename != "<string>" or type(cls).__call__ is not type.__call__:
+        return False
+    if is_tuple:
+        return cls.__init__ is object.__init__
+    hooks = ["__new__", "__getattribute__"]
+    hooks += [] if cls.__dataclass_params__.frozen else ["__setattr__"]
+    found = [inspect.getattr_static(cls, name, None) for name in names]
+    return (
+        all(getattr(cls, hook) is getattr(object, hook) for hook in hooks)
+        and not hasattr(cls, "__post_init__")
+        and all(isinstance(x, MemberDescriptorType) or not hasattr(x, "__set__") for x in found)
+    )
 
 
 def _checked(f: Any, lowering: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:

@@ -23,6 +23,7 @@ from .objects import (
     Outside,
     Rows,
     Steps,
+    check_as_tuple,
     made_here,
     new_list,
     new_tuple,
@@ -128,6 +129,8 @@ class Expressions(Names):
         return OPERATORS[type(node)]
 
     def operate(self, f: Callable[..., Any], *args: Any) -> Any:
+        for arg in args:
+            check_as_tuple(arg, _methods_for(f))
         is_sequence = [isinstance(plain(arg), tuple | list) for arg in args]
         if (
             f is operator.add
@@ -153,6 +156,7 @@ class Expressions(Names):
 
     def truth(self, value: Any) -> Atom:
         if value is None or isinstance(value, str | tuple | Function):
+            check_as_tuple(value)
             return code.const(bool(value), BOOL)
         if isinstance(value, Container | Rows | Steps):
             return memory.size_from(sequences.length_of(value)) > 0
@@ -210,6 +214,8 @@ class Expressions(Names):
 
     def _are_equal(self, left: tuple[Any, ...], right: tuple[Any, ...]) -> Atom:
         """Python takes an item to equal itself, which a NaN or an array would not say."""
+        for side in (left, right):
+            check_as_tuple(side, ("__eq__", "__ne__"))
         is_same = code.const(len(left) == len(right), BOOL)
         for a, b in zip(left, right, strict=False):
             if any(isinstance(x, Numeric) and (x.ndim or x.dtype.kind == "f") for x in (a, b)):
@@ -239,6 +245,13 @@ class Expressions(Names):
         return Function(
             node, self.frame.filename, self.frame, lambda name: defaults.get(name, MISSING)
         )
+
+
+def _methods_for(f: Callable[..., Any]) -> list[str]:
+    """The special methods through which Python may apply an operator."""
+    if f in (operator.lt, operator.le, operator.gt, operator.ge):
+        return ["__lt__", "__le__", "__gt__", "__ge__"]
+    return [f"__{side}{f.__name__.rstrip('_')}__" for side in ("", "r", "i")]
 
 
 def _with_array_rows(node: ast.expr) -> ast.expr:

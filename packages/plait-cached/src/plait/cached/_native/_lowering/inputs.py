@@ -22,9 +22,20 @@ from .._ir import BOOL, F64, INT, Atom
 from .._ir.statements import Input
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Flavour, Number, lowering_for
-from .objects import LONGEST_UNROLLED, OUTSIDE, Bound, Container, Outside, Path, Rows, new_tuple
+from .objects import (
+    LONGEST_UNROLLED,
+    OUTSIDE,
+    Bound,
+    Container,
+    Outside,
+    Path,
+    Rows,
+    check_as_tuple,
+    new_tuple,
+)
 
 _PYTHON_NUMBERS = {float: F64, int: INT, bool: BOOL}
+_IMMUTABLE_TYPE = 1 << 8  # The flag of a class, such as `dict`, that cannot be changed.
 _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Ellipsis))
 
 
@@ -56,6 +67,7 @@ class Inputs:
         self._modules: dict[int, str] = {}
         self._guards: set[str] = set()
         self._holders: set[int] = set()  # The values whose contents are now being loaded.
+        self._watched: set[type] = set()
         self._arrays: dict[str, Any] = {}  # Those that do not train, by their variables.
 
     def constant(self, value: Any) -> str:
@@ -68,6 +80,22 @@ class Inputs:
         if condition not in self._guards:
             self._guards.add(condition)
             self.lines.append(f"if {condition}: return NotImplemented")
+
+    def watch(self, cls: type) -> None:
+        """Tie the rule to what a class inherits, and to the name and type of each attribute.
+
+        That settles which hooks Python runs, and what is a method or a property. The attributes'
+        values are fetched where they are used, so they may change.
+        """
+        changeable = [base for base in cls.__mro__ if not base.__flags__ & _IMMUTABLE_TYPE]
+        if not changeable or cls in self._watched:
+            return
+        self._watched.add(cls)
+        self.refuse_if(f"{self.constant(cls)}.__mro__ is not {self.constant(cls.__mro__)}")
+        for found in map(vars, changeable):
+            outline = self.constant([*found, *map(type, found.values())])
+            live, values = self.constant(found.keys()), self.constant(found.values())
+            self.refuse_if(f"[*{live}, *map(type, {values})] != {outline}")
 
     def load(self, text: str, example: Any, path: Path = None) -> Any:
         """The value that an expression gives, judging its type by what it gives now."""
@@ -93,6 +121,7 @@ class Inputs:
                 self.refuse_if(f"{name} is not {self.constant(example)}")
             return example
         self.refuse_if(f"type({name}) is not {self.constant(cls)}")
+        self.watch(cls)
         is_setting = self._pins_settings and cls in (int, bool) and abs(example) <= LONGEST_UNROLLED
         if is_setting or cls is str or isinstance(example, np.dtype):
             self.refuse_if(f"{name} != {self.constant(example)}")
@@ -187,6 +216,7 @@ class Inputs:
         if cls is dict:
             self.refuse_if(f"tuple({name}) != {self.constant(tuple(example))}")
             return Container(dict, {key: self.item(found, key) for key in example}, OUTSIDE)
+        check_as_tuple(example, ("__len__", "__getitem__"))
         self.refuse_if(f"len({name}) != {len(example)}")
         items = [
             self.load(f"{name}[{at}]", example[at], _below(found.path, key))

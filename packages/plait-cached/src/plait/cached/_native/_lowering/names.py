@@ -1,6 +1,7 @@
 """Variables and attributes."""
 
 import ast
+import collections
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ from .objects import (
     Outside,
 )
 
+_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _ARRAY_ATTRIBUTES = {
     "shape": np.shape,
     "ndim": np.ndim,
@@ -126,7 +128,7 @@ class Names(ABC):
                 return Bound(self.inherited(value, name).function, (value,))
             case type() if not hasattr(type(value), name) and hasattr(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
-            case tuple() if name in getattr(value, "_fields", ()):
+            case tuple() if type(inspect.getattr_static(value, name, None)) is _FIELD:
                 return value[value._fields.index(name)]  # type: ignore[attr-defined]
             case Container(cls, items) if cls not in (list, dict) and name in items:
                 return items[name]
@@ -138,6 +140,14 @@ class Names(ABC):
 
     def inherited(self, cls: type, name: str) -> Any:
         return self.inputs.member(self.inputs.fixed(cls), name)
+
+    def _is_generated(self, cls: type, name: str) -> bool:
+        """Tell a method that `collections.namedtuple` made."""
+        method = self.inherited(cls, name)
+        if not (isinstance(method, Outside) and isinstance(method.example, FunctionType)):
+            return False
+        self.inputs.refuse_if(f"{method.name} is not {self.inputs.constant(method.example)}")
+        return method.example.__globals__ is vars(collections)
 
     def class_attribute(self, value: Any, name: str) -> Any:
         cls = (
@@ -151,7 +161,7 @@ class Names(ABC):
             raise Declined(f"the attribute `{name}` of {describe(value)} cannot be found")
         if isinstance(value, Outside) and hasattr(value.example, "__dict__"):
             self.inputs.refuse_if(f"{self.inputs.constant(name)} in vars({value.name})")
-        if cls is dict or (name == "_replace" and isinstance(value, tuple)):
+        if cls is dict or (name == "_replace" and self._is_generated(cls, name)):
             return Bound(name, (value,))
         if type(found) is property:
             return self.call(self.inputs.member(self.inherited(cls, name), "fget"), [value], {})

@@ -6,7 +6,7 @@ Constants and tuples stand for themselves.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +20,8 @@ from .._numpy.values import Array, Flavour, Numeric, number
 Path = tuple[Hashable, ...] | None
 OUTSIDE = frozenset({"outside"})
 LONGEST_UNROLLED = 64
+_OF_A_SEQUENCE = ("__len__", "__getitem__", "__iter__", "__reversed__", "__contains__", "__bool__")
+_OF_AN_ARRAY = (*_OF_A_SEQUENCE, "__array__", "__array_ufunc__", "__array_function__")
 
 # The hidden variables of a frame. No identifier has these names.
 SKIP, STOP, RETURNED, RESULT = "<skip>", "<stop>", "<returned>", "<result>"
@@ -129,6 +131,18 @@ class Steps:
 
 
 @dataclass(eq=False)
+class DictView:
+    """Among the sources of a dict's ``values()``, say: in Python, that would see a later change.
+
+    Attributes:
+        unread: The keys whose values a loop over it has yet to give.
+    """
+
+    origins: frozenset[Hashable]
+    unread: set[Any]
+
+
+@dataclass(eq=False)
 class Frame:
     """The variables of one call, or of one comprehension."""
 
@@ -199,10 +213,19 @@ def new_tuple(cls: type, items: Any) -> tuple[Any, ...]:
     return tuple.__new__(cls, [memory.stored(item) for item in items])
 
 
+def check_as_tuple(value: Any, methods: Collection[str] = _OF_A_SEQUENCE) -> None:
+    """Decline a named tuple whose class has its own way to do what is about to be done."""
+    if isinstance(value, tuple):
+        for name in methods:
+            if getattr(type(value), name, None) is not getattr(tuple, name, None):
+                raise Declined(f"{type(value).__name__}.{name} is outside the native subset")
+
+
 def plain(value: Any) -> Any:
     """An argument for a function of NumPy's, with real lists."""
     if isinstance(value, Container) and value.cls is list:
         return [plain(item) for item in value.items.values()]
+    check_as_tuple(value, _OF_AN_ARRAY)
     return tuple(map(plain, value)) if isinstance(value, tuple) else value
 
 

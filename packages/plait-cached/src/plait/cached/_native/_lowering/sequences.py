@@ -7,7 +7,6 @@ from .. import _ir as code
 from .._declined import Declined, NotConstant
 from .._ir import ONE, ZERO, Atom
 from .._numpy import indexing, memory
-from .._numpy.creation import shape_from
 from .._numpy.values import (
     Array,
     Flavour,
@@ -21,7 +20,16 @@ from .._numpy.values import (
 )
 from .._numpy.wholes import is_whole
 from . import joins
-from .objects import Container, Rows, Steps, made_here, new_list, new_tuple, with_item
+from .objects import (
+    Container,
+    Rows,
+    Steps,
+    check_as_tuple,
+    made_here,
+    new_list,
+    new_tuple,
+    with_item,
+)
 
 _LONGEST_SPREAD = 33  # As in f(*p), which is compiled once for each length.
 
@@ -38,6 +46,7 @@ def steps_of(value: Any) -> Steps:
         case Container(cls, found) if cls in (list, dict):
             items = list(found.values() if cls is list else found)
         case tuple() | str():
+            check_as_tuple(value)
             items = list(value)
         case _:
             raise Declined(f"{describe(value)} cannot be iterated by the native tier")
@@ -73,97 +82,6 @@ def counted(*args: Any) -> Steps:
     start, stop, step = [ZERO, *bounds, ONE] if len(bounds) == 1 else [*bounds, ONE][:3]
     code.check(~step.equals(0))
     return Steps(indexing.steps_between(start, stop, step), lambda at: integer(at * step + start))
-
-
-def enumerated(iterable: Any, start: Any = 0) -> Steps:
-    steps, first = steps_of(iterable), memory.size_from(start)
-    return replace(steps, item=lambda at: (integer(at + first), steps.item(at)), is_iterator=True)
-
-
-def zipped(*iterables: Any, strict: Any = False) -> Steps:
-    parts = [steps_of(iterable) for iterable in iterables]
-    length = parts[0].length
-    for part in parts[1:]:
-        if constant(strict):
-            code.check_equal(length, part.length)
-        length = code.op("minimum", length, part.length)
-    if fixed := [part.length.value for part in parts if part.is_static]:
-        length = (
-            code.check_equal(length, code.const(min(fixed))) if length.value is None else length
-        )
-    return Steps(
-        length, lambda at: tuple(part.item(at) for part in parts), tuple(parts), bool(fixed), True
-    )
-
-
-def grid(*iterables: Any) -> Steps:
-    """Do as `itertools.product` does, for ranges."""
-    if not all(isinstance(part, Steps) and not part.is_iterator for part in iterables):
-        raise Declined("itertools.product is compiled for ranges only")
-    lengths, count = [part.length for part in iterables], ONE
-    for length in lengths:
-        code.check(code.op("fits", count, length))
-        count *= length
-
-    def item(at: Atom) -> tuple[Any, ...]:
-        places = [at // code.product(lengths[axis + 1 :]) for axis in range(len(lengths))]
-        counters = [code.op("remainder", *pair) for pair in zip(places, lengths, strict=True)]
-        for counter in counters:
-            counter.least = max(counter.least, 0)
-        return tuple(part.item(counter) for part, counter in zip(iterables, counters, strict=True))
-
-    return Steps(count, item, is_iterator=True)
-
-
-def neighbours(iterable: Any, /) -> Steps:
-    """Do as `itertools.pairwise` does."""
-    steps = steps_of(iterable)
-    if steps.is_iterator:
-        raise Declined("itertools.pairwise is compiled for a sequence, and not for an iterator")
-    count = code.op("maximum", steps.length - 1, 0)
-    return replace(
-        steps, length=count, item=lambda at: (steps.item(at), steps.item(at + 1)), is_iterator=True
-    )
-
-
-def pairs(iterable: Any, r: Any) -> Steps:
-    """Do as `itertools.combinations` does, for pairs."""
-    steps = steps_of(iterable)
-    if constant(r) != 2 or steps.is_iterator or steps.is_static:
-        raise Declined("itertools.combinations is compiled for pairs from a range or an array")
-    last, count = steps.length - 1, steps.length * (steps.length - 1) // 2
-    code.check(last < 2**24)  # So that the square root is exact enough.
-
-    def item(at: Atom) -> tuple[Any, Any]:
-        back = count - 1 - at  # From the end, the rows of the triangle have 1, 2, 3... pairs.
-        row = (code.cast(code.op("sqrt", code.cast(8 * back + 1, code.F64)), code.INT) - 1) // 2
-        return steps.item(last - 1 - row), steps.item(last - (back - row * (row + 1) // 2))
-
-    return Steps(count, item, (steps,), is_iterator=True)
-
-
-def indices_in(*shape: Any) -> Steps:
-    """Do as `np.ndindex` does."""
-    sizes = shape_from(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)
-    return grid(*[counted(integer(size)) for size in sizes])
-
-
-def indexed_elements(arr: Any) -> Steps:
-    """Do as `np.ndenumerate` does."""
-    array = memory.in_memory(arr)
-    steps = indices_in(*map(integer, array.shape))
-
-    def item(at: Atom) -> tuple[Any, Any]:
-        return (index := steps.item(at)), indexing.get(array, index)
-
-    return replace(steps, item=item)
-
-
-def backwards(sequence: Any, /) -> Steps:
-    steps = steps_of(sequence)
-    if steps.is_iterator:
-        raise Declined("an iterator cannot be reversed")
-    return replace(steps, item=lambda at: steps.item(steps.length - 1 - at), is_iterator=True)
 
 
 def item_of(value: Any, index: Any) -> Any:

@@ -17,6 +17,7 @@ from . import control, sequences
 from .expressions import Expressions
 from .inputs import Inputs
 from .objects import (
+    MISSING,
     OUTSIDE,
     RESULT,
     RETURNED,
@@ -24,6 +25,7 @@ from .objects import (
     STOP,
     Conflict,
     Container,
+    DictView,
     Frame,
     Rows,
     Steps,
@@ -80,7 +82,22 @@ class Statements(Expressions):
         is_local = isinstance(name, ast.Name) and name.id in self.frame.names
         if not is_local or len(others) > 1 or old.origins & OUTSIDE:
             raise Declined(f"{describe(old)} is changed that is not a local variable's alone")
-        self.assign(name, changed())
+        new = changed()
+        if isinstance(old, Container) and old.cls is dict and self._is_seen(old, new):
+            raise Declined("a dict is changed while its keys(), values() or items() are in use")
+        self.assign(name, new)
+
+    def _is_seen(self, old: Container, new: Container) -> bool:
+        """A loop over a view of a dict may change only the values that it has passed."""
+
+        def views_in(holders: Sequence[Any]) -> list[DictView]:
+            held = reachable(tuple(holders), set())
+            return [x for x in held if isinstance(x, DictView) and x.origins & old.origins]
+
+        keys = {key for key, item in new.items.items() if item is not old.items.get(key, MISSING)}
+        has_grown = len(new.items) > len(old.items)
+        is_ahead = any(has_grown or keys & view.unread for view in views_in(self._iterated))
+        return is_ahead or bool(views_in(self.frames))
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
