@@ -20,6 +20,7 @@ from ._lowering.objects import Container
 from ._numpy import memory
 from ._numpy.values import Array, Flavour, Number, Numeric
 from ._results import Results
+from ._vectorising.long_sums import widen_long_sums
 from ._vectorising.loops import vectorise
 
 
@@ -136,6 +137,7 @@ def _build(
     turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
     wanted = {atom.shadow for atom in trainable}
     whole = pruned([*block, turn, *backward], wanted.__contains__)
+    widen_long_sums(whole)
     middle = whole.index(turn)
     gradients = trees.gradients(inputs, leaves)
     forward, backward = whole[:middle], whole[middle + (not seeds) :]

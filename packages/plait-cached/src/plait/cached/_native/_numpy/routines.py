@@ -142,14 +142,14 @@ def _multiply_tiles(out: Array, a: Array, b: Array, keep: Atom, tile: int) -> No
     with code.repeat((m + (tile - 1)) // tile) as down, code.repeat((n + (tile - 1)) // tile) as on:
         rows = [op("minimum", down * tile + at, m - 1) for at in range(tile)]
         columns = [op("minimum", on * tile + at, n - 1) for at in range(tile)]
-        zero = const(0, out.dtype)
+        zero = const(0, F64)  # A long sum would drift in float32.
         sums = {(i, j): code.copy(zero, code.cell(zero)) for i in rows for j in columns}
         with code.when(keep > 0):
             for place, total in sums.items():
-                code.copy(_get(out, *place), total)
+                code.copy(code.cast(_get(out, *place), F64), total)
         with code.repeat(a.shape[1]) as inner:
-            left = {i: _get(a, i, inner) for i in rows}
-            right = {j: _get(b, inner, j) for j in columns}
+            left = {i: code.cast(_get(a, i, inner), F64) for i in rows}
+            right = {j: code.cast(_get(b, inner, j), F64) for j in columns}
             for (i, j), total in sums.items():
                 code.copy(op("multiply_add", left[i], right[j], code.copy(total)), total)
         for place, total in sums.items():
