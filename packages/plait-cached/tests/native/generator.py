@@ -15,9 +15,10 @@ from scipy import special
 from plait.rules import stop_gradient
 
 SCALARS, VECTORS, MATRICES = ("a", "b", "c"), ("u", "v", "w"), ("P", "Q")
+VIEWS = ("y", "z")  # Of rank 0.
 
-# In a template, {s}, {v} and {m} are expressions, {S}, {V} and {M} are variables, {i} is an index
-# and {t} is a test.
+# In a template, {s}, {v} and {m} are expressions, {S}, {V}, {M} and {Z} are variables, {i} is an
+# index and {t} is a test.
 EXPRESSIONS = {
     "s": """
         {s} + {s}; {s} * {s}; {s} - {s}; {s} / (2 + {s} ** 2); math.sin({s}); np.cos({s}); -{s};
@@ -26,9 +27,11 @@ EXPRESSIONS = {
         ({s} if {t} else {s}); max({s}, 0.137); min({s}, {s} + 0.0137); np.max({v} + ramp);
         np.linalg.norm({v} + ramp); np.prod(np.tanh({v})); blend({s}, {s}); special.logsumexp({v});
         np.linalg.slogdet(spd({m}))[1]; sum(e * e for e in {v}); special.erf({s}); np.var({v});
-        first_above({V}, {s}); np.sum({V}[{V} > 0.137]); {i} * 0.1; np.sum({V}[1:] * {V}[:-1])
+        first_above({V}, {s}); np.sum({V}[{V} > 0.137]); {i} * 0.1; np.sum({V}[1:] * {V}[:-1]);
+        {Z} * {s}; float({Z}); np.sin({Z}); Pair({s}, {s}).mixed
     """,
     "v": """
+        {v} * {Z};
         {v} + {v}; {v} * {v}; {s} * {v}; {v} - {s}; np.tanh({v}); np.sin({v}); np.exp(-{v} ** 2);
         np.log1p({v} ** 2); np.sqrt(1 + {v} ** 2); {m} @ {v}; {v} @ {m}; {M}[{i}]; {M}[:, {i}];
         {V}[::-1]; {V}[picks]; np.sum({m}, axis=0); ({m}).mean(axis=1); np.cumsum({v});
@@ -54,9 +57,31 @@ STATEMENTS = """
     {M}[:, {i}] += np.sin({v}); {M}[...] = {M}.T; {V}[picks] = np.tanh({v});
     {V}[picks] += 0.2 * {V}; {V} = np.diagonal({M}).copy(); {M} = {M}.copy();
     np.add.at({V}, picks, 0.2 * np.sin({v})); {V}[{V} > 0.137] *= 0.5; damp({V}, {s});
-    np.multiply({V}, np.cos({v}), out={V}); kept.append(np.tanh({s})); total = total + np.sin({s})
+    np.multiply({V}, np.cos({v}), out={V}); kept.append(np.tanh({s})); total = total + np.sin({s});
+    {Z} = {V}[..., {i}]; {Z} = {M}[{i}, {i}, ...]; {Z} = {V}[:1].squeeze(0); {Z} = {Z};
+    {Z} = {M}[-1:, :1].reshape(()); {Z} += 0.3 * np.sin({s}); {Z} *= np.cos({Z});
+    {Z}[...] = np.tanh({s}); {V} -= 0.5 * {Z}; {V} = {M}[np.array({i})];
+    {V} = {M}[:, picks[..., {i}]]; {V}[picks[..., {i}]] += np.sin({Z})
 """
+ITERATORS = (
+    "pairwise(_)",
+    "combinations(_, 2)",
+    "zip(_, reversed(_))",
+    "zip(map(np.sin, _), (np.tanh(e * {S}) for e in _))",
+)
 PRELUDE = """
+import dataclasses
+from itertools import combinations, pairwise
+
+@dataclasses.dataclass
+class Pair:
+    first: float
+    second: float
+
+    @property
+    def mixed(self):
+        return blend(self.first, self.second)
+
 def blend(x, y, share=0.3):
     return share * x + (1 - share) * np.sin(y)
 
@@ -79,9 +104,10 @@ def program(x, data, picks):
     a, b, c, total = x[0, 0], 0.7, x[-1, 1] * data[0], 0
     u, v, w = x[0], data.copy(), np.cos(x[1])
     P, Q = x[2:], np.outer(data, data)
+    y, z = u[..., 1], w[..., 0]
     kept = [0.5]
 """
-RESULT = "total + a + b * c + np.sum(np.sin(u) * v + w * ramp) + np.sum(P * Q) + sum(kept)"
+RESULT = "total + a + b * c + y * z + np.sum(np.sin(u) * v + w * ramp) + np.sum(P * Q) + sum(kept)"
 
 
 def choices(text):
@@ -99,7 +125,7 @@ class _Writer:
 
     def part(self, code, depth):
         choose = self.random.choice
-        variables = {"s": SCALARS, "v": VECTORS, "m": MATRICES}
+        variables = {"s": SCALARS, "v": VECTORS, "m": MATRICES, "z": VIEWS}
         if code == "i":
             return choose(["0", "1", "-1", "n - 2", *[f"{name} % n" for name in self.counters] * 3])
         if code == "t":
@@ -129,6 +155,16 @@ class _Writer:
             return [self.fill("if {t}:", 0), f"    {self.random.choice(jumps)}"]
         return [self.fill(self.random.choice(choices(STATEMENTS)), 2)]
 
+    def writing_loop(self, k):
+        """One that writes to what it goes through, so that it matters when each item is read."""
+        items = f"{k}_items"
+        iterator = self.random.choice(ITERATORS).replace("_", items)
+        return [
+            f"{items} = {{V}}[:4]",
+            f"for {k}, ({{S}}, {{S}}) in enumerate({iterator}):",
+            f"    {items}[({k} + 1) % len({items})] += 0.3 * np.sin({{s}})",
+        ]
+
     def loop(self, nesting):
         k = f"k{len(self.counters)}"
         head = self.random.choice(
@@ -138,6 +174,7 @@ class _Writer:
                 [f"for {k}, {{S}} in enumerate({{V}}[:4]):"],
                 [f"for {k}, {{V}} in zip(range(3), {{M}}):"],
                 [f"{k} = 0", f"while {k} < 4 and {{S}} < 0.937:", f"    {k} += 1"],
+                *[self.writing_loop(k) for _ in range(2)],
             ]
         )
         lines = [self.fill(line, 0) for line in head]
@@ -157,8 +194,21 @@ def random_program(seed, length=6):
 def compiled(source, filename):
     linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
     namespace = {"np": np, "math": math, "special": special, "stop_gradient": stop_gradient}
+    namespace["__name__"] = __name__  # A dataclass looks up its module.
     exec(compile(source, filename, "exec"), namespace)
     return namespace["program"]
+
+
+def random_reduction(seed):
+    """Give a mean over some axes of some view, and a shape in which one of those axes is long."""
+    choose = random.Random(seed)
+    shape = [choose.choice([1, 2, 3]) for _ in range(3)]
+    order, axes = choose.sample(range(3), 3), choose.sample(range(3), choose.randint(1, 3))
+    shape[order[axes[0]]] = 1 << 17
+    index = ", ".join(choose.choice([":", ":", "::-1", "::2"]) for _ in range(3))
+    view, keeps = f"x.transpose({order})[{index}]", choose.random() < 0.5
+    source = f"def program(x):\n    return {view}.mean({(*axes,)}, keepdims={keeps}).mean()\n"
+    return compiled(source, f"<random reduction {seed}>"), shape
 
 
 def random_arguments(seed, size):

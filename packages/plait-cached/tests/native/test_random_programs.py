@@ -10,9 +10,9 @@ from plait.cached._native import check_subset, compile_rule
 from plait.cached._native._ir import statements as ir
 from plait.cached._native._vectorising import loops
 
-from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 from .element_loops import SETTINGS, random_loops
-from .generator import random_arguments, random_program
+from .generator import random_arguments, random_program, random_reduction
 
 COUNT = int(os.environ.get("PLAIT_RANDOM_PROGRAMS", "25"))
 LOOP_SEEDS = range(COUNT // 3)
@@ -29,6 +29,13 @@ def test_the_tiers_and_finite_differences_agree(seed):
         difference = f(x + direction, *rest) - f(x - direction, *rest)
         slope = np.sum(gradient * direction) / 1e-7
         assert difference / 2e-7 == pytest.approx(slope, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", LOOP_SEEDS)
+def test_a_long_mean_in_float32_keeps_its_digits(seed):
+    f, shape = random_reduction(seed)
+    x = np.random.default_rng(seed).uniform(0.1, 0.1001, shape).astype(np.float32)
+    assert natively(f, x)[0] == pytest.approx(f(x.astype(float)), rel=2e-5)
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
