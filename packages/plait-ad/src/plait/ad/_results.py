@@ -119,7 +119,11 @@ def warn_unused(f: Any) -> None:
 
 @contextmanager
 def expecting_constants() -> Iterator[None]:
-    """A block in which a result may well be constant, as the gradient of a linear function is."""
+    """A block in which a result may well be constant, as the gradient of a linear function is.
+
+    >>> with expecting_constants():
+    ...     warn_unused(len)  # Silent.
+    """
     token = _constants_expected.set(True)
     try:
         yield

@@ -3,7 +3,7 @@
 from ._arguments import Arguments, check_argnums
 from ._choice import resolve_backend
 from ._limits import settled, settled_vjp
-from ._results import Result, check_scalar, split_aux, warn_unused
+from ._results import Result, check_scalar, expecting_constants, split_aux, warn_unused
 from ._running import running
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Result",
     "check_argnums",
     "check_scalar",
+    "expecting_constants",
     "resolve_backend",
     "running",
     "settled",

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from plait.ad import Backend
 from plait.ad.engine import settled
@@ -19,6 +19,14 @@ Native = bool | Literal["auto"]
 _HOT_CALLS = 3
 _HOT_SECONDS = 0.1  # Of the order of what compiling costs, so neither choice can waste much.
 _MOST_VARIANTS = 8
+
+
+class _Trial(NamedTuple):
+    """A call that a rule has rehearsed, and that the general tier is now to make."""
+
+    rule: NativeRule
+    method: str
+    rehearsal: Any
 
 
 class Tiers:
@@ -52,8 +60,8 @@ class Tiers:
     ) -> tuple[Any, tuple[Any, ...]]:
         """Give the result of ``f``, and a gradient for each differentiated argument."""
         found = self._natively("value_and_grad", native, f, args, kwargs)
-        if found is not None:
-            return found  # type: ignore[no-any-return]
+        if type(found) is tuple:
+            return found
 
         def find(inputs: Any) -> tuple[Any, tuple[Any, ...]]:
             recording = Recording(backend, f, inputs[0], inputs[1], self.argnums, once=True)
@@ -62,6 +70,8 @@ class Tiers:
         start = time.perf_counter()
         result, gradients = settled(find, (args, kwargs), self.has_aux)
         self._count_general_call(start)
+        if found is not None:
+            self._judge(found, result, gradients)
         return result, gradients
 
     def vjp(
@@ -76,11 +86,13 @@ class Tiers:
     ) -> tuple[Any, Function]:
         """Give the result of ``f``, and its pullback."""
         found = self._natively("vjp", native, f, args, kwargs)
-        if found is not None:
-            return found  # type: ignore[no-any-return]
+        if type(found) is tuple:
+            return found
         start = time.perf_counter()
-        recording = Recording(backend, f, args, kwargs, self.argnums, once=once)
+        recording = Recording(backend, f, args, kwargs, self.argnums, once=once and found is None)
         self._count_general_call(start)
+        if found is not None:
+            self._judge(found, recording.value, recording.pullback)
         return recording.value, recording.pullback
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> NativeRule:
@@ -111,7 +123,7 @@ class Tiers:
     def _natively(
         self, method: str, native: Native, f: Function, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        """Give the native tier's answer, or None if this call is for the general tier."""
+        """Give the native tier's answer, or None or a `_Trial` if the general tier is to run."""
         if self.declined is not None and not self._variants and native is not True:
             return None
         if native is False or not can_run_natively() or _is_a_derivative(f):
@@ -119,20 +131,43 @@ class Tiers:
         self.stopped_at = ""
         try:
             for rule in self._variants:
-                if (found := getattr(rule, method)(f, args, kwargs)) is not NotImplemented:
-                    self.compiled = rule
+                found = self._ask(rule, method, native, f, args, kwargs)
+                if found is not NotImplemented:
                     return found
             self.compiled = None
             is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS * 2**self._builds
             if native is not True and (self.declined is not None or not is_hot):
                 return None
-            found = getattr(self.compile(f, args, kwargs), method)(f, args, kwargs)
+            found = self._ask(self.compile(f, args, kwargs), method, native, f, args, kwargs)
         except Exception as reason:
             if native is True or isinstance(reason, Warning):
                 raise
             self._decline(reason)
             return None
         return None if found is NotImplemented else found
+
+    def _ask(self, rule: NativeRule, method: str, native: Native, *call: Any) -> Any:
+        """Under "auto", a rule only rehearses until it has once agreed with the general tier."""
+        if native is True or method in rule.agreed:
+            if (found := getattr(rule, method)(*call)) is not NotImplemented:
+                self.compiled = rule
+            return found
+        self.compiled = None
+        found = rule.rehearse(method, *call)
+        self.stopped_at, rule.stopped_at = rule.stopped_at, ""
+        return found if found is None or found is NotImplemented else _Trial(rule, method, found)
+
+    def _judge(self, trial: _Trial, value: Any, derivative: Any) -> None:
+        """Move to a rule if it gave the general tier's answer, and otherwise drop it for good."""
+        try:
+            if (difference := trial.rehearsal.difference(value, derivative)) is not None:
+                raise Declined(f"{difference}, which is more than rounding explains")
+        except Exception as reason:
+            self._variants = [rule for rule in self._variants if rule is not trial.rule]
+            self._decline(reason)
+        else:
+            trial.rule.agreed.add(trial.method)
+            self.compiled, self._calls, self._seconds = trial.rule, 0, 0.0
 
 
 def can_run_natively() -> bool:

@@ -1,5 +1,6 @@
 """A compiled rule, as the engine calls it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from ._declined import Declined
 from ._ir.listing import listing
 from ._ir.statements import Status
 from ._launch import Launcher, Stop
+from ._rehearsal import Rehearsal, Roles
 
 Function = Callable[..., Any]
 
@@ -33,6 +35,12 @@ class _Form:
     def _compile(self, program: Program) -> None:
         self.launcher, self.is_constant = Launcher(program), program.is_constant
         self._text = program.parameters, program.forward, program.backward
+        self.roles = Roles(program)
+
+    def fetch(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
+        """The inputs for a call, or NotImplemented if this code does not serve it."""
+        is_current = self.generation == generation()
+        return self.launcher.fetch(f, args, kwargs) if is_current else NotImplemented
 
     def source(self) -> str:
         return with_room(listing)(*self._text)
@@ -58,6 +66,7 @@ class NativeRule:
 
     Attributes:
         stopped_at: Where the machine code last gave up on a call.
+        agreed: The methods that have given the general tier's answer in a rehearsal.
     """
 
     def __init__(
@@ -65,6 +74,7 @@ class NativeRule:
     ) -> None:
         self._argnums, self._has_aux = argnums, has_aux
         self.stopped_at = ""
+        self.agreed: set[str] = set()
         self._gradient: _Form | None = None
         self._pullback: _Form | None = None
         self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
@@ -99,8 +109,40 @@ class NativeRule:
 
     def vjp(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
         """Give the result, and a pullback, which runs both passes on copies of the inputs."""
-        if self._gradient and self._gradient.launcher.fetch(f, args, kwargs) is NotImplemented:
+        form = self._pullback_form(f, args, kwargs)
+        if form is None or (inputs := form.fetch(f, args, kwargs)) is NotImplemented:
             return NotImplemented
+        found = self._with_pullback(form, f, args, inputs)
+        if type(found) is not tuple:
+            return self._after(found, form, self.vjp, f, args, kwargs)
+        return found
+
+    def rehearse(self, method: str, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
+        """Give a `Rehearsal` in place of what ``value_and_grad`` or ``vjp`` would give."""
+        form = self._pullback_form(f, args, kwargs) if method == "vjp" else self._gradient
+        if form is None:
+            return NotImplemented if method == "vjp" else self.value_and_grad(f, args, kwargs)
+        if (inputs := form.fetch(f, args, kwargs)) is NotImplemented:
+            return NotImplemented
+        if not Rehearsal.is_faithful(form.roles, inputs):
+            self.stopped_at = "its arguments"
+            return None
+
+        def run(given: Sequence[Any]) -> Any:
+            if method == "vjp":
+                return self._with_pullback(form, f, args, given)
+            return form.launcher.run(args, *given)
+
+        rehearsal = Rehearsal(form.roles, inputs, run)
+        if type(rehearsal.found) is tuple:
+            return rehearsal
+        again = functools.partial(self.rehearse, method)
+        return self._after(rehearsal.found, form, again, f, args, kwargs)
+
+    def _pullback_form(self, f: Function, args: Sequence[Any], kwargs: Any) -> _Form | None:
+        """Compile it when it is first wanted. Give None if the call is for another rule."""
+        if self._gradient and self._gradient.launcher.fetch(f, args, kwargs) is NotImplemented:
+            return None
         if self._refusal is not None:
             raise Declined(*self._refusal)
         if self._pullback is None:
@@ -109,15 +151,17 @@ class NativeRule:
             except Declined as declined:
                 self._refusal = declined.reason, declined.line
                 raise
-        form = self._pullback
+        return self._pullback
+
+    def _with_pullback(
+        self, form: _Form, f: Function, args: Sequence[Any], inputs: Sequence[Any]
+    ) -> Any:
+        """Run the forward pass, and give its result with a pullback, or why it stopped."""
         launcher = form.launcher
-        inputs = launcher.fetch(f, args, kwargs)
-        if inputs is NotImplemented or form.generation != generation():
-            return NotImplemented
         kept, like = _copies(inputs), Arguments(args, self._argnums)
         found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
         if type(found) is not tuple:
-            return self._after(found, form, self.vjp, f, args, kwargs)
+            return found
         result, trees = Result(found[0]), like.rebuild(like.leaves)
         floats = [at for at, leaf in enumerate(result.leaves) if functors.trainables(leaf)]
 

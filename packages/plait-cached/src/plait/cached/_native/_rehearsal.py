@@ -1,0 +1,105 @@
+"""A run of machine code that changes nothing, to be compared with the general tier's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import functors
+from plait.ad.engine import Result, expecting_constants
+
+from ._agreement import Answer, difference
+from ._compiler import Program
+from ._ir import F32, F64
+from ._ir.statements import walk
+
+Function = Callable[..., Any]
+
+
+class Roles:
+    """What a rehearsal must know of a program. An input is known by its place.
+
+    Attributes:
+        written: The arrays that are written to where the caller sees it.
+        constant: The arrays that do not train.
+        inexact: The floats that may be nudged. A constant number may be a loop's exact bound.
+        precision: The spacing, near 1, of the narrowest floats in the program.
+    """
+
+    def __init__(self, program: Program) -> None:
+        inputs = list(enumerate(fetched.input for fetched in program.inputs.fetched))
+        self.written = [at for at, final in program.written.items() if final is not None]
+        self.constant = [at for at, x in inputs if x.shape and not x.is_trainable]
+        self.inexact = {
+            at for at, x in inputs if x.atom.dtype.kind == "f" and (x.shape or x.is_trainable)
+        }
+        dtypes = {atom.dtype for s in walk(program.forward) for atom in s.uses()}
+        self.precision = float(np.finfo(F32 if F32 in dtypes else F64).eps)
+
+
+class Rehearsal:
+    """A call that machine code makes on copies of what it writes, before the general tier makes it.
+
+    Machine code has no other side effect, so those of the function still happen once.
+
+    Args:
+        roles: Those of the program.
+        inputs: What was fetched for it.
+        run: From inputs to the result and its gradients or its pullback, or to why it stopped.
+
+    Attributes:
+        found: What ``run`` gave.
+    """
+
+    def __init__(self, roles: Roles, inputs: Sequence[Any], run: Function) -> None:
+        self._roles, self._run = roles, run
+        self._originals = [inputs[at] for at in roles.written]
+        self._before = self._with_copies(inputs)
+        self._after = self._with_copies(inputs)
+        self.found = run(self._after)
+
+    @staticmethod
+    def is_faithful(roles: Roles, inputs: Sequence[Any]) -> bool:
+        """Tell whether a write to a copy is as good as one to the array, which no other may see."""
+        pairs = [(a, b) for a in roles.written for b in roles.constant if a != b]
+        return not any(np.may_share_memory(inputs[a], inputs[b]) for a, b in pairs)
+
+    def difference(self, value: Any, derivative: Any) -> str | None:
+        """Say how the general tier's value, and its gradients or pullback, differ, if they do."""
+        random = np.random.default_rng(0)
+        cotangent = _cotangent_for(value, random) if callable(derivative) else None
+
+        def answer(value: Any, derivative: Any, written: list[Any]) -> Answer:
+            gradients = derivative(cotangent) if callable(derivative) else derivative
+            return {"the value": value, "the gradient": gradients, "what is written": written}
+
+        def native(found: Any, inputs: list[Any]) -> Answer:
+            return answer(found[0], found[1], [inputs[at] for at in self._roles.written])
+
+        def nudged(fraction: float) -> Answer | None:
+            inputs = self._with_copies(self._before)
+            for at in self._roles.inexact:
+                x = inputs[at]
+                moved = x * (1 + random.uniform(-fraction, fraction, np.shape(x)))
+                inputs[at] = moved.astype(x.dtype) if np.ndim(x) else float(moved)
+            found = self._run(inputs)
+            return native(found, inputs) if type(found) is tuple else None
+
+        with np.errstate(all="ignore"), expecting_constants():
+            general = answer(value, derivative, self._originals)
+            ours = native(self.found, self._after)
+            return difference(general, ours, nudged, self._roles.precision)
+
+    def _with_copies(self, inputs: Sequence[Any]) -> list[Any]:
+        return [x.copy() if at in self._roles.written else x for at, x in enumerate(inputs)]
+
+
+def _cotangent_for(value: Any, random: np.random.Generator) -> Any:
+    """Not ones, for which the pullback of anything that sums to a constant is zero."""
+    result = Result(value)
+    return result.rebuild(
+        [
+            random.uniform(0.5, 1.5, np.shape(leaf)) if functors.trainables(leaf) else None
+            for leaf in result.leaves
+        ]
+    )
