@@ -104,15 +104,17 @@ def test_cached_stops_deriving_and_takes_its_hook_off():
         assert closures[0]() is callers_name.__code__, place
 
 
-def test_a_pullback_that_was_interrupted_can_be_called_again():
+def test_a_backward_pass_leaves_written_arrays_as_it_found_them():
+    buffer = np.ones(1)
+
     def f(x):
-        y = np.ones(1)
-        y[0] = x
-        return np.sum(y * y)
+        buffer[0] = x
+        return buffer @ buffer
 
     _, pullback = ad.vjp(f, 3.0, backend=CACHED)
     for place in interruptions(lambda: pullback(1.0)):
-        assert pullback(1.0) == (6.0,), place
+        assert buffer[0] == 3.0, place
+    assert pullback(1.0) == (6.0,)
 
 
 def test_tracked_values_and_parameters_act_as_plain_ones_afterwards():

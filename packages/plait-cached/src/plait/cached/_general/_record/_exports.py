@@ -10,19 +10,20 @@ import io
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, MappingView
+from collections.abc import Callable, Iterable, MappingView, Sequence
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ._memory import owner_of
-from ._values import INERT, SCALARS
+from ._values import INERT, NUMERIC, SCALARS
 
 _DIGIT = re.compile(r"\d")
 _IN_MEMORY = (io.StringIO, io.BytesIO, bytearray)
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, MappingView)
 _HOLD_NO_TEXT = (INERT | SCALARS) - {str, bytes}
+_FLAT = INERT | NUMERIC
 _NOT_ENTERED = (str, bytes, np.ndarray, os.PathLike, io.FileIO, *_IN_MEMORY, type, FunctionType)
 _WRAPPERS = 30  # Enough objects to get from a CSV writer or a zip archive to its file.
 
@@ -36,9 +37,10 @@ class Exports:
 
     def carries(self, part: Any) -> bool:
         """Tell whether this very string, array of strings, iterator or open file is marked."""
-        if _is_a(part, io.FileIO):
-            return self.is_on_disk(part)
-        return id(owner_of(part) if _is_a(part, np.ndarray) else part) in self._objects
+        cls = type(part)
+        if issubclass(cls, np.ndarray):
+            return part.dtype.kind in "SU" and id(owner_of(part)) in self._objects
+        return self.is_on_disk(part) if issubclass(cls, io.FileIO) else id(part) in self._objects
 
     def is_on_disk(self, file: Any) -> bool:
         """Tell whether a path or an open file leads to a marked file."""
@@ -48,7 +50,8 @@ class Exports:
         """Mark the text in a result, apart from what was ``given`` and is only handed back."""
         known = set(map(id, given))
         result = _unshared(result)
-        for part in parts_of([result, getattr(result, "__dict__", None)]):
+        attributes = getattr(result, "__dict__", None)
+        for part in parts_of((result,) if attributes is None else (result, attributes)):
             if id(part) not in known and (_is_text(part) or (part is result and _is_stream(part))):
                 self._keep(part)
         return result
@@ -68,19 +71,19 @@ class Exports:
 
     def call(self, f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Make a call that is not derived. If it is given marked text, what it makes is marked."""
-        given = [*parts_of([getattr(f, "__self__", None), *args, *kwargs.values()], _WRAPPERS)]
+        given = parts_of((getattr(f, "__self__", None), *args, *kwargs.values()), _WRAPPERS)
         is_marked = any(map(self.carries, given))
         result = f(*args, **kwargs)
-        if self._inodes:
+        if self._inodes and type(result) not in NUMERIC:
             self._clear_new_files(result, given)
         if not is_marked:
             return result
         self.mark_files(given)
         return self.mark(result, given)
 
-    def passed_on(self, result: Any, sources: Iterable[Any]) -> Any:
+    def passed_on(self, result: Any, sources: Sequence[Any]) -> Any:
         """Give back the result of an operation on text, marked if one of its sources is."""
-        given = [*parts_of(sources)]
+        given = parts_of(sources)
         return self.mark(result, given) if any(map(self.carries, given)) else result
 
     def yields_text(self, iterable: Any) -> bool:
@@ -93,27 +96,29 @@ class Exports:
         part = owner_of(part) if _is_a(part, np.ndarray) else part
         self._objects[id(part)] = part
 
-    def _clear_new_files(self, result: Any, given: list[Any]) -> None:
+    def _clear_new_files(self, result: Any, given: Sequence[Any]) -> None:
         """A file may be opened to be written afresh, or get the inode of one that was deleted."""
         for file in filter(_is_open_for_writing, files_in(result)):
             if not any(file is part for part in given) and not os.fstat(file.fileno()).st_size:
                 self.set_on_disk(file, False)
 
 
-def parts_of(values: Iterable[Any], wrappers: int = 0) -> Iterator[Any]:
+def parts_of(values: Sequence[Any], wrappers: int = 0) -> Sequence[Any]:
     """The values that may hold text, in any containers and in the first so many other objects."""
-    pending, seen = collections.deque(values), set()
+    if _FLAT.issuperset(map(type, values)):
+        return values
+    pending, found = collections.deque(values), {}
     while pending:
         value = pending.popleft()
-        if type(value) in _HOLD_NO_TEXT or id(value) in seen:
+        if type(value) in _HOLD_NO_TEXT or id(value) in found:
             continue
-        seen.add(id(value))
-        yield value
+        found[id(value)] = value
         if _is_a(value, _NOT_ENTERED) or (type(value) is dict and "__spec__" in value):
             continue
         if _is_a(value, _CONTAINERS) or (wrappers := wrappers - 1) >= 0:
             inside = gc.get_referents(value)  # No method of the user's is run.
             pending.extend(() if _HOLD_NO_TEXT.issuperset(map(type, inside)) else inside)
+    return [*found.values()]
 
 
 def files_in(wrapper: Any) -> list[Any]:

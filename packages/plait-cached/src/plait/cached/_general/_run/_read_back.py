@@ -13,7 +13,7 @@ import numbers
 import os
 import pprint
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -58,9 +58,9 @@ _LOADERS = (
 )
 
 
-def noted(text: T, values: Iterable[Any]) -> T:
+def noted(text: T, values: Sequence[Any]) -> T:
     """Give back the text of some values, marked if it shows an active number or marked text."""
-    if _shows_export(values := [*values]):
+    if _shows_export(values):
         text = state.tape.start_exports().mark(text, parts_of(values))
     return text
 
@@ -77,9 +77,9 @@ def call_underived(f: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     return f(*args, **kwargs) if exports is None else exports.call(f, args, kwargs)
 
 
-def note_written(streams: Iterable[Any], values: Iterable[Any]) -> None:
+def note_written(streams: Iterable[Any], values: Sequence[Any]) -> None:
     """Mark the files behind some streams, if the text of these values would be marked."""
-    if _shows_export([*values]):
+    if _shows_export(values):
         for files in filter(None, map(files_in, streams)):
             state.tape.start_exports().mark_files(files)
 
@@ -98,12 +98,12 @@ def _refusal() -> GradientError:
     )
 
 
-def _is_marked(values: Iterable[Any]) -> bool:
+def _is_marked(values: Sequence[Any]) -> bool:
     exports = state.tape.exports
     return exports is not None and any(map(exports.carries, parts_of(values)))
 
 
-def _shows_export(values: list[Any]) -> bool:
+def _shows_export(values: Sequence[Any]) -> bool:
     shown = [value for value in values if is_inexact(value) or is_container(value)]
     return involves_active(shown) or _is_marked(values)
 

@@ -77,7 +77,8 @@ def formatted(value: Any, conversion: str, specification: str) -> str:
     if conversion:
         text = _CONVERSIONS[conversion](shown(value))
         value = passed_on(text, value)
-    return passed_on(format(shown(value), specification), value)
+    text = format(shown(value), specification)
+    return passed_on(text, value) if isinstance(value, str) else text
 
 
 def joined(*parts: str) -> str:
