@@ -80,7 +80,8 @@ def keys_in_any_order():
 
     batches = train.DataLoader((x, x[:, 0] - 2 * x[:, 1] + 3), len(x))
     train.fit(error, model, batches, optimisers.Descent(0.4), epochs=80, distributed=True)
-    return model
+    metrics = {name: lambda model, x, y, name=name: model[name] for name in names}
+    return train.evaluate(metrics, model, batches, distributed=True)
 
 
 def trees_that_differ():
@@ -95,6 +96,8 @@ def trees_that_differ():
     }
     calls = {name: partial(world.average, pair[world.rank]) for name, pair in pairs.items()}
     calls["weight"] = partial(world.average, one, [3, -1][world.rank])
+    metrics = {"ab"[world.rank]: lambda model, x: 0.0}
+    calls["metrics"] = partial(train.evaluate, metrics, None, [x], distributed=world)
     calls["broadcast"] = partial(world.broadcast, pairs["key"][world.rank])
     messages = {}
     for name, call in calls.items():

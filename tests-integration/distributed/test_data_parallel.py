@@ -66,7 +66,7 @@ def test_the_weighted_mean_keeps_types(tmp_path):
     assert (mean["complex"], mean["number"]) == (0.75j, 0.75)
 
 
-def test_gradients_are_matched_by_path_and_not_by_position(tmp_path):
+def test_gradients_and_metrics_are_matched_by_path_and_not_by_position(tmp_path):
     for model in outcome(2, "keys_in_any_order", tmp_path):
         assert_allclose([model[name] for name in "abc"], [1, -2, 3], rtol=1e-6)
 
@@ -79,6 +79,7 @@ def test_trees_that_differ_are_refused_on_every_rank(tmp_path):
         "frozen": "same parameters frozen",
         "empty": "rank 1 has nothing",
         "weight": "got [3.0, -1.0]",
+        "metrics": "the metrics [['a'], ['b']]",
         "broadcast": "Rank 1 has another model",
     }
     for messages in outcome(2, "trees_that_differ", tmp_path):

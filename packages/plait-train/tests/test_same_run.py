@@ -2,9 +2,11 @@
 
 import copy
 import functools
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from argparse import Namespace
 
 import numpy as np
@@ -336,15 +338,34 @@ def test_a_model_that_was_trained_further_is_not_rolled_back(path, further, is_l
     assert_same(run(path, 2, **options, resume="file")[0], run(None, 2)[0])
 
 
+@pytest.mark.parametrize("unused", [0, 2**16])
 @pytest.mark.parametrize("start", [lambda: 0.0, lambda: np.zeros(())])
-def test_going_on_from_memory_keeps_the_model_and_the_saved_history(path, start):
-    model = {"w": start()}
+def test_going_on_from_memory_keeps_the_model_and_the_saved_history(path, start, unused):
+    model = {"w": start()} | ({"unused": np.zeros(unused)} if unused else {})
     options = {"loss": lambda m, x: -m["w"], "data": [0], "optimiser": optimisers.Descent(1.0)}
     run(path, 2, model=model, **options)
     model["w"] += 10
     with pytest.raises(CheckpointError, match="the model has changed since it was saved"):
         run(path, 3, model=model, **options)
     assert run(path, 3, model=model, **options, resume="memory")[1].loss == [0, -1, -12]
+
+
+def test_a_dict_is_known_after_its_arrays_are_replaced(path):
+    model = {"w": np.zeros(1)}
+    options = {"loss": lambda m, x: m["w"].sum(), "model": model, "data": [0]}
+    run(path, 1, **options)
+    model["w"] = model["w"] - 1
+    with pytest.raises(CheckpointError, match="the model has changed since it was saved"):
+        run(path, 2, **options)
+
+
+def test_a_large_model_is_not_kept_alive(path):
+    model = {"w": np.zeros(2**16)}
+    run(path, 1, loss=lambda m, x: m["w"].sum(), model=model, data=[0], backend="tracker")
+    weight = weakref.ref(model["w"])
+    del model
+    gc.collect()
+    assert weight() is None
 
 
 def test_a_model_that_an_earlier_stage_trained_is_resumed(path):

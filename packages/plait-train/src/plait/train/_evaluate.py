@@ -45,10 +45,13 @@ def measure(metrics: Metrics, model: Any, data: Iterable[Any], world: Solo) -> d
             count += weight
             for name, metric in metrics.items():
                 totals[name] += weight * _number(name, metric(model, *arguments))
-    count, *sums = world.sum([count, *totals.values()])
-    if not count:
+    counts, ranks = zip(*world.gather((count, totals)), strict=True)
+    if any(theirs.keys() != totals.keys() for theirs in ranks):
+        names = [list(theirs) for theirs in ranks]
+        raise ValueError(f"The ranks have the metrics {names}. Give every rank the same ones.")
+    if not sum(counts):
         raise ValueError("The data to evaluate on has no samples.")
-    return {name: total / count for name, total in zip(metrics, sums, strict=True)}
+    return {name: sum(theirs[name] for theirs in ranks) / sum(counts) for name in metrics}
 
 
 def _number(name: str, value: Any) -> float:

@@ -4,6 +4,7 @@ The weights alone cannot tell a model that has been trained further from one wit
 start. The first must not be replaced by a checkpoint, and the second is meant to be.
 """
 
+import math
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Any
 from plait import functors
 
 _MOST_VISITS = 256
+_MOST_KEPT = 2**15  # Numbers in a model that a visit may keep alive.
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Left:
 
 
 class Visit:
-    """One model's dealings with one file, or with `fit` and no file. It keeps no array alive."""
+    """One model's dealings with one file, or with `fit` and no file."""
 
     def __init__(self, model: Any, file: Path | None, is_fit: bool, left: Left | None) -> None:
         self.file, self.is_fit, self.left = file, is_fit, left
@@ -36,8 +38,9 @@ class Visit:
         self._root: Callable[[], Any]
         try:
             self._root = weakref.ref(model)
-        except TypeError:  # A dict or a list, which is known by its arrays unless it has none.
-            small = None if self._arrays else model
+        except TypeError:  # A dict or a list. A large one is known only by its arrays.
+            size = sum(math.prod(x.shape) for x in functors.fleaves(model) if functors.is_array(x))
+            small = model if size <= (0 if file is None else _MOST_KEPT) else None
             self._root = lambda: small
 
     def is_of(self, model: Any, arrays: set[int]) -> bool:
