@@ -82,6 +82,20 @@ def test_a_frozen_parameter_costs_no_backward_work(backend):
     assert_array_equal(model["head"], -1)
 
 
+def test_a_frozen_part_is_in_training_mode_and_a_teacher_is_not(backend):
+    def distil(model, x):
+        return nn.losses.mse(model["head"](model["body"](x)), teacher(x))
+
+    model, teacher = {"body": make_model(), "head": nn.Dense(2, 2, rng=0)}, make_model()
+    twin = copy.deepcopy(model)
+    state = optimisers.freeze(optimisers.setup(Adam(), model), "body")
+    history = fit(distil, model, [X], state, backend=backend)
+    assert_allclose(history.loss, ad.value_and_grad(distil, backend=backend)(twin, X)[0])
+    assert model["body"][1].running_mean.all()
+    assert_same(model["body"], twin["body"])
+    assert_same(teacher, make_model())
+
+
 def test_a_tracked_model_trains_as_a_plain_one_does():
     tracked, plain = tracker.track(make_model()), make_model()
     for model in (tracked, plain):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,7 @@ class Trainer:
 
             def partial_loss(thawed: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
                 model = flat.with_parameters(_placed(constants, places, thawed))
-                return loss(model, *arguments, **keywords)
+                return _Whole(model).measure(loss, arguments, keywords)
 
             differentiate = ad.value_and_grad(partial_loss, backend=self._engine)
             value, parts = differentiate(thawed, *arguments, **self._keywords)
@@ -143,6 +144,21 @@ class Trainer:
             if self._is_harmful is not None and self._is_harmful(leaf):
                 return f"The loss is finite, but the gradient for {path.describe()} is not,"
         return "The loss or gradient of another rank is not finite"
+
+
+@dataclass
+class _Whole:
+    """Shows layers that a frozen part is in the model that trains, and so is no teacher.
+
+    They look for it in the differentiated argument, and in the objects whose methods are running.
+    """
+
+    model: Any
+
+    def measure(
+        self, loss: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        return loss(self.model, *arguments, **keywords)
 
 
 def _harm_test(rules: list[optimisers.Rule]) -> Callable[[Any], Any] | None:
