@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from plait.cached._native._machine.jit import cache_folder
 
 SCRIPT = """
 import sys
@@ -53,3 +56,8 @@ def test_neither_a_changed_callee_nor_a_damaged_file_is_served(start, tmp_path):
 
 def test_a_folder_that_cannot_be_made_only_costs_time(start, tmp_path):
     assert answer(start(cache=tmp_path / "main.py")) == 5.0
+
+
+def test_a_tilde_in_the_cache_folder_is_the_home_folder(monkeypatch):
+    monkeypatch.setenv("PLAIT_CACHE_DIR", "~/code")
+    assert cache_folder() == Path.home() / "code" / "native"

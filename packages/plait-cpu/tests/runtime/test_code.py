@@ -79,3 +79,8 @@ def test_a_launch_with_the_wrong_arguments_raises_and_runs_nothing():
     with pytest.raises(TypeError):
         launch(4.0, 0, x, y)
     assert not y.any()
+
+
+def test_a_tilde_in_the_cache_folder_is_the_home_folder(monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "~/code")
+    assert cpu.cache_directory() == Path.home() / "code" / "plait-cpu"

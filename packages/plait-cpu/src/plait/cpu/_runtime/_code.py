@@ -62,7 +62,8 @@ def cache_directory() -> Path:
     """
     import platformdirs
 
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "plait-cpu"
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
+    return Path(os.path.expanduser(root), "plait-cpu")
 
 
 def _link(name: str, variant: tuple[str | int, ...]) -> Code:

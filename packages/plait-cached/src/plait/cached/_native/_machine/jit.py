@@ -97,9 +97,8 @@ def _compile(text: str) -> bytes:
 
 
 def cache_folder() -> Path:
-    return (
-        Path(os.environ.get("PLAIT_CACHE_DIR") or platformdirs.user_cache_dir("plait")) / "native"
-    )
+    root = os.environ.get("PLAIT_CACHE_DIR") or platformdirs.user_cache_dir("plait")
+    return Path(os.path.expanduser(root), "native")
 
 
 def _seal(path: Path, object_code: bytes) -> bytes:
