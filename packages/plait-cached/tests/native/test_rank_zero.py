@@ -80,6 +80,7 @@ def test_a_part_sees_writes_and_passes_them_on_only_if_it_is_a_view(part):
         "for _ in x: v = v * x[1]",
         "if x[1] > -9: v = v * x[1]",
         "v = sum([x[..., k] for k in range(len(x))]) * v",
+        "x[1] = sum([v * 1] * np.arange(3)[..., 2])",
         "x[1] = float(v) * math.exp(v) * np.float64(v)",
     ],
 )

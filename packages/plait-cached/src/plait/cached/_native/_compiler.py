@@ -75,7 +75,7 @@ def build_program(
         raise
 
 
-def _build_exactly(*call: Any, **options: bool) -> Program:
+def _build_exactly(*call: Any, **options: Any) -> Program:
     """Whether an array is written to is known only once the whole program has been lowered."""
     try:
         return _build(*call, **options)

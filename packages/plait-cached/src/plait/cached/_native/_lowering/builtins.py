@@ -241,7 +241,7 @@ def _view(method: str, run: Statements, found: Any, /) -> Steps:
 
 
 def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps:
-    steps = _over(iterators.zipped)(run, *iterables)
+    steps = iterators.zipped(*[_lazily(run, iterable) for iterable in iterables])
     return replace(steps, item=lambda at: storable(run.call(f, steps.item(at), {})))
 
 

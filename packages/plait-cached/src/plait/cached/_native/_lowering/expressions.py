@@ -140,7 +140,7 @@ class Expressions(Names):
             items = [item for arg in args for item in sequences.unpacked(arg)]
         elif f is operator.mul and is_sequence[0] and type(args[1]) is int:
             items = sequences.unpacked(args[0]) * args[1]
-        elif f is operator.mul and is_sequence[0] and isinstance(args[1], Number):
+        elif f is operator.mul and is_sequence[0] and sequences.is_number(args[1]):
             return sequences.repeated(*args)
         else:
             return self.call(f, args, {})

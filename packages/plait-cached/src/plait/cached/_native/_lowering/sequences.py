@@ -99,7 +99,7 @@ def item_of(value: Any, index: Any) -> Any:
     if not steps.is_static:
         return steps.item(indexing.position(at, steps.length))
     items = unpacked(steps)
-    if at.value is None and items and all(_is_number(item) for item in items):
+    if at.value is None and items and all(is_number(item) for item in items):
         kinds = {joins.kind_of(item) for item in items}
         if len(kinds) == 1:
             rows = _holding(new_list(items), items[0])
@@ -109,7 +109,7 @@ def item_of(value: Any, index: Any) -> Any:
     return items[place]
 
 
-def _is_number(item: Any) -> bool:
+def is_number(item: Any) -> bool:
     return isinstance(item, int | float) or (isinstance(item, Numeric) and not item.ndim)
 
 

@@ -47,7 +47,7 @@ def _both(loop: ir.Map, may_be_zero: set[Atom]) -> ir.Block:
             return [loop]
         is_long = functools.reduce(Atom.__or__, [found.is_long for found in sums])
         with code.inside() as wide:
-            widened = {found.write: found.start() for found in sums}
+            widened: dict[ir.Statement, ir.Block] = {found.write: found.start() for found in sums}
             body = [new for s in loop.body for new in widened.get(s, [s])]
             code.emit(replace(loop, body=body))
             for found in sums:
