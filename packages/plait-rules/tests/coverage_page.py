@@ -106,9 +106,21 @@ only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.li
 which serve both engines. The compiled code of SciPy's other modules has no rules, so write `np.fft`
 for `scipy.fft`, and `np.linalg.norm` of differences for `cdist`.
 
-A distribution has `logpdf` and `pdf`, or `logpmf` and `pmf`, frozen or not. `norm` and `logistic`
-also have `cdf`, `logcdf`, `sf`, `logsf`, `ppf` and `isf`. Other methods and distributions are errors
-under Tracker. Cached follows SciPy's own code for them, as far as that is written in Python."""
+A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of each, `ppf` and `isf`,
+frozen or not, in every argument. Those of several variables have `pdf` and `logpdf`. Tracker has only
+the distributions listed below, and of `betabinom` and `truncnorm` only the densities. Cached has all of
+SciPy's, but for those under [Limits](#limits), and follows SciPy's own code for other methods, such as
+`mean`, as far as that is written in Python.
+
+The slopes are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
+0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, the slope is the one
+from inside the range.
+
+Some slopes have no closed form: those in the order of a Bessel function, in the shapes of the incomplete
+gamma and beta functions and of the distributions built on them, in the parameters of a hypergeometric
+function, and in the power of `zeta`. They are measured by differences of SciPy's function, with a step
+that is chosen for each element. That takes nine or more evaluations, and usually gives ten digits. A
+slope that is neither known to six digits nor negligible beside the function's value is an error."""
 
 LIMITS = """\
 ## Limits
@@ -126,7 +138,10 @@ LIMITS = """\
 | `roots` | A repeated root is an error |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
-| Bessel, incomplete gamma and beta, hypergeometric, `zeta`, `polygamma` | The order and the shape parameters have no derivative |
+| `polygamma`, `yn`, `kn`, `bdtr`, `nbdtr` | A whole order or count has no derivative. `yv` and `kv` take any order |
+| `irwinhall`, `ksone`, `kstwo`, `levy_stable`, `poisson_binom`, `studentized_range` | These distributions are errors. So are the tails and quantiles of `genhyperbolic` and `geninvgauss`, and the upper tail of `dpareto_lognorm` |
+| `pmean`, `power_divergence` | The slope in the power is an error at the values where SciPy changes formula |
+| The far tail of a distribution | Where SciPy's own formula overflows or loses its digits, the slope does too, and may be NaN. Use `logpdf` and `logsf` |
 | `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. So are real and complex matrices in one matrix equation, and a stack of matrices for `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
 
 if __name__ == "__main__":

@@ -22,11 +22,16 @@ ELEMENTWISE = {
     "logit erfinv erfcinv ndtri ellipk ellipe": [UNIT],
     "ndtri_exp": [R(4, then=lambda x: -0.1 - x * x)],
     "xlogy xlog1py rel_entr kl_div beta betaln binom poch": [POSITIVE, POSITIVE],
-    "huber pseudo_huber boxcox": [POSITIVE, ANY],
-    "jv yv iv ive kv kve gammainc gammaincc stdtr hyp0f1 zeta": [2.5, POSITIVE],
+    "huber pseudo_huber boxcox boxcox1p powm1 owens_t": [POSITIVE, ANY],
+    "inv_boxcox inv_boxcox1p tklmbda": [UNIT, 0.3],
+    "jv yv iv ive kv kve gammainc gammaincc stdtr hyp0f1 zeta chdtr chdtrc": [2.5, POSITIVE],
+    "pdtr pdtrc": [2, POSITIVE],
+    "bdtr bdtrc nbdtr nbdtrc": [2, 5, UNIT],
+    "zetac": [2.5],
     "yn kn polygamma": [2, POSITIVE],
-    "gammaincinv": [2.5, UNIT],
-    "betainc betaincc betaincinv hyp1f1": [2.5, 1.5, UNIT],
+    "gammaincinv gammainccinv chdtri stdtrit": [2.5, UNIT],
+    "betainc betaincc betaincinv betainccinv hyp1f1 hyperu voigt_profile": [2.5, 1.5, UNIT],
+    "fdtr fdtrc fdtri gdtr gdtrc": [2.5, 1.5, UNIT],
     "hyp2f1": [0.5, 1.5, 2.5, UNIT],
 }
 
@@ -86,8 +91,8 @@ def test_xlogy_is_flat_where_its_factor_is_zero():
 
 
 def test_a_derivative_that_is_not_known_is_an_error():
-    with pytest.raises(NoRuleError, match=r"gammainc .* argument 0"):
-        gradient(lambda a: special.gammainc(a, 1.0), 2.0)
+    with pytest.raises(NoRuleError, match=r"polygamma .* argument 0"):
+        gradient(lambda n: special.polygamma(n, 1.0), 2.0)
     with pytest.raises(NoRuleError, match="complex"):
         gradient(lambda z: special.ive(1, z).real, 1 + 1j)
 

@@ -54,6 +54,18 @@ def test_distribution_functions(name, method):
     check_at(getattr(getattr(stats, name), method), np.array([0.2, 0.7]), 0.1, 1.3)
 
 
+@pytest.mark.parametrize("name", sorted({*CONTINUOUS, *DISCRETE} - {"betabinom", "truncnorm"}))
+def test_every_offered_distribution_has_its_tails_and_quantiles_under_tracker(name):
+    family, shapes = getattr(stats, name), {**CONTINUOUS, **DISCRETE}[name]
+
+    def f(x):
+        frozen = family(*shapes[:-1], *[shape * x for shape in shapes[-1:]], loc=1)
+        point = 2.6 * x if name in ("pareto", "geom") else 1.6 * x
+        return frozen.logcdf(point) + frozen.logsf(point) + frozen.ppf(0.4 * x) + frozen.isf(0.4)
+
+    assert gradient(f, 1.0) == pytest.approx((f(1 + 1e-5) - f(1 - 1e-5)) / 2e-5, rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("name", "args"),
     [

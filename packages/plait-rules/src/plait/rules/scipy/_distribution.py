@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,24 @@ Thaw = Callable[[Any], tuple[Any, tuple[Any, ...], dict[str, Any]]]
 
 # The methods that take a point, and then the parameters.
 _AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
-# Those that take the parameters alone.
-_SUMMARIES = ("mean", "median", "var", "std", "entropy", "support")
+# Those that take the parameters alone, or after a level of confidence.
+_SUMMARIES = ("mean", "median", "var", "std", "entropy", "support", "interval")
 
-_by_class: dict[type, "Distribution"] = {}
+# What serves each distribution: its stand-in, or else the instance whose methods have rules.
+_families: dict[tuple[Any, ...], Any] = {}
+
+
+def _identity(original: Any) -> tuple[Any, ...]:
+    """What the copy in a frozen distribution shares with its original. A class may have several."""
+    ends = [getattr(original, end, None) for end in "ab"]
+    return type(original), *[end if isinstance(end, Real) else None for end in ends]
+
+
+def serve_methods(original: Any, methods: Mapping[str, Function]) -> None:
+    """Register the methods of one of SciPy's own distributions, free and frozen."""
+    for name, body in methods.items():
+        composite(getattr(original, name))(body)
+    _families.setdefault(_identity(original), original)
 
 
 class Distribution:
@@ -39,7 +53,7 @@ class Distribution:
         self._methods = {
             name: offer(getattr(original, name), composite)(body) for name, body in methods.items()
         }
-        _by_class[type(original)] = self
+        _families[_identity(original)] = self
         composite(original)(self._freeze)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +130,7 @@ def serve_frozen(example: Any, thaw: Thaw) -> None:
         @composite(getattr(type(example), name))
         def method(frozen: Any, *point: Array, **named: Array) -> Array:
             original, args, kwargs = thaw(frozen)
-            family = _by_class.get(type(original), original)
+            family = _families.get(_identity(original), original)
             return getattr(family, name)(_only(point, named), *args, **kwargs)
 
     for name in _AT_A_POINT:

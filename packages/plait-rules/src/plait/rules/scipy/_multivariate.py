@@ -13,6 +13,7 @@ from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from . import special  # noqa: F401 (The formulas need its rules.)
 from ._distribution import Distribution, serve_frozen
+from ._gamma import log_poch
 from ._solves import cholesky, solve_triangular
 
 
@@ -52,7 +53,7 @@ def _student(x: Array, loc: Array = None, shape: Array = 1, df: Array = 1) -> Ar
         raise ValueError("'df' must be greater than zero.")
     distances, log_volume, size = _whitened(x, loc, shape)
     half = (df + size) / 2
-    constant = sp.gammaln(half) - sp.gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+    constant = log_poch(df / 2, size / 2) - size / 2 * np.log(df * np.pi)
     return constant - log_volume - half * np.log1p(distances / df)
 
 

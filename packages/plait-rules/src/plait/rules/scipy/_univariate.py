@@ -1,23 +1,105 @@
-"""What SciPy's distributions of one variable share: location, scale, support and valid shapes."""
+"""What SciPy's distributions of one variable share: location, scale, support and valid shapes.
+
+SciPy builds a method such as ``logpdf`` around ``_logpdf``, its standard form, which is for
+location 0 and scale 1, inside the support. The code around it loses slopes: it clips probabilities,
+and puts constants at the ends of ``ppf``. So that code is replaced here, for every distribution. A
+standard form is SciPy's own, unless `define` has given one with better derivatives.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.stats
+from scipy.stats import rv_continuous, rv_discrete
 
+from .._context import is_active
+from .._define import composite, non_differentiable, primitive, scalar_rule
 from .._essentials import cast
 from .._nested import as_array
+from .._numpy._arrays._scattering import written
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
-from ._distribution import Distribution, serve_frozen
+from ._distribution import Distribution, serve_frozen, serve_methods
+
+# The value of each method below the support, and above it.
+_OUTSIDE = {
+    **dict.fromkeys(["pdf", "pmf"], (0.0, 0.0)),
+    **dict.fromkeys(["logpdf", "logpmf"], (-np.inf, -np.inf)),
+    "cdf": (0.0, 1.0),
+    "logcdf": (-np.inf, 0.0),
+    "sf": (1.0, 0.0),
+    "logsf": (0.0, -np.inf),
+}
+_DENSITIES = ("pdf", "pmf", "logpdf", "logpmf")
+
+_formulas: dict[type, dict[str, Function]] = {}
 
 
-def _all_positive(*shapes: Array) -> Array:
-    valid: Array = True
-    for shape in shapes:
-        valid = valid & (shape > 0)
-    return valid
+def define(original: Any, **formulas: Function) -> None:
+    """Replace standard forms, such as ``_logpdf``, with functions of the point and the shapes.
+
+    They also serve SciPy's own calls of those forms, as in ``fit``.
+    """
+    cls = type(original)
+    for name in ("pdf", "pmf"):
+        if f"log{name}" in formulas:
+            formulas.setdefault(name, exp_of(formulas[f"log{name}"]))
+    _formulas.setdefault(cls, {}).update(formulas)
+    for name, formula in formulas.items():
+        if (method := vars(cls).get(f"_{name}")) is not None:
+            composite(method)(_as_method(formula))
+
+
+def exp_of(formula: Function) -> Function:
+    return lambda *args: np.exp(formula(*args))
+
+
+def _as_method(formula: Function) -> Function:
+    return lambda _, /, *args: formula(*args)
+
+
+def serve_all() -> None:
+    """Register the methods of every distribution of one variable."""
+    for original in vars(scipy.stats).values():
+        if isinstance(original, rv_continuous | rv_discrete):
+            serve_methods(original, _methods(original))
+    for example in (scipy.stats.norm(), scipy.stats.poisson(1)):
+        serve_frozen(example, lambda frozen: (frozen.dist, frozen.args, frozen.kwds))
+
+
+def offered(original: Any) -> Distribution:
+    """Give a stand-in for a distribution whose standard forms every engine can follow."""
+    return Distribution(original, _methods(original))
+
+
+def _methods(original: Any) -> dict[str, Function]:
+    """Give a body for each method, other than those that a distribution writes for itself."""
+    base = _base(original)
+    if original.name == "poisson_binom":  # Its one shape is a list.
+        return {}
+    return {
+        name: _method(original, name)
+        for name in (*_OUTSIDE, "ppf", "isf")
+        if hasattr(base, name) and getattr(type(original), name) is getattr(base, name)
+    }
+
+
+def _method(original: Any, name: str) -> Function:
+    shapes = original.shapes.replace(",", " ").split() if original.shapes else []
+    body: Function
+    if isinstance(original, rv_continuous):
+        body = _continuous if name in _OUTSIDE else _quantile
+        names = ["x" if name in _OUTSIDE else "q", *shapes, "loc", "scale"]
+    else:
+        body = _discrete if name in _OUTSIDE else _discrete_quantile
+        names = ["k" if name in _OUTSIDE else "q", *shapes, "loc"]
+    form = _Form(original, name)
+
+    def method(*args: Any, **kwargs: Any) -> Array:
+        return body(form, *_bind(names, args, kwargs))
+
+    return method
 
 
 def _bind(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Array]:
@@ -32,71 +114,146 @@ def _bind(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 def _double(x: Any) -> Array:
     x = as_array(x) if isinstance(x, list | tuple) else x
+    if not is_active(x):
+        return np.asarray(x, np.float64)[()]  # It may be a range, or a column of a table.
     return x if np.ndim(x) and x.dtype == np.float64 else cast(x, np.float64)
 
 
-def _shape_names(original: Any) -> list[str]:
-    return original.shapes.split(", ") if original.shapes else []
+class _Form:
+    """The standard form of one method of one distribution."""
 
+    def __init__(self, original: Any, name: str) -> None:
+        self.original, self.name = original, name
 
-def _replaced(condition: Array, fill: float, x: Array) -> Array:
-    return np.where(condition, fill, x)[()] if np.any(condition) else x
+    def regions(self, z: Array, scale: Array, *shapes: Array) -> tuple[Array, Array]:
+        """Give where the points are inside the support, and the method's values elsewhere."""
+        return _regions(self.original, self.name, z, scale, *shapes)
 
+    def __call__(self, inside: Array, elsewhere: Array, *args: Array) -> Array:
+        """Evaluate it where ``inside`` holds, which has the shape of the result."""
+        if not inside.any():
+            return elsewhere[()]
+        is_whole = inside.all()
+        formula = _formulas.get(type(self.original), {}).get(self.name)
+        if formula is not None and is_whole:
+            return self._by_formula(formula, args)
+        # SciPy's forms are written for vectors of one length.
+        parts = [np.broadcast_to(x, inside.shape)[inside] for x in args]
+        y = self._by_scipy(parts) if formula is None else self._by_formula(formula, parts)
+        return written(elsewhere, inside, y)[()]
 
-def continuous(
-    original: Any,
-    log_density: Function,
-    *,
-    is_outside: Function | None = None,
-    is_valid: Function = _all_positive,
-    **cumulative: Function,
-) -> Distribution:
-    """Make a distribution from functions of the standardised variable and the shape parameters."""
-    names = ["x", *_shape_names(original), "loc", "scale"]
-
-    def logpdf(*args: Any, **kwargs: Any) -> Array:
-        x, *shapes, loc, scale = _bind(names, args, kwargs)
-        z = (x - loc) / scale
-        outside = False if is_outside is None else is_outside(z, *shapes)
-        # The formula may be NaN outside the support, where it is discarded.
+    def _by_formula(self, formula: Function, args: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
-            y = _replaced(outside, -np.inf, log_density(z, *shapes) - np.log(scale))
-        return _replaced(~((scale > 0) & is_valid(*shapes)), np.nan, y)
+            y = formula(*args)
+        is_undefined = ~(y < np.inf)  # At an end of the support, where SciPy knows the limit.
+        if is_undefined.any():
+            y = np.where(is_undefined, getattr(self.original, self.name)(*stop_gradient(args)), y)
+        return y[()]
 
-    def pdf(*args: Any, **kwargs: Any) -> Array:
-        return np.exp(logpdf(*args, **kwargs))
+    def _by_scipy(self, args: Sequence[Array]) -> Array:
+        form = f"_{self.name}"
+        is_generic = getattr(type(self.original), form) is getattr(_base(self.original), form)
+        if is_generic and self.name in ("logcdf", "logsf"):
+            return self._log_tail(args)
+        return getattr(self.original, form)(*args)
 
-    def located(standard: Function, is_inverse: bool) -> Function:
-        def method(*args: Any, **kwargs: Any) -> Array:
-            x, loc, scale = _bind(["q" if is_inverse else "x", "loc", "scale"], args, kwargs)
-            y = standard(x) * scale + loc if is_inverse else standard((x - loc) / scale)
-            return _replaced(scale <= 0, np.nan, y)
+    def _log_tail(self, args: Sequence[Array]) -> Array:
+        """SciPy chooses between two formulas by the median, which may take a solver to find."""
+        near, far = ("cdf", "sf") if self.name == "logcdf" else ("sf", "cdf")
+        blank = np.zeros(args[0].shape)
+        p = _Form(self.original, near)(blank == 0, blank, *args)
+        is_large = (p > 0.5) & isinstance(self.original, rv_continuous)
+        rest = _Form(self.original, far)(is_large, blank, *args)
+        with np.errstate(divide="ignore"):
+            return np.where(is_large, np.log1p(-rest), np.log(p))
 
-        return method
 
-    others = {name: located(f, name in ("ppf", "isf")) for name, f in cumulative.items()}
-    return Distribution(original, {"logpdf": logpdf, "pdf": pdf, **others})
+def _base(original: Any) -> type:
+    base: type = rv_continuous if isinstance(original, rv_continuous) else rv_discrete
+    return base
 
 
-def discrete(
-    original: Any, log_mass: Function, *, is_outside: Function, is_valid: Function
-) -> Distribution:
-    """Make a distribution on the integers, from functions of the count and the shape parameters."""
-    names = ["k", *_shape_names(original), "loc"]
+@non_differentiable
+def _regions(original: Any, name: str, z: Array, scale: Array, *shapes: Array) -> tuple[Any, Any]:
+    z, shapes = np.asarray(z), tuple(map(np.asarray, shapes))
+    is_valid = np.asarray(original._argcheck(*shapes), bool) & (scale > 0) & ~np.isnan(z)
+    if name not in _OUTSIDE:
+        inside, elsewhere = (z > 0) & (z < 1), np.array(np.nan)
+    else:
+        low, high = original._get_support(*shapes)
+        if isinstance(original, rv_continuous):
+            mask = original._support_mask if name in _DENSITIES else original._open_support_mask
+            inside = mask(z, *shapes)
+        elif name in _DENSITIES:
+            inside = (z >= low) & (z <= high) & (z == np.floor(z))
+        else:
+            inside = (z >= low) & (z < high) & np.isfinite(z)
+        elsewhere = np.where(z >= high, *_OUTSIDE[name][::-1])
+    is_valid = np.broadcast_arrays(is_valid, *shapes)[0]
+    return np.asarray(inside & is_valid), np.where(is_valid, elsewhere, np.nan)
 
-    def logpmf(*args: Any, **kwargs: Any) -> Array:
-        k, *shapes, loc = _bind(names, args, kwargs)
-        k = stop_gradient(k - loc)
-        outside = is_outside(k, *shapes) | (k > np.floor(k))
+
+def _continuous(form: _Form, x: Array, *parameters: Array) -> Array:
+    *shapes, loc, scale = parameters
+    offset = x - loc
+    with np.errstate(all="ignore"):
+        z = offset / scale
+    if not is_active(offset) and np.any(offset == 0):
+        # These points do not move with the scale, and a density may be infinitely steep at them.
+        z = np.where(offset == 0, stop_gradient(z), z)
+    inside, elsewhere = form.regions(z, scale, *shapes)
+    y = form(inside, elsewhere, z, *shapes)
+    if form.name not in _DENSITIES:
+        return y
+    scale = scale if inside.all() else np.where(inside, scale, 1)
+    return y / scale if form.name == "pdf" else y - np.log(scale)
+
+
+def _quantile(form: _Form, q: Array, *parameters: Array) -> Array:
+    *shapes, loc, scale = parameters
+    inside, elsewhere = form.regions(q, scale, *shapes)
+    z = form(inside, elsewhere, q, *shapes)
+    is_end = (q == 0) | (q == 1)
+    if np.any(is_end):
+        is_end = is_end & form.regions(0.5, scale, *shapes)[0]
+        z = np.where(is_end, _end_of_support(form, is_end, q, shapes), z)
+    return z * scale + loc
+
+
+def _end_of_support(form: _Form, is_end: Array, q: Array, shapes: Sequence[Array]) -> Array:
+    """The quantile at 0 or 1, where its slope in ``q`` is one over the density."""
+    sign = 1 if form.name == "ppf" else -1
+    end = np.where((q == 0) == (sign > 0), *form.original._get_support(*shapes))
+    if not is_active(q):
+        return end
+    change, z = sign * (q - stop_gradient(q)), end
+    for share in (0.5, 1):  # The midpoint rule, which is right to second order.
         with np.errstate(all="ignore"):
-            y = _replaced(outside, -np.inf, log_mass(k, *shapes))
-        return _replaced(np.logical_not(is_valid(*shapes)), np.nan, y)
-
-    def pmf(*args: Any, **kwargs: Any) -> Array:
-        return np.exp(logpmf(*args, **kwargs))
-
-    return Distribution(original, {"logpmf": logpmf, "pmf": pmf})
+            density = _Form(form.original, "pdf")(is_end, np.ones(is_end.shape), z, *shapes)
+        z = end + _zero_over(share * change, density)
+    return z
 
 
-for _example in (scipy.stats.norm(), scipy.stats.poisson(1)):
-    serve_frozen(_example, lambda frozen: (frozen.dist, frozen.args, frozen.kwds))
+@primitive
+def _zero_over(zero: Array, x: Array) -> Array:
+    """``zero / x``, which is zero even where ``x`` is."""
+    return np.zeros(np.broadcast_shapes(np.shape(zero), np.shape(x)))
+
+
+scalar_rule(_zero_over, lambda zero, x, y: 1 / x, lambda zero, x, y: -_zero_over(y, x))
+
+
+def _discrete(form: _Form, k: Array, *parameters: Array) -> Array:
+    *shapes, loc = parameters
+    k = stop_gradient(k - loc)
+    inside, elsewhere = form.regions(k, 1.0, *shapes)
+    y = form(inside, elsewhere, np.floor(k), *shapes)
+    if form.name.startswith("log") or not np.any((y < 0) | (y > 1)):
+        return y
+    return y - stop_gradient(y - np.clip(y, 0, 1))  # Only rounding is taken off, and no slope.
+
+
+def _discrete_quantile(form: _Form, *args: Array) -> Array:
+    """A count is a step function of everything but the location."""
+    loc = args[-1]
+    return getattr(form.original, form.name)(*stop_gradient(args)) + (loc - stop_gradient(loc))

@@ -52,7 +52,7 @@ def _power_in_base(a: Array, b: Array, y: Array) -> Array:
 
 
 def _power_in_exponent(a: Array, b: Array, y: Array) -> Array:
-    return y * np.log(_one_for_zero(a, a == 0))
+    return y * np.log(np.where((a == 0) | (y == 0), 1, a))  # At 0 and at infinity it is flat.
 
 
 scalar_rule(np.power, _power_in_base, _power_in_exponent)

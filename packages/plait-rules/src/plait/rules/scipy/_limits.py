@@ -1,0 +1,81 @@
+"""Expressions that keep their slopes where the plain formula is 0 / 0, or the log of zero."""
+
+import math
+
+import numpy as np
+from scipy import special as sp
+
+from .._define import primitive, scalar_rule
+from .._types import Array
+
+_HIGHEST_ORDER = 8  # A higher power of zero has no slope that anyone will ask for.
+
+
+def ratio(a: Array, b: Array) -> Array:
+    """``a / b``, with 0 / 0 as 0."""
+    return a / (b + ((a == 0) & (b == 0)))
+
+
+@primitive
+def log1p_over(x: Array, c: Array, order: int) -> Array:
+    """``log1p(c * x) / c``, which is ``x`` at ``c = 0``, or a derivative of it in ``c``."""
+    x, c = np.broadcast_arrays(x + np.float64(0), c + np.float64(0))
+    with np.errstate(all="ignore"):
+        u = np.where(c == 0, 0, c * x)
+        y = np.where(np.abs(u) < 1e-17, x, np.log1p(u) / c)
+        for n in range(1, order + 1):
+            y = (math.factorial(n - 1) * -((-x / (1 + u)) ** n) - n * y) / c
+        if order:  # That recurrence cancels near zero.
+            y, is_near, n = np.array(y), np.abs(u) < 0.125, order + 1
+            series = sp.hyp2f1(n, n, n + 1, -u[is_near]) * math.factorial(order) / n
+            y[is_near] = -((-x[is_near]) ** n) * series
+    return y[()]
+
+
+scalar_rule(
+    log1p_over,
+    lambda x, c, order, y: math.factorial(order) * (-x / (1 + c * x)) ** order / (1 + c * x),
+    lambda x, c, order, y: log1p_over(x, c, order + 1),
+    None,
+)
+
+
+@primitive
+def expm1_over(x: Array, c: Array, order: int) -> Array:
+    """``expm1(c * x) / c``, which is ``x`` at ``c = 0``, or a derivative of it in ``c``."""
+    x, c = np.broadcast_arrays(x + np.float64(0), c + np.float64(0))
+    with np.errstate(all="ignore"):
+        u = np.where(c == 0, 0, c * x)
+        y, power = np.expm1(u) / c, np.exp(u)
+        for n in range(1, order + 1):
+            y = (np.where(power == 0, 0, x**n * power) - n * y) / c
+        y, is_near, n = np.array(y), np.abs(u) < 1, order + 1
+        y[is_near] = x[is_near] ** n * sp.hyp1f1(n, n + 1, u[is_near]) / n
+    return y[()]
+
+
+scalar_rule(
+    expm1_over,
+    lambda x, c, order, y: x**order * np.exp(c * x),
+    lambda x, c, order, y: expm1_over(x, c, order + 1),
+    None,
+)
+
+
+def power_times_exp(x: Array, power: Array, log_rest: Array) -> Array:
+    """``x**power * exp(log_rest)``. It goes by logarithms, but for where they hide a slope."""
+    is_root = (x == 0) & (power < _HIGHEST_ORDER)
+    by_logs = np.exp(sp.xlogy(power, np.where(is_root, 1, x)) + log_rest)
+    return by_logs * np.where(is_root, x, 1) ** power
+
+
+def trials(successes: Array, failures: Array, p: Array, log_rest: Array) -> Array:
+    """``p**successes * (1 - p)**failures * exp(log_rest)``, with its slopes at both ends."""
+    is_high = p == 1
+    log_rest = log_rest + np.where(
+        is_high,
+        sp.xlogy(successes, np.where(is_high, p, 1)),
+        sp.xlog1py(failures, np.where(is_high, 0, -p)),
+    )
+    x, power = np.where(is_high, 1 - p, p), np.where(is_high, failures, successes)
+    return power_times_exp(x, power, log_rest)
