@@ -11,7 +11,10 @@ _FEW = 256  # Elements. Adding so few costs less than finding their positions.
 def is_basic_index(index: Any) -> bool:
     """Tell whether indexing gives a view or an element, and not a copy."""
     if isinstance(index, tuple):
-        return all(isinstance(i, _BASIC_INDICES) and type(i) is not bool for i in index)
+        for part in index:  # A generator would take twice as long.
+            if not isinstance(part, _BASIC_INDICES) or type(part) is bool:
+                return False
+        return True
     return isinstance(index, _BASIC_INDICES) and type(index) is not bool
 
 

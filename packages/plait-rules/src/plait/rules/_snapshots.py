@@ -11,7 +11,7 @@ import numpy as np
 from plait import functors
 
 _IMMUTABLE = frozenset(
-    {int, float, bool, complex, str, slice, type, type(None), type(...), FunctionType}
+    {int, float, bool, complex, str, type, type(None), type(...), FunctionType}
     | {np.float64, np.float32, np.int64}
 )
 _BUFFERS = frozenset({array.array, bytearray, deque})
@@ -34,6 +34,11 @@ class Snapshots:
             return value
         if cls is np.ndarray:
             return value.copy("K") if value.nbytes < _SMALL else self._of_large(value)
+        if cls is slice:  # A bound may be an array of rank 0.
+            start, stop, step = value.start, value.stop, value.step
+            if type(start) in _DISCRETE and type(stop) in _DISCRETE and type(step) in _DISCRETE:
+                return value
+            return slice(self.of(start), self.of(stop), self.of(step))
         if cls is tuple:
             return tuple([self.of(item) for item in value])
         if functors.is_array(value):

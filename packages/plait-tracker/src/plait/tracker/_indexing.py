@@ -21,7 +21,7 @@ def get_item(self: Tracked, index: Any) -> Any:
         return array[index]
     tape, view = array._tape, array._view
     is_basic = type(index) is int or is_basic_index(index)
-    if not is_basic:
+    if type(index) is not int:
         index = tape.snapshots.of(index)
     if view is None or not view.memory.version:
         if view is not None and is_basic and view.is_large_part(array):

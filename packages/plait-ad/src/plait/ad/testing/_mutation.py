@@ -44,6 +44,18 @@ def is_unmoved_by_later_changes(backend: Any) -> None:
 
 
 @check
+def keeps_a_slice_whose_bound_changes_later(backend: Any) -> None:
+    def f(x: Any) -> Any:
+        start = np.array(0)
+        part, y = x[start::3], x * 1
+        y[start::3] = 0
+        start += 1
+        return 10 * part.sum() + y.sum()
+
+    assert_gradient(backend, f, [1] * 6, [10, 1, 1] * 2)
+
+
+@check
 def lets_the_last_repeated_write_stand(backend: Any) -> None:
     def f(x: Any) -> Any:
         y = np.zeros_like(x)

@@ -45,7 +45,7 @@ def read(array: Any, index: Any) -> Any:
         slot = tape.activate(part)
     else:
         part, slot = _activate(tape, part)
-    index = index if is_basic else _frozen(tape, index)
+    index = index if type(index) is int else _frozen(tape, index)
     tape.entries.append((Totals.pull_read, slot, source, index))
     return part
 
@@ -69,9 +69,9 @@ def _activate(tape: Tape, part: Any) -> tuple[Any, Any]:
 def _frozen(tape: Tape, index: Any) -> Any:
     if type(index) is tuple:
         return tuple([_frozen(tape, part) for part in index])
-    if is_array(index):
+    if type(index) is slice or is_array(index):
         return tape.snapshots.of(index)
-    if type(index) in INERT or isinstance(index, slice):
+    if type(index) in INERT:
         return index
     if is_wrapper(index):
         return _frozen(tape, unwrapped(index))
