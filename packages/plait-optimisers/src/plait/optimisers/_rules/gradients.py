@@ -1,6 +1,7 @@
 """Rules that go before an optimiser in a chain, to change or hold back the gradient."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from plait import devices
 
 from .._rule import Array, Memory, Rule
+
+_TINY = float(np.finfo(np.float32).tiny)
 
 
 @dataclass(frozen=True)
@@ -68,24 +71,37 @@ class ClipNorm(Rule):
     max_norm: float
 
     def given(self, dxs: Sequence[Array]) -> Rule:
-        # Squares in single precision would overflow just when clipping is most needed.
-        norm = np.sqrt(sum(np.sum(np.square(dx.astype(np.float64))) for dx in dxs))
-        excess = np.maximum(norm / max(self.max_norm, np.finfo(np.float32).tiny.item()), 1.0)
-        return _Scale(1 / excess)
+        limit = max(self.max_norm, _TINY)
+        with np.errstate(over="ignore"):
+            norm = _norm(dx.astype(np.float64) for dx in dxs)
+        if isinstance(norm, np.float64) and norm * _TINY < limit:
+            return _Scale(limit / np.maximum(norm, limit))
+        # The norm overflowed, or one factor would underflow. Asking a device would make it wait.
+        peak = functools.reduce(np.maximum, [np.max(np.abs(dx)) for dx in dxs if dx.size], _TINY)
+        unit = peak.astype(np.float64)
+        norm = _norm(dx.astype(np.float64) / unit for dx in dxs)
+        root = np.minimum(limit**0.5 / np.sqrt(unit) / np.sqrt(np.maximum(norm, _TINY)), 1.0)
+        return _Scale(root, root)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         return self.given([dx]).apply(memory, x, dx, t)
 
 
+def _norm(arrays: Iterable[Array]) -> Array:
+    return np.sqrt(sum(np.sum(np.square(array)) for array in arrays))
+
+
 class _Scale(Rule):
-    def __init__(self, factor: Array) -> None:
-        self.factor = factor
+    def __init__(self, *factors: Array) -> None:
+        self.factors = factors
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
-        factor = self.factor.astype(dx.dtype)
-        if isinstance(dx, np.ndarray | np.generic) and devices.device_of(factor) != "cpu":
-            factor = devices.cpu(factor)  # A parameter that is a number stays on the host.
-        return memory, dx * factor
+        for factor in self.factors:
+            factor = factor.astype(dx.dtype)
+            if isinstance(dx, np.ndarray | np.generic) and devices.device_of(factor) != "cpu":
+                factor = devices.cpu(factor)  # A parameter that is a number stays on the host.
+            dx = dx * factor
+        return memory, dx
 
 
 @dataclass(frozen=True)

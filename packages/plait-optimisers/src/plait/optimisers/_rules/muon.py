@@ -51,6 +51,7 @@ def _orthogonalise(matrix: Array, iterations: int) -> Array:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T, iterations).T
     a, b, c = _COEFFICIENTS
+    matrix = matrix / np.maximum(np.max(np.abs(matrix)), 1.0)  # Or its squares could overflow.
     matrix = matrix / np.maximum(np.linalg.norm(matrix), 1e-7)
     for _ in range(iterations):
         gram = matrix @ matrix.T
