@@ -96,6 +96,11 @@ def logistic(x: Array) -> Array:
         return 1 / (1 + np.exp(-1.0 * x))
 
 
+def sech_squared(x: Array) -> Array:
+    """Give the slope of tanh, which as ``1 - tanh(x)**2`` would cancel to nothing in the tails."""
+    return 4 * logistic(2.0 * x) * logistic(-2.0 * x)
+
+
 @rules.primitive
 def log1p_exp(x: Array) -> Array:
     """Give ``log(1 + exp(x))``. Unlike ``np.logaddexp``, it is made of vectorised loops."""
@@ -111,6 +116,6 @@ def rectify(x: Array) -> Array:
 
 
 rules.scalar_rule(normal_cdf, lambda x, y: normal_density(clamp(x, NORMAL_RANGE)))
-rules.scalar_rule(logistic, lambda x, y: y * (1 - y))
+rules.scalar_rule(logistic, lambda x, y: y * logistic(-1.0 * x))
 rules.scalar_rule(log1p_exp, lambda x, y: logistic(x))
 rules.scalar_rule(rectify, lambda x, y: x > 0)

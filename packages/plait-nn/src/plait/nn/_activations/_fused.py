@@ -9,7 +9,7 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import inspection
 
-from .._kernels._activation import NEEDS_INPUT, activation, activation_gradient
+from .._kernels._activation import activation, activation_gradient, keeps_input
 from .._plain import as_plain
 from .._types import Array, Pullback
 
@@ -102,7 +102,7 @@ def _define_rule(f: Callable[[Array], Array], name: str) -> None:
     @rules.rrule(f)
     def activation_rule(x: Array) -> tuple[Array, Pullback]:
         y = f(x)
-        if name in NEEDS_INPUT:
+        if keeps_input(name, x):
             return y, lambda dy: (activation_gradient(dy, x, None, name),)
         return y, lambda dy: (activation_gradient(dy, None, y, name),)
 

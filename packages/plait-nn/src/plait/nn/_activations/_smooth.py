@@ -40,6 +40,7 @@ def gelu_sigmoid(x: Array) -> Array:
     return silu(1.702 * as_plain(x)) / 1.702
 
 
+@rules.primitive
 def tanhshrink(x: Array) -> Array:
     """Give ``x - tanh(x)`` for each element.
 
@@ -120,6 +121,7 @@ def _lisht_slope(x: Array, _: Array) -> Array:
     return gate + x * (1 - gate * gate)
 
 
+rules.scalar_rule(tanhshrink, lambda x, y: np.square(np.tanh(x)))
 rules.scalar_rule(softsign, lambda x, y: np.square(1 / (1 + np.abs(x))))
 rules.scalar_rule(mish, _mish_slope)
 rules.scalar_rule(lisht, _lisht_slope)

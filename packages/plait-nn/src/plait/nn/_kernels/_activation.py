@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from plait import devices
-from plait.rules.engine import masked_product
+from plait.rules.engine import inspection, masked_product
 
 from .._special import (
     LOGISTIC_RANGE,
@@ -16,11 +16,26 @@ from .._special import (
     normal_cdf,
     normal_density,
     rectify,
+    sech_squared,
 )
 from .._types import Array
 
 # The activations whose derivative is found from their input. The others need only their output.
 NEEDS_INPUT = frozenset({"gelu", "gelu_tanh", "silu"})
+
+
+@inspection
+def keeps_input(name: str, x: Array) -> bool:
+    """Tell whether to find an activation's slope from ``x``.
+
+    The output of tanh or sigmoid rounds to 1 while the slope is still above zero. Training in
+    single precision never notices, so only float64 on the host pays to keep those tails.
+    """
+    if name in ("tanh", "sigmoid"):
+        x = devices.unwrap(x)
+        return isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype == np.float64)
+    return name in NEEDS_INPUT
+
 
 _TANH_SCALE = 2 * math.sqrt(2 / math.pi)
 _TANH_CUBIC = 0.044715
@@ -57,8 +72,8 @@ _VALUES: dict[str, Callable[[Array], Array]] = {
     "silu": lambda x: np.maximum(x, -LOGISTIC_RANGE) * logistic(x),
 }
 _SLOPES: dict[str, Callable[[Array, Array], Array]] = {
-    "tanh": lambda x, y: 1 - y * y,
-    "sigmoid": lambda x, y: y * (1 - y),
+    "tanh": lambda x, y: 1 - y * y if x is None else sech_squared(x),
+    "sigmoid": lambda x, y: y * (1 - y) if x is None else logistic(x) * logistic(-1.0 * x),
     "gelu": _gelu_slope,
     "gelu_tanh": _gelu_tanh_slope,
     "silu": _silu_slope,
@@ -88,7 +103,7 @@ def activation(x: Array, name: str) -> Array:
 def activation_gradient(dy: Array, x: Array | None, y: Array | None, name: str) -> Array:
     """Give ``dy * f'(x)``, where ``y = activation(x, name)`` and all three have one shape.
 
-    The names in `NEEDS_INPUT` read only ``x`` and the others only ``y``: the one not read may be
+    It reads ``x`` where `keeps_input` says so, and otherwise ``y``: the one not read may be
     None. ``dy`` may be a broadcast view, and for ``identity`` it is itself the result.
 
     The result is 0 where ``dy`` is 0, even at NaN, and for ``relu`` wherever ``y > 0`` is false.

@@ -3,8 +3,8 @@
 from plait import devices
 
 from .._types import Array
-from ._activation import NEEDS_INPUT, activation_gradient
 from ._activation import activation as activate
+from ._activation import activation_gradient, keeps_input
 from ._arrays import channel_sums, rows, times_matrix
 
 
@@ -14,7 +14,7 @@ def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[A
         z = z + bias
     if activation == "identity":
         return z, None
-    return activate(z, activation), z if keep and activation in NEEDS_INPUT else None
+    return activate(z, activation), z if keep and keeps_input(activation, z) else None
 
 
 @devices.kernel("dense")
@@ -25,7 +25,7 @@ def dense(
 
     ``x`` is ``(..., in)``, ``weight`` is ``(in, out)``, ``bias`` is ``(out,)`` or None, and ``y``
     is ``(..., out)``. ``activation`` is "identity", "relu", "tanh", "sigmoid", "gelu", "gelu_tanh"
-    or "silu". ``z`` is None unless ``keep`` is true and the activation is one of the last three.
+    or "silu". ``z`` is None unless ``keep`` is true and `keeps_input` asks for it.
     """
     return finish(times_matrix(x, weight), bias, activation, keep)
 
@@ -36,8 +36,8 @@ def bias_activation_gradient(
 ) -> tuple[Array, Array]:
     """Give ``(dz, dbias)`` for ``y = activation(z)``, where ``z`` includes a bias.
 
-    ``dy``, ``z``, ``y`` and ``dz`` are ``(..., out)``. Only ``z`` is given for "gelu", "gelu_tanh"
-    and "silu"; neither for "identity", whose ``dz`` is ``dy`` itself; and only ``y`` for the rest.
+    ``dy``, ``z``, ``y`` and ``dz`` are ``(..., out)``. Only ``z`` is given where `keeps_input`
+    says so; neither for "identity", whose ``dz`` is ``dy`` itself; and only ``y`` for the rest.
     ``dbias`` is ``(out,)``: the sum of ``dz`` over all other axes.
     """
     dz = dy if activation == "identity" else activation_gradient(dy, z, y, activation)

@@ -7,8 +7,8 @@ import numpy as np
 from plait import devices
 
 from .._types import Array
-from ._activation import NEEDS_INPUT
 from ._activation import activation as activate
+from ._activation import keeps_input
 from ._arrays import channel_sums, means, narrowed, widened
 from ._dense import bias_activation_gradient
 
@@ -65,7 +65,7 @@ def batch_norm_gradient(
     spread = np.sqrt(widened(variance) + eps)
     centred, gain = widened(x) - mean, scale / spread
     z = y = None
-    if activation in NEEDS_INPUT:
+    if keeps_input(activation, centred):
         z = _shifted(centred * gain, bias)
     elif activation != "identity":
         y = activate(_shifted(centred * gain, bias), activation)
