@@ -134,8 +134,10 @@ LIMITS = """\
 | `svd` | A result that depends on the phase of a wide complex matrix's vectors is an error |
 | `qr` | `mode="raw"` and linearly dependent leading columns are errors |
 | `pinv`, `lstsq` | The rank is held as it was found |
+| `sqrtm`, `logm`, `fractional_matrix_power` | A singular matrix is an error, except for `sqrtm` of one whose rank cannot rise, such as `x @ x.T` |
+| `multivariate_normal`, `multivariate_t` | The rank of a singular covariance is held as it was found |
 | `interp` | Knots that do not increase are an error |
-| `roots` | A repeated root is an error |
+| `roots` | A repeated root is an error, unless the result is smooth there, as a sum over all the roots is |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
 | `polygamma`, `yn`, `kn`, `bdtr`, `nbdtr` | A whole order or count has no derivative. `yv` and `kv` take any order |

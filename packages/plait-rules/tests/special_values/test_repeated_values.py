@@ -58,6 +58,7 @@ def whitened_on_a_plane(x):
 SMOOTH = {
     "exp": (exponential, TWICE),
     "exp, turned": (exponential, TURN @ TWICE @ TURN.T),
+    "exp, nearly repeated": (exponential, TURN @ np.diag([1, 1 + 1e-11, 2]) @ TURN.T),
     "exp of zeros": (exponential, np.zeros((3, 3))),
     "exp of tiny numbers": (exponential, 1e-12 * TWICE),
     "exp, complex": (exponential, TWICE + 0j),
@@ -70,6 +71,11 @@ SMOOTH = {
     "generalised": (in_a_measure, TWICE),
     "beside a threshold": (whitened_on_a_plane, np.eye(4, 2)),
     "defective": (lambda a: np.sum(linalg.eigvals(a) ** 3).real, [[1, 1], [0, 1]]),
+    "a double root": (lambda p: np.sum(np.exp(np.roots(p))).real, [1, -2, 1]),
+    "a double root at zero": (lambda p: np.sum(np.exp(np.roots(p))).real, [1, 2, 0, 0]),
+    "a power of the identity": (lambda a: weighed(la.fractional_matrix_power(a, 0.3)), np.eye(3)),
+    "a power, in its exponent": (lambda t: weighed(la.fractional_matrix_power(TWICE, t)), 2),
+    "a whole power of zeros": (lambda a: weighed(la.fractional_matrix_power(a, 1)), 0 * TWICE),
     "polar factor of a rotation": (lambda a: weighed(by_svd(np.ones_like, a)), TURN),
     "zero column": (ridge, ZERO_COLUMN),
     "zero row": (ridge, ZERO_COLUMN.T),
@@ -100,6 +106,16 @@ def test_single_precision_is_kept(engine):
     found = ad.grad(exponential, backend=engine)(TWICE.astype(np.float32))
     assert found.dtype == np.float32
     assert_close(found, ad.grad(exponential, backend=ad.FiniteDiff())(TWICE), 1e-3)
+
+
+@on_each_engine
+def test_the_square_root_of_a_matrix_whose_rank_cannot_rise(engine):
+    found = ad.grad(lambda x: weighed(la.sqrtm(x @ x.T)), backend=engine)(np.eye(3, 2))
+
+    def by_its_factor(x):
+        return weighed(x @ linalg.solve(la.sqrtm(x.T @ x), x.T))
+
+    assert_close(found, ad.grad(by_its_factor, backend=ad.FiniteDiff())(np.eye(3, 2)), 1e-7)
 
 
 def test_scipy_code_that_is_written_through_svd():

@@ -20,7 +20,7 @@ from ._stop_gradient import stop_gradient
 class Risk(enum.IntEnum):
     """What is known of the derivative that a rule went on to give."""
 
-    UNSURE = 1  # The doubtful part got a cotangent of zero, which nearly always means it is unused.
+    UNSURE = 1  # It is right unless a cotangent of zero hides a term, or rounding has spoilt one.
     TRIMMED = 2  # It is right if the program needs the zeros trimmed, and else it lacks a term.
     WRONG = 3
 

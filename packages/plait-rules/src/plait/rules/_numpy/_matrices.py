@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from plait import devices
+
 from .._context import is_active
+from .._stop_gradient import stop_gradient
 from .._types import Array, Axis
 from ._arguments import beside, conj, real
+
+_MODERATE = {"d": 1e280, "f": 1e28, "e": 1e2}
 
 
 def transpose(a: Array) -> Array:
@@ -60,6 +65,23 @@ def reciprocal_or_zero(x: Array, ignored: Array) -> Array:
 def largest(x: Array, axis: Axis = (-2, -1)) -> Array:
     """The greatest magnitude, with the axes kept. It is 0 if there is none, on any device."""
     return (np.max if x.size else np.sum)(np.abs(x), axis=axis, keepdims=True)
+
+
+def is_known_moderate(sizes: Array, power: float = 2) -> bool:
+    """Tell that a power of some sizes is far from overflow and underflow. A device is not asked."""
+    sizes = devices.unwrap(sizes)
+    if not isinstance(sizes, np.ndarray | np.generic):
+        return False
+    limit = _MODERATE.get(sizes.dtype.char, 1.0) ** (1 / max(abs(float(devices.unwrap(power))), 1))
+    if not sizes.ndim:
+        return 1 / limit < float(sizes) < limit
+    return bool(1 / limit < sizes.min(initial=1) and sizes.max(initial=1) < limit)
+
+
+def scale_of(x: Array, axis: Axis = (-2, -1)) -> Array:
+    """A constant of the size of the largest element, by which it is safe to divide."""
+    size = largest(stop_gradient(x), axis)
+    return np.where((size > 0) & (size < np.inf), size, 1)
 
 
 def epsilon(x: Array) -> float:

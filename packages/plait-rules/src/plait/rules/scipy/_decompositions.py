@@ -9,6 +9,7 @@ from .._define import composite, rrule
 from .._doubts import current_nudge
 from .._numpy._arguments import arrays_in, conj, real
 from .._numpy._linalg._eigen import in_eigenbasis
+from .._numpy._linalg._norms import norm_pullback
 from .._numpy._linalg._splitting import splitting_hermitian
 from .._numpy._matrices import adjoint, diagonal, from_diagonal, onto_triangle
 from .._types import Array, Axis, Cotangents, Pullback
@@ -59,11 +60,13 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
     return np.linalg.det(a)
 
 
-@offer(la.norm, composite)
+@offer(la.norm, rrule)
 def norm(
     a: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False, check_finite: bool = True
-) -> Array:
-    return np.linalg.norm(a, ord, axis, keepdims)
+) -> tuple[Array, Pullback]:
+    y = norm(a, ord, axis, keepdims, check_finite)  # Unlike NumPy's, it does not overflow.
+    pullback = norm_pullback(a, y, ord, axis, keepdims)
+    return y, lambda dy: (*pullback(dy), None)
 
 
 @offer(la.svd, composite)

@@ -3,10 +3,13 @@
 import numpy as np
 from scipy import linalg as la
 
+from .._context import is_active
 from .._define import composite, rrule
-from .._errors import unserved
+from .._doubts import Risk, current_nudge, doubt
+from .._errors import GradientError, name_of, unserved, user_line
 from .._numpy._arguments import is_complex
-from .._numpy._matrices import adjoint, largest
+from .._numpy._matrices import adjoint, diagonal, epsilon, from_diagonal, largest, scale_of
+from .._numpy._stand_in import evaluate, with_derivatives_of
 from .._stop_gradient import stop_gradient
 from .._types import Array, Cotangents, Function, Pullback
 from ._offer import offer
@@ -24,8 +27,7 @@ def _along(f: Function, a: Array, direction: Array) -> Array:
     """The derivative of a matrix function, which is a corner of its value at a block matrix."""
     size = a.shape[-1]
     # A long direction would make the block matrix harder than `a` is.
-    length = largest(stop_gradient(direction))
-    length = np.where(length == 0, 1, length * size)
+    length = scale_of(direction) * size
     top = np.concatenate([a, direction / length], axis=-1)
     bottom = np.concatenate([np.zeros_like(a), a], axis=-1)
     return f(np.concatenate([top, bottom], axis=-2))[..., :size, size:] * length
@@ -41,10 +43,13 @@ def logm(A: Array) -> tuple[Array, Pullback]:
     y = logm(A)
 
     def pullback(dy: Array) -> Cotangents:
+        if np.any(np.linalg.slogdet(np.atleast_2d(stop_gradient(A)))[0] == 0):
+            raise GradientError(f"At {user_line()}, {_singular(la.logm)}")
         # An eigenvalue of A may lie on the branch cut, where rounding would pick a side anew. But
         # y is twice the logarithm of a square root of A, whose eigenvalues are far from it.
         root = adjoint(expm(y / 2))
-        return (solve_sylvester(root, root, 2 * _along(logm, root, dy)),)
+        scale = scale_of(root)  # The slope of the logarithm is inversely proportional to it.
+        return (_from_root(la.logm, root, 2 * _along(logm, root / scale, dy) / scale),)
 
     return y, pullback
 
@@ -53,7 +58,40 @@ def logm(A: Array) -> tuple[Array, Pullback]:
 def sqrtm(A: Array) -> tuple[Array, Pullback]:
     _check_matrices(la.sqrtm, A)
     root = sqrtm(A)
-    return root, lambda dy: (solve_sylvester(adjoint(root), adjoint(root), dy),)
+    return root, lambda dy: (_from_root(la.sqrtm, adjoint(root), dy),)
+
+
+def _from_root(f: Function, root: Array, dy: Array) -> Array:
+    """Pull back through a square root. Where the slope is infinite, LAPACK gives a large number.
+
+    The program may still have a derivative, if it cannot raise the rank, as in ``sqrtm(x @ x.T)``.
+    """
+    da = solve_sylvester(root, root, dy)
+    size = largest(root)
+    if not np.any((size == 0) | (largest(da) * (size * 8 * epsilon(da)) > largest(dy))):
+        return da
+    if (nudge := current_nudge()) is None:
+        doubt(Risk.WRONG, _singular(f), epsilon(da))
+        return np.zeros_like(da)
+    root = root + from_diagonal(nudge.step * scale_of(root)[..., 0] * np.ones_like(diagonal(root)))
+    return solve_sylvester(root, root, dy)
+
+
+def _singular(f: Function) -> str:
+    return (
+        f"{name_of(f)} was given a singular matrix, where it has no derivative. Add a small "
+        "diagonal to the matrix."
+    )
+
+
+@offer(la.fractional_matrix_power, composite)
+def fractional_matrix_power(A: Array, t: Array) -> Array:
+    """SciPy's own code takes short cuts where elements are zero, which would drop their slopes."""
+    _check_matrices(la.fractional_matrix_power, A)
+    value = evaluate(la.fractional_matrix_power, A, t)
+    if not is_active(t) and t == int(t):
+        return with_derivatives_of(np.linalg.matrix_power(A, int(t)), value)
+    return with_derivatives_of(expm(t * logm(A)), value)
 
 
 @offer(la.solve_sylvester, rrule)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._errors import NoRuleError, user_line
 from .._essentials import cast
+from .._numpy._matrices import hermitian_from
+from .._numpy._stand_in import evaluate
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from . import special  # noqa: F401 (The formulas need its rules.)
@@ -16,9 +17,16 @@ from ._distribution import Distribution, serve_frozen
 from ._gamma import log_poch
 from ._solves import cholesky, solve_triangular
 
+_SINGULAR_BELOW = 1e6 * np.finfo(np.float64).eps  # SciPy's limit, relative to the largest value.
 
-def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
-    """Give the squared Mahalanobis distances, half the log determinant, and the dimension."""
+
+def _whitened(
+    x: Array, mean: Array, cov: Array, allow_singular: bool
+) -> tuple[Array, Array, int, int]:
+    """Give the squared Mahalanobis distances, half the log determinant, the dimension and the rank.
+
+    A singular covariance is restricted to its range, with its rank held as it was found.
+    """
     cov = cast(cov.covariance if isinstance(cov, stats.Covariance) else cov, np.float64)
     size = np.size(mean) if mean is not None else len(cov) if cov.ndim == 2 else 1
     if cov.ndim < 2:
@@ -30,20 +38,29 @@ def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
     x = x if mean is None else x - mean
     if x.shape[-1] != size:
         raise ValueError(f"The points need {size} components, and have shape {x.shape}.")
+    points = np.reshape(x, (-1, size)).T
+    if allow_singular and (basis := _range_of(cov := hermitian_from(cov, lower=True))) is not None:
+        cov, points = basis.T @ cov @ basis, basis.T @ points
     factor = cholesky(cov, lower=True)
-    z = solve_triangular(factor, np.reshape(x, (-1, size)).T, lower=True, check_finite=False)
+    z = solve_triangular(factor, points, lower=True, check_finite=False)
     distances = np.squeeze(np.reshape(np.sum(z * z, axis=0), x.shape[:-1]))
-    return distances, np.sum(np.log(np.diagonal(factor))), size
+    return distances, np.sum(np.log(np.diagonal(factor))), size, len(cov)
+
+
+def _range_of(cov: Array) -> Array | None:
+    """An orthonormal basis that turns with the range of a singular matrix. None for any other."""
+    w, v = np.linalg.eigh(stop_gradient(cov))
+    is_kept = np.abs(w) > _SINGULAR_BELOW * np.max(np.abs(w))
+    return None if np.all(is_kept) else np.linalg.qr(cov @ v[:, is_kept])[0]
 
 
 def _normal(x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False) -> Array:
-    if allow_singular:
-        raise NoRuleError(
-            f"multivariate_normal has no derivative rule for allow_singular=True, at {user_line()}."
-            " Add a small diagonal to the covariance instead."
-        )
-    distances, log_volume, size = _whitened(x, mean, cov)
-    return -0.5 * distances - log_volume - size * math.log(2 * math.pi) / 2
+    distances, log_volume, size, rank = _whitened(x, mean, cov, allow_singular)
+    density = -0.5 * distances - log_volume - rank * math.log(2 * math.pi) / 2
+    if rank == size:
+        return density
+    is_outside = evaluate(stats.multivariate_normal.logpdf, x, mean, cov, True) == -np.inf
+    return np.where(is_outside, -np.inf, density)[()]
 
 
 def _student(x: Array, loc: Array = None, shape: Array = 1, df: Array = 1) -> Array:
@@ -51,7 +68,7 @@ def _student(x: Array, loc: Array = None, shape: Array = 1, df: Array = 1) -> Ar
         return _normal(x, loc, shape)
     if not df > 0:
         raise ValueError("'df' must be greater than zero.")
-    distances, log_volume, size = _whitened(x, loc, shape)
+    distances, log_volume, size, _ = _whitened(x, loc, shape, allow_singular=True)
     half = (df + size) / 2
     constant = log_poch(df / 2, size / 2) - size / 2 * np.log(df * np.pi)
     return constant - log_volume - half * np.log1p(distances / df)

@@ -11,6 +11,7 @@ array([[1., 0.],
 from ._decompositions import block_diag, det, eigh, eigvalsh, norm, pinv, qr, svd, svdvals, toeplitz
 from ._matrix_functions import (
     expm,
+    fractional_matrix_power,
     logm,
     solve_continuous_lyapunov,
     solve_discrete_lyapunov,
@@ -38,6 +39,7 @@ __all__ = [
     "eigh",
     "eigvalsh",
     "expm",
+    "fractional_matrix_power",
     "inv",
     "logm",
     "lu_factor",

@@ -87,9 +87,19 @@ def variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) 
     return apply(np.divide, total(squares, axis, keepdims=keepdims), freedom)
 
 
+def in_range(powers: Numeric) -> Numeric:
+    """Leave sums of powers that overflow, or nearly vanish, to the general tier, which rescales."""
+    powers, limits = memory.stored(powers), np.finfo(powers.dtype)
+    is_extreme = (powers == math.inf) | (
+        (powers > 0) & (powers < float(limits.tiny / limits.eps**2))
+    )
+    code.check(~number(any_true(is_extreme)).atom)
+    return powers
+
+
 def root(squares: Numeric) -> Numeric:
     """A square root whose slope at zero is zero, as that of a norm is."""
-    squares = memory.stored(squares)
+    squares = in_range(squares)
     return memory.strong(where(squares == 0, squares.dtype.type(0), apply(np.sqrt, squares)))
 
 

@@ -82,6 +82,8 @@ class Numeric(np.lib.mixins.NDArrayOperatorsMixin):
         return lowering(*args, **kwargs)
 
     def __plait_primitive__(self, f: Any, args: Any, kwargs: Any) -> Any:
+        if f.__module__.startswith("plait.rules._numpy.") and not builder().is_tracking:
+            return f.__plait_body__(*args, **kwargs)  # A slope, of which only the value is wanted.
         return self.__array_function__(f, (), args, kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:

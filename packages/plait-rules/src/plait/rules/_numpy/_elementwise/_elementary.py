@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import composite, rrule, scalar_rule
+from ..._define import composite, primitive, rrule, scalar_rule
 from ..._scalar import gate
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Pullback
@@ -93,15 +93,24 @@ def _other_side(x: Array, from_angle: Function, angle: Array) -> Array:
     return from_angle(angle) if is_complex(x) else np.sqrt((1 - x) * (1 + x))
 
 
+@primitive
+def _sech_squared(x: Array) -> Array:
+    """The slope of tanh. As ``1 - tanh(x)**2`` it would cancel to nothing in the tails."""
+    decay = np.exp(-2 * (np.where(np.real(x) < 0, -x, x) if is_complex(x) else abs(x)))
+    rise = 1 + decay
+    return 4 * decay / (rise * rise)
+
+
+scalar_rule(_sech_squared, lambda x, y: -2 * y * np.tanh(x))
 scalar_rule(np.sin, lambda x, y: np.cos(x))
 scalar_rule(np.cos, lambda x, y: -np.sin(x))
-scalar_rule(np.tan, lambda x, y: 1 + y * y)
+scalar_rule(np.tan, lambda x, y: _sech_squared(1j * x) if is_complex(x) else 1 + y * y)
 scalar_rule(np.arcsin, lambda x, y: 1 / _other_side(x, np.cos, y))
 scalar_rule(np.arccos, lambda x, y: -1 / _other_side(x, np.sin, y))
 scalar_rule(np.arctan, lambda x, y: 1 / (1 + x * x))
 scalar_rule(np.sinh, lambda x, y: np.cosh(x))
 scalar_rule(np.cosh, lambda x, y: np.sinh(x))
-scalar_rule(np.tanh, lambda x, y: 1.0 - y * y)
+scalar_rule(np.tanh, lambda x, y: _sech_squared(x))
 scalar_rule(np.arcsinh, lambda x, y: 1 / np.cosh(y))
 scalar_rule(np.arccosh, lambda x, y: 1 / np.sinh(y))
 scalar_rule(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))

@@ -70,7 +70,7 @@ def fsum_rule(terms: list[float]) -> tuple[float, Pullback]:
 @rrule(math.hypot)
 def hypot_rule(*sides: float) -> tuple[float, Pullback]:
     y = math.hypot(*sides)
-    return y, lambda dy: tuple([dy * side / (y or 1.0) for side in sides])
+    return y, lambda dy: tuple([dy * (side / (y or 1.0)) for side in sides])
 
 
 @composite(math.dist)

@@ -23,6 +23,14 @@ def repeats(values: Array) -> Array:
     return (gaps <= negligible(values)[..., None]) & ~diagonal_mask(values, values.shape[-1])
 
 
+def near_repeats(values: Array) -> Array:
+    """Mark the repeats, and the pairs so close that dividing by their gap loses most digits."""
+    gaps = np.abs(values[..., None, :] - values[..., :, None])
+    limits = max(1e-9, 160 * epsilon(values)) * np.abs(values) + negligible(values)
+    is_near = (gaps <= limits[..., None]) | (gaps <= limits[..., None, :])
+    return is_near & ~diagonal_mask(values, values.shape[-1])
+
+
 def inverse_gaps(values: Array, repeated: Array) -> Array:
     """``1 / (values[j] - values[i])``, and zero for the diagonal and the repeated pairs."""
     ignored = repeated | diagonal_mask(values, values.shape[-1])
@@ -35,22 +43,23 @@ def check_repeats(name: str, values: Array, dvalues: Array, *dvectors: Array) ->
     It may be smooth even then, as ``v @ np.diag(f(w)) @ v.T`` is. But its derivative then has a
     term that is lost from these cotangents. Where ``f`` is zero, they do not even show that.
     """
-    repeated = repeats(values)
-    if not np.any(repeated):
+    nearly = near_repeats(values)
+    if not np.any(nearly):
         return
     spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
     size = largest(dvalues, -1)[..., None]
-    depends = spread > epsilon(dvalues) ** 0.5 * size
+    tells_apart, is_used = spread > epsilon(dvalues) ** 0.5 * size, False
     for dv in dvectors:
-        depends = depends | np.any(dv != 0, axis=-2, keepdims=True)
+        is_used = is_used | np.any(dv != 0, axis=-2, keepdims=True)
+    is_equal = values[..., None, :] == values[..., :, None]
     message = (
         f"numpy.linalg.{name} was given a matrix with repeated values in its spectrum, whose "
         "vectors have no derivative. Use only the values (eigvalsh, svdvals), or a function of "
         "the whole matrix (solve, expm), or add a small diagonal that separates the values."
     )
-    if np.any(repeated & depends):
+    if np.any(repeats(values) & (tells_apart | is_used)):
         doubt(Risk.WRONG, message, epsilon(values))
-    elif dvectors and np.any(repeated & (values[..., None, :] == values[..., :, None])):
+    elif dvectors and np.any(nearly & (is_equal | is_used)):
         doubt(Risk.UNSURE, message, epsilon(values))
 
 

@@ -34,7 +34,8 @@ def cofactors(a: Array) -> Array:
     with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
         determinant = np.linalg.det(a)[..., None, None]
         found = determinant * transpose(np.linalg.inv(a))
-        if (np.isfinite(found) & (determinant != 0)).all() or not np.isfinite(a).all():
+        is_normal = np.abs(determinant) >= np.finfo(found.dtype).tiny
+        if (np.isfinite(found) & is_normal).all() or not np.isfinite(a).all():
             return found
     u, s, vh = np.linalg.svd(a)
     others = np.where(diagonal_mask(s, s.shape[-1]), 1, s[..., None, :]).prod(axis=-1)

@@ -12,10 +12,12 @@ from .._matrices import (
     diagonal,
     epsilon,
     hermitian_from,
+    is_known_moderate,
     is_unused,
     largest,
     onto_triangle,
     reciprocal_or_zero,
+    scale_of,
 )
 from ._svd import from_singular_values
 
@@ -42,6 +44,13 @@ def _from_pinv(a: Array, p: Array, dp: Array) -> Array:
     """The products are grouped so that nothing is square in the longer side."""
     if a.shape[-2] < a.shape[-1]:
         return adjoint(_from_pinv(adjoint(a), adjoint(p), adjoint(dp)))
+    if not is_known_moderate(largest(p), 3):  # Products of p with itself would be out of range.
+        scale = scale_of(p)
+        return _from_scaled_pinv(a * scale, p / scale, dp * scale) * scale
+    return _from_scaled_pinv(a, p, dp)
+
+
+def _from_scaled_pinv(a: Array, p: Array, dp: Array) -> Array:
     projector = p @ a
     cut_off = largest(a - a @ projector) * largest(p)
     if np.any(cut_off > 0.01 * epsilon(p) ** 0.5):

@@ -8,6 +8,7 @@ from ..._define import composite, rrule
 from ..._essentials import cast
 from ..._types import Array, Axis, Cotangents, Pullback
 from .._arguments import axes_of, ensure_array
+from .._matrices import is_known_moderate, scale_of
 from .._reductions._totals import merge_axes
 from ._bases import negligible
 from ._svd import from_singular_values
@@ -18,21 +19,38 @@ def norm_rule(
     x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False
 ) -> tuple[Array, Pullback]:
     y = np.linalg.norm(x, ord, axis, keepdims)
+    return y, norm_pullback(x, y, ord, axis, keepdims)
 
+
+def norm_pullback(x: Array, y: Array, order: Any, axis: Axis, keepdims: bool) -> Pullback:
     def pullback(dy: Array) -> Cotangents:
         rank, norm = np.ndim(x), y
         axes = axes_of(axis, rank)
         if not keepdims and len(axes) < rank:
             norm, dy = np.expand_dims(y, axes), np.expand_dims(dy, axes)
-        if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
-            dx = _divided(x, norm) * dy
+        if order in (None, "fro", "f") or (order == 2 and len(axes) == 1):
+            dx = _divided(*_in_range(x, norm, 2, axes)) * dy
         elif len(axes) == 1:
-            dx = _vector_slope(x, norm, ord, axes[0]) * dy
+            dx = _vector_slope(x, norm, order, axes[0]) * dy
         else:
-            dx = _matrix_slope(x, ord, *axes) * dy
-        return dx, lambda: _order_slope(x, norm, ord, axes) * dy, None, None
+            dx = _matrix_slope(x, order, *axes) * dy
+        return dx, lambda: _order_slope(x, norm, order, axes) * dy, None, None
 
-    return y, pullback
+    return pullback
+
+
+def _in_range(x: Array, norm: Array, order: float, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """Rescale a vector and its norm, if powers of it may have overflowed or vanished.
+
+    The slope of a norm is the same at any scale.
+    """
+    if is_known_moderate(norm, order):
+        return x, norm
+    x = ensure_array(x)
+    x = x / scale_of(x, axes) if order > 0 else x * scale_of(_divided(1, np.abs(x)), axes)
+    if len(axes) == 1:
+        return x, np.linalg.norm(x, order, axes[0], keepdims=True)
+    return x, np.reshape(np.linalg.norm(merge_axes(x, axes), axis=-1), np.shape(norm))
 
 
 def _divided(x: Array, size: Array) -> Array:
@@ -56,6 +74,7 @@ def _vector_slope(x: Array, norm: Array, order: float, axis: int) -> Array:
         return np.sign(x)
     if order in (np.inf, -np.inf):
         return np.sign(x) * _shares(np.abs(x), order > 0, axis)
+    x, norm = _in_range(x, norm, order, (axis,))
     is_kink = (x == 0) | (norm == 0)
     ratio = np.where(is_kink, 1, _divided(np.abs(x), norm))
     return np.where(is_kink, 0, np.sign(x) * ratio ** (order - 1))

@@ -8,7 +8,7 @@ from ..._types import Array
 from .._arguments import is_complex
 from .._matrices import adjoint, largest
 from .._nudges import random_step
-from ._bases import is_defective, negligible, repeats
+from ._bases import is_defective, near_repeats, negligible
 
 
 def _scales(nudge: Nudge, values: Array) -> Array:
@@ -19,14 +19,14 @@ def _scales(nudge: Nudge, values: Array) -> Array:
     if nudge.scale == "whole":
         return np.broadcast_to(largest(values, -1), sizes.shape)
     gaps = np.abs(values[..., None, :] - values[..., :, None])
-    nearest = np.min(np.where(gaps <= floor[..., None], np.inf, gaps), axis=-1)
+    nearest = np.min(np.where((gaps == 0) | near_repeats(values), np.inf, gaps), axis=-1)
     of_zeros = np.where(nearest == np.inf, 1, nearest) * (nudge.scale == "own")
     return np.where(sizes <= floor, of_zeros, np.minimum(sizes, nearest))
 
 
 def _within_repeats(nudge: Nudge, values: Array, like: Array) -> Array:
     """A random Hermitian block for each run of equal values, in the basis of their vectors."""
-    repeated = repeats(values)
+    repeated = near_repeats(values)
     counts = np.sum(repeated, axis=-1).astype(np.abs(values).dtype)
     blocks = repeated | ((counts > 0)[..., None] & (values[..., None, :] == values[..., :, None]))
     step = random_step(nudge, like, repeated.shape)

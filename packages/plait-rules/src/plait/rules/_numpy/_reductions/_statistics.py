@@ -21,6 +21,7 @@ from .._arguments import (
     shape_of,
 )
 from .._arrays._conversion import converted
+from .._matrices import is_known_moderate, scale_of
 from .._stand_in import evaluate, with_derivatives_of
 from ._skipping_nan import present
 from ._totals import count_of, keep_axes
@@ -72,6 +73,10 @@ def _define_spread(f: Function, *, is_root: bool, skips_nan: bool) -> None:
             freedom = count - (ddof if correction is UNSET else correction)
             # A spread is real, even in a complex dtype.
             dy, spread = keep_axes(real(dy), shape, axis), keep_axes(real(y), shape, axis)
+            if is_root and not is_known_moderate(spread):  # The slope is the same at any scale.
+                deviation = deviation / scale_of(deviation, axis)
+                squares = np.sum(np.square(np.abs(deviation)), axis, keepdims=True)
+                spread = np.sqrt(squares / freedom)
             scale = _scale(dy, spread, freedom, is_root)
             da = _masked(masked_product(scale, conj(deviation)), mask)
             return da, None, None, None, _no_rule_for_ddof(f), None, lambda: -da

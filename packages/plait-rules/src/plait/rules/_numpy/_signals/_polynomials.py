@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
-from ..._errors import GradientError
+from ..._doubts import Risk, current_nudge, doubt
+from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, conj, is_complex
-from .._matrices import epsilon
+from .._matrices import epsilon, scale_of
+from .._nudges import random_step
 from ._trimming import trimmed
 
 
@@ -121,19 +123,29 @@ def poly(seq_of_zeros: Array) -> Array:
 @rrule(np.roots)
 def roots_rule(p: Array) -> tuple[Array, Pullback]:
     roots = np.roots(p)
+    if (nudge := current_nudge()) and np.any(_slopes_at(roots, p)[2]):
+        plain = stop_gradient(p)
+        sizes = np.abs(plain) if nudge.scale == "own" else scale_of(plain, None)
+        is_kept = np.cumsum(plain != 0) > 0
+        p = p + is_kept * sizes * random_step(nudge, plain, plain.shape)
+        roots = np.roots(p)
 
     def pullback(droots: Array) -> Cotangents:
-        powers, is_used = np.vander(roots, len(p)), droots != 0
-        terms = powers[:, 1:] * p[:-1] * beside(p, np.arange(len(p) - 1, 0, -1))
-        slopes = np.sum(terms, axis=1)
-        is_repeated = np.abs(slopes) <= 8 * epsilon(p) ** 0.5 * np.sum(np.abs(terms), axis=1)
-        if np.any(is_repeated & is_used):
-            raise GradientError(
-                "np.roots found a repeated root, which has no derivative. Use only simple roots."
-            )
+        powers, slopes, is_repeated = _slopes_at(roots, p)
+        if np.any(is_repeated & (droots != 0)):
+            message = "np.roots found a repeated root, which has no derivative. Use simple roots."
+            doubt(Risk.WRONG, message, epsilon(p))
         return (-(droots / conj(np.where(is_repeated, 1, slopes))) @ conj(powers),)
 
     return roots, pullback
+
+
+def _slopes_at(roots: Array, p: Array) -> tuple[Array, Array, Array]:
+    """The slopes of a polynomial in its coefficients and in x, and where the latter is zero."""
+    powers = np.vander(roots, len(p))
+    terms = powers[:, 1:] * p[:-1] * beside(p, np.arange(len(p) - 1, 0, -1))
+    slopes = np.sum(terms, axis=1)
+    return powers, slopes, np.abs(slopes) <= 8 * epsilon(p) ** 0.5 * np.sum(np.abs(terms), axis=1)
 
 
 @composite(np.polyfit)
