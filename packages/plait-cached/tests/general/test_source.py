@@ -124,6 +124,12 @@ def test_every_function_of_a_real_module_can_be_derived(module):
         compile(build_rrule(f, 1.0, native=False).source(), "<derived>", "exec")
 
 
+def test_a_function_that_joblib_sent_without_the_name_of_its_file(tmp_path):
+    f = load(tmp_path / "script.py", "def f(x):\n    return x**3\n").f
+    f.__code__ = f.__code__.replace(co_filename="<dynamic-code>")
+    assert slope(f) == 27.0
+
+
 def test_asserts_that_pytest_rewrote():
     def f(x):
         assert np.all(x > 0), f"{x} is negative"

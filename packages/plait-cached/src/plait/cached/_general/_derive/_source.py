@@ -49,7 +49,7 @@ def _versions_of_code(f: FunctionType) -> Iterator[CodeType]:
 def versions_of_source(f: FunctionType) -> Iterator[list[str]]:
     """The lines of a function's file, notebook cell or doctest: as last read, then as they are."""
     filename, module = f.__code__.co_filename, f.__globals__
-    if filename.startswith("<frozen "):
+    if filename.startswith(("<frozen ", "<dynamic-code>")):  # cloudpickle gives the second name.
         filename = module.get("__file__") or filename
     # Given the module, linecache would take its source for that of code which it generated.
     if known := linecache.getlines(filename, None if filename.startswith("<") else module):
