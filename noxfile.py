@@ -17,6 +17,15 @@ EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
 TESTING = ["pytest", "hypothesis"]
 MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich"]  # What its examples import.
 TORCH = "torch==2.13.0"
+READING_PYTHON = [  # The tests of what differs from one version of Python to the next.
+    "plait-functors",
+    "plait-rules/tests/interface",
+    "plait-ad",
+    "plait-tracker/tests/test_refusals.py",
+    "plait-cached/tests/general",
+    "plait-cached/tests/test_edited_source.py",
+    "plait-cached/tests/test_long_chains.py",
+]
 
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
@@ -153,10 +162,17 @@ def _test_packages(session: nox.Session, *pins: str, env: dict[str, str] | None 
     pytest(session, "packages/plait-cpu", "tests-integration/test_manual.py", env=env)
 
 
-@nox.session(python="3.13")
+@nox.session(python="3.14")
 def newest(session: nox.Session) -> None:
-    """Test the packages on a newer Python, with the newest libraries that it can have."""
+    """Test the packages on the newest Python, with the newest libraries that it can have."""
     _test_packages(session)
+
+
+@nox.session(python="3.13")
+def between(session: nox.Session) -> None:
+    """Test the code that reads bytecode, frames or syntax trees, on a Python between the two."""
+    install(session, *needs_of_tests("plait-cached"))
+    pytest(session, *(f"packages/{path}" for path in READING_PYTHON))
 
 
 @nox.session(python="3.11")
