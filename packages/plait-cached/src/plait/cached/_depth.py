@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -39,17 +39,18 @@ def with_room(walk: Callable[Parameters, Result]) -> Callable[Parameters, Result
 
 
 def _on_large_stack(thunk: Callable[[], Result]) -> Result:
+    context = contextvars.copy_context()
     with ThreadPoolExecutor(1) as pool:
         with _lock:
             usual = threading.stack_size(_STACK_BYTES)
             try:
-                outcome = pool.submit(contextvars.copy_context().run, _with_high_limit, thunk)
+                outcome = pool.submit(lambda: context.run(_with_high_limit, thunk))
             finally:
                 threading.stack_size(usual)
         return outcome.result()
 
 
-def _with_high_limit(thunk: Callable[[], Any]) -> Any:
+def _with_high_limit(thunk: Callable[[], Result]) -> Result:
     """The deep thread lowers the limit itself. To lower it under that thread can abort Python."""
     _has_room.set(True)
     with _lock:

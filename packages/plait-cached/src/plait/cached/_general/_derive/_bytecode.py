@@ -30,7 +30,7 @@ def behaviour_of(code: CodeType) -> Hashable:
     return tuple(_exactly(getattr(plain, name)) for name in _FIELDS)
 
 
-def _exactly(value: Any) -> Hashable:
+def _exactly(value: Any) -> tuple[type, Hashable]:
     """Python's own equality takes 1 for 1.0 and 0.0 for -0.0, and no NaN for another."""
     contents: Hashable
     match value:

@@ -67,7 +67,7 @@ def _find(code: CodeType, module: dict[str, Any], lines: list[str]) -> Definitio
         # A file is compiled whole, and a notebook's cell or a doctest one statement at a time.
         # A module that so much as mentions `super` has it compiled like any other name.
         in_file, in_statement = candidate.file_imports, candidate.statement_imports
-        guesses = modules, in_file, in_file | {"super"}, in_statement, set()
+        guesses = modules, in_file, in_file | {"super"}, in_statement, set[str]()
         for imported in dict.fromkeys(frozenset(guess & names) for guess in guesses):
             try:
                 compiled = compile_like(
