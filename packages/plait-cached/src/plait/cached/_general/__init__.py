@@ -1,14 +1,22 @@
 """The general tier: all of Python, differentiated by rewriting where values are computed.
 
+Each part imports only those before it:
+
 - ``_derive`` turns a function's source into code that hands each operation to ``_run``.
-- ``_run`` does what Python would do for that operation, with any Python code it calls derived.
-- ``_stand_ins`` takes the place of the built-ins that compute, or that call back.
 - ``_record`` notes the operations on active values, and walks them backward.
+- ``_run`` does what Python would do for an operation, with any Python code it calls derived.
+- ``_stand_ins`` takes the place of the built-ins that compute, or that call back.
+- ``_handlers`` chooses among all these for each thing that derived code calls.
 
 Values stay real floats and arrays. Which of them are active is looked up by identity.
 """
 
-from ._derive._code import SourceError, derived_count
+from . import _handlers
+from ._derive._code import SourceError, derived_count, link_to
 from ._gradient import Recording, check_derivable, source_of
+from ._run import _operations
 
 __all__ = ["Recording", "SourceError", "check_derivable", "derived_count", "source_of"]
+
+link_to(_operations)
+_handlers.install()

@@ -14,8 +14,8 @@ from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux,
 from plait.rules import GradientError, rule_for
 from plait.rules.engine import follow, isolated, name_of
 
-from ._run import _calls  # isort: skip  # It imports the rest, in an order that works.
 from ._derive._code import derived_function, derived_source, source_error
+from ._record import _calls
 from ._record._arguments import subclass_error, unwrapped
 from ._record._arrays import keep_final_contents
 from ._record._backward import walk

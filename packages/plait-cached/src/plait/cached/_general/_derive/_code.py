@@ -1,9 +1,8 @@
 """Derived code, made once for each code object."""
 
 import ast
-import importlib
 import weakref
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from plait.devices.extend import loading_lock
@@ -25,6 +24,7 @@ _UNSEEN = object()
 # equal code objects may come from different files.
 _derived: dict[int, Any] = {}
 _count = 0
+_operations: ModuleType
 
 
 class SourceError(GradientError):
@@ -37,6 +37,12 @@ class SourceError(GradientError):
     ...     print(error)
     Cached cannot derive ... because its source is missing: ...
     """
+
+
+def link_to(operations: ModuleType) -> None:
+    """Name the module whose functions derived code calls. They in turn derive what they call."""
+    global _operations
+    _operations = operations
 
 
 def derived_count() -> int:
@@ -106,7 +112,7 @@ def _linked(code: CodeType) -> CodeType:
         if isinstance(const, CodeType):
             return _linked(const)
         if isinstance(const, str) and const == _PLACEHOLDER:
-            return importlib.import_module(".._run._operations", __package__)
+            return _operations
         return const
 
     return code.replace(co_consts=tuple(map(link, code.co_consts)))

@@ -9,7 +9,7 @@ from numpy import float64
 from plait.rules import GradientError
 from plait.rules.engine import Totals, is_basic_index, user_line
 
-from .._run import _calls
+from . import _calls
 from ._arguments import subclass_error, unwrapped
 from ._backward import pull_view, undo_write
 from ._memory import Buffer, owner_of

@@ -19,7 +19,7 @@ from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is
 _LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
 _SIZED = frozenset({list, tuple, dict, set})
 # Beyond this many values, deriving a function is cheaper than showing that none need be.
-_PATIENCE = 300
+_LONGEST_SEARCH = 300
 
 
 def involves_active(values: Iterable[Any]) -> bool:
@@ -41,13 +41,13 @@ def reaches_active(
     tape: Tape,
     values: Iterable[Any],
     *,
-    in_haste: bool = False,
+    may_give_up: bool = False,
     or_users_code: bool = False,
     skipping: Any = None,
 ) -> bool:
     """Tell whether code that is given these values could come to an active one.
 
-    ``in_haste`` gives up a long search and says yes, for a caller that can derive the code instead.
+    With ``may_give_up`` a long search says yes, for a caller that can derive the code instead.
     With ``or_users_code``, the user's functions and classes count too. ``skipping`` is an
     object not to look into.
     """
@@ -65,7 +65,7 @@ def reaches_active(
                 seen.add(id(value))
         elif id(value) not in seen:
             seen.add(id(value))
-            if in_haste and len(seen) + (len(value) if cls in _SIZED else 0) > _PATIENCE:
+            if may_give_up and len(seen) + (len(value) if cls in _SIZED else 0) > _LONGEST_SEARCH:
                 return True
             if cls is list or cls is tuple:
                 pending.extend(value)

@@ -8,7 +8,7 @@ from plait import functors
 from plait.rules import GradientError
 from plait.rules.engine import Rule, Slot, Slots, Totals, user_line
 
-from .._run import _calls
+from . import _calls
 from ._backward import pull_view
 from ._memory import is_dense, owner_of
 from ._tape import IDLE, Tape, state, under

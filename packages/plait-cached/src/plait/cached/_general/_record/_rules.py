@@ -23,7 +23,7 @@ from plait.rules.engine import (
 
 from .._derive._code import derived_function
 from .._origins import home_of
-from .._run import _calls
+from . import _calls
 from ._arguments import Call, as_constants
 from ._reach import reaches_active
 from ._results import record
@@ -54,7 +54,7 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     if kwargs:
         kwargs = {name: call.setting(value) for name, value in kwargs.items()}
     closures = () if rule.is_builtin else (rule.function, rule.body)
-    if call.is_suspect or reaches_active(tape, closures, in_haste=True):
+    if call.is_suspect or reaches_active(tape, closures, may_give_up=True):
         if not any(call.targets):
             return _call_watched(tape, rule, args, kwargs)
         value, pullback = _evaluate_watched(tape, rule, call.args, kwargs)

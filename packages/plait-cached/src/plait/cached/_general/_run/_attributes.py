@@ -10,12 +10,12 @@ import numpy as np
 from plait.rules import GradientError, rule_for
 from plait.rules.engine import user_line
 
+from .._record._calls import PERMANENT, call, callee, handlers
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
 from .._record._values import INERT, NUMERIC, behind_proxy, is_array, is_on_device, is_python_class
-from . import _calls
-from ._net import with_net
+from ._monitor import call_monitored
 from ._special import MISSING, find, python_method
 
 _PLAIN = frozenset({list, dict, tuple, set, FunctionType, np.ufunc, slice}) | (INERT - NUMERIC)
@@ -34,7 +34,7 @@ def attribute(obj: Any, name: str) -> Any:
     if cls in NUMERIC:
         return _of_number(obj, name) if name in _DERIVED else getattr(obj, name)
     if cls in _PLAIN:
-        return getattr(obj, name) if cls is not ModuleType else of_module(obj, name)
+        return getattr(obj, name) if cls is not ModuleType else _of_module(obj, name)
     if cls.__getattribute__ is _OF_OBJECT and name not in _DERIVED:
         for base in cls.__mro__:
             if name in base.__dict__:
@@ -67,13 +67,23 @@ def attribute(obj: Any, name: str) -> Any:
     return fallback(name)
 
 
-def of_module(module: ModuleType, name: str) -> Any:
+def method(obj: Any, name: str) -> Any:
+    """What derived code calls in place of ``obj.name``."""
+    if type(obj) is not ModuleType:
+        return callee(attribute(obj, name))
+    f = obj.__dict__.get(name)
+    if f is None:
+        f = _of_module(obj, name)
+    return (type(f) in PERMANENT and handlers.get(f)) or callee(f)
+
+
+def _of_module(module: ModuleType, name: str) -> Any:
     """Give an attribute of a module, which may have a function for those that it lacks."""
     members = module.__dict__
     if name in members:
         return members[name]
     if "__getattr__" in members and not hasattr(ModuleType, name):
-        return _calls.call(members["__getattr__"], name)
+        return call(members["__getattr__"], name)
     return getattr(module, name)
 
 
@@ -101,7 +111,7 @@ def load(obj: Any, name: str, compiled: Any = object.__getattribute__) -> Any:
 def _getter(descriptor: Any) -> Any:
     getter = python_method(descriptor, "__get__")
     if getter is None and isinstance(descriptor, property) and descriptor.fget is not None:
-        return lambda obj, _: _calls.call(descriptor.fget, obj)
+        return lambda obj, _: call(descriptor.fget, obj)
     return getter
 
 
@@ -115,7 +125,7 @@ def _of_super(proxy: Any, name: str) -> Any:
 
 
 def _of_number(x: Any, name: str) -> Any:
-    value = getattr(x, name) if type(x) in NUMERIC else with_net(getattr, x, name)
+    value = getattr(x, name) if type(x) in NUMERIC else call_monitored(getattr, x, name)
     if not state.tape.is_active(x):
         return value
     if name == "base":
@@ -144,8 +154,8 @@ def set_attribute(obj: Any, name: str, value: Any) -> None:
         _set_on_array(obj, name, value)
     elif type(obj) in ProxyTypes and (referent := behind_proxy(obj)) is not None:
         set_attribute(referent, name, value)
-    elif (method := python_method(obj, "__setattr__")) is not None:
-        method(name, value)
+    elif (setter := python_method(obj, "__setattr__")) is not None:
+        setter(name, value)
     else:
         store(obj, name, value, setattr)
 
@@ -158,7 +168,7 @@ def store(obj: Any, name: str, value: Any, compiled: Any = object.__setattr__) -
     elif (setter := python_method(found, "__set__")) is not None:
         setter(obj, value)
     elif isinstance(found, property) and found.fset is not None:
-        _calls.call(found.fset, obj, value)
+        call(found.fset, obj, value)
     else:
         compiled(obj, name, value)
 
@@ -167,9 +177,9 @@ def _set_on_array(array: Any, name: str, value: Any) -> None:
     if not involves_active((array, value)):
         setattr(array, name, value)
     elif name == "real" or (name == "imag" and array.dtype.kind == "c"):
-        _calls.call(getattr(array, name).__setitem__, ..., value)
+        call(getattr(array, name).__setitem__, ..., value)
     elif name == "flat":
-        _calls.call(operator.setitem, array.flat, slice(None), value)
+        call(operator.setitem, array.flat, slice(None), value)
     else:
         raise GradientError(
             f"{user_line()} sets .{name} of an array, where a gradient is needed. Assign to its "
@@ -192,7 +202,7 @@ class attributes:
         set_attribute(self._obj, name, value)
 
     def __delitem__(self, name: str) -> None:
-        with_net(delattr, self._obj, name)
+        call_monitored(delattr, self._obj, name)
 
 
 def get_or_default(obj: Any, name: str, default: Any = MISSING, /) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._derive._code import is_derived
 from .._origins import home_of, is_users
-from . import _calls
+from .._record import _calls
 from ._attributes import attribute
 from ._refusals import check_constant
 from ._special import find

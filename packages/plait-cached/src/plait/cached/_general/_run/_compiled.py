@@ -11,6 +11,9 @@ import numpy as np
 from plait.rules import rule_for
 from plait.rules.engine import Rule
 
+from .. import _substitutes
+from .._derive._code import derived_function
+from .._record import _calls
 from .._record._reach import involves_active, reaches_active
 from .._record._rules import apply_rule
 from .._record._tape import state
@@ -23,12 +26,11 @@ from .._record._values import (
     is_python_class,
     is_wrapper,
 )
-from .._stand_ins import _substitutes
-from . import _calls
 from ._iteration import iterate
-from ._net import can_cast_net, has_finaliser, with_net
+from ._monitor import call_monitored, can_monitor, has_finaliser
 from ._read_back import call_underived
 from ._refusals import refusal
+from ._sourceless import without_source
 from ._special import python_method
 
 _Dispatcher: Any = type(np.sum)
@@ -37,7 +39,7 @@ _Dispatcher: Any = type(np.sum)
 def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that has a rule."""
     given = (*args, *kwargs.values()) if kwargs else args
-    may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), in_haste=True)
+    may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), may_give_up=True)
     if not (may_capture or involves_active(given)):
         return call_underived(f, args, kwargs)
     if type(f) is FunctionType and hasattr(f, "__plait_body__"):
@@ -67,8 +69,8 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
     if len(args) == 2 and (f is math.log or f is cmath.log):
         return _calls.call(_substitutes.logarithm, f, *args)
     are_numbers = NUMERIC.issuperset(map(type, args))
-    if not are_numbers and any(map(has_finaliser, args)) and can_cast_net():
-        return with_net(call_compiled, f, args, kwargs, operator)
+    if not are_numbers and any(map(has_finaliser, args)) and can_monitor():
+        return call_monitored(call_compiled, f, args, kwargs, operator)
     rule = rule_for(f) or _rule_of_method(f)
     if not are_numbers and (rule is None or rule.is_builtin):
         if (result := _overridden(f, args, kwargs)) is not NotImplemented:
@@ -84,8 +86,10 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
             }
         return apply_rule(rule, tuple(args), kwargs, operator)
     if _is_written_in_python(f):
-        follow = _calls.callee if rule_for(f.__wrapped__) else _calls.derived
-        return follow(f.__wrapped__)(*args, **kwargs)
+        body = f.__wrapped__
+        if rule_for(body):
+            return _calls.call(body, *args, **kwargs)
+        return (derived_function(body) or without_source(body))(*args, **kwargs)
     raise refusal(f)
 
 

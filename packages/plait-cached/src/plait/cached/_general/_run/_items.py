@@ -13,12 +13,12 @@ from numpy import ndarray
 from plait.rules import GradientError
 from plait.rules.engine import user_line
 
+from .._record import _calls
 from .._record._arrays import read, write
 from .._record._tape import IDLE, state
 from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container, is_raw_memory
-from . import _calls
 from ._iteration import iterate
-from ._net import has_finaliser, with_net
+from ._monitor import call_monitored, has_finaliser
 from ._read_back import passed_on
 from ._refusals import check_constant
 from ._special import find, python_method
@@ -46,7 +46,7 @@ def getitem(obj: Any, index: Any, /) -> Any:
 def compiled_getitem(obj: Any, index: Any, /) -> Any:
     """Do what the ``__getitem__`` of an object's compiled base class does."""
     if has_finaliser(obj):
-        return with_net(read, obj, index)
+        return call_monitored(read, obj, index)
     if is_array(obj) or isinstance(obj, np.inexact):
         return read(obj, index)
     if type(obj) is np.flatiter:
@@ -63,7 +63,7 @@ def compiled_getitem(obj: Any, index: Any, /) -> Any:
     method = _compiled_method(obj, "__getitem__")
     if is_raw_memory(obj):
         check_constant(method, (obj,))
-    return obj[index] if method is None else with_net(method, obj, index)
+    return obj[index] if method is None else call_monitored(method, obj, index)
 
 
 def setitem(obj: Any, index: Any, value: Any, /) -> None:
@@ -188,7 +188,7 @@ def is_in(item: Any, container: Any, /) -> bool:
         return key(item) in container
     if type(item) in INERT:
         return item in container
-    return with_net(operator.contains, container, item)  # type: ignore[no-any-return]
+    return call_monitored(operator.contains, container, item)  # type: ignore[no-any-return]
 
 
 def is_not_in(item: Any, container: Any, /) -> bool:

@@ -13,12 +13,12 @@ from plait.rules import GradientError
 from plait.rules.engine import user_line
 
 from .._derive._code import is_derived
+from .._record import _calls
 from .._record._arrays import read
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, state
 from .._record._values import is_array, is_raw_memory
-from . import _calls
-from ._net import has_finaliser, with_net
+from ._monitor import call_monitored, has_finaliser
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
 
@@ -58,7 +58,7 @@ def compiled_iter(obj: Any) -> Any:
     """Do what the ``__iter__`` of an array does."""
     if obj.dtype.kind not in "fc" or not obj.ndim:
         return iter(obj.view(np.ndarray) if isinstance(obj, np.ndarray) else obj)
-    row = partial(with_net, read, obj) if has_finaliser(obj) else partial(read, obj)
+    row = partial(call_monitored, read, obj) if has_finaliser(obj) else partial(read, obj)
     return map(row, range(len(obj)))  # A constant may be written to in the loop.
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _calls
+from .._record import _calls
 from ._attributes import get_or_default
 from ._items import getitem
 from ._iteration import iterate

@@ -2,8 +2,8 @@
 
 from builtins import slice
 
-from ._attributes import attribute, attributes
-from ._calls import callee, method
+from .._record._calls import callee
+from ._attributes import attribute, attributes, method
 from ._classes import class_maker, exception
 from ._contexts import context
 from ._items import getitem, is_in, is_not_in, items, key, keys, mapping, read_place, update

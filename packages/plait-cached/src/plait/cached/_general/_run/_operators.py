@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._record import _elementwise
+from .. import _substitutes
+from .._record import _calls, _elementwise
 from .._record._arrays import write
 from .._record._reach import involves_active
 from .._record._tape import IDLE, state
@@ -21,11 +22,9 @@ from .._record._values import (
     is_numeric,
     is_wrapper,
 )
-from .._stand_ins import _substitutes
-from . import _calls
 from ._compiled import call_compiled
 from ._iteration import iterate
-from ._net import with_net
+from ._monitor import call_monitored
 from ._read_back import noted, passed_on
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
@@ -93,7 +92,9 @@ class _Binary:
         )
         repeats = self._name == "mul" and (_repeats(a, b) or _repeats(b, a))
         if isinstance(a, str | bytes) and self._name == "mod":
-            return noted(with_net(self._compute, a, b), (a, *b) if type(b) is tuple else (a, b))
+            return noted(
+                call_monitored(self._compute, a, b), (a, *b) if type(b) is tuple else (a, b)
+            )
         if isinstance(a, str | bytes):
             return passed_on(self._compute(a, b), a, b)
         if repeats or (moves and is_container(a)):
@@ -218,7 +219,7 @@ def _comparison(name: str) -> Function:
             for method, other in methods:
                 if (result := method(other)) is not NotImplemented:
                     return result
-        return with_net(compare, a, b)
+        return call_monitored(compare, a, b)
 
     return operation
 

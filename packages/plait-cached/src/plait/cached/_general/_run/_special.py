@@ -3,8 +3,8 @@
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
+from .._record import _calls
 from .._record._values import is_on_device, is_python_class
-from . import _calls
 
 MISSING: Any = object()
 

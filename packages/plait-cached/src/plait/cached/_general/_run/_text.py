@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from .._record._tape import state
 from .._record._values import INERT, INEXACT_SCALARS, is_container, is_inexact
-from ._net import with_net
+from ._monitor import call_monitored
 from ._read_back import note_written, noted, passed_on
 from ._special import find, python_method
 
@@ -32,7 +32,7 @@ class _Shown:
         method = python_method(value, name)
         if method is None:
             compiled = getattr(value, name)
-            method = compiled if is_inexact(value) else partial(with_net, compiled)
+            method = compiled if is_inexact(value) else partial(call_monitored, compiled)
         text: str = method(*args)
         return noted(text, (value,))
 
@@ -96,4 +96,6 @@ def printing(*args: Any, **kwargs: Any) -> None:
 
 def noting(f: Function) -> Function:
     """Make the stand-in for a method that makes text."""
-    return lambda *args, **kwargs: noted(with_net(f, *args, **kwargs), (*args, *kwargs.values()))
+    return lambda *args, **kwargs: noted(
+        call_monitored(f, *args, **kwargs), (*args, *kwargs.values())
+    )

@@ -21,13 +21,15 @@ import numpy as np
 
 from plait.rules import rule_for
 
+from .. import _substitutes
+from .._record import _calls
 from .._record._values import behind_proxy
-from .._run import _attributes, _calls, _classes, _items, _iteration
-from .._run._net import netted
+from .._run import _attributes, _classes, _items, _iteration
+from .._run._monitor import monitored
 from .._run._operators import OPERATORS
 from .._run._special import through_method, truth
 from .._run._text import printing, showing
-from . import _makers, _substitutes
+from . import _makers
 from ._draws import DRAWS
 from ._makers import derived, moving, ordering, substituted
 from ._memos import Memoised, call_memoised
@@ -66,7 +68,7 @@ _CYTHON_METHOD = type(np.random.Generator.normal)
 _FIRST, _ALL = slice(1), slice(None)
 STAND_INS: dict[Any, Function] = {
     **{f: f for f in _PASSIVE},
-    **{f: netted(f) for f in _COMPARING},
+    **{f: monitored(f) for f in _COMPARING},
     **{getattr(operator, f"__{name}__"): OPERATORS[name] for name in OPERATORS.keys() - {"divmod"}},
     **{f: moving(f, _FIRST) for f in (list, tuple, enumerate, collections.deque)},
     **{f: moving(f, _FIRST, each=_makers.truths) for f in (any, all)},

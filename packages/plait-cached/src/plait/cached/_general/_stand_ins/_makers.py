@@ -10,18 +10,19 @@ import numpy as np
 from plait.rules import GradientError
 from plait.rules.engine import user_line
 
+from .. import _substitutes
 from .._derive._code import derived_snippet
+from .._record import _calls
 from .._record._reach import involves_active
 from .._record._results import cast_number
 from .._record._values import INEXACT_SCALARS, NUMERIC, duplicate, is_array
-from .._run import _calls, _items
+from .._run import _items
 from .._run._compiled import call_compiled
 from .._run._iteration import iterate
 from .._run._operators import OPERATORS, comparable
 from .._run._read_back import check_not_read_back
 from .._run._refusals import check_constant
 from .._run._special import python_method, truth
-from . import _substitutes
 
 Function = Callable[..., Any]
 

@@ -6,9 +6,9 @@ So each gradient call has a cache of its own in front, which knows an active val
 import functools
 from typing import Any
 
+from .._record import _calls
 from .._record._reach import involves_active, reaches_active
 from .._record._tape import IDLE, state
-from .._run import _calls
 
 Memoised = type(functools.cache(len))
 

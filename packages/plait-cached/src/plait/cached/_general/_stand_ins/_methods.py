@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from .. import _substitutes
+from .._record import _calls
 from .._record._arguments import subclass_error
 from .._record._arrays import view_as
 from .._record._reach import involves_active
 from .._record._values import NUMERIC, changes_numpy, is_array, is_number_class
-from .._run import _attributes, _calls, _classes, _items, _iteration
+from .._run import _attributes, _classes, _items, _iteration
 from .._run._compiled import call_function
 from .._run._iteration import iterate
-from .._run._net import netted, with_net
+from .._run._monitor import call_monitored, monitored
 from .._run._operators import NUMBER_METHODS
 from .._run._read_back import check_not_read_back, noted, passed_on
 from .._run._text import noting
-from . import _substitutes
 from ._makers import derived, iterables, moving, ordering, pairs, substituted
 from ._memos import Memoised, clear_cache
 
@@ -54,7 +55,7 @@ def _view(array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The rule for ``view`` serves changes of dtype. A change of class alone needs none."""
     wanted = [*args, *kwargs.values()]
     if len(wanted) == 1 and isinstance(wanted[0], type) and issubclass(wanted[0], np.ndarray):
-        return with_net(view_as, array, wanted[0])
+        return call_monitored(view_as, array, wanted[0])
     return call_function(np.ndarray.view, array, *args, **kwargs)
 
 
@@ -174,7 +175,7 @@ def _of_holder(f: Function, owner: type, name: str) -> Function:
         return moving(f, slice(2, None) if has_factory else _REST, each=pairs)
     if issubclass(owner, list | collections.deque) and name in _TAKE_ITERABLES:
         return moving(f, _SECOND)
-    return f if name in _ONLY_STORE and owner is not types.MappingProxyType else netted(f)
+    return f if name in _ONLY_STORE and owner is not types.MappingProxyType else monitored(f)
 
 
 def stand_in_for_class_method(f: Function, owner: type) -> Function | None:

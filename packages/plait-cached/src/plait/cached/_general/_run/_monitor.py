@@ -1,4 +1,4 @@
-"""A safety net for Python code that compiled code calls for itself, and so runs underived.
+"""Monitoring the Python code that compiled code calls for itself, and so runs underived.
 
 A heap calls ``__lt__``, and a list's ``repr`` calls its items'. That is harmless, unless such a
 method computes a number from an active value, and keeps it. So whatever it returns or stores is
@@ -27,13 +27,13 @@ Function = Callable[..., Any]
 _SIMPLE = INERT | NUMERIC
 
 
-def netted(f: Function) -> Function:
+def monitored(f: Function) -> Function:
     """Make the stand-in for a function that may call the special methods of what it is given."""
 
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         if not kwargs and _SIMPLE.issuperset(map(type, args)):
             return f(*args)
-        return with_net(f, *args, **kwargs)
+        return call_monitored(f, *args, **kwargs)
 
     return stand_in
 
@@ -43,40 +43,40 @@ def has_finaliser(x: Any) -> bool:
     return isinstance(x, ndarray) and type(type(x).__array_finalize__) is FunctionType
 
 
-def can_cast_net() -> bool:
-    """Tell whether a hook is free for a net, and no net is watching already."""
+def can_monitor() -> bool:
+    """Tell whether one of Python's hooks is free for a monitor, and none is running already."""
     if state.tape is IDLE:
         return False
     profile = sys.getprofile()
     return profile is None or (
-        type(getattr(profile, "__self__", None)) is not _Net and sys.gettrace() is None
+        type(getattr(profile, "__self__", None)) is not _Monitor and sys.gettrace() is None
     )
 
 
-def with_net(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+def call_monitored(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, watching for the user's code that it runs underived."""
-    if not can_cast_net():
+    if not can_monitor():
         return f(*args, **kwargs)
     if any(map(is_on_device, args)) and all(type(x) in _SIMPLE or is_on_device(x) for x in args):
         return f(*args, **kwargs)  # Whatever Python code a device runs is not the user's.
     if sys.getprofile() is None:
-        sys.setprofile(_Net(state.tape, sys._getframe(), sys.setprofile).notice)
+        sys.setprofile(_Monitor(state.tape, sys._getframe(), sys.setprofile).notice)
     else:
-        _cast_as_tracer(sys._getframe())
+        _install_as_tracer(sys._getframe())
     return f(*args, **kwargs)
 
 
-def _cast_as_tracer(caster: FrameType) -> None:
+def _install_as_tracer(installer: FrameType) -> None:
     """A profiler has the profile hook. The debugger's hook is slower, and gets the same events."""
-    caster.f_trace = trace = _Net(state.tape, caster, sys.settrace).trace
+    installer.f_trace = trace = _Monitor(state.tape, installer, sys.settrace).trace
     sys.settrace(trace)
 
 
-class _Net:
-    """A hook that takes itself off when the frame that cast it ends, however that comes about."""
+class _Monitor:
+    """A hook that takes itself off when the frame that installed it ends, in any way."""
 
-    def __init__(self, tape: Tape, caster: FrameType, set_hook: Function) -> None:
-        self._tape, self._caster, self._set_hook = tape, caster, set_hook
+    def __init__(self, tape: Tape, installer: FrameType, set_hook: Function) -> None:
+        self._tape, self._installer, self._set_hook = tape, installer, set_hook
         self._running: dict[FrameType, tuple[list[Any], list[Any]]] = {}
 
     def notice(self, frame: FrameType, event: str, result: Any) -> None:
@@ -84,9 +84,9 @@ class _Net:
             self._enter(frame)
         elif event == "return" and frame in self._running:
             self._leave(frame, result)
-        elif event == "return" and frame is self._caster:
+        elif event == "return" and frame is self._installer:
             self._set_hook(None)
-            del self._caster
+            del self._installer
 
     def trace(self, frame: FrameType, event: str, result: Any) -> Any:
         self.notice(frame, event, result)

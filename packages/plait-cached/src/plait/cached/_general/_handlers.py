@@ -1,4 +1,4 @@
-"""What a call means in derived code.
+"""Choosing the handler that derived code calls in place of each callable.
 
 Python code is derived. A function with a rule is recorded. Compiled code that is known only to
 move values about is left to do so. Any other compiled code must not come near an active value.
@@ -6,94 +6,41 @@ move values about is left to do so. Any other compiled code must not come near a
 
 import functools
 import sys
-from collections.abc import Callable
-from types import (
-    BuiltinFunctionType,
-    FunctionType,
-    MethodDescriptorType,
-    MethodType,
-    MethodWrapperType,
-    ModuleType,
-    WrapperDescriptorType,
-)
+from types import FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
 
 from plait import devices
 from plait.rules import rule_for
-from plait.rules.engine import generation, level_of
+from plait.rules.engine import level_of
 
-from .._derive._bytecode import only_passes_values
-from .._derive._code import derived_function, source_error
-from .._origins import home_of, is_library, is_users
-from .._record import _elementwise
-from .._record._reach import involves_active, reaches_active
-from .._record._tape import IDLE, state
-from .._record._values import is_on_device, is_python_class, is_wrapper
-from .._stand_ins import _functions, _methods
-from . import _classes
-from ._attributes import attribute, of_module
-from ._compiled import call_function, call_object, call_with_rule
-from ._generated import generated_method
-from ._modules import Treatment, treatment_of
-from ._net import netted
-from ._read_back import call_underived, guarded
-from ._refusals import refusal
-from ._special import find, python_method
-
-Function = Callable[..., Any]
-
-_LASTING = frozenset({np.ufunc, type(np.sum), MethodDescriptorType, WrapperDescriptorType})
-
-# Only for compiled functions, and plait's own, so that it keeps no user data alive.
-_handlers: dict[Any, Function] = {}
-_generation = 0
+from ._derive._code import derived_function
+from ._origins import home_of, is_library, is_users
+from ._record import _elementwise
+from ._record._calls import PERMANENT, Function, callee, choose, handlers
+from ._record._reach import involves_active, reaches_active
+from ._record._tape import state
+from ._record._values import is_on_device, is_python_class, is_wrapper
+from ._run import _classes
+from ._run._compiled import call_function, call_object, call_with_rule
+from ._run._modules import Treatment, treatment_of
+from ._run._monitor import monitored
+from ._run._read_back import call_underived, guarded
+from ._run._refusals import refusal
+from ._run._sourceless import without_source
+from ._run._special import find, python_method
+from ._stand_ins import _functions, _methods
 
 
-def notice_new_rules() -> None:
-    """Forget what was decided before the latest rule was registered."""
-    global _generation
-    if _generation != generation():
-        _generation = generation()
-        _handlers.clear()
+def install() -> None:
+    """Have `callee` choose its handlers with the functions of this module."""
+    choose.for_function, choose.for_method = _function, _method
+    choose.for_compiled_function, choose.for_compiled_method = _compiled_function, _compiled_method
+    choose.for_class, choose.for_object = _class, _object
 
 
-def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Make a call as derived code would."""
-    return callee(f)(*args, **kwargs)
-
-
-def callee(f: Any) -> Any:
-    """What derived code calls in place of ``f``."""
-    if state.tape is IDLE:
-        return f
-    cls = type(f)
-    if cls is FunctionType:
-        return _handlers.get(f) or _function(f)
-    if cls in _LASTING:
-        return _handlers.get(f) or _lasting(f)
-    if cls is MethodType:
-        return _method(f)
-    if cls is BuiltinFunctionType or cls is MethodWrapperType:
-        owner = f.__self__
-        if owner is None or type(owner) is ModuleType:
-            return _handlers.get(f) or _lasting(f)
-        return _bound(f, owner)
-    return _class(f) if issubclass(cls, type) else _object(f)
-
-
-def method(obj: Any, name: str) -> Any:
-    """What derived code calls in place of ``obj.name``."""
-    if type(obj) is not ModuleType:
-        return callee(attribute(obj, name))
-    f = obj.__dict__.get(name)
-    if f is None:
-        f = of_module(obj, name)
-    return (type(f) in _LASTING and _handlers.get(f)) or callee(f)
-
-
-def _lasting(f: Any) -> Function:
+def _compiled_function(f: Any) -> Function:
     """For a compiled function or class that lives as long as its module, so is decided once."""
     if type(f) is np.ufunc and f.__name__.endswith("(vectorized)"):  # It wraps Python code.
         return functools.partial(call_object, f)
@@ -102,7 +49,7 @@ def _lasting(f: Any) -> Function:
         handler = functools.partial(call_function, f)
         if _functions.arity(f) in (1, 2):
             handler = _with_short_way(f, handler)
-    handler = _handlers[f] = guarded(f, handler)
+    handler = handlers[f] = guarded(f, handler)
     return handler
 
 
@@ -129,7 +76,7 @@ def _method(f: MethodType) -> Any:
     return f if handler is f.__func__ else MethodType(handler, owner)
 
 
-def _bound(f: Any, owner: Any) -> Any:
+def _compiled_method(f: Any, owner: Any) -> Any:
     """For a method of a compiled class."""
     name = f.__name__
     if (type(owner), name) in _methods.COMMON_METHODS:
@@ -144,7 +91,7 @@ def _bound(f: Any, owner: Any) -> Any:
         return _methods.stand_in_for_class_method(f, owner) or functools.partial(call_function, f)
     if type(owner) is not np.ufunc:
         for base in type(owner).__mro__:  # A subclass's own method may be what calls this one.
-            if type(unbound := base.__dict__.get(name)) in _LASTING:
+            if type(unbound := base.__dict__.get(name)) in PERMANENT:
                 return MethodType(callee(unbound), owner)
     return functools.partial(call_object, f)
 
@@ -160,10 +107,10 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _function(f: FunctionType) -> Any:
     if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
-        return derived_function(f) or derived(f)  # The short way, for most of the user's code.
+        return derived_function(f) or without_source(f)  # Most of the user's code ends here.
     handler = guarded(f, _decide(f))
     if _is_plaits_own(f):
-        _handlers[f] = handler
+        handlers[f] = handler
     return handler
 
 
@@ -181,40 +128,29 @@ def _decide(f: FunctionType) -> Any:
         return functools.partial(call_with_rule, f, rule)
     treatment = treatment_of(f)
     if treatment is Treatment.DERIVE:
-        return derived(f)
+        if "__plait_body__" in f.__dict__ and f.__code__.co_qualname.startswith("primitive."):
+            return functools.partial(call_object, f)  # A primitive that was given no rule.
+        return derived_function(f) or without_source(f)
     if treatment is Treatment.LEAVE:
-        return netted(f) if is_library(home_of(f)) else f
+        return monitored(f) if is_library(home_of(f)) else f
     if (stand_in := _functions.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
     return functools.partial(_library if treatment is Treatment.LIBRARY else call_object, f)
 
 
-def derived(f: FunctionType) -> Any:
-    """A Python function with its code derived, or the nearest thing to that."""
-    if "__plait_body__" in f.__dict__ and f.__code__.co_qualname.startswith("primitive."):
-        return functools.partial(call_object, f)  # A primitive that was given no rule.
-    found = derived_function(f) or generated_method(f)
-    return found or (f if only_passes_values(f.__code__) else functools.partial(_sourceless, f))
-
-
-def _sourceless(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    if involves_active((f, *args, *kwargs.values())):
-        raise source_error(f)
-    return f(*args, **kwargs)
-
-
 def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's function is derived only when it has something to do with the gradient."""
     given = f, *kwargs.values(), *args[::-1]
-    matters = reaches_active(state.tape, given, in_haste=True, or_users_code=True)
-    return derived(f)(*args, **kwargs) if matters else call_underived(f, args, kwargs)
+    if reaches_active(state.tape, given, may_give_up=True, or_users_code=True):
+        return (derived_function(f) or without_source(f))(*args, **kwargs)
+    return call_underived(f, args, kwargs)
 
 
 def _class(cls: Any) -> Any:
-    if (handler := _handlers.get(cls)) is not None:
+    if (handler := handlers.get(cls)) is not None:
         return handler
     if not is_python_class(cls) or cls in _functions.STAND_INS:
-        return _lasting(cls)
+        return _compiled_function(cls)
     if (rule := rule_for(cls)) is not None:
         return functools.partial(call_with_rule, cls, rule)
     if (of_metaclass := python_method(cls, "__call__")) is not None:
@@ -231,7 +167,7 @@ def _object(f: Any) -> Any:
     if "cupy" in sys.modules and type(f) is getattr(sys.modules["cupy"], "ufunc", None):
         return functools.partial(_cupy_ufunc, f)
     if type(special) is FunctionType and find(type(f), "__call__") is special:
-        return MethodType(_handlers.get(special) or _function(special), f)
+        return MethodType(handlers.get(special) or _function(special), f)
     handler = _functions.stand_in_for_object(f) or python_method(f, "__call__")
     if handler is None:
         return functools.partial(call_object, f) if callable(f) else f
