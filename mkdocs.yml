@@ -66,6 +66,7 @@ nav:
       - writing-an-optimiser.md
       - writing-an-engine.md
       - kernels.md
+      - machine-code.md
   - About:
       - limits.md
       - performance.md
@@ -81,4 +82,5 @@ nav:
       - train: reference/train.md
       - functors: reference/functors.md
       - devices: reference/devices.md
+      - jit: reference/jit.md
       - cpu: reference/cpu.md

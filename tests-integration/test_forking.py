@@ -34,7 +34,8 @@ def fork_inside(place, work, in_child=None):
 
     thread = threading.Thread(target=held_up)
     thread.start()
-    assert arrived.wait(60), f"{place} was never reached"
+    while not arrived.wait(0.1):
+        assert thread.is_alive() or arrived.is_set(), f"{place} was never reached"
     if (child := os.fork()) == 0:
         signal.alarm(60)
         (in_child or work)()
@@ -64,7 +65,7 @@ def test_while_engines_and_rules_load_and_functions_are_derived_and_compiled(run
             return work
 
         fork_inside("plait.tracker", slope(lambda x: x @ x, 2, "tracker"))
-        fork_inside("_definition", slope(lambda x: 2 * x @ x, 4))
+        fork_inside("Rewriter.rewrite", slope(lambda x: 2 * x @ x, 4))
         fork_inside("opt_einsum", slope(lambda x: np.einsum("i,i,i", x, x, x), 3, "tracker"))
         from scipy.special import expit
         fork_inside("plait.rules.scipy.special", slope(lambda x: expit(x - 1).sum(), 0.25))
@@ -80,6 +81,14 @@ def test_while_kernels_load_and_compile(run):
         x = np.float32([-1, 2])
         fork_inside("plait.cpu", lambda: nn.relu(x))
         fork_inside("TargetMachine.emit_object", lambda: nn.gelu(x))
+    """)
+
+
+def test_while_the_programs_own_numba_function_compiles(run):
+    run("""
+        import numba, plait.cpu
+        own, x = numba.njit(lambda: 1), np.float32([-1, 2])
+        fork_inside("compile_extra", own, lambda: nn.gelu(x))
     """)
 
 

@@ -102,6 +102,13 @@ train.save("model.safetensors", model)
 train.load("model.safetensors", other)
 assert np.allclose(other.weight, 2, atol=0.01)
 """,
+    "jit": """
+import ctypes
+from plait import jit
+code = jit.load_module("define i32 @seven() { ret i32 7 }")
+assert ctypes.CFUNCTYPE(ctypes.c_int32)(code.address("seven"))() == 7
+assert jit.team_board()[0]
+""",
     "cpu": """
 import numpy as np
 from plait import devices
@@ -136,11 +143,12 @@ rules.check_rrule(special.logsumexp, np.array([0.5, 2.0]))
 }
 
 
-def with_siblings(names):
+def with_siblings(names, extra=None):
     found = set(names)
     for name in names:
         project = tomllib.loads((ROOT / f"packages/plait-{name}/pyproject.toml").read_text())
-        needs = " ".join(project["project"]["dependencies"])
+        extras = project["project"].get("optional-dependencies", {})
+        needs = " ".join([*project["project"]["dependencies"], *extras.get(extra, [])])
         found |= with_siblings(re.findall(r"plait-(\w+)", needs))
     return found
 
@@ -158,8 +166,9 @@ def test_a_job_runs_with_only_the_packages_it_needs(names, wheels, new_environme
 @pytest.mark.parametrize("requirement", EXTRA_JOBS)
 def test_an_extra_brings_all_that_its_job_needs(requirement, wheels, new_environment):
     name, _, extra = requirement.partition("[")
-    environment, siblings = new_environment(), with_siblings([name]) - {name}
+    environment, siblings = new_environment(), with_siblings([name], extra[:-1]) - {name}
     environment.install(f"{wheels[name]}[{extra}", *(wheels[sibling] for sibling in siblings))
+    assert "numba" not in environment.installed()
     environment.execute(EXTRA_JOBS[requirement])
 
 

@@ -20,11 +20,11 @@ def work(size=1_000_000):
 """
 
 
-def run_program(source, *, succeeds=True, **variables):
+def run_program(source, *, succeeds=True, before="", **variables):
     """Run some source after `RELU`. A hang is a failure."""
     environment = {**os.environ, "PLAIT_NUM_THREADS": "3", **variables}
     result = subprocess.run(
-        [sys.executable, "-c", RELU + textwrap.dedent(source)],
+        [sys.executable, "-c", before + RELU + textwrap.dedent(source)],
         env={name: str(value) for name, value in environment.items() if value is not None},
         capture_output=True,
         text=True,

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import scipy
 
-from plait import ad
-from plait.cached._native import Declined
+from plait import ad, jit
 from plait.cached._native._machine import symbols
 from plait.cached._native._numpy import routines
+from plait.jit import _internals
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 
@@ -23,7 +23,7 @@ SIGNATURE = b"void (char *, int64_t *)"
 def forget_the_build():
     symbols.fortran_table[:] = [None] * len(symbols.FORTRAN)
     for cache in (
-        symbols.fortran_integer,
+        jit.blas_integer,
         routines._multiply,
         routines._substitute,
         routines._factorise,
@@ -55,13 +55,13 @@ def test_a_blas_with_integers_of_64_bits(declared_wide, monkeypatch):
     capsules = {
         name: capsule(library[f"scipy_{name}_64_"], SIGNATURE, None) for name in symbols.FORTRAN
     }
-    monkeypatch.setattr(symbols, "_capsules", lambda module: capsules)
+    monkeypatch.setattr(_internals, "_capsules", lambda module: capsules)
     assert_tiers_agree(every_routine, normal(100, 100), tolerance=1e-8)
     assert all(symbols.fortran_table)
 
 
-def test_a_build_that_is_not_as_it_declares_is_declined(declared_wide):
-    with pytest.raises(Declined, match="integers that its build declares"):
+def test_a_build_that_is_not_as_it_declares_is_refused(declared_wide):
+    with pytest.raises(jit.UnsupportedError, match="sizes that its build declares"):
         natively(lambda a: np.sum(np.sin(a @ a)), normal(20, 20))
 
 

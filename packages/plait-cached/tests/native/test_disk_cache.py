@@ -3,21 +3,18 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-from plait.cached._native._machine.jit import cache_folder
 
 SCRIPT = """
 import sys
 from plait import ad
 from plait.cached import Cached
-from plait.cached._native._machine import jit
+from plait.jit import _code
 from callee import inner
 
 if "--no-compiling" in sys.argv:
-    jit._compile = None
+    _code._compile = None
 print(ad.grad(lambda x: inner(x) + x, backend=Cached(native=True))(2.0))
 """
 
@@ -41,13 +38,13 @@ def answer(process):
 
 def test_two_processes_fill_it_at_once_and_a_third_compiles_nothing(start, tmp_path):
     assert [answer(process) for process in (start(), start())] == [5.0, 5.0]
-    assert len(list((tmp_path / "cache" / "native").iterdir())) == 1
+    assert len(list((tmp_path / "cache" / "plait-jit").iterdir())) == 1
     assert answer(start("--no-compiling")) == 5.0
 
 
 def test_neither_a_changed_callee_nor_a_damaged_file_is_served(start, tmp_path):
     assert answer(start()) == 5.0
-    (file,) = (tmp_path / "cache" / "native").iterdir()
+    (file,) = (tmp_path / "cache" / "plait-jit").iterdir()
     file.write_bytes(file.read_bytes()[:-40])
     assert answer(start()) == 5.0
     (tmp_path / "callee.py").write_text("def inner(x):\n    return x * 9\n")
@@ -56,8 +53,3 @@ def test_neither_a_changed_callee_nor_a_damaged_file_is_served(start, tmp_path):
 
 def test_a_folder_that_cannot_be_made_only_costs_time(start, tmp_path):
     assert answer(start(cache=tmp_path / "main.py")) == 5.0
-
-
-def test_a_tilde_in_the_cache_folder_is_the_home_folder(monkeypatch):
-    monkeypatch.setenv("PLAIT_CACHE_DIR", "~/code")
-    assert cache_folder() == Path.home() / "code" / "native"

@@ -8,11 +8,10 @@ import weakref
 import numpy as np
 import pytest
 
-from plait import ad, rules
+from plait import ad, jit, rules
 from plait.ad import testing
 from plait.cached import Cached, Declined, _tiers, build_rrule, cache_info
 from plait.cached._native import compile_rule
-from plait.cached._native._machine import jit
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 
@@ -36,7 +35,7 @@ def always_hot(monkeypatch):
 
 @pytest.fixture
 def no_compiling(monkeypatch):
-    return lambda: monkeypatch.setattr(jit, "machine_code", lambda _: pytest.fail("compiled"))
+    return lambda: monkeypatch.setattr(jit, "load_module", lambda *_: pytest.fail("compiled"))
 
 
 @pytest.mark.parametrize("check", testing.checks(), ids=lambda check: check.__name__)

@@ -4,7 +4,8 @@ from unittest import mock
 import numpy as np
 
 from plait import cpu, nn
-from plait.cpu._runtime import _plans, _threads
+from plait.cpu._runtime import _plans
+from plait.jit import _team
 
 BUDGET = 1 << 20
 
@@ -12,7 +13,7 @@ BUDGET = 1 << 20
 def bytes_held():
     """Count all but the workers' scratch space, which they make whenever they first wake."""
     snapshot = tracemalloc.take_snapshot()
-    others = tracemalloc.Filter(inclusive=False, filename_pattern=_threads.__file__)
+    others = tracemalloc.Filter(inclusive=False, filename_pattern=_team.__file__)
     return sum(trace.size for trace in snapshot.filter_traces([others]).traces)
 
 

@@ -1,18 +1,14 @@
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from plait import ad, cpu, devices, functors, nn, optimisers
-from plait.cpu._routines._sharing import _BUSY
-from plait.cpu._runtime import _threads
-from plait.cpu._runtime._threads import team
+from plait import ad, cpu, devices, functors, jit, nn, optimisers
 
 from ..programs import run_program
 
-UNSET = dict.fromkeys(["PLAIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"])
+BUSY = 2  # The word of the team's board that says a job is posted.
 
 
 def loss(model, x, labels):
@@ -55,46 +51,12 @@ def test_python_threads_train_at_once_to_the_bits_that_each_gets_alone():
 
 
 def test_a_thread_that_finds_the_team_busy_gets_the_same_bits():
-    expected, board = train(steps=10).tobytes(), team().woken()
-    board[_BUSY] = 1
+    expected, board = train(steps=10).tobytes(), jit.team_board()
+    board[BUSY] = 1
     try:
         assert train(steps=10).tobytes() == expected
     finally:
-        board[_BUSY] = 0
-
-
-def test_a_job_is_finished_when_no_worker_comes():
-    expected = train().tobytes()
-    team().dismiss()
-    assert train().tobytes() == expected
-    cpu.set_threads(2)
-    team()  # So that no later test gets the dismissed one.
-
-
-def test_a_job_is_finished_when_no_worker_can_start():
-    source = """
-        import threading
-
-        def refuse(thread):
-            raise RuntimeError("can't start new thread")
-
-        threading.Thread.start = refuse
-        work()
-    """
-    run_program(source)
-
-
-def test_a_new_count_replaces_the_workers():
-    def workers():
-        return [thread for thread in threading.enumerate() if thread.name.startswith("plait-cpu")]
-
-    train()
-    old = workers()
-    cpu.set_threads(5)
-    train()
-    for thread in old:
-        thread.join(60)
-    assert len(workers()) == 4
+        board[BUSY] = 0
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -130,47 +92,3 @@ def test_a_program_exits_cleanly_while_workers_spin():
 def test_denormal_arithmetic_is_left_as_it_was():
     train()
     assert np.float32(1e-38) * np.float32(0.01) > 0
-
-
-@pytest.mark.parametrize(
-    ("variables", "expected"),
-    [
-        ({"PLAIT_NUM_THREADS": 5, "OMP_NUM_THREADS": 2}, "5"),
-        ({"NUMBA_NUM_THREADS": 6}, "6"),
-        ({"OMP_NUM_THREADS": "4,2"}, "4"),
-    ],
-)
-def test_the_environment_sets_the_count(variables, expected):
-    assert run_program("print(plait.cpu.threads())", **UNSET | variables).stdout.strip() == expected
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
-def test_the_default_count_follows_the_affinity():
-    source = """
-        import os
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        assert plait.cpu.threads() == 1
-    """
-    run_program(source, **UNSET)
-
-
-@pytest.mark.parametrize(("quota", "expected"), [("max", 8), (250_000, 3), (10_000, 1), (10**7, 8)])
-def test_the_default_count_keeps_within_a_containers_quota(quota, expected, tmp_path, monkeypatch):
-    for name in UNSET:
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr(_threads, "_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(_threads, "_default", None)
-    _threads._QUOTA.write_text(f"{quota} 100000\n")
-    cpu.set_threads(None)
-    assert cpu.threads() == expected
-
-
-def test_a_bad_count_is_refused_by_name():
-    with pytest.raises(ValueError, match="set_threads got 0"):
-        cpu.set_threads(0)
-    with pytest.raises(TypeError):
-        cpu.set_threads(1.5)
-    assert cpu.threads() == 3
-    result = run_program("work()", succeeds=False, PLAIT_NUM_THREADS="many")
-    assert "PLAIT_NUM_THREADS is 'many'" in result.stderr

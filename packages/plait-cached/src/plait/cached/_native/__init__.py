@@ -5,7 +5,7 @@
 - ``_numpy`` says what each function of NumPy is in that form, with slopes from `plait.rules`.
 - ``_vectorising`` rewrites loops whose steps are independent, so that they run on vectors.
 - ``_adjoint`` finds what is active, writes the backward pass, and decides what to save for it.
-- ``_machine`` turns the result into vector loops for LLVM, and caches the machine code.
+- ``_machine`` turns the result into vector loops for LLVM, which `plait.jit` compiles and keeps.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ def compile_rule(
     has_aux: bool,
 ) -> NativeRule:
     """Compile a function for arguments of these types, or raise `Declined`."""
-    if not all(map(find_spec, ("llvmlite", "platformdirs", "scipy"))):
+    if not all(map(find_spec, ("plait.jit", "scipy"))):
         raise ImportError(
             "The native tier needs the extra named `native`. Install plait-cached[native], or use "
             "Cached(native=False)."

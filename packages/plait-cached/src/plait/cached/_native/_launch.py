@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait import jit
+
 from .._depth import with_room
 from ._compiler import Program
 from ._declined import Declined
 from ._ir import statements as ir
-from ._machine import jit
-from ._machine.program import module_for
+from ._machine.program import ENTRY, module_for
 from ._machine.symbols import link_fortran
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
@@ -61,10 +62,10 @@ class Launcher:
         if len(types) > _MOST_PARAMETERS:
             raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
         block = program.forward + program.backward
-        module = with_room(module_for)(parameters, block, len(program.layout), jit.lanes())
-        self._code, self._exits = jit.machine_code(module), list(module.exits)
+        module = with_room(module_for)(parameters, block, len(program.layout), _lanes())
+        self._code, self._exits = jit.load_module(str(module), module.symbols), list(module.exits)
         self._size, self._written = _FIRST_SIZE, program.written
-        self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address)
+        self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
         namespace = {
             **program.inputs.constants,
             "entry": self._entry,
@@ -101,6 +102,11 @@ class Launcher:
         elif status != ir.Status.FULL:
             return Stop(status, line)
         return self.run(args, *values)
+
+
+def _lanes() -> int:
+    """How many float64 numbers to work on at once."""
+    return 8 if jit.target().has("avx512f") else 4
 
 
 def _fetching(program: Program) -> str:

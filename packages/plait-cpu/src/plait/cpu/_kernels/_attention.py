@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from plait.jit import threads
+
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
-from .._runtime._target import target
-from .._runtime._threads import threads
+from .._runtime._registers import registers
 from ._contraction import calls, offsets
 from ._operands import Array, Floats, serves, shaped
 
@@ -32,7 +33,7 @@ def _agree(q: Array, k: Array, v: Array, heads: int, mask: Any) -> bool:
 
 def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -> None:
     batch, queries, size = arrays[0].shape
-    keys, lanes = arrays[1].shape[1], target().lanes
+    keys, lanes = arrays[1].shape[1], registers().lanes
     band = min(
         _CAUSAL_BAND if causal and keys <= 2 * _BAND else _BAND, -(-queries // lanes) * lanes
     )

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plait.jit import this_thread, threads
+
 from .._runtime._buffers import empty
 from .._runtime._code import load
 from .._runtime._launch import SHARED, Launcher, machine_code, routine
 from .._runtime._plans import counted, planned
-from .._runtime._target import target
-from .._runtime._threads import own, threads
+from .._runtime._registers import registers
 from ._operands import Array, Sizes
 
 NO_FLOOR = -math.inf
@@ -103,7 +104,7 @@ class Contraction:
                 None,
                 0,
                 count,
-                own.scratch,
+                this_thread.scratch,
                 calls,
                 blocks,
                 a_rows,
@@ -159,7 +160,7 @@ def _plan(job: Contraction, whole: int, team: int) -> _Plan:
         c_rows = counted(c_rows + job.origin[2])
     batches = np.stack(_tables(job.batch), axis=1) + np.array([*job.origin[:2], 0])
     height, depth, width = len(a_rows), len(a_columns), job.columns.size
-    lanes, panel = target().lanes, target().panel
+    lanes, panel = registers().lanes, registers().panel
     inputs, outputs = job.group or (0, 1)
     if job.group:
         panel = panel // lanes * (lanes // max(job.group)) * outputs
@@ -227,7 +228,7 @@ def _picks(group: Group, a_rows: Array, a_columns: Array) -> tuple[str, Array | 
     """Take the place within a group out of whichever table has it, and list it for each lane."""
     if group == (1, 1):
         return "none", None, a_rows, a_columns
-    lanes = target().lanes
+    lanes = registers().lanes
     firsts = np.arange(lanes) // group.outputs % (lanes // max(group)) * group.inputs
     by_rows = len(a_rows) < len(a_columns) if group.inputs == 1 else np.any(a_rows % group.inputs)
     members = (a_rows if by_rows else a_columns) % group.inputs

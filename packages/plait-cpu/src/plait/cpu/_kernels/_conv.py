@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime._buffers import empty
 from .._runtime._plans import planned
-from .._runtime._target import target
+from .._runtime._registers import registers
 from . import _depthwise, _winograd
 from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction, Group
@@ -49,7 +49,7 @@ class _Conv(NamedTuple):
     @property
     def is_lanewise(self) -> bool:
         """Whether the groups are so small that several share a vector."""
-        return self.groups > 1 and 2 * max(self.group) <= target().lanes
+        return self.groups > 1 and 2 * max(self.group) <= registers().lanes
 
 
 def _describe(

@@ -4,10 +4,11 @@ import functools
 import math
 from typing import Any
 
+from plait.jit import threads
+
 from .._runtime._buffers import empty
 from .._runtime._launch import Launcher, routine
 from .._runtime._plans import planned
-from .._runtime._threads import threads
 from ._activation import NAMES, finish, floor_of
 from ._contraction import NO_FLOOR, Axis, Contraction, Product
 from ._operands import Array, Floats, Matrix, Sizes, serves

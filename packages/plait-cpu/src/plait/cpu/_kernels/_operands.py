@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from plait import devices
+from plait import devices, jit
 
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._buffers import Array as Array
@@ -24,8 +24,15 @@ Integers = Annotated[Array, "integers"]
 """An array of integers that is not empty. The implementation gets it as contiguous int64."""
 
 _INDEX = np.dtype(np.int64)
-# With this set numba compiles nothing, so the portable kernels must serve.
-_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+
+
+def _can_compile() -> bool:
+    """Where numba is turned off, or machine code cannot read arrays, the portable kernels serve."""
+    try:
+        jit.array_layout()
+    except jit.UnsupportedError:
+        return False
+    return os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 def as_floats(x: Any) -> Any:
@@ -86,7 +93,7 @@ def serves(name: str) -> Callable[[Function], Function]:
     """Register an implementation, which is called only with arrays that are as annotated."""
 
     def register(implementation: Function) -> Function:
-        if not _DISABLED:
+        if _can_compile():
             devices.implements(name, device="cpu")(_guarded(implementation))
         return implementation
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from plait.jit import threads
+
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
 from .._runtime._launch import Launcher, routine
-from .._runtime._target import target
-from .._runtime._threads import threads
+from .._runtime._registers import registers
 from ._contraction import calls, offsets
 from ._dense import times
 from ._operands import Array, Floats, serves, shaped
@@ -23,7 +24,7 @@ def _packed(weight: Array, *, transposed: bool) -> Array:
     """Pack a matrix once, for the products of all steps."""
     size, gates = weight.shape
     depth, width, down, across = (gates, size, 1, gates) if transposed else (size, gates, gates, 1)
-    lanes = target().lanes
+    lanes = registers().lanes
     packed = empty((depth, -(-width // lanes) * lanes))
     pack = load("_simd._products.pack").method
     pack(None, 0, width, packed, weight, offsets((depth, down)), across, depth)

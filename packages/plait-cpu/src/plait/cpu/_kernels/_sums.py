@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.jit import threads
+
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._launch import GRAIN, Launcher
-from .._runtime._threads import threads
 from ._operands import Array
 
 _PART = 2 * GRAIN

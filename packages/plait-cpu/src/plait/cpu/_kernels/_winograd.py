@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.jit import threads
+
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
 from .._runtime._launch import routine
 from .._runtime._plans import planned
-from .._runtime._target import SCRATCH, target
-from .._runtime._threads import threads
+from .._runtime._registers import SCRATCH, registers
 from ._contraction import NO_FLOOR, calls, cuts, offsets
 from ._operands import Array
 from ._windows import Windows, padded, strides_of
@@ -135,7 +136,7 @@ def _tiling(geometry: Windows, outputs: int, backward: bool, taps: int) -> _Tili
 
 
 def _vectors(channels: int) -> int:
-    return -(-channels // target().lanes)
+    return -(-channels // registers().lanes)
 
 
 def _calls(taps: int, *kinds: str) -> Array:
@@ -153,7 +154,7 @@ def _plan(geometry: Windows, filters: int, backward: bool, team: int) -> Any:
         return None
     _, taps, _, tiles, source, result = tiling
     inputs, outputs = int(source[:, 2].sum()), int(result[2])
-    lanes, panel = target().lanes, target().panel
+    lanes, panel = registers().lanes, registers().panel
     panels, chunk = -(-outputs // panel), min(inputs, _CHUNK)
     resident = inputs * panels * panel <= _RESIDENT and tiles > _TILES * team
 
@@ -194,7 +195,7 @@ def _weight_plan(geometry: Windows, outputs: int, team: int) -> Any:
     if (tiling := _best_tiling(geometry, outputs, False)) is None:
         return None
     _, taps, _, tiles, source, result = tiling
-    lanes, panel = target().lanes, target().panel
+    lanes, panel = registers().lanes, registers().panel
     inputs = len(source) * geometry.channels
     fronts = _bounds(inputs, -(-inputs // _CHUNK), lanes)
     lefts = _bounds(outputs, -(-outputs // panel), panel)

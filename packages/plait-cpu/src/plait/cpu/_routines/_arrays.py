@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._simd._language import I64, Builder, Floats, Ints, inline, instruction
-from .._simd._memory import HEADER_WORDS
+from plait import jit
 
-# The words of NumPy's PyArrayObject, whose layout is part of its binary interface.
-_CLASS, _RANK, _SHAPE, _DTYPE, _FLAGS = (HEADER_WORDS + at for at in (-1, 1, 2, 5, 6))
+from .._simd._language import I64, Builder, Floats, Ints, inline, instruction
+
+_CLASS, _, _RANK, _SHAPE, _DTYPE, _FLAGS = jit.array_layout()
 _C_INT = 0xFFFFFFFF  # The rank and the flags fill only the low half of their words.
 _CARRAY = 0x501  # Row-major, aligned and writeable.
 

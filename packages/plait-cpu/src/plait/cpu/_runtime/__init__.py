@@ -1,1 +1,1 @@
-"""What runs the routines: the machine code and its cache, the threads and the memory."""
+"""What runs the routines: their machine code, their launch, their plans and their memory."""

@@ -5,26 +5,24 @@ import functools
 import hashlib
 import importlib
 import logging
-import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait import jit
 from plait.devices.extend import loading_lock
 
-from ._target import target
+from ._registers import SCRATCH
 
 _PACKAGE = "plait.cpu"
 _ROOT = Path(__file__).parent.parent
 _FASTCALL = 0x80
-_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def _read_sources() -> dict[Path, bytes]:
-    patterns = "_runtime/_target.py", "_simd/*.py", "_routines/*.py"
+    patterns = "_runtime/_registers.py", "_simd/*.py", "_routines/*.py"
     return {path: path.read_bytes() for each in patterns for path in sorted(_ROOT.glob(each))}
 
 
@@ -38,8 +36,6 @@ class Code(NamedTuple):
 
     method: Callable[..., object]
     """Takes a team's board or None, and then the routine's arguments. It drops the GIL."""
-    entry: int
-    """The address by which a team runs it."""
     address: int
     """The address at which other routines call this one."""
 
@@ -54,40 +50,15 @@ def load(name: str, *variant: str | int) -> Code:
     return _loaded[key]
 
 
-def cache_directory() -> Path:
-    """Give the folder that holds compiled kernels. It is safe to delete.
-
-    >>> cache_directory().name
-    'plait-cpu'
-    """
-    import platformdirs
-
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()
-    return Path(os.path.expanduser(root), "plait-cpu")
-
-
 def _link(name: str, variant: tuple[str | int, ...]) -> Code:
-    import llvmlite.binding as llvm
-
     module, _, function = name.rpartition(".")
     source = _SOURCES[_ROOT.joinpath(*module.split(".")).with_suffix(".py")]
-    identity = hashlib.sha256(_foundations() + source + repr((name, variant)).encode())
-    symbol = f"{function}_{identity.hexdigest()[:24]}"
-    path = cache_directory() / symbol
-
-    contents = _read(path)
-    if contents is None:
-        _announce()
-        contents = _compile(module, function, variant, symbol)
-        _write(path, contents)
-
-    engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(contents))
-    engine.finalize_object()
-    method, entry, address = (
-        engine.get_function_address(symbol + suffix) for suffix in ("_method", "_entry", "")
-    )
-    return Code(_built_in(function, method), entry, address)
+    identity = _foundations() + source + repr((name, variant)).encode()
+    symbol = f"plait_{function}"
+    code = _immortal(jit.load_object(identity, lambda: _compile(module, function, variant, symbol)))
+    if code.cache_error:
+        _report_unwritable(jit.cache_directory(), code.cache_error)
+    return Code(_built_in(function, code.address(f"{symbol}_method")), code.address(symbol))
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -115,6 +86,7 @@ def _immortal(value: Any) -> Any:
 
 
 def _compile(module: str, function: str, variant: tuple[str | int, ...], symbol: str) -> bytes:
+    _announce()
     from .._simd._compiler import compile_routine
 
     routine = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function)
@@ -125,50 +97,23 @@ def _compile(module: str, function: str, variant: tuple[str | int, ...], symbol:
 
 @functools.cache
 def _foundations() -> bytes:
-    """Digest all that decides a routine's machine code, apart from its own source."""
-    import llvmlite
-
+    """Digest what decides a routine's machine code, apart from its own source and the target."""
     shared = [source for path, source in _SOURCES.items() if path.parent.name != "_routines"]
-    setting = repr((target(), llvmlite.__version__, object.__basicsize__)).encode()
+    setting = repr((jit.array_layout(), SCRATCH)).encode()
     return hashlib.sha256(b"".join([setting, *shared])).digest()
 
 
 @functools.cache
-def _engine() -> Any:
-    import llvmlite.binding as llvm
-
-    return _immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), target().machine()))
-
-
-@functools.cache
 def _announce() -> None:
-    _logger.warning("plait.cpu is compiling kernels, and will keep them in %s.", cache_directory())
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    digest, contents = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
-    return contents if hashlib.sha256(contents).digest() == digest else None
-
-
-def _write(path: Path, contents: bytes) -> None:
-    partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial.write_bytes(hashlib.sha256(contents).digest() + contents)
-        partial.replace(path)
-    except OSError as error:
-        _report_unwritable(path.parent, error.strerror)
+    folder = jit.cache_directory()
+    _logger.warning("plait.cpu is compiling kernels, and will keep them in %s.", folder)
 
 
 @functools.cache
-def _report_unwritable(directory: Path, reason: str | None) -> None:
+def _report_unwritable(directory: Path, reason: str) -> None:
     _logger.warning(
         "plait.cpu cannot write to %s (%s), so every run will compile again. "
-        "Set NUMBA_CACHE_DIR to a folder that it can write to.",
+        "Set PLAIT_CACHE_DIR to a folder that it can write to.",
         directory,
         reason,
     )

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from plait.jit import team_board, this_thread, threads
+
 from ._code import load
-from ._threads import own, team, threads
 
 GRAIN = 8192
 """The least work that is worth handing to another thread, in floats read or written."""
@@ -17,7 +18,7 @@ Launcher = Callable[..., None]
 
 
 def machine_code(name: str, *variant: str | int) -> Callable[..., object]:
-    """Load a routine. With ``(None, 0, count, own.scratch, *arguments)`` the caller does it all."""
+    """Load a routine. With ``(None, 0, count, scratch, *arguments)`` the caller does it all."""
     return load(f"_routines._{name}", *variant).method
 
 
@@ -34,9 +35,9 @@ def routine(name: str, *variant: str | int) -> Launcher:
         if method is None:
             method = machine_code(name, *variant)
         if work < SHARED or count < 2 or (size := threads()) == 1:
-            method(None, 0, count, own.scratch, *arguments)
+            method(None, 0, count, this_thread.scratch, *arguments)
         else:
             pieces = min(count, work // GRAIN, size * _PIECES_PER_THREAD)
-            method(team().woken(), pieces, count, own.scratch, *arguments)
+            method(team_board(), pieces, count, this_thread.scratch, *arguments)
 
     return launch

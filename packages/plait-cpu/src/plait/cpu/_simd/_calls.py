@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
 
-from ._language import I64, Builder, define, lower, signature_of
+from ._internals import HIDDEN, compiled_type, define
+from ._language import I64, Builder, lower, signature_of
 
 ENTRY = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, ir.FloatType().as_pointer()])
 """The type that every routine's entry has: ``(words, start, stop, scratch)``."""
@@ -15,18 +15,17 @@ ENTRY = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, ir.FloatType
 
 def function_type(routine: Callable[..., None]) -> Any:
     """Give the LLVM type of a compiled routine, under numba's calling convention."""
-    convention = cpu_target.target_context.call_conv
-    return convention.get_function_type(types.none, signature_of(routine).args)
+    return compiled_type(signature_of(routine).args)
 
 
 def emit_call(builder: Builder, routine: Callable[..., None], callee: Any, *values: Any) -> None:
     """Emit a call of a compiled routine. Routines raise nothing, so its status is dropped."""
     kind = function_type(routine)
     with builder.goto_entry_block():
-        slots = [builder.alloca(slot.pointee) for slot in kind.args[:2]]  # Result and exception.
+        slots = [builder.alloca(slot.pointee) for slot in kind.args[:HIDDEN]]
     arguments = [
         builder.zext(value, parameter) if value.type == ir.IntType(1) else value
-        for value, parameter in zip(values, kind.args[2:], strict=True)
+        for value, parameter in zip(values, kind.args[HIDDEN:], strict=True)
     ]
     builder.call(callee, [*slots, *arguments])
 

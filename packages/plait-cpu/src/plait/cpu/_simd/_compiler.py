@@ -13,10 +13,12 @@ import numba
 from llvmlite import ir
 from numba import types
 
-from .._runtime._target import target
+from plait import jit
+
 from ._calls import ENTRY, emit_call, function_type
+from ._internals import HIDDEN, compiled_name
 from ._language import I32, I64, OPTIONS, Builder, PointerType, intrinsic, signature_of
-from ._memory import HEADER_WORDS, advance
+from ._memory import advance
 
 _WORDS = I64.as_pointer()
 _OBJECT = _WORDS
@@ -29,11 +31,11 @@ def compile_routine(routine: Callable[..., None], symbol: str) -> bytes:
     compiled = numba.njit(parameters, **OPTIONS)(routine)
     module = llvm.parse_assembly(compiled.inspect_llvm(parameters))
 
-    # numba's names are unique in one process only, and this code will meet that of others.
+    # numba's names differ from process to process, so the routine is given one of its own.
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration:
             value.linkage = "internal"
-    exported = module.get_function(compiled.overloads[parameters].fndesc.mangled_name)
+    exported = module.get_function(compiled_name(compiled, parameters))
     exported.name = symbol
     exported.linkage = "external"
 
@@ -41,7 +43,7 @@ def compile_routine(routine: Callable[..., None], symbol: str) -> bytes:
     doors.triple, doors.data_layout = module.triple, module.data_layout
     _define_method(_define_entry(doors, routine, symbol), parameters, symbol)
     module.link_in(llvm.parse_assembly(str(doors)))
-    machine_code: bytes = target().machine().emit_object(module)
+    machine_code: bytes = jit.target().machine(level=3).emit_object(module)
     return machine_code
 
 
@@ -52,7 +54,7 @@ def _define_entry(module: Any, routine: Callable[..., None], symbol: str) -> Any
     words, *common = entry.args
     own = [
         builder.load(builder.bitcast(advance(builder, words, index), parameter.type.as_pointer()))
-        for index, parameter in enumerate(callee.args[2 + _COMMON :])
+        for index, parameter in enumerate(callee.args[HIDDEN + _COMMON :])
     ]
     emit_call(builder, routine, callee, *common, *own)
     builder.ret_void()
@@ -110,10 +112,10 @@ def _unbox(builder: Builder, given: Any, kind: Any, array_type: Any) -> Any:
     if not isinstance(kind, PointerType):
         return intrinsic(builder, "PyLong_AsLongLong", I64, given)
 
-    before = builder.block
-    own_type = builder.load(advance(builder, given, HEADER_WORDS - 1))
+    before, layout = builder.block, jit.array_layout()
+    own_type = builder.load(advance(builder, given, layout.type))
     with builder.if_then(builder.icmp_unsigned("==", own_type, builder.ptrtoint(array_type, I64))):
-        present = builder.load(advance(builder, given, HEADER_WORDS)), builder.block
+        present = builder.load(advance(builder, given, layout.data)), builder.block
     address = builder.phi(I64)
     address.add_incoming(I64(0), before)
     address.add_incoming(*present)

@@ -11,15 +11,15 @@ from typing import Annotated, Any, TypeVar
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from .._runtime._target import target
+from .._runtime._registers import registers
+from ._internals import define
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Builder = Any
 
-LANES = target().lanes
+LANES = registers().lanes
 _BIT = ir.IntType(1)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
@@ -88,18 +88,6 @@ def instruction(emit: Callable[..., Any]) -> Callable[..., Any]:
     define(emit, lambda given: signature if len(given) == len(signature.args) else None)
     lower(emit, signature.args, emit)
     return emit
-
-
-def define(function: Any, resolve: Callable[[Any], Any]) -> None:
-    """Tell numba the signature of a call, or None, from the types of its arguments."""
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return resolve(arguments)
-
-    infer_global(function, types.Function(Template))
 
 
 def lower(function: Any, parameters: Any, emit: Callable[..., Any]) -> None:

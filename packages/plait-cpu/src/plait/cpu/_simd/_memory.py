@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 
+from plait import jit
+
+from ._internals import define
 from ._language import (
     I32,
     I64,
@@ -23,7 +26,6 @@ from ._language import (
     PointerType,
     Vector,
     broadcast,
-    define,
     inline,
     instruction,
     intrinsic,
@@ -34,9 +36,6 @@ from ._vectors import SUFFIX
 Masked = Callable[[Any], Any]
 
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
-# NumPy's C interface puts an array's data pointer straight after Python's object header, whose
-# last word is the type.
-HEADER_WORDS = object.__basicsize__ // 8
 
 
 def _moved(given: Any) -> Any:
@@ -216,7 +215,7 @@ def store_bytes(builder: Builder, destination: Bytes, x: Vector, count: int) -> 
 def data_of(builder: Builder, array: int) -> Floats:
     """Find the data of a NumPy array from its `id`, which Python gets faster than the address."""
     fields = builder.inttoptr(array, ir.FloatType().as_pointer().as_pointer())
-    return builder.load(advance(builder, fields, HEADER_WORDS))
+    return builder.load(advance(builder, fields, jit.array_layout().data))
 
 
 @instruction

@@ -11,14 +11,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime._target import target
+from .._runtime._registers import registers
 from ._calls import by_address
 from ._language import I64, LANES, Builder, Floats, Ints, inline, instruction
 from ._memory import absent, advance, given, load, load_whole, prefetch, store_whole
 from ._tiles import tile
 from ._vectors import transposed
 
-PANEL = target().panel
+PANEL = registers().panel
 _WIDEST = 256
 _DEEPEST = 384
 _FEW = 4

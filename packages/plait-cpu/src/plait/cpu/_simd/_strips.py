@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 
-from .._runtime._target import STRIP, target
+from .._runtime._registers import STRIP, registers
+from ._internals import cgutils
 from ._language import I64, LANES, VECTOR, Builder, Floats, Ints, broadcast, instruction
 from ._memory import Mover, advance, first_lanes, given, whole_or_masked
 from ._vectors import at_least, fma
 
-DEPTH = target().panel // 2
+DEPTH = registers().panel // 2
 """The channels that are done together. The strip then takes half of the registers."""
 
 _VECTORS = DEPTH // LANES

@@ -8,7 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .._runtime._target import target
+from plait import jit
+
+from ._internals import define
 from ._language import (
     I32,
     LANES,
@@ -16,7 +18,6 @@ from ._language import (
     Builder,
     Mask,
     Vector,
-    define,
     instruction,
     intrinsic,
     lower,
@@ -143,10 +144,10 @@ def largest(builder: Builder, x: Vector) -> float:
 
 def permuted(builder: Builder, x: Any, order: Any) -> Any:
     """Emit ``x[order]``, where the bits of `order` are 32-bit integers."""
-    order, features = builder.bitcast(order, _INTEGERS), target().features.split(",")
-    if "+avx512f" in features:
+    order = builder.bitcast(order, _INTEGERS)
+    if jit.target().has("avx512f"):
         return intrinsic(builder, "llvm.x86.avx512.permvar.sf.512", VECTOR, x, order)
-    if "+avx2" in features:
+    if jit.target().has("avx2"):
         return intrinsic(builder, "llvm.x86.avx2.permps", VECTOR, x, order)
     result = VECTOR(None)
     for lane in map(I32, range(LANES)):

@@ -4,10 +4,12 @@ import ctypes
 import math
 from collections.abc import Sequence
 
+from plait.jit import special_function
+
 from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
-from .symbols import fortran_table, special_function
+from .symbols import fortran_table
 from .text import Function, Value, literal, suffix_of, type_of
 
 _PURE = "nounwind willreturn memory(none)"

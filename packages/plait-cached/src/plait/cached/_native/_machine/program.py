@@ -9,6 +9,8 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from plait import jit
+
 from .._adjoint.aliases import Aliases
 from .._ir import F64, INT, Atom, DType
 from .._ir import statements as ir
@@ -20,8 +22,6 @@ from .text import Function, Module, Value, literal, type_of, type_of_atom
 ENTRY = "plait_run"
 WORD = 8
 _CACHE_LINE = 64
-# Where NumPy keeps the fields of an array, in words. Free-threaded Python has a longer header.
-_DATA, _SHAPE, _FLAGS = (object.__basicsize__ // WORD + at for at in (0, 2, 6))
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
@@ -191,16 +191,16 @@ class _Entry(_Writer):
         out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
 
     def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
-        out = self.out
+        out, layout = self.out, jit.array_layout()
 
         def word(record: Value, at: int, type: str) -> Value:
             return out.value(f"load {type}, {out.advanced(record, literal(at), WORD)}", type=type)
 
-        flags = out.binary("and", word(array, _FLAGS, "i32"), _CONTIGUOUS_AND_ALIGNED)
+        flags = out.binary("and", word(array, layout.flags, "i32"), _CONTIGUOUS_AND_ALIGNED)
         self._stop_if(out.binary("icmp ne", flags, _CONTIGUOUS_AND_ALIGNED), ir.Status.STRIDED)
-        self.assign(pointer, word(array, _DATA, "ptr"))
+        self.assign(pointer, word(array, layout.data, "ptr"))
         for axis, size in enumerate(shape):
-            self.assign(size, word(word(array, _SHAPE, "ptr"), axis, "i64"))
+            self.assign(size, word(word(array, layout.shape, "ptr"), axis, "i64"))
             out.call("llvm.assume", None, out.binary("icmp ult", self.value(size), 2**56))
 
     def _stop_if(self, condition: Value, status: ir.Status, line: str = "") -> None:

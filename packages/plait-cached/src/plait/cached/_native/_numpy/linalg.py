@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from plait.jit import blas_integer
+
 from .. import _ir as code
 from .._declined import Declined
 from .._ir import F32, F64, INT, ONE, ZERO, Atom
-from .._machine.symbols import fortran_integer
 from . import memory, routines
 from .creation import diagonal_of, eye
 from .elementwise import apply, converted
@@ -31,7 +32,7 @@ class _Lu:
         self.size = matrix.shape[0]
         with code.untracked():
             self.factors = _transposed(memory.copied(_transposed(matrix)))
-            self._pivots = memory.allocate([self.size + 1], fortran_integer())
+            self._pivots = memory.allocate([self.size + 1], blas_integer())
             routines.factorise(self.factors, self._pivots, is_cholesky=False)
 
     def _pivot(self, row: Atom) -> Atom:
@@ -104,7 +105,7 @@ def _keep_triangle(matrix: Array, *, is_lower: bool = True) -> None:
 def _cholesky(a: Array) -> Array:
     with code.untracked():
         factor = memory.copied(a)
-        work = memory.allocate([a.shape[0] + 1], fortran_integer())
+        work = memory.allocate([a.shape[0] + 1], blas_integer())
         routines.factorise(factor, work, is_cholesky=True)
         _keep_triangle(factor)
 

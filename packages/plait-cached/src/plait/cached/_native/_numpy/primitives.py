@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from plait.jit import special_function
 from plait.rules.engine import name_of
 
 from .._declined import Declined
 from .._ir import BOOL, F64, Atom, const, op, select
-from .._machine.symbols import special_function
 
 _DIRECT = """
     add subtract multiply divide floor_divide remainder negative absolute minimum maximum less

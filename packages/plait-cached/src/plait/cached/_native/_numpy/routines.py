@@ -6,10 +6,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from plait.jit import blas_integer
+
 from .. import _ir as code
 from .._ir import BOOL, F64, INT, ZERO, Atom, Builder, DType, const, op, select
 from .._ir.statements import Call, Routine, Status, View
-from .._machine.symbols import FORTRAN, fortran_integer
+from .._machine.symbols import FORTRAN
 from .values import Array
 
 _CHAR = np.dtype("int8")
@@ -41,7 +43,7 @@ def _passed(matrix: Array) -> tuple[Atom | View, ...]:
 def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()) -> None:
     def converted(arg: Atom | Array | str) -> Atom | View:
         if isinstance(arg, Atom):
-            return code.cast(arg, fortran_integer()) if arg.dtype == INT else arg
+            return code.cast(arg, blas_integer()) if arg.dtype == INT else arg
         return const(ord(arg), _CHAR) if isinstance(arg, str) else arg.element()
 
     code.emit(Call(name, tuple(map(converted, args)), writes))
@@ -49,7 +51,7 @@ def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()
 
 def _fits(size: Atom) -> Atom:
     """Whether BLAS can be told this size. Plain loops serve those that it cannot."""
-    return size <= int(np.iinfo(fortran_integer()).max)
+    return size <= int(np.iinfo(blas_integer()).max)
 
 
 def _may_call(name: str, is_large: Atom) -> None:
@@ -195,7 +197,7 @@ def factorise(matrix: Array, work: Array, *, is_cholesky: bool) -> None:
     """Factorise a contiguous matrix in place, and check that it can be.
 
     Cholesky's method takes it row by row, and LU column by column. ``work`` is ``n + 1`` values
-    of `fortran_integer`, in which LU leaves its pivots, counted from 1.
+    of `blas_integer`, in which LU leaves its pivots, counted from 1.
     """
     n = matrix.shape[0]
     args = (n, *_passed(matrix), work.element())
@@ -209,7 +211,7 @@ def _factorise(is_cholesky: bool) -> Routine:
     with _defining("cholesky" if is_cholesky else "lu") as (routine, parameter):
         n = parameter()
         a = _matrix(parameter, F64, n, n)
-        work = Array(parameter(fortran_integer(), is_pointer=True), ZERO, (n + 1,), (code.ONE,))
+        work = Array(parameter(blas_integer(), is_pointer=True), ZERO, (n + 1,), (code.ONE,))
         code.write(work.element(n), ZERO)
         with code.when(n > _SMALL_FACTOR):
             if is_cholesky:

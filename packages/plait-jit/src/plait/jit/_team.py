@@ -1,10 +1,12 @@
-"""The one team of threads that runs every routine.
+"""The one team of threads that runs machine code.
 
 numba's own thread pools are not used: one aborts when two Python threads call it, another aborts
 after a fork, and the third is an extra install.
 """
 
 import contextlib
+import ctypes
+import functools
 import math
 import operator
 import os
@@ -13,44 +15,67 @@ import threading
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ._buffers import Array
-from ._code import load
-from ._target import SCRATCH
+from plait.devices.extend import loading_lock
+
+from ._code import MachineCode, load_module
+from ._target import target
+
+SCRATCH_BYTES = 1 << 23
+"""The size of each thread's working space. Pages that are never touched cost nothing."""
 
 _VARIABLES = ("PLAIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
-_LINE = 16
+_SHARING = Path(__file__).with_name("_sharing.ll").read_text("utf-8")
+_CACHE_LINE = 64
+_LINE = 16  # The words in a line of the board.
+_PATIENCE = 1 << 17  # The looks that an idle worker takes before it sleeps: a few milliseconds.
+_SERVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 
 
-class _Own(threading.local):
-    """Each thread's working space, which starts on a cache line."""
-
+class _ThisThread(threading.local):
     def __init__(self) -> None:
-        floats = np.empty(SCRATCH + _LINE, np.float32)
-        self.scratch = floats[-floats.ctypes.data // 4 % _LINE :]
+        memory = np.empty(SCRATCH_BYTES + _CACHE_LINE, np.uint8)
+        self.scratch = memory[-memory.ctypes.data % _CACHE_LINE :]
 
 
-own = _Own()
+this_thread = _ThisThread()
+"""Its ``scratch`` is the calling thread's working space: bytes that start on a cache line."""
 
 
-class Team:
+@functools.cache
+def _sharing() -> MachineCode:
+    triple = target().triple
+    pause = "call void @llvm.x86.sse2.pause()" if triple.startswith("x86") else ""
+    give_way = "SwitchToThread" if "windows" in triple else "sched_yield"
+    code = load_module(f"""{_SHARING}
+        declare void @llvm.x86.sse2.pause()
+        declare i32 @{give_way}()
+        define internal void @pause() {{ {pause} ret void }}
+        define internal void @give_way() {{ call i32 @{give_way}() ret void }}
+    """)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # A worker may be in it when Python exits.
+    return code
+
+
+class _Team:
     """Workers that spin in machine code for a moment after each job, and then sleep in Python."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._serve = load("_routines._sharing.serve").method
+        self._serve = _SERVE(_sharing().address("serve"))
         self._board = np.zeros((3 + size) * _LINE, np.int64)
-        self._board[:2] = load("_routines._sharing.lead").entry, size
+        self._board[:2] = _sharing().address("lead"), size
         self._bells: list[queue.SimpleQueue[bool]] = [queue.SimpleQueue() for _ in range(size - 1)]
         self._asleep = list(self._bells)
         # No thread can start at exit, or beyond the system's limit. The others do its share.
         with contextlib.suppress(RuntimeError):
             for member in range(1, size):
-                name = f"plait-cpu-{member}"
+                name = f"plait-{member}"
                 threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
 
-    def woken(self) -> Array:
+    def woken(self) -> NDArray[np.int64]:
         """Wake the workers, and give the board on which to post them a job."""
         while self._asleep:
             with contextlib.suppress(IndexError, ValueError):  # Another caller woke it first.
@@ -65,28 +90,33 @@ class Team:
 
     def _work(self, member: int) -> None:
         bell = self._bells[member - 1]
+        board, scratch = self._board.ctypes.data, this_thread.scratch.ctypes.data
         while bell.get():
-            self._serve(None, member, self.size, own.scratch, self._board)
+            self._serve(board, self.size, member, scratch, _PATIENCE)
             self._asleep.append(bell)
 
 
-_lock = threading.Lock()
 _chosen: int | None = None
 _default: int | None = None
-_team: Team | None = None
+_team: _Team | None = None
 
 
-def team() -> Team:
-    """Give the team, starting it if there is none of the right size."""
+def team_board() -> NDArray[np.int64]:
+    """Wake the team, starting it if need be, and give the board on which machine code posts jobs.
+
+    A job is a function ``void (ptr words, i64 start, i64 stop, ptr scratch)`` that does some items.
+    The board's first word is the address of another of that type, which shares a job out and
+    returns when it is done. Call it with ``({board, job, words}, pieces, count, scratch)``.
+    """
     global _team
     current = _team
     if current is None or current.size != threads():
-        with _lock:
+        with loading_lock:
             if _team is not None and _team.size != threads():
                 _team.dismiss()
                 _team = None
-            current = _team = _team or Team(threads())
-    return current
+            current = _team = _team or _Team(threads())
+    return current.woken()
 
 
 def threads() -> int:
@@ -143,8 +173,8 @@ def _cores_in_quota() -> float:
 
 def _forget_team() -> None:
     """Start afresh in a forked child, which has none of its parent's threads."""
-    global _lock, _default, _team
-    _lock, _default, _team = threading.Lock(), None, None
+    global _default, _team
+    _default = _team = None
 
 
 if hasattr(os, "register_at_fork"):
