@@ -5,7 +5,7 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import masked_product
 
-from ._kernels._arrays import sums
+from ._arrays import sums
 from ._plain import as_plain
 from ._special import check_real
 from ._types import Array, Cotangents, Pullback

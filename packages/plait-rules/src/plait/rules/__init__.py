@@ -2,9 +2,10 @@
 
 from ._check import check_rrule
 from ._context import within_gradient
-from ._define import composite, non_differentiable, primitive, rrule, scalar_rule
+from ._define import composite, non_differentiable, rrule, scalar_rule
 from ._effects import once
 from ._errors import GradientError, NoRuleError
+from ._primitive import primitive
 from ._registry import rule_for
 from ._stop_gradient import stop_gradient
 

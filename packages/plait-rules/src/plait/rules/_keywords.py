@@ -1,38 +1,17 @@
-"""What NumPy's functions have in common, written once so that no rule need handle it."""
+"""The keywords that all ufuncs take, written once so that no rule need handle them."""
 
 import array
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from plait import devices
 
-if TYPE_CHECKING:
-    from ._rule import Rule
+from ._conversions import as_array, cast
 
 # What NumPy would make into an array.
 SEQUENCES = frozenset({list, tuple, range, deque, array.array})
-
-
-def call_with_arrays(
-    rule: "Rule", positions: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    """Call a function with the lists at some positions made into arrays."""
-    from ._nested import array_among  # That module is itself made of rules.
-
-    arrays = tuple([array_among(args, x) if at in positions else x for at, x in enumerate(args)])
-    return rule._call_again(arrays, kwargs)
-
-
-def call_into(rule: "Rule", out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a function, and write its result to ``out``."""
-    out = out[0] if isinstance(out, tuple) else out  # Ufunc methods pass a tuple.
-    result = rule._call_again(args, {k: v for k, v in kwargs.items() if k != "out"})
-    if np.shape(result) != out.shape:
-        raise ValueError(f"{rule.name} gives shape {np.shape(result)}, and out has {out.shape}.")
-    out[...] = result
-    return out
 
 
 def call_ufunc(
@@ -48,9 +27,6 @@ def call_ufunc(
     **own: Any,
 ) -> Any:
     """Call a ufunc with the keywords that all of them take."""
-    from ._essentials import cast
-    from ._nested import as_array
-
     inputs = tuple([as_array(x) if type(x) in SEQUENCES else x for x in inputs])
     if where is not True:  # Elements that are left out must not warn of a division by zero.
         inputs = tuple([np.where(where, x, np.ones_like(x)) if np.ndim(x) else x for x in inputs])

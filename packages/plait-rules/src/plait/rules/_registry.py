@@ -2,25 +2,24 @@
 
 import importlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plait import devices
 
-if TYPE_CHECKING:
-    from ._rule import Rule
+from ._rule import Rule
 
 # SciPy is slow to import, so each family is loaded only once the program has imported its module.
 _SCIPY_FAMILIES = ["scipy.special", "scipy.linalg", "scipy.stats"]
 
-_registered: dict[Any, "Rule"] = {}
+_registered: dict[Any, Rule] = {}
 _ranks: dict[Any, int] = {}
-_ready: dict[Any, "Rule"] = {}  # Those looked up so far, which no later loading can replace.
+_ready: dict[Any, Rule] = {}  # Those looked up so far, which no later loading can replace.
 _state = "not loaded"
 _loading_plugins = False
 _generation = 0
 
 
-def register(rule: "Rule") -> None:
+def register(rule: Rule) -> None:
     """Add a rule. A program's own outranks a plug-in's, which outranks a built-in one."""
     global _generation
     rank = 0 if rule.is_builtin else 1 if _loading_plugins else 2
@@ -36,7 +35,7 @@ def generation() -> int:
     return _generation
 
 
-def rule_for(f: Any) -> "Rule | None":
+def rule_for(f: Any) -> Rule | None:
     """Give the rule registered for a function, or None.
 
     >>> import numpy as np

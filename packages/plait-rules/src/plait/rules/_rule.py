@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ._conversions import array_among
 from ._errors import GradientError, NoRuleError, name_of, unserved
-from ._keywords import SEQUENCES, call_into, call_ufunc, call_with_arrays
+from ._keywords import SEQUENCES, call_ufunc
 from ._signature import Signature
 from ._types import Function
 
@@ -170,6 +171,24 @@ class NonDifferentiable(Rule):
 
 def is_plaits(body: Any) -> bool:
     return str(getattr(body, "__module__", "")).startswith("plait.")
+
+
+def call_with_arrays(
+    rule: Rule, positions: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Call a function with the lists at some positions made into arrays."""
+    arrays = tuple([array_among(args, x) if at in positions else x for at, x in enumerate(args)])
+    return rule._call_again(arrays, kwargs)
+
+
+def call_into(rule: Rule, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a function, and write its result to ``out``."""
+    out = out[0] if isinstance(out, tuple) else out  # Ufunc methods pass a tuple.
+    result = rule._call_again(args, {k: v for k, v in kwargs.items() if k != "out"})
+    if np.shape(result) != out.shape:
+        raise ValueError(f"{rule.name} gives shape {np.shape(result)}, and out has {out.shape}.")
+    out[...] = result
+    return out
 
 
 _CALL_UFUNC = Composite(call_ufunc, call_ufunc)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._define import primitive, rrule
+from ._define import rrule
+from ._primitive import primitive
 from ._types import Array, Cotangents, Pullback, Shape
 
 # The class, shape, indices and index pointers of a matrix in CSR or CSC format.

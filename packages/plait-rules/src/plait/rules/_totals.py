@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy import float64, ndarray
@@ -14,10 +14,8 @@ from ._context import level_of
 from ._cotangents import Outer, Scattered, Slot, Slots, conform
 from ._errors import GradientError
 from ._indices import is_basic_index, may_repeat, scatter_add
+from ._rule import Rule
 from ._types import Array
-
-if TYPE_CHECKING:
-    from ._rule import Rule
 
 Entry = tuple[Any, ...]
 
@@ -96,7 +94,7 @@ class Totals:
         self.add(slot, np.dot(np.array(lefts).T, np.array(rights)))
 
     def distribute(
-        self, rule: "Rule", cotangents: Any, targets: Sequence[Slot | Slots | None]
+        self, rule: Rule, cotangents: Any, targets: Sequence[Slot | Slots | None]
     ) -> None:
         """Add what a rule's pullback returned to the targets of the call's arguments."""
         count = rule._cotangent_count(len(targets))
@@ -125,7 +123,7 @@ class Totals:
                 slots = [target] if isinstance(target, Slot) else target.slots
                 cotangents.check([self._sums.get(slot) for slot in slots if slot is not None])
 
-    def _add_tree(self, rule: "Rule", target: Slots, tree: Any) -> None:
+    def _add_tree(self, rule: Rule, target: Slots, tree: Any) -> None:
         for at, parts in enumerate(target.layout.gather(tree, repeats=True)):
             if (slot := target.slots[at]) is None:
                 continue

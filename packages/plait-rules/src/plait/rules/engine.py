@@ -12,8 +12,9 @@ writes is ``x[index] = value``: every other is a `Composite` built on it.
 """
 
 from ._context import differentiating, is_active, level_of
+from ._conversions import as_array
 from ._cotangents import Scattered, Slot, Slots, conform
-from ._define import captured_value_error, inspection, is_inspection
+from ._define import inspection, is_inspection
 from ._doubts import Doubt, Doubts, Nudge, Risk, has_doubts
 from ._effects import Journal
 from ._errors import name_of, user_line
@@ -21,7 +22,7 @@ from ._following import follow, followed_call
 from ._indices import is_basic_index
 from ._isolation import isolated
 from ._nans import detecting_nans, watch_for_nans
-from ._nested import as_array
+from ._primitive import captured_value_error
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule
 from ._scalar import Partial, ScalarRule, masked_product

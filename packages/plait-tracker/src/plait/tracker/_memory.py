@@ -201,6 +201,7 @@ def _in_order_of(layout: Any, array: Any) -> Any:
 
 def view_of(array: Tracked) -> View:
     """Give an array's view, making it the root of a memory if it had none."""
-    if array._view is None:
-        array._view = View(Memory(array))
-    return array._view
+    view: View | None = array._view
+    if view is None:
+        view = array._view = View(Memory(array))
+    return view

@@ -13,9 +13,6 @@ from plait.rules.engine import Slot, differentiating, user_line
 
 from ._tape import Tape, open_tapes
 
-if TYPE_CHECKING:
-    from ._memory import View
-
 _NEVER_OPEN = Tape(differentiating(), level=0)
 _new = object.__new__
 _LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
@@ -34,7 +31,7 @@ class Tracked:
     Attributes:
         _value: A plain value, or one of an enclosing call. Pullbacks keep it, so it is never
             written to. After a write to this array or an alias, only its layout is still right.
-        _view: Where an array lies in memory that it shares or that has been written; else None.
+        _view: The `_memory.View` of an array that shares memory or has been written; else None.
     """
 
     __slots__ = ("__weakref__", "_slot", "_tape", "_value", "_view")
@@ -43,7 +40,7 @@ class Tracked:
     _value: Any
     _tape: Tape
     _slot: Slot
-    _view: "View | None"
+    _view: Any
 
     @property
     def shape(self) -> tuple[int, ...]:

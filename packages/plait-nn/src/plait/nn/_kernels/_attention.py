@@ -6,8 +6,8 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import narrowed, widened
 from .._types import Array
-from ._arrays import narrowed, widened
 
 
 @devices.kernel("attention")

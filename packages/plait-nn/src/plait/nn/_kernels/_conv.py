@@ -8,8 +8,8 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import channel_sums, rows, times_matrix
 from .._types import Array, Padding, Sizes
-from ._arrays import channel_sums, rows, times_matrix
 from ._dense import finish
 from ._windows import fold, unfold
 

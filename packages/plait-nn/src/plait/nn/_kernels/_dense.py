@@ -2,10 +2,10 @@
 
 from plait import devices
 
+from .._arrays import channel_sums, rows, times_matrix
 from .._types import Array
 from ._activation import activation as activate
 from ._activation import activation_gradient, keeps_input
-from ._arrays import channel_sums, rows, times_matrix
 
 
 def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[Array, Array | None]:

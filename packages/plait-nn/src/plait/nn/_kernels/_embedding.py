@@ -4,8 +4,8 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import narrowed, rows, widened
 from .._types import Array
-from ._arrays import narrowed, rows, widened
 
 
 @devices.kernel("embedding_gradient")

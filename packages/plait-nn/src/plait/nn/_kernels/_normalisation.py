@@ -6,10 +6,10 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import channel_sums, means, narrowed, widened
 from .._types import Array
 from ._activation import activation as activate
 from ._activation import keeps_input
-from ._arrays import channel_sums, means, narrowed, widened
 from ._dense import bias_activation_gradient
 
 

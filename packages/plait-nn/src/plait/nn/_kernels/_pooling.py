@@ -10,8 +10,8 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import means, narrowed, widened
 from .._types import Array, Padding, Sizes
-from ._arrays import means, narrowed, widened
 from ._windows import fold, unfold
 
 

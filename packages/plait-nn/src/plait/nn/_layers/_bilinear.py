@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._activations._fused import identity
+from .._arrays import rows
 from .._errors import shape_error
 from .._inputs import as_features, as_parameter
-from .._kernels._arrays import rows
 from .._module import Module
 from .._types import Activation, Array, Seed
 from ..init import glorot_uniform

@@ -11,8 +11,8 @@ from plait import functors
 from plait.rules.engine import inspection, sparse_matmul
 
 from .._activations._fused import fused_name, identity
+from .._arrays import narrowed, widened
 from .._inputs import as_features, as_parameter, as_sparse_rows, is_ready
-from .._kernels._arrays import narrowed, widened
 from .._module import Module
 from .._ops._dense import dense
 from .._types import Activation, Array, Seed

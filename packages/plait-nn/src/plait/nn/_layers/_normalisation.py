@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._activations._fused import identity
+from .._arrays import narrowed, widened
 from .._errors import shape_error
 from .._inputs import as_features, as_input, as_parameter
-from .._kernels._arrays import narrowed, widened
 from .._module import Module
 from .._ops._normalisation import layer_norm, scale_or_ones
 from .._ops._pooling import global_mean_pool

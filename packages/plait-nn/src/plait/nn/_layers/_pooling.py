@@ -10,9 +10,9 @@ import numpy as np
 
 from plait.rules.engine import inspection
 
+from .._arrays import means, narrowed
 from .._errors import ShapeError, shape_error
 from .._inputs import as_input
-from .._kernels._arrays import means, narrowed
 from .._module import Module
 from .._ops._pooling import global_mean_pool, max_pool, mean_pool
 from .._types import Array, Padding, Sizes

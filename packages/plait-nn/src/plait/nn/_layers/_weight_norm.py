@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from plait import devices, functors
 
-from .._kernels._arrays import narrowed, sums, widened
+from .._arrays import narrowed, sums, widened
 from .._module import Module
 from .._types import Array
 

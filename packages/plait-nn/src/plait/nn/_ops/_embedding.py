@@ -4,7 +4,7 @@ import numpy as np
 
 from plait import rules
 
-from .._kernels._arrays import narrowed, widened
+from .._arrays import narrowed, widened
 from .._kernels._embedding import embedding_gradient
 from .._types import Array, Pullback
 

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from plait import devices
 
+from .._conversions import as_array
 from .._cotangents import conform
-from .._nested import as_array
 from .._types import Array, Axis, Shape
 
 # NumPy's own mark for an argument that was left out, which its functions pass on to each other.

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._define import primitive, rrule
+from .._define import rrule
+from .._primitive import primitive
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function, Pullback
 

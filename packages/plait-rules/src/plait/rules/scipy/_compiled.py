@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .._define import primitive, scalar_rule
+from .._define import scalar_rule
+from .._primitive import primitive
 from .._scalar import Formula
 from .._types import Array, Function
 from ._cumulative import slopes_of

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._define import primitive, rrule
+from .._define import rrule
 from .._errors import GradientError, user_line
+from .._primitive import primitive
 from .._scalar import Formula, masked_product
 from .._types import Array, Cotangents, Function, Pullback
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
+from .._conversions import as_array
 from .._define import composite
-from .._nested import as_array
 from .._types import Array
 from ._compiled import by_differences
 from ._cumulative import gamma_density

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from .._define import composite, non_differentiable, primitive, scalar_rule
+from .._define import composite, non_differentiable, scalar_rule
+from .._primitive import primitive
 from .._types import Array
 from ._differences import REAL, Range, measured
 from ._offer import offer

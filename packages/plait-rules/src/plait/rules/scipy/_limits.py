@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy import special as sp
 
-from .._define import primitive, scalar_rule
+from .._define import scalar_rule
+from .._primitive import primitive
 from .._types import Array
 
 _HIGHEST_ORDER = 8  # A higher power of zero has no slope that anyone will ask for.

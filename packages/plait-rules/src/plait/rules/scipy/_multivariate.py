@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._essentials import cast
+from .._conversions import cast
 from .._numpy._matrices import hermitian_from
 from .._numpy._stand_in import evaluate
 from .._stop_gradient import stop_gradient

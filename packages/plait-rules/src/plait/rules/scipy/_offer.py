@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._define import primitive
+from .._primitive import primitive
 from .._types import Function
 
 Define = Callable[[Function], Callable[[Function], Function]]

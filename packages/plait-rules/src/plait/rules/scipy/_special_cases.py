@@ -12,9 +12,9 @@ from scipy import stats
 from scipy.stats import _morestats, _stats_py
 
 from .._context import is_active
+from .._conversions import as_array
 from .._define import composite
 from .._errors import NoRuleError, user_line
-from .._nested import as_array
 from .._stop_gradient import stop_gradient
 from .._types import Array
 from ._limits import expm1_over

@@ -14,10 +14,10 @@ import scipy.stats
 from scipy.stats import rv_continuous, rv_discrete
 
 from .._context import is_active
-from .._define import composite, non_differentiable, primitive, scalar_rule
-from .._essentials import cast
-from .._nested import as_array
+from .._conversions import as_array, cast
+from .._define import composite, non_differentiable, scalar_rule
 from .._numpy._arrays._scattering import written
+from .._primitive import primitive
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from ._distribution import Distribution, serve_frozen, serve_methods

@@ -7,13 +7,48 @@ import numpy as np
 
 from plait import devices
 
-from ..._define import composite
+from ..._conversions import as_array, cast
+from ..._define import composite, rrule
 from ..._errors import GradientError, user_line
-from ..._essentials import cast
-from ..._nested import as_array
 from ..._stop_gradient import stop_gradient
-from ..._types import Array, Function
+from ..._types import Array, Function, Pullback
 from .._arguments import dtype_of, shape_of
+
+
+@rrule(cast)
+def cast_rule(x: Array, dtype: Any) -> tuple[Array, Pullback]:
+    return cast(x, dtype), lambda dy: (dy, None)
+
+
+@rrule(np.copy)
+def copy_rule(a: Array, order: Any = "K", subok: bool = False) -> tuple[Array, Pullback]:
+    return np.copy(a, order=order), lambda dy: (dy, None, None)
+
+
+@rrule(as_array)
+def as_array_rule(nested: Any) -> tuple[Array, Pullback]:
+    layout = layout_of_nested(nested)
+    return as_array(nested), lambda dy: (cotangent_of_nested(dy, layout),)
+
+
+def layout_of_nested(nested: Any) -> Any:
+    """Keep the lists and tuples, with None in place of each number or array."""
+    if not isinstance(nested, list | tuple):
+        return None
+    return _shaped_like(nested, [layout_of_nested(item) for item in nested])
+
+
+def cotangent_of_nested(dy: Array, layout: Any) -> Any:
+    """Take the cotangent of an array apart, into the lists that the array was made from."""
+    if layout is None:
+        return dy
+    return _shaped_like(
+        layout, [cotangent_of_nested(dy[at], item) for at, item in enumerate(layout)]
+    )
+
+
+def _shaped_like(sequence: Any, items: list[Any]) -> Any:
+    return type(sequence)._make(items) if hasattr(sequence, "_make") else items
 
 
 def converted(x: Array, dtype: Any) -> Array:

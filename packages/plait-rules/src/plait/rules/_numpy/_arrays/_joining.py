@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
-from ..._nested import cotangent_of_nested, layout_of_nested
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import UNSET, along, arrays_in, ensure_array, given, shape_of
+from ._conversion import cotangent_of_nested, layout_of_nested
 
 
 class Pieces:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import composite, primitive, rrule
+from ..._define import composite, rrule
+from ..._primitive import primitive
 from ..._types import Array, Cotangents, Function, Pullback
 from .._arguments import along, beside, ensure_array, lying_along, real_dtype
 from ._conversion import converted

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import primitive, rrule
+from ..._define import rrule
 from ..._indices import scatter_add
+from ..._primitive import primitive
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, ensure_array, lying_along, shape_of
 

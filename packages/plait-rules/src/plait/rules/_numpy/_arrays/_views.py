@@ -1,5 +1,6 @@
 """The functions that rearrange an array without copying it, so that writes pass through them."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,17 @@ from ..._cotangents import Scattered
 from ..._define import composite, rrule
 from ..._types import Array, Axis, Cotangents, Function, Pullback
 from .._arguments import UNSET, along, beside, ensure_array, given, outline, shape_of
+
+# Indexing
+
+
+@rrule(operator.getitem, view=True)
+def getitem_rule(a: Array, index: Any) -> tuple[Array, Pullback]:
+    def pullback(dy: Array) -> Cotangents:
+        return Scattered(index, dy), None
+
+    return a[index], pullback
+
 
 # Reshaping
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import composite, primitive, rrule, scalar_rule
+from ..._define import composite, rrule, scalar_rule
+from ..._primitive import primitive
 from ..._scalar import gate
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Pullback

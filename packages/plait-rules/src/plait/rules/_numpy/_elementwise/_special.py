@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..._define import primitive, scalar_rule
+from ..._define import scalar_rule
+from ..._primitive import primitive
 from ..._types import Array
 
 # The Taylor coefficients of the slope of sin(t) / t, for t, t**3 and so on.

@@ -4,7 +4,8 @@ import contextlib
 
 import numpy as np
 
-from ..._define import primitive, rrule
+from ..._define import rrule
+from ..._primitive import primitive
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import conj, is_complex
 from .._matrices import adjoint, diagonal_mask, epsilon, transpose

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._conversions import cast
 from ..._define import composite, rrule
-from ..._essentials import cast
 from ..._types import Array, Axis, Cotangents, Pullback
 from .._arguments import axes_of, ensure_array
 from .._matrices import is_known_moderate, scale_of

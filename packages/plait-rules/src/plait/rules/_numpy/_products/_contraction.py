@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._define import primitive, rrule
+from ..._define import rrule
+from ..._primitive import primitive
 from ..._types import Array, Pullback, Shape
 from .._arguments import conj
 from .._matrices import product

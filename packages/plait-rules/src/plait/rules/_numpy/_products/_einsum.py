@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._conversions import cast
 from ..._cotangents import Scattered
-from ..._define import non_differentiable, primitive, rrule
-from ..._essentials import cast
+from ..._define import non_differentiable, rrule
+from ..._primitive import primitive
 from ..._rule import CALL_WITH_ARRAYS, Bound, Rule
 from ..._types import Array, Cotangents, Pullback, Shape
 from .._arguments import beside, conj, is_complex, real

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import composite, primitive, rrule
+from ..._define import composite, rrule
+from ..._primitive import primitive
 from ..._scalar import masked_product
 from ..._types import Array, Cotangents, Function, Pullback
 from .._arguments import along, as_read_in, conj, dtype_of, shape_of

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._conversions import cast
 from ..._define import composite, rrule
-from ..._essentials import cast
 from ..._scalar import masked_product
 from ..._types import Array, Axis, Cotangents, Function, Pullback, Shape
 from .._arguments import UNSET, as_read_in, axes_of, given, real_dtype, shape_of

@@ -1,4 +1,4 @@
-"""Small steps that several portable kernels share."""
+"""Reshaping, summing and widening arrays, as several kernels and layers do."""
 
 import math
 
@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from plait.rules.engine import conform
 
-from .._types import Array
+from ._types import Array
 
 _SHORT = 512  # Along so few terms, NumPy's own sum is accurate, and the quickest.
 

@@ -1,4 +1,4 @@
-"""Arrays made from nested lists, whose items may need gradients."""
+"""The conversions that `Rule.bind` makes of arguments. Their rules are among NumPy's."""
 
 from typing import Any
 
@@ -6,8 +6,14 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._define import primitive, rrule
-from ._types import Array, Pullback
+from ._primitive import primitive
+from ._types import Array
+
+
+@primitive
+def cast(x: Array, dtype: Any) -> Array:
+    """Copy an array or number in another dtype."""
+    return x.astype(dtype) if hasattr(x, "astype") else np.dtype(dtype).type(x)
 
 
 @primitive
@@ -40,29 +46,3 @@ def array_among(arguments: Any, nested: Any) -> Array:
     """Make an array from the lists in one argument of a call, on the device of the others."""
     array, device = as_array(nested), device_among(arguments)
     return array if device == "cpu" else devices.to(array, device)
-
-
-@rrule(as_array)
-def as_array_rule(nested: Any) -> tuple[Array, Pullback]:
-    layout = layout_of_nested(nested)
-    return as_array(nested), lambda dy: (cotangent_of_nested(dy, layout),)
-
-
-def layout_of_nested(nested: Any) -> Any:
-    """Keep the lists and tuples, with None in place of each number or array."""
-    if not isinstance(nested, list | tuple):
-        return None
-    return _shaped_like(nested, [layout_of_nested(item) for item in nested])
-
-
-def cotangent_of_nested(dy: Array, layout: Any) -> Any:
-    """Take the cotangent of an array apart, into the lists that the array was made from."""
-    if layout is None:
-        return dy
-    return _shaped_like(
-        layout, [cotangent_of_nested(dy[at], item) for at, item in enumerate(layout)]
-    )
-
-
-def _shaped_like(sequence: Any, items: list[Any]) -> Any:
-    return type(sequence)._make(items) if hasattr(sequence, "_make") else items
