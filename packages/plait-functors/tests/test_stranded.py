@@ -30,6 +30,7 @@ def closure_over(value):
 
 STRANDING = {
     "closure": closure_over,
+    "renamed closure": lambda layer: functools.wraps(np.isscalar)(closure_over(layer)),
     "closure over the array": lambda layer: closure_over(layer.weight),
     "closure over a view": lambda layer: closure_over(layer.weight.T),
     "nested closure": lambda layer: closure_over(closure_over([layer])),

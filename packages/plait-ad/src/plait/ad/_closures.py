@@ -8,11 +8,10 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from plait import functors
+from plait.functors.origins import is_users
 from plait.rules.engine import is_active
 
 from ._backend import Function
-
-_LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
 
 
 @dataclass
@@ -54,9 +53,8 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
     for at, cell in enumerate(f.__closure__ or ()):
         with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
             held[at] = cell.cell_contents
-    is_library = str(f.__globals__.get("__name__")).startswith(_LIBRARIES)
     # Assignments to a copy of the globals would be lost.
-    if not is_library and not _global_names(f.__code__, "STORE_GLOBAL"):
+    if is_users(f.__globals__.get("__name__")) and not _global_names(f.__code__, "STORE_GLOBAL"):
         read = _global_names(f.__code__, "LOAD_GLOBAL")
         held.update({name: f.__globals__[name] for name in read if name in f.__globals__})
     return held

@@ -1,8 +1,6 @@
 """The result of a differentiated function: checking it, and the cotangents that it is given."""
 
 import numbers
-import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.functors.origins import warn_user
 from plait.rules.engine import conform, has_doubts, name_of
 
 from ._values import describe, zeros_like
@@ -107,13 +106,9 @@ def warn_unused(f: Any) -> None:
     """Tell the user that the result of ``f`` depends on no leaf."""
     if _constants_expected.get() or has_doubts():
         return
-    depth, frame = 1, sys._getframe()
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
-        depth, frame = depth + 1, frame.f_back
-    warnings.warn(
+    warn_user(
         f"The result of {name_of(f)} does not depend on the differentiated arguments, so the "
-        "gradient is zero. Check that it uses them, and not copies from outside.",
-        stacklevel=depth,
+        "gradient is zero. Check that it uses them, and not copies from outside."
     )
 
 

@@ -12,10 +12,10 @@ from ._flattened import Flattened
 from ._keypath import KeyPath
 from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact, is_sparse
 from ._nodes import KINDS, is_marked
+from .origins import is_users, package_of
 
 _INERT = (type(None), str, bytes, int, type, ModuleType, range, CodeType)
 _FUNCTIONS = (FunctionType, MethodType, BuiltinFunctionType, functools.partial)
-_LIBRARIES = ("plait.", "numpy", "scipy", "cupy")
 
 
 def check_rebuildable(flat: Flattened) -> None:
@@ -106,12 +106,13 @@ def _is_inert(value: Any) -> bool:
     if type(value) is FunctionType:
         body = getattr(value, "__wrapped__", value)  # A library's decorator closes over its body.
         is_closed = getattr(body, "__closure__", True) is None
-        return is_closed and (value.__module__ or "").startswith(_LIBRARIES)
+        # Not only __module__, which functools.wraps may have lent to a wrapper of the user's.
+        is_theirs = is_users(value.__module__) or is_users(value.__globals__.get("__name__"))
+        return is_closed and not is_theirs
     if isinstance(value, _INERT):
         return True
-    return type(value).__module__.startswith(("numpy", "cupy", "logging")) and not hasattr(
-        value, "shape"
-    )
+    package = package_of(type(value).__module__)
+    return package in ("numpy", "cupy", "cupyx", "logging") and not hasattr(value, "shape")
 
 
 def _reachable(start: Any) -> Iterator[Any]:
@@ -133,7 +134,7 @@ def _referents(value: Any) -> list[Any]:
         return [getattr(value, "base", None)]  # A view reaches the array that it looks into.
     if isinstance(value, FunctionType):
         found = [value.__closure__, value.__defaults__, value.__kwdefaults__]
-        if not (value.__module__ or "").startswith(_LIBRARIES):
+        if is_users(value.__globals__.get("__name__")):
             found += [value.__globals__.get(name) for name in _global_names(value.__code__)]
         return found
     if (kind := KINDS[type(value)]) is not None:

@@ -1,6 +1,5 @@
 """Checking a layer's input, and bringing it to the layer's dtype."""
 
-import sys
 import warnings
 import weakref
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors, rules
+from plait.functors.origins import warn_user
 from plait.rules.engine import inspection
 
 from ._errors import RangeError, name_layer, require_of_layer, shape_error
@@ -115,10 +115,7 @@ def _warn_once(layer: Any, parameter: Array, given: np.dtype[Any]) -> None:
     )
     if _warned_in_gradients.get(message) is warnings.filters:
         return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("plait."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warn_user(message)
     if rules.within_gradient():
         _warned_in_gradients[message] = warnings.filters
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.functors.origins import is_plaits
 
 
 def call_of(layer: Any) -> str | None:
@@ -34,7 +35,7 @@ def call_of(layer: Any) -> str | None:
 
 def _has_own_constructor(cls: type) -> bool:
     """Tell a user's subclass, whose arguments the inherited settings would misdescribe."""
-    return "_settings" not in vars(cls) and not cls.__module__.startswith("plait.")
+    return "_settings" not in vars(cls) and not is_plaits(cls.__module__)
 
 
 def tree_of(model: Any) -> str:

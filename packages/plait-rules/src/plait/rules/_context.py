@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from plait.devices.extend import deferred_checks
+from plait.functors.origins import is_plaits, module_of
 
-from ._frames import package_of
 from ._refusals import settle
 
 Claim = Callable[[Any], bool]
@@ -72,7 +72,7 @@ def note_refusal(error: Exception) -> None:
 def _call_of_operands() -> differentiating | None:
     """Find the call that a pool thread works for, by a wrapper that plait is now working on."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if package_of(frame) == "plait":
+        if is_plaits(module_of(frame)):
             for value in list(frame.f_locals.values()):
                 if hasattr(type(value), "__plait_call__"):
                     call: differentiating | None = value.__plait_call__

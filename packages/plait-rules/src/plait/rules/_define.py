@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from plait.functors.origins import is_plaits, module_of
+
 from ._errors import name_of
 from ._primitive import primitive
 from ._registry import register
@@ -66,7 +68,7 @@ def scalar_rule(f: Function, *partials: Formula) -> None:
             f"argument. {name_of(f)} was given {len(partials)}."
         )
     _check_formulas(f, partials)
-    register(ScalarRule(f, partials, sys._getframe(1).f_globals.get("__name__", "")))
+    register(ScalarRule(f, partials, module_of(sys._getframe(1))))
 
 
 def _check_formulas(f: Function, partials: tuple[Formula, ...]) -> None:
@@ -96,7 +98,7 @@ def composite(f: Function) -> Callable[[F], F]:
 
     def define(body: F) -> F:
         rule = Composite(f, body)
-        rule.is_builtin = sys._getframe(1).f_globals.get("__name__", "").startswith("plait.")
+        rule.is_builtin = is_plaits(module_of(sys._getframe(1)))
         register(rule)
         return body
 

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from plait.functors.origins import is_users, module_of
+
 from ._context import note_refusal
-from ._frames import is_users, place
+from ._refusals import place
 
 
 class GradientError(TypeError):
@@ -41,7 +43,7 @@ def user_line() -> str:
     """Name the innermost running line outside plait and the libraries, as ``file.py:12``."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if is_users(frame):
+        if is_users(module_of(frame)):
             return place(frame, frame.f_lineno)
         frame = frame.f_back
     return "your code"

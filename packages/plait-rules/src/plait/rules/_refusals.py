@@ -5,7 +5,11 @@ NumPy swallows some errors, and compiled code may ignore one and go on with a ma
 each case the call would give the gradient of something else, so the refusal is raised again.
 """
 
-from ._frames import is_users, place
+from pathlib import Path
+from types import FrameType
+
+from plait.functors.origins import is_users, module_of
+
 from ._handlers import classes_that_caught
 
 
@@ -51,6 +55,11 @@ def _was_caught_by_name(refusal: Exception) -> bool:
 
 def _catcher_in_users_code(refusal: Exception) -> str | None:
     caught = refusal.__traceback__  # It starts at the last frame that the error reached.
-    if caught is None or not is_users(caught.tb_frame):
+    if caught is None or not is_users(module_of(caught.tb_frame)):
         return None
     return f"{caught.tb_frame.f_code.co_name} ({place(caught.tb_frame, caught.tb_lineno)})"
+
+
+def place(frame: FrameType, line: int | None) -> str:
+    """Name a line of a frame's file, as ``file.py:12``."""
+    return f"{Path(frame.f_code.co_filename).name}:{line}"

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.functors.origins import is_plaits
+
 from ._conversions import array_among
 from ._errors import GradientError, NoRuleError, name_of, unserved
 from ._keywords import SEQUENCES, call_ufunc
@@ -33,7 +35,8 @@ class Rule:
         self.function = function
         self.body = body
         self.is_view = is_view
-        self.is_builtin = is_plaits(body) or (body is function and self._serves_a_library)
+        is_ours = is_plaits(getattr(body, "__module__", None))
+        self.is_builtin = is_ours or (body is function and self._serves_a_library)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.call_as(self.body, args, kwargs)
@@ -167,10 +170,6 @@ class NonDifferentiable(Rule):
 
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.function(*args, **kwargs)
-
-
-def is_plaits(body: Any) -> bool:
-    return str(getattr(body, "__module__", "")).startswith("plait.")
 
 
 def call_with_arrays(

@@ -12,10 +12,11 @@ import numpy as np
 from numpy import ndarray
 
 from plait import devices
+from plait.functors.origins import is_plaits
 
 from ._errors import NoRuleError, name_of, user_line
 from ._keywords import SEQUENCES
-from ._rule import CALL_WITH_ARRAYS, Bound, Rule, is_plaits
+from ._rule import CALL_WITH_ARRAYS, Bound, Rule
 from ._types import Array, Function, Pullback
 
 Formula = Function | float | None
@@ -136,8 +137,8 @@ class ScalarRule(Rule):
 
     def __init__(self, function: Function, formulas: Sequence[Formula], module: str) -> None:
         super().__init__(function, function)
-        self.is_builtin = module.startswith("plait.") and all(
-            is_plaits(formula) for formula in formulas if type(formula) is FunctionType
+        self.is_builtin = is_plaits(module) and all(
+            is_plaits(formula.__module__) for formula in formulas if type(formula) is FunctionType
         )
         self.partials = tuple(
             Partial(function, at, formula, len(formulas)) for at, formula in enumerate(formulas)

@@ -6,10 +6,10 @@ import pkgutil
 import sys
 from types import FrameType
 
+from plait.functors.origins import is_array_code, module_of, package_of
 from plait.rules import GradientError, rule_for
 from plait.rules.engine import name_of, user_line
 
-_LIBRARIES = ("plait", "numpy", "scipy")
 _UNNAMED = "A SciPy function"
 _PERCENT = next(
     bytes((step.opcode, step.arg or 0))
@@ -58,8 +58,8 @@ def is_formatting(frame: FrameType | None) -> bool:
 def _scipy_caller() -> str | None:
     frame: FrameType | None = sys._getframe()
     name = None
-    while frame is not None and _package_of(frame) in _LIBRARIES:
-        if _package_of(frame) == "scipy":
+    while frame is not None and is_array_code(module_of(frame)):
+        if package_of(module_of(frame)) == "scipy":
             name = _public_name(frame) or name or _UNNAMED
         frame = frame.f_back
     return name
@@ -85,7 +85,3 @@ def _may_have_stand_in(name: str) -> bool:
         return name == _UNNAMED or rule_for(pkgutil.resolve_name(name)) is not None
     except AttributeError:
         return False
-
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]

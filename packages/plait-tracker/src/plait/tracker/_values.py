@@ -9,17 +9,17 @@ import numpy as np
 from numpy import float64, ndarray
 
 from plait import devices, functors, rules
+from plait.functors.origins import is_array_code
 from plait.rules.engine import Slot, differentiating, user_line
 
 from ._tape import Tape, open_tapes
 
 _NEVER_OPEN = Tape(differentiating(), level=0)
 _new = object.__new__
-_LIBRARIES = ("plait.", "numpy.", "scipy.", "cupy.")
 
 
 def _evaluates_series(frame: FrameType) -> bool:
-    """Whether this is `polyval` or its kin, which would broadcast any other type as a number."""
+    """Whether this is `polyval`, `chebval` or the like, which take any other type for a number."""
     if not frame.f_code.co_name.endswith(("val", "valfromroots")):
         return False
     return str(frame.f_globals.get("__name__")).startswith("numpy.polynomial.")
@@ -67,7 +67,7 @@ class Tracked:
                 frame = frame.f_back
             if frame is not None and _evaluates_series(frame):
                 return ndarray if issubclass(type(self), TrackedArray) else type(self)
-            if frame is None or str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
+            if frame is None or is_array_code(frame.f_globals.get("__name__")):
                 return type(self)
             is_idle = type(self) is Parameter and not isinstance(resolve(self), Tracked)
             if is_idle or devices.device_of(self) != "cpu":  # CuPy's @ would believe the claim.

@@ -1,6 +1,5 @@
 """Looking inside any object, whether or not it is a node of a tree."""
 
-import sys
 from argparse import Namespace
 from collections import UserDict, deque
 from collections.abc import ValuesView
@@ -21,14 +20,3 @@ def members(value: Any) -> dict[Any, Any]:
     state: Any = object.__getstate__(value)
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     return {**(attributes or {}), **(slots or {})}
-
-
-def package_of(value: Any) -> str:
-    """Name the top-level package that defines a class or a function."""
-    return str(getattr(value, "__module__", None)).partition(".")[0]
-
-
-def is_standard(definition: Any) -> bool:
-    """Tell whether a class or a function is of Python's own library."""
-    package = package_of(definition)
-    return package in sys.stdlib_module_names and package != "__main__"

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from plait import devices
+from plait.functors.origins import home_of, is_library, is_plaits, is_users
 from plait.rules import rule_for
 from plait.rules.engine import level_of
 
 from ._derive._code import derived_function
-from ._origins import home_of, is_library, is_users
 from ._record import _elementwise
 from ._record._calls import PERMANENT, Function, callee, choose, handlers
 from ._record._reach import involves_active, reaches_active
@@ -116,10 +116,10 @@ def _function(f: FunctionType) -> Any:
 
 def _is_plaits_own(f: FunctionType) -> bool:
     """Tell a function at the top of one of plait's modules, which holds nothing of the user's."""
-    if not (f.__module__ or "").startswith("plait.") or "<" in f.__qualname__:
+    if not is_plaits(f.__module__) or "<" in f.__qualname__:
         return False
     body = getattr(f, "__plait_body__", f)
-    return type(body) is FunctionType and home_of(body).startswith("plait.")
+    return type(body) is FunctionType and is_plaits(home_of(body))
 
 
 def _decide(f: FunctionType) -> Any:

@@ -11,8 +11,9 @@ import numpy as np
 
 from plait import devices, functors
 from plait.devices.frames import columns_of, is_pandas, number_dtype
+from plait.functors.origins import is_standard
 
-from .._members import CONTAINERS, is_standard, members
+from .._members import CONTAINERS, members
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _may_hold_arrays(value: Any) -> bool:
     """Code is not saved, and Python's own objects, such as loggers, lead all over the program."""
     if isinstance(value, type | ModuleType):
         return False
-    return isinstance(value, CONTAINERS) or not is_standard(type(value))
+    return isinstance(value, CONTAINERS) or not is_standard(type(value).__module__)
 
 
 def _is_private(keys: Any) -> bool:

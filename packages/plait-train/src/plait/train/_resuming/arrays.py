@@ -9,8 +9,7 @@ import numpy as np
 
 from plait import devices, functors
 from plait.devices.frames import columns_of, is_pandas, number_dtype
-
-from .._members import package_of
+from plait.functors.origins import package_of
 
 MOST_BYTES = 2**30
 BLOCK_BYTES = 2**22
@@ -40,7 +39,7 @@ def _arrays(value: Any) -> list[Any]:
         return [rows.data, rows.indices, rows.indptr]
     if isinstance(value, np.ma.MaskedArray):
         return [value.filled(), np.ma.getmaskarray(value)]
-    if package_of(type(value)) == "torch":
+    if package_of(type(value).__module__) == "torch":
         value = value.detach().cpu()
         return [value.float() if str(value.dtype) == "torch.bfloat16" else value]
     return [value]

@@ -19,10 +19,11 @@ from typing import Any
 import numpy as np
 
 from plait import optimisers
+from plait.functors.origins import is_plaits, is_standard, package_of
 
 from .._distributed.world import Solo
 from .._loader import DataLoader
-from .._members import CONTAINERS, SEQUENCES, is_standard, members, package_of
+from .._members import CONTAINERS, SEQUENCES, members
 from .arrays import describe_values, holds_values
 from .code import captured_by, describe_code, words_in
 from .libraries import is_installed, wrapped_by
@@ -132,7 +133,7 @@ class Describer:
         if isinstance(value, GeneratorType):
             frame = value.gi_frame
             return describe_code(value.gi_code), dict(frame.f_locals if frame else {}), scope
-        if isinstance(value, Iterator) and package_of(type(value)) == "builtins":
+        if isinstance(value, Iterator) and type(value).__module__ == "builtins":
             with suppress(TypeError):
                 return kind, {"over": value.__reduce__()[1:]}, scope
         return self._open_object(value, scope)
@@ -164,13 +165,13 @@ class Describer:
         if callable(value) and isinstance(name := getattr(value, "__name__", None), str):
             return f"the function {name}", kept, scope
         kind = f"a {cls.__name__}{_length(value)}"
-        if is_standard(cls):
+        if is_standard(cls.__module__):
             return kind, kept, scope
-        if package_of(cls) == "plait":
+        if is_plaits(cls.__module__):
             mode = {"mode": parts["_mode"]} if "_mode" in parts else {}
             return kind, _public(parts) | mode | kept, scope
         arrays = {k: v for k, v in parts.items() if holds_values(v)}
-        has_scalars = scope.has_scalars and package_of(cls) in ("numpy", "scipy")
+        has_scalars = scope.has_scalars and package_of(cls.__module__) in ("numpy", "scipy")
         return kind, _public(parts) | arrays | kept, replace(scope, has_scalars=has_scalars)
 
     def _of_class(self, cls: type, *also: str) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Telling the user's code, which counts by what it does, from a library's, which counts by name."""
 
-import sys
 from contextlib import suppress
-from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
+
+from plait.functors import origins
 
 from .._members import members
 
@@ -15,12 +15,7 @@ def is_installed(definition: Any) -> bool:
         name = str(definition.__globals__.get("__name__"))
     else:
         name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
-    package = name.partition(".")[0]
-    if package == "__main__":
-        return False
-    file = PurePath(getattr(sys.modules.get(name), "__file__", None) or "")
-    is_in_site = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return package == "plait" or package in sys.stdlib_module_names or is_in_site
+    return origins.is_installed(name)
 
 
 def wrapped_by(wrapper: Any) -> list[FunctionType]:

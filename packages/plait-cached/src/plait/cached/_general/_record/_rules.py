@@ -7,6 +7,7 @@ from typing import Any
 from numpy import float64, ndarray
 
 from plait import functors
+from plait.functors.origins import home_of
 from plait.rules import GradientError, stop_gradient
 from plait.rules.engine import (
     Composite,
@@ -22,7 +23,6 @@ from plait.rules.engine import (
 )
 
 from .._derive._code import derived_function
-from .._origins import home_of
 from . import _calls
 from ._arguments import Call, as_constants
 from ._reach import reaches_active

@@ -3,8 +3,9 @@
 from types import FunctionType, prepare_class
 from typing import Any
 
+from plait.functors.origins import home_of, is_users
+
 from .._derive._code import is_derived
-from .._origins import home_of, is_users
 from .._record import _calls
 from ._attributes import attribute
 from ._refusals import check_constant

@@ -8,9 +8,8 @@ from typing import Any
 
 from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
+from plait.functors.origins import home_of, is_library, is_plaits
 from plait.rules import engine as rules_engine
-
-from .._origins import home_of, is_library
 
 
 class Treatment(enum.Enum):
@@ -69,7 +68,7 @@ def treatment_of(f: FunctionType) -> Treatment:
     if treatment is None:
         module = home_of(f)
         treatment = _of_module(module)
-        if treatment is Treatment.LEAVE and f.__closure__ and not module.startswith("plait."):
+        if treatment is Treatment.LEAVE and f.__closure__ and not is_plaits(module):
             return Treatment.LIBRARY  # It may be a decorator's wrapper around the user's function.
     return treatment
 
@@ -88,7 +87,7 @@ def _within(module: str, packages: Iterable[str]) -> str | None:
 @functools.lru_cache(maxsize=4096)
 def _of_module(module: str) -> Treatment:
     if module in _DERIVED or not (
-        is_library(module) or module.startswith(("plait.", "_pytest.python_api"))
+        is_library(module) or is_plaits(module) or module == "_pytest.python_api"
     ):
         return Treatment.DERIVE
     if _within(module, _LEFT):

@@ -13,11 +13,11 @@ from typing import Any
 from numpy import ndarray
 
 from plait import functors
+from plait.functors.origins import is_users, module_of
 from plait.rules import GradientError
 from plait.rules.engine import Totals, user_line
 
 from .._derive._code import is_derived
-from .._origins import is_users
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, Tape, state
 from .._record._values import INERT, NUMERIC, is_inexact, is_on_device
@@ -98,7 +98,7 @@ class _Monitor:
             return False
         # What runs under another tape is a rule's own code, but for what NumPy calls within it.
         is_watched = state.tape is self._tape or code.co_name == "__array_finalize__"
-        return is_watched and is_users(str(frame.f_globals.get("__name__")))
+        return is_watched and is_users(module_of(frame))
 
     def _enter(self, frame: FrameType) -> None:
         code, given = frame.f_code, list(frame.f_locals.values())

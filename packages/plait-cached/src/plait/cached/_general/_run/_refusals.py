@@ -7,10 +7,10 @@ import traceback
 from collections.abc import Iterable
 from typing import Any
 
+from plait.functors.origins import is_library, is_users, module_of
 from plait.rules import GradientError, NoRuleError
 from plait.rules.engine import name_of, user_line
 
-from .._origins import is_library, is_users
 from .._record._reach import involves_active
 from ._modules import advice_for
 
@@ -51,7 +51,7 @@ def _entry_to_library() -> Any:
     """The outermost function of a library that is running for the user's line, if there is one."""
     entry = None
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        module = str(frame.f_globals.get("__name__"))
+        module = module_of(frame)
         if is_users(module):
             break
         if is_library(module):
