@@ -6,9 +6,9 @@ import numpy as np
 
 from plait.jit import threads
 
+from .._registers import registers
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
-from .._runtime._registers import registers
 from ._contraction import calls, offsets
 from ._operands import Array, Floats, serves, shaped
 

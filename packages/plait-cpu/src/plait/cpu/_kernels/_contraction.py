@@ -14,11 +14,11 @@ import numpy as np
 
 from plait.jit import this_thread, threads
 
+from .._registers import registers
 from .._runtime._buffers import empty
 from .._runtime._code import load
 from .._runtime._launch import SHARED, Launcher, machine_code, routine
 from .._runtime._plans import counted, planned
-from .._runtime._registers import registers
 from ._operands import Array, Sizes
 
 NO_FLOOR = -math.inf

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._registers import registers
 from .._runtime._buffers import empty
 from .._runtime._plans import planned
-from .._runtime._registers import registers
 from . import _depthwise, _winograd
 from ._activation import NAMES, finish, floor_of
 from ._contraction import Axis, Contraction, Group

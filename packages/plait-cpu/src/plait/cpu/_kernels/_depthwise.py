@@ -11,10 +11,10 @@ import numpy as np
 
 from plait.jit import threads
 
+from .._registers import STRIP
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
 from .._runtime._plans import planned
-from .._runtime._registers import STRIP
 from ._contraction import NO_FLOOR
 from ._operands import Array
 from ._windows import Windows

@@ -6,10 +6,10 @@ import numpy as np
 
 from plait.jit import threads
 
+from .._registers import registers
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
 from .._runtime._launch import Launcher, routine
-from .._runtime._registers import registers
 from ._contraction import calls, offsets
 from ._dense import times
 from ._operands import Array, Floats, serves, shaped

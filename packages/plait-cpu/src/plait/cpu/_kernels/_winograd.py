@@ -14,11 +14,11 @@ import numpy as np
 
 from plait.jit import threads
 
+from .._registers import SCRATCH, registers
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._code import load
 from .._runtime._launch import routine
 from .._runtime._plans import planned
-from .._runtime._registers import SCRATCH, registers
 from ._contraction import NO_FLOOR, calls, cuts, offsets
 from ._operands import Array
 from ._windows import Windows, padded, strides_of

@@ -7,7 +7,7 @@ pixels, which make `across` strips. It reads from an image of `image_size` float
 
 from collections.abc import Callable
 
-from .._runtime._registers import STRIP
+from .._registers import STRIP
 from .._simd._language import Floats, Ints, inline
 from .._simd._memory import fill, given, prefetch
 from .._simd._parts import rows_of

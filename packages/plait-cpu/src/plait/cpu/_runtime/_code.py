@@ -14,7 +14,7 @@ import numpy as np
 from plait import jit
 from plait.devices.extend import loading_lock
 
-from ._registers import SCRATCH
+from .._registers import SCRATCH
 
 _PACKAGE = "plait.cpu"
 _ROOT = Path(__file__).parent.parent
@@ -22,7 +22,7 @@ _FASTCALL = 0x80
 
 
 def _read_sources() -> dict[Path, bytes]:
-    patterns = "_runtime/_registers.py", "_simd/*.py", "_routines/*.py"
+    patterns = "_registers.py", "_simd/*.py", "_routines/*.py"
     return {path: path.read_bytes() for each in patterns for path in sorted(_ROOT.glob(each))}
 
 

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from .._runtime._registers import registers
+from .._registers import registers
 from ._internals import define
 
 Function = TypeVar("Function", bound=Callable[..., Any])

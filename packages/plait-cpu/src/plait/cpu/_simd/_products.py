@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime._registers import registers
+from .._registers import registers
 from ._calls import by_address
 from ._language import I64, LANES, Builder, Floats, Ints, inline, instruction
 from ._memory import absent, advance, given, load, load_whole, prefetch, store_whole

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from .._runtime._registers import STRIP, registers
+from .._registers import STRIP, registers
 from ._internals import cgutils
 from ._language import I64, LANES, VECTOR, Builder, Floats, Ints, broadcast, instruction
 from ._memory import Mover, advance, first_lanes, given, whole_or_masked
