@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from plait.rules import GradientError, once, within_gradient
-from plait.rules.engine import Journal, differentiating
+from plait.rules.context import Journal, differentiating
 
 
 def test_within_gradient_belongs_to_one_thread_and_ends_with_an_exception():

@@ -8,8 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import has_own_arithmetic, inspection, level_of
+from plait.rules.engine import inspection, level_of
 
+from ._snapshots import has_own_arithmetic
 from ._values import describe, zeros_like
 
 Argnums = int | Sequence[int]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import conform, isolated
+from plait.rules.arrays import conform
+from plait.rules.engine import isolated
 
 from ._arguments import Argnums, Arguments, check_argnums
 from ._limits import settled

@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 
 from plait import functors, rules
-from plait.rules.engine import (
-    Journal,
-    Snapshots,
-    detecting_nans,
-    is_active,
-    level_of,
-    name_of,
-    user_line,
-)
+from plait.rules.context import Journal, detecting_nans
+from plait.rules.engine import is_active, level_of, name_of, user_line
 
 from ._backend import Function, Pullback
 from ._choice import resolve_backend
 from ._closures import closed, opened
 from ._results import expecting_constants
+from ._snapshots import Snapshots
 from ._transformed import transformed
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.rules.engine import Journal, conform, isolated
+from plait.rules.arrays import conform
+from plait.rules.context import Journal
+from plait.rules.engine import isolated
 
 from ._arguments import Arguments
 from ._backend import Backend, Function, Pullback

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import devices, functors, rules
-from plait.rules.engine import Doubt, Doubts, Nudge, Risk, user_line
+from plait.rules.context import Doubt, Doubts, Nudge, Risk
+from plait.rules.engine import user_line
 
 from ._values import copied
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from plait.rules.engine import detecting_nans
+from plait.rules.context import detecting_nans
 
 
 @contextmanager

@@ -10,7 +10,9 @@ import numpy as np
 
 from plait import functors
 from plait.functors.origins import warn_user
-from plait.rules.engine import conform, has_doubts, name_of
+from plait.rules.arrays import conform
+from plait.rules.context import has_doubts
+from plait.rules.engine import name_of
 
 from ._values import describe, zeros_like
 

@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import Any
 
-from plait.rules.engine import differentiating
+from plait.rules.context import differentiating
 
 current: ContextVar[Any] = ContextVar("backend", default=None)
 
@@ -11,7 +11,7 @@ current: ContextVar[Any] = ContextVar("backend", default=None)
 class running(differentiating):
     """A block in which an engine differentiates, and is the default for nested calls.
 
-    ``claim`` is passed to `plait.rules.engine.differentiating`. Open the block in a function that
+    ``claim`` is passed to `plait.rules.context.differentiating`. Open the block in a function that
     is `plait.rules.engine.isolated`, so that Ctrl-C cannot leave it open.
 
     >>> from plait import ad, rules

@@ -5,13 +5,16 @@ from ._choice import resolve_backend
 from ._limits import settled, settled_vjp
 from ._results import Result, check_scalar, expecting_constants, split_aux, warn_unused
 from ._running import running
+from ._snapshots import Snapshots, has_own_arithmetic
 
 __all__ = [
     "Arguments",
     "Result",
+    "Snapshots",
     "check_argnums",
     "check_scalar",
     "expecting_constants",
+    "has_own_arithmetic",
     "resolve_backend",
     "running",
     "settled",

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from plait.ad import Backend
 from plait.ad.engine import settled
 from plait.rules import within_gradient
-from plait.rules.engine import detecting_nans
+from plait.rules.context import detecting_nans
 
 from ._general import Recording
 from ._native import Declined, NativeRule, check_subset, compile_rule

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from plait.rules.engine import conform
+from plait.rules.arrays import conform
 
 from ._types import Array
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from plait import rules
-from plait.rules.engine import masked_product
+from plait.rules.arrays import masked_product
 
 from ._arrays import sums
 from ._plain import as_plain

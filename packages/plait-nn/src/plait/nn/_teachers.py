@@ -10,7 +10,8 @@ from types import FrameType
 from typing import Any
 
 from plait import functors
-from plait.rules.engine import followed_call, is_active
+from plait.rules.context import followed_call
+from plait.rules.engine import is_active
 
 from ._module import Module
 

@@ -20,7 +20,7 @@ def isolated(f: Callable[P, T]) -> Callable[P, T]:
     its context variable. In a function that has this decorator, that spoils only the copy.
 
     >>> from plait.rules import within_gradient
-    >>> from plait.rules.engine import differentiating
+    >>> from plait.rules.context import differentiating
     >>> @isolated
     ... def interrupted():
     ...     differentiating().__enter__()

@@ -18,6 +18,7 @@ from ._types import Function
 Bound = tuple["Rule", tuple[Any, ...], dict[str, Any]]
 
 _UFUNC_KEYWORDS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
+_DISCRETE = frozenset({int, bool, str, type(None)})
 
 
 class Rule:
@@ -170,6 +171,22 @@ class NonDifferentiable(Rule):
 
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.function(*args, **kwargs)
+
+
+def is_setting(value: Any) -> bool:
+    """Tell whether a value is a tuple of integers, strings and such tuples, like a padding.
+
+    Nothing in it can change or need a gradient, so an engine may hand it to a rule as it is.
+
+    >>> is_setting(((1, 1), "same")), is_setting((1, 0.5))
+    (True, False)
+    """
+    if type(value) is not tuple:
+        return False
+    for item in value:  # noqa: SIM110 - A generator would take twice as long.
+        if type(item) not in _DISCRETE and not is_setting(item):
+            return False
+    return True
 
 
 def call_with_arrays(

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from plait import devices
+from plait.ad.engine import has_own_arithmetic
 from plait.rules import GradientError
-from plait.rules.engine import has_own_arithmetic, user_line
+from plait.rules.engine import user_line
 
 
 def check_constant(value: Any) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from numpy import float32, float64, int64, ndarray
 
 from plait.rules import rule_for
-from plait.rules.engine import ScalarRule, Totals, detecting_nans
+from plait.rules.context import detecting_nans
+from plait.rules.engine import ScalarRule, Totals
 
 from ._apply import apply
 from ._record import Function

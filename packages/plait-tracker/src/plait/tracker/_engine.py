@@ -8,7 +8,8 @@ from numpy import ndarray
 
 from plait import ad, functors
 from plait.ad.engine import Arguments, Result, running, settled_vjp, warn_unused
-from plait.rules.engine import Slot, detecting_nans, follow, isolated
+from plait.rules.context import detecting_nans
+from plait.rules.engine import Slot, follow, isolated
 
 from ._tape import Tape, open_tapes, run_backward
 from ._values import Tracked, TrackedNumber, current, plain, resolve, tracked

@@ -7,7 +7,8 @@ import numpy as np
 from numpy import float64
 
 from plait.functors import is_array
-from plait.rules.engine import Slot, Totals, as_array, is_basic_index
+from plait.rules.arrays import is_basic_index
+from plait.rules.engine import Slot, Totals, as_array
 
 from ._apply import innermost_tape
 from ._memory import LITTLE, View, view_of

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
+from plait.rules.context import detecting_nans, watch_for_nans
 from plait.rules.engine import (
     Rule,
     ScalarRule,
@@ -14,10 +15,8 @@ from plait.rules.engine import (
     Slots,
     Totals,
     captured_value_error,
-    detecting_nans,
     is_setting,
     level_of,
-    watch_for_nans,
 )
 
 from ._constants import check_constant

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from plait import rules
-from plait.rules.engine import sparse_matmul, user_line
+from plait.rules.arrays import sparse_matmul
+from plait.rules.engine import user_line
 
 
 def is_sparse(value: Any) -> bool:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.rules.engine import Slot, Snapshots, Totals, differentiating
+from plait.ad.engine import Snapshots
+from plait.rules.context import differentiating
+from plait.rules.engine import Slot, Totals
 
 # A function that pulls a cotangent back through one operation, and what it needs: see `Totals`.
 Entry = tuple[Any, ...]

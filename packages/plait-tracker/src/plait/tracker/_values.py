@@ -10,7 +10,8 @@ from numpy import float64, ndarray
 
 from plait import devices, functors, rules
 from plait.functors.origins import is_array_code
-from plait.rules.engine import Slot, differentiating, user_line
+from plait.rules.context import differentiating
+from plait.rules.engine import Slot, user_line
 
 from ._tape import Tape, open_tapes
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.rules.engine import sparse_matmul
+from plait.rules.arrays import sparse_matmul
 
 
 def total(items: list[Any], start: Any) -> Any:

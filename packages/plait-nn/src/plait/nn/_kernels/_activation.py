@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from plait import devices
-from plait.rules.engine import inspection, masked_product
+from plait.rules.arrays import masked_product
+from plait.rules.engine import inspection
 
 from .._special import (
     LOGISTIC_RANGE,

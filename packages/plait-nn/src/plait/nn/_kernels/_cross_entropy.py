@@ -3,7 +3,7 @@
 import numpy as np
 
 from plait import devices
-from plait.rules.engine import masked_product
+from plait.rules.arrays import masked_product
 
 from .._softmax import log_softmax
 from .._types import Array

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from plait import functors
-from plait.rules.engine import inspection, sparse_matmul
+from plait.rules.arrays import sparse_matmul
+from plait.rules.engine import inspection
 
 from .._activations._fused import fused_name, identity
 from .._arrays import narrowed, widened

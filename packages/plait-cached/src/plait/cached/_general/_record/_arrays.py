@@ -7,7 +7,8 @@ import numpy as np
 from numpy import float64
 
 from plait.rules import GradientError
-from plait.rules.engine import Totals, is_basic_index, user_line
+from plait.rules.arrays import is_basic_index
+from plait.rules.engine import Totals, user_line
 
 from . import _calls
 from ._arguments import subclass_error, unwrapped

@@ -10,7 +10,8 @@ from typing import Any
 from numpy import ndarray
 
 from plait.rules import rule_for
-from plait.rules.engine import Rule, ScalarRule, Totals, detecting_nans
+from plait.rules.context import detecting_nans
+from plait.rules.engine import Rule, ScalarRule, Totals
 
 from ._rules import record_plainly
 from ._tape import state

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.rules import GradientError
-from plait.rules.engine import Slot, is_basic_index, user_line
+from plait.rules.arrays import is_basic_index
+from plait.rules.engine import Slot, user_line
 
 from ._values import is_array
 

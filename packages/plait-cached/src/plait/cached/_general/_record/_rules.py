@@ -9,6 +9,7 @@ from numpy import float64, ndarray
 from plait import functors
 from plait.functors.origins import home_of
 from plait.rules import GradientError, stop_gradient
+from plait.rules.context import detecting_nans, watch_for_nans
 from plait.rules.engine import (
     Composite,
     NonDifferentiable,
@@ -16,10 +17,8 @@ from plait.rules.engine import (
     ScalarRule,
     Totals,
     captured_value_error,
-    detecting_nans,
     is_setting,
     user_line,
-    watch_for_nans,
 )
 
 from .._derive._code import derived_function

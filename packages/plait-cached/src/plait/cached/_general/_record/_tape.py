@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from plait.rules.engine import Slot, Snapshots
+from plait.ad.engine import Snapshots
+from plait.rules.engine import Slot
 
 from ._backward import pull_view
 from ._exports import Exports

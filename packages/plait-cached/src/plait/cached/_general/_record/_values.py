@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices
-from plait.rules.engine import has_own_arithmetic
+from plait.ad.engine import has_own_arithmetic
 
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}

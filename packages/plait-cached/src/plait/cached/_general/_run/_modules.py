@@ -10,6 +10,7 @@ from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
 from plait.functors.origins import home_of, is_library, is_plaits
 from plait.rules import engine as rules_engine
+from plait.rules.arrays import is_basic_index
 
 
 class Treatment(enum.Enum):
@@ -51,7 +52,7 @@ _DERIVED = [
 _MAPS = (functors.fmap, functors.fmap_with_path, functors.fmapstructure)
 _QUESTIONS = (
     *(devices.device_of, devices.unwrap, rules.rule_for, rules.within_gradient),
-    *(rules_engine.is_active, rules_engine.is_basic_index, rules_engine.level_of),
+    *(rules_engine.is_active, is_basic_index, rules_engine.level_of),
     *(rules_engine.name_of, rules_engine.user_line),
     *(ad_engine.resolve_backend, ad_engine.warn_unused),
 )

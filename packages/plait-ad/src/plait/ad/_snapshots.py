@@ -64,22 +64,6 @@ class Snapshots:
         return last
 
 
-def is_setting(value: Any) -> bool:
-    """Tell whether a value is a tuple of integers, strings and such tuples, like a padding.
-
-    Nothing in it can change or need a gradient, so an engine may hand it to a rule as it is.
-
-    >>> is_setting(((1, 1), "same")), is_setting((1, 0.5))
-    (True, False)
-    """
-    if type(value) is not tuple:
-        return False
-    for item in value:  # noqa: SIM110 - A generator would take twice as long.
-        if type(item) not in _DISCRETE and not is_setting(item):
-            return False
-    return True
-
-
 def has_own_arithmetic(cls: type) -> bool:
     """Tell whether a plain copy of such an array, as of a masked one, would act otherwise."""
     if not issubclass(cls, np.ndarray):

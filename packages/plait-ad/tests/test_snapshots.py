@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from plait.rules.engine import Snapshots
+from plait.ad.engine import Snapshots
 
 
 @pytest.mark.parametrize("size", [3, 3000])
