@@ -103,13 +103,17 @@ __device__ inline real activate(real x, Index activation) {
     }
 }
 
-__device__ inline bool needs_input(Index activation) { return activation >= GELU; }
+// Double precision keeps the tails of tanh and sigmoid, where their output has rounded to 1.
+__device__ inline bool needs_input(Index activation) {
+    return activation >= (sizeof(real) == 8 ? TANH : GELU);
+}
 
 // The derivative, from the activation's input if it `needs_input`, and otherwise from its output.
 __device__ inline real slope(real seen, Index activation) {
-    if (activation == TANH) return 1 - seen * seen;
-    if (activation == SIGMOID) return seen * (1 - seen);
+    if (!needs_input(activation)) return activation == TANH ? 1 - seen * seen : seen * (1 - seen);
     const real x = clamped(seen);
+    if (activation == TANH) return 4 * logistic(2 * x) * logistic(-2 * x);
+    if (activation == SIGMOID) return logistic(x) * logistic(-x);
     if (activation == GELU) return normal_cdf(x) + x * normal_density(x);
     const real gate = activation == SILU ? logistic(x) : gelu_tanh_gate(x);
     const real inner = activation == SILU ? real(1) : GELU_SCALE * (1 + 3 * GELU_CUBIC * x * x);

@@ -10,7 +10,11 @@ from ._operands import are_served, column_sums, empty, have_shape, packed
 # In the order of the enum in common.cuh.
 _NAMES = ("identity", "relu", "tanh", "sigmoid", "gelu", "gelu_tanh", "silu")
 ACTIVATIONS = {name: number for number, name in enumerate(_NAMES)}
-_NEEDS_INPUT = _NAMES[4:]
+
+
+def _needs_input(name: str, like: Array) -> bool:
+    """The same as ``needs_input`` in common.cuh."""
+    return name in _NAMES[2 if getattr(like, "itemsize", 0) == 8 else 4 :]
 
 
 @implements("activation", device="gpu")
@@ -24,7 +28,9 @@ def activation(x: Array, name: str) -> Any:
 
 @implements("activation_gradient", device="gpu")
 def activation_gradient(dy: Array, x: Array | None, y: Array | None, name: str) -> Any:
-    seen = x if name in _NEEDS_INPUT else y
+    seen = x if _needs_input(name, dy) else y
+    if seen is None:
+        return NotImplemented
     if not (ACTIVATIONS.get(name) and are_served(dy, seen) and have_shape(dy.shape, seen)):
         return NotImplemented
     dx = empty(dy)
@@ -35,7 +41,9 @@ def activation_gradient(dy: Array, x: Array | None, y: Array | None, name: str) 
 
 @implements("bias_activation_gradient", device="gpu")
 def bias_activation_gradient(dy: Array, z: Array | None, y: Array | None, activation: str) -> Any:
-    seen = z if activation in _NEEDS_INPUT else y
+    seen = z if _needs_input(activation, dy) else y
+    if seen is None and activation != "identity":
+        return NotImplemented
     if not (activation in ACTIVATIONS and are_served(dy, seen) and have_shape(dy.shape, seen)):
         return NotImplemented
     dz = None if activation == "identity" else empty(dy)
@@ -48,7 +56,7 @@ def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[A
     """Give the ``(y, z)`` of "dense" and "conv" from their product, which this overwrites."""
     if bias is None and activation == "identity":
         return z, None
-    y = empty(z) if keep and activation in _NEEDS_INPUT else z
+    y = empty(z) if keep and _needs_input(activation, z) else z
     arguments = y, z, packed(bias), z.size, z.shape[-1], ACTIVATIONS[activation]
     launch("activation.bias_activation", z.dtype, over_elements(z.size), *arguments)
     return y, None if y is z else z

@@ -30,11 +30,10 @@ def keeps_input(name: str, x: Array) -> bool:
     """Tell whether to find an activation's slope from ``x``.
 
     The output of tanh or sigmoid rounds to 1 while the slope is still above zero. Training in
-    single precision never notices, so only float64 on the host pays to keep those tails.
+    single precision never notices, so only float64 pays to keep those tails.
     """
     if name in ("tanh", "sigmoid"):
-        x = devices.unwrap(x)
-        return isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype == np.float64)
+        return bool(x.dtype == np.float64) if hasattr(x, "dtype") else isinstance(x, float)
     return name in NEEDS_INPUT
 
 

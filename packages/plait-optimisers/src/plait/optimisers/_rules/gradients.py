@@ -77,9 +77,12 @@ class ClipNorm(Rule):
         if isinstance(norm, np.float64) and norm * _TINY < limit:
             return _Scale(limit / np.maximum(norm, limit))
         # The norm overflowed, or one factor would underflow. Asking a device would make it wait.
-        peak = functools.reduce(np.maximum, [np.max(np.abs(dx)) for dx in dxs if dx.size], _TINY)
-        unit = peak.astype(np.float64)
-        norm = _norm(dx.astype(np.float64) / unit for dx in dxs)
+        dxs = [dx.astype(np.float64) for dx in dxs if dx.size]
+        peaks = [np.maximum(np.max(np.abs(dx)), _TINY) for dx in dxs]
+        unit = functools.reduce(np.maximum, peaks, np.float64(_TINY))
+        norm = _norm(
+            _norm([dx / peak]) * (peak / unit) for dx, peak in zip(dxs, peaks, strict=True)
+        )
         root = np.minimum(limit**0.5 / np.sqrt(unit) / np.sqrt(np.maximum(norm, _TINY)), 1.0)
         return _Scale(root, root)
 
