@@ -1,5 +1,6 @@
 """Functions that are homogeneous, whose gradient at an extreme scale follows from that at 1."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 import scipy.stats
@@ -127,3 +128,17 @@ def test_a_point_off_the_plane_has_no_density():
 
     value, gradient = ad.value_and_grad(density)(np.eye(3, 2))
     assert value == 0 and not gradient.any()
+
+
+@on_each_engine
+@pytest.mark.parametrize("df", [2e4, 1e8, 1e14])
+def test_a_multivariate_t_that_is_nearly_normal(df, engine):
+    def exact(df):
+        half = (df + 3) / 2
+        return mp.loggamma(half) - mp.loggamma(df / 2) - 1.5 * mp.log(df) - half * mp.log1p(9 / df)
+
+    def density(df):
+        return stats.multivariate_t.logpdf([1, 2, 2], shape=np.eye(3), df=df)
+
+    with mp.workdps(60):
+        assert_close(ad.grad(density, backend=engine)(df), float(mp.diff(exact, df)), 1e-9)

@@ -106,8 +106,8 @@ class _Search:
             before, now = _elements(first[1]), centre.doubtful[len(_elements(first[0])) :]
         else:
             before, now = self._value_of(first), centre.sure
-        rounding = self._doubt.epsilon**0.75 * _size(before)
-        return now.shape == before.shape and _size(now - before) <= rounding
+        rounding: float = self._doubt.epsilon**0.75 * _size(before)
+        return len(now) == len(before) and _size(now - before) <= rounding
 
     def _limit(self, centre: _Run, nudge: Nudge) -> Any:
         """Extrapolate from three points on a line, and check that with a point off the line."""

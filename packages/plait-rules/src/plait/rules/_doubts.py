@@ -116,7 +116,7 @@ def doubt(risk: Risk, message: str, epsilon: float) -> None:
 def current_nudge() -> Nudge | None:
     """The nudge of this run of the program. The first run has none."""
     watch = _watch.get()
-    return watch and watch.nudge
+    return None if watch is None else watch.nudge
 
 
 def has_doubts() -> bool:

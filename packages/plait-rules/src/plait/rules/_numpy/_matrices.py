@@ -74,7 +74,7 @@ def is_known_moderate(sizes: Array, power: float = 2) -> bool:
         return False
     limit = _MODERATE.get(sizes.dtype.char, 1.0) ** (1 / max(abs(float(devices.unwrap(power))), 1))
     if not sizes.ndim:
-        return 1 / limit < float(sizes) < limit
+        return bool(1 / limit < float(sizes) < limit)
     return bool(1 / limit < sizes.min(initial=1) and sizes.max(initial=1) < limit)
 
 

@@ -9,12 +9,14 @@ from scipy import stats
 
 from .._conversions import cast
 from .._numpy._matrices import hermitian_from
-from .._numpy._stand_in import evaluate
+from .._numpy._stand_in import evaluate, with_derivatives_of
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from . import special  # noqa: F401 (The formulas need its rules.)
+from ._cumulative import student_log_constant
 from ._distribution import Distribution, serve_frozen
 from ._gamma import log_poch
+from ._limits import log1p_over
 from ._solves import cholesky, solve_triangular
 
 _SINGULAR_BELOW = 1e6 * np.finfo(np.float64).eps  # SciPy's limit, relative to the largest value.
@@ -71,7 +73,14 @@ def _student(x: Array, loc: Array = None, shape: Array = 1, df: Array = 1) -> Ar
     distances, log_volume, size, _ = _whitened(x, loc, shape, allow_singular=True)
     half = (df + size) / 2
     constant = log_poch(df / 2, size / 2) - size / 2 * np.log(df * np.pi)
-    return constant - log_volume - half * np.log1p(distances / df)
+    density = constant - log_volume - half * np.log1p(distances / df)
+    if df < 1e4:
+        return density
+    # Near the normal distribution, the slopes of those terms in df would cancel to nothing.
+    steps = np.arange(size)
+    constant = np.sum(student_log_constant(df + steps) + np.log1p(steps / df) / 2)
+    steady = constant - log_volume - (1 + size / df) / 2 * log1p_over(distances, 1 / df, 0)
+    return with_derivatives_of(steady, stop_gradient(density))
 
 
 def _dirichlet(x: Array, alpha: Array) -> Array:

@@ -53,7 +53,8 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
 
 def _kept_positive(powers: Numeric, value: Numeric) -> Numeric:
     """Add what rounding will drop, so that only the powers of zeros have a sum of zero."""
-    return powers + where(value == 0, powers.dtype.type(0), np.finfo(powers.dtype).tiny)
+    trace = where(value == 0, powers.dtype.type(0), np.finfo(powers.dtype).tiny)
+    return apply(np.add, powers, trace)
 
 
 def _side(order: float) -> str:

@@ -89,12 +89,11 @@ def variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) 
 
 def in_range(powers: Numeric) -> Numeric:
     """Leave sums of powers that overflow, or nearly vanish, to the general tier, which rescales."""
-    powers, limits = memory.stored(powers), np.finfo(powers.dtype)
-    is_extreme = (powers == math.inf) | (
-        (powers > 0) & (powers < float(limits.tiny / limits.eps**2))
-    )
-    code.check(~number(any_true(is_extreme)).atom)
-    return powers
+    sums: Numeric = memory.stored(powers)
+    limits = np.finfo(sums.dtype)
+    least = float(limits.tiny / limits.eps**2)
+    code.check(~number(any_true((sums == math.inf) | ((sums > 0) & (sums < least)))).atom)
+    return sums
 
 
 def root(squares: Numeric) -> Numeric:
