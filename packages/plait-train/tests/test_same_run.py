@@ -156,7 +156,7 @@ OTHER_RUNS = [
     pair("loss", lambda s: configured(Namespace(scale=s)), 1, 2, "loss.config.scale was 1"),
     pair("loss", lambda s: functools.partial(weighted, scale=s), 1, 2, "loss.scale was 1"),
     pair("loss", lambda s: through(scipy.stats.norm(0, s).std), 1, 2, "args.1 was 1"),
-    pair("loss", lambda y: through(CubicSpline([0, 1], [y, y]), 0), 1, 2, "loss.f._?c was"),
+    pair("loss", lambda y: through(CubicSpline([0, 1], [y, y]), 0), 1, 2, r"loss.f.\S*c was"),
     pair("loss", lambda s: through(np.vectorize(lambda x: s * x), 1), 1, 2, "wrapped.0.s was 1"),
     pair("loss", lambda s: configured(AttributeDict(scale=s)), 1, 2, "config.scale was 1"),
     pair("data", lambda x: tqdm(batches(x), disable=True), X, changed(X), "data.iterable.samples"),

@@ -170,7 +170,8 @@ class Describer:
         if is_plaits(cls.__module__):
             mode = {"mode": parts["_mode"]} if "_mode" in parts else {}
             return kind, _public(parts) | mode | kept, scope
-        arrays = {k: v for k, v in parts.items() if holds_values(v)}
+        # SciPy's splines keep their arrays in another object.
+        arrays = {k: v for k, v in parts.items() if holds_values(v) or k == "_delegate_to"}
         has_scalars = scope.has_scalars and package_of(cls.__module__) in ("numpy", "scipy")
         return kind, _public(parts) | arrays | kept, replace(scope, has_scalars=has_scalars)
 
