@@ -117,10 +117,11 @@ The slopes are right at the values where SciPy changes formula, such as shape 0 
 from inside the range.
 
 Some slopes have no closed form: those in the order of a Bessel function, in the shapes of the incomplete
-gamma and beta functions and of the distributions built on them, in the parameters of a hypergeometric
-function, and in the power of `zeta`. They are measured by differences of SciPy's function, with a step
-that is chosen for each element. That takes nine or more evaluations, and usually gives ten digits. A
-slope that is neither known to six digits nor negligible beside the function's value is an error."""
+gamma and beta functions and of the distributions built on them, in the parameters of hypergeometric
+functions, orthogonal polynomials and incomplete elliptic integrals, and in the power of `zeta`. They are
+measured by differences of SciPy's function, with a step that is chosen for each element. That takes nine
+or more evaluations, and usually gives ten digits. A slope that is neither known to six digits nor
+negligible beside the function's value is an error. The native tier does not compile these slopes."""
 
 LIMITS = """\
 ## Limits
@@ -140,7 +141,7 @@ LIMITS = """\
 | `roots` | A repeated root is an error, unless the result is smooth there, as a sum over all the roots is |
 | `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
 | `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
-| `polygamma`, `yn`, `kn`, `bdtr`, `nbdtr` | A whole order or count has no derivative. `yv` and `kv` take any order |
+| `polygamma`, `yn`, `kn`, `expn`, `bdtr`, `nbdtr`, `spherical_*`, `eval_*` | A whole order, count or degree has no derivative. `yv` and `kv` take any order |
 | `irwinhall`, `ksone`, `kstwo`, `levy_stable`, `poisson_binom`, `studentized_range` | These distributions are errors. So are the tails and quantiles of `genhyperbolic` and `geninvgauss`, and the upper tail of `dpareto_lognorm` |
 | `pmean`, `power_divergence` | The slope in the power is an error at the values where SciPy changes formula |
 | The far tail of a distribution | Where SciPy's own formula overflows or loses its digits, the slope does too, and may be NaN. Use `logpdf` and `logsf` |

@@ -25,6 +25,7 @@ LEFT_OUT = {
     "genhyperbolic": ["cdf", "logsf"],
     "geninvgauss": ["cdf", "logsf"],
     "nchypergeom_wallenius": ["pmf", "cdf", "logsf"],  # SciPy's values jump at odds of 1.
+    "norminvgauss": ["cdf"],  # It is an integral.
     "ncf": ["cdf", "logsf", "ppf"],  # SciPy's upper tail is wrong at nc = 0.
 }
 DATA = np.array([0.5, 2.0, 1.3, 4.0])

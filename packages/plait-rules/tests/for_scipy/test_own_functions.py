@@ -19,6 +19,10 @@ def special_functions(x):
     return special.logsumexp(special.gammaln(x)) + special.softmax(x) * special.polygamma(1, x)
 
 
+def several_results(x):
+    return special.airy(x)[0] + special.sici(x)[1] + special.spherical_jn(1, x)
+
+
 def gaussian_process(x):
     factor = linalg.cho_factor(COV + np.outer(x, x))
     return x @ linalg.cho_solve(factor, x) + np.sum(np.log(np.diag(factor[0])))
@@ -41,7 +45,16 @@ def frozen_before(x):
 
 
 @pytest.mark.parametrize(
-    "f", [special_functions, gaussian_process, flow, likelihood, frozen_on_the_way, frozen_before]
+    "f",
+    [
+        special_functions,
+        several_results,
+        gaussian_process,
+        flow,
+        likelihood,
+        frozen_on_the_way,
+        frozen_before,
+    ],
 )
 def test_to_second_order(f):
     check_rrule(f, np.array([0.6, 1.4]), vjp=Cached(native=False).vjp)

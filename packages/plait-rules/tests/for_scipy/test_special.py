@@ -10,6 +10,9 @@ from plait.rules.scipy import special
 from ..cases import ALL, REAL, R, case, table
 from ..checks import check_at, gradient
 
+# In single precision, SciPy itself turns the count of bdtr into a float.
+pytestmark = pytest.mark.filterwarnings("ignore:non-integer arg n")
+
 ANY = R(4)
 POSITIVE = R(4, then=lambda x: 0.3 + abs(x.real) + (x - x.real))
 UNIT = R(4, then=lambda x: 0.5 + 0.4 * np.sin(x))
@@ -28,6 +31,18 @@ ELEMENTWISE = {
     "pdtr pdtrc": [2, POSITIVE],
     "bdtr bdtrc nbdtr nbdtrc": [2, 5, UNIT],
     "zetac": [2.5],
+    "airy fresnel wrightomega": [ANY],
+    "sici spence ellipkm1": [POSITIVE],
+    "expn spherical_jn spherical_yn spherical_in spherical_kn": [np.arange(4), POSITIVE],
+    "eval_legendre eval_chebyt eval_chebyu": [np.array([-3, 0, 1, 4]), ANY],
+    "eval_hermite eval_hermitenorm eval_laguerre": [np.arange(4), ANY],
+    "eval_gegenbauer eval_genlaguerre": [np.arange(4), 0.7, ANY],
+    "eval_jacobi": [np.arange(4), 0.7, 1.2, ANY],
+    "lpmv": [1, 2.5, UNIT],
+    "ellipkinc ellipeinc": [ANY, UNIT],
+    "elliprd elliprf elliprg chndtr nctdtr": [2.5, 1.5, UNIT],
+    "elliprj ncfdtr": [0.5, 1.5, 2.5, UNIT],
+    "hankel1 hankel2": [2.5, POSITIVE],
     "yn kn polygamma": [2, POSITIVE],
     "gammaincinv gammainccinv chdtri stdtrit": [2.5, UNIT],
     "betainc betaincc betaincinv betainccinv hyp1f1 hyperu voigt_profile": [2.5, 1.5, UNIT],
@@ -42,6 +57,8 @@ test_elementwise = table(
         for name in names.split()
     ],
     case(special.rgamma, np.array([-2.0, 0.0, 1.0]), dtypes=["float64"]),
+    case(special.spherical_jn, 1, np.array([0.0, 2.0]), derivative=True, dtypes=["float64"]),
+    case(special.zeta, np.array([-2.0, 0.5, 3.0]), dtypes=["float64"]),
     case(special.exprel, np.zeros(1), dtypes=["float64"]),
     case(special.boxcox, 2.0, 0.0, dtypes=["float64"]),
     case(special.erfcx, np.array([49.0, 51.0, 1e9]), dtypes=["float64"]),

@@ -8,8 +8,8 @@ from scipy import special as sp
 
 from .._define import scalar_rule
 from .._types import Array, Function
-from ._differences import NON_NEGATIVE, POSITIVE, Range, measured
-from ._limits import log1p_over, power_times_exp, ratio, trials
+from ._differences import NON_NEGATIVE, POSITIVE, REAL, Range, measured, measured_rule
+from ._limits import is_nowhere, log1p_over, power_times_exp, ratio, trials
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,10 @@ _register(
     sf=sp.gdtrc,
 )
 
+measured_rule(sp.chndtr, POSITIVE, POSITIVE, NON_NEGATIVE)
+measured_rule(sp.ncfdtr, POSITIVE, POSITIVE, NON_NEGATIVE, POSITIVE)
+measured_rule(sp.nctdtr, POSITIVE, REAL, REAL)
+
 # Sums over counts, which SciPy rounds down
 
 
@@ -157,6 +161,8 @@ def student_log_constant(df: Array) -> Array:
 
 
 def student_log_density(df: Array, t: Array) -> Array:
+    if is_nowhere(df > 100):
+        return -(df + 1) / 2 * np.log1p(t * t / df) - sp.betaln(df / 2, 0.5) - np.log(df) / 2
     c = np.reciprocal(df * 1.0)
     return student_log_constant(df) - (1 + c) / 2 * log1p_over(t * t, c, 0)
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._define import rrule
-from .._errors import GradientError, user_line
+from .._define import rrule, scalar_rule
+from .._errors import GradientError, name_of, user_line
 from .._primitive import primitive
 from .._scalar import Formula, masked_product
 from .._types import Array, Cotangents, Function, Pullback
@@ -45,6 +45,11 @@ _FIRST_STEP = 0.0613  # No round number, so that it does not keep time with a pe
 _ROUNDS = 24
 _ROUNDING = 1e-14  # What SciPy's functions are trusted to.
 _WANTED, _ACCEPTED = 1e-10, 1e-6
+
+
+def measured_rule(f: Function, *slopes: Range | Formula) -> None:
+    """Register a `scalar_rule`, with the range of an argument in place of each unknown formula."""
+    scalar_rule(f, *measured(name_of(f), f, *slopes))
 
 
 def measured(name: str, f: Function, *slopes: Range | Formula) -> list[Formula]:
@@ -125,7 +130,7 @@ def _slope(estimate: Estimate, at: int, within: Range, *args: Array) -> tuple[Ar
     """
     x = args[at].real
     step = _FIRST_STEP * within.room(x)
-    best = np.full(x.shape, np.nan, np.result_type(*args))
+    best = np.full(x.shape, np.nan)
     error, roughness = np.full(x.shape, np.inf), np.full(x.shape, np.inf)
     todo = np.flatnonzero(step > 0)
     for _ in range(_ROUNDS):
@@ -136,7 +141,7 @@ def _slope(estimate: Estimate, at: int, within: Range, *args: Array) -> tuple[Ar
         is_stuck = (error[todo] < np.inf) & ~(gap / size < roughness[todo] / 16)
         is_kept = ~is_stuck & ((gap <= _ACCEPTED * np.abs(slope) * h) | (gap <= 1000 * noise))
         is_kept &= np.isfinite(slope)
-        kept = todo[is_kept]
+        kept, best = todo[is_kept], best.astype(slope.dtype, copy=False)  # It may be complex.
         best[kept], error[kept] = slope[is_kept], ((gap + noise) / h)[is_kept]
         roughness[kept] = (gap / size)[is_kept]
         is_done = is_kept & (gap <= np.maximum(_WANTED * np.abs(slope) * h, noise))

@@ -1,4 +1,4 @@
-"""Logistic functions, entropies, power transforms, integrals and hypergeometric functions.
+"""Logistic functions, entropies, power transforms and hypergeometric functions.
 
 Here and in the other modules of special functions, a formula uses only functions that have one.
 """
@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special as sp
 
 from .._define import scalar_rule
-from .._types import Array, Function
-from ._differences import REAL, measured
+from .._types import Array
+from ._differences import REAL, measured_rule
 from ._limits import log1p_over, ratio
 
 # Logistic functions, logarithms and entropies
@@ -24,6 +24,7 @@ scalar_rule(sp.exp2, lambda x, y: y * math.log(2))
 scalar_rule(sp.exp10, lambda x, y: y * math.log(10))
 scalar_rule(sp.cosm1, lambda x, y: -np.sin(x))
 scalar_rule(sp.cbrt, lambda x, y: 1 / (3 * y * y))
+scalar_rule(sp.wrightomega, lambda x, y: y / (1 + y))
 scalar_rule(sp.exprel, lambda x, y: sp.hyp1f1(2, 3, x) / 2)
 scalar_rule(sp.xlogy, lambda a, x, y: np.log(x), lambda a, x, y: ratio(a, x))
 scalar_rule(sp.xlog1py, lambda a, x, y: np.log1p(x), lambda a, x, y: ratio(a, 1 + x))
@@ -103,19 +104,12 @@ def _tukey_slope_in_power(x: Array, power: Array, y: Array) -> Array:
 
 scalar_rule(sp.tklmbda, _tukey_density, _tukey_slope_in_power)
 
-# Integrals and hypergeometric functions
-
-scalar_rule(sp.expi, lambda x, y: np.exp(x) / x)
-scalar_rule(sp.exp1, lambda x, y: -np.exp(-x) / x)
-scalar_rule(sp.ellipk, lambda m, y: np.pi / 8 * sp.hyp2f1(1.5, 1.5, 2, m))
-scalar_rule(sp.ellipe, lambda m, y: -np.pi / 8 * sp.hyp2f1(0.5, 1.5, 2, m))
+# Hypergeometric functions
 
 
-def _hypergeometric(f: np.ufunc, slope: Function) -> None:
-    scalar_rule(f, *measured(f"scipy.special.{f.__name__}", f, *[REAL] * (f.nin - 1), slope))
-
-
-_hypergeometric(sp.hyp0f1, lambda b, x, y: sp.hyp0f1(b + 1, x) / b)
-_hypergeometric(sp.hyp1f1, lambda a, b, x, y: a / b * sp.hyp1f1(a + 1, b + 1, x))
-_hypergeometric(sp.hyperu, lambda a, b, x, y: -a * sp.hyperu(a + 1, b + 1, x))
-_hypergeometric(sp.hyp2f1, lambda a, b, c, x, y: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, x))
+measured_rule(sp.hyp0f1, REAL, lambda b, x, y: sp.hyp0f1(b + 1, x) / b)
+measured_rule(sp.hyp1f1, REAL, REAL, lambda a, b, x, y: a / b * sp.hyp1f1(a + 1, b + 1, x))
+measured_rule(sp.hyperu, REAL, REAL, lambda a, b, x, y: -a * sp.hyperu(a + 1, b + 1, x))
+measured_rule(
+    sp.hyp2f1, REAL, REAL, REAL, lambda a, b, c, x, y: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, x)
+)

@@ -32,14 +32,6 @@ def _dawson_slope(x: Array, y: Array) -> Array:
     return np.where(is_far, -_far_slope(-t), 1 - 2 * x * y)
 
 
-def _log_ndtr_slope(x: Array, y: Array) -> Array:
-    """On the right the scaled function overflows, and is not needed."""
-    is_right = np.real(x) > 0
-    left, right = np.where(is_right, 0, x), np.where(is_right, x, 0)
-    density = np.exp(-right * right / 2 - np.where(is_right, y, 0))
-    return np.where(is_right, density, 2 / sp.erfcx(-left / _ROOT_2)) / _ROOT_2PI
-
-
 scalar_rule(sp.erf, lambda x, y: _ERF * np.exp(-x * x))
 scalar_rule(sp.erfc, lambda x, y: -_ERF * np.exp(-x * x))
 scalar_rule(sp.erfi, lambda x, y: _ERF * np.exp(x * x))
@@ -49,7 +41,7 @@ scalar_rule(sp.erfcinv, lambda x, y: -np.exp(y * y) / _ERF)
 scalar_rule(sp.dawsn, _dawson_slope)
 scalar_rule(sp.wofz, lambda x, y: -1j * _erfcx_slope(-1j * x, y))
 scalar_rule(sp.ndtr, lambda x, y: np.exp(-x * x / 2) / _ROOT_2PI)
-scalar_rule(sp.log_ndtr, _log_ndtr_slope)
+scalar_rule(sp.log_ndtr, lambda x, y: 2 / _ROOT_2PI / sp.erfcx(-x / _ROOT_2))
 scalar_rule(sp.ndtri, lambda x, y: _ROOT_2PI * np.exp(y * y / 2))
 scalar_rule(sp.ndtri_exp, lambda x, y: _ROOT_2PI / 2 * sp.erfcx(-y / _ROOT_2))
 scalar_rule(

@@ -9,6 +9,7 @@ from .._define import composite, non_differentiable, scalar_rule
 from .._primitive import primitive
 from .._types import Array
 from ._differences import REAL, Range, measured
+from ._limits import is_nowhere
 from ._offer import offer
 
 polygamma = primitive(sp.polygamma)
@@ -25,9 +26,12 @@ scalar_rule(sp.digamma, lambda x, y: polygamma(1, x))
 def _digamma_step(z: Array, m: Array) -> Array:
     """``digamma(z + m) - digamma(z)``. Far out they cancel, so their series are subtracted."""
     is_far = (z > 100) & (z + m > 100)
+    near = sp.digamma(z + m) - sp.digamma(z)
+    if is_nowhere(is_far):
+        return near
     step, a, b = np.where(is_far, m, 0), 1 / np.where(is_far, z, 1), 1 / np.where(is_far, z + m, 1)
     gap = step * a * b * (0.5 + (a + b) * (1 / 12 - (a * a + b * b) / 120))
-    return np.where(is_far, np.log1p(step * a) + gap, sp.digamma(z + m) - sp.digamma(z))
+    return np.where(is_far, np.log1p(step * a) + gap, near)
 
 
 @primitive
@@ -93,8 +97,8 @@ def _binom_slope_in_k(n: Array, k: Array, y: Array) -> Array:
 def _poch_slope(z: Array, m: Array, y: Array) -> Array:
     """Where both gamma functions are reflected, their poles cancel if ``m`` is whole."""
     is_right = z >= 0.5
-    is_left = ~is_right & (z + m < 0.5)
-    is_between = ~(is_right | is_left)
+    is_left = (z < 0.5) & (z + m < 0.5)
+    is_between = (z < 0.5) & (z + m >= 0.5)
     right = y * _digamma_step(np.where(is_right, z, 1), np.where(is_right, m, 0))
 
     u, w = np.where(is_between, z, 0), np.where(is_between, z + m, 1)

@@ -5,11 +5,17 @@ import math
 import numpy as np
 from scipy import special as sp
 
-from .._define import scalar_rule
+from .._define import inspection, scalar_rule
 from .._primitive import primitive
 from .._types import Array
 
 _HIGHEST_ORDER = 8  # A higher power of zero has no slope that anyone will ask for.
+
+
+@inspection
+def is_nowhere(mask: Array) -> bool:
+    """Tell whether a formula may skip a rare case. One that is being compiled cannot know."""
+    return isinstance(mask, bool | np.bool_ | np.ndarray) and not np.any(mask)
 
 
 def ratio(a: Array, b: Array) -> Array:
@@ -66,6 +72,8 @@ scalar_rule(
 def power_times_exp(x: Array, power: Array, log_rest: Array) -> Array:
     """``x**power * exp(log_rest)``. It goes by logarithms, but for where they hide a slope."""
     is_root = (x == 0) & (power < _HIGHEST_ORDER)
+    if is_nowhere(is_root):
+        return np.exp(sp.xlogy(power, x) + log_rest)
     by_logs = np.exp(sp.xlogy(power, np.where(is_root, 1, x)) + log_rest)
     return by_logs * np.where(is_root, x, 1) ** power
 
@@ -73,6 +81,8 @@ def power_times_exp(x: Array, power: Array, log_rest: Array) -> Array:
 def trials(successes: Array, failures: Array, p: Array, log_rest: Array) -> Array:
     """``p**successes * (1 - p)**failures * exp(log_rest)``, with its slopes at both ends."""
     is_high = p == 1
+    if is_nowhere(is_high):
+        return power_times_exp(p, successes, log_rest + sp.xlog1py(failures, -p))
     log_rest = log_rest + np.where(
         is_high,
         sp.xlogy(successes, np.where(is_high, p, 1)),

@@ -21,6 +21,7 @@ from .._primitive import primitive
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from ._distribution import Distribution, serve_frozen, serve_methods
+from ._limits import is_nowhere
 
 # The value of each method below the support, and above it.
 _OUTSIDE = {
@@ -140,15 +141,16 @@ class _Form:
         # SciPy's forms are written for vectors of one length.
         parts = [np.broadcast_to(x, inside.shape)[inside] for x in args]
         y = self._by_scipy(parts) if formula is None else self._by_formula(formula, parts)
-        return written(elsewhere, inside, y)[()]
+        y = written(elsewhere, inside, y)
+        return y if inside.ndim else y[()]
 
     def _by_formula(self, formula: Function, args: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
             y = formula(*args)
-        is_undefined = ~(y < np.inf)  # At an end of the support, where SciPy knows the limit.
-        if is_undefined.any():
-            y = np.where(is_undefined, getattr(self.original, self.name)(*stop_gradient(args)), y)
-        return y[()]
+        is_defined = y < np.inf
+        if not is_defined.all():  # At an end of the support, where SciPy knows the limit.
+            y = np.where(is_defined, y, getattr(self.original, self.name)(*stop_gradient(args)))
+        return y if is_defined.ndim else y[()]
 
     def _by_scipy(self, args: Sequence[Array]) -> Array:
         form = f"_{self.name}"
@@ -178,7 +180,7 @@ def _regions(original: Any, name: str, z: Array, scale: Array, *shapes: Array) -
     z, shapes = np.asarray(z), tuple(map(np.asarray, shapes))
     is_valid = np.asarray(original._argcheck(*shapes), bool) & (scale > 0) & ~np.isnan(z)
     if name not in _OUTSIDE:
-        inside, elsewhere = (z > 0) & (z < 1), np.array(np.nan)
+        inside = (z > 0) & (z < 1)
     else:
         low, high = original._get_support(*shapes)
         if isinstance(original, rv_continuous):
@@ -188,17 +190,19 @@ def _regions(original: Any, name: str, z: Array, scale: Array, *shapes: Array) -
             inside = (z >= low) & (z <= high) & (z == np.floor(z))
         else:
             inside = (z >= low) & (z < high) & np.isfinite(z)
-        elsewhere = np.where(z >= high, *_OUTSIDE[name][::-1])
     is_valid = np.broadcast_arrays(is_valid, *shapes)[0]
-    return np.asarray(inside & is_valid), np.where(is_valid, elsewhere, np.nan)
+    inside = np.asarray(inside & is_valid)
+    if inside.all():
+        return inside, np.zeros(inside.shape)
+    elsewhere = np.where(z >= high, *_OUTSIDE[name][::-1]) if name in _OUTSIDE else np.nan
+    return inside, np.where(is_valid, elsewhere, np.nan)
 
 
 def _continuous(form: _Form, x: Array, *parameters: Array) -> Array:
     *shapes, loc, scale = parameters
     offset = x - loc
-    with np.errstate(all="ignore"):
-        z = offset / scale
-    if not is_active(offset) and np.any(offset == 0):
+    z = offset / scale
+    if not (is_active(offset) or is_nowhere(offset == 0)):
         # These points do not move with the scale, and a density may be infinitely steep at them.
         z = np.where(offset == 0, stop_gradient(z), z)
     inside, elsewhere = form.regions(z, scale, *shapes)

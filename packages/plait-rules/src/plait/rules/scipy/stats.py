@@ -9,7 +9,14 @@ Those of one variable have ``pdf`` or ``pmf``, ``cdf``, ``sf``, the logarithm of
 
 import scipy.stats as _scipy
 
-from . import _continuous, _discrete, _special_cases, special  # noqa: F401 (They hold rules.)
+from . import (  # noqa: F401 (They hold rules.)
+    _compiled_densities,
+    _continuous,
+    _densities,
+    _discrete,
+    _special_cases,
+    special,
+)
 from ._multivariate import dirichlet, multivariate_normal, multivariate_t
 from ._univariate import offered, serve_all
 
