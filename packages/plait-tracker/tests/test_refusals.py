@@ -70,6 +70,7 @@ def test_what_would_lose_the_gradient_names_the_line_and_the_ways_out(f):
     [
         lambda x: scipy.linalg.expm(x).sum(),
         lambda x: scipy.stats.norm.logpdf(x).sum(),
+        lambda x: scipy.stats.gamma(2).cdf(x).sum(),
         lambda x: scipy.special.logsumexp(x),
     ],
 )
@@ -78,9 +79,9 @@ def test_scipy_functions_point_to_their_stand_ins(f):
         ad.grad(f)(np.eye(2))
 
 
-@pytest.mark.parametrize("cdf", [lambda x: scipy.stats.gamma.cdf(x, 2), scipy.stats.gamma(2).cdf])
+@pytest.mark.parametrize("cdf", [lambda x: scipy.stats.fisk.cdf(x, 2), scipy.stats.fisk(2).cdf])
 def test_a_method_of_a_distribution_with_no_rule_is_named(cdf):
-    with pytest.raises(rules.GradientError, match=r"stats\.gamma\.cdf.*no derivative rule.*Cached"):
+    with pytest.raises(rules.GradientError, match=r"stats\.fisk\.cdf.*no derivative rule.*Cached"):
         ad.grad(cdf)(1.0)
 
 

@@ -81,7 +81,8 @@ def _public_name(frame: FrameType) -> str | None:
 
 
 def _may_have_stand_in(name: str) -> bool:
+    """A rule is not enough: most distributions have rules that only Cached can reach."""
     try:
-        return name == _UNNAMED or rule_for(pkgutil.resolve_name(name)) is not None
+        return name == _UNNAMED or rule_for(pkgutil.resolve_name(f"plait.rules.{name}")) is not None
     except AttributeError:
         return False
