@@ -1,5 +1,6 @@
 """Code whose syntax tree is deeper than Python's recursion limit."""
 
+import math
 import sys
 import threading
 
@@ -85,3 +86,15 @@ def test_a_list_that_holds_itself_is_declined():
     ring.append(ring)
     with pytest.raises(Declined, match="a list holds itself"):
         build_rrule(lambda x: x * ring[0], 1.0, native=True)
+
+
+def test_a_long_chain_that_needs_something_loaded(define):
+    f = define(terms(300) + " + math.lgamma(x[0])")
+    f.__globals__["math"] = math
+    found = []
+    thread = threading.Thread(
+        target=lambda: found.append(build_rrule(f, X, native=True)), daemon=True
+    )
+    thread.start()
+    thread.join(120)
+    assert found, "The thread with the large stack waits for a lock that its caller holds."

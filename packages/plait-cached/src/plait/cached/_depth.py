@@ -4,6 +4,7 @@ A sum of n terms is a tree n levels deep, and so is a chain of n calls or ``elif
 compiles thousands of levels, which is more than its recursion limit lets Python code walk.
 """
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -20,31 +21,35 @@ _MOST_FRAMES = 200_000
 _STACK_BYTES = 255 << 20  # Pages that are never touched cost nothing.
 
 _lock = threading.Lock()  # The limit, and the size of a new stack, belong to the whole process.
-_has_room = contextvars.ContextVar("has_room", default=False)
+_is_walking = contextvars.ContextVar("is_walking", default=False)
 
 
 def with_room(walk: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Make a function that has no side effects start again, on a large stack, if it runs out."""
+    """Make a function that has no side effects start again, on a large stack, if it runs out.
+
+    Only the outermost such function starts again. It does so in another thread, so its caller must
+    hold no lock that it takes.
+    """
 
     @functools.wraps(walk)
     def attempt(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        try:
+        if _is_walking.get():
             return walk(*args, **kwargs)
-        except RecursionError:
-            if _has_room.get():
-                raise
-        return _on_large_stack(functools.partial(walk, *args, **kwargs))
+        context = contextvars.copy_context()
+        context.run(_is_walking.set, True)
+        with contextlib.suppress(RecursionError):
+            return context.run(walk, *args, **kwargs)
+        return _on_large_stack(lambda: context.run(walk, *args, **kwargs))
 
     return attempt
 
 
 def _on_large_stack(thunk: Callable[[], Result]) -> Result:
-    context = contextvars.copy_context()
     with ThreadPoolExecutor(1) as pool:
         with _lock:
             usual = threading.stack_size(_STACK_BYTES)
             try:
-                outcome = pool.submit(lambda: context.run(_with_high_limit, thunk))
+                outcome = pool.submit(lambda: _with_high_limit(thunk))
             finally:
                 threading.stack_size(usual)
         return outcome.result()
@@ -52,7 +57,6 @@ def _on_large_stack(thunk: Callable[[], Result]) -> Result:
 
 def _with_high_limit(thunk: Callable[[], Result]) -> Result:
     """The deep thread lowers the limit itself. To lower it under that thread can abort Python."""
-    _has_room.set(True)
     with _lock:
         usual = sys.getrecursionlimit()
         sys.setrecursionlimit(max(usual, _MOST_FRAMES))

@@ -38,7 +38,7 @@ def compile_rule(
     with loading_lock:
         from ._rule import NativeRule
 
-        return NativeRule(f, args, kwargs, argnums, has_aux)
+    return NativeRule(f, args, kwargs, argnums, has_aux)
 
 
 def check_subset(
@@ -48,10 +48,10 @@ def check_subset(
     with loading_lock:
         from ._compiler import NoScalarResult, build_program
 
-        try:
-            build_program(f, args, {}, argnums, has_aux=has_aux)
-        except NoScalarResult:
-            build_program(f, args, {}, argnums, has_pullback=True)
+    try:
+        build_program(f, args, {}, argnums, has_aux=has_aux)
+    except NoScalarResult:
+        build_program(f, args, {}, argnums, has_pullback=True)
 
 
 __all__ = ["Declined", "NativeRule", "check_subset", "compile_rule"]

@@ -62,7 +62,10 @@ def derived_function(f: FunctionType) -> Any:
     """
     code = _derived.get(id(f.__code__), _UNSEEN)
     if code is _UNSEEN:
-        code = _derive(f)
+        try:
+            code = _derive(f)
+        except RecursionError:
+            raise _too_deep(name_of(f)) from None
     if code is None:
         return None
     if code is _ITSELF:
@@ -73,21 +76,18 @@ def derived_function(f: FunctionType) -> Any:
     return derived
 
 
+@with_room
 def _derive(f: FunctionType) -> Any:
     global _count
     original = f.__code__
     with loading_lock:
         if id(original) not in _derived:
-            try:
-                code = _rewritten(f)
-            except RecursionError:
-                raise _too_deep(name_of(f)) from None
+            code = _rewritten(f)
             _count += code is not None
             _remember(original, code)
         return _derived[id(original)]
 
 
-@with_room
 def _rewritten(f: FunctionType) -> CodeType | None:
     if (definition := find_definition(f)) is None:
         return None

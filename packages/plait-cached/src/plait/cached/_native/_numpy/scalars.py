@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.devices.extend import loading_lock
+
 from .. import _ir as code
 from .._declined import Declined
 from .._ir import BOOL, F64, INT, Atom
@@ -122,7 +124,8 @@ def truth(value: Any) -> Atom:
 
 def _math(ufunc: Any, *args: Any) -> Number:
     if isinstance(ufunc, str):
-        import scipy.special  # Slow to import, and only these few functions need it.
+        with loading_lock:
+            import scipy.special  # Slow to import, and only these few functions need it.
 
         ufunc = getattr(scipy.special, ufunc)
     if len(args) != ufunc.nin:
