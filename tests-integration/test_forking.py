@@ -37,6 +37,7 @@ def fork_inside(place, work, in_child=None):
     while not arrived.wait(0.1):
         assert thread.is_alive() or arrived.is_set(), f"{place} was never reached"
     if (child := os.fork()) == 0:
+        faulthandler.register(signal.SIGALRM, chain=True)
         signal.alarm(60)
         (in_child or work)()
         os._exit(0)

@@ -37,7 +37,9 @@ class MachineCode:
 
     def address(self, name: str) -> int:
         """Give the address of a function that it exports."""
-        if not (address := int(self._engine.get_function_address(name))):
+        with loading_lock:  # A fork that began before plait.jit was imported waits for no other.
+            address = int(self._engine.get_function_address(name))
+        if not address:
             raise LookupError(f"The machine code exports no function named {name!r}.")
         return address
 

@@ -20,11 +20,9 @@ class Target(NamedTuple):
 
     def machine(self, level: int = 2) -> Any:
         """Make llvmlite's code generator for it, at a level of optimisation from 0 to 3."""
-        return (
-            binding()
-            .Target.from_triple(self.triple)
-            .create_target_machine(cpu=self.cpu, features=self.features, opt=level, jit=True)
-        )
+        with loading_lock:
+            kind = binding().Target.from_triple(self.triple)
+            return kind.create_target_machine(self.cpu, self.features, opt=level, jit=True)
 
 
 @functools.cache
@@ -34,12 +32,13 @@ def target() -> Target:
     >>> target().has("no-such-feature")
     False
     """
-    llvm = binding()
-    cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = os.environ.get("NUMBA_CPU_FEATURES")
-    if features is None:
-        features = "" if cpu == "generic" else llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), cpu, features)
+    with loading_lock:
+        llvm = binding()
+        cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+        features = os.environ.get("NUMBA_CPU_FEATURES")
+        if features is None:
+            features = "" if cpu == "generic" else llvm.get_host_cpu_features().flatten()
+        return Target(llvm.get_process_triple(), cpu, features)
 
 
 @functools.cache
