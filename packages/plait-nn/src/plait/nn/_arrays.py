@@ -37,11 +37,16 @@ def channel_sums(x: Array) -> Array:
 def sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
     """Sum some axes to size 1, in at least single precision, and without drift if they are long."""
     dtype = np.promote_types(x.dtype, np.float32)
-    if type(axis) is int and x.ndim and x.shape[axis] <= _SHORT:
-        return np.sum(x, axis=axis, keepdims=True, dtype=dtype)
+    if type(axis) is int and x.ndim and (x.shape[axis] <= _SHORT or _is_along_memory(x, axis)):
+        return x.sum(axis=axis, keepdims=True, dtype=dtype)
     axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
     shape = tuple([1 if at in axes else size for at, size in enumerate(x.shape)])
     return conform(x if x.dtype == dtype else x.astype(dtype), shape, dtype)
+
+
+def _is_along_memory(x: Array, axis: int) -> bool:
+    """NumPy sums such an axis in pairs, which is accurate however long it is."""
+    return type(x) is np.ndarray and x.strides[axis] == x.itemsize
 
 
 def means(x: Array, axis: int) -> Array:

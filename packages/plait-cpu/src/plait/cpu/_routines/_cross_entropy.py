@@ -5,7 +5,7 @@ import math
 from .._simd._language import LANES, Floats, Ints, inline
 from .._simd._maths import exp
 from .._simd._memory import first_lanes, load, store
-from .._simd._parts import carry_at
+from .._simd._parts import STRETCH, carry
 from .._simd._vectors import at_least, full, largest, total, where
 
 
@@ -22,13 +22,16 @@ def _peak(row: Floats, count: int) -> float:
 @inline
 def _exponentiate(row: Floats, count: int, top: float, result: Floats) -> float:
     """Write ``exp(row - top)``, which is 1 where they are equal, and give its sum."""
-    summed = earlier = full(0.0)
-    for j in range(0, count, LANES):
-        values = load(row + j, count - j)
-        powers = where(first_lanes(count - j), exp(where(values == top, 0.0, values - top)), 0.0)
-        store(result + j, powers, count - j)
-        earlier, summed = carry_at(j, earlier, summed + powers)
-    answer: float = total(earlier + summed)
+    summed = recent = full(0.0)
+    for first in range(0, count, STRETCH):
+        for j in range(first, min(first + STRETCH, count), LANES):
+            left = count - j
+            values = load(row + j, left)
+            powers = where(first_lanes(left), exp(where(values == top, 0.0, values - top)), 0.0)
+            store(result + j, powers, left)
+            recent += powers
+        summed, recent = carry(summed, recent)
+    answer: float = total(summed)
     return answer
 
 

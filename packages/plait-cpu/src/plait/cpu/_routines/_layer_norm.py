@@ -4,24 +4,43 @@ import math
 
 from .._simd._language import LANES, Floats, Vector, inline
 from .._simd._memory import add_to, fill, first_lanes, given, load, store
-from .._simd._parts import carry_at, rows_of
+from .._simd._parts import STRETCH, carry, rows_of
 from .._simd._vectors import full, total, where
 
 
 @inline
+def _sum(row: Floats, count: int) -> Vector:
+    summed = full(0.0)
+    for j in range(0, count, LANES):
+        summed += load(row + j, count - j)
+    return summed
+
+
+@inline
+def _squares(row: Floats, count: int, mean: Vector) -> Vector:
+    squared = full(0.0)
+    for j in range(0, count, LANES):
+        deviation = where(first_lanes(count - j), load(row + j, count - j) - mean, 0.0)
+        squared += deviation * deviation
+    return squared
+
+
+@inline
 def _statistics(row: Floats, width: int, eps: float, centre: bool) -> tuple[Vector, Vector]:
-    """Give a row's mean, or zero, and the reciprocal of its spread about that."""
-    summed = earlier = full(0.0)
+    """Give a row's mean, or zero, and the reciprocal of its spread about that.
+
+    The first stretch is summed apart, so that a short row pays for no `carry`.
+    """
+    summed = lost = full(0.0)
     if centre:
-        for j in range(0, width, LANES):
-            summed += load(row + j, width - j)
-            earlier, summed = carry_at(j, earlier, summed)
-    mean = full(total(earlier + summed) / width)
-    squared = earlier = full(0.0)
-    for j in range(0, width, LANES):
-        deviation = where(first_lanes(width - j), load(row + j, width - j) - mean, 0.0)
-        earlier, squared = carry_at(j, earlier, squared + deviation * deviation)
-    return mean, full(1 / math.sqrt(total(earlier + squared) / width + eps))
+        summed = _sum(row, min(width, STRETCH))
+        for at in range(STRETCH, width, STRETCH):
+            summed, lost = carry(summed, lost + _sum(row + at, min(width - at, STRETCH)))
+    mean = full(total(summed) / width)
+    squared, lost = _squares(row, min(width, STRETCH), mean), full(0.0)
+    for at in range(STRETCH, width, STRETCH):
+        squared, lost = carry(squared, lost + _squares(row + at, min(width - at, STRETCH), mean))
+    return mean, full(1 / math.sqrt(total(squared) / width + eps))
 
 
 def forward(
@@ -67,18 +86,21 @@ def backward(
         fill(dscale, 0.0, 2 * width)
         for row in range(first, last):
             mean, gain = _statistics(x + row * width, width, eps, centre)
-            plain = weighted = earlier_plain = earlier_weighted = full(0.0)
-            for j in range(0, width, LANES):
-                left, at = width - j, row * width + j
-                normal, cotangent = (load(x + at, left) - mean) * gain, load(dy + at, left)
-                add_to(dscale + j, cotangent * normal, left)
-                add_to(dbias + j, cotangent, left)
-                dnormal = cotangent * load(scale + j, left)
-                earlier_plain, plain = carry_at(j, earlier_plain, plain + dnormal)
-                weighted += dnormal * normal
-                earlier_weighted, weighted = carry_at(j, earlier_weighted, weighted)
-            offset = full(total(earlier_plain + plain) / width if centre else 0.0)
-            slope = full(total(earlier_weighted + weighted) / width)
+            plain = weighted = recent_plain = recent_weighted = full(0.0)
+            for edge in range(0, width, STRETCH):
+                for j in range(edge, min(edge + STRETCH, width), LANES):
+                    left, at = width - j, row * width + j
+                    normal, cotangent = (load(x + at, left) - mean) * gain, load(dy + at, left)
+                    add_to(dscale + j, cotangent * normal, left)
+                    add_to(dbias + j, cotangent, left)
+                    dnormal = cotangent * load(scale + j, left)
+                    recent_plain += dnormal
+                    recent_weighted += dnormal * normal
+                if edge + STRETCH < width:
+                    plain, recent_plain = carry(plain, recent_plain)
+                    weighted, recent_weighted = carry(weighted, recent_weighted)
+            offset = full(total(plain + recent_plain) / width if centre else 0.0)
+            slope = full(total(weighted + recent_weighted) / width)
             for j in range(0, width, LANES):
                 left, at = width - j, row * width + j
                 normal = (load(x + at, left) - mean) * gain

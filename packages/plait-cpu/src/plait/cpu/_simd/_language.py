@@ -20,7 +20,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Builder = Any
 
 LANES = registers().lanes
-_BIT = ir.IntType(1)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -105,13 +104,6 @@ def intrinsic(builder: Builder, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
     return builder.call(function, arguments)
-
-
-@instruction
-def rarely(builder: Builder, condition: bool) -> bool:
-    """Mark a condition as unlikely, so that it stays a branch, off the usual path."""
-    expected: bool = intrinsic(builder, "llvm.expect.i1", _BIT, condition, _BIT(0))
-    return expected
 
 
 def broadcast(builder: Builder, scalar: Any) -> Any:

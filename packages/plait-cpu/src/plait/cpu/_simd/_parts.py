@@ -7,10 +7,11 @@ rounds less than a single running total does.
 
 import math
 
-from ._language import LANES, Vector, inline, rarely
+from ._language import LANES, Vector, inline
 from ._vectors import where
 
-_STRETCH = 64 * LANES
+STRETCH = 64 * LANES
+"""The floats of a row to sum in one register, before they are added to a total with `carry`."""
 
 
 @inline
@@ -18,14 +19,6 @@ def carry(total: Vector, recent: Vector) -> tuple[Vector, Vector]:
     """Add recent terms to a total. Give it, and what was rounded away, to start the next terms."""
     grown = total + recent
     return grown, where(abs(grown) < math.inf, recent - (grown - total), 0.0)
-
-
-@inline
-def carry_at(place: int, total: Vector, recent: Vector) -> tuple[Vector, Vector]:
-    """Do a `carry` at every so many vectors of a row, so that a short row pays for none."""
-    if rarely(place & (_STRETCH - 1) == _STRETCH - LANES):
-        total, recent = carry(total, recent)
-    return total, recent
 
 
 @inline
