@@ -30,7 +30,9 @@ class MachineCode:
         llvm = binding()
         for name, address in symbols.items():
             llvm.add_symbol(name, address)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target().machine())
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, target().machine())
+        self._engine.remove_module(empty)  # Compiling even this takes longer than all the rest.
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
         self._engine.finalize_object()
         self.cache_error: str | None = None
