@@ -145,7 +145,7 @@ LIMITS = """\
 | `irwinhall`, `ksone`, `kstwo`, `levy_stable`, `poisson_binom`, `studentized_range` | These distributions are errors. So are the tails and quantiles of `genhyperbolic` and `geninvgauss`, and the upper tail of `dpareto_lognorm` |
 | `pmean`, `power_divergence` | The slope in the power is an error at the values where SciPy changes formula |
 | The far tail of a distribution | Where SciPy's own formula overflows or loses its digits, the slope does too, and may be NaN. Use `logpdf` and `logsf` |
-| `scipy.linalg` | Options that a rule does not handle, such as `subset_by_index`, are errors. So are real and complex matrices in one matrix equation, and a stack of matrices for `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
+| `scipy.linalg` | Options that a rule does not handle, such as `pivoting` in `qr`, are errors. So are real and complex matrices in one matrix equation, and a stack of matrices for `lstsq`, `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
 
 if __name__ == "__main__":
     PAGE.write_text(render(), encoding="utf-8")

@@ -121,8 +121,8 @@ def test_a_stack_of_bands_is_refused():
 
 
 def test_an_option_that_a_rule_does_not_handle_is_an_error():
-    with pytest.raises(NoRuleError, match="subset_by_index"):
-        gradient(lambda a: linalg.eigvalsh(a, subset_by_index=[0, 0])[0], np.diag([1.0, 2.0]))
+    with pytest.raises(NoRuleError, match="pivoting"):
+        gradient(lambda a: linalg.qr(a, pivoting=True)[1], np.diag([1.0, 2.0]))
 
 
 @pytest.mark.parametrize(

@@ -6,53 +6,12 @@ import numpy as np
 from scipy import linalg as la
 
 from .._define import composite, rrule
-from .._doubts import current_nudge
-from .._numpy._arguments import arrays_in, conj, real
-from .._numpy._linalg._eigen import in_eigenbasis
+from .._numpy._arguments import arrays_in, conj
 from .._numpy._linalg._norms import norm_pullback
-from .._numpy._linalg._splitting import splitting_hermitian
-from .._numpy._matrices import adjoint, diagonal, from_diagonal, onto_triangle
-from .._types import Array, Axis, Cotangents, Pullback
+from .._types import Array, Axis, Pullback
 from ._offer import offer
 
 _QR_MODES: dict[str, Any] = {"full": "complete", "r": "complete", "economic": "reduced"}
-
-
-@offer(la.eigh, rrule)
-def eigh(
-    a: Array,
-    b: Array = None,
-    *,
-    lower: bool = True,
-    eigvals_only: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    driver: str | None = None,
-) -> tuple[Any, Pullback]:
-    w, v = eigh(a, b, lower=lower, check_finite=check_finite, driver=driver)
-    if not eigvals_only and (nudge := current_nudge()):
-        a = a + splitting_hermitian(nudge, w, v)
-        w, v = eigh(a, b, lower=lower, check_finite=check_finite, driver=driver)
-    real_row = None if b is not None else 0 if lower else w.shape[-1] - 1
-
-    def pullback(dy: Any) -> Cotangents:
-        inner = from_diagonal(dy) if eigvals_only else in_eigenbasis(w, v, dy[0], dy[1], real_row)
-
-        def db() -> Array:
-            weighted = inner * w[..., None, :]
-            if not eigvals_only:  # The vectors have length 1 in the measure of b.
-                weighted = weighted + from_diagonal(real(diagonal(adjoint(v) @ dy[1])) / 2)
-            return -onto_triangle(v @ weighted @ adjoint(v), lower=lower)
-
-        return lambda: onto_triangle(v @ inner @ adjoint(v), lower=lower), db
-
-    return w if eigvals_only else (w, v), pullback
-
-
-@offer(la.eigvalsh, composite)
-def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
-    return eigh(a, b, eigvals_only=True, **options)
 
 
 @offer(la.det, composite)

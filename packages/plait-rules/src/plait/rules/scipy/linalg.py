@@ -8,7 +8,9 @@ array([[1., 0.],
        [0., 1.]])
 """
 
-from ._decompositions import block_diag, det, eigh, eigvalsh, norm, pinv, qr, svd, svdvals, toeplitz
+from ._decompositions import block_diag, det, norm, pinv, qr, svd, svdvals, toeplitz
+from ._eigen import eigh, eigvalsh
+from ._least_squares import lstsq
 from ._matrix_functions import (
     expm,
     fractional_matrix_power,
@@ -42,6 +44,7 @@ __all__ = [
     "fractional_matrix_power",
     "inv",
     "logm",
+    "lstsq",
     "lu_factor",
     "lu_solve",
     "norm",

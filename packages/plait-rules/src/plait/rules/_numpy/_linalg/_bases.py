@@ -37,13 +37,16 @@ def inverse_gaps(values: Array, repeated: Array) -> Array:
     return reciprocal_or_zero(values[..., None, :] - values[..., :, None], ignored)
 
 
-def check_repeats(name: str, values: Array, dvalues: Array, *dvectors: Array) -> None:
+def check_repeats(
+    name: str, values: Array, dvalues: Array, *dvectors: Array, among: Array = True
+) -> None:
     """Record a doubt if the result may tell repeated values apart, or use their vectors.
 
     It may be smooth even then, as ``v @ np.diag(f(w)) @ v.T`` is. But its derivative then has a
     term that is lost from these cotangents. Where ``f`` is zero, they do not even show that.
+    ``among`` marks the pairs of values that count.
     """
-    nearly = near_repeats(values)
+    nearly = near_repeats(values) & among
     if not np.any(nearly):
         return
     spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
@@ -57,7 +60,7 @@ def check_repeats(name: str, values: Array, dvalues: Array, *dvectors: Array) ->
         "vectors have no derivative. Use only the values (eigvalsh, svdvals), or a function of "
         "the whole matrix (solve, expm), or add a small diagonal that separates the values."
     )
-    if np.any(repeats(values) & (tells_apart | is_used)):
+    if np.any(repeats(values) & among & (tells_apart | is_used)):
         doubt(Risk.WRONG, message, epsilon(values))
     elif dvectors and np.any(nearly & (is_equal | is_used)):
         doubt(Risk.UNSURE, message, epsilon(values))

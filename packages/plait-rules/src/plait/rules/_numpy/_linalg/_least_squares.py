@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._context import is_active, nesting
 from ..._define import rrule
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import UNSET, given, real
@@ -33,17 +34,17 @@ def pinv_rule(
 
     def pullback(dp: Array) -> Cotangents:
         if not hermitian:
-            return _from_pinv(a, p, dp), None, None
+            return from_pinv(a, p, dp), None, None
         as_read = hermitian_from(a, lower=True)
-        return onto_triangle(_from_pinv(as_read, p, dp), lower=True), None, None
+        return onto_triangle(from_pinv(as_read, p, dp), lower=True), None, None
 
     return p, pullback
 
 
-def _from_pinv(a: Array, p: Array, dp: Array) -> Array:
+def from_pinv(a: Array, p: Array, dp: Array) -> Array:
     """The products are grouped so that nothing is square in the longer side."""
     if a.shape[-2] < a.shape[-1]:
-        return adjoint(_from_pinv(adjoint(a), adjoint(p), adjoint(dp)))
+        return adjoint(from_pinv(adjoint(a), adjoint(p), adjoint(dp)))
     if not is_known_moderate(largest(p), 3):  # Products of p with itself would be out of range.
         scale = scale_of(p)
         return _from_scaled_pinv(a * scale, p / scale, dp * scale) * scale
@@ -55,6 +56,17 @@ def _from_scaled_pinv(a: Array, p: Array, dp: Array) -> Array:
     cut_off = largest(a - a @ projector) * largest(p)
     if np.any(cut_off > 0.01 * epsilon(p) ** 0.5):
         return _from_truncated_pinv(a, projector, adjoint(dp))
+    if not is_active(a) or np.all(real(np.sum(diagonal(projector), axis=-1)) > a.shape[-1] - 0.5):
+        return _at_fixed_rank(a, p, projector, dp)
+    # What was cut off is zero, but its derivatives are not. Each round is right to one more order.
+    kept = a @ projector
+    da = first = _at_fixed_rank(kept, p, projector, dp)
+    for _ in range(nesting()):
+        da = first + adjoint(p) @ (adjoint(da) @ (a - kept)) + (a - kept) @ adjoint(p @ da)
+    return da
+
+
+def _at_fixed_rank(a: Array, p: Array, projector: Array, dp: Array) -> Array:
     off_range = adjoint(dp) @ (p @ adjoint(p))
     off_rows = p @ adjoint(dp)
     within = off_rows - off_rows @ projector - dp @ adjoint(p)
@@ -78,25 +90,32 @@ def _from_truncated_pinv(a: Array, projector: Array, dy: Array) -> Array:
 
 @rrule(np.linalg.lstsq)
 def lstsq_rule(a: Array, b: Array, rcond: Any = None) -> tuple[Any, Pullback]:
-    x, residuals, _, s = result = np.linalg.lstsq(a, b, rcond)
+    result = np.linalg.lstsq(a, b, rcond)
     if rcond is None:
         rcond = np.finfo(np.float64).eps * max(a.shape)  # NumPy solves in double precision.
     elif not 0 < rcond < 1:
         rcond = np.finfo(np.float64).eps / 2  # As LAPACK takes it.
+    pullback = lstsq_pullback(a, b, result, rcond)
+    return result, lambda cotangents: (*pullback(cotangents), None)
+
+
+def lstsq_pullback(a: Array, b: Array, result: tuple[Array, ...], rcond: Any) -> Pullback:
+    """Pull back from the solution, the residuals, the rank and the singular values."""
+    x, residuals, _, s = result
 
     def pullback(cotangents: tuple[Array, ...]) -> Cotangents:
         dx, dresiduals, _, ds = cotangents
         xs, bs, dx = (x[:, None], b[:, None], dx[:, None]) if b.ndim == 1 else (x, b, dx)
         p = np.linalg.pinv(a, rcond)
-        misfit = 2 * (bs - a @ xs) * dresiduals if residuals.size else np.zeros_like(bs)
+        misfit = 2 * (bs - a @ xs) * dresiduals if np.size(residuals) else np.zeros_like(bs)
 
         def da() -> Array:
-            total = _from_pinv(a, p, dx @ adjoint(bs)) - misfit @ adjoint(xs)
-            if is_unused(ds):
+            total = from_pinv(a, p, dx @ adjoint(bs)) - misfit @ adjoint(xs)
+            if s is None or is_unused(ds):
                 return total
             u, _, vh = np.linalg.svd(a, full_matrices=False)
             return total + from_singular_values(u, s, vh, ds)
 
-        return da, lambda: np.reshape(adjoint(p) @ dx + misfit, b.shape), None
+        return da, lambda: np.reshape(adjoint(p) @ dx + misfit, b.shape)
 
-    return result, pullback
+    return pullback
