@@ -14,8 +14,11 @@ _PLAIN = frozenset({np.ndarray, float, int, bool, list, tuple, type(None)})
 @inspection
 def is_foreign(x: Any) -> bool:
     """Tell whether a value stands for an array, and may not have an array's arithmetic."""
-    if type(x) in _PLAIN or hasattr(type(x), "__plait_unwrap__") or isinstance(x, np.generic):
+    cls = type(x)
+    if cls in _PLAIN or isinstance(x, np.generic):
         return False
+    if hasattr(cls, "__plait_primitive__") or hasattr(cls, "__plait_unwrap__"):
+        return False  # An engine's own value, which would lose its gradient as an ndarray.
     if functors.is_array(x):
         return devices.device_of(x) == "cpu" and hasattr(x, "__array__")
     return hasattr(x, "__array__") or functors.is_sparse(x)
