@@ -54,7 +54,6 @@ LAYERS = [
     nn.SkipConnection(nn.Dense(4, 4)),
     nn.Parallel(np.multiply, nn.identity, nn.Dense(4, 4)),
     nn.Maxout(nn.identity, nn.Dense(4, 4)),
-    *(nn.gelu, nn.gelu_tanh, nn.gelu_sigmoid, nn.silu, nn.glu),
     *(nn.softmax, nn.log_softmax, nn.logsumexp),
 ]
 
@@ -79,12 +78,25 @@ def test_every_layer_gives_what_it_gives_for_an_array(form):
     assert_same(attention(words, mask=form(IDS > 0)), attention(words, mask=IDS > 0))
 
 
-def test_no_activation_takes_a_matrix_product():
-    functions = [getattr(nn, name) for name in nn.__all__]
-    activations = [f for f in functions if "._activations." in getattr(f, "__module__", "")]
-    assert len(activations) > 20
-    for activation in activations:
-        assert_allclose(np.asarray(activation(matrix(P - 0.2))), activation(P - 0.2), atol=1e-6)
+ACTIVATIONS = [
+    f
+    for f in map(vars(nn).get, nn.__all__)
+    if "._activations." in getattr(f, "__module__", "") and f is not nn.identity
+]
+
+
+@each_form
+def test_every_activation_gives_what_it_gives_for_an_array(form):
+    assert len(ACTIVATIONS) > 20
+    for activation in ACTIVATIONS:
+        assert_same(activation(form(X)), activation(X))
+    assert_same(nn.rrelu(form(X), rng=0), nn.rrelu(X, rng=0))
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_an_activation_refuses_a_sparse_matrix(activation):
+    with pytest.raises(TypeError, match=r"test_plain\.py:\d+ passes a sparse matrix"):
+        activation(scipy.sparse.csr_matrix(X))
 
 
 @each_form

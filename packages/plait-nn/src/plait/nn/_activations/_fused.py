@@ -30,7 +30,7 @@ def relu(x: Array) -> Array:
     >>> relu(np.array([-1.0, 2.0]))
     array([0., 2.])
     """
-    return activation(x, "relu")
+    return activation(as_plain(x), "relu")
 
 
 @rules.primitive
@@ -40,7 +40,7 @@ def tanh(x: Array) -> Array:
     >>> tanh(np.array([0.0, np.inf]))
     array([0., 1.])
     """
-    return activation(x, "tanh")
+    return activation(as_plain(x), "tanh")
 
 
 @rules.primitive
@@ -50,7 +50,7 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid(np.array([-1000.0, 0.0, 1000.0]))
     array([0. , 0.5, 1. ])
     """
-    return activation(x, "sigmoid")
+    return activation(as_plain(x), "sigmoid")
 
 
 @rules.primitive

@@ -4,6 +4,7 @@ import numpy as np
 
 from plait import devices, rules
 
+from .._plain import as_plain
 from .._special import check_real, rectify
 from .._types import Array, Seed
 
@@ -18,7 +19,7 @@ def leaky_relu(x: Array, slope: Array = 0.01) -> Array:
     >>> leaky_relu(np.array([-1.0, 2.0]))
     array([-0.01,  2.  ])
     """
-    return _leaky(x, slope)
+    return _leaky(as_plain(x), slope)
 
 
 def rrelu(x: Array, low: float = 1 / 8, high: float = 1 / 3, *, rng: Seed = None) -> Array:
@@ -29,6 +30,7 @@ def rrelu(x: Array, low: float = 1 / 8, high: float = 1 / 3, *, rng: Seed = None
     >>> rrelu(np.array([-1.0, 2.0]), 0.25, 0.75)
     array([-0.5,  2. ])
     """
+    x = as_plain(x)
     if rng is None:
         return leaky_relu(x, (low + high) / 2)
     return leaky_relu(x, low + (high - low) * _draw_shares(x, rng))
@@ -46,6 +48,7 @@ def hardtanh(x: Array, low: float = -1.0, high: float = 1.0) -> Array:
     >>> hardtanh(np.array([-3.0, 0.5, 3.0]))
     array([-1. ,  0.5,  1. ])
     """
+    x = as_plain(x)
     return np.where(x <= low, low, np.where(x >= high, high, x))
 
 
@@ -64,7 +67,7 @@ def hardsigmoid(x: Array) -> Array:
     >>> hardsigmoid(np.array([-4.0, 0.0, 4.0]))
     array([0. , 0.5, 1. ])
     """
-    return relu6(x + 3.0) / 6
+    return relu6(as_plain(x) + 3.0) / 6
 
 
 def hardswish(x: Array) -> Array:
@@ -73,6 +76,7 @@ def hardswish(x: Array) -> Array:
     >>> hardswish(np.array([-1.5, 4.0]))
     array([-0.375,  4.   ])
     """
+    x = as_plain(x)
     inside = hardtanh(x, -3.0, 3.0)
     return np.where(x >= 3, x, inside * (inside + 3) / 6)
 
@@ -83,6 +87,7 @@ def trelu(x: Array, threshold: float = 1.0) -> Array:
     >>> trelu(np.array([0.5, 2.0]))
     array([0., 2.])
     """
+    x = as_plain(x)
     return np.where(x <= threshold, 0, x)
 
 
@@ -92,6 +97,7 @@ def softshrink(x: Array, threshold: float = 0.5) -> Array:
     >>> softshrink(np.array([-2.0, 0.25, 2.0]))
     array([-1.5,  0. ,  1.5])
     """
+    x = as_plain(x)
     return np.where(np.abs(x) <= threshold, 0, x - threshold * np.sign(x))
 
 
@@ -101,7 +107,7 @@ def elu(x: Array, alpha: float = 1.0) -> Array:
     >>> elu(np.array([-np.inf, 2.0]))
     array([-1.,  2.])
     """
-    return _exponential(x, alpha)
+    return _exponential(as_plain(x), alpha)
 
 
 def celu(x: Array, alpha: float = 1.0) -> Array:
@@ -110,7 +116,7 @@ def celu(x: Array, alpha: float = 1.0) -> Array:
     >>> celu(np.array([-np.inf, 2.0]), 0.5)
     array([-0.5,  2. ])
     """
-    return alpha * elu(x / alpha)
+    return alpha * elu(as_plain(x) / alpha)
 
 
 def selu(x: Array) -> Array:

@@ -19,7 +19,7 @@ def softplus(x: Array) -> Array:
     >>> softplus(np.array([-1000.0, 1000.0]))
     array([   0., 1000.])
     """
-    return log1p_exp(x)
+    return log1p_exp(as_plain(x))
 
 
 def logsigmoid(x: Array) -> Array:
@@ -28,7 +28,7 @@ def logsigmoid(x: Array) -> Array:
     >>> logsigmoid(np.array([-1000.0]))
     array([-1000.])
     """
-    return -log1p_exp(-1.0 * x)
+    return -log1p_exp(-1.0 * as_plain(x))
 
 
 def gelu_sigmoid(x: Array) -> Array:
@@ -47,6 +47,7 @@ def tanhshrink(x: Array) -> Array:
     >>> tanhshrink(np.array([0.0, 100.0]))
     array([ 0., 99.])
     """
+    x = as_plain(x)
     return x - np.tanh(x)
 
 
@@ -70,6 +71,7 @@ def softsign(x: Array) -> Array:
     >>> softsign(np.array([-np.inf, 1.0]))
     array([-1. ,  0.5])
     """
+    x = as_plain(x)
     check_real(x)
     x = np.nan_to_num(x, nan=np.nan)
     return x / (1.0 + np.abs(x))
@@ -82,7 +84,8 @@ def mish(x: Array) -> Array:
     >>> mish(np.array([0.0, 1.0]))
     array([0.        , 0.86509839])
     """
-    return np.multiply(np.maximum(x, -LOGISTIC_RANGE), np.tanh(log1p_exp(x)))
+    x = as_plain(x)
+    return np.maximum(x, -LOGISTIC_RANGE) * np.tanh(log1p_exp(x))
 
 
 @rules.primitive
@@ -92,7 +95,8 @@ def lisht(x: Array) -> Array:
     >>> lisht(np.array([-100.0, 0.0]))
     array([100.,   0.])
     """
-    return np.multiply(x, np.tanh(x))  # Not *, with which an np.matrix gives a matrix product.
+    x = as_plain(x)
+    return x * np.tanh(x)
 
 
 @rules.primitive
@@ -102,6 +106,7 @@ def logcosh(x: Array) -> Array:
     >>> logcosh(np.array([0.0, 1000.0]))
     array([  0.        , 999.30685282])
     """
+    x = as_plain(x)
     check_real(x)
     size = np.abs(x)
     near_zero = np.log1p(2.0 * np.square(np.sinh(np.minimum(size, 1) / 2)))
