@@ -53,3 +53,17 @@ def test_the_gradient_of_a_bias_counts_every_row():
     with devices.portable():
         gradient = ad.grad(lambda layer: np.sum(layer(x) * np.float32(0.1)))(layer)
     np.testing.assert_allclose(gradient.bias, len(x) / 10, rtol=1e-6)
+
+
+@pytest.mark.parametrize("count", [3, 2_000_000])  # A large table is read by plain indexing.
+def test_the_gradient_of_an_embedding_counts_every_use(count, backend):
+    table, ids = nn.Embedding(count, 2, rng=0), np.tile([2, 0, 2], (70_001, 1))
+    ids[0, 0] = 1
+    gradient = ad.grad(lambda table: np.sum(table(ids) * np.float32(0.1)), backend=backend)(table)
+    expected = np.bincount(ids.ravel(), minlength=count) / 10
+    np.testing.assert_allclose(gradient.weight[:, 1], expected, rtol=1e-6)
+
+
+def test_the_mean_of_a_long_bag_does_not_drift():
+    bag = nn.EmbeddingBag(2, 3, rng=0)
+    np.testing.assert_allclose(bag(np.repeat([[0], [1]], 200_000, axis=1)), bag.weight, rtol=1e-6)

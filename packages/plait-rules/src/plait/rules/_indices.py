@@ -6,6 +6,7 @@ import numpy as np
 
 _BASIC_INDICES = (int, slice, np.integer, type(None), type(...))
 _FEW = 256  # Elements. Adding so few costs less than finding their positions.
+_MOST_TERMS = 4096  # A running total of more could be wrong in the fourth digit of float32.
 
 
 def is_basic_index(index: Any) -> bool:
@@ -28,6 +29,39 @@ def may_repeat(index: Any) -> bool:
 
 
 def scatter_add(total: Any, index: Any, values: Any) -> None:
+    """``np.add.at``, but in double precision if an element gets very many terms."""
+    if not (
+        type(total) is type(values) is np.ndarray
+        and values.size > _MOST_TERMS
+        and total.dtype in (np.float16, np.float32, np.complex64)
+        and _may_be_crowded(index)
+    ):
+        _add_at(total, index, values)
+        return
+    sums = np.zeros(total.shape, np.promote_types(total.dtype, np.float64))
+    _add_at(sums, index, values.astype(np.result_type(sums, values)))
+    changed = index if values.size < total.size else ...  # Whichever has fewer elements.
+    total[changed] += sums[changed]
+
+
+def _may_be_crowded(index: Any) -> bool:
+    """Tell whether an index could name one element more than `_MOST_TERMS` times."""
+    parts = index if isinstance(index, tuple) else (index,)
+    arrays = [np.asarray(part) for part in parts if not isinstance(part, _BASIC_INDICES)]
+    if not arrays or any(array.dtype.kind not in "iu" for array in arrays):
+        return False
+    count = np.broadcast(*arrays).size
+    if count <= _MOST_TERMS:
+        return False
+    for array in arrays:
+        # Counting by the low bits can only overestimate, and needs no table as long as the axis.
+        most = np.bincount(np.ravel(array).astype(np.uint16)).max()
+        if most * (count // array.size) <= _MOST_TERMS:
+            return False
+    return True
+
+
+def _add_at(total: Any, index: Any, values: Any) -> None:
     """``np.add.at``, with whole rows added as elements of a vector, for which it is far quicker."""
     rows = index[0] if type(index) is tuple and len(index) == 1 else index
     if (

@@ -4,12 +4,13 @@ import numpy as np
 
 from plait import rules
 
-from .._arrays import narrowed, widened
+from .._arrays import narrowed, rows, widened
 from .._kernels._embedding import embedding_gradient
 from .._types import Array, Pullback
 
 # Below this share of the table, a cotangent is better scattered than built whole.
 _FEW_ROWS = 1 / 8
+_MOST_TERMS = 4096  # A running total of more could be wrong in the fourth digit of float32.
 
 
 def lookup(table: Array, ids: Array) -> Array:
@@ -28,7 +29,7 @@ def _lookup_many(table: Array, ids: Array) -> Array:
 @rules.rrule(_lookup_many)
 def _lookup_many_rule(table: Array, ids: Array) -> tuple[Array, Pullback]:
     count = table.shape[0]
-    return _lookup_many(table, ids), lambda dy: (embedding_gradient(dy, ids, count), None)
+    return _lookup_many(table, ids), lambda dy: (_row_sums(dy, ids, count), None)
 
 
 def pool_bags(vectors: Array, ends: Array, reduction: str) -> Array:
@@ -38,7 +39,7 @@ def pool_bags(vectors: Array, ends: Array, reduction: str) -> Array:
     bags = np.searchsorted(ends[:-1], np.arange(len(vectors), like=ends), side="right")
     if reduction == "max":
         wide = np.where(_is_first_peak(wide, bags, count), wide, 0)
-    pooled = _bag_sums(wide, bags, count)
+    pooled = _row_sums(wide, bags, count)
     if reduction == "mean":
         lengths = np.diff(ends, prepend=0)
         pooled = pooled / np.maximum(lengths, 1)[:, None].astype(pooled.dtype)
@@ -46,13 +47,30 @@ def pool_bags(vectors: Array, ends: Array, reduction: str) -> Array:
 
 
 @rules.primitive
-def _bag_sums(vectors: Array, bags: Array, count: int) -> Array:
-    return embedding_gradient(vectors, bags, count)  # Which adds each row to the row it names.
+def _row_sums(vectors: Array, ids: Array, count: int) -> Array:
+    """Give ``count`` rows, each the sum of the vectors whose id is its number."""
+    totals = embedding_gradient(vectors, ids, count)
+    # On another device, finding the common ids would make the host wait at every step.
+    if ids.size > _MOST_TERMS and type(ids) is np.ndarray and totals.dtype.itemsize <= 4:
+        _sum_common_ids(totals, rows(vectors), np.ravel(ids).astype(np.intp))
+    return totals
 
 
-@rules.rrule(_bag_sums)
-def _bag_sums_rule(vectors: Array, bags: Array, count: int) -> tuple[Array, Pullback]:
-    return _bag_sums(vectors, bags, count), lambda dy: (dy[bags], None, None)
+def _sum_common_ids(totals: Array, vectors: Array, ids: Array) -> None:
+    """Replace each total that has very many terms by a sum in double precision."""
+    terms = np.bincount(ids)
+    common = np.flatnonzero(terms > _MOST_TERMS)
+    if not common.size:
+        return
+    places = np.flatnonzero(terms[ids] > _MOST_TERMS)
+    groups = np.split(places[np.argsort(ids[places], kind="stable")], np.cumsum(terms[common])[:-1])
+    for row, group in zip(common, groups, strict=True):
+        totals[row] = np.sum(vectors[group], axis=0, dtype=np.float64)
+
+
+@rules.rrule(_row_sums)
+def _row_sums_rule(vectors: Array, ids: Array, count: int) -> tuple[Array, Pullback]:
+    return _row_sums(vectors, ids, count), lambda dy: (dy[ids], None, None)
 
 
 @rules.non_differentiable

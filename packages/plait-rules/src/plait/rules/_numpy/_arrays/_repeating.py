@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._cotangents import conform
 from ..._define import composite, rrule
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, ensure_array, outline, shape_of
@@ -22,7 +23,8 @@ def repeat_rule(a: Array, repeats: Any, axis: int | None = None) -> tuple[Array,
             sources = np.repeat(np.arange(size), repeats)
             return cotangent_of_take(dy, sources, shape, axis), None, None
         copies = np.reshape(dy, (*dy.shape[:at], size, int(repeats), *dy.shape[at + 1 :]))
-        return np.reshape(np.sum(copies, axis=at + 1), shape), None, None
+        one_copy = (*dy.shape[:at], size, 1, *dy.shape[at + 1 :])
+        return np.reshape(conform(copies, one_copy, dy.dtype), shape), None, None
 
     return np.repeat(a, repeats, axis), pullback
 
@@ -34,7 +36,8 @@ def tile_rule(A: Array, reps: Any) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         pairs = zip(*[(1,) * (dy.ndim - len(x)) + x for x in (counts, shape)], strict=True)
         tiles = np.reshape(dy, [size for pair in pairs for size in pair])
-        return np.reshape(np.sum(tiles, axis=tuple(range(0, tiles.ndim, 2))), shape), None
+        one_tile = tuple([size if at % 2 else 1 for at, size in enumerate(tiles.shape)])
+        return np.reshape(conform(tiles, one_tile, dy.dtype), shape), None
 
     return np.tile(A, reps), pullback
 
