@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from plait import nn, optimisers, train
+from plait import devices, nn, optimisers, train
 
 X = np.random.default_rng(0).normal(size=(4, 2)).astype(np.float32)
 WATCHED = {"plait.optimisers._step"} | {
@@ -84,3 +84,14 @@ def test_the_model_the_optimiser_and_the_history_agree(ctrl_c):
         if history.epochs:
             break
     assert seen == {(0, 0), (1, 0), (1, 1)}
+
+
+def test_checks_are_not_left_deferred(monkeypatch):
+    class interrupted(devices.extend.deferred_checks):
+        def __exit__(self, *_):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(devices.extend, "deferred_checks", interrupted)
+    assert run(1)[2].step_loss == []
+    with pytest.raises(IndexError):  # A check of anything but a NumPy value can be deferred.
+        devices.extend.require(0, IndexError)

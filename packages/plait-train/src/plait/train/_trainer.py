@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import ad, devices, functors, optimisers
+from plait.rules.engine import isolated
 
 from ._distributed.world import Solo
 from ._generators import generators_in, set_states, states_of
@@ -72,9 +73,7 @@ class Trainer:
         draws = states_of(self._generators)
         taken, mean = len(self._losses), math.nan
         try:
-            with devices.extend.deferred_checks():  # One wait serves the labels and the loss.
-                value, grads = self._gradient(arguments)
-                vetted = devices.extend.checked_float(self._vetted(value, grads))
+            value, grads, vetted = self._checked_gradient(arguments)
             total, count = self._world.sum([vetted * weight, weight])
             if not math.isfinite(total):
                 raise NonFiniteError(self._diagnose(value, grads))
@@ -101,6 +100,12 @@ class Trainer:
     def _optimiser_steps(self) -> int:
         """Only the first rule is sure to see every step."""
         return int(sum(self._state.record()["steps"][:1]))
+
+    @isolated
+    def _checked_gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any, float]:
+        with devices.extend.deferred_checks():  # One wait serves the labels and the loss.
+            value, grads = self._gradient(arguments)
+            return value, grads, devices.extend.checked_float(self._vetted(value, grads))
 
     def _gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any]:
         frozen = self._state.frozen
