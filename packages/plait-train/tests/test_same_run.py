@@ -18,10 +18,10 @@ from numpy.testing import assert_array_equal
 from scipy.interpolate import CubicSpline
 from tqdm import tqdm
 
-from plait import nn, optimisers, train
+from plait import devices, nn, optimisers, train
 from plait.optimisers import Adam, schedules
 from plait.train import CheckpointError, DataLoader, EarlyStopping
-from plait.train._resuming import arrays
+from plait.train._resuming import arrays, code
 
 X = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)
 Y = X[:, :1] - X[:, 1:]
@@ -166,6 +166,7 @@ OTHER_RUNS = [
     pair("optimiser", same, Adam(), optimisers.Lion(), "optimiser was Adam, and is now Lion"),
     pair("model", lambda p: build(dropout=p), 0.25, 0.5, r"model.layers.1.\w+ was 0.25"),
     pair("model", lambda f: build(activation=f), nn.tanh, nn.relu, "model.layers.0.activation"),
+    pair("model", lambda cast: cast(build()), same, devices.f64, r"weight was dtype..float32"),
     (lambda: frozen("layers.0"), dict, "layers.0.bias was frozen, and is now as set up"),
 ]
 
@@ -312,6 +313,10 @@ def by_hand(model, state):
     return {"model": model}
 
 
+def in_a_copy(model, state):
+    return by_hand(copy.deepcopy(model), state)
+
+
 def by_update(model, state):
     state, model = optimisers.update(state, model, model)
     return {"model": model, "optimiser": state}
@@ -323,7 +328,7 @@ def apart_from_the_file(model, state):
 
 @pytest.mark.parametrize("is_loaded", [False, True])
 @pytest.mark.parametrize(
-    "further", [by_fit, by_another_optimiser, by_hand, by_update, apart_from_the_file]
+    "further", [by_fit, by_another_optimiser, by_hand, in_a_copy, by_update, apart_from_the_file]
 )
 def test_a_model_that_was_trained_further_is_not_rolled_back(path, further, is_loaded):
     model, history = run(path, 2)
@@ -366,6 +371,26 @@ def test_a_large_model_is_not_kept_alive(path):
     del model
     gc.collect()
     assert weight() is None
+
+
+def test_a_new_head_on_the_same_frozen_body_is_a_fresh_start(path):
+    def start():
+        options = frozen("layers.0")
+        options["model"][2].weight[...] = np.random.default_rng().normal(size=(3, 1))
+        return options
+
+    saved, _ = run(path, 2, **start())
+    assert_same(run(path, 2, **start())[0], saved)
+
+
+@pytest.mark.parametrize("make", [scaled, Penalised, with_terms])
+def test_another_version_of_python_compares_the_source(path, monkeypatch, make):
+    run(path, 1, loss=make(1.0))
+    monkeypatch.setattr(code, "sys", Namespace(version_info=(3, 99)))
+    monkeypatch.setattr(code, "_checksum", lambda code: 0)
+    with pytest.raises(CheckpointError, match="loss was"):
+        run(path, 2, loss=lambda model, x, y: np.sum((model(x) + y) ** 2))
+    assert run(path, 2, loss=make(1.0))[1].epochs == 2
 
 
 def test_a_model_that_an_earlier_stage_trained_is_resumed(path):

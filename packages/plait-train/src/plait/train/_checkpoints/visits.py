@@ -22,7 +22,7 @@ _MOST_KEPT = 2**15  # Numbers in a model that a visit may keep alive.
 class Left:
     """How a call of `fit` with a checkpoint left things, whether it returned or raised."""
 
-    weights: str
+    weights: dict[str, str]
     steps: list[int]
     state: Callable[[], Any]
     controls: dict[str, str]

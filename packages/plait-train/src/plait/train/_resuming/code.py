@@ -3,10 +3,10 @@
 import ast
 import bisect
 import dis
-import inspect
+import linecache
+import re
 import sys
-import textwrap
-import tokenize
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,10 +18,33 @@ from typing import Any
 _INCIDENTAL = frozenset({"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL"})
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR"}
 
+_SOURCE = re.compile(r" from source [0-9a-f]{8}")
+_CODE = re.compile(rf"code \w+ of Python (?P<version>[\d.]+)(?P<source>{_SOURCE.pattern})")
+
 
 def describe_code(code: CodeType) -> str:
     version = "{}.{}".format(*sys.version_info)
-    return f"code {_checksum(code):08x} of Python {version}"
+    words = f"code {_checksum(code):08x} of Python {version}"
+    if definitions := _definitions(code):
+        words += f" from source {zlib.crc32(repr(_syntax(definitions)).encode()):08x}"
+    return words
+
+
+def is_same_code(one: str, other: str) -> bool:
+    """Tell whether two descriptions are of one function, as two versions of Python compile it.
+
+    The source stands in only then, since a file may have been edited after its code was loaded.
+    """
+    first, second = _CODE.fullmatch(one), _CODE.fullmatch(other)
+    if first is None or second is None:
+        return False
+    if first["version"] == second["version"]:
+        return without_sources(one) == without_sources(other)
+    return first["source"] == second["source"]
+
+
+def without_sources(text: str) -> str:
+    return _SOURCE.sub("", text)
 
 
 def words_in(code: CodeType) -> frozenset[str]:
@@ -81,15 +104,53 @@ def _words(code: CodeType) -> frozenset[str]:
     return frozenset(word for word in words if isinstance(word, str))
 
 
+def _definitions(code: CodeType) -> list[ast.AST]:
+    """Find the function in its file. A lambda comes with any others that start on its line."""
+    linecache.checkcache(code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename))
+    return [
+        node
+        for node in _functions_in(source)
+        if _start(node) == (code.co_name, code.co_firstlineno)
+    ]
+
+
+@lru_cache(maxsize=8)
+def _functions_in(source: str) -> list[ast.AST]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file.
+            return [node for node in ast.walk(ast.parse(source)) if _start(node)]
+    except SyntaxError:
+        return []
+
+
+def _start(node: ast.AST) -> tuple[str, int] | None:
+    """The name and the first line that the code of a function has."""
+    match node:
+        case ast.FunctionDef():
+            return node.name, min(part.lineno for part in (node, *node.decorator_list))
+        case ast.Lambda():
+            return "<lambda>", node.lineno
+        case ast.GeneratorExp():
+            return "<genexpr>", node.lineno
+    return None
+
+
+def _syntax(node: Any) -> Any:
+    """Like `ast.dump`, whose text differs between versions of Python in the empty fields."""
+    if isinstance(node, ast.AST):
+        fields = [(name, _syntax(part)) for name, part in ast.iter_fields(node) if part != []]
+        return type(node).__name__, [field for field in fields if field[1] is not None]
+    return [*map(_syntax, node)] if isinstance(node, list) else node
+
+
 @lru_cache(maxsize=256)
 def _bystanders(code: CodeType) -> frozenset[str]:
     """The words that a function uses only to log, to count or to raise. None, with no source."""
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
-    except (OSError, SyntaxError, tokenize.TokenError):
+    definitions = _definitions(code)
+    if len(definitions) != 1:
         return frozenset()
-    if code.co_name == "<lambda>":  # Its source is the whole statement that it stands in.
-        return frozenset()
+    (tree,) = definitions
     own = {name for part in _nested(code) for name in (*part.co_varnames, *part.co_cellvars)}
     return frozenset(_mentioned(tree, None)) - frozenset(_mentioned(tree, own))
 

@@ -24,13 +24,13 @@ class Start:
     Attributes:
         identities: Each rank's `Run.identity`.
         controls: What had been frozen and adjusted.
-        weights: A checksum of the model.
+        weights: A checksum of each array of the model.
         was_fitted: Whether an earlier `fit` had trained the model, as the first of two stages.
     """
 
     identities: list[Description]
     controls: Description
-    weights: str
+    weights: Description
     was_fitted: bool
 
     def record(self) -> dict[str, Any]:
@@ -68,7 +68,8 @@ class Comparison:
         file = path.resolve()
         visits = [visit for visit in visits_of(run.model) if visit.file == file]
         self._left = visits[0].left if visits else None
-        self._is_saved_model = self._has_saved_weights()
+        self._as_saved = self._arrays_as_saved()
+        self._is_saved_model = self._as_saved == start.weights.keys()
         self._is_known_model = self._is_saved_model or bool(visits)
 
         left = last_left(path)
@@ -144,18 +145,26 @@ class Comparison:
         earlier = [known.weights for known in (self.saved, self._left) if known is not None]
         if self._is_saved_model or self._start.weights in earlier:
             return None
-        if self._is_known_model or self._steps == self._saved_steps:
+        if self._is_known_model or self._steps == self._saved_steps or self._has_trained_array():
             return "the model has changed since it was saved"
         if self._start.was_fitted and self.saved is not None and not self.saved.was_fitted:
             return "another call of fit has trained the model"
         return None
 
-    def _has_saved_weights(self) -> bool:
+    def _arrays_as_saved(self) -> set[str]:
         saved = self._contents.arrays
-        return all(
-            name in saved and np.array_equal(devices.cpu(array), saved[name], equal_nan=True)
+        return {
+            name
             for name, array in nn.state(self._run.model).items()
-        )
+            if name in saved and np.array_equal(devices.cpu(array), saved[name], equal_nan=True)
+        }
+
+    def _has_trained_array(self) -> bool:
+        """Only a copy of the saved model can hold an array as the run's training left it."""
+        if self.saved is None:
+            return False
+        first = self.saved.weights
+        return any(first.get(name) != self._start.weights[name] for name in self._as_saved)
 
     def _other_run(self, faults: list[str], where: str) -> CheckpointError:
         if len(faults) > _MOST_LISTED:

@@ -25,7 +25,7 @@ from .._distributed.world import Solo
 from .._loader import DataLoader
 from .._members import CONTAINERS, SEQUENCES, members
 from .arrays import describe_values, holds_values
-from .code import captured_by, describe_code, words_in
+from .code import captured_by, describe_code, without_sources, words_in
 from .libraries import is_installed, wrapped_by
 
 Description = dict[str, str]
@@ -195,7 +195,8 @@ class Describer:
 
 
 def digest(description: Description) -> str:
-    return f"{zlib.crc32(repr(sorted(description.items())).encode()):08x}"
+    text = without_sources(repr(sorted(description.items())))
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _scalar(value: Any) -> str:

@@ -12,6 +12,7 @@ from .._evaluate import Metrics
 from .._generators import Generators, generators_in
 from .._history import History
 from .arrays import describe_values
+from .code import is_same_code
 from .description import Describer, Description, digest
 
 Callback = Callable[[Any, History], object]
@@ -52,8 +53,8 @@ class Run:
             identity |= describer.describe(name, part)
         return identity | describer.describe("model", self._settings(), has_arrays=False)
 
-    def weights(self) -> str:
-        return digest({name: describe_values(x) for name, x in nn.state(self.model).items()})
+    def weights(self) -> Description:
+        return {name: describe_values(x) for name, x in nn.state(self.model).items()}
 
     def callback_digest(self, callback: Callback) -> str:
         return digest(self._describer().describe("callback", callback))
@@ -72,15 +73,19 @@ class Run:
         return Describer(x for x in parts if id(x) not in settings and not isinstance(x, tuple))
 
     def _settings(self) -> Any:
-        """A copy of the model without the numbers that a checkpoint replaces."""
+        """A copy of the model in which the numbers that a checkpoint replaces leave only dtypes."""
         flat = functors.flatten(self.model)
         trainable = set(flat.trainable)
         return flat.rebuild(
             [
-                None if at in trainable or hasattr(leaf, "dtype") else leaf
+                _dtype(leaf) if at in trainable or hasattr(leaf, "dtype") else leaf
                 for at, leaf in enumerate(flat.leaves)
             ]
         )
+
+
+def _dtype(leaf: Any) -> Any:
+    return leaf.dtype if functors.is_array(leaf) else None
 
 
 def differences(saved: Description, ours: Description, left: Description) -> dict[str, str]:
@@ -91,5 +96,7 @@ def differences(saved: Description, ours: Description, left: Description) -> dic
     return {
         name: saved[name]
         for name, words in ours.items()
-        if name in saved and words not in (saved[name], left.get(name))
+        if name in saved
+        and words not in (saved[name], left.get(name))
+        and not is_same_code(saved[name], words)
     }
