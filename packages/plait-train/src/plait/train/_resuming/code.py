@@ -128,7 +128,7 @@ def _start(node: ast.AST) -> tuple[str, int] | None:
     """The name and the first line that the code of a function has."""
     match node:
         case ast.FunctionDef():
-            return node.name, min(part.lineno for part in (node, *node.decorator_list))
+            return node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])
         case ast.Lambda():
             return "<lambda>", node.lineno
         case ast.GeneratorExp():
