@@ -46,6 +46,7 @@ nav:
       - migrating.md
   - Gradients:
       - differentiating.md
+      - solvers.md
       - engines.md
       - cached.md
       - native.md
@@ -77,6 +78,7 @@ nav:
       - tracker: reference/tracker.md
       - cached: reference/cached.md
       - rules: reference/rules.md
+      - solvers: reference/solvers.md
       - nn: reference/nn.md
       - optimisers: reference/optimisers.md
       - train: reference/train.md

@@ -126,6 +126,11 @@ except devices.DeviceError as error:
 else:
     raise AssertionError
 """,
+    "solvers tracker": """
+from plait import ad
+from plait.rules.scipy.optimize import brentq
+assert abs(ad.grad(lambda a: brentq(lambda z: z * z - a, 0, 5))(4.0) - 0.25) < 1e-9
+""",
     "nn optimisers cached": TRAINING,
     "nn optimisers tracker train cached gpu": TRAINING,
 }
@@ -170,6 +175,24 @@ def test_an_extra_brings_all_that_its_job_needs(requirement, wheels, new_environ
     environment.install(f"{wheels[name]}[{extra}", *(wheels[sibling] for sibling in siblings))
     assert "numba" not in environment.installed()
     environment.execute(EXTRA_JOBS[requirement])
+
+
+def test_solvers_are_refused_without_their_package(wheels, new_environment):
+    environment = new_environment()
+    environment.install("scipy", *(wheels[name] for name in with_siblings(["cached", "tracker"])))
+    environment.execute("""
+from plait import ad, rules
+from plait.rules.scipy import optimize
+from scipy.optimize import newton
+for backend in ("cached", "tracker"):
+    for solve in (newton, optimize.newton):
+        try:
+            ad.grad(lambda a: solve(lambda z: z**3 - a, 2.0, lambda z: 12), backend=backend)(8.0)
+        except rules.NoRuleError as error:
+            assert "plait-solvers" in str(error)
+        else:
+            raise AssertionError
+""")
 
 
 def test_the_demo_runs_when_installed_from_a_git_url(clone, new_environment):

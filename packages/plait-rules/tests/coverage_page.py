@@ -103,7 +103,8 @@ SCIPY = """\
 
 These need the extra `plait-rules[scipy]`. Cached differentiates SciPy's own functions. Tracker sees
 only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.linalg` and `.stats`,
-which serve both engines. The compiled code of SciPy's other modules has no rules, so write `np.fft`
+which serve both engines. [Solvers](solvers.md) have a page of their own. The compiled code of
+SciPy's other modules has no rules, so write `np.fft`
 for `scipy.fft`, and `np.linalg.norm` of differences for `cdist`.
 
 A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of each, `ppf` and `isf`,

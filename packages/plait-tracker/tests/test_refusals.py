@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.linalg
 import scipy.optimize
 import scipy.special
 import scipy.stats
@@ -183,8 +184,23 @@ def test_a_subclass_with_other_arithmetic_is_refused_as_an_argument():
 
 
 def test_a_scipy_function_with_no_stand_in_points_to_rules():
-    with pytest.raises(rules.GradientError, match=r"brentq.*primitive"):
-        ad.grad(lambda x: scipy.optimize.brentq(lambda t: t - x, 0, 5))(1.0)
+    with pytest.raises(rules.GradientError, match=r"hessenberg.*primitive"):
+        ad.grad(lambda x: scipy.linalg.hessenberg(x).sum())(np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda f: scipy.optimize.brentq(f, 0, 5),
+        lambda f: scipy.optimize.newton(f, 2.0, fprime=lambda t: 3 * t**2),
+        lambda f: scipy.optimize.toms748(f, 0, 5),
+        lambda f: scipy.optimize.golden(lambda t: f(t) ** 2),
+        lambda f: scipy.optimize.fminbound(lambda t: f(t) ** 2, 0, 5),
+    ],
+)
+def test_the_steps_of_a_solver_are_never_recorded(solve):
+    with pytest.raises(rules.GradientError, match=r"test_refusals.py:\d+, is a solver"):
+        ad.grad(lambda x: solve(lambda t: t**3 - x))(8.0)
 
 
 @pytest.mark.parametrize("slope", [1.0, -1.0], ids=["the solver ends", "the solver fails"])
@@ -202,7 +218,7 @@ def test_a_refusal_that_compiled_code_loses_is_raised(slope):
 
         return x * scipy.optimize.brentq(residual, 0, 5)
 
-    with pytest.raises(rules.GradientError, match=r"brentq.*primitive"):
+    with pytest.raises(rules.GradientError, match=r"brentq.*is a solver"):
         ad.grad(f)(1.0)
 
 

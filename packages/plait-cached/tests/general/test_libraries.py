@@ -226,18 +226,13 @@ def scipy_called_directly(x):
 
 @program
 def pure_python_from_scipy(x):
-    root = scipy.optimize.newton(lambda r: r * r - x[2], 1.0, fprime=lambda r: 2 * r, tol=1e-14)
     area = scipy.integrate.fixed_quad(lambda t: np.exp(x[0] * t), 0, x[3])[0]
-    return root + area + scipy.spatial.distance.cosine(x, x**2) + scipy.integrate.simpson(x**3)
+    return area + scipy.spatial.distance.cosine(x, x**2) + scipy.integrate.simpson(x**3)
 
 
 @program
-def scipys_ode_solver_and_splines(x):
-    def slope(t, y):
-        return -x[0] * y
-
-    end = scipy.integrate.solve_ivp(slope, (0, 0.2), x[1:3], first_step=0.1, max_step=0.1).y[0, -1]
-    return end + scipy.stats.entropy(x**2) + scipy.interpolate.interp1d(range(4), x**2)(1.5)
+def scipys_statistics_and_splines(x):
+    return scipy.stats.entropy(x**2) + scipy.interpolate.interp1d(range(4), x**2)(1.5)
 
 
 @program

@@ -110,7 +110,7 @@ def _read_hidden(t):
 
 def _callback_reading_a_global(x):
     HIDDEN[:] = [x[0]]
-    return scipy.integrate.quad(_read_hidden, 0, 1)[0]
+    return scipy.ndimage.generic_filter(np.ones(1), _read_hidden, 1)[0]
 
 
 _HIDDEN_UFUNC = np.frompyfunc(_read_hidden, 1, 1)
@@ -213,7 +213,7 @@ def _look_up_hidden(t):
 
 def _callback_looking_up_a_global(x):
     HIDDEN[:] = [x[0]]
-    return scipy.integrate.quad(_look_up_hidden, 0, 1)[0]
+    return scipy.ndimage.generic_filter(np.ones(1), _look_up_hidden, 1)[0]
 
 
 def _through_memory(expose, use):
@@ -255,7 +255,18 @@ REFUSED = {
     "behind a weak proxy": (_behind_a_proxy, "no derivative rule"),
     "converted by a write": (_converted_by_a_write, "object with a value inside"),
     "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
-    "inside a closure": (lambda x: scipy.optimize.brentq(lambda r: r - x[0], 0, 1), "newton"),
+    "inside a closure": (
+        lambda x: scipy.ndimage.generic_filter(np.ones(1), lambda r: r[0] - x[0], 1),
+        "no derivative rule",
+    ),
+    "a solver with no rule": (
+        lambda x: scipy.optimize.brute(lambda r: (r - x[0]) ** 2, [(0, 1)]),
+        r"brute, called at test_refusals.py:\d+, is a solver.*solvers.implicit",
+    ),
+    "a solver's own steps": (
+        lambda x: scipy.integrate.RK45(lambda t, y: x[0] * y, 0, [1.0], 1).step(),
+        "is a solver",
+    ),
     "inside a global": (_callback_reading_a_global, "no derivative rule"),
     "inside a Python ufunc": (_ufunc_reading_a_global, "no derivative rule"),
     "inside a global found by name": (_callback_looking_up_a_global, "no derivative rule"),

@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 import numpy as np
 import pytest
-import scipy.integrate
+import scipy.ndimage
 
 from plait import rules
 
@@ -160,7 +160,7 @@ def test_what_a_finaliser_computes_from_elements_is_refused_only_if_it_is_needed
 def test_compiled_code_may_not_reach_an_arrays_active_attribute():
     def f(x):
         labelled = Labelled(np.ones(2), x[0])
-        return scipy.integrate.quad(lambda t: t * labelled.weight, 0, 1)[0]
+        return scipy.ndimage.generic_filter(np.ones(1), lambda t: t[0] * labelled.weight, 1)[0]
 
     with pytest.raises(rules.NoRuleError):
         gradient(f)

@@ -126,7 +126,7 @@ def is_installed(module: str) -> bool:
     return is_in_site or is_plaits(module) or is_standard(module)
 
 
-def warn_user(message: str) -> None:
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning that points to the innermost running line outside plait.
 
     >>> with warnings.catch_warnings(record=True, action="always") as given:
@@ -137,4 +137,4 @@ def warn_user(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and is_plaits(module_of(frame)):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -6,7 +6,7 @@ from ._define import composite, non_differentiable, rrule, scalar_rule
 from ._effects import once
 from ._errors import GradientError, NoRuleError
 from ._primitive import primitive
-from ._registry import rule_for
+from ._registry import load_with, rule_for
 from ._stop_gradient import stop_gradient
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "NoRuleError",
     "check_rrule",
     "composite",
+    "load_with",
     "non_differentiable",
     "once",
     "primitive",

@@ -123,7 +123,7 @@ def non_differentiable(f: F) -> F:
 
 
 def inspection(f: F) -> F:
-    """Declare that a function reads only types, shapes, dtypes and settings, and gives no array.
+    """Declare that a function computes no float: it only looks at values, or passes them on.
 
     An engine that derives functions from their source runs it as written, which is quicker.
 

@@ -8,8 +8,8 @@ from plait import devices
 
 from ._rule import Rule
 
-# SciPy is slow to import, so each family is loaded only once the program has imported its module.
-_SCIPY_FAMILIES = ["scipy.special", "scipy.linalg", "scipy.stats"]
+# The modules of rules that `load_with` has named and that are not loaded yet, with their libraries.
+_waiting = {f"plait.rules.scipy.{name}": f"scipy.{name}" for name in ("special", "linalg", "stats")}
 
 _registered: dict[Any, Rule] = {}
 _ranks: dict[Any, int] = {}
@@ -28,6 +28,16 @@ def register(rule: Rule) -> None:
         _ready.pop(rule.function, None)
         if not rule.is_builtin:
             _generation += 1
+
+
+def load_with(library: str, module: str) -> None:
+    """Have a module of rules imported once the program has imported the library that it serves.
+
+    A plug-in for a library that is slow to import then costs other programs nothing.
+
+    >>> load_with("big_library.special", "my_plugin.special_rules")
+    """
+    _waiting[module] = library
 
 
 def generation() -> int:
@@ -70,8 +80,10 @@ def _load() -> bool:
                     _loading_plugins = False
                     if _state == "loading":
                         _state = "not loaded"
-    for family in _SCIPY_FAMILIES if "scipy" in sys.modules else ():
-        if family in sys.modules and f"plait.rules.{family}" not in sys.modules:
-            with devices.extend.loading_lock:
-                importlib.import_module(f"plait.rules.{family}")
+    if not sys.modules.keys().isdisjoint(_waiting.values()):
+        for module, library in list(_waiting.items()):
+            if library in sys.modules:
+                with devices.extend.loading_lock:
+                    importlib.import_module(module)
+                _waiting.pop(module, None)
     return True

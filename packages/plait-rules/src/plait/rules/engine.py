@@ -8,7 +8,8 @@ An engine that wraps its active values gives the wrapper's class, beside NumPy's
 - ``__plait_unwrap__()`` and ``__plait_rewrap__(x)``, for `plait.devices`.
 
 Any other engine finds a primitive's own code at ``f.__plait_body__``. The only operation that
-writes is ``x[index] = value``: every other is a `Composite` built on it.
+writes is ``x[index] = value``: every other is a `Composite` built on it. An object whose
+class sets ``__plait_constant__`` holds nothing that an engine need look for.
 """
 
 from ._context import is_active, level_of
@@ -22,6 +23,7 @@ from ._primitive import captured_value_error
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule, is_setting
 from ._scalar import ScalarRule
+from ._solvers import is_solver, solver_error
 from ._totals import Totals, add
 
 __all__ = [
@@ -42,8 +44,10 @@ __all__ = [
     "is_active",
     "is_inspection",
     "is_setting",
+    "is_solver",
     "isolated",
     "level_of",
     "name_of",
+    "solver_error",
     "user_line",
 ]

@@ -15,6 +15,7 @@ from plait.rules.engine import (
     captured_value_error,
 )
 
+from ._conversions import check_not_in_solver
 from ._memory import Step, view_of
 from ._record import LEAVES, Function, record, record_directly
 from ._tape import Tape
@@ -45,6 +46,7 @@ def apply(
         if isinstance(rule, Composite):
             return rule.body(*args, **kwargs)
         if isinstance(rule, NonDifferentiable):
+            check_not_in_solver()
             lower = plain if rule.is_builtin else plain_copy
             result = rule.function(*_mapped(lower, args), **_mapped(lower, kwargs))
             return as_buffer(result, tape) if f in _BUFFER_MAKERS else result

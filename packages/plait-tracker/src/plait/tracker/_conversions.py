@@ -1,14 +1,16 @@
 """Turning a tracked value into a plain one, which is an error while its call is recording."""
 
+import contextlib
 import dis
 import inspect
 import pkgutil
 import sys
 from types import FrameType
+from typing import Any
 
 from plait.functors.origins import is_array_code, module_of, package_of
 from plait.rules import GradientError, rule_for
-from plait.rules.engine import name_of, user_line
+from plait.rules.engine import is_solver, name_of, solver_error, user_line
 
 _UNNAMED = "A SciPy function"
 _PERCENT = next(
@@ -26,6 +28,8 @@ _WAYS_OUT = (
 def conversion_error(into: str) -> GradientError:
     """The error for a conversion. It names the function of SciPy's that asked for it, if any."""
     function = _scipy_caller()
+    if (solver := _solver_named(function)) is not None:
+        return solver_error(solver)
     if function is not None and _may_have_stand_in(function):
         message = (
             f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
@@ -45,6 +49,28 @@ def conversion_error(into: str) -> GradientError:
             f"plain array, which would lose the gradient. {_WAYS_OUT}"
         )
     return GradientError(message)
+
+
+def check_not_in_solver() -> None:
+    """Raise if a solver is looking at a tracked value, as one must to know when to stop.
+
+    A solver that is written in Python may never convert one, and its steps would be recorded.
+    """
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if not module.startswith(("plait.tracker.", "numpy.")):
+            if is_solver(module, frame.f_code.co_qualname):
+                raise conversion_error("a decision of a solver")
+            return
+        frame = frame.f_back
+
+
+def _solver_named(name: str | None) -> Any:
+    with contextlib.suppress(AttributeError, ValueError):
+        f = pkgutil.resolve_name(name or "")
+        return f if is_solver(f.__module__, f.__qualname__) else None
+    return None
 
 
 def is_formatting(frame: FrameType | None) -> bool:

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.rules.engine import level_of
+
 from ._apply import apply
+from ._conversions import check_not_in_solver
 from ._elementwise import apply_binary, apply_unary
 from ._indexing import assign
 from ._record import Function
@@ -64,7 +67,12 @@ def _in_place(ufunc: np.ufunc, forward: Function) -> Function:
 
 
 def _on_plain_values(f: Function) -> Function:
-    return lambda *operands: f(*map(plain, operands))
+    def method(*operands: Any) -> Any:
+        if level_of(operands[0]):
+            check_not_in_solver()
+        return f(*map(plain, operands))
+
+    return method
 
 
 def _matmul(self: Tracked, other: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from plait import devices
 from plait.functors.origins import home_of, is_library, is_plaits, is_users
 from plait.rules import rule_for
-from plait.rules.engine import level_of
+from plait.rules.engine import is_solver, level_of
 
 from ._derive._code import derived_function
 from ._record import _elementwise
@@ -23,7 +23,7 @@ from ._record._reach import involves_active, reaches_active
 from ._record._tape import state
 from ._record._values import is_on_device, is_python_class, is_wrapper
 from ._run import _classes
-from ._run._compiled import call_function, call_object, call_with_rule
+from ._run._compiled import call_function, call_object, call_solver, call_with_rule
 from ._run._modules import Treatment, treatment_of
 from ._run._monitor import monitored
 from ._run._read_back import call_underived, guarded
@@ -124,6 +124,8 @@ def _is_plaits_own(f: FunctionType) -> bool:
 
 def _decide(f: FunctionType) -> Any:
     rule = rule_for(f)
+    if is_solver(str(f.__module__), f.__qualname__):
+        return functools.partial(call_solver, f, rule)
     if rule is not None:
         return functools.partial(call_with_rule, f, rule)
     treatment = treatment_of(f)

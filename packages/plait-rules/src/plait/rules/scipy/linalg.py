@@ -8,6 +8,8 @@ array([[1., 0.],
        [0., 1.]])
 """
 
+from scipy import linalg
+
 from ._decompositions import block_diag, det, norm, pinv, qr, svd, svdvals, toeplitz
 from ._eigen import eigh, eigvalsh
 from ._least_squares import lstsq
@@ -20,6 +22,7 @@ from ._matrix_functions import (
     solve_sylvester,
     sqrtm,
 )
+from ._solver import stand_in
 from ._solves import (
     cho_factor,
     cho_solve,
@@ -31,6 +34,10 @@ from ._solves import (
     solve_banded,
     solve_triangular,
 )
+
+# The rules of these two are in plait-solvers.
+solve_continuous_are = stand_in(linalg.solve_continuous_are)
+solve_discrete_are = stand_in(linalg.solve_discrete_are)
 
 __all__ = [
     "block_diag",
@@ -52,7 +59,9 @@ __all__ = [
     "qr",
     "solve",
     "solve_banded",
+    "solve_continuous_are",
     "solve_continuous_lyapunov",
+    "solve_discrete_are",
     "solve_discrete_lyapunov",
     "solve_sylvester",
     "solve_triangular",

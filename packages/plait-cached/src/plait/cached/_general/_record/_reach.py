@@ -95,6 +95,8 @@ def _contents(value: Any) -> Iterable[Any]:
     cls = type(value)
     if cls is Tape or (cls is dict and "__spec__" in value):  # A module's globals, not data.
         return ()
+    if hasattr(cls, "__plait_constant__"):
+        return ()
     if cls in weakref.ProxyTypes:
         return (behind_proxy(value),)
     if cls is weakref.ref:
@@ -110,7 +112,9 @@ def _contents(value: Any) -> Iterable[Any]:
 
 
 def _globals_read_by(f: FunctionType) -> Iterator[Any]:
-    names = {name for code in nested_code(f.__code__) for name in code.co_names}
+    # Derived code names its attributes by strings.
+    words = [(*code.co_names, *code.co_consts) for code in nested_code(f.__code__)]
+    names = {word for some in words for word in some if type(word) is str}
     is_dynamic = not names.isdisjoint(_LOOK_UP_BY_TEXT)
     found = [f.__globals__[name] for name in names & f.__globals__.keys()]
     found += [sys.modules[name] for name in names & sys.modules.keys()]  # Imported inside it.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.rules import rule_for
-from plait.rules.engine import Rule
+from plait.rules.engine import Rule, solver_error
 
 from .. import _substitutes
 from .._derive._code import derived_function
@@ -45,6 +45,15 @@ def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     if type(f) is FunctionType and hasattr(f, "__plait_body__"):
         return apply_rule(rule, args, kwargs)
     return call_compiled(f, args, kwargs)
+
+
+def call_solver(f: Any, rule: Rule | None, /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of SciPy's solvers, whose steps are never derived."""
+    if not involves_active((*args, *kwargs.values())):
+        return f(*args, **kwargs)
+    if rule is None:
+        raise solver_error(f)
+    return apply_rule(rule, args, kwargs)
 
 
 def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -14,13 +14,6 @@ from plait.rules.engine import name_of, user_line
 from .._record._reach import involves_active
 from ._modules import advice_for
 
-# SciPy's compiled solvers, each with one that is written in Python.
-_ALTERNATIVES = {
-    "scipy.integrate.odeint": "scipy.integrate.solve_ivp",
-    "scipy.integrate.quad": "scipy.integrate.fixed_quad",
-    "scipy.optimize.brentq": "scipy.optimize.newton",
-}
-
 
 def check_constant(f: Any, values: Iterable[Any]) -> None:
     """Raise if compiled code with no rule is about to get an active value."""
@@ -39,9 +32,7 @@ def refusal(f: Any) -> GradientError:
             )
     error = NoRuleError.for_function(called)
     (message,) = error.args
-    if alternative := _ALTERNATIVES.get(name_of(called)):
-        message += f" Or use {alternative}, which is written in Python, so Cached can follow it."
-    elif called is not f:
+    if called is not f:
         message += f" Cached followed its Python code as far as {name_of(f)}."
     error.args = (message,)  # A second error would make the first look like a hidden one.
     return error

@@ -1,0 +1,17 @@
+"""The solvers of `scipy.optimize.elementwise`, for every engine. Their rules are in plait-solvers."""
+
+from scipy.optimize import elementwise
+
+from .._solver import stand_in
+
+bracket_minimum = stand_in(elementwise.bracket_minimum)
+bracket_root = stand_in(elementwise.bracket_root)
+find_minimum = stand_in(elementwise.find_minimum)
+find_root = stand_in(elementwise.find_root)
+
+__all__ = [
+    "bracket_minimum",
+    "bracket_root",
+    "find_minimum",
+    "find_root",
+]

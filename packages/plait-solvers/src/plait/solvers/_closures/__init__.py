@@ -1,0 +1,1 @@
+"""Finding the values that a callback holds, and making it again around other values."""

@@ -1,0 +1,121 @@
+"""Using whichever engine is running, and the real vectors in which the mathematics is written."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plait import functors, rules
+from plait.ad.engine import expecting_constants, resolve_backend
+from plait.rules.engine import as_array, inspection, is_active
+
+Array: TypeAlias = Any
+Function: TypeAlias = Callable[..., Any]
+Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
+
+
+class Constant:
+    """An object whose gradient is none of an engine's business. A rule may take one as it is.
+
+    Whatever it depends on must reach that rule as other arguments.
+    """
+
+    __plait_constant__ = True
+
+
+@inspection
+def pull(f: Function, args: Sequence[Any], cotangent: Any = 1.0) -> tuple[Any, ...]:
+    """The cotangent of each argument of ``f``. For a scalar function, that is its gradient."""
+    with expecting_constants():
+        _, pullback = resolve_backend(None).partial_vjp(f, args, {}, range(len(args)), once=True)
+        return pullback(cotangent)
+
+
+@inspection
+def linearise(f: Function, x: Array) -> tuple[Array, Function]:
+    """Give ``f(x)``, and a function that multiplies by the transposed Jacobian there."""
+    value, pullback = resolve_backend(None).partial_vjp(f, [x], {}, [0])
+
+    def transposed(cotangent: Array) -> Array:
+        with expecting_constants():
+            return pullback(cotangent)[0]
+
+    return value, transposed
+
+
+def jacobian(f: Function, x: Array) -> Array:
+    """The differentiable Jacobian of a function of real vectors, a column at a time.
+
+    That suits a fit, which has many residuals and few parameters.
+    """
+    value, transposed = linearise(f, x)
+    _, product = linearise(transposed, np.ones(np.shape(value)))
+    return np.stack([product(unit) for unit in np.eye(len(x))], axis=1)
+
+
+@rules.primitive
+def _unwatched(job: "_Job", *leaves: Any) -> None:
+    job.result = job.run()
+
+
+rules.non_differentiable(_unwatched)
+
+
+class _Job(Constant):
+    def __init__(self, run: Callable[[], Any]) -> None:
+        self.run = run
+        self.result: Any = None
+
+
+def plainly(run: Callable[[], Any], leaves: Sequence[Any]) -> Any:
+    """Run a function of constants, with the engines that follow ``leaves`` standing aside."""
+    job = _Job(run)
+    _unwatched(job, *leaves)
+    return job.result
+
+
+def constant(tree: Any) -> Any:
+    """The values in a tree, as constants."""
+    return rules.stop_gradient(tree)
+
+
+def is_needed(cotangent: Any) -> bool:
+    """Tell whether a cotangent matters. A zero does if it has a derivative of its own."""
+    return is_active(cotangent) or bool(np.any(cotangent != 0))
+
+
+def needed(cotangents: Sequence[Any]) -> list[Any]:
+    """Put None for zeros, so that nothing is pulled back to a mere starting value."""
+    return [part if is_needed(part) else None for part in cotangents]
+
+
+def flat(x: Any) -> Array:
+    """A number, an array or a nested list as one real vector, with imaginary parts at its end."""
+    x = np.ravel(x if functors.is_array(x) else as_array(x))
+    if x.dtype.kind == "c":
+        x = np.concatenate([np.real(x), np.imag(x)])
+    return x if x.dtype == np.float64 else x.astype(np.float64)
+
+
+def shaped(vector: Array, like: Any) -> Array:
+    """Undo `flat`, for a value of the shape and kind of ``like``."""
+    if np.iscomplexobj(like):
+        half = len(vector) // 2
+        vector = vector[:half] + 1j * vector[half:]
+    shape = np.shape(like)
+    return vector if len(shape) == 1 else np.reshape(vector, shape) if shape else vector[0]
+
+
+def joined(parts: Sequence[Any]) -> Array:
+    """Several values as one real vector."""
+    return flat(parts[0]) if len(parts) == 1 else np.concatenate([flat(part) for part in parts])
+
+
+def split(vector: Array, likes: Sequence[Any]) -> list[Array]:
+    """Undo `joined`."""
+    parts, start = [], 0
+    for like in likes:
+        stop = start + np.size(like) * (2 if np.iscomplexobj(like) else 1)
+        parts.append(shaped(vector[start:stop], like))
+        start = stop
+    return parts

@@ -1,0 +1,105 @@
+"""Finding where a function of time jumps, and whether the jump moves with its other inputs.
+
+A jump that moves adds a term to the derivative of an integral or an ODE, which the derivative of
+the function itself does not show. The search uses values alone, so it finds a jump however it was
+written: with ``if``, ``np.where``, ``np.sign``, a table or compiled code.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._engine import Array, Function
+
+_SMALLEST = 1e-5  # A jump below this share of the function's terms is not told from noise.
+_NUDGE = 1e-4
+_MOST_HALVINGS = 300  # For one interval of the mesh, in case the function is rough everywhere.
+
+
+class Jump(NamedTuple):
+    """A jump, with a time on each side that is closer to it than any step of a solver."""
+
+    before: float
+    after: float
+    moves: bool
+
+
+def jumps(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) -> Iterator[Jump]:
+    """Find the jumps of the vector ``f(t, *inputs(t))``, given a mesh on which it was resolved."""
+    rng = np.random.default_rng(0)
+    times = np.unique(mesh)
+    shares = [_NUDGE * rng.uniform(0.3, 1, np.shape(x)) for x in inputs(times[0])]
+    some = [inputs(t) for t in times[:: 1 + len(times) // 20]]
+    sizes = [_largest(history) for history in zip(*some, strict=True)]
+
+    def along(t: float) -> Array:
+        return _evaluated(f, t, inputs(t))
+
+    def shrunk(t: float) -> Array:
+        return _evaluated(f, t, [*map(_nudged, inputs(t), shares)])
+
+    def shifted(t: float) -> Array:
+        return _evaluated(f, t, [*map(_nudged, inputs(t), shares, sizes)])
+
+    values = [along(t) for t in times]
+    floor = 1e-9 * _largest(values)
+    for (start, first), (stop, last) in itertools.pairwise(zip(times, values, strict=True)):
+        points = [first, along((start + stop) / 2), last]
+        # Rounding goes by the size of the terms, which may cancel. A nudge shows that size.
+        terms = np.abs(shrunk((start + stop) / 2) - points[1]) / _NUDGE
+        if np.any(terms > 100 * _largest(points)):  # The nudge may have crossed the jump itself.
+            terms = np.fmin(terms, np.abs(shrunk(start) - first) / _NUDGE)
+            terms = np.fmin(terms, np.abs(shrunk(stop) - last) / _NUDGE)
+        threshold = _SMALLEST * np.fmax(_largest(points), np.fmax(terms, floor))
+        for before, after in _rough_places(along, start, stop, points, threshold):
+            height = np.abs(along(after) - along(before))
+            if np.any(is_jump := height > threshold / 2):
+                left = np.abs(shifted(after) - shifted(before))
+                yield Jump(before, after, bool(np.any(is_jump & ~(left > height / 10))))
+
+
+def _rough_places(
+    f: Function, start: float, stop: float, points: list[Array], threshold: Array
+) -> Iterator[tuple[float, float]]:
+    """Halve an interval wherever the fourth difference is large. Only a jump keeps it so."""
+    shortest = max(1e-10 * (stop - start), 64 * np.spacing(max(abs(start), abs(stop))))
+    pending = [(start, stop, points)]
+    for _ in range(_MOST_HALVINGS):
+        if not pending:
+            return
+        low, high, (first, middle, last) = pending.pop()
+        width = high - low
+        second, fourth = f(low + width / 4), f(high - width / 4)
+        if not np.any(np.abs(first - 4 * second + 6 * middle - 4 * fourth + last) > threshold):
+            continue
+        if width <= shortest:
+            yield low, high
+        else:
+            pending.append((low + width / 2, high, [middle, fourth, last]))
+            pending.append((low, low + width / 2, [first, second, middle]))
+
+
+def _evaluated(f: Function, t: float, inputs: Sequence[Any]) -> Array:
+    try:
+        with np.errstate(all="ignore"):
+            return f(t, *inputs)
+    except (ArithmeticError, ValueError):  # A nudge may leave the function's domain.
+        return np.nan
+
+
+def _nudged(x: Any, share: Array, size: Array = None) -> Any:
+    """Move a value a little toward zero, where domains are widest.
+
+    That would not move a switch that is at zero. So, given its usual size, a small value moves up.
+    """
+    moved = x * (1 - share)
+    if size is not None:
+        moved = np.where(np.abs(x) <= size / 2, x + share * np.where(size > 0, size, 1), moved)
+    return moved.astype(x.dtype) if isinstance(x, np.ndarray) else type(x)(moved)
+
+
+def _largest(values: Sequence[Array]) -> Array:
+    sizes = np.abs(np.broadcast_arrays(*values))
+    return np.max(sizes, axis=0, initial=0, where=np.isfinite(sizes))

@@ -1,0 +1,1 @@
+"""The solution of an ODE as a differentiable function, by the adjoint method."""

@@ -1,0 +1,15 @@
+"""The entry point. Each family of rules is loaded when a program has imported its part of SciPy."""
+
+from plait import rules
+
+_FAMILIES = {
+    "scipy.integrate": ("initial_values", "boundary_values", "integrals"),
+    "scipy.linalg": ("riccati",),
+    "scipy.optimize": ("roots", "minima", "fits"),
+    "scipy.optimize.elementwise": ("elementwise",),
+    "scipy.sparse.linalg": ("iterative",),
+}
+
+for _library, _modules in _FAMILIES.items():
+    for _module in _modules:
+        rules.load_with(_library, f"plait.solvers._scipy.{_module}")
