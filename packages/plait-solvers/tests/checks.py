@@ -10,6 +10,10 @@ import scipy.optimize
 import scipy.optimize.elementwise
 import scipy.sparse.linalg
 
+import plait.rules.scipy.integrate
+import plait.rules.scipy.linalg
+import plait.rules.scipy.optimize
+import plait.rules.scipy.sparse.linalg  # noqa: F401
 from plait import ad, rules
 from plait.cached import Cached
 from plait.tracker import Tracker

@@ -6,7 +6,6 @@ import pickle
 import numpy as np
 import pytest
 import scipy.linalg
-import scipy.linalg
 import scipy.optimize
 import scipy.special
 import scipy.stats

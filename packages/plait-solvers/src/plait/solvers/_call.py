@@ -7,6 +7,7 @@ around other leaves, so each result is an ordinary function of the leaves, which
 
 import functools
 import inspect
+import operator
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from types import SimpleNamespace
@@ -65,6 +66,7 @@ class Call(Constant):
             raise self._out_of_reach(f"a {self._graph.hidden.__name__}, which cannot be copied")
         self.leaves = self._graph.leaves
         self._written: set[int] = set()
+        self._last_given: Given | None = None
         self._stale: set[int] | None = None
         self._samples: list[tuple[tuple[Any, ...], dict[str, Any], Any]] = []
 
@@ -174,7 +176,7 @@ class Call(Constant):
         stale = self._graph.changed() | self._written
         if stale == self._stale:
             return
-        self._copier = Copier(self._graph, stale)
+        self._copier, self._last_given = Copier(self._graph, stale), None
         for args, kwargs, expected in self._samples:
             callback = getattr(self.given(self.values), self._explicit[0])
             found = _numbers(callback(*map(_private, args), **kwargs))
@@ -197,7 +199,10 @@ class Call(Constant):
 
     @inspection
     def _given(self, held: Sequence[Any], leaves: Sequence[Any]) -> Given:
-        return Given(**self._copier(held)[0], leaves=leaves)
+        last = self._last_given  # A solve on constants asks for the same one at every step.
+        if last is None or self._written or not all(map(operator.is_, last.leaves, leaves)):
+            last = self._last_given = Given(**self._copier(held)[0], leaves=leaves)
+        return last
 
     def attach(self, value: Any, formula: Function, *inputs: Any) -> Any:
         """Give a result the derivative of ``formula(given, *inputs)``, a value of the same size.

@@ -91,7 +91,8 @@ def needed(cotangents: Sequence[Any]) -> list[Any]:
 
 def flat(x: Any) -> Array:
     """A number, an array or a nested list as one real vector, with imaginary parts at its end."""
-    x = np.ravel(x if functors.is_array(x) else as_array(x))
+    x = x if functors.is_array(x) else as_array(x)
+    x = x if x.ndim == 1 else np.ravel(x)
     if x.dtype.kind == "c":
         x = np.concatenate([np.real(x), np.imag(x)])
     return x if x.dtype == np.float64 else x.astype(np.float64)
@@ -99,11 +100,16 @@ def flat(x: Any) -> Array:
 
 def shaped(vector: Array, like: Any) -> Array:
     """Undo `flat`, for a value of the shape and kind of ``like``."""
-    if np.iscomplexobj(like):
+    shape, is_complex = _layout(like)
+    if is_complex:
         half = len(vector) // 2
         vector = vector[:half] + 1j * vector[half:]
-    shape = np.shape(like)
     return vector if len(shape) == 1 else np.reshape(vector, shape) if shape else vector[0]
+
+
+@inspection
+def _layout(like: Any) -> tuple[tuple[int, ...], bool]:
+    return np.shape(like), np.iscomplexobj(like)
 
 
 def joined(parts: Sequence[Any]) -> Array:

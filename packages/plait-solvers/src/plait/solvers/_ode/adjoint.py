@@ -80,10 +80,12 @@ class _Sweep:
                 return
 
     def _time(self, done: float) -> float:
-        return float(self._flow.inside(self._start - self._flow.direction * done))
+        return self._flow.inside(self._start - self._flow.direction * done)
 
     def _rates(self, done: float, cotangent: Array) -> Array:
         flow, t = self._flow, self._time(done)
+        if flow.table is not None and (jacobian := flow.table.at(t)) is not None:
+            return flow.direction * cotangent @ jacobian
         rates = joined(flow.pulled(t, flow.path.sol(t), flow.values, flow.direction * cotangent))
         if not np.isfinite(rates).all():
             raise flow.call.error(

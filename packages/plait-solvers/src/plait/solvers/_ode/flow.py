@@ -1,6 +1,7 @@
 """An ODE at one value of its leaves, with its solution and its linearisation."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,13 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from .._call import Call
-from .._engine import Array, Constant, Function, joined, pull
+from .._engine import Array, Constant, Function, joined, linearise, pull
 from .._jumps import jumps
+from .table import Table
+
+# A Jacobian is tabulated if it has no more states and elements than these.
+_MOST_STATES, _MOST_ELEMENTS = 12, 50_000
+_STEPS_PER_PIECE = 24
 
 
 class Flow(Constant):
@@ -37,17 +43,39 @@ class Flow(Constant):
         self.call, self.rates, self.span, self.start, self.values = call, rates, span, start, values
         self.options, self._seen = options, seen
         self.direction = 1.0 if span[1] >= span[0] else -1.0
+        low, high = sorted(span)
+        margin = min(8 * np.spacing(max(abs(low), abs(high))), (high - low) / 2)
+        self._interior = low + margin, high - margin
         self.tolerance = float(np.clip(np.min(options["rtol"]), 1e-12, 1e-4))
 
     def pulled(self, t: float, y: Array, leaves: Sequence[Any], dy: Array) -> tuple[Any, ...]:
         """The cotangents of ``y`` and of each leaf, from that of the rates."""
         return pull(lambda y, *leaves: self.rates(t, y, *leaves), (y, *leaves), dy)
 
-    def inside(self, t: Array) -> Array:
+    def jacobian(self, t: float) -> Array:
+        """What `pulled` gives for each unit vector, as the rows of a matrix, on the solution."""
+        inputs = [
+            x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(t)
+        ]  # Never tied.
+        _, transposed = linearise(lambda inputs: self.rates(t, *inputs), inputs)
+        return np.array([joined(transposed(unit)) for unit in np.eye(len(self.start))])
+
+    def inside(self, t: float) -> float:
         """Keep a time off the ends of the span, where the rates may switch to the next piece's."""
-        low, high = sorted(self.span)
-        margin = min(8 * np.spacing(max(abs(low), abs(high))), (high - low) / 2)
-        return np.minimum(np.maximum(t, low + margin), high - margin)
+        return min(max(t, self._interior[0]), self._interior[1])
+
+    @functools.cached_property
+    def table(self) -> Table | None:
+        """The Jacobian along the solution, unless it is large."""
+        size = len(self.start)
+        if size > _MOST_STATES or size * len(joined([self.start, *self.values])) > _MOST_ELEMENTS:
+            return None
+        steps, times = np.sort(self.path.t), [self._interior[0]]
+        for stop in np.union1d(self.fixed_jumps, np.linspace(*self._interior, 7)[1:]):
+            within = steps[(times[-1] < steps) & (steps < stop)]
+            pieces = np.array_split(within, 1 + len(within) // _STEPS_PER_PIECE)
+            times += [*[piece[0] for piece in pieces[1:]], stop]
+        return Table(self.jacobian, np.unique(times), self.tolerance)
 
     @functools.cached_property
     def path(self) -> Any:
@@ -65,18 +93,16 @@ class Flow(Constant):
         rtol = self.tolerance / 10
         atol = self.options["atol"] * min(1, rtol / max(np.min(self.options["rtol"]), 1e-300))
         options = self.options | {"rtol": rtol, "atol": atol, "dense_output": True} | limits
-        path = solve_ivp(
-            lambda t, y: self.rates(self.inside(t), y, *self.values),
-            self.span,
-            self.start,
-            **options,
-        )
+        path = solve_ivp(self._slope, self.span, self.start, **options)
         if not path.success:
             raise self.call.error(
                 f"could not be solved to the accuracy that its derivative needs: {path.message} "
                 "Try a stiff method, or a larger atol"
             )
         return path
+
+    def _slope(self, t: float, y: Array) -> Array:
+        return self.rates(self.inside(t), y, *self.values)
 
     def at(self, times: Array) -> Array:
         """The states at some times, one to a column."""
@@ -88,7 +114,8 @@ class Flow(Constant):
     def fixed_jumps(self) -> list[float]:
         """The times at which the rates jump. It is an error if one depends on the leaves or state."""
         found = []
-        for jump in jumps(self.rates, self.inside(self.path.t), self._inputs):
+        searches = [jumps(self.rates, mesh, self._inputs) for mesh in self._meshes_to_search()]
+        for jump in itertools.chain(*searches):
             if jump.moves:
                 raise self.call.error(
                     f"has a right side that jumps near t = {jump.before:.6g}, at a time or state "
@@ -99,6 +126,9 @@ class Flow(Constant):
             found += [jump.before, jump.after]
         return found
 
+    def _meshes_to_search(self) -> list[Array]:
+        return [np.clip(self.path.t, *self._interior)]
+
     def _inputs(self, t: float) -> list[Any]:
         return [self.path.sol(t), *self.values]
 
@@ -107,7 +137,7 @@ class Tangent(Flow):
     """A flow beside its derivative in one direction. The leaves are followed by their tangents."""
 
     def __init__(self, base: Flow, start: Array, tangents: Sequence[Any]) -> None:
-        self._base = base
+        self._base, self._tangents = base, joined([np.zeros(0), *tangents])
         shared = {name: base.options[name] for name in ("method", "rtol", "max_step")}
         atol = np.broadcast_to(base.options["atol"], base.start.shape)
         super().__init__(
@@ -125,6 +155,31 @@ class Tangent(Flow):
         base, size = self._base, len(self._base.start)
         (change,) = pull(lambda dy: self._change(t, y, leaves, dy), [np.ones(size)])
         return np.concatenate([base.rates(t, y[:size], *leaves[: len(base.values)]), change])
+
+    def _slope(self, t: float, y: Array) -> Array:
+        base, size = self._base, len(self._base.start)
+        if base.table is None or (jacobian := base.table.at(t)) is None:
+            return super()._slope(t, y)
+        change = jacobian @ np.concatenate([y[size:], self._tangents])
+        return np.concatenate([base._slope(t, y[:size]), change])
+
+    def _meshes_to_search(self) -> list[Array]:
+        """Where the flow's Jacobian is smooth, so are these rates."""
+        (mesh,) = super()._meshes_to_search()
+        if self._base.table is None:
+            return [mesh]
+        return [np.clip(mesh, *stretch) for stretch in self._base.table.rough]
+
+    def jacobian(self, t: float) -> Array:
+        """The rows of the flow's own rates take one level of nesting less than the others."""
+        y, size = self.path.sol(t), len(self._base.start)
+        own = self._base.jacobian(t)
+        own = np.hstack([own[:, :size], 0 * own[:, :size], own[:, size:], 0 * own[:, size:]])
+        changes = [
+            pull(lambda y, *leaves, dy=dy: self._change(t, y, leaves, dy), (y, *self.values))
+            for dy in np.eye(size)
+        ]
+        return np.vstack([own, *map(joined, changes)])
 
     def _change(self, t: float, y: Array, leaves: Sequence[Any], dy: Array) -> Array:
         """The product of ``dy`` with the tangent of the rates, from one pullback."""
