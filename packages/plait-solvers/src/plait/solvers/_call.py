@@ -155,7 +155,7 @@ class Call(Constant):
         return sampled
 
     def _check_reach(self) -> None:
-        """With constants for its leaves, the callback must give a constant as the engine watches."""
+        """With constants for its leaves, the callback must give a constant."""
         for args, kwargs, _ in self._samples[:1]:
             given = _rebuilt(self._graph, [*map(_private, self.values)], self._written)
             if any(map(is_active, functors.fleaves(given[self._explicit[0]](*args, **kwargs)))):
@@ -212,7 +212,7 @@ class Call(Constant):
         return self.attach_at(self.leaves, value, formula, *inputs)
 
     def attach_at(self, leaves: Sequence[Any], value: Any, formula: Function, *inputs: Any) -> Any:
-        """Like `attach`, for a result that holds the leaves, and may be in another solver's hands."""
+        """Like `attach`, for a result that holds the leaves, which another solver may replace."""
         return _attached(_Result(self, value, formula, len(inputs)), *inputs, *leaves)
 
     def refuse(self, value: Any, problem: str, where: Any = True) -> Any:

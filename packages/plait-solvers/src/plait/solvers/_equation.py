@@ -95,7 +95,7 @@ class Equation(Constant):
         return self._examined
 
     def solve_transposed(self, values: Sequence[Any], dz: Array, is_used: Any) -> Array:
-        """Give ``u`` from ``J.T @ u``, or raise if the elements that are used have no derivative."""
+        """Give ``u`` from ``J.T @ u``, or raise if an element that is used has no derivative."""
         examined = self.examine(values)
         if np.any(examined.is_singular & is_used):
             raise self.call.error(SINGULAR)

@@ -30,7 +30,7 @@ class Quadrature(NamedTuple):
 
 
 def adaptive(f: Function, mesh: Array, tolerance: float) -> Quadrature:
-    """Integrate over a mesh of [0, 1] by Gauss's rule, halving the panels that have the largest errors."""
+    """Integrate over a mesh of [0, 1] by Gauss's rule, halving the worst panels."""
     panel = functools.cache(functools.partial(_panel, f))
     most, last = len(mesh) + _MOST_PANELS, np.inf
     while True:

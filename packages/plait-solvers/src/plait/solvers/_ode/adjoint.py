@@ -60,7 +60,7 @@ class _Sweep:
         self._step = self._duration * _LONGEST
         self._gathered = np.zeros(len(total) - self._size)  # The integral of the absolute value.
         self._peak = np.zeros(len(total) - self._size)
-        # The user's tolerances say how small a state is negligible, and so how far cotangents count.
+        # The user's tolerances say how small a state is negligible. The same goes for cotangents.
         negligible = flow.options["atol"] / max(np.min(flow.options["rtol"]), 1e-300)
         largest = np.max(np.abs(flow.path.y), axis=1)
         self._units = np.where(largest > 0, np.maximum(largest, negligible), 1)
@@ -101,7 +101,7 @@ class _Sweep:
         return float(limit if far < 0 else min(limit, now - self._mesh[far]))
 
     def _explicit_steps(self, rates: Function, done: float) -> Iterator[tuple[float, bool]]:
-        """Take Dormand and Prince's steps. After each, tell whether stability is what limits them."""
+        """Take Dormand and Prince's steps. After each, tell whether stability limits them."""
         size, slopes = self._size, np.empty((7, len(self.total)))
         slopes[0], limited = rates(done, self.total[:size]), 0
         while (left := self._length - done) > 0:
@@ -165,7 +165,7 @@ class _Sweep:
         self.total[:size], self._step = solver.y, step
 
     def _jacobian(self) -> dict[str, Any]:
-        """Pass on what the user said of the Jacobian. It speeds the steps, and changes no result."""
+        """Pass on what the user said of the Jacobian. It only speeds the steps."""
         flow = self._flow
         jacobian, pattern = flow.options.get("jac"), flow.options.get("jac_sparsity")
         bands = flow.options.get("lband"), flow.options.get("uband")

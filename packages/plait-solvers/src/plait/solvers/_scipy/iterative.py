@@ -1,4 +1,4 @@
-"""The iterative solvers of `scipy.sparse.linalg`. The pullback is one more solve of the same sort."""
+"""The iterative solvers of `scipy.sparse.linalg`. The pullback is one more iterative solve."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ def _adjoint_product(given: Given, y: Array, like: Array) -> Array:
 
 
 def _solve(solver: Function, product: Function, like: Array, right: Array, **options: Any) -> Array:
-    """Solve for a real vector, or give NaN. The residual is checked, as solvers only estimate it."""
+    """Solve for a real vector, or give NaN. Solvers only estimate the residual, so check it."""
     operator = linalg.LinearOperator((len(like), len(like)), product, dtype=like.dtype)
     b = shaped(right, like)
     length = np.linalg.norm(b)

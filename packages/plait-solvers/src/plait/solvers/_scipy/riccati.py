@@ -1,4 +1,4 @@
-"""The algebraic Riccati equations. The Jacobian of each is a Lyapunov equation of the closed loop."""
+"""The algebraic Riccati equations. Linearised, each is a Lyapunov equation of the closed loop."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The solvers of `scipy.optimize.elementwise`, for every engine. Their rules are in plait-solvers."""
+"""The solvers of `scipy.optimize.elementwise`, for every engine."""
 
 from scipy.optimize import elementwise
 
