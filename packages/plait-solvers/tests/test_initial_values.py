@@ -82,6 +82,20 @@ def by_dense_output(x, sp, method):
     return found.sol(x[2])[0] * found.sol(TIMES).sum()
 
 
+@case([1, 0.8], lambda x: relaxed(x, np.arange(3)).sum(), 1e-4, order=1)
+def with_integers_for_times_and_start(x, sp):
+    return sp.solve_ivp(lambda t, y: x[0] - x[1] * y, (0, 2), [2], t_eval=range(3), **FINE).y.sum()
+
+
+@case([0.7, 0.3], lambda x: x[1], 1e-5, order=1)
+def of_a_total_that_is_conserved(x, sp):
+    def rates(t, y):
+        flow = x[0] * y[0] * y[1]
+        return [-flow, 0.1 * flow, 0.9 * flow]
+
+    return sp.solve_ivp(rates, (0, 9), [1.0, x[1], -1.0], **FINE).y[:, -1].sum()
+
+
 def ground(t, y, *_):
     return y[0]
 

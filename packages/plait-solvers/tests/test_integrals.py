@@ -135,9 +135,9 @@ def over_a_disc(x, sp):
     return sp.nquad(lambda v, u, radius: 1.0, [chord, (-x[0], x[0])], args=(x[0],))[0]
 
 
-@case([0.5], lambda x: x[0] ** 3 / 6, 1e-5, order=1, tracker=False)
-def over_a_tetrahedron(x, sp):
-    return sp.tplquad(lambda w, v, u: 1.0, 0, x[0], 0, lambda u: u, 0, lambda u, v: v)[0]
+@case([0.5], lambda x: x[0] / 2, 1e-5, order=1, tracker=False)
+def over_a_prism(x, sp):
+    return sp.tplquad(lambda w, v, u: 1.0, 0, 1, 0, lambda u: u, 0, lambda u, v: x[0])[0]
 
 
 test_integrals = case.as_test()

@@ -41,6 +41,11 @@ def at_zero_in_full(x, sp, name):
     return root + report.root
 
 
+@case([8], lambda x: np.cbrt(x[0]), order=1, over=("toms748", "brentq"))
+def at_an_end_of_the_bracket(x, sp, name):
+    return getattr(sp, name)(lambda z: z**3 - x[0], 2, 5)
+
+
 @case([1, 2, 3], lambda x: lambert(x) @ x)
 def many_by_newton(x, sp):
     return sp.newton(excess, np.ones(3), args=(x,)) @ x

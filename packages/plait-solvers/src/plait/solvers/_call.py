@@ -213,6 +213,7 @@ class Call(Constant):
 
     def attach_at(self, leaves: Sequence[Any], value: Any, formula: Function, *inputs: Any) -> Any:
         """Like `attach`, for a result that holds the leaves, which another solver may replace."""
+        value = value if is_float(value) else value * 1.0  # A start may be returned as it came.
         return _attached(_Result(self, value, formula, len(inputs)), *inputs, *leaves)
 
     def refuse(self, value: Any, problem: str, where: Any = True) -> Any:

@@ -69,7 +69,7 @@ class Integrand(Constant):
         if np.isnan(a).all() or np.isnan(b).all():
             return on_unit(0.5, np.nan)
         if self._mesh is None:
-            self._is_steep = any(np.any(grows) for grows in self.grows_at(a, b, values))
+            self._is_steep = self._has_rough_end(a, b, values)
             self._mesh = np.union1d([0.0, 1.0], self._places_of_points(a, b))
         if self.wave is not None:
             return self._with_wave(a, b, values)
@@ -88,6 +88,19 @@ class Integrand(Constant):
             if np.all(np.abs(value - expected) <= 1e-4 * size + 100 * error):
                 return value
         raise self._failure()
+
+    def _has_rough_end(self, a: Array, b: Array, values: Sequence[Any]) -> bool:
+        """Tell whether the function acts as a fractional power or a logarithm at a finite limit."""
+        for limit, other in ((a, b), (b, a)):
+            if np.isfinite(limit).all() and np.any(a != b):
+                near, middle, far = (
+                    self.density(_inside(limit, other, gap), 1.0, *values)
+                    for gap in (1e-7, 2e-7, 3e-7)
+                )
+                bend = np.abs(near - 2 * middle + far)
+                if not np.all(bend <= np.abs(far - near) / 20 + 1e-9 * np.abs(far)):
+                    return True
+        return False
 
     def _with_wave(self, a: Array, b: Array, values: Sequence[Any]) -> Array:
         name, frequency = self.wave or ("", 0)

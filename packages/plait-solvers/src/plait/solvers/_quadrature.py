@@ -17,7 +17,7 @@ _NODES, _WEIGHTS = legendre.leggauss(21)
 # The last two Legendre coefficients of the polynomial through the nodes, from its values.
 _TAIL = np.linalg.inv(legendre.legvander(_NODES, 20))[-2:]
 _MOST_PANELS = 1000
-_NOISE = 1e-10  # An element below this share of the largest may be only rounding.
+_NOISE = 1e-12  # An error below this share of the largest element may be only rounding.
 
 
 class Quadrature(NamedTuple):
@@ -36,7 +36,7 @@ def adaptive(f: Function, mesh: Array, tolerance: float) -> Quadrature:
     while True:
         values, sizes, errors = np.stack([*map(panel, mesh[:-1], mesh[1:])], axis=1)
         size = sizes.sum(axis=0)
-        shares = errors / np.maximum(size, max(_NOISE * size.max(initial=0), 1e-300))
+        shares = errors / np.maximum(size, max(_NOISE / tolerance * size.max(initial=0), 1e-300))
         error = shares.sum(axis=0).max(initial=0)
         worst = shares.max(axis=1, initial=0)
         is_split = (worst >= worst.max() / 10) & (np.diff(mesh) > 1e-12)
@@ -69,7 +69,7 @@ def by_element(
     """
     remembered = functools.cache(f)
     values = []
-    for at, scale in enumerate(np.maximum(size, _NOISE * size.max(initial=0))):
+    for at, scale in enumerate(np.maximum(size, _NOISE / tolerance * size.max(initial=0))):
         with warnings.catch_warnings(action="ignore"):
             value, error = quad(
                 lambda t, at=at: remembered(t)[at],

@@ -17,7 +17,7 @@ from .flow import Flow
 
 _LONGEST = 1 / 16  # The longest step, as a share of the span, so that a brief effect is sampled.
 _MOST_SKIPPED = 6  # A step passes over no more than so many of those that the state needed.
-_NOISE = 1e-10  # A gradient below this share of the largest may be only rounding.
+_NOISE = 1e-12  # Terms may cancel, so no gradient is surer than this share of the whole effect.
 
 
 def pull_back(flow: Flow, times: Array, cotangents: Array) -> Array:
@@ -64,6 +64,8 @@ class _Sweep:
         negligible = flow.options["atol"] / max(np.min(flow.options["rtol"]), 1e-300)
         largest = np.max(np.abs(flow.path.y), axis=1)
         self._units = np.where(largest > 0, np.maximum(largest, negligible), 1)
+        sizes = np.abs(joined([np.zeros(0), *flow.values]))
+        self._leaf_units = np.where(sizes > 1e-10, sizes, 1)
         self._decay = np.clip(np.min(negligible / self._units), 1e-30, 1e-4)
 
     def cross(self, start: float, stop: float) -> None:
@@ -72,6 +74,7 @@ class _Sweep:
         if self._length <= 128 * np.spacing(max(abs(start), abs(stop))):
             return
         importance = np.max(np.abs(self.total[: self._size]) * self._units)
+        self._noise = _NOISE / self._flow.tolerance * importance / self._leaf_units
         self._floor = self._decay * importance / self._units
         for done, is_stiff in self._explicit_steps(self._rates, 0.0):
             # An implicit method must first pay for a Jacobian.
@@ -132,7 +135,7 @@ class _Sweep:
         self._peak = np.maximum(self._peak, np.max(np.abs(slopes[:, size:]), axis=0))
         # A leaf whose effect starts with a jump has gathered nothing yet.
         of_leaves = np.maximum(self._gathered, 1e-4 * self._duration * self._peak)
-        of_leaves = np.maximum(of_leaves, _NOISE * of_leaves.max(initial=0))
+        of_leaves = np.maximum(of_leaves, self._noise)
         of_state = np.maximum(np.abs(total[:size]), np.abs(self.total[:size])) + self._floor
         allowed = self._flow.tolerance * np.concatenate([of_state, of_leaves]) + 1e-300
         return float(np.max(np.abs(step * RK45.E @ slopes) / allowed))

@@ -112,7 +112,7 @@ class Flow(Constant):
 
     @functools.cached_property
     def fixed_jumps(self) -> list[float]:
-        """The times at which the rates jump. One that moves with the leaves or state is an error."""
+        """The times at which the rates jump. It is an error if one of them moves."""
         found = []
         searches = [jumps(self.rates, mesh, self._inputs) for mesh in self._meshes_to_search()]
         for jump in itertools.chain(*searches):

@@ -34,11 +34,11 @@ class _Problem(Constant):
         """Give their derivatives to the states that SciPy found at some times."""
         if not np.size(value):
             return value
-        return self.call.attach(
-            value,
-            lambda given, t: self.states(given, t).T if by_row else self.states(given, t),
-            times,
-        )
+
+        def formula(given: Given, times: Array) -> Array:
+            return self.states(given, times).T if by_row else self.states(given, times)
+
+        return self.call.attach(value, formula, flat(times))
 
 
 @rule_of(integrate.solve_ivp)
@@ -63,7 +63,7 @@ def solve_ivp(call: Call) -> Any:
     count = len(result.t)
     if call.plain.t_eval is None:  # The times of the steps in between are constants.
         result["t"] = np.concatenate([ends[:1], result.t[1:-1], ends[1:]])[:count]
-    elif count:
+    elif count and result.t.dtype.kind == "f":
         result["t"] = call.attach(result.t, lambda given: flat(given.t_eval)[:count])
     result["y"] = problem.attach_states(result.y, result.t)
     if result.sol is not None:
@@ -134,7 +134,7 @@ class _Solution(integrate.OdeSolution):  # type: ignore[misc]
     """SciPy's dense output, whose values have derivatives."""
 
     def __init__(self, dense: Any, problem: _Problem, ends: Array) -> None:
-        vars(self).update(vars(dense))
+        self.__dict__.update(vars(dense))
         self._dense, self._problem, self._leaves = dense, problem, problem.call.leaves
         self.ts = np.concatenate([ends[:1], dense.ts[1:-1], ends[1:]])
         self.t_min, self.t_max = (ends[0], ends[1]) if dense.ascending else (ends[1], ends[0])
