@@ -51,7 +51,7 @@ def fit(counts: Array) -> tuple[Array, Array]:
 
 
 def plot(counts: Array, logs: Array, covariance: Array, path: str) -> None:
-    draws = np.random.default_rng(1).multivariate_normal(logs, covariance, 100)
+    draws = np.random.default_rng(0).multivariate_normal(logs, covariance, 100)
     low, high = np.quantile([daily_cases(draw) for draw in draws], [0.025, 0.975], axis=0)
     days = np.arange(1, DAYS + 1)
     figure, axes = plt.subplots(figsize=(8, 3.5), layout="constrained")
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--plot", default="seir.png", help="where to save the plot")
     options = parser.parse_args()
 
-    counts = np.random.default_rng(0).poisson(daily_cases(np.log(TRUTH)))
+    counts = np.random.default_rng(1).poisson(daily_cases(np.log(TRUTH)))
     logs, covariance = fit(counts)
     errors = np.exp(logs) * np.sqrt(np.diag(covariance))
     for name, truth, estimate, error in zip(NAMES, TRUTH, np.exp(logs), errors, strict=True):
