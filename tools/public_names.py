@@ -35,7 +35,7 @@ def public_names() -> list[str]:
 
 
 def _describe(name: str, value: Any) -> Iterator[str]:
-    is_ours = str(getattr(value, "__module__", "")).startswith("plait.")
+    is_ours = str(getattr(inspect.unwrap(value), "__module__", "")).startswith("plait.")
     if isinstance(value, ModuleType) or not (callable(value) and is_ours):
         yield name
     elif not isinstance(value, type):

@@ -1,12 +1,13 @@
-"""Solving linear systems in the Jacobian of a residual, which is known only by its pullback."""
+"""Solving linear systems in the Jacobian of a residual, which is known only by its pullback.
+
+Every program that has the plug-in loads this module, so SciPy is imported only where it is used.
+"""
 
 import functools
 import warnings
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from ._engine import Array, Constant, Function, linearise
 
@@ -61,6 +62,8 @@ def _divided(diagonal: Array, x: Array) -> Array:
 
 def of_matrix(matrix: Array) -> Inverse:
     """The inverse of a matrix. It is scaled first, so that units cannot make it look singular."""
+    from scipy import linalg
+
     with np.errstate(all="ignore"):
         rows = 1 / np.max(np.abs(matrix), axis=1)
         columns = 1 / np.max(np.abs(matrix * rows[:, None]), axis=0)
@@ -85,6 +88,8 @@ SINGULAR = Inverse(_undefined, _undefined)
 
 def _iterative(transposed: Function, size: int, dense: Callable[[], Inverse]) -> Inverse:
     """Solve by GMRES. If that fails, form the matrix after all, provided that it is not vast."""
+    from scipy.sparse.linalg import LinearOperator, gmres
+
     direct = functools.cache(lambda: linearise(transposed, np.ones(size))[1])
     has_failed = False
 

@@ -53,7 +53,9 @@ def eigh(
     w, v = eigh(a, b, **options, **subset)
 
     def pullback(dy: Any) -> Cotangents:
-        left = v * dy[..., None, :] if eigvals_only else _left_factor(a, b, w, v, *dy, lower)
+        left = (
+            v * dy[..., None, :] if eigvals_only else _left_factor(a, b, w, v, dy[0], dy[1], lower)
+        )
 
         def db() -> Array:
             weighted = left * w[..., None, :]
