@@ -84,5 +84,6 @@ nav:
       - train: reference/train.md
       - functors: reference/functors.md
       - devices: reference/devices.md
+      - compiler: reference/compiler.md
       - jit: reference/jit.md
       - cpu: reference/cpu.md

@@ -72,7 +72,7 @@ def test_while_engines_and_rules_load_and_functions_are_derived_and_compiled(run
         fork_inside("plait.rules.scipy.special", slope(lambda x: expit(x - 1).sum(), 0.25))
         from plait.cached import Cached
         native = Cached(native=True)
-        fork_inside("plait.cached._native._compiler", slope(lambda x: 3 * x @ x, 6, native))
+        fork_inside("plait.compiler._pipeline", slope(lambda x: 3 * x @ x, 6, native))
         fork_inside("TargetMachine.emit_object", slope(lambda x: 4 * x @ x, 8, native))
     """)
 

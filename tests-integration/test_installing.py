@@ -109,6 +109,17 @@ code = jit.load_module("define i32 @seven() { ret i32 7 }")
 assert ctypes.CFUNCTYPE(ctypes.c_int32)(code.address("seven"))() == 7
 assert jit.team_board()[0]
 """,
+    "compiler": """
+import pathlib
+import runpy
+import numpy as np
+from plait import compiler
+pathlib.Path("model.py").write_text("def f(x): return x @ x")
+f, args = runpy.run_path("model.py")["f"], (np.array([1.0, 2.0]),)
+launcher = compiler.Launcher(compiler.build_program(f, args, {}, (0,)), lambda _, leaves: leaves)
+value, (gradient,) = launcher.run(args, *launcher.fetch(f, args, {}))
+assert value == 5 and gradient.tolist() == [2, 4]
+""",
     "cpu": """
 import numpy as np
 from plait import devices

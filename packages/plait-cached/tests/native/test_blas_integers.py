@@ -10,8 +10,8 @@ import pytest
 import scipy
 
 from plait import ad, jit
-from plait.cached._native._machine import symbols
-from plait.cached._native._numpy import routines
+from plait.compiler._frontend._numpy import routines
+from plait.compiler._llvm import symbols
 from plait.jit import _internals
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal

@@ -7,8 +7,8 @@ import pytest
 
 from plait import ad
 from plait.cached._native import check_subset, compile_rule
-from plait.cached._native._ir import statements as ir
-from plait.cached._native._vectorising import loops
+from plait.compiler._ir import statements as ir
+from plait.compiler._passes._vectorising import loops
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 from .element_loops import SETTINGS, random_loops

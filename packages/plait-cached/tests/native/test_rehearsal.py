@@ -7,7 +7,7 @@ import pytest
 
 from plait import ad
 from plait.cached import Cached, _tiers, build_rrule
-from plait.cached._native._numpy import elementwise, values
+from plait.compiler._frontend._numpy import elementwise, values
 
 from .comparing import GENERAL, assert_trees_close, normal
 

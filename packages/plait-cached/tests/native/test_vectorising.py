@@ -7,8 +7,8 @@ import pytest
 
 from plait import ad
 from plait.cached._native import compile_rule
-from plait.cached._native._compiler import build_program
-from plait.cached._native._ir import statements as ir
+from plait.compiler import build_program
+from plait.compiler._ir import statements as ir
 from plait.rules import stop_gradient
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
@@ -183,7 +183,7 @@ def count_maps(f):
 @pytest.mark.parametrize("f", INDEPENDENT + DEPENDENT)
 def test_only_independent_steps_are_vectorised(f, monkeypatch):
     maps = count_maps(f)
-    monkeypatch.setattr("plait.cached._native._compiler.vectorise", lambda block: None)
+    monkeypatch.setattr("plait.compiler._pipeline.vectorise", lambda block: None)
     assert (maps > count_maps(f)) == (f in INDEPENDENT)
 
 

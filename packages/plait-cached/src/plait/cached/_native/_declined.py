@@ -25,11 +25,3 @@ class Declined(GradientError):
     @property
     def summary(self) -> str:
         return f"{self.line}: {self.reason}." if self.line else f"{self.reason}."
-
-
-class NotConstant(Declined):
-    """A value had to be known when compiling. Unrolling or peeling a loop may make it so."""
-
-
-class StaleItem(Declined):
-    """An item that Python reads once was read twice, and a write may come between."""

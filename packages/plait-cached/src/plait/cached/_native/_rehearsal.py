@@ -7,11 +7,9 @@ import numpy as np
 
 from plait import functors
 from plait.ad.engine import Result, expecting_constants
+from plait.compiler import Program
 
 from ._agreement import Answer, difference
-from ._compiler import Program
-from ._ir import F32, F64
-from ._ir.statements import walk
 
 Function = Callable[..., Any]
 
@@ -33,8 +31,8 @@ class Roles:
         self.inexact = {
             at for at, x in inputs if x.atom.dtype.kind == "f" and (x.shape or x.is_trainable)
         }
-        dtypes = {atom.dtype for s in walk(program.forward) for atom in s.uses()}
-        self.precision = float(np.finfo(F32 if F32 in dtypes else F64).eps)
+        narrowest = np.float32 if np.dtype(np.float32) in program.dtypes else np.float64
+        self.precision = float(np.finfo(narrowest).eps)
 
 
 class Rehearsal:

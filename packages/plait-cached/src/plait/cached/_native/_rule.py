@@ -1,21 +1,18 @@
 """A compiled rule, as the engine calls it."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import compiler, functors
 from plait.ad.engine import Arguments, Result, warn_unused
+from plait.compiler import Launcher, NoScalarResult, Status, Stop, build_program
 from plait.rules.engine import generation
 
-from .._depth import with_room
-from ._compiler import NoScalarResult, Program, build_program
 from ._declined import Declined
-from ._ir.listing import listing
-from ._ir.statements import Status
-from ._launch import Launcher, Stop
 from ._rehearsal import Rehearsal, Roles
 
 Function = Callable[..., Any]
@@ -30,11 +27,14 @@ class _Form:
 
     def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, **options: Any) -> None:
         self._options, self.generation = options, generation()
-        self._compile(build_program(f, args, kwargs, **options))
+        self._compile(f, args, kwargs)
 
-    def _compile(self, program: Program) -> None:
-        self.launcher, self.is_constant = Launcher(program), program.is_constant
-        self._text = program.parameters, program.forward, program.backward
+    def _compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
+        argnums = self._options["argnums"]
+        Arguments(args, argnums)  # It raises if they cannot be differentiated.
+        program = build_program(f, args, kwargs, **self._options)
+        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums))
+        self.is_constant, self.source = program.is_constant, program.printer()
         self.roles = Roles(program)
 
     def fetch(self, f: Function, args: Sequence[Any], kwargs: Any) -> Any:
@@ -42,17 +42,14 @@ class _Form:
         is_current = self.generation == generation()
         return self.launcher.fetch(f, args, kwargs) if is_current else NotImplemented
 
-    def source(self) -> str:
-        return with_room(listing)(*self._text)
-
     def loosen(self, f: Function, args: Sequence[Any], kwargs: Any) -> bool:
         """Compile for every size, and tell whether that was new."""
         if not self._options.get("is_regular", True):
             return False
         self._options["is_regular"] = False
         try:
-            self._compile(build_program(f, args, kwargs, **self._options))
-        except Declined:
+            self._compile(f, args, kwargs)
+        except compiler.Declined:
             return False
         return True
 
@@ -78,10 +75,11 @@ class NativeRule:
         self._gradient: _Form | None = None
         self._pullback: _Form | None = None
         self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
-        try:
-            self._gradient = _Form(f, args, kwargs, argnums=argnums, has_aux=has_aux)
-        except NoScalarResult:
-            self._pullback = _Form(f, args, kwargs, argnums=argnums, has_pullback=True)
+        with _declining():
+            try:
+                self._gradient = _Form(f, args, kwargs, argnums=argnums, has_aux=has_aux)
+            except NoScalarResult:
+                self._pullback = _Form(f, args, kwargs, argnums=argnums, has_pullback=True)
 
     def source(self) -> str:
         """The forward and backward passes, as they are given to LLVM."""
@@ -148,9 +146,9 @@ class NativeRule:
         if self._pullback is None:
             try:
                 self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
-            except Declined as declined:
+            except compiler.Declined as declined:
                 self._refusal = declined.reason, declined.line
-                raise
+                raise Declined(*self._refusal) from None
         return self._pullback
 
     def _with_pullback(
@@ -185,6 +183,30 @@ class NativeRule:
             return NotImplemented
         self.stopped_at = stop.line or "its arguments"
         return None
+
+
+def examine(f: Function, args: Sequence[Any], argnums: tuple[int, ...], has_aux: bool) -> None:
+    """Raise `Declined` if `NativeRule` would, without making any machine code."""
+    Arguments(args, argnums)
+    with _declining():
+        try:
+            build_program(f, args, {}, argnums, has_aux=has_aux)
+        except NoScalarResult:
+            build_program(f, args, {}, argnums, has_pullback=True)
+
+
+@contextmanager
+def _declining() -> Iterator[None]:
+    """Raise the engine's own error, which can be caught where the compiler is not installed."""
+    try:
+        yield
+    except compiler.Declined as declined:
+        raise Declined(declined.reason, declined.line) from None
+
+
+def _gradient_trees(argnums: Sequence[int], args: Sequence[Any], leaves: list[Any]) -> Any:
+    cotangents = [np.float64(leaf) if type(leaf) is float else leaf for leaf in leaves]
+    return Arguments(args, argnums).gradients(cotangents)
 
 
 def _copies(inputs: Sequence[Any]) -> list[Any]:

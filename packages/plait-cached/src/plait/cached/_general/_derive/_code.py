@@ -8,12 +8,17 @@ from typing import Any
 from plait.devices.extend import loading_lock
 from plait.rules import GradientError
 from plait.rules.engine import name_of, user_line
+from plait.rules.source import (
+    bare,
+    compile_like,
+    enclosing_class,
+    find_definition,
+    nested_code,
+    versions_of_source,
+    with_room,
+)
 
-from ..._depth import with_room
-from ._bytecode import nested_code
-from ._compiling import bare, compile_like, enclosing_class
 from ._rewrite import Rewriter
-from ._source import find_definition, versions_of_source
 
 # Derived code reaches its operations as a constant, so the user's module gains no name.
 _PLACEHOLDER = "\0operations"

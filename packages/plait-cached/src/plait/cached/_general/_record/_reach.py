@@ -12,8 +12,8 @@ import numpy as np
 from numpy import ndarray
 
 from plait.functors.origins import home_of, is_users
+from plait.rules.source import nested_code
 
-from .._derive._bytecode import nested_code
 from ._tape import IDLE, Tape, state
 from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is_python_class
 

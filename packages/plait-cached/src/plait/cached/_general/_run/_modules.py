@@ -42,7 +42,8 @@ _ADVICE = {
 _LEFT = (
     *("logging", "pprint", "traceback", "warnings", "numpy._core.arrayprint"),  # They make text.
     *("numpy.testing", "_pytest.python_api"),  # They compare.
-    *("importlib", "abc", "re", "plait.cached", "plait.functors"),
+    *("importlib", "abc", "re"),
+    *("plait.cached", "plait.compiler", "plait.functors", "plait.rules._source"),
 )
 _HERE = __package__.rpartition(".")[0]
 _DERIVED = [

@@ -4,7 +4,8 @@ import functools
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from .._derive._bytecode import only_passes_values
+from plait.rules.source import only_passes_values
+
 from .._derive._code import source_error
 from .._record import _calls
 from .._record._reach import involves_active

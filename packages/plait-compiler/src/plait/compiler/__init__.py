@@ -1,0 +1,13 @@
+"""The numeric subset of Python, differentiated and compiled to machine code.
+
+`build_program` writes a function and its backward pass in a typed form, and a `Launcher` makes
+machine code of that and calls it. `plait.cached` chooses what to compile.
+"""
+
+from ._ir.declined import Declined
+from ._ir.statements import Status
+from ._pipeline import NoScalarResult, build_program
+from ._runtime.launch import Launcher, Stop
+from ._runtime.program import Program
+
+__all__ = ["Declined", "Launcher", "NoScalarResult", "Program", "Status", "Stop", "build_program"]

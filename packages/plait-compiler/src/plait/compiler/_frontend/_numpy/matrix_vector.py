@@ -1,0 +1,120 @@
+"""A matrix times a vector.
+
+Plain loops keep up with memory as well as BLAS does. It gains where a loop uses one large matrix in
+every step, since the steps' parts of the matrix's cotangent can then be added many at a time.
+"""
+
+from ... import _ir as code
+from ..._ir import INT, ONE, ZERO, Atom
+from ..._ir.statements import IfChanged, View
+from . import maps, memory, pullbacks, routines
+from .indexing import broadcast
+from .shapes import swapaxes, with_axes
+from .values import Array, Number, Numeric
+
+_BLOCK = 4
+_QUEUE = 64
+_LARGE = 8000  # So many elements, with their cotangents, outgrow the nearest cache.
+_THINNEST = 16  # The ratio of the sides of a table of data, on which BLAS is the slower.
+
+
+def matrix_times_vector(matrix: Array, vector: Array) -> Array:
+    result = memory.filled(matrix.shape[:1], matrix.dtype)
+    atoms = (matrix.pointer, matrix.offset, *matrix.shape, *matrix.strides)
+    is_repeated = code.depth() > 0 and not any(atom.depth for atom in atoms)
+    rows, columns = matrix.shape
+    is_broad = (rows < _THINNEST * columns) & (columns < _THINNEST * rows)
+    is_large = (rows * columns > _LARGE) & is_broad
+    if not is_repeated or is_large is code.FALSE or matrix.dtype.kind != "f":
+        _by_loops(result, matrix, vector)
+        return result
+    queue = _Queue(matrix, code.select(is_large, _QUEUE, 0))
+    uses_blas = is_large & routines.suits_blas(matrix, vector)
+    with code.when(uses_blas):
+        _by_blas(result, matrix, vector, queue)
+    with code.when(~uses_blas):
+        _by_loops(result, matrix, vector)
+    return result
+
+
+def _by_loops(result: Array, matrix: Array, vector: Array) -> None:
+    """Go along the matrix as it lies, a few lines at once, so that they share the vector's work."""
+    arrays = [
+        matrix,
+        broadcast(vector, matrix.shape),
+        broadcast(with_axes(result, [1]), matrix.shape),
+    ]
+    by_columns = matrix.strides[0] is ONE and matrix.strides[1] is not ONE
+    arrays = [swapaxes(array, 0, 1) for array in arrays] if by_columns else arrays
+    lines, length = arrays[0].shape
+    blocks = lines // _BLOCK
+
+    def add_products(count: Atom, starts: list[Atom]) -> None:
+        shape = (count, length)
+        with maps.each(shape, is_blocked=True):
+            terms: dict[View, Numeric] = {}
+            for start in starts:
+                left, right, out = (array.part(start, count) for array in arrays)
+                term = Number(maps.element(left, shape)) * Number(maps.element(right, shape))
+                place = maps.spread(out, shape)
+                terms[place] = terms[place] + term if place in terms else term
+            for place, term in terms.items():
+                code.write(place, maps.element(term, ()), "add")
+
+    # Lines that are far apart make steady streams, which the processor fetches ahead.
+    add_products(blocks, [blocks * at for at in range(_BLOCK)])
+    add_products(lines - blocks * _BLOCK, [blocks * _BLOCK])
+
+
+class _Queue:
+    """The outer products that are owed to the cotangent of a matrix which a loop keeps using.
+
+    Adding each as it comes would read and write the whole cotangent in every step. Many at once
+    are one matrix product.
+
+    Attributes:
+        pairs: An array between the matrix and its uses. Its cotangent holds the vectors that wait.
+    """
+
+    def __init__(self, matrix: Array, capacity: Atom) -> None:
+        self._matrix, self._capacity = matrix, capacity
+        with code.outermost():  # So its pullback runs once the loop has been reversed.
+            self.pairs = memory.allocate(
+                [capacity, matrix.shape[0] + matrix.shape[1]], matrix.dtype
+            )
+            self._length = memory.allocate([], INT).element()
+            code.write(self._length, ZERO)
+            pullbacks.with_pullback([matrix], [self.pairs], self._flush)
+
+    def _sides(self) -> tuple[Array, Array]:
+        (rows, columns), waiting = self._matrix.shape, self.pairs.shadow()
+        return waiting.part(ZERO, rows, 1), waiting.part(rows, columns, 1)
+
+    def _flush(self) -> None:
+        length = code.read(self._length)
+        left, right = (side.part(ZERO, length) for side in self._sides())
+        with code.when(length > 0):
+            routines.multiply(self._matrix.shadow(), swapaxes(left, 0, 1), right, adds=True)
+        code.write(self._length, ZERO)
+
+    def add(self, *vectors: Array) -> None:
+        length = code.read(self._length)
+        for side, vector in zip(self._sides(), vectors, strict=True):
+            maps.fill(side.at(length), vector)
+        code.write(self._length, length + 1)
+        with code.when((length + 1).equals(self._capacity)):
+            self._flush()
+        with code.inside() as scope:
+            self._flush()
+        code.emit(IfChanged(self._matrix.pointer, self.pairs.pointer, scope.block))
+
+
+def _by_blas(result: Array, matrix: Array, vector: Array, queue: _Queue) -> None:
+    def backward() -> None:
+        with pullbacks.cotangent_of(vector) as cotangent:
+            routines.add_product(cotangent, swapaxes(matrix, 0, 1), result.shadow())
+        with pullbacks.cotangent_of(queue.pairs):
+            queue.add(result.shadow(), vector)
+
+    routines.add_product(result, matrix, vector)
+    pullbacks.with_pullback([queue.pairs, vector], [result], backward)

@@ -1,0 +1,302 @@
+"""Sums, extremes and running totals."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import _ir as code
+from ..._ir import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
+from ..._ir.declined import Declined
+from ..._ir.statements import Accumulate
+from . import maps, memory, pullbacks
+from .creation import diagonal
+from .elementwise import apply, common_dtype, converted, detached, where
+from .indexing import axes_from, axis_from
+from .primitives import is_nan
+from .shapes import flatten, with_axes
+from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers, number
+
+STARTS = {np.add: 0, np.multiply: 1, np.maximum: -math.inf, np.minimum: math.inf}
+
+
+def _as_total(a: Any, dtype: Any) -> Numeric:
+    """An array in the dtype that its sum or product has."""
+    value = memory.numeric(a)
+    wanted = dtype_from(dtype, np.zeros(0, value.dtype).sum().dtype)
+    if wanted == BOOL:
+        raise Declined("a total of type bool is outside the native subset")
+    return converted(value, wanted)
+
+
+def _reduced(value: Numeric, axes: list[int], combine: str, start: Any) -> Array:
+    """Reduce into memory, keeping the rank."""
+    shape = [ONE if axis in axes else size for axis, size in enumerate(value.shape)]
+    result = memory.filled(shape, value.dtype, start)
+    with maps.each(value.shape):
+        item = maps.element(value, value.shape)
+        code.write(maps.spread(result, value.shape), item, combine)
+    return result
+
+
+def dropped(value: Numeric, axes: list[int], keepdims: Any) -> Numeric:
+    if constant(keepdims) or not value.ndim:
+        return value
+    kept = [axis for axis in range(value.ndim) if axis not in axes]
+    return memory.loaded(memory.in_memory(value).permuted(kept))
+
+
+@lowers(np.sum, np.ndarray.sum)
+def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
+    value = _as_total(a, dtype)
+    axes = axes_from(axis, value.ndim)
+    if len(axes) < value.ndim or (constant(keepdims) and axes):
+        return dropped(_reduced(value, axes, "add", 0), axes, keepdims)
+    zero = code.const(0, value.dtype)
+    result = code.copy(zero, code.cell(zero))
+    with maps.each(value.shape):
+        code.emit(Accumulate(result, maps.element(value, value.shape), builder().is_tracking))
+    return Number(code.copy(result))
+
+
+def _count(value: Numeric, axis: Any) -> Atom:
+    return code.product([value.shape[at] for at in axes_from(axis, value.ndim)])
+
+
+def floating(a: Any) -> Numeric:
+    value = memory.numeric(a)
+    return value if value.dtype.kind == "f" else converted(value, F64)
+
+
+@lowers(np.mean, np.ndarray.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
+    value = floating(a)
+    if (value := converted(value, dtype_from(dtype, value.dtype))).dtype.kind != "f":
+        raise Declined("a mean in integers is outside the native subset")
+    count = Number(code.cast(_count(value, axis), value.dtype))
+    return apply(np.divide, total(value, axis, keepdims=keepdims), count)
+
+
+@lowers(np.var, np.ndarray.var)
+def variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
+    value = memory.stored(floating(a))
+    squares = apply(np.square, value - mean(value, axis, keepdims=axis is not None))
+    freedom = converted(apply(np.maximum, Number(_count(value, axis)) - ddof, 0), value.dtype)
+    return apply(np.divide, total(squares, axis, keepdims=keepdims), freedom)
+
+
+def in_range(powers: Numeric) -> Numeric:
+    """Leave sums of powers that overflow, or nearly vanish, to the general tier, which rescales."""
+    sums: Numeric = memory.stored(powers)
+    limits = np.finfo(sums.dtype)
+    least = float(limits.tiny / limits.eps**2)
+    code.check(~number(any_true((sums == math.inf) | ((sums > 0) & (sums < least)))).atom)
+    return sums
+
+
+def root(squares: Numeric) -> Numeric:
+    """A square root whose slope at zero is zero, as that of a norm is."""
+    squares = in_range(squares)
+    return memory.strong(where(squares == 0, squares.dtype.type(0), apply(np.sqrt, squares)))
+
+
+@lowers(np.std, np.ndarray.std)
+def deviation(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
+    return root(variance(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+def extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    array = memory.in_memory(a)
+    if array.dtype == BOOL:
+        return (any_true if name == "maximum" else all_true)(array, axis, keepdims=keepdims)
+    axes = axes_from(axis, array.ndim)
+    code.check(_count(array, axis) > 0)
+    low, high = (-math.inf, math.inf) if array.dtype.kind == "f" else _limits(array.dtype)
+    with code.untracked():
+        result = _reduced(array, axes, name, array.dtype.type(low if name == "maximum" else high))
+
+    def is_chosen() -> Numeric:
+        return apply(np.logical_or, array == result, np.isnan(array))
+
+    def backward() -> None:
+        ties = _reduced(converted(is_chosen(), array.dtype), axes, "add", 0)
+        with pullbacks.cotangent_of(array) as cotangent:
+            maps.fill(cotangent, where(is_chosen(), result.shadow() / ties, 0), "add")
+
+    pullbacks.with_pullback([array], [result], backward)
+    return dropped(result, axes, keepdims) if array.ndim else memory.loaded(result)
+
+
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+@lowers(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    return total(converted(memory.numeric(a), BOOL), axis, keepdims=keepdims)
+
+
+@lowers(np.any, np.ndarray.any)
+def any_true(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    return apply(np.greater, count_nonzero(a, axis, keepdims=keepdims), 0)
+
+
+@lowers(np.all, np.ndarray.all)
+def all_true(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    return apply(np.equal, count_nonzero(apply(np.logical_not, a), axis, keepdims=keepdims), 0)
+
+
+@lowers(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Numeric:
+    a, b = (memory.stored(memory.numeric(x)) for x in (a, b))
+    result: Numeric = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return result
+
+
+@lowers(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return LOWERINGS[bool](all_true(isclose(a, b, rtol, atol)))
+
+
+def lines_along(a: Any, axis: Any) -> tuple[Array, list[int]]:
+    """Move the axis to work along to the end, and give the order that moves it back."""
+    array = memory.in_memory(a)
+    if axis is None:
+        return array if array.ndim == 1 else memory.in_memory(flatten(array)), [0]
+    axis = axis_from(axis, array.ndim)
+    order = [*range(axis), *range(axis + 1, array.ndim), axis]
+    return array.permuted(order), [order.index(at) for at in range(array.ndim)]
+
+
+def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Array:
+    lines, order = lines_along(_as_total(a, dtype), axis)
+    result = memory.allocate(lines.shape, lines.dtype)
+    start = code.const(STARTS.get(ufunc, ufunc.identity), result.dtype)
+    with maps.each_index(lines.shape[:-1]) as outer:
+        so_far = code.copy(start, code.cell(start))
+        with code.repeat(lines.shape[-1]) as at:
+            before, item = code.copy(so_far), code.read(lines.element(*outer, at))
+            if ufunc not in (np.add, np.multiply):  # The rule pairs them off in another order.
+                code.check(~before.equals(item))
+            value = apply(ufunc, Number(before), Number(item))
+            code.copy(maps.element(value, ()), so_far)
+            maps.fill(result.at(*outer, at), value)
+    return result.permuted(order)
+
+
+@lowers(np.prod, np.ndarray.prod)
+def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Numeric:
+    result = _as_total(a, dtype)
+    if not (axes := axes_from(axis, result.ndim)):
+        return total(result, (), dtype)
+    for along in sorted(axes, reverse=True):
+        result = _product_along(result, along)
+    return with_axes(memory.in_memory(result), axes) if constant(keepdims) else result
+
+
+def _product_along(a: Numeric, axis: int) -> Numeric:
+    lines, _ = lines_along(a, axis)
+    result = memory.allocate(lines.shape[:-1], lines.dtype)
+    one = code.const(1, result.dtype)
+    with maps.each_index(result.shape) as outer:
+        so_far = code.copy(one, code.cell(one))
+        with code.repeat(lines.shape[-1]) as at:
+            code.copy((Number(code.copy(so_far)) * lines.at(*outer, at)).atom, so_far)
+        code.write(result.element(*outer), code.copy(so_far))
+    return memory.loaded(result)
+
+
+def _position_of(beats: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
+    array = memory.in_memory(a)
+    lines, _ = lines_along(array, axis)
+    code.check(lines.shape[-1] > 0)
+    result = memory.allocate(lines.shape[:-1], INT)
+    with code.untracked(), maps.each_index(result.shape) as outer:
+        found = code.copy(ZERO, code.cell(ZERO))
+        with code.repeat(lines.shape[-1]) as at:
+            leader = code.copy(found)
+            best, item = (code.read(lines.element(*outer, index)) for index in (leader, at))
+            is_better = (getattr(item, beats)(best) | is_nan(item)) & ~is_nan(best)
+            code.copy(code.select(is_better, at, leader), found)
+        code.write(result.element(*outer), code.copy(found))
+    return memory.loaded(with_axes(result, axes_from(axis, array.ndim) * bool(constant(keepdims))))
+
+
+for _owner in (np, np.ndarray):
+    LOWERINGS[_owner.max] = functools.partial(extreme, "maximum")
+    LOWERINGS[_owner.min] = functools.partial(extreme, "minimum")
+    LOWERINGS[_owner.cumsum] = functools.partial(_running, np.add)
+    LOWERINGS[_owner.cumprod] = functools.partial(_running, np.multiply)
+    LOWERINGS[_owner.argmax] = functools.partial(_position_of, "__gt__")
+    LOWERINGS[_owner.argmin] = functools.partial(_position_of, "__lt__")
+LOWERINGS[np.amax], LOWERINGS[np.amin] = LOWERINGS[np.max], LOWERINGS[np.min]
+
+
+@lowers(np.trace, np.ndarray.trace)
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Numeric:
+    return total(diagonal(a, offset, axis1, axis2), -1)
+
+
+def _shifted(a: Any, axis: Any) -> tuple[Numeric, Numeric]:
+    """Subtract the largest element, as a constant, so that no exponential overflows."""
+    array = memory.in_memory(floating(a))
+    with code.untracked():
+        peak = extreme("maximum", array, axis, keepdims=axis is not None)
+        peak = detached(where(np.isfinite(peak), peak, 0))
+    return array - peak, peak
+
+
+@lowers("scipy.special.logsumexp")
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Numeric:
+    if b is not None:  # Weights that have no logarithm are for the general tier.
+        a, b = (memory.stored(memory.numeric(x)) for x in (a, b))
+        code.check(number(all_true(apply(np.greater, b, 0))).atom)
+        a = apply(np.add, a, apply(np.log, converted(b, common_dtype(floating(a), b))))
+    shifted, peak = _shifted(a, axis)
+    sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
+    result = apply(np.log, sums) + peak
+    if axis is None and constant(keepdims) and shifted.ndim:
+        return with_axes(memory.in_memory(result), list(range(shifted.ndim)))
+    return dropped(result, axes_from(axis, shifted.ndim), keepdims)
+
+
+@lowers("scipy.special.softmax")
+def softmax(x: Any, axis: Any = None) -> Numeric:
+    weights = memory.stored(apply(np.exp, _shifted(x, axis)[0]))
+    return apply(np.divide, weights, total(weights, axis, keepdims=axis is not None))
+
+
+@lowers("scipy.special.log_softmax")
+def log_softmax(x: Any, axis: Any = None) -> Numeric:
+    shifted = memory.stored(_shifted(x, axis)[0])
+    sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
+    return apply(np.subtract, shifted, apply(np.log, sums))
+
+
+def _reduce(
+    f: Callable[..., Numeric], array: Any, axis: Any = 0, *, keepdims: Any = False
+) -> Numeric:
+    return f(array, axis, keepdims=keepdims)
+
+
+for _name, _reduction in {
+    "add": LOWERINGS[np.sum],
+    "multiply": LOWERINGS[np.prod],
+    "maximum": LOWERINGS[np.max],
+    "minimum": LOWERINGS[np.min],
+    "logaddexp": logsumexp,
+}.items():
+    LOWERINGS[f"numpy.{_name}.reduce"] = functools.partial(_reduce, _reduction)
+
+
+def _accumulate(ufunc: Any, array: Any, axis: Any = 0) -> Array:
+    value = memory.numeric(array)
+    if value.dtype.kind != "f" or axis is None:
+        raise Declined(f"np.{ufunc.__name__}.accumulate is compiled for one axis of floats")
+    return _running(ufunc, value, axis)
+
+
+for _ufunc in (*STARTS, np.logaddexp):
+    LOWERINGS[f"numpy.{_ufunc.__name__}.accumulate"] = functools.partial(_accumulate, _ufunc)

@@ -1,0 +1,306 @@
+"""Values from outside the function: arguments, closures, globals, and what they hold.
+
+Nothing is frozen. As each is first met, a line of Python is noted that will fetch it again at every
+call, with a guard on all that the compiled code assumes. A user's names and values reach those
+lines only through a table of constants.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Hashable
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait import rules
+
+from ... import _ir as code
+from ..._ir import BOOL, F64, INT, Atom
+from ..._ir.declined import Declined
+from ..._ir.statements import Input
+from .._numpy import memory
+from .._numpy.values import DTYPES, Array, Number, ScalarType, lowering_for
+from .objects import (
+    LONGEST_UNROLLED,
+    OUTSIDE,
+    Bound,
+    Container,
+    Outside,
+    Path,
+    Rows,
+    check_as_tuple,
+    new_tuple,
+)
+
+_PYTHON_NUMBERS = {float: F64, int: INT, bool: BOOL}
+_IMMUTABLE_TYPE = 1 << 8  # The flag of a class, such as `dict`, that cannot be changed.
+_FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Ellipsis))
+
+
+@dataclasses.dataclass
+class Fetched:
+    """An input of the program, the Python that gives it, and the trainable leaf that it is."""
+
+    input: Input
+    text: str
+    leaf: Hashable | None
+    value: Any
+
+
+class Inputs:
+    """The inputs of a program, and the Python that fetches and checks them.
+
+    Attributes:
+        leaves: For each path to a trainable leaf, a key that is the same for tied ones.
+        names: The variable for each place in a differentiated argument that has been fetched.
+    """
+
+    def __init__(self, leaves: dict[Path, Hashable], *, pins_settings: bool = False) -> None:
+        self.leaves, self._pins_settings = leaves, pins_settings
+        self.lines: list[str] = []
+        self.constants: dict[str, Any] = {}
+        self.fetched: list[Fetched] = []
+        self.names: dict[Path, str] = {}
+        self._values: dict[Hashable, Any] = {}
+        self._modules: dict[int, str] = {}
+        self._guards: set[str] = set()
+        self._holders: set[int] = set()  # The values whose contents are now being loaded.
+        self._watched: set[type] = set()
+        self._arrays: dict[str, Any] = {}  # Those that do not train, by their variables.
+
+    def constant(self, value: Any) -> str:
+        """The name by which the fetching code knows an object."""
+        name = next((k for k, v in self.constants.items() if v is value), f"k{len(self.constants)}")
+        self.constants[name] = value
+        return name
+
+    def refuse_if(self, condition: str) -> None:
+        if condition not in self._guards:
+            self._guards.add(condition)
+            self.lines.append(f"if {condition}: return NotImplemented")
+
+    def watch(self, cls: type) -> None:
+        """Tie the rule to what a class inherits, and to the name and type of each attribute.
+
+        That settles which hooks Python runs, and what is a method or a property. The attributes'
+        values are fetched where they are used, so they may change.
+        """
+        changeable = [base for base in cls.__mro__ if not base.__flags__ & _IMMUTABLE_TYPE]
+        if not changeable or cls in self._watched:
+            return
+        self._watched.add(cls)
+        self.refuse_if(f"{self.constant(cls)}.__mro__ is not {self.constant(cls.__mro__)}")
+        for found in map(vars, changeable):
+            outline = self.constant([*found, *map(type, found.values())])
+            live, values = self.constant(found.keys()), self.constant(found.values())
+            self.refuse_if(f"[*{live}, *map(type, {values})] != {outline}")
+
+    def load(self, text: str, example: Any, path: Path = None) -> Any:
+        """The value that an expression gives, judging its type by what it gives now."""
+        if text not in self._values:
+            if id(example) in self._holders:
+                raise Declined(f"a {type(example).__name__} holds itself")
+            self._holders.add(id(example))
+            name = self.names[path] = f"v{len(self.lines)}"
+            self.lines.append(f"{name} = {text}")
+            try:
+                with code.outermost():
+                    self._values[text] = self._classify(Outside(example, name, path))
+            finally:
+                self._holders.remove(id(example))
+        return self._values[text]
+
+    def _classify(self, found: Outside) -> Any:
+        example, name, cls = found.example, found.name, type(found.example)
+        if isinstance(example, _FIXED) or _is_known_function(example):
+            if isinstance(getattr(example, "__self__", None), np.ufunc):  # Made anew each time.
+                self.refuse_if(f"{name} != {self.constant(example)}")
+            else:
+                self.refuse_if(f"{name} is not {self.constant(example)}")
+            return example
+        self.refuse_if(f"type({name}) is not {self.constant(cls)}")
+        self.watch(cls)
+        is_setting = self._pins_settings and cls in (int, bool) and abs(example) <= LONGEST_UNROLLED
+        if is_setting or cls is str or isinstance(example, np.dtype):
+            self.refuse_if(f"{name} != {self.constant(example)}")
+            return example
+        if cls in _PYTHON_NUMBERS or (isinstance(example, np.generic) and example.dtype in DTYPES):
+            return self._number(found)
+        if cls is np.ndarray:
+            return self._array(found)
+        if cls is MethodType:
+            return Bound(self.member(found, "__func__"), (self.member(found, "__self__"),))
+        if cls is functools.partial:
+            keywords = self.member(found, "keywords").items
+            return Bound(self.member(found, "func"), self.member(found, "args"), keywords)
+        if cls is slice:
+            return slice(*[self.member(found, part) for part in ("start", "stop", "step")])
+        if cls is list and found.path is None and (rows := self._rows(found)) is not None:
+            return rows
+        return self._container(found)
+
+    def _register(self, found: Outside, given: Input, text: str, value: Any) -> Any:
+        leaf = self.leaves.get(found.path)
+        given.is_trainable = leaf is not None
+        if leaf is None or leaf not in self._values:
+            self.fetched.append(Fetched(given, text, leaf, value))
+        return value if leaf is None else self._values.setdefault(leaf, value)
+
+    def _number(self, found: Outside) -> Any:
+        example, text = found.example, found.name
+        if type(example) in _PYTHON_NUMBERS:
+            value = Number(Atom(_PYTHON_NUMBERS[type(example)]), ScalarType.PYTHON)
+        else:
+            is_boxed = isinstance(example, np.ndarray)
+            value = Number(Atom(example.dtype), ScalarType.BOXED if is_boxed else ScalarType.NUMPY)
+            text = f"{text}.item()" if is_boxed or example.dtype == BOOL else text
+        if type(example) is int:
+            if abs(example) >= 2**62:
+                raise Declined("an integer is too large for 64 bits")
+            self.refuse_if(f"not {-(2**62)} < {text} < {2**62}")
+            value.atom.example = example
+
+        def pin() -> Any:
+            pinned = np.asarray(example).item()
+            self.refuse_if(f"{text} != {self.constant(pinned)}")
+            return pinned
+
+        value.pin = None if found.path in self.leaves else pin
+        return self._register(found, Input(value.atom), text, value)
+
+    def _array(self, found: Outside) -> Any:
+        example, name = found.example, found.name
+        self.refuse_if(f"{name}.dtype != {self.constant(example.dtype)}")
+        self.refuse_if(f"{name}.ndim != {example.ndim}")
+        if example.dtype not in DTYPES:
+            return found
+        if found.path not in self.leaves:
+            self._arrays[name] = example
+        if not example.ndim:
+            return self._number(found)
+        given = Input(Atom(example.dtype, is_pointer=True), tuple(map(code.natural, example.shape)))
+        return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
+
+    def keep_apart(self, written: Fetched) -> None:
+        """An array of rank 0 is read once, so it must be no view of one that is written to."""
+        for name, example in self._arrays.items():
+            if example.ndim:
+                continue
+            if np.may_share_memory(example, self._arrays[written.text]):
+                raise Declined("an array is written to, and a view of it of rank 0 is read")
+            self.refuse_if(f"{self.constant(np.may_share_memory)}({name}, {written.text})")
+
+    def _rows(self, found: Outside) -> Rows | None:
+        """A list of numbers is data, whose length may change. A few integers may be a shape."""
+        types = set(map(type, found.example))
+        if types not in ({float}, {np.float64}) and not (types == {int} and len(found.example) > 8):
+            return None
+        self.refuse_if(f"set(map(type, {found.name})) != {self.constant(types)}")
+        text = f"{self.constant(np.array)}({found.name})"
+        array = self.load(text, np.array(found.example))
+        if not isinstance(array, Array):
+            return None
+        scalar_type = ScalarType.NUMPY if types == {np.float64} else ScalarType.PYTHON
+        return Rows(array, array.shape[0], scalar_type, OUTSIDE)
+
+    def _container(self, found: Outside) -> Any:
+        example, name, cls = found.example, found.name, type(found.example)
+        if is_record(example):
+            fields = tuple(vars(example))
+            self.refuse_if(f"tuple(vars({name})) != {self.constant(fields)}")
+            return Container(cls, {key: self.member(found, key) for key in fields}, OUTSIDE)
+        if not is_collection(example) or len(example) > LONGEST_UNROLLED:
+            return found
+        if cls is dict:
+            self.refuse_if(f"tuple({name}) != {self.constant(tuple(example))}")
+            return Container(dict, {key: self.item(found, key) for key in example}, OUTSIDE)
+        check_as_tuple(example, ("__len__", "__getitem__"))
+        self.refuse_if(f"len({name}) != {len(example)}")
+        items = [
+            self.load(f"{name}[{at}]", example[at], _below(found.path, key))
+            for at, key in enumerate(getattr(cls, "_fields", range(len(example))))
+        ]
+        return (
+            Container(list, dict(enumerate(items)), OUTSIDE)
+            if cls is list
+            else new_tuple(cls, items)
+        )
+
+    def item(self, found: Outside, key: Any) -> Any:
+        text = f"{found.name}[{self.constant(key)}]"
+        return self.load(text, found.example[key], _below(found.path, key))
+
+    def member(self, found: Outside, name: str) -> Any:
+        """An attribute whose reading runs no code of the user's."""
+        text = f"getattr({found.name}, {self.constant(name)})"
+        return self.load(text, getattr(found.example, name), _below(found.path, name))
+
+    def fixed(self, example: Any) -> Outside:
+        """A module, class or function that is already guarded."""
+        return Outside(example, self.constant(example))
+
+    def variable(self, function: Outside, name: str) -> Any:
+        """A variable of a function's closure or module, or a builtin."""
+        f, key = function.example, self.constant(name)
+        if name in f.__code__.co_freevars:
+            at = f.__code__.co_freevars.index(name)
+            try:
+                example = f.__closure__[at].cell_contents
+            except ValueError:
+                raise Declined(f"the variable {name!r} has no value") from None
+            return self.load(f"{function.name}.__closure__[{at}].cell_contents", example)
+        if name in f.__globals__:
+            first = self._modules.setdefault(id(f.__globals__), function.name)
+            if first != function.name:  # So that an array which both use is one input.
+                self.refuse_if(f"{function.name}.__globals__ is not {first}.__globals__")
+            return self.load(f"{first}.__globals__[{key}]", f.__globals__[name])
+        if name not in f.__builtins__:
+            raise Declined(f"the name {name!r} is not defined")
+        self.refuse_if(f"{key} in {function.name}.__globals__")
+        return f.__builtins__[name]
+
+
+def _below(path: Path, key: Hashable) -> Path:
+    return None if path is None else (*path, key)
+
+
+def _is_known_function(example: Any) -> bool:
+    if not callable(example):
+        return False
+    if example is rules.within_gradient or example is dataclasses.replace:
+        return True
+    if rules.rule_for(example) is not None:
+        return True
+    is_routine = inspect.isroutine(example) and not isinstance(example, MethodType)
+    return is_routine and lowering_for(example) is not None
+
+
+def is_collection(example: Any) -> bool:
+    cls = type(example)
+    is_named = (
+        issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(example, "__dict__")
+    )
+    return cls in (tuple, list, dict) or is_named
+
+
+def is_record(example: Any) -> bool:
+    """Tell a dataclass that is nothing but its fields."""
+    cls = type(example)
+    if not dataclasses.is_dataclass(cls) or cls.__getattribute__ is not object.__getattribute__:
+        return False
+    names = [field.name for field in dataclasses.fields(cls)]
+    has_descriptors = any(hasattr(inspect.getattr_static(cls, n, None), "__set__") for n in names)
+    return list(getattr(example, "__dict__", [None])) == names and not has_descriptors
+
+
+def owns(example: Any, name: str) -> bool:
+    """Tell whether an attribute is stored in an object, and so is read without running code."""
+    cls = type(example)
+    if isinstance(cls.__getattribute__, FunctionType):
+        return False
+    inherited = inspect.getattr_static(cls, name, None)
+    if isinstance(inherited, MemberDescriptorType):
+        return hasattr(example, name)
+    return name in getattr(example, "__dict__", ()) and not hasattr(inherited, "__set__")

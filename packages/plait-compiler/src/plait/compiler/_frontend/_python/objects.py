@@ -1,0 +1,268 @@
+"""What a variable may hold while compiling, apart from numbers and arrays.
+
+Constants and tuples stand for themselves.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ... import _ir as code
+from ..._ir import Atom, DType
+from ..._ir.declined import Declined
+from .._numpy import memory
+from .._numpy.reductions import all_true
+from .._numpy.values import Array, Numeric, ScalarType, number
+
+Path = tuple[Hashable, ...] | None
+OUTSIDE = frozenset({"outside"})
+LONGEST_UNROLLED = 64
+_OF_A_SEQUENCE = ("__len__", "__getitem__", "__iter__", "__reversed__", "__contains__", "__bool__")
+_OF_AN_ARRAY = (*_OF_A_SEQUENCE, "__array__", "__array_ufunc__", "__array_function__")
+
+# The hidden variables of a frame. No identifier has these names.
+SKIP, STOP, RETURNED, RESULT = "<skip>", "<stop>", "<returned>", "<result>"
+
+
+@dataclass(eq=False)
+class Outside:
+    """An object of the caller's, which is fetched again at each call.
+
+    Attributes:
+        name: The variable that holds it in the code that fetches the inputs.
+        path: Its place in a differentiated argument, which comes first, or None.
+    """
+
+    example: Any
+    name: str
+    path: Path = None
+
+    @property
+    def description(self) -> str:
+        return f"an object of type {type(self.example).__name__}"
+
+
+@dataclass(eq=False)
+class Container:
+    """A list, dict or dataclass. A change makes a new one, so it may have only one name.
+
+    Attributes:
+        origins: Where it may have been made. Two that share none are different objects.
+    """
+
+    cls: type
+    items: dict[Any, Any]
+    origins: frozenset[Hashable]
+
+    @property
+    def description(self) -> str:
+        return f"a {self.cls.__name__}"
+
+
+@dataclass(eq=False)
+class Rows:
+    """A list of numbers, or of arrays of one shape, whose length is not known when compiling.
+
+    Attributes:
+        int_flags: If floats may stand for integers in it, whether they do in each row.
+    """
+
+    buffer: Array
+    length: Atom
+    scalar_type: ScalarType
+    origins: frozenset[Hashable]
+    int_flags: Array | None = None
+    description = "a list"
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+    @property
+    def is_int(self) -> Atom:
+        if self.int_flags is None:
+            return code.FALSE
+        return number(all_true(self.int_flags.part(code.ZERO, self.length))).atom
+
+    def flags(self) -> Array:
+        """For each row, whether Python has integers there."""
+        if self.int_flags is not None:
+            return self.int_flags
+        return memory.filled([self.length], code.BOOL, self.dtype.kind != "f")
+
+    def as_array(self) -> Array:
+        code.check(self.length > 0)  # An empty list would give another rank and dtype.
+        return memory.copied(self.buffer.part(code.ZERO, self.length))
+
+    def row(self, index: Atom) -> Numeric:
+        flag = code.FALSE if self.int_flags is None else code.read(self.int_flags.element(index))
+        row = replace(self.buffer.at(index), is_int=flag)
+        return memory.strong(memory.loaded(row), self.scalar_type)
+
+
+@dataclass(eq=False)
+class Steps:
+    """What a loop runs over.
+
+    Attributes:
+        is_static: Its items differ in type, so the loop must be unrolled.
+        is_iterator: Python could go through it only once.
+    """
+
+    length: Atom
+    item: Callable[[Atom], Any]
+    sources: tuple[Any, ...] = ()
+    is_static: bool = False
+    is_iterator: bool = False
+    description = "an iterable"
+
+    def as_array(self) -> Array:
+        """A range, as an index or as data."""
+        if self.is_iterator:
+            raise Declined("an iterator is used as an array: make it a list")
+        code.check(self.length > 0)  # An empty one would give floats.
+        result = memory.allocate([self.length], code.INT)
+        with code.repeat(self.length) as at:
+            code.write(result.element(at), memory.size_from(self.item(at)))
+        return result
+
+
+@dataclass(eq=False)
+class DictView:
+    """Among the sources of a dict's ``values()``, say: in Python, that would see a later change.
+
+    Attributes:
+        unread: The keys whose values a loop over it has yet to give.
+    """
+
+    origins: frozenset[Hashable]
+    unread: set[Any]
+
+
+@dataclass(eq=False)
+class Frame:
+    """The variables of one call, or of one comprehension."""
+
+    node: ast.AST | None
+    filename: str
+    names: frozenset[str]
+    parent: Frame | Outside
+    variables: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Function:
+    """A Python function. Its free variables come from a frame, or from the real function."""
+
+    node: ast.FunctionDef | ast.Lambda
+    filename: str
+    scope: Frame | Outside
+    default: Callable[[str], Any]
+    description = "a function"
+
+
+@dataclass(eq=False)
+class Bound:
+    """Something callable, with some of its arguments."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    description = "a method"
+
+
+@dataclass(eq=False)
+class Generator:
+    node: ast.GeneratorExp | ast.ListComp | ast.DictComp
+    frame: Frame
+    description = "a generator"
+
+
+@dataclass(eq=False)
+class Maybe:
+    """A variable that only some paths have assigned."""
+
+    value: Any
+    is_bound: Atom
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A variable whose type depends on the path taken. That matters only if it is read."""
+
+    reason: str
+
+
+def made_here(node: ast.AST | None = None) -> frozenset[Hashable]:
+    """The origin of a new container, which is the same each time a loop's body is written."""
+    return frozenset({node or code.builder().line})
+
+
+def new_list(items: list[Any], node: ast.AST | None = None) -> Container:
+    return Container(list, dict(enumerate(map(memory.stored, items))), made_here(node))
+
+
+def with_item(container: Container, key: Any, value: Any) -> Container:
+    return replace(container, items={**container.items, key: memory.stored(value)})
+
+
+def new_tuple(cls: type, items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(cls, [memory.stored(item) for item in items])
+
+
+def check_as_tuple(value: Any, methods: Collection[str] = _OF_A_SEQUENCE) -> None:
+    """Decline a named tuple whose class has its own way to do what is about to be done."""
+    if isinstance(value, tuple):
+        for name in methods:
+            if getattr(type(value), name, None) is not getattr(tuple, name, None):
+                raise Declined(f"{type(value).__name__}.{name} is outside the native subset")
+
+
+def plain(value: Any) -> Any:
+    """An argument for a function of NumPy's, with real lists."""
+    if isinstance(value, Container) and value.cls is list:
+        return [plain(item) for item in value.items.values()]
+    check_as_tuple(value, _OF_AN_ARRAY)
+    return tuple(map(plain, value)) if isinstance(value, tuple) else value
+
+
+def reachable(value: Any, seen: set[Frame]) -> Iterator[Any]:
+    """Yield a value and all that it holds, going into each frame once."""
+    yield value
+    match value:
+        case tuple():
+            parts = list(value)
+        case Container():
+            parts = list(value.items.values())
+        case Maybe():
+            parts = [value.value]
+        case slice():
+            parts = [value.start, value.stop, value.step]
+        case Steps():
+            parts = list(value.sources)
+        case Bound():
+            parts = [value.function, *value.args, *value.kwargs.values()]
+        case Function(scope=Frame()):
+            spec = value.node.args
+            names = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs]
+            parts = [value.scope, *[value.default(name.arg) for name in names]]
+        case Frame() if value not in seen:
+            seen.add(value)
+            parts = [value.parent, *[v for name, v in value.variables.items() if name != RESULT]]
+        case _:
+            parts = []
+    for part in parts:
+        yield from reachable(part, seen)
+
+
+def storable(value: Any) -> Any:
+    """A value as a variable holds it."""
+    if isinstance(value, Generator) or (isinstance(value, Steps) and value.is_iterator):
+        raise Declined("an iterator is kept for later: loop over it at once, or make it a list")
+    return memory.stored(value)
+
+
+MISSING: Any = type("Missing", (), {"description": "nothing"})()

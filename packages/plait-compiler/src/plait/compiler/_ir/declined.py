@@ -1,0 +1,25 @@
+"""How the compiler says no."""
+
+
+class Declined(Exception):
+    """A function cannot be compiled exactly.
+
+    Attributes:
+        reason: Why not.
+        line: The file and line that are to blame, if any are.
+    """
+
+    def __init__(self, reason: str, line: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.line = reason, line
+
+    def __str__(self) -> str:
+        return f"{self.line}: {self.reason}." if self.line else f"{self.reason}."
+
+
+class NotConstant(Declined):
+    """A value had to be known when compiling. Unrolling or peeling a loop may make it so."""
+
+
+class StaleItem(Declined):
+    """An item that Python reads once was read twice, and a write may come between."""

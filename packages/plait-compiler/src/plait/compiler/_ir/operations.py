@@ -1,0 +1,20 @@
+"""What the stages must agree on about operations, which have NumPy's names."""
+
+# The routines of BLAS and LAPACK that a `Call` may name.
+FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
+
+# These are computed by polynomials, which run on vectors.
+BY_POLYNOMIAL = frozenset(
+    {"exp", "expm1", "log", "log1p", "power", "sin", "cos", "arctan", "sinh", "cosh", "tanh"}
+)
+# These are computed by the C library, one number at a time.
+BY_C_LIBRARY = frozenset(
+    {"cbrt", "exp2", "log2", "log10", "tan", "hypot", "fmod"}
+    | {"arcsin", "arccos", "arctan2", "arcsinh", "arccosh", "arctanh"}
+)
+
+
+def is_call(name: str) -> bool:
+    """Tell whether an operation has no vector form, and so runs one element at a time."""
+    is_division = name in ("floor_divide", "remainder")
+    return is_division or name in BY_C_LIBRARY or name.startswith("special_")

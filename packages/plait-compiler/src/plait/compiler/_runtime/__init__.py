@@ -1,0 +1,1 @@
+"""Calling machine code: its arguments, its workspace and its results."""

@@ -1,0 +1,166 @@
+"""The Python that runs a program: it fetches and checks the inputs, and builds the results."""
+
+import ctypes
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import jit
+from plait.rules.source import with_room
+
+from .._ir import statements as ir
+from .._ir.declined import Declined
+from .._llvm.program import ENTRY, module_for
+from .._llvm.symbols import link_fortran
+from .program import Program
+
+_FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
+_LARGEST_KEPT = 1 << 28
+_ALIGNMENT = 64
+_MOST_PARAMETERS = 1000  # The limit of ctypes.
+
+
+class Stop(NamedTuple):
+    """Why a run ended early, and the user's line if one is to blame."""
+
+    status: ir.Status
+    line: str
+
+
+class Workspace:
+    """Memory for one run at a time. It is kept for the next, which then takes no page faults."""
+
+    def __init__(self, size: int) -> None:
+        memory = np.empty(size + _ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % _ALIGNMENT
+        self.memory, self.size = memory[start:].data, size
+        self.address = memory.ctypes.data + start
+
+
+_idle: list[Workspace] = []
+
+
+class Launcher:
+    """A program's machine code, and the generated Python around it.
+
+    Args:
+        program: What `build_program` gave.
+        gradient_trees: From ``args``, and a cotangent or None for each trainable leaf, to the
+            gradients. It is called for trees that have ties, classes of their own or unused leaves.
+
+    Attributes:
+        fetch: From ``(f, args, kwargs)`` to the inputs, or NotImplemented if a guard fails.
+        run: From ``(args, *inputs, *seeds)`` to ``(result, gradients)``, or to a `Stop`.
+    """
+
+    def __init__(self, program: Program, gradient_trees: Callable[..., Any]) -> None:
+        parameters = program.parameters
+        types: list[Any] = [ctypes.c_void_p, ctypes.c_int64]
+        for given in parameters:
+            if given.atom.is_pointer:
+                types += [ctypes.py_object] * (1 + given.is_trainable)
+            else:
+                types.append(ctypes.c_double if given.atom.is_float else ctypes.c_int64)
+        if len(types) > _MOST_PARAMETERS:
+            raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
+        block = program.forward + program.backward
+        module = with_room(module_for)(parameters, block, len(program.layout), _lanes())
+        self._code, self._exits = jit.load_module(str(module), module.symbols), list(module.exits)
+        self._size, self._written = _FIRST_SIZE, program.written
+        self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
+        namespace = {
+            **program.inputs.constants,
+            "entry": self._entry,
+            "gradient_trees": gradient_trees,
+            "retry": self._retry,
+            "idle": _idle,
+            "zeros": np.zeros,
+            "unpack": struct.Struct(program.layout).unpack_from,
+            "isfinite": math.isfinite,
+            "is_strict": lambda: "raise" in np.geterr().values(),
+            "RAISES": Stop(ir.Status.RAISES, ""),
+            "can_write": _can_write,
+            "Workspace": Workspace,
+        }
+        self.blank_seeds = [
+            np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in program.seeds[1:]
+        ]
+        exec(compile(_fetching(program) + _running(program), "<plait native>", "exec"), namespace)
+        self.fetch: Callable[..., Any] = namespace["fetch"]
+        self.run: Callable[..., Any] = namespace["run"]
+
+    def _retry(self, exit: int, space: Workspace, args: Any, *values: Any) -> Any:
+        """Mend what stopped a run, if that can be done, and run again from the start."""
+        status, line = self._exits[exit]
+        if status == ir.Status.FULL:
+            self._size = max(self._size, 4 * space.size)
+            space = Workspace(self._size)
+        _idle.append(space)
+        if status == ir.Status.STRIDED:
+            values = tuple(
+                [v if at in self._written else _in_order(v) for at, v in enumerate(values)]
+            )
+        elif status == ir.Status.UNLINKED:
+            link_fortran()
+        elif status != ir.Status.FULL:
+            return Stop(status, line)
+        return self.run(args, *values)
+
+
+def _lanes() -> int:
+    """How many float64 numbers to work on at once."""
+    return 8 if jit.target().has("avx512f") else 4
+
+
+def _fetching(program: Program) -> str:
+    fetched = program.inputs.fetched
+    lines = [*program.inputs.lines]
+    lines.append(f"return ({''.join(f'{given.text}, ' for given in fetched)})")
+    body = "".join(f"        {line}\n" for line in lines)
+    failure = (
+        "    except (AttributeError, LookupError, TypeError, ValueError): return NotImplemented\n"
+    )
+    return f"def fetch(f, args, kwargs):\n    try:\n{body}{failure}"
+
+
+def _running(program: Program) -> str:
+    parameters = program.parameters
+    lines, passed = [], []
+    for at, given in enumerate(parameters):
+        passed.append(f"w{at}" if at in program.written else f"p{at}")
+        if given.shape and given.is_trainable:
+            lines.append(f"d{at} = zeros(p{at}.shape, p{at}.dtype)")
+            passed.append(f"d{at}")
+    names = "".join(f", p{at}" for at in range(len(parameters)))
+    finals = {at: final for at, final in program.written.items() if final is not None}
+    shared = [at for at, x in enumerate(program.inputs.fetched) if x.input.shape and x.leaf is None]
+    for at in finals:
+        others = "".join(f"p{other}, " for other in shared if other != at)
+        lines.append(f"if not can_write(p{at}, ({others})): return RAISES")
+    is_reversed = f"p{len(program.inputs.fetched)}" if program.seeds else "True"
+    lines += [
+        *[f"w{at} = p{at}.copy()" for at in program.written],
+        "try: space = idle.pop()",
+        f"except IndexError: space = Workspace({_FIRST_SIZE})",
+        f"exit = entry({', '.join(['space.address', 'space.size', *passed])})",
+        f"if exit: return retry(exit, space, args{names})",
+        "r = unpack(space.memory)",
+        *(["if not isfinite(r[0]) and is_strict(): return RAISES"] if program.layout else []),
+        f"found = {program.result}, {is_reversed} and {program.gradients}",
+        *[f"p{at}[...] = {final}" for at, final in finals.items()],
+        f"if space.size <= {_LARGEST_KEPT}: idle.append(space)",
+        "return found",
+    ]
+    return f"def run(args{names}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _in_order(value: Any) -> Any:
+    return np.require(value, requirements=["C", "A"]) if type(value) is np.ndarray else value
+
+
+def _can_write(array: Any, others: Sequence[Any]) -> bool:
+    """A constant is written through a private copy, which no other input would see."""
+    return bool(array.flags.writeable) and not any(np.may_share_memory(array, x) for x in others)

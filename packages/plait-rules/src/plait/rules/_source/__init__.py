@@ -1,0 +1,1 @@
+"""Finding the syntax tree of a function, and compiling one as Python did."""
