@@ -39,6 +39,7 @@ class Lifetimes:
     def __init__(self, block: ir.Block) -> None:
         self.written: set[Atom] = set()
         self._ages: dict[Atom, int] = {}
+        self._settled: dict[ir.Statement, dict[Atom, Targets]] = {}
         self._follow(block, {})
 
     def ring(self, site: Atom) -> int:
@@ -64,8 +65,11 @@ class Lifetimes:
                 case ir.If(_, then, otherwise):
                     state = _united(self._follow(then, state), self._follow(otherwise, state))
                 case ir.Loop(body=body) | ir.Map(body=body):
+                    # Starting afresh on each visit would double the work at each level of a nest.
+                    state = _united(state, self._settled.get(statement, {}))
                     while (wider := _united(state, self._follow(body, state))) != state:
                         state = wider
+                    self._settled[statement] = dict(state)
                 case _:
                     for pointer in statement.uses():
                         for site, age in targets(pointer) if pointer.is_pointer else ():

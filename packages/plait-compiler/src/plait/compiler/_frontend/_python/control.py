@@ -4,7 +4,9 @@
 follows them is put under a test of the flags. So the typed form has no jumps to reverse.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -160,6 +162,41 @@ class _Carried:
     varying: set[int] = field(default_factory=set)
 
 
+class _History:
+    """What a loop has settled on, in the attempts so far to write the loops around it.
+
+    An inner loop is written again in each such attempt. If it had to find its types afresh, a nest
+    of n loops would take about 3**n attempts.
+
+    Attributes:
+        settled: The variables that the loop carried, for each state in which it was entered.
+    """
+
+    def __init__(self) -> None:
+        self.settled: list[tuple[Any, dict[str, _Carried]]] = []
+        self._inner: dict[tuple[str, int], _History] = defaultdict(_History)
+        self._visits: Counter[str] = Counter()
+
+    def begin_attempt(self) -> None:
+        self._visits.clear()
+
+    def of_inner_loop(self, line: str) -> "_History":
+        """A line that is reached twice, as in a function that is called twice, is two loops."""
+        self._visits[line] += 1
+        return self._inner[line, self._visits[line]]
+
+
+_enclosing: ContextVar[_History | None] = ContextVar("enclosing", default=None)
+
+
+def _state_of(variables: dict[str, Any]) -> dict[str, Any]:
+    """The kind of each variable, with the value of any constant that may choose a branch."""
+    return {
+        name: (joins.kind_of(value), value if isinstance(value, int) else None)
+        for name, value in variables.items()
+    }
+
+
 class _Fixpoint:
     """Writes a loop, by assuming that nothing changes, and trying again with whatever did."""
 
@@ -168,10 +205,36 @@ class _Fixpoint:
         self._states: dict[str, _Carried] = {}
 
     def write(self, count: Atom, body: Callable[[Atom], None]) -> None:
-        for _ in range(_MOST_TRACES):
-            if self._attempt(count, body):
-                return
+        enclosing, entry = _enclosing.get(), _state_of(self._before)
+        history = _History() if enclosing is None else enclosing.of_inner_loop(builder().line)
+        earlier = next((states for state, states in history.settled if state == entry), {})
+        for name, carried in earlier.items():
+            self._resume(name, carried)
+        token = _enclosing.set(history)
+        try:
+            for _ in range(_MOST_TRACES):
+                history.begin_attempt()
+                if self._attempt(count, body):
+                    history.settled.insert(0, (entry, self._states))
+                    return
+        finally:
+            _enclosing.reset(token)
         raise NotConstant("the types of this loop's variables never settle")
+
+    def _resume(self, name: str, earlier: _Carried) -> None:
+        """Start from what a variable settled on before. The next attempt checks that it holds."""
+        # Of the atoms of an attempt that was discarded, only those outside every block remain.
+        ends: joins.Fields = [None if atom.depth else atom for atom in earlier.initial]
+        starts = self._starts(name, earlier.kind, earlier.hidden)
+        initial = []
+        for at, choices in enumerate(zip(starts, ends, joins.blanks(earlier.kind), strict=True)):
+            if starts[at] is None and ends[at] is None and at not in earlier.varying:
+                return
+            initial.append(next(atom for atom in choices if atom is not None))
+        self._states[name] = replace(earlier, initial=initial, varying=set(earlier.varying))
+
+    def _starts(self, name: str, kind: joins.Kind, hidden: Conflict | None) -> joins.Fields:
+        return joins.fields(MISSING if hidden else self._before.get(name, MISSING), kind)
 
     def _attempt(self, count: Atom, body: Callable[[Atom], None]) -> bool:
         frame, states = self._frame, self._states
@@ -244,7 +307,7 @@ class _Fixpoint:
 
         def restart() -> None:
             state = self._states[name] = _Carried(kind, [], hidden)
-            starts = joins.fields(MISSING if hidden else self._before.get(name, MISSING), kind)
+            starts = self._starts(name, kind, hidden)
             for at, (start, end, blank) in enumerate(
                 zip(starts, ends, joins.blanks(kind), strict=True)
             ):
