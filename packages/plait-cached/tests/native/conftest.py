@@ -7,3 +7,9 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLAIT_CACHE_DIR", str(tmp_path_factory.mktemp("machine-code")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def verifying(monkeypatch):
+    """Check the typed form after every stage of the compiler."""
+    monkeypatch.setattr("plait.compiler._pipeline.is_verifying", True)

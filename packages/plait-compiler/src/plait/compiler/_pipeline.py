@@ -17,12 +17,15 @@ from ._frontend.results import Results
 from ._ir import Atom
 from ._ir import statements as ir
 from ._ir.declined import Declined, StaleItem
+from ._ir.verifier import verify
 from ._passes._adjoint.reverse import Reversal
 from ._passes._vectorising.loops import vectorise
 from ._passes.aliases import Lifetimes
 from ._passes.long_sums import widen_long_sums
 from ._passes.pruning import pruned
 from ._runtime.program import Program
+
+is_verifying = False  # Tests set it, to check the program after each stage.
 
 
 class NoScalarResult(Declined):
@@ -103,7 +106,14 @@ def _build(
                 inputs.keep_apart(inputs.fetched[at])
         parameters = [fetched.input for fetched in inputs.fetched]
     trainable = [given.atom for given in parameters if given.is_trainable]
+
+    def finished(stage: str, program: ir.Block) -> None:
+        if is_verifying:
+            verify([*parameters, *seeds], program, stage)
+
+    finished("the frontend", block)
     vectorise(block)
+    finished("vectorising", block)
     reversal = Reversal(block, trainable, [sink])
     backward = reversal.backward()
     for given in parameters:
@@ -120,8 +130,12 @@ def _build(
             leaves[fetched.leaf] = results.number(fetched.value, word)
     turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
     wanted = {atom.shadow for atom in trainable}
-    whole = pruned([*block, turn, *backward], wanted.__contains__)
+    whole = [*block, turn, *backward]
+    finished("reversing", whole)
+    whole = pruned(whole, wanted.__contains__)
+    finished("pruning", whole)
     widen_long_sums(whole)
+    finished("widening sums", whole)
     middle = whole.index(turn)
     gradients = trees.gradients(inputs, leaves)
     forward, backward = whole[:middle], whole[middle + (not seeds) :]
