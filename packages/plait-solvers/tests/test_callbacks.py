@@ -3,10 +3,12 @@
 import dataclasses
 import enum
 import functools
+import importlib
 import logging
 import math
 import tracemalloc
 import types
+import typing
 
 import numpy as np
 import pytest
@@ -78,6 +80,13 @@ def _reads_a_global(z):
     return z**2 - SQUARE
 
 
+class Point(typing.NamedTuple):
+    power: int
+
+    def residual(self, z):
+        return z**self.power - SQUARE
+
+
 holder(lambda a: lambda z, a=a: z**2 - a)
 holder(lambda a: functools.partial(lambda z, *, a: z**2 - a, a=a))
 holder(Model)
@@ -96,6 +105,13 @@ def by_a_global_that_a_method_reads(a):
     global SQUARE
     SQUARE = a
     return ReadsAGlobal().residual
+
+
+@holder
+def by_a_global_that_a_named_tuple_reads(a):
+    global SQUARE
+    SQUARE = a
+    return Point(2).residual
 
 
 @holder
@@ -151,6 +167,38 @@ def test_what_changes_after_the_solve_does_not_change_the_gradient():
         return result
 
     np.testing.assert_allclose(gradient(total, [0.1]), -np.exp(-0.1) - 8 * np.exp(-0.8), 1e-5)
+
+
+def test_a_write_between_the_solve_and_its_dense_output_does_not_change_the_gradient():
+    def final(x):
+        rate = x.copy()
+        solution = solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0], dense_output=True)
+        rate *= 5
+        return solution.sol(1.0)[0]
+
+    np.testing.assert_allclose(gradient(final, [0.5]), -np.exp(-0.5), 1e-3)
+
+
+def test_a_global_of_an_installed_package_is_an_error(tmp_path, monkeypatch):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "theirs.py").write_text("def excess(z):\n    return z - TARGET\n")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    theirs = importlib.import_module("theirs")
+
+    def root(x):
+        theirs.TARGET = x[0]
+        return optimize.brentq(theirs.excess, 0, 5)
+
+    with refused("a global of an installed package"):
+        gradient(root, [2.0])
+
+
+def test_the_hessian_at_a_perfect_fit_does_not_hide_a_failure():
+    def root(a):
+        return optimize.brentq(lambda z: z**3 - a, 0, 5, maxiter=2, disp=False)
+
+    with refused("failed"):
+        ad.hessian(lambda a: (root(a) - root(2.0)) ** 2, backend=CACHED)(2.0)
 
 
 def test_a_callback_may_fill_buffers_that_it_holds():

@@ -9,7 +9,7 @@ import functools
 import inspect
 import operator
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,18 +21,9 @@ from plait.rules.engine import inspection, is_active, name_of, user_line
 
 from ._closures.effects import Effects, is_float
 from ._closures.graph import Copier, Graph, copy_of
-from ._engine import (
-    Array,
-    Constant,
-    Function,
-    Pullback,
-    constant,
-    flat,
-    is_needed,
-    needed,
-    plainly,
-    pull,
-)
+from ._engine import Constant, Function, constant, flat, plainly, private
+from ._results import Refusal, Result, attached, refused
+from ._samples import Samples
 
 _signature = functools.lru_cache(maxsize=256)(inspect.signature)
 
@@ -63,18 +54,19 @@ class Call(Constant):
         self._bound.apply_defaults()
         self._graph = Graph(dict(self._bound.arguments), _is_active_value)
         if self._graph.hidden is not None:
-            raise self._out_of_reach(f"a {self._graph.hidden.__name__}, which cannot be copied")
+            raise self.out_of_reach(f"a {self._graph.hidden.__name__}, which cannot be copied")
         self.leaves = self._graph.leaves
         self._written: set[int] = set()
         self._last_given: Given | None = None
         self._stale: set[int] | None = None
-        self._samples: list[tuple[tuple[Any, ...], dict[str, Any], Any]] = []
+        self._samples = Samples()
 
     def error(self, problem: str) -> GradientError:
         """An error that names the solver and the user's line."""
         return GradientError(f"{self._where} {problem}.")
 
-    def _out_of_reach(self, way: str) -> GradientError:
+    def out_of_reach(self, way: str = "a global of an installed package") -> GradientError:
+        """The error for a value that needs a gradient and is not among the leaves."""
         return self.error(
             f"reaches a value that needs a gradient through {way}. Pass the value in args, or keep "
             "it in a closure or a plain object"
@@ -100,16 +92,19 @@ class Call(Constant):
         """Give what the solver gives on plain values, with some of its arguments overridden."""
         self.values = constant(self.leaves)
         result, effects = plainly(functools.partial(self._run, overrides), self.leaves)
-        if self._graph.is_partial:
-            self._check_reach()
-        reason = (
+        if self._samples.need_gradient(self._callback):
+            raise self.out_of_reach()
+        self.leaves = self._copies_of_written(self.leaves)
+        error = functools.partial(
+            self.error,
             "ran a function that stored a value, and the gradient needs that value. Compute it "
-            "before the call if it does not depend on the solution, and afterwards if it does"
+            "before the call if it does not depend on the solution, and afterwards if it does",
         )
+        stored = Refusal(error, where=True, may_be_scratch=True)
         for array, where, contents in effects.writes:
             can_hold = is_active(array) or all(map(_is_plain, self.leaves))
-            array[where] = self.refuse(contents, reason) if can_hold else contents
-        _store(effects, [self.refuse(value, reason) for value in effects.floats])
+            array[where] = refused(stored, contents, *self.leaves) if can_hold else contents
+        _store(effects, [refused(stored, value, *self.leaves) for value in effects.floats])
         return result
 
     def run_noting(self, failure: type[Warning]) -> tuple[Any, str | None]:
@@ -121,45 +116,25 @@ class Call(Constant):
         return result, next((str(one.message) for one in caught if one.category is failure), None)
 
     def _run(self, overrides: dict[str, Any]) -> tuple[Any, Effects]:
-        self.values = [x if np.isscalar(x) else _shared(leaf, x) for leaf, x in self._pairs()]
+        pairs = zip(self.leaves, self.values, strict=True)
+        self.values = [copy_of(leaf) if type(leaf) is np.ndarray else x for leaf, x in pairs]
         self._copier = Copier(self._graph)
-        arguments, copies = self._copier([_private(x) for x in self.values])
+        arguments, copies = self._copier([private(x) for x in self.values])
         self.plain = Given(**arguments, leaves=self.values)
         first = arguments[self._explicit[0]]
         if callable(first) and not hasattr(first, "matvec"):
-            overrides[self._explicit[0]] = self._sampled(first)
+            overrides[self._explicit[0]] = self._samples.noting(first)
         result = self._solve(arguments, overrides)
         effects = Effects(self._graph, copies, self.values)
         self._written = effects.changed
+        self._copier = Copier(self._graph, self._written)
         self._check_writes(effects)
         return result, effects
 
-    def _pairs(self) -> "zip[tuple[Any, Any]]":
-        return zip(self.leaves, self.values, strict=True)
-
-    def _sampled(self, callback: Function) -> Function:
-        """Note a few of the callback's results, by which to tell later that it has not changed."""
-        count = 0
-
-        @functools.wraps(callback)
-        def sampled(*args: Any, **kwargs: Any) -> Any:
-            nonlocal count
-            count += 1
-            if count not in (1, 4, 32, 256):
-                return callback(*args, **kwargs)
-            inputs = tuple(map(_private, args))
-            result = callback(*args, **kwargs)
-            self._samples.append((inputs, kwargs, _numbers(result)))
-            return result
-
-        return sampled
-
-    def _check_reach(self) -> None:
-        """With constants for its leaves, the callback must give a constant."""
-        for args, kwargs, _ in self._samples[:1]:
-            given = _rebuilt(self._graph, [*map(_private, self.values)], self._written)
-            if any(map(is_active, functors.fleaves(given[self._explicit[0]](*args, **kwargs)))):
-                raise self._out_of_reach("a global of an installed package")
+    @inspection
+    def _callback(self) -> Any:
+        """The first argument, made again around constants."""
+        return self._copier([*map(private, self.values)])[0][self._explicit[0]]
 
     def _check_writes(self, effects: Effects) -> None:
         written = [array for array, *_ in effects.writes if _is_plain(array)]
@@ -177,25 +152,24 @@ class Call(Constant):
         if stale == self._stale:
             return
         self._copier, self._last_given = Copier(self._graph, stale), None
-        for args, kwargs, expected in self._samples:
-            callback = getattr(self.given(self.values), self._explicit[0])
-            found = _numbers(callback(*map(_private, args), **kwargs))
-            slack = 1e-6 * np.max(np.abs(expected), initial=0, where=np.isfinite(expected))
-            if not np.allclose(found, expected, rtol=0, atol=slack, equal_nan=True):
-                raise self.error(
-                    "was given a function that now gives another result for the same arguments. "
-                    "Make it depend on nothing random, and on nothing from its earlier calls"
-                )
+        if not self._samples.agree_with(self._callback):
+            raise self.error(
+                "was given a function that now gives another result for the same arguments. Make "
+                "it depend on nothing random, and on nothing from its earlier calls"
+            )
         self._stale = stale
 
     def given(self, leaves: Sequence[Any]) -> Given:
         """The arguments, made again around other leaves."""
-        if not self._written:
-            return self._given(leaves, leaves)
-        pairs = zip(self.leaves, leaves, strict=True)
-        return self._given(
-            [np.copy(x) if id(old) in self._written else x for old, x in pairs], leaves
-        )
+        return self._given(self._copies_of_written(leaves) if self._written else leaves, leaves)
+
+    def _copies_of_written(self, leaves: Sequence[Any]) -> list[Any]:
+        pairs = zip(self._graph.leaves, leaves, strict=True)
+        return [np.copy(x) if id(old) in self._written else x for old, x in pairs]
+
+    def lasting_leaves(self) -> list[Any]:
+        """The leaves, for a result that is used later, when their arrays may have been written."""
+        return [np.copy(x) if functors.is_array(x) else x for x in self.leaves]
 
     @inspection
     def _given(self, held: Sequence[Any], leaves: Sequence[Any]) -> Given:
@@ -212,15 +186,21 @@ class Call(Constant):
         return self.attach_at(self.leaves, value, formula, *inputs)
 
     def attach_at(self, leaves: Sequence[Any], value: Any, formula: Function, *inputs: Any) -> Any:
-        """Like `attach`, for a result that holds the leaves, which another solver may replace."""
+        """Like `attach`, for a result that holds `lasting_leaves`, which a solver may replace."""
         value = value if is_float(value) else value * 1.0  # A start may be returned as it came.
-        return _attached(_Result(self, value, formula, len(inputs)), *inputs, *leaves)
+        count = len(inputs)
+
+        def of_leaves(*args: Any) -> Any:
+            return flat(formula(self.given(args[count:]), *args[:count]))
+
+        return attached(Result(value, of_leaves, self.look_back), *inputs, *leaves)
 
     def refuse(self, value: Any, problem: str, where: Any = True) -> Any:
         """Make it an error for the gradient to need a result, or some of its elements."""
         if not (is_active(value) or functors.trainables(value)) or not np.any(where):
             return value
-        return _refused(_Refusal(self, problem, where), value, *self.leaves)
+        refusal = Refusal(functools.partial(self.error, problem), where, may_be_scratch=False)
+        return refused(refusal, value, *self.leaves)
 
     def unless(self, has_succeeded: Any, message: Any, value: Any) -> Any:
         """Refuse the elements of a result for which the solver failed."""
@@ -263,8 +243,8 @@ def _floats_in(value: Any) -> Graph:
 
 
 @inspection
-def _rebuilt(graph: Graph, leaves: list[Any], stale: Collection[int] = ()) -> Any:
-    return Copier(graph, stale)(leaves)[0]
+def _rebuilt(graph: Graph, leaves: list[Any]) -> Any:
+    return Copier(graph)(leaves)[0]
 
 
 @inspection
@@ -282,61 +262,3 @@ def _is_active_value(x: Any) -> bool:
 def _is_plain(x: Any) -> bool:
     """Tell a real number or array from an engine's wrapper, which a plain array cannot hold."""
     return not hasattr(type(x), "__plait_unwrap__")
-
-
-def _shared(leaf: Any, value: Array) -> Array:
-    return copy_of(leaf) if type(leaf) is np.ndarray else value
-
-
-def _private(x: Any) -> Any:
-    return x.copy("K") if type(x) is np.ndarray else x
-
-
-def _numbers(result: Any) -> Array:
-    """What a callback returned, as one vector. With ``jac=True`` it has parts of two shapes."""
-    parts = [flat(part) for part in functors.fleaves(result) if part is not None]
-    return np.concatenate([np.zeros(0), *parts])
-
-
-class _Result(Constant):
-    def __init__(self, call: Call, value: Any, formula: Function, count: int) -> None:
-        self.call, self.value, self._formula, self._count = call, value, formula, count
-
-    def formula(self, *args: Any) -> Array:
-        return flat(self._formula(self.call.given(args[self._count :]), *args[: self._count]))
-
-
-@rules.primitive
-def _attached(result: _Result, *args: Any) -> Any:
-    return _private(result.value)
-
-
-@rules.rrule(_attached)
-def _attached_rule(result: _Result, *args: Any) -> tuple[Any, Pullback]:
-    def pullback(dy: Array) -> tuple[Any, ...]:
-        if not is_needed(dy):
-            return (None,) * (1 + len(args))
-        result.call.look_back()
-        return None, *needed(pull(result.formula, args, flat(dy)))
-
-    return _attached(result, *args), pullback
-
-
-class _Refusal(Constant):
-    def __init__(self, call: Call, problem: str, where: Any) -> None:
-        self.call, self.problem, self.where = call, problem, where
-
-
-@rules.primitive
-def _refused(refusal: _Refusal, value: Any, *leaves: Any) -> Any:
-    return _private(value)
-
-
-@rules.rrule(_refused)
-def _refused_rule(refusal: _Refusal, value: Any, *leaves: Any) -> tuple[Any, Pullback]:
-    def pullback(dy: Array) -> tuple[Any, ...]:
-        if np.any(refusal.where & (dy != 0)):
-            raise refusal.call.error(refusal.problem)
-        return None, None if np.all(refusal.where) else dy, *[None for _ in leaves]
-
-    return _refused(refusal, value, *leaves), pullback

@@ -79,6 +79,11 @@ def constant(tree: Any) -> Any:
     return rules.stop_gradient(tree)
 
 
+def private(x: Any) -> Any:
+    """A value that nobody else can write to."""
+    return x.copy("K") if type(x) is np.ndarray else x
+
+
 def is_needed(cotangent: Any) -> bool:
     """Tell whether a cotangent matters. A zero does if it has a derivative of its own."""
     return is_active(cotangent) or bool(np.any(cotangent != 0))

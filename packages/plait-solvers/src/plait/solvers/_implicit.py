@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from plait import functors, rules
-from plait.rules.engine import inspection
+from plait.rules.engine import inspection, is_active
 
 from ._call import Call, Given
 from ._engine import Array, Function, joined, split
@@ -65,6 +65,8 @@ def _rule(call: Call) -> Any:
         value = given.residual(tree.with_parameters(split(z, parts)), *args, **kwargs)
         return joined(functors.flatten(value).leaves)
 
+    if is_active(residual(joined(parts), call.given(call.values))):
+        raise call.out_of_reach()
     z = root(call, joined(parts), residual)
     pairs = zip(parts, split(z, parts), strict=True)
     return tree.with_parameters([_typed(call, old, new) for old, new in pairs])

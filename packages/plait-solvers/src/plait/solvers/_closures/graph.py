@@ -82,6 +82,8 @@ class Graph:
                 self.arrays[id(obj)] = copy_of(obj)
         elif issubclass(cls, ModuleType):
             self._modules += [obj] if self._follows(obj.__name__) else []
+        elif issubclass(cls, enum.EnumType):  # It can have no subclass.
+            self.is_partial |= is_users(obj.__module__)
         elif _is_fixed(obj) or (issubclass(cls, type) and not self._follows(obj.__module__)):
             pass
         elif (holder := holder_for(obj)) is None:
@@ -220,11 +222,8 @@ def same(a: Any, b: Any) -> bool:
 
 
 def _is_fixed(obj: Any) -> bool:
-    """Tell what is not to be looked into: an enumeration, a module's globals, a solver's own."""
-    cls = type(obj)
-    if issubclass(cls, type):
-        return issubclass(obj, enum.Enum)
-    return hasattr(cls, "__plait_constant__") or (cls is dict and "__spec__" in obj)
+    """Tell what is not to be looked into: a solver's own object, or all of a module's globals."""
+    return hasattr(type(obj), "__plait_constant__") or (type(obj) is dict and "__spec__" in obj)
 
 
 def _access_inside(cls: type) -> Access:

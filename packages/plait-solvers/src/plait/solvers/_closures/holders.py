@@ -49,10 +49,11 @@ class _Tuple(Holder):
     is_mutable = False
 
     def contents(self, obj: Any) -> Contents:
-        return dict(enumerate(obj))
+        return dict(enumerate([type(obj), *obj]))
 
     def make(self, obj: Any, contents: Contents) -> Any:
-        return tuple.__new__(type(obj), contents.values())
+        cls, *items = contents.values()
+        return tuple.__new__(cls, items)
 
 
 class _Parts(Holder):

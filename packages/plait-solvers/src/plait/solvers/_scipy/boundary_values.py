@@ -100,7 +100,12 @@ class _Spline(interpolate.PPoly):  # type: ignore[misc]
     """SciPy's solution, whose values have derivatives. Its other methods are refused."""
 
     def __init__(self, call: Call, spline: Any, problem: BoundaryProblem, result: Any) -> None:
-        self.problem, self._call, self._spline, self._leaves = problem, call, spline, call.leaves
+        self.problem, self._call, self._spline, self._leaves = (
+            problem,
+            call,
+            spline,
+            call.lasting_leaves(),
+        )
         self._outcome = result.success, result.message
 
     def __getattr__(self, name: str) -> Any:

@@ -135,7 +135,7 @@ class _Solution(integrate.OdeSolution):  # type: ignore[misc]
 
     def __init__(self, dense: Any, problem: _Problem, ends: Array) -> None:
         self.__dict__.update(vars(dense))
-        self._dense, self._problem, self._leaves = dense, problem, problem.call.leaves
+        self._dense, self._problem, self._leaves = dense, problem, problem.call.lasting_leaves()
         self.ts = np.concatenate([ends[:1], dense.ts[1:-1], ends[1:]])
         self.t_min, self.t_max = (ends[0], ends[1]) if dense.ascending else (ends[1], ends[0])
 
