@@ -43,9 +43,9 @@ def install(session: nox.Session, *requirements: str) -> None:
             others.append(requirement)
         elif extras or name not in siblings:
             siblings[name] = extras
-            pending += [
-                need for need in PROJECTS[name]["project"]["dependencies"] if "plait" in need
-            ]
+            project = PROJECTS[name]["project"]
+            optional = project["optional-dependencies"][extras[1:-1]] if extras else []
+            pending += [need for need in project["dependencies"] + optional if "plait" in need]
     paths = [f"--editable={ROOT / 'packages' / name}{extras}" for name, extras in siblings.items()]
     session.install(*paths, *others)
 

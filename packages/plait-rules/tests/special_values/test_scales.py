@@ -7,6 +7,7 @@ import scipy.stats
 from numpy import linalg
 
 from plait import ad
+from plait.cached import Cached
 from plait.rules import GradientError
 from plait.rules.scipy import linalg as la
 from plait.rules.scipy import stats
@@ -81,9 +82,6 @@ def test_scipys_norm_keeps_its_value(engine):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("scale", [1e-200, 1e-160, 1e200])
 def test_machine_code_has_the_slope_of_a_norm_too(scale):
-    pytest.importorskip("numba")
-    from plait.cached import Cached
-
     gradient = ad.grad(lambda x: linalg.norm(x), backend=Cached(native=True))
     np.testing.assert_allclose(gradient(np.array([3.0, 4.0])), [0.6, 0.8])
     np.testing.assert_allclose(gradient(np.array([3.0, 4.0]) * scale), [0.6, 0.8])

@@ -85,8 +85,6 @@ def assert_slopes(name, found, expected, values, points):
 
 @pytest.fixture(params=["tracker", "cached", "native"])
 def engine(request):
-    if request.param == "native":
-        pytest.importorskip("numba")
     return Tracker() if request.param == "tracker" else Cached(native=request.param == "native")
 
 
