@@ -116,6 +116,13 @@ def _trapezoid_moment(n: int, c: Array, d: Array) -> Array:
     return 2 * (powers - c ** (n + 1)) / ((n + 1) * (n + 2) * (1 + d - c))
 
 
+def _trapezoid_density(z: Array, c: Array, d: Array) -> Array:
+    """Where the top has shrunk into an end of the support, the slope in ``z`` is the side's."""
+    rising = np.where((z < c) | (c == 1), z, 1) / np.where(z < c, c, 1)
+    falling = np.where((z > d) | (d == 0), 1 - z, 1) / np.where(z > d, 1 - d, 1)
+    return 2 * rising * falling / (1 + d - c)
+
+
 def _triangle(z: Array, c: Array, rising: Array, falling: Array) -> Array:
     """Choose between ``rising / c`` and ``falling / (1 - c)``."""
     is_rising = (z < c) | (c == 1)
@@ -152,7 +159,7 @@ define(
         tails=(_pearson_cdf, lambda z, skew: _pearson_cdf(-z, -skew)),
     ),
 )
-define(stats.trapezoid, munp=_trapezoid_moment)
+define(stats.trapezoid, pdf=_trapezoid_density, munp=_trapezoid_moment)
 define(stats.tukeylambda, pdf=_tukey_density)
 define(
     stats.triang,

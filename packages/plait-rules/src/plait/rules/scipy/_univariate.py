@@ -234,6 +234,9 @@ def _end_of_support(form: _Form, is_end: Array, q: Array, shapes: Sequence[Array
     for share in (0.5, 1):  # The midpoint rule, which is right to second order.
         with np.errstate(all="ignore"):
             density = _Form(form.original, "pdf")(is_end, np.ones(is_end.shape), z, *shapes)
+            if formula := _formulas.get(type(form.original), {}).get("pdf"):
+                is_pole = formula(*stop_gradient((end, *shapes))) == np.inf  # SciPy may say 0.
+                density = np.where(is_pole, np.inf, density)
         z = end + _zero_over(share * change, density)
     return z
 
