@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -11,7 +12,7 @@ from plait import functors
 from plait.functors.origins import is_users
 from plait.rules.engine import is_active
 
-from ._backend import Function
+Function = Callable[..., Any]
 
 
 @dataclass
@@ -54,8 +55,8 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
         with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
             held[at] = cell.cell_contents
     # Assignments to a copy of the globals would be lost.
-    if is_users(f.__globals__.get("__name__")) and not _global_names(f.__code__, "STORE_GLOBAL"):
-        read = _global_names(f.__code__, "LOAD_GLOBAL")
+    if is_users(f.__globals__.get("__name__")) and not global_names(f.__code__, "STORE_GLOBAL"):
+        read = global_names(f.__code__, "LOAD_GLOBAL")
         held.update({name: f.__globals__[name] for name in read if name in f.__globals__})
     return held
 
@@ -68,11 +69,12 @@ def _holds_active(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _global_names(code: CodeType, opname: str) -> tuple[str, ...]:
+def global_names(code: CodeType, opname: str) -> tuple[str, ...]:
+    """The globals that some code, or a function inside it, loads or stores."""
     names = [op.argval for op in dis.get_instructions(code) if op.opname == opname]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            names += _global_names(constant, opname)
+            names += global_names(constant, opname)
     return tuple(names)
 
 

@@ -9,6 +9,7 @@ from plait import devices, functors, rules
 from plait.rules.context import Doubt, Doubts, Nudge, Risk
 from plait.rules.engine import user_line
 
+from ._rollback import Rollback
 from ._values import copied
 
 Pair = tuple[Any, Any]
@@ -18,8 +19,8 @@ Pullback = Callable[[Any], tuple[Any, ...]]
 def settled(find: Callable[[Any], Pair], inputs: Any, has_aux: bool = False) -> Pair:
     """Give ``find(inputs)``, a value and its derivative, with any doubts of the rules settled.
 
-    It calls ``find`` again, on copies of the inputs, only if there are doubts. Inside another
-    gradient call it leaves them to that one.
+    It calls ``find`` again only if there are doubts, and undoes what those calls change. Inside
+    another gradient call it leaves them to that one.
 
     >>> settled(lambda x: (x**2, 2 * x), 3.0)
     (9.0, 6.0)
@@ -44,6 +45,8 @@ def settled_vjp(run: Callable[[Any], tuple[Any, Pullback]], inputs: Any) -> tupl
         return settled(run, inputs)
     forward = Doubts()
     value, pullback = forward.run(run, inputs)
+    if forward.found:  # The caller may write to the inputs before it calls the pullback.
+        inputs = copied(inputs)
     if forward.found and forward.found.is_nested:
         search = _Search(lambda fresh: (run(fresh)[0], ()), inputs, False, forward.found)
         value, _ = search((value, ()))
@@ -83,31 +86,59 @@ class _Search:
     ) -> None:
         self._find, self._inputs, self._has_aux, self._doubt = find, inputs, has_aux, doubt
         self._doubts_value = False
+        self._rollback = Rollback(find, inputs)
 
     def __call__(self, first: Pair) -> Pair:
         """Give the value with the limit of the derivative, or the first pair if that may stand."""
-        doubt, centre = self._doubt, self._run(None)
+        doubt = self._doubt
+        if doubt.risk < Risk.TRIMMED and self._rollback.advances_iterator:
+            return first  # Another run would only use up the user's data.
+        centre = self._run(None)
         if centre is None or not self._repeats(first, centre):
-            if doubt.risk is Risk.UNSURE:
+            if self._may_stand_unrepeated(centre):
                 return first
             raise _error(doubt, "The function gave another value when it was run again")
-        for scale in ("own", "own but zeros", "whole", "unit"):
-            limit = self._limit(centre, Nudge(doubt.epsilon**0.3, scale, 0))
-            if limit is not None and self._doubts_value:
-                return _with_elements(first, limit)  # type: ignore[no-any-return]
-            if limit is not None:
-                return first[0], _with_elements(first[1], limit)
-        if doubt.risk is Risk.WRONG:
+        limit = self._any_limit(centre)
+        if limit is None and doubt.risk is Risk.WRONG:
             raise _error(doubt, "The derivatives beside this point have no limit")
-        return first
+        if limit is None:
+            return first
+        if self._doubts_value:
+            return _with_elements(first, limit)  # type: ignore[no-any-return]
+        return first[0], _with_elements(first[1], limit)
+
+    def _may_stand_unrepeated(self, second: _Run | None) -> bool:
+        """Judge the first run by the second, which has other random draws or another state."""
+        risk = self._doubt.risk
+        if risk is Risk.WRONG:
+            return False
+        third = second and self._run(None)
+        if not (second and third and self._is_same(second.doubtful, third.doubtful)):
+            return risk is not Risk.TRIMMED
+        if (limit := self._any_limit(second)) is None:
+            return True
+        is_needed = _size(limit - second.doubtful) > self._doubt.epsilon ** (1 / 3) * _size(limit)
+        return not is_needed and risk is not Risk.TRIMMED
 
     def _repeats(self, first: Pair, centre: _Run) -> bool:
+        derivative = _elements(first[1])
         if self._doubts_value:  # The first run kept no inner values, so its derivative must do.
-            before, now = _elements(first[1]), centre.doubtful[len(_elements(first[0])) :]
-        else:
-            before, now = self._value_of(first), centre.sure
-        rounding: float = self._doubt.epsilon**0.75 * _size(before)
-        return len(now) == len(before) and _size(now - before) <= rounding
+            return self._is_same(derivative, centre.doubtful[len(_elements(first[0])) :])
+        is_same_value = self._is_same(self._value_of(first), centre.sure)
+        return is_same_value and self._is_same(derivative, centre.doubtful)
+
+    def _is_same(self, before: Any, now: Any) -> bool:
+        rounding = self._doubt.epsilon**0.75 * _size(before[np.isfinite(before)])
+        return len(now) == len(before) and np.allclose(now, before, 0, rounding, equal_nan=True)
+
+    def _any_limit(self, centre: _Run) -> Any:
+        """A program that needs its zeros dropped may still have a limit at its other doubts."""
+        for keeps_zeros in (True, False) if self._doubt.is_mixed else (True,):
+            for scale in ("own", "own but zeros", "whole", "unit"):
+                nudge = Nudge(self._doubt.epsilon**0.3, scale, 0, keeps_zeros)
+                if (limit := self._limit(centre, nudge)) is not None:
+                    return limit
+        return None
 
     def _limit(self, centre: _Run, nudge: Nudge) -> Any:
         """Extrapolate from three points on a line, and check that with a point off the line."""
@@ -119,7 +150,8 @@ class _Search:
             runs.append(run)
         values, (ahead, behind, further, aside) = zip(*runs, strict=True)
         spread = max(_size(value - values[0]) for value in values)
-        is_continuous = _size(values[0] - centre.sure) <= 4 * spread + tolerance * _size(values[0])
+        rounding = self._doubt.epsilon**0.75 * _size(values[0])
+        is_continuous = _size(values[0] - centre.sure) <= 4 * spread + rounding
 
         # At a kink, and where rounding has taken over, the bend is as large as the slope.
         slope = (ahead - behind) / 2
@@ -137,15 +169,18 @@ class _Search:
         """Give None if the program fails there."""
         doubts = Doubts(nudge, keeps_values=self._doubt.is_nested)
         try:
-            found = doubts.run(_quietly, self._find, copied(self._inputs))
+            found = doubts.run(_quietly, self._find, self._inputs)
         except Exception:
             return None
-        if nudge and doubts.found and doubts.found.risk is Risk.WRONG:
-            return None
-        self._doubts_value = bool(doubts.inner_values)
-        if self._doubts_value:
-            return _Run(_elements(doubts.inner_values), _elements(found))
-        return _Run(self._value_of(found), _elements(found[1]))
+        else:
+            if nudge and doubts.found and doubts.found.risk is Risk.WRONG:
+                return None
+            self._doubts_value = bool(doubts.inner_values)
+            if self._doubts_value:
+                return _Run(_elements(doubts.inner_values), _elements(found))
+            return _Run(self._value_of(found), _elements(found[1]))
+        finally:
+            self._rollback.restore()
 
     def _value_of(self, found: Pair) -> Any:
         return _elements(found[0][0] if self._has_aux else found[0])

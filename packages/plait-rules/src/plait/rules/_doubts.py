@@ -21,8 +21,14 @@ class Risk(enum.IntEnum):
     """What is known of the derivative that a rule went on to give."""
 
     UNSURE = 1  # It is right unless a cotangent of zero hides a term, or rounding has spoilt one.
-    TRIMMED = 2  # It is right if the program needs the zeros trimmed, and else it lacks a term.
-    WRONG = 3
+    MADE_REAL = 2  # It is right unless the program would have used an imaginary part.
+    TRIMMED = 3  # It is right if the program needs the zeros trimmed, and else it lacks a term.
+    WRONG = 4
+
+    @property
+    def drops_zeros(self) -> bool:
+        """Whether the rule left out zeros, and their slopes with them."""
+        return self in (Risk.MADE_REAL, Risk.TRIMMED)
 
 
 class Doubt(NamedTuple):
@@ -32,24 +38,28 @@ class Doubt(NamedTuple):
         message: The text of the error, if it comes to one.
         epsilon: The precision that the rule works in.
         is_nested: It arose in an inner gradient call, so the value of the outer one is in doubt.
+        is_mixed: Some of the rules dropped zeros, and others have doubts of another kind.
     """
 
     risk: Risk
     message: str
     epsilon: float
     is_nested: bool
+    is_mixed: bool = False
 
 
 class Nudge(NamedTuple):
     """How a rule is to move off its point: by ``step`` times a scale, in a random direction.
 
     The scale is that of the values in doubt, the same with zeros left in place, that of the
-    whole array, or 1. Only the rest of the program knows which of these is small.
+    whole array, or 1. Only the rest of the program knows which of these is small. A rule that
+    drops zeros heeds only a nudge with ``keeps_zeros``.
     """
 
     step: float
     scale: Literal["own", "own but zeros", "whole", "unit"]
     seed: int
+    keeps_zeros: bool = True
 
 
 _watch: ContextVar["Doubts | None"] = ContextVar("doubts", default=None)
@@ -89,7 +99,9 @@ class Doubts:
         old = self.found or new
         worst = new if new.risk > old.risk else old
         self.found = worst._replace(
-            epsilon=max(old.epsilon, new.epsilon), is_nested=old.is_nested or new.is_nested
+            epsilon=max(old.epsilon, new.epsilon),
+            is_nested=old.is_nested or new.is_nested,
+            is_mixed=old.is_mixed or old.risk.drops_zeros != new.risk.drops_zeros,
         )
 
     @staticmethod
@@ -108,7 +120,7 @@ def doubt(risk: Risk, message: str, epsilon: float) -> None:
     watch = _watch.get()
     if watch is not None:
         watch.add(Doubt(risk, message, epsilon, nesting() > 1))
-    elif risk is not Risk.UNSURE:
+    elif risk >= Risk.TRIMMED:
         raise GradientError(message)
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._doubts import Nudge
+from .._context import is_active
+from .._doubts import Nudge, Risk, current_nudge, doubt
 from .._types import Array, Shape
 from ._arguments import beside, is_complex
 
@@ -16,3 +17,16 @@ def random_step(nudge: Nudge, like: Array, shape: Shape) -> Array:
     if is_complex(like):
         direction = direction + 1j * rng.standard_normal(shape)
     return beside(like, (nudge.step * direction).astype(like.dtype))
+
+
+def made_real(z: Array) -> Array:
+    """Drop an imaginary part that is zero, though its slope may not be. A nudge keeps it."""
+    if is_complex(z) and is_active(z):
+        if (nudge := current_nudge()) and nudge.keeps_zeros:
+            return z
+        message = (
+            "NumPy dropped an imaginary part that is zero and needs a gradient, in real_if_close "
+            "or poly. Keep the array complex, or take its real part with np.real."
+        )
+        doubt(Risk.MADE_REAL, message, float(np.finfo(z.dtype).eps))
+    return np.real(z)

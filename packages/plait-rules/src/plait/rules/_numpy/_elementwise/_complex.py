@@ -12,6 +12,7 @@ from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import conj, is_complex
+from .._nudges import made_real
 
 
 @rrule(np.real, view=True)
@@ -51,4 +52,4 @@ def angle(z: Array, deg: bool = False) -> Array:
 
 @composite(np.real_if_close)
 def real_if_close(a: Array, tol: Any = 100) -> Array:
-    return a if is_complex(np.real_if_close(stop_gradient(a), tol)) else np.real(a)
+    return a if is_complex(np.real_if_close(stop_gradient(a), tol)) else made_real(a)

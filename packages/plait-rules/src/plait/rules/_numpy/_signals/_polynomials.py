@@ -11,7 +11,7 @@ from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import beside, conj, is_complex
 from .._matrices import epsilon, scale_of
-from .._nudges import random_step
+from .._nudges import made_real, random_step
 from ._trimming import trimmed
 
 
@@ -108,15 +108,15 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 
 @composite(np.poly)
 def poly(seq_of_zeros: Array) -> Array:
-    zeros = np.atleast_1d(seq_of_zeros)
-    zeros = np.linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
+    given = np.atleast_1d(seq_of_zeros)
+    zeros = np.linalg.eigvals(given) if given.ndim == 2 else given
     if not len(zeros):
         return 1.0
     p = one = np.ones_like(zeros, shape=1)
     for at in range(len(zeros)):
         p = np.convolve(p, np.concatenate([one, -zeros[at : at + 1]]))
     if is_complex(p) and np.all(np.sort(zeros) == np.sort(conj(zeros))):
-        return np.real(p)
+        return made_real(p) if is_complex(given) else np.real(p)  # A real matrix keeps it real.
     return p
 
 

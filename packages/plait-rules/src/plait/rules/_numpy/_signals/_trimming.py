@@ -44,7 +44,7 @@ def _off_zero(x: Array, is_cut: Array) -> Array:
     if not (is_active(x) and np.any(is_cut)):
         return x
     plain = ensure_array(stop_gradient(x))
-    if (nudge := current_nudge()) is None:
+    if (nudge := current_nudge()) is None or not nudge.keeps_zeros:
         doubt(Risk.TRIMMED, _TRIMMED, epsilon(plain))
         return x
     # Nothing cancels here, so a step that is lost in rounding gives the limit itself.
