@@ -164,7 +164,8 @@ def _held_by(cell: CellType) -> Any:
 
 
 def _restore_array(x: Any, saved: Any) -> None:
-    if x.shape == saved.shape and (x != saved).any():
+    # A NaN differs from itself, and an array that has not changed may refuse a write.
+    if x.shape == saved.shape and ((x != saved) & ((x == x) | (saved == saved))).any():
         x[...] = saved
 
 
