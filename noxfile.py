@@ -25,6 +25,8 @@ READING_PYTHON = [  # The tests of what differs from one version of Python to th
     "plait-cached/tests/general",
     "plait-cached/tests/test_edited_source.py",
     "plait-cached/tests/test_long_chains.py",
+    "plait-nn/tests/test_teachers.py",
+    "plait-train/tests/test_same_run.py",
 ]
 
 nox.options.default_venv_backend = "uv"
@@ -171,7 +173,7 @@ def newest(session: nox.Session) -> None:
 @nox.session(python="3.13")
 def between(session: nox.Session) -> None:
     """Test the code that reads bytecode, frames or syntax trees, on a Python between the two."""
-    install(session, *needs_of_tests("plait-cached"))
+    install(session, *needs_of_tests("plait-cached"), "plait-train")
     pytest(session, *(f"packages/{path}" for path in READING_PYTHON))
 
 
