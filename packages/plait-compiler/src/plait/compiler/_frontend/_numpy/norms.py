@@ -8,9 +8,20 @@ import numpy as np
 from ... import _ir as code
 from ..._ir.declined import Declined
 from . import memory
-from .elementwise import apply, converted, where
+from .elementwise import converted, where
 from .indexing import axes_from
-from .reductions import all_true, count_nonzero, dropped, extreme, floating, in_range, root, total
+from .reductions import (
+    all_true,
+    count_nonzero,
+    dropped,
+    extreme,
+    floating,
+    in_range,
+    kept_positive,
+    positive_square,
+    root,
+    total,
+)
 from .values import Numeric, constant, lowers, number
 
 
@@ -39,7 +50,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
     if order == 1:
         return total(abs(value), axis, keepdims=keepdims)
     if order == 2:
-        return root(total(_kept_positive(apply(np.square, value), value), axis, keepdims=keepdims))
+        return root(total(positive_square(value), axis, keepdims=keepdims))
     if order in (math.inf, -math.inf):
         return extreme(_side(order), abs(value), axis, keepdims=keepdims)
     if not isinstance(order, int | float):
@@ -47,14 +58,8 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
     if order < 1:  # It has a pole where an element is zero.
         value = memory.stored(value)
         code.check(number(all_true(value)).atom)
-    powers = in_range(total(_kept_positive(abs(value) ** order, value), axis, keepdims=keepdims))
+    powers = in_range(total(kept_positive(abs(value) ** order, value), axis, keepdims=keepdims))
     return memory.strong(where(powers == 0, powers.dtype.type(0), powers ** (1 / order)))
-
-
-def _kept_positive(powers: Numeric, value: Numeric) -> Numeric:
-    """Add what rounding will drop, so that only the powers of zeros have a sum of zero."""
-    trace = where(value == 0, powers.dtype.type(0), np.finfo(powers.dtype).tiny)
-    return apply(np.add, powers, trace)
 
 
 def _side(order: float) -> str:

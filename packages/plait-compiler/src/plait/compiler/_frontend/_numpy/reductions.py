@@ -81,10 +81,26 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) 
 
 @lowers(np.var, np.ndarray.var)
 def variance(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
+    return _mean_square(functools.partial(apply, np.square), a, axis, ddof, keepdims)
+
+
+def _mean_square(
+    square: Callable[[Any], Numeric], a: Any, axis: Any, ddof: Any, keepdims: Any
+) -> Numeric:
     value = memory.stored(floating(a))
-    squares = apply(np.square, value - mean(value, axis, keepdims=axis is not None))
+    squares = square(value - mean(value, axis, keepdims=axis is not None))
     freedom = converted(apply(np.maximum, Number(_count(value, axis)) - ddof, 0), value.dtype)
     return apply(np.divide, total(squares, axis, keepdims=keepdims), freedom)
+
+
+def kept_positive(powers: Numeric, value: Numeric) -> Numeric:
+    """Add what rounding will drop, so that only the powers of zeros have a sum of zero."""
+    trace = where(value == 0, powers.dtype.type(0), np.finfo(powers.dtype).tiny)
+    return apply(np.add, powers, trace)
+
+
+def positive_square(value: Numeric) -> Numeric:
+    return kept_positive(apply(np.square, value), value)
 
 
 def in_range(powers: Numeric) -> Numeric:
@@ -104,7 +120,7 @@ def root(squares: Numeric) -> Numeric:
 
 @lowers(np.std, np.ndarray.std)
 def deviation(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
-    return root(variance(a, axis, ddof=ddof, keepdims=keepdims))
+    return root(_mean_square(positive_square, a, axis, ddof, keepdims))
 
 
 def extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:

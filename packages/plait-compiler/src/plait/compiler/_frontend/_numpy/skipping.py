@@ -80,9 +80,15 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
 
 @lowers(np.nanvar)
 def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
+    return _mean_square(lambda x: apply(np.square, x), a, axis, ddof, keepdims)
+
+
+def _mean_square(
+    square: Callable[[Any], Numeric], a: Any, axis: Any, ddof: Any, keepdims: Any
+) -> Numeric:
     value, is_kept = _with_numbers(a)
     centre = _mean(value, is_kept, axis, keepdims=axis is not None)
-    squares = apply(np.square, _replaced(value - centre, is_kept, 0))
+    squares = square(_replaced(value - centre, is_kept, 0))
     freedom = memory.stored(converted(_count(value, is_kept, axis, keepdims) - ddof, value.dtype))
     code.check(number(reductions.all_true(freedom > 0)).atom)
     return apply(np.divide, reductions.total(squares, axis, keepdims=keepdims), freedom)
@@ -90,7 +96,7 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 
 @lowers(np.nanstd)
 def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Numeric:
-    return reductions.root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+    return reductions.root(_mean_square(reductions.positive_square, a, axis, ddof, keepdims))
 
 
 def _nan_extreme(ufunc: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Numeric:
