@@ -35,6 +35,14 @@ def with_no_load(x, sp):
     return sp.cg(RING + np.eye(4), x)[0][0]
 
 
+ROD = np.array([[1.0, 0, 0, 0], [-1, 2, -1, 0], [0, -1, 2, -1], [0, 0, 0, 1]])
+
+
+@case([0, 1, 2, 0], lambda x: linalg.solve(ROD, x)[1], 1e-5, order=1, over=("cg", "minres"))
+def with_rows_that_fix_the_ends(x, sp, name):
+    return getattr(sp, name)(ROD, x)[0][1]
+
+
 def drifting(x):
     return linalg.solve(RING + x[0] * np.eye(4) + x[1] * DRIFT, WEIGHTS)[0]
 

@@ -12,7 +12,7 @@ from plait.rules.engine import as_array
 from .._call import Call, Given, rule_of
 from .._engine import Array, Function, flat, pull, shaped
 from .._equation import root
-from .._inverses import Inverse
+from .._inverses import Inverse, probe
 
 _SYMMETRIC = (linalg.cg, linalg.minres)
 _GENERAL = (linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gcrotmk, linalg.gmres, linalg.lgmres)
@@ -21,7 +21,10 @@ _GENERAL = (linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gcrotmk, linalg.gmr
 def _product(given: Given, x: Array) -> Array:
     """``A @ x``, where ``A`` is an array, a sparse matrix or anything that has ``matvec``."""
     matrix = given.A
-    y = matrix.matvec(x) if hasattr(matrix, "matvec") else matrix @ x
+    return _shifted(given, matrix.matvec(x) if hasattr(matrix, "matvec") else matrix @ x, x)
+
+
+def _shifted(given: Given, y: Array, x: Array) -> Array:
     return np.ravel(y) - given.shift * x if hasattr(given, "shift") else np.ravel(y)
 
 
@@ -29,10 +32,17 @@ def _adjoint_product(given: Given, y: Array, like: Array) -> Array:
     """``A.conj().T @ y``. An operator that cannot give it is differentiated."""
     matrix = given.A
     if not hasattr(matrix, "matvec"):
-        return np.conjugate(np.ravel(matrix.T @ np.conjugate(y)))
+        return _shifted(given, np.conjugate(matrix.T @ np.conjugate(y)), y)
     with contextlib.suppress(NotImplementedError, AttributeError):
-        return np.ravel(matrix.rmatvec(y))
+        return _shifted(given, matrix.rmatvec(y), y)
     return pull(lambda x: _product(given, x), [np.ones_like(like)], y)[0]
+
+
+def _is_hermitian(product: Function, size: int) -> bool:
+    """`cg` also converges for some other matrices, such as one with rows that fix a boundary."""
+    u, v = np.split(probe(2 * size) - 1, 2)
+    au, av = product(u), product(v)
+    return bool(abs(np.vdot(u, av) - np.vdot(au, v)) <= 1e-9 * (np.abs(u) @ np.abs(av)))
 
 
 def _solve(solver: Function, product: Function, like: Array, right: Array, **options: Any) -> Array:
@@ -58,7 +68,7 @@ def square(call: Call) -> Any:
     def solve(right: Array, is_transposed: bool) -> Array:
         given = call.given(call.values)
         product = functools.partial(_product, given)
-        if call.solver in _SYMMETRIC:
+        if call.solver in _SYMMETRIC and _is_hermitian(product, len(like)):
             return _solve(call.solver, product, like, right, rtol=rtol, M=given.M)
         if is_transposed:
             product = functools.partial(_adjoint_product, given, like=like)
