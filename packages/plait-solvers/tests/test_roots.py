@@ -34,6 +34,11 @@ def started_at_the_root(x, sp, method):
     return sp.newton(lambda z: z**3 - x[0], 2.0, **dict(list(slopes.items())[:count]))
 
 
+@case([1.6], lambda x: np.log(x[0]), order=1)
+def smaller_than_the_solvers_tolerance(x, sp):
+    return 1e9 * sp.newton(lambda z: np.exp(1e9 * z) - x[0], 1e-9, lambda z: 1e9 * np.exp(1e9 * z))
+
+
 @case([0], lambda x: lambert(x[0]) * 2, over=("brentq", "newton"))
 def at_zero_in_full(x, sp, name):
     start = (-0.5, 1) if name == "brentq" else (0.0,)

@@ -72,26 +72,38 @@ class Equation(Constant):
         self._examined = None if inverse is None else Examined(np.zeros(len(answer)), inverse)
 
     def examine(self, values: Sequence[Any]) -> Examined:
-        """Take a step of Newton's method from the answer, which both checks it and improves it.
+        """Follow Newton's method from the answer, which both checks it and improves it.
 
-        At a simple root the Jacobian hardly changes, and the next step is far shorter. At a
-        repeated root the Jacobian halves, however close the answer is. At a kink, or where the
-        solver stopped early, the steps stay long.
+        At a simple root the steps shrink fast, and the Jacobian settles. At a repeated root it
+        halves with each step, however close the answer is. At a kink, or where the solver stopped
+        early, the steps stay long.
         """
         if self._examined is not None:
             return self._examined
         z, weights = self.answer, probe(len(self.answer))
-        value, before = self._invert(lambda z: self.residual(z, *values), z)
-        size, step, slope = before.size, -before.solve(value), before.solve_transposed(weights)
-        is_short = size(step) <= 1e-3 * size(z) + 1e-7  # Then the residual may be only noise.
-        is_near = size(step) <= 0.05 * size(z) + 1e-3
-        step = np.where(is_near, step, 0)
-        after = before
-        if np.any(step):
-            value, after = self._invert(lambda z: self.residual(z, *values), z + step)
-        is_closing = size(after.solve(value)) <= size(step) / 2
-        is_regular = size(after.solve_transposed(weights) - slope) <= size(slope) / 4
-        self._examined = Examined(step, after, ~is_regular, ~(is_short | (is_near & is_closing)))
+
+        def newton(z: Array) -> tuple[Array, Inverse, Array]:
+            value, inverse = self._invert(lambda z: self.residual(z, *values), z)
+            return -inverse.solve(value), inverse, inverse.solve_transposed(weights)
+
+        step, inverse, slope = newton(z)
+        size, correction = inverse.size, np.zeros(len(z))
+        is_regular = np.isfinite(size(slope))
+        is_moving = is_near = size(step) <= 0.05 * size(z) + 1e-3
+        for _ in range(8):
+            if not np.any(is_moving & (step != 0)):
+                break
+            correction = correction + np.where(is_moving, step, 0)
+            last_step, last_slope = step, slope
+            step, inverse, slope = newton(z + correction)
+            is_steady = size(slope - last_slope) <= size(last_slope) / 4
+            is_regular = np.where(is_moving, is_steady, is_regular)
+            is_exact = np.abs(step) <= 1e-6 * (np.abs(z) + np.abs(correction)) + 1e-12 * size(z)
+            is_moving = is_moving & (size(step) <= size(last_step) / 2) & (size(~is_exact) > 0)
+        # A short step may be only noise. Each unknown is judged, or a large one would hide others.
+        allowed = np.minimum(1e-3 * size(z), 0.05 * np.abs(z) + 1e-6 * size(z)) + 1e-7
+        is_solved = is_near & (size(step / allowed) <= 1)
+        self._examined = Examined(correction, inverse, ~is_regular, ~is_solved)
         return self._examined
 
     def solve_transposed(self, values: Sequence[Any], dz: Array, is_used: Any) -> Array:

@@ -114,6 +114,8 @@ class Optimum(Constant):
             if np.array_equal(wanted, binds):
                 break
             binds = wanted
+        else:
+            raise self.call.error(NOT_A_SOLUTION)
         return Equation(self.call, self._conditions, z)
 
     def correction(self, is_used: Array) -> Array:
@@ -121,16 +123,33 @@ class Optimum(Constant):
         equation: Any = self._equation
         examined = equation.examine(self.call.values)
         is_doubtful = examined.is_singular | examined.is_unsolved
-        if not np.any(is_doubtful & is_used):
-            return np.where(is_doubtful, 0, examined.correction)
-        # In a flat valley the gradient is far smaller than a little way off. At a kink it is not.
-        z, size = equation.answer, examined.inverse.size
-        gradient = self._conditions(z, *self.call.values)
-        away = gradient / np.maximum(size(gradient), 1e-300) * (0.05 * size(z) + 1e-3)
-        nearby = [size(self._conditions(z + sign * away, *self.call.values)) for sign in (1, -1)]
-        if np.any(is_doubtful & is_used & (size(gradient) > 0.1 * np.fmax(*nearby))):
-            raise self.call.error(NOT_A_SOLUTION)
+        if np.any(is_doubtful & is_used):
+            is_stationary = _is_stationary(
+                lambda z: self._conditions(z, *self.call.values),
+                equation.answer,
+                examined.inverse.size,
+            )
+            if np.any(is_doubtful & is_used & ~is_stationary):
+                raise self.call.error(NOT_A_SOLUTION)
         return np.where(is_doubtful, 0, examined.correction)
+
+
+def _is_stationary(gradient_at: Function, z: Array, size: Function) -> Array:
+    """Tell the floor of a valley from a slope or a kink, where Newton's method cannot."""
+    gradient = gradient_at(z)
+    uphill = gradient / np.maximum(size(gradient), 1e-300)
+
+    def around(away: Array) -> tuple[Array, Array]:
+        """The size of the gradient to either side, and its distance from a straight line."""
+        ahead, behind = gradient_at(z + away), gradient_at(z - away)
+        return np.fmax(size(ahead), size(behind)), size(ahead + behind - 2 * gradient)
+
+    is_slope = size(gradient) > 0.1 * around(uphill * (0.05 * size(z) + 1e-3))[0]
+    # Steep walls can hide a kink from that. But its bend does not fade from closer by.
+    away = uphill * (0.01 * np.abs(z) + 1e-3)
+    (nearby, bend), (_, closer_bend) = around(away), around(away / 8)
+    is_kink = (closer_bend > bend / 4) & (closer_bend > 1e-3 * nearby)
+    return ~(is_slope | is_kink)
 
 
 def _pressed(gradient: Array, normals: Array, is_equality: Array, is_near: Array) -> Array:
