@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
@@ -203,7 +204,29 @@ def not_negative(y, sp):
     return p.sum() + norm
 
 
+@case([2, 0.5], lambda x: x[0] * x[1], 1e-5, order=1)
+def with_its_arguments_in_a_list(x, sp):
+    return sp.fminbound(lambda z, a, b: (z - a * b) ** 2, 0, 9, args=[x[0], x[1]])
+
+
+@case(NOISY, lambda y: line(y)[0][0], 1e-5, order=1, tracker=False, over=("nnls", "curve_fit"))
+def with_constant_data_in_pandas(y, sp, name):
+    if name == "nnls":
+        return sp.nnls(pd.DataFrame(DESIGN), y)[0][0]
+    return sp.curve_fit(lambda t, a, b: a * np.asarray(t) + b, pd.Series(TIMES), y)[0][0]
+
+
 test_optima = case.as_test()
+
+
+def test_a_column_may_change_after_the_fit():
+    def slope(x):
+        column = pd.Series(NOISY)
+        found = optimize.curve_fit(lambda t, a, b: a / x[0] * t + b, TIMES, column)[0][0]
+        column.iloc[:] = 1.01 * np.array(NOISY)
+        return found
+
+    np.testing.assert_allclose(gradient(slope, [2.0]), line(np.array(NOISY))[0][0], 1e-6)
 
 
 def test_the_fit_of_a_distribution_by_a_general_minimiser():
@@ -239,6 +262,27 @@ def test_a_minimum_at_a_kink_is_an_error(field):
         gradient(
             lambda x: optimize.minimize_scalar(lambda z: abs(z - x[0]) + z**2 / 9)[field], [1.0]
         )
+
+
+def test_a_kink_is_found_between_steep_walls():
+    def cost(z, x):
+        return 1e3 * (z[0] - z[1]) ** 2 + abs(z[0] - x[0]) + z[1] ** 2 / 9
+
+    with refused("equations do not hold"):
+        gradient(lambda x: optimize.minimize(cost, [1.2, 1.2], (x,), "Nelder-Mead").fun, [1.0])
+
+
+def test_a_kink_is_found_beside_a_large_unknown():
+    def lasso(z, x):
+        return (z[0] - 1e4 - z[1]) ** 2 + (z[1] - x[0]) ** 2 + 3 * abs(z[1])
+
+    with refused("equations do not hold"):
+        gradient(lambda x: optimize.minimize(lasso, [1e4, 0], (x,), "Nelder-Mead").x[1], [1.0])
+
+
+def test_bounds_that_can_be_read_only_once_are_an_error():
+    with refused(r"list\(bounds\)"):
+        gradient(lambda x: optimize.minimize(bowl, [0, 0], (x,), bounds=iter([(0, 1)])).fun, [2, 1])
 
 
 def test_a_failure_is_an_error():

@@ -5,6 +5,7 @@ attributes of objects. Those values are the call's *leaves*. The call can make i
 around other leaves, so each result is an ordinary function of the leaves, which a rule can serve.
 """
 
+import copy
 import functools
 import inspect
 import operator
@@ -52,6 +53,9 @@ class Call(Constant):
         self._bound = _signature(solver).bind(*args, **kwargs)
         self._explicit = list(self._bound.arguments)
         self._bound.apply_defaults()
+        for name, value in self._bound.arguments.items():
+            if type(value).__module__.startswith("pandas"):  # The graph cannot keep its values.
+                self._bound.arguments[name] = copy.copy(value)
         self._graph = Graph(dict(self._bound.arguments), _is_active_value)
         if self._graph.hidden is not None:
             raise self.out_of_reach(f"a {self._graph.hidden.__name__}, which cannot be copied")

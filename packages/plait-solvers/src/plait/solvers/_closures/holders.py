@@ -172,7 +172,7 @@ class _Instance(Holder):
         members = [member for base in cls.__mro__ for member in vars(base).values()]
         slots = [member for member in members if type(member) is MemberDescriptorType]
         self._slots = [slot for slot in slots if slot.__name__ != "__dict__"]
-        self._base: Any = next(base for base in cls.__mro__ if base.__flags__ & _SEALED)
+        self._base: Any = _compiled_base(cls)
         self._has_dict = cls.__dictoffset__ != 0
 
     def contents(self, obj: Any) -> Contents:
@@ -208,6 +208,15 @@ class _Instance(Holder):
                 list.append(obj, value)
 
 
+def _compiled_base(cls: type) -> type:
+    """The nearest class that is written in C. Cython's need not be sealed, as in pandas."""
+    return next(
+        base
+        for base in cls.__mro__
+        if base.__flags__ & _SEALED or getattr(vars(base).get("__new__"), "__self__", None) is base
+    )
+
+
 def _partial(f: Any, args: tuple[Any, ...], keywords: Contents, attributes: Contents) -> Any:
     partial: Any = functools.partial(f)
     partial.__setstate__((f, args, keywords, attributes))  # It keeps the dicts, to be filled later.
@@ -240,6 +249,6 @@ def holder_for(obj: Any) -> Holder | None:
         return _TUPLE if hasattr(cls, "_fields") else None
     if issubclass(cls, dict) and cls.__module__ in ("builtins", "collections"):
         return _DICT
-    compiled = next(base for base in cls.__mro__ if base.__flags__ & _SEALED)
+    compiled = _compiled_base(cls)
     is_open = compiled in _OPEN_BASES and cls is not object and not hasattr(cls, "__del__")
     return _Instance(cls) if is_open else None

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
 from plait import functors
 from plait.rules.engine import as_array
@@ -130,11 +130,12 @@ def _misfit(p: Array, given: Given) -> Array:
 
 
 def _floats(data: Any) -> Array:
-    return as_array(data) * 1.0
+    return as_array(data) * np.float64(1)
 
 
 def _linear_misfit(x: Array, given: Given) -> Array:
-    matrix = as_array(given.A) if isinstance(given.A, list | tuple) else given.A
+    is_operator = sparse.issparse(given.A) or hasattr(given.A, "matvec")
+    matrix = given.A if is_operator else as_array(given.A)
     return flat(matrix @ x) - flat(given.b)
 
 

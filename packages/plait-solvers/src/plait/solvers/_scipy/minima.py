@@ -1,5 +1,6 @@
 """The minimisers of `scipy.optimize`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ def minimize(call: Call) -> Any:
         return [*bounds, *[_limit(x, constraint) for constraint in constraints]]
 
     result = call.run()
+    if isinstance(call.plain.bounds, Iterator):
+        raise call.error("was given bounds that can be read only once. Pass list(bounds)")
     return _with_optimum(call, result, Optimum(call, result.x, objective, limits))
 
 
@@ -81,7 +84,7 @@ def older_minimiser(call: Call) -> Any:
     optimum = Optimum(
         call,
         answer,
-        lambda x, given: getattr(given, name)(x, *extra(given.args)),
+        lambda x, given: getattr(given, name)(x, *given.args),
         lambda x, given: [(given.x1, x, given.x2)] if call.solver is optimize.fminbound else [],
     )
     flag = 0 if flag_at is None else output[flag_at]
