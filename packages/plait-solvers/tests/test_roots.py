@@ -156,10 +156,11 @@ def test_a_large_system_is_solved_without_its_matrix():
     "solve",
     [
         lambda x: optimize.newton(lambda z: (z - 1) ** 2 - x[0], 2.0, maxiter=200),
+        lambda x: optimize.fsolve(lambda z: z**2 - 2 * z + 1 - x[0], 1 + 1e-9)[0],
         lambda x: optimize.brentq(lambda z: z**3 - x[0], -1, 2, maxiter=500),
         lambda x: optimize.fsolve(lambda z: [z[0] + z[1] - x[0]] * 2, [0.0, 0.0])[0],
     ],
-    ids=["double", "triple", "a line of roots"],
+    ids=["double", "double, within rounding", "triple", "a line of roots"],
 )
 def test_a_singular_root_is_an_error(solve):
     with refused("singular"):

@@ -90,6 +90,10 @@ class Equation(Constant):
         size, correction = inverse.size, np.zeros(len(z))
         is_regular = np.isfinite(size(slope))
         is_moving = is_near = size(step) <= 0.05 * size(z) + 1e-3
+        if np.any(size(step) == 0) and np.any(z):
+            # Beside a repeated root the residual may round to zero, which leaves no step to take.
+            change = size(newton(z * (1 - 1e-7))[2] - slope)
+            is_regular = is_regular & ~(change > size(slope) / 4)
         for _ in range(8):
             if not np.any(is_moving & (step != 0)):
                 break
