@@ -114,6 +114,9 @@ def check(kernel, *args, tolerance=2e-5):
         result = run(kernel, *args, fast=fast)
         with devices.portable():
             expected = kernel(*map(_in_double, args))
+            if type(expected) is tuple:  # Which results are kept depends on the precision.
+                both = zip(kernel(*args), expected, strict=True)
+                expected = tuple(None if kept is None else exact for kept, exact in both)
 
     single = any(array.dtype == np.float32 for array in given)
     pairs = zip(result, expected, strict=True) if type(expected) is tuple else [(result, expected)]

@@ -49,7 +49,7 @@ def test_products_that_are_cut_into_blocks_are_whole(rows, inputs, outputs):
 @given(arrays, st.sampled_from([1, 7, 40, 1500]), channels, st.sampled_from(ACTIVATIONS))
 def test_the_bias_gradient_matches_its_twin(new, rows, width, activation):
     dy, kept = (new(new.batch(rows), width, nan=True) for _ in range(2))
-    z, y = (kept, None) if activation in kernels.NEEDS_INPUT else (None, kept)
+    z, y = (kept, None) if kernels.keeps_input(activation, kept) else (None, kept)
     check(kernels.bias_activation_gradient, dy, z, y, activation)
 
 
