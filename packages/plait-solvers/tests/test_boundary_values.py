@@ -1,7 +1,9 @@
 import numpy as np
 from scipy import integrate
 
-from .checks import Table, gradient, refused
+from plait import ad
+
+from .checks import CACHED, Table, gradient, refused
 
 case = Table()
 MESH = np.linspace(0, 1, 5)
@@ -66,7 +68,27 @@ def with_a_jump_at_a_fixed_place(x, sp):
     return sp.solve_bvp(lambda t, y: [x[0] * (t < 0.3)], lambda a, b: a, MESH, [0 * MESH]).y[0, -1]
 
 
+@case([0.33], lambda x: 1 - 2 * x[0], 1e-3, order=1, tracker=False)
+def with_a_smoothed_jump_below_the_tolerance(x, sp):
+    def rates(t, y):
+        return [1e-4 * np.tanh(1e5 * (t - x[0]))]
+
+    return 1e4 * sp.solve_bvp(rates, lambda a, b: a, MESH, [0 * MESH]).y[0, -1]
+
+
 test_solutions = case.as_test()
+
+
+def test_only_the_second_derivative_through_a_kink_that_moves_is_an_error():
+    def area(x):
+        def ramp(t, y):
+            return [np.maximum(t - x[0], 0)]
+
+        return integrate.solve_bvp(ramp, lambda a, b: a, MESH, [0 * MESH]).y[0, -1]
+
+    np.testing.assert_allclose(gradient(area, [0.33]), -0.67, rtol=1e-2)
+    with refused("a kink is enough"):
+        ad.hessian(area, backend=CACHED)(np.array([0.33]))
 
 
 def test_a_failure_is_an_error():

@@ -48,6 +48,19 @@ def with_a_jump_at_a_fixed_time(x, sp):
     return sp.solve_ivp(lambda t, y: -x[int(t >= 1)] * y, (0, 3), [1.0], **FINE).y[0, -1]
 
 
+@case([7.7], lambda x: np.exp(0.1 * x[0] - 5), 2e-3, order=1)
+def with_a_smoothed_jump_that_moves(x, sp):
+    def decay(t, y):
+        return -y * (0.2 + 0.05 * np.tanh(300 * (t - x[0])))
+
+    return sp.solve_ivp(decay, (0, 20), [1.0]).y[0, -1]
+
+
+@case([0.1], lambda x: 3 * x[0], 2e-3, order=1, tracker=False)
+def with_a_smoothed_jump_at_a_state(x, sp):
+    return sp.solve_ivp(lambda t, y: 1 + np.tanh(1e4 * (y - 1)) / 2, (0, 3), x).y[0, -1]
+
+
 @case([0.5, 2], lambda x: x[0] ** 2 / (2 * x[1]), 1e-4, order=1)
 def with_a_kink(x, sp):
     def rates(t, y):
@@ -161,6 +174,20 @@ def by_odeint(x, sp, order):
 @case([0.5, 3], lambda x: x[1] * np.exp(-x[0] * 2 * x[1]), 1e-5, order=1)
 def by_odeint_in_its_times(x, sp):
     return sp.odeint(lambda y, t: -x[0] * y, x[1], [x[1], 2 * x[1], 3 * x[1]])[-1, 0]
+
+
+@case([0, 1], lambda x: np.exp(-0.1) * (x[0] + x[1]) * 0.01, 1e-4, order=1)
+def by_odeint_with_brief_doses_at_critical_times(x, sp):
+    def rate(y, t):
+        return np.exp(-t / 1000) * (x[0] * (20 < t < 20.01) + x[1] * (50 < t < 50.01)) - y / 1000
+
+    times = [0, 20, 20.005, 20.01, 50, 50.005, 50.01, 100]
+    return sp.odeint(rate, 0, times, tcrit=times[1:-1], atol=1e-12)[-1, 0]
+
+
+@case([0], lambda x: 0.11 * x[0], 2e-2, order=1, tracker=False)
+def with_a_pulse_of_no_height_that_max_step_allows_for(x, sp):
+    return sp.solve_ivp(lambda t, y: x * (1.28 < t < 1.39), (0, 12), [0.0], max_step=0.1).y[0, -1]
 
 
 @case([1.3, 0.2], lambda x: np.exp(-2 * x[1]) * np.cos(2 * x[0]), 1e-5, order=1)

@@ -58,6 +58,27 @@ def singular_at_a_moving_limit(x, sp):
     return sp.quad(lambda t: 1 / np.sqrt(np.cos(t) - np.cos(amplitude)), 0, amplitude)[0]
 
 
+@case([1.3], lambda x: x[0] ** 1.2 / 1.2 + np.pi * x[0] ** 2 / 4, 1e-5)
+def with_a_root_at_a_moving_limit(x, sp):
+    a = x[0]
+    return sp.quad(lambda t: (a - t) ** 0.2 + np.sqrt(a * a - t * t), 0, a)[0]
+
+
+@case([1.3], lambda x: x[0] ** 1.2 / 1.2, 1e-5, order=1)
+def with_a_root_at_a_limit_that_is_written_twice(x, sp):
+    return sp.quad(lambda t: (x[0] - t) ** 0.2, 0, x[0])[0]
+
+
+@case([1e-3], lambda x: special.sici(90)[1] - special.sici(3 * x[0])[1], 1e-5, order=1)
+def with_a_cosine_weight_and_a_steep_moving_limit(x, sp):
+    return sp.quad(lambda t: 1 / t, x[0], 30, weight="cos", wvar=3)[0]
+
+
+@case([1, 2], lambda x: x.sum() / 2, order=1, tracker=False)
+def with_an_array_for_args(x, sp):
+    return sp.dblquad(lambda v, u, a, b: a * u + b * v, 0, 1, 0, 1, args=x)[0]
+
+
 @case([2, 3, 0.8], lambda x: 0.3 * x[0] + (x[2] - 0.3) * x[1], order=1)
 def with_a_jump_at_a_fixed_place(x, sp):
     return sp.quad(lambda t: x[0] if t < 0.3 else x[1], 0, x[2], points=[0.3])[0]
@@ -66,6 +87,11 @@ def with_a_jump_at_a_fixed_place(x, sp):
 @case([0.3], lambda x: (x[0] ** 2 + (1 - x[0]) ** 2) / 2, 1e-5, order=1)
 def with_a_kink(x, sp):
     return sp.quad(lambda t: abs(t - x[0]), 0, 1)[0]
+
+
+@case([0.77], lambda x: 2 - 2 * x[0], 1e-5, order=1, tracker=False)
+def with_a_steep_edge_at_one_of_the_points(x, sp):
+    return sp.quad(lambda t: np.tanh(1e5 * (t - x[0])), 0, 2, points=[x[0]])[0]
 
 
 @case([300.0], lambda x: x[0] * np.sqrt(np.pi), 1e-5, order=1)
@@ -156,6 +182,13 @@ def test_a_failure_still_warns_and_is_an_error():
         gradient(lambda x: integrate.quad(lambda t: x[0] / t, 0, 1)[0], [1.0])
 
 
-def test_a_derivative_that_diverges_is_an_error():
+def test_a_weight_in_nquad_is_an_error_even_where_the_integral_is_zero():
+    options = {"weight": "cos", "wvar": 3}
+    with refused("has a weight"):
+        gradient(lambda x: integrate.nquad(lambda t: x[0] * t, [(0, 1)], opts=options)[0], [0.0])
+
+
+@pytest.mark.parametrize("f", [lambda t, a: np.sqrt(a + t**2), lambda t, a: (a + t) ** -0.5])
+def test_a_derivative_that_diverges_is_an_error(f):
     with refused("did not converge"):
-        gradient(lambda x: integrate.quad(lambda t: np.sqrt(x[0] + t**2), 0, 1)[0], [0.0])
+        gradient(lambda x: integrate.quad(f, 0, 1, args=(x[0],))[0], [0.0])

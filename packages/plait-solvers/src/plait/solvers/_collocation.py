@@ -11,11 +11,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from plait import rules
+
 from ._call import Call, Given
-from ._engine import Array, Constant, Function, flat, joined, linearise, plainly, pull
+from ._engine import Array, Constant, Function, Pullback, flat, joined, linearise, plainly, pull
 from ._equation import Equation, solution
 from ._inverses import SINGULAR, Inverse, probe
-from ._jumps import jumps
+from ._jumps import Survey, survey
 
 _MOST_NODES = 50_000
 
@@ -43,13 +45,15 @@ class BoundaryProblem(Constant):
         self._rates, self._conditions, self._ends = functions
         self._size, self._tolerance = len(found(mesh[:1])), float(np.clip(tolerance, 1e-9, 1e-4))
         self._settled: tuple[Array, Equation] | None = None
+        self._is_smooth = False
 
     def solve(self, given: Given) -> tuple[Array, Array, Array, Array]:
         """The nodes, the states and their slopes there, and the parameters, all differentiable."""
         if self._settled is None:
             self._settled = plainly(self._settle, given.leaves)
         mesh, equation = self._settled
-        y, p = self._parts(solution(equation, *given.leaves))
+        z = solution(equation, *given.leaves)
+        y, p = self._parts(_watched(self, 0, z, z))
         x = self._nodes(mesh, given)
         return x, y, self._rates(x, y, p, given), p
 
@@ -71,7 +75,9 @@ class BoundaryProblem(Constant):
         return joined([gaps.T, self._conditions(y[:, 0], y[:, -1], p, given)])
 
     def _settle(self) -> tuple[Array, Equation]:
-        mesh = np.union1d(self._mesh, self._fixed_jumps())
+        found = self._survey(self._rates_at)
+        finer = found.mesh[1:-1] if found.steep_places() else []
+        mesh = np.unique([*self._mesh, *found.fixed, *finer])
         while len(mesh) < 32:
             mesh = _halved(mesh)
         coarse, last = mesh, None
@@ -96,21 +102,33 @@ class BoundaryProblem(Constant):
             f"has a derivative that did not settle on {_MOST_NODES} nodes. Smooth the right side"
         )
 
-    def _fixed_jumps(self) -> list[float]:
-        def rates(fraction: float, y: Array, *leaves: Any) -> Array:
-            given = self._call.given(leaves)
-            return flat(self._rates(self._nodes(np.array([fraction]), given), y, self._p, given))
+    def check_kinks(self) -> None:
+        """Raise if the derivative of the rates has a jump that moves."""
+        weights = probe(self._size)
 
+        def pulled(fraction: float, *inputs: Any) -> Array:
+            return joined(pull(functools.partial(self._rates_at, fraction), inputs, weights))
+
+        if not self._is_smooth:
+            self._survey(pulled)
+        self._is_smooth = True
+
+    def _rates_at(self, fraction: float, y: Array, *leaves: Any) -> Array:
+        given = self._call.given(leaves)
+        return flat(self._rates(self._nodes(np.array([fraction]), given), y, self._p, given))
+
+    def _survey(self, rates: Function) -> Survey:
         def inputs(fraction: float) -> list[Any]:
             return [self._found(np.array([fraction])), *self._call.values]
 
-        found = list(jumps(rates, np.clip(self._mesh, 1e-7, 1 - 1e-7), inputs))
-        if any(jump.moves for jump in found):
+        found = survey(rates, np.clip(self._mesh, 1e-7, 1 - 1e-7), inputs)
+        if found.moving is not None:
             raise self._call.error(
                 "has a right side that jumps at a place or state that depends on what is "
-                "differentiated. Smooth the jump, or solve the pieces as one larger system"
+                "differentiated. (For a second derivative, a kink is enough.) Smooth the jump, or "
+                "solve the pieces as one larger system"
             )
-        return [side for jump in found for side in (jump.before, jump.after)]
+        return found
 
     def _invert(self, residual: Function, z: Array) -> tuple[Array, Inverse]:
         """An interval involves only its two nodes, so one pullback serves every other interval."""
@@ -140,6 +158,27 @@ class BoundaryProblem(Constant):
         except RuntimeError:
             return value, SINGULAR
         return value, Inverse(factors.solve, lambda x: factors.solve(x, "T"))
+
+
+@rules.primitive
+def _watched(problem: BoundaryProblem, order: int, x: Array, z: Array) -> Array:
+    """Give ``x``, which is the answer ``z`` or a cotangent that has been pulled ``order`` times.
+
+    Only a second derivative needs the search for kinks, and this tells when one is taken.
+    """
+    return x.copy()
+
+
+@rules.rrule(_watched)
+def _watched_rule(
+    problem: BoundaryProblem, order: int, x: Array, z: Array
+) -> tuple[Array, Pullback]:
+    def pullback(dx: Array) -> tuple[Any, ...]:
+        if order:
+            plainly(problem.check_kinks, (dx, z))
+        return None, None, dx if order else _watched(problem, 1, dx, z), None
+
+    return _watched(problem, order, x, z), pullback
 
 
 def _halved(mesh: Array) -> Array:

@@ -28,8 +28,8 @@ from ._engine import (
     pull,
     split,
 )
-from ._jumps import jumps
-from ._quadrature import adaptive, by_element
+from ._jumps import survey
+from ._quadrature import adaptive, by_element, rough_size
 
 
 class Integrand(Constant):
@@ -69,19 +69,21 @@ class Integrand(Constant):
         if np.isnan(a).all() or np.isnan(b).all():
             return on_unit(0.5, np.nan)
         if self._mesh is None:
-            self._is_steep = self._has_rough_end(a, b, values)
+            self._is_steep = self.is_rough_at(a, b, values) or self.is_rough_at(b, a, values)
             self._mesh = np.union1d([0.0, 1.0], self._places_of_points(a, b))
         if self.wave is not None:
             return self._with_wave(a, b, values)
         for panels in (1, 32, 1024):
             self._mesh = np.union1d(self._mesh, np.linspace(0, 1, panels + 1))
             found = adaptive(lambda v: on_unit(*self._eased(v)), self._mesh, self.tolerance)
-            value = found.value
-            size = np.where(np.isfinite(found.size), found.size, 0)
+            value, size = found.value, found.size
             if found.has_converged:
                 self._mesh = found.mesh
             else:
-                value = by_element(lambda u: on_unit(u, 1.0), 0, 1, size, self.tolerance)
+                # The panels have crowded in on a singularity, which may have no finite integral.
+                plain = functools.partial(on_unit, du=1.0)
+                size = np.nan_to_num(np.fmin(size, rough_size(plain)), posinf=0)
+                value = by_element(plain, 0, 1, size, self.tolerance)
             if value is None:
                 break
             expected, error = self.expected or (value, 0)
@@ -89,18 +91,24 @@ class Integrand(Constant):
                 return value
         raise self._failure()
 
-    def _has_rough_end(self, a: Array, b: Array, values: Sequence[Any]) -> bool:
-        """Tell whether the function acts as a fractional power or a logarithm at a finite limit."""
-        for limit, other in ((a, b), (b, a)):
-            if np.isfinite(limit).all() and np.any(a != b):
-                near, middle, far = (
-                    self.density(_inside(limit, other, gap), 1.0, *values)
-                    for gap in (1e-7, 2e-7, 3e-7)
-                )
-                bend = np.abs(near - 2 * middle + far)
-                if not np.all(bend <= np.abs(far - near) / 20 + 1e-9 * np.abs(far)):
-                    return True
-        return False
+    def is_rough_at(self, limit: Array, other: Array, values: Sequence[Any]) -> bool:
+        """Tell whether the function acts as a fractional power or a logarithm at a finite limit.
+
+        Its second derivative then grows without bound as it comes to the limit.
+        """
+        if not np.isfinite(limit).any() or np.all(limit == other):
+            return False
+
+        def curvature(gap: float) -> tuple[Array, Array]:
+            near, middle, far = (
+                self.density(_inside(limit, other, k * gap), 1.0 * np.isfinite(limit), *values)
+                for k in (1, 2, 3)
+            )
+            noise = 1e-4 * np.abs(far - near) + 1e-12 * np.abs(far)
+            return np.abs(near - 2 * middle + far) / gap**2, noise / gap**2
+
+        (inner, noise), (outer, _) = curvature(1e-7), curvature(1e-5)
+        return not np.all(inner <= 1.5 * outer + noise)
 
     def _with_wave(self, a: Array, b: Array, values: Sequence[Any]) -> Array:
         name, frequency = self.wave or ("", 0)
@@ -132,6 +140,9 @@ class Integrand(Constant):
         """A map of [0, 1] that is flat at the ends, so that ``t ** -0.5`` becomes smooth."""
         return (v * v * (3 - 2 * v), 6 * v * (1 - v)) if self._is_steep else (v, 1.0)
 
+    def _uneased(self, u: Array) -> Array:
+        return 0.5 - np.sin(np.arcsin(1 - 2 * u) / 3) if self._is_steep else u
+
     def _places_of_points(self, a: Array, b: Array) -> Array:
         if not len(self.points):
             return np.zeros(0)
@@ -142,31 +153,21 @@ class Integrand(Constant):
             low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
         return high[(high > 1e-9) & (high < 1 - 1e-9)]
 
-    def grows_at(self, a: Array, b: Array, values: Sequence[Any]) -> list[bool]:
-        """Tell for each limit whether the function grows without bound as it comes to it."""
-        found = []
-        for limit, other in ((a, b), (b, a)):
-            if not np.isfinite(limit).any() or np.all(a == b):
-                found.append(False)
-                continue
-            dt = 1.0 * np.isfinite(limit)
-            far, near = (
-                self.density(_inside(limit, other, gap), dt, *values) for gap in (1e-6, 1e-11)
-            )
-            found.append(not np.all(np.abs(near) <= 1.01 * np.abs(far)))
-        return found
-
-    def check_jumps(self, a: Array, b: Array, values: Sequence[Any]) -> None:
-        """Raise if the function jumps at a place that depends on the leaves."""
+    def search(self, a: Array, b: Array, values: Sequence[Any]) -> None:
+        """Raise if the function has a jump that moves, and refine the mesh where it is steep."""
         mesh = np.clip(self._eased(self._mesh)[0], 1e-7, 1 - 1e-7)
-        for jump in jumps(lambda u, *xs: self._on_unit(a, b, xs, u, 1.0), mesh, lambda u: values):
-            if jump.moves:
-                place = np.ravel(_stretched(jump.before, a, b)[0])[0]
-                raise self.call.error(
-                    f"integrates a function that jumps near {place:.6g}, at a place that depends "
-                    "on what is differentiated. (For a second derivative, a kink is enough.) Make "
-                    "that place a limit, and add the integrals on its two sides"
-                )
+        found = survey(lambda u, *xs: self._on_unit(a, b, xs, u, 1.0), mesh, lambda u: values)
+        if found.moving is not None:
+            place = np.ravel(_stretched(found.moving, a, b)[0])[0]
+            raise self.call.error(
+                f"integrates a function that jumps near {place:.6g}, at a place that depends "
+                "on what is differentiated. (For a second derivative, a kink is enough.) Make "
+                "that place a limit, and add the integrals on its two sides"
+            )
+        for centre, width in found.steep_places():
+            ends = centre + width * np.outer([-1, 1], 32.0 ** np.arange(1, 8))
+            ends = ends[(ends > 1e-7) & (ends < 1 - 1e-7)]
+            self._mesh = np.union1d(self._mesh, self._uneased(ends))
 
 
 def _stretched(u: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -205,16 +206,25 @@ def integral(integrand: Integrand, limits: Function, leaves: Sequence[Any]) -> A
 
     a, b = ends(*leaves)
     old_a, old_b = constant([a, b])
-    if is_active(a) or is_active(b):
-        grows = plainly(functools.partial(integrand.grows_at, old_a, old_b, values), (a, b))
-        if any(np.logical_and(grows, [*map(is_active, limits(*leaves))])):
-            a, b, density = old_a, old_b, _with_limits_held(density, ends, old_a, old_b)
+
+    def is_rough(limit: Array, other: Array) -> bool:
+        return bool(plainly(functools.partial(integrand.is_rough_at, limit, other, values), (a, b)))
+
+    a_moves, b_moves = map(is_active, limits(*leaves))
+    if (a_moves and is_rough(old_a, old_b)) or (b_moves and is_rough(old_b, old_a)):
+        if integrand.wave is not None:  # It must move with the variable.
+            density, integrand.wave = _with_wave_inside(density, *integrand.wave), None
+        a, b, density = old_a, old_b, _with_limits_held(density, ends, old_a, old_b)
     integrand.density = lambda t, dt, *actives: density(t, dt, *all_leaves(actives))
     return _integral(integrand, a, b, *[leaves[at] for at in moving])
 
 
+def _with_wave_inside(density: Function, name: str, frequency: float) -> Function:
+    return lambda t, dt, *leaves: density(t, dt, *leaves) * getattr(np, name)(frequency * t)
+
+
 def _with_limits_held(density: Function, ends: Function, old_a: Array, old_b: Array) -> Function:
-    """Leibniz's terms are infinite at a singular limit, so change the variable to hold it still."""
+    """Leibniz's terms fail at a rough limit, so change the variable to hold it still."""
     is_open_a, is_open_b = np.isinf(old_a), np.isinf(old_b)
     is_closed = ~(is_open_a | is_open_b) & (old_a != old_b)
     origin = np.where(is_open_a, np.where(is_open_b, 0, old_b), old_a)[()]
@@ -257,7 +267,7 @@ def _integral_rule(
 
         dleaves = []
         if leaves:
-            plainly(functools.partial(integrand.check_jumps, *constant([a, b, leaves])), leaves)
+            plainly(functools.partial(integrand.search, *constant([a, b, leaves])), leaves)
             total = _integral(integrand.with_density(pulled), a, b, dy, *leaves)
             dleaves = needed(split(total, constant(leaves)))
         return None, lambda: -at_limit(a, b), lambda: at_limit(b, a), *dleaves

@@ -3,10 +3,13 @@
 A jump that moves adds a term to the derivative of an integral or an ODE, which the derivative of
 the function itself does not show. The search uses values alone, so it finds a jump however it was
 written: with ``if``, ``np.where``, ``np.sign``, a table or compiled code.
+
+The search also finds steep places, such as a jump that was smoothed. There the derivative is a
+spike, which a solver would step over.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,19 +18,39 @@ from ._engine import Array, Function
 
 _SMALLEST = 1e-5  # A jump below this share of the function's terms is not told from noise.
 _NUDGE = 1e-4
+_SHORTEST = 1e-10  # A change within this share of an interval is a jump.
 _MOST_HALVINGS = 300  # For one interval of the mesh, in case the function is rough everywhere.
 
 
-class Jump(NamedTuple):
-    """A jump, with a time on each side that is closer to it than any step of a solver."""
+class Survey(NamedTuple):
+    """What a search found.
 
-    before: float
-    after: float
-    moves: bool
+    Attributes:
+        mesh: A finer mesh, on which the function is smooth except at its jumps.
+        fixed: A time on each side of each fixed jump, closer to it than any step of a solver.
+        moving: The time of a jump that moves. The search ends there.
+    """
+
+    mesh: Array
+    fixed: list[float]
+    moving: float | None = None
+
+    def steep_places(self) -> list[tuple[float, float]]:
+        """The centre and the spacing of each place where the mesh is far finer than nearby."""
+        widths = np.diff(self.mesh)
+        levels = np.floor(np.log2(widths) + 0.3)  # Powers of two are well inside their levels.
+        starts = np.flatnonzero(np.diff(levels, prepend=np.inf))
+        return [
+            ((self.mesh[start] + self.mesh[stop]) / 2, widths[start])
+            for start, stop in itertools.pairwise(starts[1:])
+            if levels[start] < min(levels[start - 1], levels[stop])
+            and levels[start] + 3 <= levels[max(start - 32, 0) : stop + 32].max()
+            and widths[start] > _SHORTEST * np.ptp(self.mesh)
+        ]
 
 
-def jumps(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) -> Iterator[Jump]:
-    """Find the jumps of the vector ``f(t, *inputs(t))``, given a mesh on which it was resolved."""
+def survey(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) -> Survey:
+    """Search the vector ``f(t, *inputs(t))``, given the mesh of a solver."""
     rng = np.random.default_rng(0)
     times = np.unique(mesh)
     shares = [_NUDGE * rng.uniform(0.3, 1, np.shape(x)) for x in inputs(times[0])]
@@ -35,16 +58,18 @@ def jumps(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) ->
     sizes = [_largest(history) for history in zip(*some, strict=True)]
 
     def along(t: float) -> Array:
-        return _evaluated(f, t, inputs(t))
+        return evaluated(f, t, inputs(t))
 
     def shrunk(t: float) -> Array:
-        return _evaluated(f, t, [*map(_nudged, inputs(t), shares)])
+        return evaluated(f, t, [*map(_nudged, inputs(t), shares)])
 
     def shifted(t: float) -> Array:
-        return _evaluated(f, t, [*map(_nudged, inputs(t), shares, sizes)])
+        return evaluated(f, t, [*map(_nudged, inputs(t), shares, sizes)])
 
     values = [along(t) for t in times]
     floor = 1e-9 * _largest(values)
+    finer: list[float] = list(times)
+    fixed: list[float] = []
     for (start, first), (stop, last) in itertools.pairwise(zip(times, values, strict=True)):
         points = [first, along((start + stop) / 2), last]
         # Rounding goes by the size of the terms, which may cancel. A nudge shows that size.
@@ -53,35 +78,46 @@ def jumps(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) ->
             terms = np.fmin(terms, np.abs(shrunk(start) - first) / _NUDGE)
             terms = np.fmin(terms, np.abs(shrunk(stop) - last) / _NUDGE)
         threshold = _SMALLEST * np.fmax(_largest(points), np.fmax(terms, floor))
-        for before, after in _rough_places(along, start, stop, points, threshold):
+        middles, rough = _refined(along, start, stop, points, threshold)
+        finer += middles
+        for before, after in rough:
             height = np.abs(along(after) - along(before))
             if np.any(is_jump := height > threshold / 2):
                 left = np.abs(shifted(after) - shifted(before))
-                yield Jump(before, after, bool(np.any(is_jump & ~(left > height / 10))))
+                if np.any(is_jump & ~(left > height / 10)):
+                    return Survey(times, fixed, before)
+                fixed += [before, after]
+    return Survey(np.unique(finer), fixed)
 
 
-def _rough_places(
+def _refined(
     f: Function, start: float, stop: float, points: list[Array], threshold: Array
-) -> Iterator[tuple[float, float]]:
-    """Halve an interval wherever the fourth difference is large. Only a jump keeps it so."""
-    shortest = max(1e-10 * (stop - start), 64 * np.spacing(max(abs(start), abs(stop))))
-    pending = [(start, stop, points)]
+) -> tuple[list[float], list[tuple[float, float]]]:
+    """Halve an interval wherever the fourth difference is large. Only a jump keeps it so.
+
+    Gives the new times, and the intervals that stayed rough.
+    """
+    shortest = max(_SHORTEST * (stop - start), 64 * np.spacing(max(abs(start), abs(stop))))
+    pending, middles, rough = [(start, stop, points)], [], []
     for _ in range(_MOST_HALVINGS):
         if not pending:
-            return
+            break
         low, high, (first, middle, last) = pending.pop()
         width = high - low
         second, fourth = f(low + width / 4), f(high - width / 4)
         if not np.any(np.abs(first - 4 * second + 6 * middle - 4 * fourth + last) > threshold):
             continue
         if width <= shortest:
-            yield low, high
+            rough.append((low, high))
         else:
+            middles.append(low + width / 2)
             pending.append((low + width / 2, high, [middle, fourth, last]))
             pending.append((low, low + width / 2, [first, second, middle]))
+    return middles, rough
 
 
-def _evaluated(f: Function, t: float, inputs: Sequence[Any]) -> Array:
+def evaluated(f: Function, t: float, inputs: Sequence[Any]) -> Array:
+    """Give ``f(t, *inputs)``, or NaN where that fails."""
     try:
         with np.errstate(all="ignore"):
             return f(t, *inputs)

@@ -4,7 +4,6 @@ The elements of a gradient have unrelated units, so no norm of the whole vector 
 """
 
 import functools
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +48,11 @@ def adaptive(f: Function, mesh: Array, tolerance: float) -> Quadrature:
         mesh = np.union1d(mesh, (mesh[:-1] + mesh[1:])[is_split] / 2)
 
 
+def rough_size(f: Function) -> Array:
+    """The integral of the absolute value over [0, 1], from one panel."""
+    return _panel(f, 0, 1)[1]
+
+
 def _panel(f: Function, start: float, stop: float) -> Array:
     half = (stop - start) / 2
     samples = np.array([f(t) for t in start + half * (1 + _NODES)])
@@ -70,16 +74,20 @@ def by_element(
     remembered = functools.cache(f)
     values = []
     for at, scale in enumerate(np.maximum(size, _NOISE / tolerance * size.max(initial=0))):
-        with warnings.catch_warnings(action="ignore"):
-            value, error = quad(
-                lambda t, at=at: remembered(t)[at],
-                *(start, stop),
-                epsabs=max(tolerance * scale, 1e-300),
-                epsrel=tolerance,
-                limit=200,
-                **weight,
-            )
-        if not error <= max(10 * tolerance, 1e-5) * max(scale, abs(value)):
+        value, error, _, *messages = quad(
+            lambda t, at=at: remembered(t)[at],
+            *(start, stop),
+            full_output=True,
+            epsabs=max(tolerance * scale, 1e-300),
+            epsrel=tolerance,
+            limit=200,
+            **weight,
+        )
+        # Extrapolation gives even a divergent integral a finite value, with a small error.
+        # QUADPACK reports that, but also suspects any singular integral that comes to zero.
+        allowed = max(10 * tolerance, 1e-5) * max(scale, abs(value))
+        diverges = abs(value) > allowed and any("divergent" in text for text in messages[:1])
+        if diverges or not error <= allowed:
             return None
         values.append(value)
     return np.array(values)

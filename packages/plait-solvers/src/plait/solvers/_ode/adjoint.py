@@ -31,7 +31,7 @@ def pull_back(flow: Flow, times: Array, cotangents: Array) -> Array:
     if np.all(times == flow.span[0]):
         total[:size] = cotangents.sum(axis=1)
         return total
-    stops = np.unique([flow.span[0], *times, *flow.fixed_jumps])[:: -int(flow.direction)]
+    stops = np.unique([flow.span[0], *times, *flow.stops])[:: -int(flow.direction)]
     sweep = _Sweep(flow, total)
     impulses = np.zeros((len(stops), size))
     np.add.at(
@@ -60,6 +60,7 @@ class _Sweep:
         self._step = self._duration * _LONGEST
         self._gathered = np.zeros(len(total) - self._size)  # The integral of the absolute value.
         self._peak = np.zeros(len(total) - self._size)
+        self._briefest = min([1e-4 * self._duration, *[width for _, width in flow.steep_places]])
         # The user's tolerances say how small a state is negligible. The same goes for cotangents.
         negligible = flow.options["atol"] / max(np.min(flow.options["rtol"]), 1e-300)
         largest = np.max(np.abs(flow.path.y), axis=1)
@@ -134,10 +135,11 @@ class _Sweep:
         size = self._size
         self._peak = np.maximum(self._peak, np.max(np.abs(slopes[:, size:]), axis=0))
         # A leaf whose effect starts with a jump has gathered nothing yet.
-        of_leaves = np.maximum(self._gathered, 1e-4 * self._duration * self._peak)
+        of_leaves = np.maximum(self._gathered, self._briefest * self._peak)
         of_leaves = np.maximum(of_leaves, self._noise)
         of_state = np.maximum(np.abs(total[:size]), np.abs(self.total[:size])) + self._floor
-        allowed = self._flow.tolerance * np.concatenate([of_state, of_leaves]) + 1e-300
+        tolerance = self._flow.tolerance  # The leaves' errors add up, while their terms may cancel.
+        allowed = np.concatenate([tolerance * of_state, min(tolerance, 1e-5) * of_leaves]) + 1e-300
         return float(np.max(np.abs(step * RK45.E @ slopes) / allowed))
 
     def _cross_stiffly(self, done: float) -> None:

@@ -1,21 +1,29 @@
 """An ODE at one value of its leaves, with its solution and its linearisation."""
 
 import functools
-import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.integrate import solve_ivp
+from scipy.integrate import OdeSolution, solve_ivp
 
 from .._call import Call
 from .._engine import Array, Constant, Function, joined, linearise, pull
-from .._jumps import jumps
+from .._inverses import probe
+from .._jumps import Survey, evaluated, survey
 from .table import Table
 
 # A Jacobian is tabulated if it has no more states and elements than these.
 _MOST_STATES, _MOST_ELEMENTS = 12, 50_000
 _STEPS_PER_PIECE = 24
+
+
+class Path(NamedTuple):
+    """The times and states of a solver's steps, and its dense output."""
+
+    t: Array
+    y: Array
+    sol: OdeSolution
 
 
 class Flow(Constant):
@@ -28,6 +36,7 @@ class Flow(Constant):
         values: The leaves.
         options: The keywords for `solve_ivp`, with the user's ``rtol`` and ``atol``.
         seen: The times and states that the user's solver gave.
+        breaks: Times that no step may pass over.
     """
 
     def __init__(
@@ -39,6 +48,7 @@ class Flow(Constant):
         values: Sequence[Any],
         options: dict[str, Any],
         seen: tuple[Array, Array] | None = None,
+        breaks: Sequence[float] = (),
     ) -> None:
         self.call, self.rates, self.span, self.start, self.values = call, rates, span, start, values
         self.options, self._seen = options, seen
@@ -46,7 +56,10 @@ class Flow(Constant):
         low, high = sorted(span)
         margin = min(8 * np.spacing(max(abs(low), abs(high))), (high - low) / 2)
         self._interior = low + margin, high - margin
+        self.breaks = sorted({t for t in breaks if low + 8 * margin < t < high - 8 * margin})
         self.tolerance = float(np.clip(np.min(options["rtol"]), 1e-12, 1e-4))
+        # The path's own settings. A relaxation oscillator's derivative magnifies its errors.
+        self._rtol, self._max_step = min(self.tolerance / 10, 1e-6), options["max_step"]
 
     def pulled(self, t: float, y: Array, leaves: Sequence[Any], dy: Array) -> tuple[Any, ...]:
         """The cotangents of ``y`` and of each leaf, from that of the rates."""
@@ -70,36 +83,49 @@ class Flow(Constant):
         size = len(self.start)
         if size > _MOST_STATES or size * len(joined([self.start, *self.values])) > _MOST_ELEMENTS:
             return None
-        steps, times = np.sort(self.path.t), [self._interior[0]]
-        for stop in np.union1d(self.fixed_jumps, np.linspace(*self._interior, 7)[1:]):
+        stops, steps, times = self.stops, np.sort(self.path.t), [self._interior[0]]
+        # The samples of a piece are a seventh of it apart, and must meet what max_step is set for.
+        count = max(6, int(np.ceil(np.ptp(self.span) / (7 * self.options["max_step"]))))
+        for stop in np.union1d(stops, np.linspace(*self._interior, count + 1)[1:]):
             within = steps[(times[-1] < steps) & (steps < stop)]
             pieces = np.array_split(within, 1 + len(within) // _STEPS_PER_PIECE)
             times += [*[piece[0] for piece in pieces[1:]], stop]
         return Table(self.jacobian, np.unique(times), self.tolerance)
 
     @functools.cached_property
-    def path(self) -> Any:
-        """The result of `solve_ivp`."""
+    def path(self) -> Path:
+        """The solution."""
         path = self._solve()
         if self._seen is not None and len(self._seen[0]):
             times, states = self._seen
-            slack = 0.02 * np.max(np.abs(states), axis=1) + 100 * self.options["atol"]
+            share = min(0.02, 1000 * np.max(self.options["rtol"]))
+            slack = share * np.max(np.abs(states), axis=1) + 100 * self.options["atol"]
             if np.any(np.abs(path.sol(times) - states) > slack[:, None]):
                 # Other steps may have passed over a brief event that the user's steps met.
-                path = self._solve(max_step=abs(self.span[1] - self.span[0]) / 2000)
+                self._max_step = min(self._max_step, np.ptp(self.span) / 2000)
+                path = self._solve()
         return path
 
-    def _solve(self, **limits: float) -> Any:
-        rtol = self.tolerance / 10
-        atol = self.options["atol"] * min(1, rtol / max(np.min(self.options["rtol"]), 1e-300))
-        options = self.options | {"rtol": rtol, "atol": atol, "dense_output": True} | limits
-        path = solve_ivp(self._slope, self.span, self.start, **options)
-        if not path.success:
-            raise self.call.error(
-                f"could not be solved to the accuracy that its derivative needs: {path.message} "
-                "Try a stiff method, or a larger atol"
-            )
-        return path
+    @property
+    def _atol(self) -> Array:
+        return self.options["atol"] * min(1, self._rtol / max(np.min(self.options["rtol"]), 1e-300))
+
+    def _solve(self, nodes: Array = ()) -> Path:
+        """Solve, with a step that ends at each break and at each of some other times."""
+        limits = {"rtol": self._rtol, "atol": self._atol, "max_step": self._max_step}
+        options = self.options | limits | {"dense_output": True}
+        times, states, pieces = [self.span[0]], [self.start], []
+        for stop in [*np.union1d(self.breaks, nodes)[:: int(self.direction)], self.span[1]]:
+            leg = solve_ivp(self._slope, (times[-1], stop), states[-1].copy(), **options)
+            if not leg.success:
+                raise self.call.error(
+                    "could not be solved to the accuracy that its derivative needs: "
+                    f"{leg.message} Try a stiff method, or a larger atol"
+                )
+            times += list(leg.t[1:])
+            states += list(leg.y.T[1:])
+            pieces += leg.sol.interpolants
+        return Path(np.array(times), np.transpose(states), OdeSolution(times, pieces))
 
     def _slope(self, t: float, y: Array) -> Array:
         return self.rates(self.inside(t), y, *self.values)
@@ -111,20 +137,56 @@ class Flow(Constant):
         return self.path.sol(times)
 
     @functools.cached_property
-    def fixed_jumps(self) -> list[float]:
-        """The times at which the rates jump. It is an error if one of them moves."""
-        found = []
-        searches = [jumps(self.rates, mesh, self._inputs) for mesh in self._meshes_to_search()]
-        for jump in itertools.chain(*searches):
-            if jump.moves:
+    def _surveys(self) -> list[Survey]:
+        """Search along the path, which is made more exact while a switch blurs its Jacobian."""
+        while True:
+            surveys = self._search()
+            nodes = [
+                found.mesh[np.abs(found.mesh - t) < 32 * width]
+                for found in surveys
+                for t, width in found.steep_places()
+                if self._is_blurred(t)
+            ]
+            if self._rtol < 1e-11 or not nodes:
+                return surveys
+            self._rtol, self.tolerance = self._rtol / 100, min(self.tolerance, 1e-6)
+            self.path = self._solve(np.setdiff1d(np.concatenate(nodes), self._interior))
+
+    def _is_blurred(self, t: float) -> bool:
+        """Tell whether the rates bend within the error that the state may have."""
+        y = self.path.sol(t)
+        error = 30 * (self._rtol * np.abs(y) + self._atol) * probe(len(y))
+        low, middle, high = (
+            evaluated(self.rates, t, [y + k * error, *self.values]) for k in (-1, 0, 1)
+        )
+        usual = np.ptp(self.path.y, axis=1) / np.ptp(self.span)
+        sizes = np.abs(low) + np.abs(high) + usual
+        return bool(np.any(np.abs(low - 2 * middle + high) > 1e-4 * sizes))
+
+    def _search(self) -> list[Survey]:
+        surveys = []
+        for mesh in self._meshes_to_search():
+            found = survey(self.rates, mesh, self._inputs)
+            if found.moving is not None:
                 raise self.call.error(
-                    f"has a right side that jumps near t = {jump.before:.6g}, at a time or state "
+                    f"has a right side that jumps near t = {found.moving:.6g}, at a time or state "
                     "that depends on what is differentiated. (For a second derivative, a kink is "
                     "enough.) Stop there, at the end of t_span or with a terminal event, and solve "
                     "again from that point with the other right side. Or smooth the jump"
                 )
-            found += [jump.before, jump.after]
-        return found
+            surveys.append(found)
+        return surveys
+
+    @functools.cached_property
+    def steep_places(self) -> list[tuple[float, float]]:
+        """The time and the duration of each brief change in the rates."""
+        return [place for found in self._surveys for place in found.steep_places()]
+
+    @functools.cached_property
+    def stops(self) -> list[float]:
+        """The times that the adjoint must not step over. It is an error if a jump moves."""
+        jumps = [t for found in self._surveys for t in found.fixed]
+        return [*self.breaks, *jumps, *[t for t, _ in self.steep_places]]
 
     def _meshes_to_search(self) -> list[Array]:
         return [np.clip(self.path.t, *self._interior)]
@@ -139,6 +201,8 @@ class Tangent(Flow):
     def __init__(self, base: Flow, start: Array, tangents: Sequence[Any]) -> None:
         self._base, self._tangents = base, joined([np.zeros(0), *tangents])
         shared = {name: base.options[name] for name in ("method", "rtol", "max_step")}
+        # From a state at rest, the first steps would be too long to see what moves it.
+        shared["max_step"] = min(shared["max_step"], np.ptp(base.span) / 16 or np.inf)
         atol = np.broadcast_to(base.options["atol"], base.start.shape)
         super().__init__(
             base.call,
@@ -147,9 +211,9 @@ class Tangent(Flow):
             np.concatenate([base.start, start]),
             [*base.values, *tangents],
             shared | {"atol": np.concatenate([atol, atol])},
+            breaks=[*base.breaks, *[t for t, _ in base.steep_places]],
         )
-        # From a state at rest, the first steps would be too long to see what moves it.
-        self.options["max_step"] = min(shared["max_step"], abs(base.span[1] - base.span[0]) / 16)
+        self._rtol, self.tolerance = base._rtol, base.tolerance
 
     def _rates(self, t: float, y: Array, *leaves: Any) -> Array:
         base, size = self._base, len(self._base.start)

@@ -181,5 +181,6 @@ def _odeint_problem(call: Call, found: Array) -> _Problem:
     if max(plain.ml or 0, plain.mu or 0) > 0:
         options |= {"lband": plain.ml, "uband": plain.mu}
     seen = times, found.T.copy()
-    flow = Flow(call, rates, (times[0], times[-1]), start, call.values, options, seen)
+    breaks = flat(() if plain.tcrit is None else plain.tcrit)
+    flow = Flow(call, rates, (times[0], times[-1]), start, call.values, options, seen, breaks)
     return _Problem(flow, lambda given: given.t)

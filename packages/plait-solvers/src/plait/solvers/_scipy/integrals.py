@@ -155,19 +155,25 @@ def _nested(call: Call, ranges: Function, outer: Sequence[Any], leaves: Sequence
         if not is_innermost:
             return _nested(call, ranges, variables, leaves) * dt
         given = call.given(leaves)
-        return flat(given.func(*variables, *(given.args or ())) * dt)
+        return flat(given.func(*variables, *_args(given)) * dt)
 
     options = _options(given, constant(list(outer)))
+    if options.get("weight") is not None:
+        raise call.error("has a weight, which has no derivative here. Write it into the function")
     integrand = Integrand(
         call, density, options["epsrel"], _points(constant(options.get("points")))
     )
     return integral(integrand, limits, [*outer, *leaves])
 
 
+def _args(given: Given) -> Any:
+    return () if given.args is None else given.args
+
+
 def _options(given: Given, outer: Sequence[Any]) -> dict[str, Any]:
     options = getattr(given, "opts", None) or {}
     options = options if isinstance(options, dict) else options[-1 - len(outer)]
-    options = options(*outer, *(given.args or ())) if callable(options) else options
+    options = options(*outer, *_args(given)) if callable(options) else options
     return {"epsrel": getattr(given, "epsrel", 1.49e-8), **options}
 
 
@@ -176,7 +182,7 @@ def _at(limit: Any, *point: Any) -> Any:
 
 
 def _ranges_of_nquad(given: Given) -> list[Any]:
-    args = given.args or ()
+    args = _args(given)
     return [(lambda *xs, f=f: f(*xs, *args)) if callable(f) else f for f in given.ranges]
 
 
@@ -204,8 +210,8 @@ def multiple(call: Call) -> Any:
         total = _nested(call, _RANGES[call.solver], (), given.leaves)
         if not abs(total[0] - expected) <= 1e-4 * abs(expected) + 100 * error + 1e-12:
             raise call.error(
-                "has a weight, or a peak that is hard to find, so its derivative cannot be "
-                "trusted. Write any weight into the function, and split the range at any peak"
+                "has a peak that is hard to find, so its derivative cannot be trusted. Split the "
+                "range at the peak"
             )
         return total
 
