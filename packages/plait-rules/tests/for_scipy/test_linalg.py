@@ -103,7 +103,8 @@ test_decompositions = table(
 
 
 def test_scipys_own_functions_have_the_same_rules():
-    for name in linalg.__all__:
+    served_by_plait_solvers = {"solve_continuous_are", "solve_discrete_are"}
+    for name in set(linalg.__all__) - served_by_plait_solvers:
         assert rule_for(getattr(scipy.linalg, name)).body is rule_for(getattr(linalg, name)).body
     check_rrule(scipy.linalg.expm, np.array([[0.0, 1.0], [-2.0, 0.5]]))
 
