@@ -8,6 +8,7 @@ import textwrap
 RELU = """
 import numpy as np
 import plait.cpu
+import plait.nn  # It describes relu.
 from plait import devices
 
 @devices.kernel("activation")

@@ -83,7 +83,7 @@ def test_the_insides_of_numba_are_used_in_one_place():
 
 def test_a_launch_with_the_wrong_arguments_raises_and_runs_nothing():
     x, y = np.ones(4, np.float32), np.zeros(4, np.float32)
-    launch = routine("activation.forward", "relu")
+    launch = routine("activation.forward", "identity")
     with pytest.raises(TypeError):
         launch(4, 0, x, y, y)
     with pytest.raises(TypeError):

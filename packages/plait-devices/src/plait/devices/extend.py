@@ -1,5 +1,6 @@
 """What a device adapter, an engine or a layer needs, and a program that uses them does not."""
 
+from ._activations import Activation, activations
 from ._checks import checked_float, deferred_checks, require
 from ._interrupts import uninterrupted
 from ._kernels import Kernel
@@ -9,8 +10,10 @@ from ._placement import Device, register_device
 from ._plugins import load_plugins
 
 __all__ = [
+    "Activation",
     "Device",
     "Kernel",
+    "activations",
     "checked_float",
     "deferred_checks",
     "load_plugins",

@@ -8,6 +8,8 @@ import numpy as np
 
 from plait.devices import DeviceError
 
+from ._activations import activation_functions
+
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], tuple[Any, ...]], None]
 
@@ -66,8 +68,9 @@ def source_of(file: str, dtype: np.dtype[Any]) -> str:
     from importlib import resources  # Slow to import, and a program with no GPU never needs it.
 
     folder = resources.files(__package__) / "_cuda"
-    texts = [(folder / name).read_text(encoding="utf-8") for name in ("common.cuh", f"{file}.cu")]
-    return "\n".join([f"typedef {REALS[dtype]} real;", *texts])
+    common, own = [(folder / name).read_text("utf-8") for name in ("common.cuh", f"{file}.cu")]
+    fused = activation_functions(is_double=dtype == np.float64)
+    return "\n".join([f"typedef {REALS[dtype]} real;", common, fused, own])
 
 
 @functools.cache

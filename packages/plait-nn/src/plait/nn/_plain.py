@@ -6,7 +6,7 @@ import numpy as np
 
 from plait import devices, functors
 from plait.devices import frames
-from plait.rules.engine import inspection, user_line
+from plait.rules.engine import inspection, is_compiling, user_line
 
 _PLAIN = frozenset({np.ndarray, float, int, bool, list, tuple, type(None)})
 
@@ -14,8 +14,7 @@ _PLAIN = frozenset({np.ndarray, float, int, bool, list, tuple, type(None)})
 @inspection
 def is_foreign(x: Any) -> bool:
     """Tell whether a value stands for an array, and may not have an array's arithmetic."""
-    cls = type(x)
-    if cls in _PLAIN or isinstance(x, np.generic):
+    if is_compiling() or (cls := type(x)) in _PLAIN or isinstance(x, np.generic):
         return False
     if hasattr(cls, "__plait_primitive__") or hasattr(cls, "__plait_unwrap__"):
         return False  # An engine's own value, which would lose its gradient as an ndarray.

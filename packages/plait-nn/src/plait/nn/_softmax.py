@@ -4,6 +4,7 @@ import numpy as np
 
 from plait import rules
 from plait.rules.arrays import masked_product
+from plait.rules.engine import fused_rrule
 
 from ._arrays import sums
 from ._plain import as_plain
@@ -35,6 +36,37 @@ def _unless_ignored(y: Array, dy: Array, axis: Axis) -> Array:
 
 
 @rules.primitive
+def _less(x: Array, peak: Array) -> Array:
+    return np.where(x == peak, 0, x - peak)
+
+
+rules.scalar_rule(_less, 1, -1)
+
+
+def _steps(x: Array, axis: Axis) -> tuple[Array, Array, Array]:
+    """Give `_below_peak` and the sum of the exponentials, in steps that a compiler can follow."""
+    peak = rules.stop_gradient(np.max(1.0 * x, axis=axis, keepdims=True))
+    shifted = _less(x, peak)
+    return shifted, peak, np.sum(np.exp(shifted), axis=axis, keepdims=True)
+
+
+def _softmax(x: Array, axis: Axis = -1) -> Array:
+    shifted, _, total = _steps(x, axis)
+    y = np.exp(shifted) / total
+    return np.where(y == 0, 0, y)  # That stops an infinite cotangent, as the rule does.
+
+
+def _log_softmax(x: Array, axis: Axis = -1) -> Array:
+    shifted, _, total = _steps(x, axis)
+    return shifted - np.log(total)
+
+
+def _logsumexp(x: Array, axis: Axis = -1) -> Array:
+    _, peak, total = _steps(x, axis)
+    return np.squeeze(peak + np.log(total), axis)[()]
+
+
+@rules.primitive
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """Turn logits into probabilities that sum to 1 along ``axis``. The shape is kept.
 
@@ -49,7 +81,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     return weights
 
 
-@rules.rrule(softmax)
+@fused_rrule(softmax, _softmax)
 def softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     y = softmax(x, axis)
 
@@ -74,7 +106,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     return shifted
 
 
-@rules.rrule(log_softmax)
+@fused_rrule(log_softmax, _log_softmax)
 def log_softmax_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     y = log_softmax(x, axis)
     return y, lambda dy: (dy - masked_product(sums(dy, axis), np.exp(y)), None)
@@ -92,7 +124,7 @@ def logsumexp(x: Array, axis: Axis = -1) -> Array:
     return np.squeeze(peak, axis)[()]
 
 
-@rules.rrule(logsumexp)
+@fused_rrule(logsumexp, _logsumexp)
 def logsumexp_rule(x: Array, axis: Axis = -1) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         return masked_product(np.expand_dims(dy, axis), softmax(x, axis)), None

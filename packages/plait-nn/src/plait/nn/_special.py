@@ -10,6 +10,7 @@ from ._types import Array
 
 NORMAL_RANGE = 40.0  # Beyond this, the normal density and tail are zero even in float64.
 LOGISTIC_RANGE = 1000.0  # Beyond this, the logistic function is 0 or 1 even in float64.
+_PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
 
 # For a >= 0 and t = 4 / (4 + a), the normal tail above a is t * exp(-a**2 / 2) * P(2 * t - 1).
 # These are Chebyshev fits of P, highest power first, that are good to rounding in each precision.
@@ -71,7 +72,8 @@ def normal_cdf(x: Array) -> Array:
     """Give ``(1 + erf(x / sqrt(2))) / 2``, with its relative accuracy kept in the lower tail."""
     check_real(x)
     distance = np.minimum(np.abs(x), NORMAL_RANGE)
-    first, *rest = _DOUBLE_TAIL if distance.dtype.itemsize > 4 else _SINGLE_TAIL
+    is_single = distance.dtype == np.float32 or distance.dtype == np.float16
+    first, *rest = _SINGLE_TAIL if is_single else _DOUBLE_TAIL
     t = 4 / (4 + distance)
     u = 2 * t - 1
     tail = first * u
@@ -86,7 +88,7 @@ def normal_cdf(x: Array) -> Array:
 
 def normal_density(x: Array) -> Array:
     """Give the derivative of `normal_cdf`, for ``x`` within ``±NORMAL_RANGE``."""
-    return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return np.exp(-0.5 * x * x) * _PEAK_DENSITY
 
 
 @rules.primitive
@@ -96,9 +98,10 @@ def logistic(x: Array) -> Array:
         return 1 / (1 + np.exp(-1.0 * x))
 
 
-def sech_squared(x: Array) -> Array:
-    """Give the slope of tanh, which as ``1 - tanh(x)**2`` would cancel to nothing in the tails."""
-    return 4 * logistic(2.0 * x) * logistic(-2.0 * x)
+@rules.primitive
+def _logistic_slope(x: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return 0.5 / (1 + np.cosh(1.0 * x))
 
 
 @rules.primitive
@@ -116,6 +119,7 @@ def rectify(x: Array) -> Array:
 
 
 rules.scalar_rule(normal_cdf, lambda x, y: normal_density(clamp(x, NORMAL_RANGE)))
-rules.scalar_rule(logistic, lambda x, y: y * logistic(-1.0 * x))
+rules.scalar_rule(logistic, lambda x, y: _logistic_slope(x))
+rules.scalar_rule(_logistic_slope, lambda x, y: -y * np.tanh(x / 2))
 rules.scalar_rule(log1p_exp, lambda x, y: logistic(x))
 rules.scalar_rule(rectify, lambda x, y: x > 0)

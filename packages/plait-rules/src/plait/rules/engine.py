@@ -12,6 +12,7 @@ writes is ``x[index] = value``: every other is a `Composite` built on it. An obj
 class sets ``__plait_constant__`` holds nothing that an engine need look for.
 """
 
+from ._compilers import fused_rrule, is_compiling
 from ._context import is_active, level_of
 from ._conversions import as_array
 from ._cotangents import Scattered, Slot, Slots
@@ -39,9 +40,11 @@ __all__ = [
     "as_array",
     "captured_value_error",
     "follow",
+    "fused_rrule",
     "generation",
     "inspection",
     "is_active",
+    "is_compiling",
     "is_inspection",
     "is_setting",
     "is_solver",

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.devices.extend import activations
+
 from .._registers import registers
 from .._runtime._buffers import empty
 from .._runtime._plans import planned
 from . import _depthwise, _winograd
-from ._activation import NAMES, finish, floor_of
+from ._activation import finish, floor_of
 from ._contraction import Axis, Contraction, Group
 from ._operands import Array, Floats, Sizes, serves, shaped
 from ._runs import Run, backward_runs, forward_run
@@ -74,7 +76,7 @@ def conv(
     keep: bool,
 ) -> Any:
     job = _describe(x.shape, weight.shape, stride, padding, dilation, groups)
-    if job is None or not shaped(weight.shape[-1:], bias) or name not in NAMES:
+    if job is None or not shaped(weight.shape[-1:], bias) or name not in activations:
         return NotImplemented
     floor = floor_of(name)
     method = job.shortcut

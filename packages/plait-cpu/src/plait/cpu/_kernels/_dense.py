@@ -4,12 +4,13 @@ import functools
 import math
 from typing import Any
 
+from plait.devices.extend import activations
 from plait.jit import threads
 
 from .._runtime._buffers import empty
 from .._runtime._launch import Launcher, routine
 from .._runtime._plans import planned
-from ._activation import NAMES, finish, floor_of
+from ._activation import finish, floor_of
 from ._contraction import NO_FLOOR, Axis, Contraction, Product
 from ._operands import Array, Floats, Matrix, Sizes, serves
 
@@ -29,7 +30,7 @@ def times(height: int, depth: int, width: int, transposed: bool, c_step: int) ->
 @serves("dense")
 def dense(x: Floats, weight: Matrix, bias: Floats | None, activation: str, keep: bool) -> Any:
     product = _forward(x.shape, weight.shape, weight.flags.fnc)
-    if product is None or activation not in NAMES:
+    if product is None or activation not in activations:
         return NotImplemented
     if bias is not None and bias.shape != weight.shape[1:]:
         return NotImplemented

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.devices.extend import activations
+
 from .._runtime._buffers import FLOAT, empty
-from .._runtime._launch import routine
-from ._activation import NAMES
+from .._runtime._launch import Variants, routine
 from ._operands import Array, Floats, serves, shaped
 from ._sums import in_parts, summed
 
@@ -14,13 +15,9 @@ _MOMENTS = routine("batch_norm.moments")
 _MERGE_MOMENTS = routine("batch_norm.merge_moments")
 _COEFFICIENTS = routine("batch_norm.coefficients")
 _MERGE_SUMS = routine("batch_norm.merge_sums")
-_FORWARD = {name: routine("batch_norm.forward", name) for name in NAMES}
-_SUMS = {name: routine("batch_norm.backward_sums", name) for name in NAMES}
-_BACKWARD = {
-    (name, training): routine("batch_norm.backward", name, training)
-    for name in NAMES
-    for training in (False, True)
-}
+_FORWARD = Variants("batch_norm.forward")
+_SUMS = Variants("batch_norm.backward_sums")
+_BACKWARD = Variants("batch_norm.backward")
 _LAYER_FORWARD = routine("layer_norm.forward")
 _LAYER_BACKWARD = routine("layer_norm.backward")
 
@@ -57,7 +54,7 @@ def batch_norm(
     if (
         not x.ndim
         or not shaped(x.shape[-1:], mean, variance, scale, bias)
-        or activation not in NAMES
+        or activation not in activations
     ):
         return NotImplemented
     rows, width = _as_matrix(x)
@@ -79,7 +76,7 @@ def batch_norm_gradient(
     activation: str,
     training: bool,
 ) -> Any:
-    if not x.ndim or dy.shape != x.shape or activation not in NAMES:
+    if not x.ndim or dy.shape != x.shape or activation not in activations:
         return NotImplemented
     if not shaped(x.shape[-1:], mean, variance, scale, bias):
         return NotImplemented
@@ -89,7 +86,7 @@ def batch_norm_gradient(
     operands = dy, x, mean, gain, shift
     sums = in_parts(_SUMS[activation], rows, width, 2, 2 * x.size, *operands)
     _MERGE_SUMS(width, 0, len(sums), rows, sums, variance, eps, dscale, dbias, offset, slope)
-    _BACKWARD[activation, training](rows, 3 * x.size, width, *operands, offset, slope, dx)
+    _BACKWARD[activation, bool(training)](rows, 3 * x.size, width, *operands, offset, slope, dx)
     return dx, dscale, dbias
 
 

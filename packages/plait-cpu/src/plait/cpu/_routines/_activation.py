@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._simd._activations import PULLBACKS, VALUES
+from .._simd._activations import pullback_of, value_of
 from .._simd._language import LANES, Floats
 from .._simd._memory import add_to, fill, load, store
 from .._simd._parts import block_of, rows_of
@@ -10,7 +10,7 @@ from .._simd._vectors import full
 
 
 def forward(name: str) -> Callable[..., None]:
-    value = VALUES[name]
+    value = value_of(name)
 
     def activate(start: int, stop: int, scratch: Floats, x: Floats, y: Floats) -> None:
         for i in range(start, stop, LANES):
@@ -20,7 +20,7 @@ def forward(name: str) -> Callable[..., None]:
 
 
 def backward(name: str) -> Callable[..., None]:
-    pullback = PULLBACKS[name]
+    pullback = pullback_of(name)
 
     def pull_back(
         start: int, stop: int, scratch: Floats, dy: Floats, kept: Floats, dx: Floats
@@ -32,7 +32,7 @@ def backward(name: str) -> Callable[..., None]:
 
 
 def backward_with_sums(name: str) -> Callable[..., None]:
-    pullback, changes = PULLBACKS[name], name != "identity"
+    pullback, changes = pullback_of(name), name != "identity"
 
     def pull_back(
         start: int,

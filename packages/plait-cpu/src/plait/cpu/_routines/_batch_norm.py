@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._simd._activations import VALUES, recomputing_pullback
+from .._simd._activations import recomputing_pullback, value_of
 from .._simd._language import LANES, Floats
 from .._simd._memory import add_to, fill, given, load, store
 from .._simd._parts import block_of, carry, rows_of
@@ -121,7 +121,7 @@ def merge_sums(
 
 
 def forward(name: str) -> Callable[..., None]:
-    value = VALUES[name]
+    value = value_of(name)
 
     def normalise(
         start: int,

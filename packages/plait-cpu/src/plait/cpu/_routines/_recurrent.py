@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._simd._activations import PULLBACKS, VALUES
+from .._simd._activations import pullback_of, value_of
 from .._simd._language import LANES, Floats, Ints, Vector, inline
 from .._simd._maths import sigmoid, tanh
 from .._simd._memory import absent, load, store
@@ -61,7 +61,7 @@ def _gru(gates: Floats, mixed: Floats, states: _Pointers, size: int, n: int) -> 
 
 
 def _simple(activation: str) -> Callable[..., Vector]:
-    value = VALUES[activation]
+    value = value_of(activation)
     return inline(lambda gates, mixed, states, size, n: value(_sum(gates, mixed, 0, n)))
 
 
@@ -94,7 +94,7 @@ def _gru_pullback(
 
 
 def _simple_pullback(activation: str) -> Callable[..., Vector]:
-    pullback = PULLBACKS[activation]
+    pullback = pullback_of(activation)
 
     @inline
     def cell(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import jit
-from plait.devices.extend import loading_lock
+from plait.devices.extend import activations, loading_lock
 
 from .._registers import SCRATCH
 
@@ -53,7 +53,8 @@ def load(name: str, *variant: str | int) -> Code:
 def _link(name: str, variant: tuple[str | int, ...]) -> Code:
     module, _, function = name.rpartition(".")
     source = _SOURCES[_ROOT.joinpath(*module.split(".")).with_suffix(".py")]
-    identity = _foundations() + source + repr((name, variant)).encode()
+    formulas = [activations[part] for part in variant if part in activations]
+    identity = _foundations() + source + repr((name, variant, formulas)).encode()
     symbol = f"plait_{function}"
     code = _immortal(jit.load_object(identity, lambda: _compile(module, function, variant, symbol)))
     if code.cache_error:

@@ -41,3 +41,14 @@ def routine(name: str, *variant: str | int) -> Launcher:
             method(team_board(), pieces, count, this_thread.scratch, *arguments)
 
     return launch
+
+
+class Variants(dict[Any, Launcher]):
+    """The launchers of a routine by its variant, or tuple of them, each made on first use."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __missing__(self, key: Any) -> Launcher:
+        variant = key if isinstance(key, tuple) else (key,)
+        return self.setdefault(key, routine(self._name, *variant))

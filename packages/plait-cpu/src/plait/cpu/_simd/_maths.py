@@ -17,7 +17,6 @@ _ROUNDER = 1.5 * 2**23 + 126  # Adding it leaves round(x) + 126 in the lowest bi
 _UNDERFLOW = -86.5
 _OVERFLOW = 89.0
 _SQUEEZE = 0.3
-_DENSITY = 1 / math.sqrt(2 * math.pi)
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> Any:
@@ -73,9 +72,9 @@ def sigmoid(x: Vector) -> Vector:
 
 
 @inline
-def normal(x: Vector) -> tuple[Vector, Vector]:
-    """Give the standard normal distribution function, which is erf rescaled, and its density."""
+def normal_cdf(x: Vector) -> Vector:
+    """Give the standard normal distribution function, which is erf rescaled."""
     bell = exp(-0.5 * x * x)
     t = 1.0 / fma(abs(x), _SQUEEZE, 1.0)
     tail = bell * t * _tail_ratio(t)
-    return where(x < 0.0, tail, 1.0 - tail), bell * _DENSITY
+    return where(x < 0.0, tail, 1.0 - tail)

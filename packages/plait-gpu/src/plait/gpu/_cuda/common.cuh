@@ -70,59 +70,9 @@ __device__ void sum_columns(real* parts, Index rows, Index columns, real factor,
     }
 }
 
-// In the order of ACTIVATIONS, in _kernels/_activation.py.
-enum Activation { IDENTITY, RELU, TANH, SIGMOID, GELU, GELU_TANH, SILU };
-
-// Beyond this every gate is exactly 0 or 1, so clamping gives the limit at infinity, and not NaN.
-constexpr real SATURATION = 1000;
-constexpr real GELU_SCALE = 1.5957691216057308;  // 2 * sqrt(2 / pi)
-constexpr real GELU_CUBIC = 0.044715;
-
-// Unlike fmax and fmin, these two keep a NaN.
-__device__ inline real at_least(real x, real floor) { return x < floor ? floor : x; }
-__device__ inline real clamped(real x) {
-    return x > SATURATION ? SATURATION : at_least(x, -SATURATION);
-}
-
+// What the expressions of activations call. Unlike fmax and fmin, the first two keep a NaN.
+__device__ inline real maximum(real x, real floor) { return x < floor ? floor : x; }
+__device__ inline real minimum(real x, real ceiling) { return x > ceiling ? ceiling : x; }
+__device__ inline real where(bool test, real chosen, real other) { return test ? chosen : other; }
 __device__ inline real logistic(real x) { return 1 / (1 + exp(-x)); }
 __device__ inline real normal_cdf(real x) { return erfc(x * real(-0.7071067811865476)) / 2; }
-__device__ inline real normal_density(real x) { return exp(-x * x / 2) * real(0.3989422804014327); }
-__device__ inline real gelu_tanh_gate(real x) {
-    return logistic(GELU_SCALE * x * (1 + GELU_CUBIC * x * x));
-}
-
-__device__ inline real activate(real x, Index activation) {
-    switch (activation) {
-        case RELU: return at_least(x, 0);
-        case TANH: return tanh(x);
-        case SIGMOID: return logistic(x);
-        case GELU: return at_least(x, -SATURATION) * normal_cdf(x);
-        case GELU_TANH: return at_least(x, -SATURATION) * gelu_tanh_gate(clamped(x));
-        case SILU: return at_least(x, -SATURATION) * logistic(x);
-        default: return x;
-    }
-}
-
-// Double precision keeps the tails of tanh and sigmoid, where their output has rounded to 1.
-__device__ inline bool needs_input(Index activation) {
-    return activation >= (sizeof(real) == 8 ? TANH : GELU);
-}
-
-// The derivative, from the activation's input if it `needs_input`, and otherwise from its output.
-__device__ inline real slope(real seen, Index activation) {
-    if (!needs_input(activation)) return activation == TANH ? 1 - seen * seen : seen * (1 - seen);
-    const real x = clamped(seen);
-    if (activation == TANH) return 4 * logistic(2 * x) * logistic(-2 * x);
-    if (activation == SIGMOID) return logistic(x) * logistic(-x);
-    if (activation == GELU) return normal_cdf(x) + x * normal_density(x);
-    const real gate = activation == SILU ? logistic(x) : gelu_tanh_gate(x);
-    const real inner = activation == SILU ? real(1) : GELU_SCALE * (1 + 3 * GELU_CUBIC * x * x);
-    return gate + gate * (1 - gate) * x * inner;
-}
-
-// The cotangent of an activation's input. A zero on either side beats infinity and NaN.
-__device__ inline real pull_back(real dy, real seen, Index activation) {
-    if (activation == IDENTITY) return dy;
-    if (activation == RELU) return seen > 0 ? dy : real(0);
-    return dy == 0 ? real(0) : dy * slope(seen, activation);
-}

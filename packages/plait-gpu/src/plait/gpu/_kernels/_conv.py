@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from plait.devices import implements
+from plait.devices.extend import activations
 
 from .._launch import Array
-from ._activation import ACTIVATIONS, finish
+from ._activation import finish
 from ._operands import are_served, empty, have_shape, matrix
 from ._windows import MOST_ELEMENTS, Padding, Sizes, Windows
 
@@ -57,7 +58,7 @@ def conv(
     patches = Patches(x.shape, weight.shape[:-2], stride, padding, dilation)
     if groups != 1 or not (patches.are_countable and are_served(x, weight, bias)):
         return NotImplemented
-    if activation not in ACTIVATIONS or not have_shape(weight.shape[-1:], bias):
+    if activation not in activations or not have_shape(weight.shape[-1:], bias):
         return NotImplemented
     z = empty(x, (len(x), *patches.places, weight.shape[-1]))
     for part in patches.parts():

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from plait.devices import implements
+from plait.devices.extend import activations
 
 from .._launch import Array
-from ._activation import ACTIVATIONS, finish
+from ._activation import finish
 from ._operands import are_served, empty, have_shape, matrix
 
 
 @implements("dense", device="gpu")
 def dense(x: Array, weight: Array, bias: Array | None, activation: str, keep: bool) -> Any:
-    if not (activation in ACTIVATIONS and are_served(x, weight, bias)):
+    if not (activation in activations and are_served(x, weight, bias)):
         return NotImplemented
     if not have_shape(weight.shape[1:], bias):
         return NotImplemented

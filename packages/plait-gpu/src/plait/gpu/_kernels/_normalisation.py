@@ -3,9 +3,10 @@
 from typing import Any
 
 from plait.devices import implements
+from plait.devices.extend import activations
 
+from .._activations import number_of
 from .._launch import Array, launch, over_elements, over_rows
-from ._activation import ACTIVATIONS
 from ._operands import are_served, column_sums, empty, have_shape, packed
 
 
@@ -36,10 +37,10 @@ def batch_norm(
     eps: float,
     activation: str,
 ) -> Any:
-    if activation not in ACTIVATIONS or not _fit(x, mean, variance, scale, bias):
+    if activation not in activations or not _fit(x, mean, variance, scale, bias):
         return NotImplemented
     y = empty(x)
-    channels = *map(packed, (mean, variance, scale, bias)), float(eps), ACTIVATIONS[activation]
+    channels = *map(packed, (mean, variance, scale, bias)), float(eps), number_of(activation)
     arguments = y, packed(x), x.size, x.shape[-1], *channels
     launch("batch_norm.batch_norm", x.dtype, over_elements(x.size), *arguments)
     return y
@@ -58,9 +59,9 @@ def batch_norm_gradient(
     training: bool,
 ) -> Any:
     vectors = mean, variance, scale, bias
-    if not (activation in ACTIVATIONS and _are_alike(x, dy) and _fit(x, *vectors)):
+    if not (activation in activations and _are_alike(x, dy) and _fit(x, *vectors)):
         return NotImplemented
-    inputs = *map(packed, (dy, x, *vectors)), float(eps), ACTIVATIONS[activation]
+    inputs = *map(packed, (dy, x, *vectors)), float(eps), number_of(activation)
     dx, sums = empty(x), column_sums("batch_norm.batch_norm_sums", 2, x, *inputs)
     arguments = dx, x.size, x.shape[-1], sums if training else None, *inputs
     launch("batch_norm.batch_norm_gradient", x.dtype, over_elements(x.size), *arguments)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from plait import rules
-from plait.rules.engine import inspection
+from plait.rules.engine import fused_rrule, inspection
 
 from .._kernels._activation import activation, activation_gradient, keeps_input
+from .._kernels._formulas import FORMULAS, Formula
 from .._plain import as_plain
 from .._types import Array, Pullback
 
@@ -99,12 +100,29 @@ def fused_name(f: Callable[..., Any]) -> str | None:
 
 
 def _define_rule(f: Callable[[Array], Array], name: str) -> None:
-    @rules.rrule(f)
+    @fused_rrule(f, _elementwise(FORMULAS[name]))
     def activation_rule(x: Array) -> tuple[Array, Pullback]:
         y = f(x)
         if keeps_input(name, x):
             return y, lambda dy: (activation_gradient(dy, x, None, name),)
         return y, lambda dy: (activation_gradient(dy, None, y, name),)
+
+
+def _elementwise(formula: Formula) -> Callable[[Array], Array]:
+    """Give the activation as its formula, which a compiler can join to the code around it."""
+    value = formula.value
+    slope: Any = formula.from_output if formula.is_gate else formula.from_input
+
+    def gated(x: Array) -> Array:
+        y = value(x)
+        return np.where(slope(y), y, rules.stop_gradient(y))[()]
+
+    if formula.is_gate:
+        return gated
+    # The slope is given, since the value's own would be infinity times zero at an infinite input.
+    smooth: Any = rules.primitive(lambda x: value(x))
+    rules.scalar_rule(smooth, lambda x, y: slope(x))
+    return lambda x: smooth(x)
 
 
 for _function, _name in _NAMES.items():
