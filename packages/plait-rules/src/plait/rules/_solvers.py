@@ -5,21 +5,11 @@ and nothing shows it. So a solver is differentiated by a rule, or refused.
 """
 
 import functools
-import re
 from typing import Any
 
 from ._errors import NoRuleError, name_of, user_line
+from ._internals import FORMULAS, SOLVERS
 from ._registry import rule_for
-
-_SOLVERS = re.compile(
-    r"scipy\.(optimize|odr|_lib\._elementwise_iterative_method"
-    r"|integrate\._(ivp|bvp|ode|odepack_py|quadpack_py|quad_vec|tanhsinh|cubature)"
-    r"|sparse\.linalg\._(isolve|eigen))[.:]"
-)
-# These stand among the solvers, and only evaluate a formula or hold some settings.
-_FORMULAS = re.compile(
-    r"\._constraints:|\._numdiff:|:(rosen|approx_fprime|OdeSolution)|DenseOutput"
-)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -30,7 +20,7 @@ def is_solver(module: str, qualified_name: str) -> bool:
     (True, False)
     """
     place = f"{module}:{qualified_name}"
-    return bool(_SOLVERS.match(place)) and not _FORMULAS.search(place)
+    return bool(SOLVERS.match(place)) and not FORMULAS.search(place)
 
 
 def solver_error(solver: Any) -> NoRuleError:

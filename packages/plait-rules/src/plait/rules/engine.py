@@ -19,6 +19,7 @@ from ._cotangents import Scattered, Slot, Slots
 from ._define import inspection, is_inspection
 from ._errors import name_of, user_line
 from ._following import follow
+from ._internals import holds_coefficients, with_followed_calls
 from ._isolation import isolated
 from ._primitive import captured_value_error
 from ._registry import generation
@@ -42,6 +43,7 @@ __all__ = [
     "follow",
     "fused_rrule",
     "generation",
+    "holds_coefficients",
     "inspection",
     "is_active",
     "is_compiling",
@@ -53,4 +55,5 @@ __all__ = [
     "name_of",
     "solver_error",
     "user_line",
+    "with_followed_calls",
 ]

@@ -22,6 +22,7 @@ from ._sparse import defers_to_operand
 from ._values import Parameter, Tracked, TrackedArray, TrackedNumber, plain, resolve, stale
 
 _RAW_MEMORY = ("base", "ctypes", "data")
+_Dispatcher = type(np.sum)  # Of the functions that look among their arguments for wrappers.
 _USUAL = frozenset({TrackedArray, TrackedNumber, np.ndarray, list, tuple})
 
 
@@ -69,7 +70,7 @@ class _Value:
     def __array_function__(self: Any, f: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if args and type(args[0]) not in _USUAL and isinstance(args[0], deque | ValuesView):
             args = (list(args[0]), *args[1:])  # As in np.stack(frames).
-        if hasattr(f, "_implementation") or innermost_tape((args, kwargs)) is not None:
+        if type(f) is _Dispatcher or innermost_tape((args, kwargs)) is not None:
             return apply(f, args, kwargs)
         like = resolve(self)  # As in np.zeros(3, like=self), which NumPy calls without the like.
         result = apply(f, args, {**kwargs, "like": _as_array(stale(like))})

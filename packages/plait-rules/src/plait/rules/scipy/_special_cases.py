@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.stats import _morestats, _stats_py
 
 from .._context import is_active
 from .._conversions import as_array
 from .._define import composite
 from .._errors import NoRuleError, user_line
+from .._internals import inside_of
 from .._stop_gradient import stop_gradient
 from .._types import Array
 from ._limits import expm1_over
 
 
-@composite(_morestats._yeojohnson_transform)
+@composite(inside_of("yeojohnson"))
 def yeojohnson_transform(x: Array, lmbda: Array, xp: Any = None) -> Array:
     sign = np.where(x < 0, -1, 1)
     y = sign * expm1_over(np.log1p(sign * x), np.where(x < 0, 2 - lmbda, lmbda), 0)
@@ -65,11 +65,7 @@ def _refuse_at(name: str, f: Any, parameter: str, *values: float) -> None:
 
 
 _refuse_at("pmean", stats.pmean, "p", 0)
-_refuse_at(
-    "power_divergence",
-    getattr(_stats_py, "_power_divergence", stats.power_divergence),
-    *("lambda_", -1, 0, 1),
-)
+_refuse_at("power_divergence", inside_of("power_divergence"), "lambda_", -1, 0, 1)
 
 
 def _refuse_stable(*args: Any) -> Array:
@@ -79,5 +75,5 @@ def _refuse_stable(*args: Any) -> Array:
     )
 
 
-for _name in ("_pdf", "_cdf"):  # They round their arguments to many special cases.
-    composite(getattr(type(stats.levy_stable), _name))(_refuse_stable)
+for _name in ("pdf", "cdf"):  # They round their arguments to many special cases.
+    composite(inside_of(f"levy_stable.{_name}"))(_refuse_stable)

@@ -16,6 +16,7 @@ from scipy.stats import rv_continuous, rv_discrete
 from .._context import is_active
 from .._conversions import as_array, cast
 from .._define import composite, non_differentiable, scalar_rule
+from .._internals import support_test
 from .._numpy._arrays._scattering import written
 from .._primitive import primitive
 from .._stop_gradient import stop_gradient
@@ -184,8 +185,7 @@ def _regions(original: Any, name: str, z: Array, scale: Array, *shapes: Array) -
     else:
         low, high = original._get_support(*shapes)
         if isinstance(original, rv_continuous):
-            mask = original._support_mask if name in _DENSITIES else original._open_support_mask
-            inside = mask(z, *shapes)
+            inside = support_test(original, with_ends=name in _DENSITIES)(z, *shapes)
         elif name in _DENSITIES:
             inside = (z >= low) & (z <= high) & (z == np.floor(z))
         else:

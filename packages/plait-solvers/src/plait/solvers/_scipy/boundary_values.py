@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate, interpolate
 
-from plait.rules.engine import as_array, is_active
+from plait.rules.engine import as_array, holds_coefficients, is_active
 
 from .._call import Call, Given, rule_of
 from .._collocation import BoundaryProblem
@@ -112,7 +112,7 @@ class _Spline(interpolate.PPoly):  # type: ignore[misc]
         """SciPy's other methods come here for the coefficients, which this object lacks."""
         if name.startswith("__") or "_spline" not in vars(self):
             raise AttributeError(name)
-        if name in ("c", "_c") and any(map(is_active, self._leaves)):
+        if holds_coefficients(name) and any(map(is_active, self._leaves)):
             raise self._call.error("gives a spline that must be called, as sol(x) or sol(x, 1)")
         return getattr(self._spline, name)
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from plait import optimisers
 from plait.functors.origins import is_plaits, is_standard, package_of
+from plait.rules.engine import holds_coefficients
 
 from .._distributed.world import Solo
 from .._loader import DataLoader
@@ -171,7 +172,7 @@ class Describer:
             mode = {"mode": parts["_mode"]} if "_mode" in parts else {}
             return kind, _public(parts) | mode | kept, scope
         # SciPy's splines keep their arrays in another object.
-        arrays = {k: v for k, v in parts.items() if holds_values(v) or k == "_delegate_to"}
+        arrays = {k: v for k, v in parts.items() if holds_values(v) or holds_coefficients(k)}
         has_scalars = scope.has_scalars and package_of(cls.__module__) in ("numpy", "scipy")
         return kind, _public(parts) | arrays | kept, replace(scope, has_scalars=has_scalars)
 

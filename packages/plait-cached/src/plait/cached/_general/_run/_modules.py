@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from plait import devices, functors, rules
 from plait.ad import engine as ad_engine
 from plait.functors.origins import home_of, is_library, is_plaits
@@ -39,8 +41,9 @@ _ADVICE = {
     **_OPAQUE,
     "pandas": "A Series or DataFrame cannot carry one. Take .to_numpy() of your data first.",
 }
+_PRINTING = np.set_printoptions.__globals__["__name__"]  # NumPy's module has no public name.
 _LEFT = (
-    *("logging", "pprint", "traceback", "warnings", "numpy._core.arrayprint"),  # They make text.
+    *("logging", "pprint", "traceback", "warnings", _PRINTING),  # They make text.
     *("numpy.testing", "_pytest.python_api"),  # They compare.
     *("importlib", "abc", "re"),
     *("plait.cached", "plait.compiler", "plait.functors", "plait.rules._source"),

@@ -1,9 +1,10 @@
 """Python functions with no source to derive, such as those that libraries write with ``exec``."""
 
 import functools
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
+from plait.rules.engine import with_followed_calls
 from plait.rules.source import only_passes_values
 
 from .._derive._code import source_error
@@ -29,10 +30,8 @@ def _call_on_constants(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 
 def _generated_method(f: FunctionType) -> Any:
     """What stands in for a function if it is a method that a library wrote, or else None."""
-    if f.__code__.co_name == "_parse_args_rvs":  # Of scipy.stats: it only passes its arguments on.
-        return lambda family, /, *args, **kwargs: f(
-            SimpleNamespace(_argcheck_rvs=_calls.callee(family._argcheck_rvs)), *args, **kwargs
-        )
+    if (stand_in := with_followed_calls(f, _calls.callee)) is not None:
+        return stand_in
     if str(f.__globals__.get("__name__")).startswith("namedtuple_"):
         return f
     if not f.__code__.co_qualname.startswith("__create_fn__."):

@@ -11,7 +11,7 @@ from plait.rules import GradientError
 from plait.rules.engine import user_line
 
 from .. import _substitutes
-from .._derive._code import derived_snippet
+from .._derive._code import derived_function, derived_snippet
 from .._record import _calls
 from .._record._reach import involves_active
 from .._record._results import cast_number
@@ -22,6 +22,7 @@ from .._run._iteration import iterate
 from .._run._operators import OPERATORS, comparable
 from .._run._read_back import check_not_read_back
 from .._run._refusals import check_constant
+from .._run._sourceless import without_source
 from .._run._special import python_method, truth
 
 Function = Callable[..., Any]
@@ -194,7 +195,8 @@ def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For calls of an ``np.vectorize``."""
     if wrapper.signature is None and involves_active((wrapper, *args, *kwargs.values())):
         return _calls.call(_substitutes.vectorized, wrapper, *args, **kwargs)
-    return _calls.call(np.vectorize._call_as_normal, wrapper, *args, **kwargs)  # type: ignore[attr-defined]
+    f: Any = np.vectorize.__call__
+    return (derived_function(f) or without_source(f))(wrapper, *args, **kwargs)
 
 
 def submit(pool: Any, f: Any, /, *args: Any, **kwargs: Any) -> Any:

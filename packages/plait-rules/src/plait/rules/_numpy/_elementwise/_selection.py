@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
 from ..._cotangents import conform
 from ..._define import composite, rrule
@@ -50,8 +49,16 @@ def clip(
     return np.minimum(a if low is None else np.maximum(a, low), high, **keywords)
 
 
-@composite(clip_ufunc)  # Reached by `plain.clip(low, high)` when only a bound is active.
+class _Bound:
+    """Answers with the ufunc behind ``plain.clip(low, high)``, which has no public name."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, *args: Any, **kwargs: Any) -> np.ufunc:
+        return ufunc
+
+
+@composite(np.zeros(1).clip(_Bound(), _Bound()))  # type: ignore[call-overload]
 def clip_between(a: Array, low: Array, high: Array) -> Array:
+    """It is reached when only a bound is active."""
     return np.minimum(np.maximum(a, low), high)
 
 
