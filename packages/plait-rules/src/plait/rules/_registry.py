@@ -13,6 +13,7 @@ _waiting = {f"plait.rules.scipy.{name}": f"scipy.{name}" for name in ("special",
 
 _registered: dict[Any, Rule] = {}
 _ranks: dict[Any, int] = {}
+_built_in: set[Any] = set()
 _ready: dict[Any, Rule] = {}  # Those looked up so far, which no later loading can replace.
 _state = "not loaded"
 _loading_plugins = False
@@ -22,12 +23,19 @@ _generation = 0
 def register(rule: Rule) -> None:
     """Add a rule. A program's own outranks a plug-in's, which outranks a built-in one."""
     global _generation
+    if rule.is_builtin:
+        _built_in.add(rule.function)
     rank = 0 if rule.is_builtin else 1 if _loading_plugins else 2
     if _ranks.get(rule.function, 0) <= rank:
         _registered[rule.function], _ranks[rule.function] = rule, rank
         _ready.pop(rule.function, None)
         if not rule.is_builtin:
             _generation += 1
+
+
+def has_built_in_rule(f: Any) -> bool:
+    """Tell whether plait's own rules, of those loaded so far, include one for a function."""
+    return f in _built_in
 
 
 def load_with(library: str, module: str) -> None:

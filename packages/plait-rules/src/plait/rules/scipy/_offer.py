@@ -1,6 +1,8 @@
 """Registering one rule for a SciPy function and for its stand-in."""
 
 from collections.abc import Callable
+from types import ModuleType
+from typing import Any
 
 from .._primitive import primitive
 from .._types import Function
@@ -21,3 +23,8 @@ def offer(f: Function, define: Define) -> Callable[[Function], Function]:
         return stand_in
 
     return register
+
+
+def shared_names(namespace: dict[str, Any], module: ModuleType) -> list[str]:
+    """Give the ``__all__`` of a module of stand-ins: its names that SciPy's module exports too."""
+    return sorted(name for name in module.__all__ if callable(namespace.get(name)))

@@ -2,6 +2,7 @@
 
 from scipy import integrate
 
+from ._offer import shared_names
 from ._solver import stand_in
 
 dblquad = stand_in(integrate.dblquad)
@@ -14,14 +15,4 @@ solve_ivp = stand_in(integrate.solve_ivp)
 tanhsinh = stand_in(integrate.tanhsinh)
 tplquad = stand_in(integrate.tplquad)
 
-__all__ = [
-    "dblquad",
-    "nquad",
-    "odeint",
-    "quad",
-    "quad_vec",
-    "solve_bvp",
-    "solve_ivp",
-    "tanhsinh",
-    "tplquad",
-]
+__all__ = shared_names(globals(), integrate)

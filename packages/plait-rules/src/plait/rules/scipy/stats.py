@@ -14,10 +14,11 @@ from . import (  # noqa: F401 (They hold rules.)
     _continuous,
     _densities,
     _discrete,
+    _multivariate,
     _special_cases,
     special,
 )
-from ._multivariate import dirichlet, multivariate_normal, multivariate_t
+from ._offer import shared_names
 from ._univariate import offered, serve_all
 
 serve_all()
@@ -50,35 +51,8 @@ uniform = offered(_scipy.uniform)
 vonmises = offered(_scipy.vonmises)
 weibull_min = offered(_scipy.weibull_min)
 
-__all__ = [
-    "bernoulli",
-    "beta",
-    "betabinom",
-    "binom",
-    "cauchy",
-    "chi2",
-    "dirichlet",
-    "expon",
-    "gamma",
-    "geom",
-    "gumbel_r",
-    "halfcauchy",
-    "halfnorm",
-    "invgamma",
-    "laplace",
-    "logistic",
-    "lognorm",
-    "multivariate_normal",
-    "multivariate_t",
-    "nbinom",
-    "norm",
-    "pareto",
-    "poisson",
-    "rayleigh",
-    "skewnorm",
-    "t",
-    "truncnorm",
-    "uniform",
-    "vonmises",
-    "weibull_min",
-]
+dirichlet = _multivariate.dirichlet
+multivariate_normal = _multivariate.multivariate_normal
+multivariate_t = _multivariate.multivariate_t
+
+__all__ = shared_names(globals(), _scipy)

@@ -2,6 +2,7 @@
 
 from scipy import optimize
 
+from .._offer import shared_names
 from .._solver import stand_in
 from . import elementwise
 
@@ -35,35 +36,4 @@ root = stand_in(optimize.root)
 root_scalar = stand_in(optimize.root_scalar)
 toms748 = stand_in(optimize.toms748)
 
-__all__ = [
-    "anderson",
-    "bisect",
-    "brent",
-    "brenth",
-    "brentq",
-    "broyden1",
-    "broyden2",
-    "curve_fit",
-    "elementwise",
-    "fixed_point",
-    "fmin",
-    "fmin_bfgs",
-    "fmin_cg",
-    "fmin_l_bfgs_b",
-    "fmin_powell",
-    "fminbound",
-    "fsolve",
-    "golden",
-    "least_squares",
-    "leastsq",
-    "lsq_linear",
-    "minimize",
-    "minimize_scalar",
-    "newton",
-    "newton_krylov",
-    "nnls",
-    "ridder",
-    "root",
-    "root_scalar",
-    "toms748",
-]
+__all__ = ["elementwise", *shared_names(globals(), optimize)]

@@ -2,6 +2,7 @@
 
 from scipy.sparse import linalg
 
+from .._offer import shared_names
 from .._solver import stand_in
 
 bicg = stand_in(linalg.bicg)
@@ -17,17 +18,4 @@ minres = stand_in(linalg.minres)
 qmr = stand_in(linalg.qmr)
 tfqmr = stand_in(linalg.tfqmr)
 
-__all__ = [
-    "bicg",
-    "bicgstab",
-    "cg",
-    "cgs",
-    "gcrotmk",
-    "gmres",
-    "lgmres",
-    "lsmr",
-    "lsqr",
-    "minres",
-    "qmr",
-    "tfqmr",
-]
+__all__ = shared_names(globals(), linalg)
