@@ -7,7 +7,9 @@ from plait import compiler
 
 
 def launched(f, *args):
-    return compiler.Launcher(compiler.build_program(f, args, {}, (0,)), lambda _, leaves: leaves)
+    return compiler.Launcher(
+        compiler.build_program(f, args, {}, (0,)), lambda _, leaves: leaves, None
+    )
 
 
 def product(x):

@@ -64,7 +64,7 @@ def test_twice_the_depth_takes_at_most_five_times_the_visits_to_a_body(name, def
 
 def test_a_deep_nest_has_the_right_gradient(define):
     f, args = define(nest(12, "0", "t += x[i0] * x[i11]")), (np.array([1.0, 2.0]),)
-    launcher = compiler.Launcher(compiler.build_program(f, args, {}, (0,)), lambda _, x: x)
+    launcher = compiler.Launcher(compiler.build_program(f, args, {}, (0,)), lambda _, x: x, None)
     value, (gradient,) = launcher.run(args, *launcher.fetch(f, args, {}))
     assert value == 2**10 * 3**2
     assert gradient.tolist() == [2**10 * 6] * 2
@@ -89,6 +89,6 @@ def test_an_inner_loop_that_is_reached_with_two_types_keeps_each():
 
     args = np.ones(2), np.ones(2, np.float32)
     program = compiler.build_program(f, args, {}, (0,), has_aux=True)
-    launcher = compiler.Launcher(program, lambda _, x: x)
+    launcher = compiler.Launcher(program, lambda _, x: x, None)
     result, _ = launcher.run(args, *launcher.fetch(f, args, {}))
     assert [(type(x), x) for x in result] == [(type(x), x) for x in f(*args)]

@@ -138,8 +138,8 @@ def changes_rank(x):
     return np.sum(y)
 
 
-def uses_an_unknown_keyword(x):
-    return np.var(x, where=x > 0)
+def calls_a_function_that_has_no_rule(x):
+    return x @ np.bartlett(len(x))
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def uses_an_unknown_keyword(x):
         (changes_an_array_of_rank_zero, 3, "rank 0"),
         (changes_a_shared_dataclass, 3, "not a local variable's alone"),
         (changes_rank, 1, "no one type"),
-        (uses_an_unknown_keyword, 1, "where"),
+        (calls_a_function_that_has_no_rule, 1, "bartlett is outside the native subset"),
     ],
 )
 def test_a_refusal_names_the_line_and_the_reason(f, offset, reason):

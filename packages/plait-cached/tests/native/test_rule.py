@@ -147,15 +147,14 @@ def test_a_third_partys_scalar_rule_compiles_and_a_new_one_is_noticed():
     rules.scalar_rule(softplus, 7)
     np.testing.assert_allclose(gradient(x), [14, 7, 7])
     rules.rrule(softplus)(lambda x: (softplus(x), lambda dy: (dy,)))
-    with pytest.raises(Declined, match="not elementwise"):
-        gradient(x)
+    np.testing.assert_allclose(gradient(x), [2, 1, 1])
 
 
-def test_a_function_whose_rule_was_replaced_is_declined(monkeypatch):
+def test_a_function_whose_rule_was_replaced_is_not_lowered(monkeypatch):
     monkeypatch.setattr(rules.rule_for(np.sum), "is_builtin", False)
-    for f in (lambda x: np.sum(x), lambda x: x.sum()):
-        with pytest.raises(Declined, match=r"numpy\.sum has been replaced"):
-            build_rrule(f, normal(3), native=True)
+    assert "python(numpy.sum" in build_rrule(lambda x: np.sum(x), normal(3), native=True).source()
+    with pytest.raises(Declined, match=r"numpy\.sum has been replaced"):
+        build_rrule(lambda x: x.sum(), normal(3), native=True)
 
 
 def test_a_rule_keeps_no_data_alive():

@@ -4,10 +4,20 @@
 machine code of that and calls it. `plait.cached` chooses what to compile.
 """
 
+from ._frontend._python.callbacks import Callbacks
 from ._ir.declined import Declined
 from ._ir.statements import Status
 from ._pipeline import NoScalarResult, build_program
 from ._runtime.launch import Launcher, Stop
 from ._runtime.program import Program
 
-__all__ = ["Declined", "Launcher", "NoScalarResult", "Program", "Status", "Stop", "build_program"]
+__all__ = [
+    "Callbacks",
+    "Declined",
+    "Launcher",
+    "NoScalarResult",
+    "Program",
+    "Status",
+    "Stop",
+    "build_program",
+]

@@ -1,4 +1,4 @@
-"""The stages in order: lower a call to the typed form, reverse it, and tidy the result."""
+"""The stages in order: lower a call to the typed form, differentiate it, and tidy the result."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,8 +7,11 @@ from typing import Any
 from plait.rules.source import with_room
 
 from . import _ir as code
-from ._frontend._numpy import maps, memory, pullbacks
-from ._frontend._numpy.values import Array, Number, Numeric, ScalarType
+from ._frontend._numpy import memory
+from ._frontend._numpy.elementwise import converted
+from ._frontend._numpy.reductions import total
+from ._frontend._numpy.values import Array, Number, Numeric, number
+from ._frontend._python.callbacks import Callbacks
 from ._frontend._python.calls import Interpreter
 from ._frontend._python.inputs import Fetched, Inputs
 from ._frontend._python.objects import Container
@@ -16,13 +19,14 @@ from ._frontend.arguments import Differentiated
 from ._frontend.results import Results
 from ._ir import Atom
 from ._ir import statements as ir
-from ._ir.declined import Declined, StaleItem
+from ._ir.declined import Declined, StaleItem, Unreachable
 from ._ir.verifier import verify
-from ._passes._adjoint.reverse import Reversal
+from ._passes._derivatives.linearise import linearise
+from ._passes._derivatives.transpose import transpose
 from ._passes._vectorising.loops import vectorise
-from ._passes.aliases import Lifetimes
+from ._passes.aliases import Lifetimes, check_frozen, reuse_buffers
 from ._passes.long_sums import widen_long_sums
-from ._passes.pruning import pruned
+from ._passes.pruning import inline_operations, pruned
 from ._runtime.program import Program
 
 is_verifying = False  # Tests set it, to check the program after each stage.
@@ -37,6 +41,7 @@ def build_program(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     argnums: Sequence[int],
+    callbacks: Callbacks | None = None,
     **options: bool,
 ) -> Program:
     """Write a function and its backward pass in the typed form, or raise `Declined`.
@@ -46,20 +51,27 @@ def build_program(
 
     Args:
         argnums: The places of the arguments that need gradients.
+        callbacks: Pass the same one again after a run has stopped as `Status.UNTYPED`.
         options: With ``has_aux``, only the first of two results is differentiated. With
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With
             ``is_regular=False``, sizes that broadcast together may differ.
     """
-    try:
-        return _build_exactly(f, args, kwargs, argnums, **options)
-    except NoScalarResult:
-        raise
-    except RecursionError:
-        raise Declined("the function, or a value that it reads, is nested too deeply") from None
-    except Declined:
-        with suppress(Declined, RecursionError):
-            return _build_exactly(f, args, kwargs, argnums, pins_settings=True, **options)
-        raise
+    call = f, args, kwargs, argnums, (callbacks := callbacks or Callbacks())
+    reasons: dict[str, Declined] = {}  # The first for a line says more than that of its callback.
+    while True:
+        try:
+            return _build_exactly(*call, **options)
+        except NoScalarResult:
+            raise
+        except RecursionError:
+            raise Declined("the function, or a value that it reads, is nested too deeply") from None
+        except Declined as declined:
+            with suppress(Declined, RecursionError):
+                return _build_exactly(*call, pins_settings=True, **options)
+            first = reasons.setdefault(declined.line, declined)
+            if declined.call is None or declined.call in callbacks.calls:
+                raise first from None
+            callbacks.calls.add(declined.call)
 
 
 def _build_exactly(*call: Any, **options: Any) -> Program:
@@ -76,6 +88,7 @@ def _build(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     argnums: Sequence[int],
+    callbacks: Callbacks,
     *,
     has_aux: bool = False,
     has_pullback: bool = False,
@@ -86,68 +99,66 @@ def _build(
     trees = Differentiated(args, argnums)
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
     with code.Builder(is_regular=is_regular, keeps_items=keeps_items) as block:
-        value = _lower(inputs, f, args, kwargs, argnums)
+        try:
+            value = _lower(Interpreter(inputs, callbacks), f, args, kwargs, argnums)
+        except Unreachable:
+            value = (0.0, None) if has_aux else 0.0
         trees.guard(inputs)
         results = Results(inputs)
         result = results.tree(value)
         seeds: list[ir.Input] = []
-        if has_pullback:
-            sink = _seed_pullback(results.leaves, seeds)
-        else:
-            sink = _seed([_loss_in(value, has_aux)], [memory.numeric(1.0)])
-        changed = Lifetimes(block).written
-        written = {
-            at: None if fetched.input.is_trainable else results.array(_array_of(fetched))
-            for at, fetched in enumerate(inputs.fetched)
-            if fetched.input.atom in changed
-        }
-        for at, final in written.items():
-            if final is not None:
-                inputs.keep_apart(inputs.fetched[at])
-        parameters = [fetched.input for fetched in inputs.fetched]
-    trainable = [given.atom for given in parameters if given.is_trainable]
+        loss = _weighted(results.leaves, seeds) if has_pullback else _loss_in(value, has_aux)
+        written = _export_written(block, inputs, results)
+    if callbacks.has_foreign and any(written.values()):
+        raise Declined("an array is written to, which a rule that is called back might read")
+    parameters = [fetched.input for fetched in inputs.fetched]
+    trainable = [given for given in parameters if given.is_trainable]
+    tangents = {given.atom: _tangent_of(given) for given in trainable}
 
-    def finished(stage: str, program: ir.Block) -> None:
+    def finished(stage: str, program: ir.Block, *more: Atom) -> None:
         if is_verifying:
-            verify([*parameters, *seeds], program, stage)
+            verify([*parameters, *seeds, *map(ir.Input, more)], program, stage)
 
     finished("the frontend", block)
     vectorise(block)
     finished("vectorising", block)
-    reversal = Reversal(block, trainable, [sink])
-    backward = reversal.backward()
-    for given in parameters:
-        if given.shape and not given.is_trainable and given.atom in reversal.active:
-            block[:0] = _spare_cotangents(given)
+    check_frozen(block)
+    reuse_buffers(block)
+    linear = linearise(block, parameters, tangents, [loss])
+    finished("linearising", linear.block, *tangents.values())
+    forward, backward, cotangents = transpose(
+        linear.block, linear.tangents.values(), linear.tangents.get(loss)
+    )
     leaves = {}
     for at, fetched in enumerate(inputs.fetched):
         atom = fetched.input.atom
         if fetched.leaf is not None and atom.is_pointer:
             leaves[fetched.leaf] = f"d{at}"
         elif fetched.leaf is not None:
-            backward.insert(0, ir.Assign(atom.shadow, "copy", (code.const(0, atom.dtype),)))
-            word = results.word(atom.shadow, backward.append)
-            leaves[fetched.leaf] = results.number(fetched.value, word)
+            cotangent = cotangents.get(tangents[atom], code.const(0, atom.dtype))
+            leaves[fetched.leaf] = results.number(
+                fetched.value, results.word(cotangent, backward.append)
+            )
     turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
-    wanted = {atom.shadow for atom in trainable}
-    whole = [*block, turn, *backward]
-    finished("reversing", whole)
-    whole = pruned(whole, wanted.__contains__)
+    whole = [*forward, turn, *backward]
+    finished("transposing", whole)
+    inline_operations(whole)
+    whole = pruned(whole, {given.gradient for given in trainable}.__contains__)
     finished("pruning", whole)
     widen_long_sums(whole)
     finished("widening sums", whole)
     middle = whole.index(turn)
-    gradients = trees.gradients(inputs, leaves)
     forward, backward = whole[:middle], whole[middle + (not seeds) :]
-    is_constant = sink not in reversal.active
+    gradients, is_constant = trees.gradients(inputs, leaves), linear.is_constant
     return Program(
         inputs, seeds, forward, backward, results.layout, written, result, gradients, is_constant
     )
 
 
 def _lower(
-    inputs: Inputs, f: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Sequence[int]
+    run: Interpreter, f: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Sequence[int]
 ) -> Any:
+    inputs = run.inputs
     inputs.refuse_if(f"len(args) != {len(args)}")
     inputs.refuse_if(f"kwargs.keys() != {inputs.constant(set(kwargs))}" if kwargs else "kwargs")
     given = [
@@ -155,53 +166,50 @@ def _lower(
         for at, arg in enumerate(args)
     ]
     named = {k: inputs.load(f"kwargs[{inputs.constant(k)}]", v) for k, v in kwargs.items()}
-    return memory.stored(Interpreter(inputs).run(inputs.load("f", f), given, named))
+    return memory.stored(run.run(inputs.load("f", f), given, named))
+
+
+def _export_written(block: ir.Block, inputs: Inputs, results: Results) -> dict[int, str | None]:
+    """Hand back the arrays that the caller must see changed. See `Program.written`."""
+    changed = Lifetimes(block).written
+    written: dict[int, str | None] = {}
+    for at, fetched in enumerate(inputs.fetched):
+        if fetched.input.atom in changed and fetched.input.is_trainable:
+            written[at] = None
+        elif fetched.input.atom in changed:
+            written[at] = results.array(_array_of(fetched))
+            inputs.keep_apart(fetched)
+    return written
 
 
 def _array_of(fetched: Fetched) -> Array:
     return memory.contiguous(fetched.input.atom, fetched.input.shape)
 
 
-def _spare_cotangents(given: ir.Input) -> ir.Block:
-    """Zeros for a constant that is written to, or shares a variable with an active array."""
-    with code.Builder() as block:
-        code.emit(ir.Allocate(given.atom.shadow, code.product(given.shape), is_zeroed=True))
-    return block
+def _tangent_of(given: ir.Input) -> Atom:
+    """The array of a gradient is that of the tangent, once the program is transposed."""
+    return given.atom.derivative() if given.gradient is None else given.gradient
 
 
-def _loss_in(value: Any, has_aux: bool) -> Numeric:
+def _loss_in(value: Any, has_aux: bool) -> Atom:
     if has_aux:
         is_list = isinstance(value, Container) and value.cls is list
         pair = tuple(value.items.values()) if is_list else value
         value = pair[0] if isinstance(pair, tuple) and len(pair) == 2 else None
     if not isinstance(value, Numeric | int | float) or memory.numeric(value).ndim:
         raise NoScalarResult("the result is not a real number")
-    return memory.numeric(value)
+    return number(value).atom
 
 
-def _seed(outputs: Sequence[Numeric], seeds: Sequence[Numeric]) -> Atom:
-    """Start the backward pass from these cotangents. Give an atom that all the outputs flow to."""
-    arrays = [memory.in_memory(output) for output in outputs]
-    sink = memory.filled((), code.F64)
-
-    def backward() -> None:
-        for array, seed in zip(arrays, seeds, strict=True):
-            with pullbacks.cotangent_of(array) as cotangent:
-                maps.fill(cotangent, seed, "add")
-
-    pullbacks.with_pullback(arrays, [sink], backward)
-    return sink.pointer
-
-
-def _seed_pullback(outputs: Sequence[Any], inputs: list[ir.Input]) -> Atom:
+def _weighted(outputs: Sequence[Any], inputs: list[ir.Input]) -> Atom:
+    """A pullback is the gradient of the sum of the outputs, weighted by these new inputs."""
     if not all(isinstance(output, Numeric) for output in outputs):
         raise Declined("the pullback of a list of unknown length is not compiled")
     inputs.append(ir.Input(Atom(code.BOOL)))
-    seeds: list[Numeric] = []
+    whole: Numeric = number(0.0)
     for output in outputs:
         atom = Atom(output.dtype, is_pointer=bool(output.ndim))
         inputs.append(ir.Input(atom, tuple(Atom(code.INT) for _ in output.shape)))
-        seeds.append(
-            memory.contiguous(atom, output.shape) if output.ndim else Number(atom, ScalarType.NUMPY)
-        )
-    return _seed(outputs, seeds)
+        seed = memory.contiguous(atom, output.shape) if output.ndim else Number(atom)
+        whole = whole + converted(total(output * seed), code.F64)
+    return number(whole).atom

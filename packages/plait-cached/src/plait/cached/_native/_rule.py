@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from plait import compiler, functors
-from plait.ad.engine import Arguments, Result, warn_unused
-from plait.compiler import Launcher, NoScalarResult, Status, Stop, build_program
+from plait.ad.engine import Arguments, Result, expecting_constants, resolve_backend, warn_unused
+from plait.compiler import Callbacks, Launcher, NoScalarResult, Status, Stop, build_program
 from plait.rules.engine import generation
 
+from .._general import Recording
 from ._declined import Declined
 from ._rehearsal import Rehearsal, Roles
 
@@ -22,18 +23,19 @@ class _Form:
     """One way to call a function: for its gradient, or for its pullback.
 
     It starts by taking sizes that broadcast together to be equal, which makes tighter loops. The
-    first call that shows otherwise replaces the code with some that serves every size.
+    first call that shows otherwise replaces the code with some that serves every size. The code is
+    also replaced when a callback has shown the type of its result.
     """
 
     def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, **options: Any) -> None:
-        self._options, self.generation = options, generation()
-        self._compile(f, args, kwargs)
+        self._options, self.generation = {**options, "callbacks": Callbacks()}, generation()
+        self.compile(f, args, kwargs)
 
-    def _compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
+    def compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
         argnums = self._options["argnums"]
         Arguments(args, argnums)  # It raises if they cannot be differentiated.
         program = build_program(f, args, kwargs, **self._options)
-        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums))
+        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums), _vjp)
         self.is_constant, self.source = program.is_constant, program.printer()
         self.roles = Roles(program)
 
@@ -48,7 +50,7 @@ class _Form:
             return False
         self._options["is_regular"] = False
         try:
-            self._compile(f, args, kwargs)
+            self.compile(f, args, kwargs)
         except compiler.Declined:
             return False
         return True
@@ -170,14 +172,20 @@ class NativeRule:
             if form.is_constant:
                 warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
-            gradients: tuple[Any, ...] = launcher.run(trees, *_copies(kept), True, *given)[1]
-            return gradients
+            again = launcher.run(trees, *_copies(kept), True, *given)
+            if type(again) is Stop:  # The forward pass has succeeded once, so a rule has raised.
+                raise again.error or AssertionError(again)
+            return again[1]  # type: ignore[no-any-return]
 
         return found[0], pullback
 
     def _after(self, stop: Stop, form: _Form, again: Function, *call: Any) -> Any:
         """What a call gives whose run ended early."""
         if stop.status is Status.IRREGULAR and form.loosen(*call):
+            return again(*call)
+        if stop.status is Status.UNTYPED:
+            with _declining():
+                form.compile(*call)
             return again(*call)
         if stop.status is Status.UNFORESEEN:
             return NotImplemented
@@ -202,6 +210,17 @@ def _declining() -> Iterator[None]:
         yield
     except compiler.Declined as declined:
         raise Declined(declined.reason, declined.line) from None
+
+
+def _vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+    """Differentiate a callback on the general tier."""
+    recording = Recording(resolve_backend("cached"), f, args, {}, (0,), once=True)
+
+    def pullback(cotangent: Any) -> Any:
+        with expecting_constants():
+            return recording.pullback(cotangent)
+
+    return recording.value, pullback
 
 
 def _gradient_trees(argnums: Sequence[int], args: Sequence[Any], leaves: list[Any]) -> Any:

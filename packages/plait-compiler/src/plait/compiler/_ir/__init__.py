@@ -17,8 +17,19 @@ from .atoms import (
     product,
     select,
 )
-from .checks import assumed, check, check_equal, is_product, representative
-from .scopes import Builder, Scope, builder, depth, emit, inside, outermost, refusal, untracked
+from .checks import assumed, check, check_equal, is_product, representative, stop
+from .scopes import (
+    Builder,
+    Scope,
+    builder,
+    depth,
+    emit,
+    inside,
+    later,
+    outermost,
+    refusal,
+    untracked,
+)
 from .writing import (
     cast,
     cell,
@@ -60,6 +71,7 @@ __all__ = [
     "emit",
     "inside",
     "is_product",
+    "later",
     "linked",
     "may_be_one",
     "natural",
@@ -71,6 +83,7 @@ __all__ = [
     "repeat",
     "representative",
     "select",
+    "stop",
     "until",
     "untracked",
     "variable",

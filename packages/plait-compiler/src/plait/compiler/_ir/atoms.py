@@ -37,20 +37,17 @@ class Atom:
         self.dtype, self.depth, self.is_pointer = dtype, depth, is_pointer
         self.value: Any = None
         self.example: Any = None
-        self.is_cell = self.is_copy = False
+        self.is_cell = self.is_copy = self.is_derivative = False
         self.factors: tuple[Atom, ...] = (self,)
         self.least: float = -math.inf
         self.most: float = math.inf
         self.serial = next(_serials)
 
-    @functools.cached_property
-    def shadow(self) -> Atom:
-        """The variable for its cotangent, or for a pointer, the address of the cotangents."""
-        if self.is_pointer and self.value is not None:
-            return self
-        shadow = Atom(self.dtype, self.depth, is_pointer=self.is_pointer)
-        shadow.is_cell = self.is_cell or not self.is_pointer
-        return shadow
+    def derivative(self) -> Atom:
+        """Make a variable for its tangent or cotangent, or for a pointer, the address of those."""
+        twin = Atom(self.dtype, is_pointer=self.is_pointer)
+        twin.is_cell, twin.is_copy, twin.is_derivative = self.is_cell, self.is_copy, True
+        return twin
 
     @property
     def is_float(self) -> bool:

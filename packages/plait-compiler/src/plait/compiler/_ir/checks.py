@@ -1,11 +1,12 @@
 """Checks that end a run, and what is known about sizes once they have passed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from .atoms import TRUE, Atom
+from .atoms import FALSE, TRUE, Atom
+from .declined import Unreachable
 from .scopes import builder, emit
 from .statements import Check, Status
 
@@ -15,6 +16,12 @@ def check(condition: Atom, status: Status = Status.RAISES) -> None:
     if condition is not TRUE and not any(condition in scope.known for scope in scopes):
         scopes[-1].known[condition] = condition
         emit(Check(condition, status, builder().line))
+
+
+def stop(status: Status = Status.RAISES) -> NoReturn:
+    """End every run that gets here."""
+    emit(Check(FALSE, status, builder().line))
+    raise Unreachable
 
 
 def assumed(atom: Atom) -> Any:

@@ -7,11 +7,13 @@ class Declined(Exception):
     Attributes:
         reason: Why not.
         line: The file and line that are to blame, if any are.
+        call: The function, with its line, that might be called back in Python instead.
     """
 
     def __init__(self, reason: str, line: str = "") -> None:
         super().__init__(reason)
         self.reason, self.line = reason, line
+        self.call: tuple[object, str] | None = None
 
     def __str__(self) -> str:
         return f"{self.line}: {self.reason}." if self.line else f"{self.reason}."
@@ -23,3 +25,7 @@ class NotConstant(Declined):
 
 class StaleItem(Declined):
     """An item that Python reads once was read twice, and a write may come between."""
+
+
+class Unreachable(Exception):
+    """No run gets past what was last written, so the rest of its block need not be."""

@@ -23,9 +23,9 @@ _INFIX = {
 
 
 def listing(inputs: Sequence[ir.Input], forward: ir.Block, backward: ir.Block) -> str:
-    """Show a program. Memory is flat, and ``d_x`` is the cotangent of ``x``."""
+    """Show a program. Memory is flat, and the name of a derivative starts with ``d``."""
     printer = _Printer()
-    parameters = printer.join(atom for given in inputs for atom in (given.atom, *given.shape))
+    parameters = printer.join(atom for given in inputs for atom in given.atoms())
     lines = [f"def value_and_gradient({parameters}):", "    # Forward"]
     lines += [*printer.block(forward), "    # Backward", *printer.block(backward)]
     return "\n".join(lines) + "\n"
@@ -40,9 +40,7 @@ class _Printer:
             return "None" if atom.is_pointer else repr(atom.value)
         if atom not in self._names:
             letter = "a" if atom.is_pointer else "x" if atom.is_float else "n"
-            self._names[atom] = f"{letter}{len(self._names)}"
-            if "shadow" in vars(atom):
-                self._names.setdefault(atom.shadow, f"d_{self._names[atom]}")
+            self._names[atom] = f"{'d' * atom.is_derivative}{letter}{len(self._names)}"
         return self._names[atom]
 
     def join(self, atoms: Iterable[Atom]) -> str:
@@ -100,6 +98,11 @@ class _Printer:
             case ir.Call(callee, args):
                 shown = [self.element(a) if isinstance(a, ir.View) else name(a) for a in args]
                 yield f"{callee if isinstance(callee, str) else callee.name}({', '.join(shown)})"
+            case ir.Callback(function, args, results):
+                targets = f"{self.join(results)} = " if results else ""
+                yield f"{targets}python({function!r}, {self.join(args)})"
+            case ir.Operation(body=body):
+                yield from ["with its_own_rule:", *self.block(body)]
             case ir.Export(slot, value):
                 yield f"results[{slot}] = {name(value)}"
             case ir.Push(atoms):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from .atoms import INT, Atom, DType, const, current_writer, simplified
 from .declined import Declined
 from .statements import Assign, Block, Statement
+
+T = TypeVar("T")
 
 
 class Scope:
@@ -111,6 +113,21 @@ def outermost() -> Iterator[None]:
         yield
     finally:
         state.scopes = scopes
+
+
+def later(write: Callable[[T], None]) -> Callable[[T], Block]:
+    """Let a pass write a block that follows this point, with what is known here about sizes."""
+    state = builder()
+    equal = {size: other for scope in state.scopes for size, other in scope.equal.items()}
+    is_regular, line = state.is_regular, state.line
+
+    def written(argument: T) -> Block:
+        with Builder(is_regular=is_regular) as block:
+            builder().scopes[0].equal, builder().line = dict(equal), line
+            write(argument)
+        return block
+
+    return written
 
 
 @contextmanager

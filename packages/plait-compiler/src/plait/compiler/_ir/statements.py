@@ -7,10 +7,10 @@ around loops and out of branches. A cell is only ever copied.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .atoms import Atom
 from .declined import Declined
@@ -28,6 +28,7 @@ class Status(IntEnum):
     STRIDED = 4  # An input is not contiguous.
     UNFORESEEN = 5  # A size that decided a type is not as it was: this call needs another rule.
     UNLINKED = 6  # It needs BLAS or LAPACK, which are loaded at their first use.
+    UNTYPED = 7  # It has learnt the type of a function's result, and must be compiled again.
 
 
 class View(NamedTuple):
@@ -40,17 +41,38 @@ class View(NamedTuple):
     def atoms(self) -> tuple[Atom, ...]:
         return (self.pointer, self.offset, *self.strides)
 
-    def shadow(self) -> View:
-        """The same place in the memory that holds cotangents."""
-        return self._replace(pointer=self.pointer.shadow)
+
+class Formula(NamedTuple):
+    """A slope that is written only when it is needed, and so can be differentiated in its turn.
+
+    Attributes:
+        write: From the operands and then the result, to the slope.
+    """
+
+    write: Callable[..., Atom]
+    operands: tuple[Atom, ...]
 
 
 class Link(NamedTuple):
     """A result's derivative in one source. A gate that is zero stops even an infinite cotangent."""
 
     source: Atom
-    slope: Atom | Declined
+    slope: Atom | Formula | Declined
     is_gate: bool = False
+
+    def factors(self) -> tuple[Atom, ...]:
+        """The atoms that its slope is made of."""
+        if isinstance(self.slope, Formula):
+            return self.slope.operands
+        return (self.slope,) if isinstance(self.slope, Atom) else ()
+
+    def renamed(self, new: Callable[[Atom], Atom]) -> Link:
+        slope = self.slope
+        if isinstance(slope, Formula):
+            slope = slope._replace(operands=tuple(map(new, slope.operands)))
+        return Link(
+            new(self.source), new(slope) if isinstance(slope, Atom) else slope, self.is_gate
+        )
 
 
 @dataclass(eq=False)
@@ -218,29 +240,59 @@ class Call(Statement):
 
 
 @dataclass(eq=False)
-class Pullback(Statement):
-    """The backward pass of the untracked statements that made ``outputs`` from ``inputs``."""
+class Callback(Statement):
+    """Call Python with integers and addresses, and take integers back. An error ends the run."""
+
+    function: Callable[..., Sequence[int]]
+    args: tuple[Atom, ...]
+    results: tuple[Atom, ...] = ()
+    writes: tuple[Atom, ...] = ()
+    line: str = ""
+
+    def uses(self) -> tuple[Atom, ...]:
+        return self.args
+
+    def defines(self) -> tuple[Atom, ...]:
+        return self.results
+
+
+class Transposing(Protocol):
+    """What an `Operation` may ask while it is being transposed."""
+
+    def is_linear(self, pointer: Atom) -> bool:
+        """Tell memory that held tangents, and now holds cotangents."""
+
+    def around_loop(self, pointer: Atom) -> tuple[Block, Block] | None:
+        """Give the blocks that run before and after the reverse of the outermost loop.
+
+        Give None if that loop reads these cotangents, so that adding to them cannot wait.
+        """
+
+
+@dataclass(eq=False)
+class Operation(Statement):
+    """Work on whole arrays, which is differentiated by its own rule and not statement by statement.
+
+    Attributes:
+        inputs: The pointers that derivatives flow from. An output that is updated is one of them.
+        outputs: The pointers that they flow to.
+        atoms: All that its rules may use.
+        linearised: Given the pointer to each array's tangent, writes the tangents of the outputs.
+        transposed: If it is linear in an input, writes what adds to that input's cotangent.
+    """
 
     inputs: tuple[Atom, ...]
     outputs: tuple[Atom, ...]
-    backward: Block
-
-
-@dataclass(eq=False)
-class IfActive(Statement):
-    """The part of a `Pullback` that serves one input, dropped if that needs no gradient."""
-
-    pointer: Atom
+    atoms: tuple[Atom, ...]
     body: Block
+    linearised: Callable[[Mapping[Atom, Atom]], Block]
+    transposed: Callable[[Transposing], Block] | None
 
+    def uses(self) -> tuple[Atom, ...]:
+        return self.atoms
 
-@dataclass(eq=False)
-class IfChanged(Statement):
-    """Code in an `IfActive`, kept only if an array may be written to after ``since`` is made."""
-
-    pointer: Atom
-    since: Atom
-    body: Block
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
 
 
 @dataclass(eq=False)
@@ -284,12 +336,17 @@ class Pop(Statement):
 class Input:
     """A number, or a contiguous array, that the program is called with.
 
-    An array that trains comes with a second, of zeros, in which its gradient is summed.
+    Attributes:
+        gradient: For an array that trains, a second one, of zeros, in which its gradient is summed.
     """
 
     atom: Atom
     shape: tuple[Atom, ...] = ()
     is_trainable: bool = False
+    gradient: Atom | None = None
+
+    def atoms(self) -> tuple[Atom, ...]:
+        return (self.atom, *self.shape, *([] if self.gradient is None else [self.gradient]))
 
 
 def walk(block: Block) -> Iterator[Statement]:
@@ -303,14 +360,13 @@ def walk(block: Block) -> Iterator[Statement]:
 def inputs_of(statement: Statement) -> list[Atom]:
     """The atoms that a statement uses, or that its derivative does."""
     links = statement.links if isinstance(statement, Assign) else ()
-    slopes = [link.slope for link in links if not isinstance(link.slope, Exception)]
-    return [*statement.uses(), *[link.source for link in links], *slopes]
+    return [*statement.uses(), *[a for link in links for a in (link.source, *link.factors())]]
 
 
 def written_by(statement: Statement) -> tuple[Atom, ...]:
     if isinstance(statement, Write):
         return (statement.view.pointer,)
-    return statement.writes if isinstance(statement, Call) else ()
+    return statement.writes if isinstance(statement, Call | Callback) else ()
 
 
 def reached(edges: dict[Atom, list[Atom]], starts: Iterable[Atom]) -> set[Atom]:

@@ -19,8 +19,7 @@ def verify(inputs: Sequence[ir.Input], block: ir.Block, stage: str) -> None:
     A backward pass reads what its forward pass defined in a branch. So an atom must be defined
     before it is used, but not in an enclosing block.
     """
-    defined = {atom for given in inputs for atom in (given.atom, *given.shape)}
-    defined |= {given.atom.shadow for given in inputs if given.shape and given.is_trainable}
+    defined = {atom for given in inputs for atom in given.atoms()}
     pushed: set[tuple[Atom, ...]] = set()
 
     def check(block: ir.Block, rank: int | None) -> None:

@@ -1,17 +1,19 @@
 """A whole program as an LLVM module.
 
-Its one entry point takes a workspace, then each input, and returns the place in `Module.exits` of
-the way that it ended: 0 if it finished. The workspace has the results at its start, then the tape
-growing upward, and arrays growing down from its end.
+Its one entry point takes a workspace, an object that serves callbacks, and then each input. It
+returns the place in `Module.exits` of the way that it ended: 0 if it finished. The workspace has
+the results at its start, then the words that callbacks pass, then the tape growing upward, and
+arrays growing down from its end.
 """
 
+import ctypes
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from plait import jit
 
-from .._ir import F64, INT, Atom, DType
+from .._ir import BOOL, F64, INT, Atom, DType
 from .._ir import statements as ir
 from .._ir.operations import FORTRAN
 from .._passes.aliases import Aliases
@@ -32,7 +34,7 @@ def passed_as(dtype: DType) -> DType:
 
 def module_for(inputs: Sequence[ir.Input], block: ir.Block, slots: int, lanes: int) -> Module:
     module = Module(lanes)
-    _Entry(module, block).define(inputs, slots)
+    _Entry(module, block, slots).define(inputs)
     return module
 
 
@@ -155,21 +157,26 @@ class _Writer:
 class _Entry(_Writer):
     """Writes the entry point, which alone may allocate, use the tape and stop early."""
 
-    def __init__(self, module: Module, block: ir.Block) -> None:
+    def __init__(self, module: Module, block: ir.Block, slots: int) -> None:
         super().__init__(module)
         self._block, self._aliases = block, Aliases(block)
         self._regions: dict[Atom, int] = {}
         self._workspace = Value("ptr", "%workspace")
         self._tape, self._heap = self.out.slot(self._workspace), self.out.slot(self._workspace)
+        self._server, self._thread = Value("ptr", "%server"), self.out.slot(self._workspace)
+        self._slot_count = slots
 
     def region(self, pointer: Atom) -> str:
         number = self._regions.setdefault(self._aliases[pointer], len(self._regions))
         return self.out.module.region(str(number))
 
-    def define(self, inputs: Sequence[ir.Input], slots: int) -> None:
+    def define(self, inputs: Sequence[ir.Input]) -> None:
         out, size = self.out, Value("i64", "%size")
-        parameters = [self._workspace, size]
-        out.set(self._tape, out.advanced(self._workspace, literal(slots), WORD))
+        parameters = [self._workspace, size, self._server]
+        self._release_interpreter()
+        callbacks = [s for s in ir.walk(self._block) if isinstance(s, ir.Callback)]
+        passed = max((1 + len(s.args) + len(s.results) for s in callbacks), default=0)
+        out.set(self._tape, self._word(self._slot_count + passed))
         out.set(self._heap, out.advanced(self._workspace, size, 1))
         for at, given in enumerate(inputs):
             atom = given.atom
@@ -180,15 +187,48 @@ class _Entry(_Writer):
                 continue
             parameters.append(Value("ptr", f"%p{at}"))
             self._unpack(parameters[-1], atom, given.shape)
-            if given.is_trainable:
+            if given.gradient is not None:
                 parameters.append(Value("ptr", f"%d{at}"))
-                self._unpack(parameters[-1], atom.shadow, ())
+                self._unpack(parameters[-1], given.gradient, ())
         self.block(self._block)
+        status = out.slot(Value("i32", ""))
         out.goto("exit0")
         for number in out.module.exits.values():
             out.start(f"exit{number}")
-            out.do(f"ret i32 {number}")
+            out.set(status, Value("i32", str(number)))
+            out.goto("leave")
+        out.start("leave")
+        self._take_interpreter()
+        out.do(f"ret {out.get(status)}")
         out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
+
+    def _word(self, at: int) -> Value:
+        return self.out.advanced(self._workspace, literal(at), WORD)
+
+    def _python(self, name: str, result: Value | None, *args: Value) -> Value:
+        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+        assert address is not None
+        self.out.module.symbols[name] = address
+        return self.out.call(name, result, *args)
+
+    def _release_interpreter(self) -> None:
+        self.out.set(self._thread, self._python("PyEval_SaveThread", self._thread))
+
+    def _take_interpreter(self) -> None:
+        self._python("PyEval_RestoreThread", None, self.out.get(self._thread))
+
+    def _call_back(self, callback: ir.Callback) -> None:
+        out, callbacks = self.out, self.out.module.callbacks
+        number = literal(callbacks.setdefault(callback, len(callbacks)))
+        for at, word in enumerate([number, *map(self.value, callback.args)], self._slot_count):
+            out.do(f"store {word}, {self._word(at)}")
+        self._take_interpreter()
+        result = self._python("PyObject_CallNoArgs", self._server, self._server)
+        self._python("Py_DecRef", None, result)
+        self._release_interpreter()
+        self._stop_if(out.value(f"icmp eq {result}, null", BOOL), ir.Status.RAISES, callback.line)
+        for at, atom in enumerate(callback.results, self._slot_count):
+            self.assign(atom, out.value(f"load i64, {self._word(at)}"))
 
     def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
         out, layout = self.out, jit.array_layout()
@@ -220,7 +260,9 @@ class _Entry(_Writer):
             case ir.Export(slot, value):
                 item = self.value(value)
                 item = item if value.is_pointer else cast(out, item, passed_as(value.dtype))
-                out.do(f"store {item}, {out.advanced(self._workspace, literal(slot), WORD)}")
+                out.do(f"store {item}, {self._word(slot)}")
+            case ir.Callback():
+                self._call_back(statement)
             case ir.Push(atoms):
                 top = out.get(self._tape)
                 end = out.advanced(top, literal(len(atoms)), WORD)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._ir import BOOL, INT, Atom, DType
-from .._ir.statements import Status
+from .._ir.statements import Callback, Status
 
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 2000}'
 
@@ -58,6 +58,7 @@ class Module:
         lanes: How many float64 numbers one of the processor's vectors holds.
         symbols: The address of each outside function that is not in the C library.
         exits: A number for each way that a run can end: why, and at which of the user's lines.
+        callbacks: A number for each.
     """
 
     def __init__(self, lanes: int) -> None:
@@ -65,6 +66,7 @@ class Module:
         self.parts: dict[str, str] = {}
         self.symbols: dict[str, int] = {}
         self.exits = {(Status.DONE, ""): 0}
+        self.callbacks: dict[Callback, int] = {}
         self._metadata: dict[str, str] = {}
 
     def metadata(self, node: str) -> str:

@@ -1,6 +1,6 @@
 """Which pointers may address the same memory, and for how long a buffer is in use."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 
 from .._ir import Atom
@@ -76,6 +76,8 @@ class Lifetimes:
                             self._ages[site] = max(age, self._ages.get(site, 0))
                     if isinstance(statement, ir.Write):
                         self.written |= {site for site, _ in targets(statement.view.pointer)}
+                    for inner in statement.blocks():
+                        state = self._follow(inner, state)
         return state
 
 
@@ -114,14 +116,29 @@ class Order:
     def is_repeated(self, statement: ir.Statement) -> bool:
         return statement in self._repeated
 
-    def follows(self, statement: ir.Statement, allocation: Atom) -> bool:
-        return self._places[statement] > self._allocations[allocation]
-
     def may_precede(self, use: ir.Statement, write: ir.Write) -> bool:
         born = self._allocations.get(write.view.pointer, -1)
         ends = [loop.stop for loop in self._loops[write] if loop.start > born]
         return born < self._places[use] <= max(ends, default=self._places[write])
 
 
-def overwrites(block: ir.Block) -> Iterator[ir.Write]:
-    return (s for s in ir.walk(block) if isinstance(s, ir.Write) and s.overwrites)
+def check_frozen(block: ir.Block) -> None:
+    """Decline a program that may write to memory after its `Freeze`."""
+    aliases, order = Aliases(block), Order(block)
+    frozen = defaultdict(list)
+    for statement in ir.walk(block):
+        if isinstance(statement, ir.Freeze):
+            frozen[aliases[statement.pointer]].append(statement)
+    for write in ir.walk(block):
+        if isinstance(write, ir.Write) and write.overwrites:
+            for freeze in frozen[aliases[write.view.pointer]]:
+                if order.may_precede(freeze, write):
+                    raise freeze.refusal
+
+
+def reuse_buffers(block: ir.Block) -> None:
+    """Let each allocation in a loop take turns among as few buffers as are in use at once."""
+    lifetimes, order = Lifetimes(block), Order(block)
+    for statement in ir.walk(block):
+        if isinstance(statement, ir.Allocate) and order.is_repeated(statement):
+            statement.ring = lifetimes.ring(statement.target)

@@ -8,7 +8,7 @@ from .._ir import Atom
 from .._ir import statements as ir
 from .aliases import Aliases
 
-_EFFECTS = (ir.Check, ir.Export, ir.Push, ir.Pop)
+_EFFECTS = (ir.Check, ir.Callback, ir.Export, ir.Push, ir.Pop)
 
 
 def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
@@ -51,6 +51,14 @@ def _kept(block: ir.Block, live: set[ir.Statement]) -> ir.Block:
         return statement
 
     return [trimmed(statement) for statement in block if statement in live]
+
+
+def inline_operations(block: ir.Block) -> None:
+    """Put the body of each `Operation` in its place, once no more derivatives are wanted."""
+    for statement in block:
+        for inner in statement.blocks():
+            inline_operations(inner)
+    block[:] = [new for s in block for new in (s.body if isinstance(s, ir.Operation) else [s])]
 
 
 def free_atoms(block: ir.Block) -> list[Atom]:

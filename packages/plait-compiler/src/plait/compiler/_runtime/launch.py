@@ -1,6 +1,7 @@
 """The Python that runs a program: it fetches and checks the inputs, and builds the results."""
 
 import ctypes
+import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -15,29 +16,21 @@ from .._ir import statements as ir
 from .._ir.declined import Declined
 from .._llvm.program import ENTRY, module_for
 from .._llvm.symbols import link_fortran
+from .callbacks import Run, Vjp
 from .program import Program
+from .workspace import Workspace
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
 _LARGEST_KEPT = 1 << 28
-_ALIGNMENT = 64
 _MOST_PARAMETERS = 1000  # The limit of ctypes.
 
 
 class Stop(NamedTuple):
-    """Why a run ended early, and the user's line if one is to blame."""
+    """Why a run ended early, the user's line if one is to blame, and what a callback raised."""
 
     status: ir.Status
     line: str
-
-
-class Workspace:
-    """Memory for one run at a time. It is kept for the next, which then takes no page faults."""
-
-    def __init__(self, size: int) -> None:
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-        start = -memory.ctypes.data % _ALIGNMENT
-        self.memory, self.size = memory[start:].data, size
-        self.address = memory.ctypes.data + start
+    error: Exception | None = None
 
 
 _idle: list[Workspace] = []
@@ -50,15 +43,16 @@ class Launcher:
         program: What `build_program` gave.
         gradient_trees: From ``args``, and a cotangent or None for each trainable leaf, to the
             gradients. It is called for trees that have ties, classes of their own or unused leaves.
+        vjp: For callbacks: from ``(f, *args)`` to the value and its pullback in the first argument.
 
     Attributes:
         fetch: From ``(f, args, kwargs)`` to the inputs, or NotImplemented if a guard fails.
         run: From ``(args, *inputs, *seeds)`` to ``(result, gradients)``, or to a `Stop`.
     """
 
-    def __init__(self, program: Program, gradient_trees: Callable[..., Any]) -> None:
+    def __init__(self, program: Program, gradient_trees: Callable[..., Any], vjp: Vjp) -> None:
         parameters = program.parameters
-        types: list[Any] = [ctypes.c_void_p, ctypes.c_int64]
+        types: list[Any] = [ctypes.c_void_p, ctypes.c_int64, ctypes.py_object]
         for given in parameters:
             if given.atom.is_pointer:
                 types += [ctypes.py_object] * (1 + given.is_trainable)
@@ -70,11 +64,15 @@ class Launcher:
         module = with_room(module_for)(parameters, block, len(program.layout), _lanes())
         self._code, self._exits = jit.load_module(str(module), module.symbols), list(module.exits)
         self._size, self._written = _FIRST_SIZE, program.written
-        self._entry = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
+        callbacks = list(module.callbacks), len(program.layout), vjp, bool(program.seeds)
+        # The machine code releases the interpreter's lock itself, and may return with an error set.
+        self._entry = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
         namespace = {
             **program.inputs.constants,
             "entry": self._entry,
             "gradient_trees": gradient_trees,
+            "Run": functools.partial(Run, *callbacks),
+            "failed": lambda run, error: Stop(ir.Status.RAISES, run.line, error),
             "retry": self._retry,
             "idle": _idle,
             "zeros": np.zeros,
@@ -88,7 +86,8 @@ class Launcher:
         self.blank_seeds = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in program.seeds[1:]
         ]
-        exec(compile(_fetching(program) + _running(program), "<plait native>", "exec"), namespace)
+        text = _fetching(program) + _running(program, has_callbacks=bool(module.callbacks))
+        exec(compile(text, "<plait native>", "exec"), namespace)
         self.fetch: Callable[..., Any] = namespace["fetch"]
         self.run: Callable[..., Any] = namespace["run"]
 
@@ -126,7 +125,7 @@ def _fetching(program: Program) -> str:
     return f"def fetch(f, args, kwargs):\n    try:\n{body}{failure}"
 
 
-def _running(program: Program) -> str:
+def _running(program: Program, *, has_callbacks: bool) -> str:
     parameters = program.parameters
     lines, passed = [], []
     for at, given in enumerate(parameters):
@@ -145,7 +144,7 @@ def _running(program: Program) -> str:
         *[f"w{at} = p{at}.copy()" for at in program.written],
         "try: space = idle.pop()",
         f"except IndexError: space = Workspace({_FIRST_SIZE})",
-        f"exit = entry({', '.join(['space.address', 'space.size', *passed])})",
+        *_entering(passed, has_callbacks),
         f"if exit: return retry(exit, space, args{names})",
         "r = unpack(space.memory)",
         *(["if not isfinite(r[0]) and is_strict(): return RAISES"] if program.layout else []),
@@ -155,6 +154,15 @@ def _running(program: Program) -> str:
         "return found",
     ]
     return f"def run(args{names}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _entering(passed: Sequence[str], has_callbacks: bool) -> list[str]:
+    served_by = "server" if has_callbacks else "None"
+    call = f"exit = entry({', '.join(['space.address', 'space.size', served_by, *passed])})"
+    if not has_callbacks:
+        return [call]
+    failure = "except Exception as error: return failed(server, error)"
+    return ["server = Run(space)", f"try: {call}", failure]
 
 
 def _in_order(value: Any) -> Any:

@@ -46,7 +46,7 @@ _LEFT = (
     *("logging", "pprint", "traceback", "warnings", _PRINTING),  # They make text.
     *("numpy.testing", "_pytest.python_api"),  # They compare.
     *("importlib", "abc", "re"),
-    *("plait.cached", "plait.compiler", "plait.functors", "plait.rules._source"),
+    *("plait.cached", "plait.functors", "plait.rules._source"),
 )
 _HERE = __package__.rpartition(".")[0]
 _DERIVED = [

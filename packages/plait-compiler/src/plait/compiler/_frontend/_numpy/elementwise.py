@@ -1,5 +1,6 @@
 """Elementwise functions: NumPy's promotion and broadcasting, and slopes from the rules."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from plait.rules.engine import NonDifferentiable, ScalarRule, name_of
 from ... import _ir as code
 from ..._ir import BOOL, ONE, Atom, DType, builder
 from ..._ir.declined import Declined
-from ..._ir.statements import Link
+from ..._ir.statements import Formula, Link
 from . import maps, memory
 from .ints_as_floats import require_floats
 from .primitives import primitive_for
@@ -108,13 +109,7 @@ def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
     rule = builtin_rule(ufunc) if builder().is_tracking else None
 
     def compute(*atoms: Atom) -> Atom:
-        value = primitive(*atoms)
-        if not (value.is_float and builder().is_tracking) or isinstance(rule, NonDifferentiable):
-            return value
-        if any(value is atom for atom in atoms):  # The slopes below must be the only ones.
-            value = code.op("copy", value)
-        varying = [at for at, atom in enumerate(atoms) if atom.value is None]
-        return code.linked(value, [_link(ufunc, rule, at, (*atoms, value), line) for at in varying])
+        return with_links(primitive(*atoms), ufunc, rule, atoms, line)
 
     result = mapped(compute, _promoted(operands, dtypes), result_dtype)
     return result if out is None else into(out, result)
@@ -128,20 +123,43 @@ def builtin_rule(f: Any) -> Any:
     return rule
 
 
-def _link(f: Any, rule: Any, at: int, atoms: Sequence[Atom], line: str) -> Link:
-    """Trace one formula. If that fails, it matters only where the argument needs a gradient."""
-    partial = rule.partials[at] if isinstance(rule, ScalarRule) else None
-    formula = _ON_REALS.get(f) if partial is None else partial.formula
-    reason = f"{name_of(f)} has no formula for its derivative in argument {at}"
+@lowers(rules.primitive)
+def in_a_formula(f: Any, *args: Any) -> Number:
+    """Call an elementwise primitive that one of plait's formulas uses, on numbers."""
+    with code.untracked():
+        value = number(f.__plait_body__(*args)).atom
+    atoms = [number(arg).atom for arg in args]
+    return Number(with_links(value, f, builtin_rule(f), atoms, builder().line))
+
+
+def with_links(value: Atom, f: Any, rule: Any, atoms: Sequence[Atom], line: str) -> Atom:
+    """Give the value of a function the slopes of its rule."""
+    if not (value.is_float and builder().is_tracking) or isinstance(rule, NonDifferentiable):
+        return value
+    if any(value is atom for atom in atoms):  # The slopes below must be the only ones.
+        value = code.op("copy", value)
+    links = []
+    for at, atom in enumerate(atoms):
+        partial = rule.partials[at] if isinstance(rule, ScalarRule) else None
+        formula = _ON_REALS.get(f) if partial is None else partial.formula
+        if callable(formula) or formula is None:
+            slope: Any = Formula(functools.partial(_slope, f, formula, at, line), tuple(atoms))
+        else:
+            slope = code.const(formula, value.dtype)
+        links.append(Link(atom, slope, partial is not None and partial.is_gate))
+    return code.linked(value, links)
+
+
+def _slope(f: Any, formula: Any, at: int, line: str, *atoms: Atom) -> Atom:
+    """Trace a formula. This happens only for an argument that needs a gradient."""
+    declined = Declined(f"{name_of(f)} has no formula for its derivative in argument {at}", line)
     if formula is not None:
         try:
-            with code.untracked():
-                slope = number(formula(*map(Number, atoms)) if callable(formula) else formula)
-                is_gate = partial is not None and partial.is_gate
-                return Link(atoms[at], code.cast(slope.atom, atoms[-1].dtype), is_gate)
-        except (TypeError, AttributeError) as error:
-            reason = f"the derivative of {name_of(f)} cannot be compiled: {error.args[0]}"
-    return Link(atoms[at], Declined(reason, line))
+            return code.cast(number(formula(*map(Number, atoms))).atom, atoms[-1].dtype)
+        except (Declined, TypeError, AttributeError) as error:
+            declined.reason = f"the derivative of {name_of(f)} cannot be compiled: {error.args[0]}"
+    declined.call = f, line
+    raise declined
 
 
 def into(out: Any, result: Numeric) -> Array:

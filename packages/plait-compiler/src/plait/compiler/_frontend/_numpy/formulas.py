@@ -8,7 +8,16 @@ import numpy as np
 from ... import _ir as code
 from ..._ir.declined import Declined
 from . import memory
-from .elementwise import apply, builtin_rule, common_dtype, converted, mapped, where, with_slopes
+from .elementwise import (
+    apply,
+    builtin_rule,
+    common_dtype,
+    converted,
+    mapped,
+    where,
+    with_links,
+    with_slopes,
+)
 from .primitives import trigamma
 from .reductions import floating
 from .values import Numeric, constant, lowers, number
@@ -47,12 +56,15 @@ def polygamma(n: Any, x: Any) -> Numeric:
 
 @lowers(np.sinc)
 def sinc(x: Any) -> Numeric:
-    given = memory.stored(memory.strong(floating(x)))
+    given, line = memory.stored(memory.strong(floating(x))), code.builder().line
     with code.untracked():
         angle = memory.stored(math.pi * given)
         value = memory.stored(memory.strong(where(angle == 0, 1, np.sin(angle) / angle)))
-        slope = memory.stored(builtin_rule(np.sinc).partials[0].formula(given, value))
-    return with_slopes(value, [given], [slope])
+    return mapped(
+        lambda x, y: with_links(y, np.sinc, builtin_rule(np.sinc), [x], line),
+        [given, value],
+        value.dtype,
+    )
 
 
 @lowers(np.nan_to_num)

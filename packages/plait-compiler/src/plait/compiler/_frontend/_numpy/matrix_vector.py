@@ -6,9 +6,11 @@ every step, since the steps' parts of the matrix's cotangent can then be added m
 
 from ... import _ir as code
 from ..._ir import INT, ONE, ZERO, Atom
-from ..._ir.statements import IfChanged, View
-from . import maps, memory, pullbacks, routines
+from ..._ir.statements import Block, Transposing, View
+from . import maps, memory, routines
 from .indexing import broadcast
+from .matrix_products import multiply
+from .operations import Tangents, operation
 from .shapes import swapaxes, with_axes
 from .values import Array, Number, Numeric
 
@@ -22,19 +24,22 @@ def matrix_times_vector(matrix: Array, vector: Array) -> Array:
     result = memory.filled(matrix.shape[:1], matrix.dtype)
     atoms = (matrix.pointer, matrix.offset, *matrix.shape, *matrix.strides)
     is_repeated = code.depth() > 0 and not any(atom.depth for atom in atoms)
-    rows, columns = matrix.shape
-    is_broad = (rows < _THINNEST * columns) & (columns < _THINNEST * rows)
-    is_large = (rows * columns > _LARGE) & is_broad
+    is_large = _is_large(matrix)
     if not is_repeated or is_large is code.FALSE or matrix.dtype.kind != "f":
         _by_loops(result, matrix, vector)
         return result
-    queue = _Queue(matrix, code.select(is_large, _QUEUE, 0))
     uses_blas = is_large & routines.suits_blas(matrix, vector)
     with code.when(uses_blas):
-        _by_blas(result, matrix, vector, queue)
+        _by_blas(result, matrix, vector)
     with code.when(~uses_blas):
         _by_loops(result, matrix, vector)
     return result
+
+
+def _is_large(matrix: Array) -> Atom:
+    rows, columns = matrix.shape
+    is_broad = (rows < _THINNEST * columns) & (columns < _THINNEST * rows)
+    return (rows * columns > _LARGE) & is_broad
 
 
 def _by_loops(result: Array, matrix: Array, vector: Array) -> None:
@@ -66,55 +71,56 @@ def _by_loops(result: Array, matrix: Array, vector: Array) -> None:
     add_products(lines - blocks * _BLOCK, [blocks * _BLOCK])
 
 
+def _by_blas(result: Array, matrix: Array, vector: Array) -> None:
+    """Add to the result. The matrix is defined outside every loop."""
+
+    def linearised(d: Tangents) -> None:
+        if matrix in d:
+            _by_blas(d[result], d[matrix], vector)
+        if vector in d:
+            _by_blas(d[result], matrix, d[vector])
+
+    def transposed(state: Transposing) -> None:
+        if state.is_linear(vector.pointer):
+            _by_blas(vector, swapaxes(matrix, 0, 1), result)
+        elif (blocks := state.around_loop(matrix.pointer)) is not None:
+            _Queue(matrix, *blocks).add(result, vector)
+        else:
+            maps.fill(matrix, with_axes(result, [1]) * vector, "add")
+
+    with operation([result, matrix, vector], [result], linearised, transposed):
+        routines.add_product(result, matrix, vector)
+
+
 class _Queue:
     """The outer products that are owed to the cotangent of a matrix which a loop keeps using.
 
     Adding each as it comes would read and write the whole cotangent in every step. Many at once
     are one matrix product.
-
-    Attributes:
-        pairs: An array between the matrix and its uses. Its cotangent holds the vectors that wait.
     """
 
-    def __init__(self, matrix: Array, capacity: Atom) -> None:
-        self._matrix, self._capacity = matrix, capacity
-        with code.outermost():  # So its pullback runs once the loop has been reversed.
-            self.pairs = memory.allocate(
-                [capacity, matrix.shape[0] + matrix.shape[1]], matrix.dtype
-            )
-            self._length = memory.allocate([], INT).element()
-            code.write(self._length, ZERO)
-            pullbacks.with_pullback([matrix], [self.pairs], self._flush)
-
-    def _sides(self) -> tuple[Array, Array]:
-        (rows, columns), waiting = self._matrix.shape, self.pairs.shadow()
-        return waiting.part(ZERO, rows, 1), waiting.part(rows, columns, 1)
+    def __init__(self, cotangent: Array, before_loop: Block, after_loop: Block) -> None:
+        self._cotangent = cotangent
+        with code.Builder() as start:
+            capacity = code.select(_is_large(cotangent), _QUEUE, 0)
+            self._sides = [memory.allocate([capacity, n], cotangent.dtype) for n in cotangent.shape]
+            self._length = memory.filled([], INT).element()
+        with code.Builder() as finish:
+            self._flush()
+        before_loop += start
+        after_loop += finish
 
     def _flush(self) -> None:
         length = code.read(self._length)
-        left, right = (side.part(ZERO, length) for side in self._sides())
+        left, right = (side.part(ZERO, length) for side in self._sides)
         with code.when(length > 0):
-            routines.multiply(self._matrix.shadow(), swapaxes(left, 0, 1), right, adds=True)
+            multiply(self._cotangent, swapaxes(left, 0, 1), right, adds=True)
         code.write(self._length, ZERO)
 
     def add(self, *vectors: Array) -> None:
         length = code.read(self._length)
-        for side, vector in zip(self._sides(), vectors, strict=True):
+        for side, vector in zip(self._sides, vectors, strict=True):
             maps.fill(side.at(length), vector)
         code.write(self._length, length + 1)
-        with code.when((length + 1).equals(self._capacity)):
+        with code.when((length + 1).equals(_QUEUE)):
             self._flush()
-        with code.inside() as scope:
-            self._flush()
-        code.emit(IfChanged(self._matrix.pointer, self.pairs.pointer, scope.block))
-
-
-def _by_blas(result: Array, matrix: Array, vector: Array, queue: _Queue) -> None:
-    def backward() -> None:
-        with pullbacks.cotangent_of(vector) as cotangent:
-            routines.add_product(cotangent, swapaxes(matrix, 0, 1), result.shadow())
-        with pullbacks.cotangent_of(queue.pairs):
-            queue.add(result.shadow(), vector)
-
-    routines.add_product(result, matrix, vector)
-    pullbacks.with_pullback([queue.pairs, vector], [result], backward)

@@ -9,10 +9,10 @@ import numpy as np
 from ... import _ir as code
 from ..._ir import BOOL, ONE, ZERO, Atom
 from ..._ir.declined import Declined
-from . import maps, memory, pullbacks, routines
+from . import maps, memory
 from .elementwise import apply, builtin_rule, converted
-from .indexing import broadcast
 from .joining import stack
+from .matrix_products import multiply
 from .matrix_vector import matrix_times_vector
 from .reductions import total
 from .shapes import flatten, moveaxis, swapaxes, with_axes
@@ -60,20 +60,7 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
 def _matrix_product(a: Array, b: Array) -> Array:
     batch = maps.broadcast_shape(a.shape[:-2], b.shape[:-2])
     result = memory.allocate([*batch, a.shape[-2], b.shape[-1]], a.dtype)
-
-    def multiply(*matrices: Array, adds: bool) -> None:
-        stacks = [broadcast(m, batch + m.shape[-2:]) if batch else m for m in matrices]
-        with maps.each_index(batch) as index:
-            routines.multiply(*[matrices.at(*index) for matrices in stacks], adds=adds)
-
-    def backward() -> None:
-        with pullbacks.cotangent_of(a) as cotangent:
-            multiply(cotangent, result.shadow(), swapaxes(b, -1, -2), adds=True)
-        with pullbacks.cotangent_of(b) as cotangent:
-            multiply(cotangent, swapaxes(a, -1, -2), result.shadow(), adds=True)
-
-    multiply(result, a, b, adds=False)
-    pullbacks.with_pullback([a, b], [result], backward)
+    multiply(result, a, b)
     return result
 
 

@@ -11,10 +11,11 @@ from ... import _ir as code
 from ..._ir import BOOL, F64, INT, ONE, ZERO, Atom, DType, builder
 from ..._ir.declined import Declined
 from ..._ir.statements import Accumulate
-from . import maps, memory, pullbacks
+from . import maps, memory
 from .creation import diagonal
 from .elementwise import apply, common_dtype, converted, detached, where
 from .indexing import axes_from, axis_from
+from .operations import Tangents, operation
 from .primitives import is_nan
 from .shapes import flatten, with_axes
 from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers, number
@@ -33,12 +34,20 @@ def _as_total(a: Any, dtype: Any) -> Numeric:
 
 def _reduced(value: Numeric, axes: list[int], combine: str, start: Any) -> Array:
     """Reduce into memory, keeping the rank."""
-    shape = [ONE if axis in axes else size for axis, size in enumerate(value.shape)]
-    result = memory.filled(shape, value.dtype, start)
+    result = memory.allocate(_reduced_shape(value, axes), value.dtype)
+    _reduce_into(result, value, combine, start)
+    return result
+
+
+def _reduced_shape(value: Numeric, axes: list[int]) -> list[Atom]:
+    return [ONE if axis in axes else size for axis, size in enumerate(value.shape)]
+
+
+def _reduce_into(result: Array, value: Numeric, combine: str, start: Any) -> None:
+    maps.fill(result, number(start))
     with maps.each(value.shape):
         item = maps.element(value, value.shape)
         code.write(maps.spread(result, value.shape), item, combine)
-    return result
 
 
 def dropped(value: Numeric, axes: list[int], keepdims: Any) -> Numeric:
@@ -130,18 +139,17 @@ def extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Nu
     axes = axes_from(axis, array.ndim)
     code.check(_count(array, axis) > 0)
     low, high = (-math.inf, math.inf) if array.dtype.kind == "f" else _limits(array.dtype)
-    with code.untracked():
-        result = _reduced(array, axes, name, array.dtype.type(low if name == "maximum" else high))
+    result = memory.allocate(_reduced_shape(array, axes), array.dtype)
 
     def is_chosen() -> Numeric:
         return apply(np.logical_or, array == result, np.isnan(array))
 
-    def backward() -> None:
+    def linearised(d: Tangents) -> None:
         ties = _reduced(converted(is_chosen(), array.dtype), axes, "add", 0)
-        with pullbacks.cotangent_of(array) as cotangent:
-            maps.fill(cotangent, where(is_chosen(), result.shadow() / ties, 0), "add")
+        _reduce_into(d[result], where(is_chosen(), d[array] / ties, 0), "add", 0)
 
-    pullbacks.with_pullback([array], [result], backward)
+    with operation([array], [result], linearised):
+        _reduce_into(result, array, name, array.dtype.type(low if name == "maximum" else high))
     return dropped(result, axes, keepdims) if array.ndim else memory.loaded(result)
 
 

@@ -74,9 +74,9 @@ def _get(array: Array, *indices: Atom) -> Atom:
     return code.read(array.element(*indices))
 
 
-def multiply(out: Array, a: Array, b: Array, *, adds: bool = False) -> None:
-    """Store ``a @ b`` in a matrix, or add it."""
-    sizes = (*out.shape, a.shape[1], const(adds, out.dtype))
+def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 1) -> None:
+    """Store ``sign * a @ b`` in a matrix, or add it."""
+    sizes = (*out.shape, a.shape[1], const(sign, out.dtype), const(adds, out.dtype))
     args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
     _may_call(_blas("gemm", out.dtype), sizes[0] * sizes[1] * sizes[2] > _SMALL_WORK)
     code.emit(Call(_multiply(out.dtype), args, (out.pointer,)))
@@ -94,28 +94,29 @@ def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
 @functools.cache
 def _multiply(dtype: DType) -> Routine:
     with _defining(f"multiply_{dtype}") as (routine, parameter):
-        m, n, k, keep = parameter(), parameter(), parameter(), parameter(dtype)
+        m, n, k = parameter(), parameter(), parameter()
+        sign, keep = parameter(dtype), parameter(dtype)
         out, a, b = (_matrix(parameter, dtype, *shape) for shape in ((m, n), (m, k), (k, n)))
         (fits_out, by_rows, ld), (fits_a, a_rows, lda), (fits_b, b_rows, ldb) = map(
             _blas_layout, (out, a, b)
         )
         is_large = (m * n * k > _SMALL_WORK) & fits_out & fits_a & fits_b
-        name, one = _blas("gemm", dtype), const(1, dtype)
+        name = _blas("gemm", dtype)
 
         def flag(is_plain: Atom) -> Atom:
             return select(is_plain, ord("N"), ord("T"), _CHAR)
 
         with code.when(is_large & by_rows):  # Fortran sees the transposes.
-            _fortran(name, flag(b_rows), flag(a_rows), n, m, k, one, b, ldb, a, lda, keep, out, ld)
+            _fortran(name, flag(b_rows), flag(a_rows), n, m, k, sign, b, ldb, a, lda, keep, out, ld)
         with code.when(is_large & ~by_rows):
             _fortran(
-                name, flag(~a_rows), flag(~b_rows), m, n, k, one, a, lda, b, ldb, keep, out, ld
+                name, flag(~a_rows), flag(~b_rows), m, n, k, sign, a, lda, b, ldb, keep, out, ld
             )
         with code.when(~is_large):
             with code.when((m <= 2) & (n <= 2)):
-                _multiply_tiles(out, a, b, keep, 2)
+                _multiply_tiles(out, a, b, sign, keep, 2)
             with code.when((m > 2) | (n > 2)):
-                _multiply_tiles(out, a, b, keep, _TILE)
+                _multiply_tiles(out, a, b, sign, keep, _TILE)
     return routine
 
 
@@ -138,7 +139,7 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
     _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,))
 
 
-def _multiply_tiles(out: Array, a: Array, b: Array, keep: Atom, tile: int) -> None:
+def _multiply_tiles(out: Array, a: Array, b: Array, sign: Atom, keep: Atom, tile: int) -> None:
     """Hold a square of results in registers. At an edge, its last row or column is repeated."""
     m, n = out.shape
     with code.repeat((m + (tile - 1)) // tile) as down, code.repeat((n + (tile - 1)) // tile) as on:
@@ -148,14 +149,14 @@ def _multiply_tiles(out: Array, a: Array, b: Array, keep: Atom, tile: int) -> No
         sums = {(i, j): code.copy(zero, code.cell(zero)) for i in rows for j in columns}
         with code.when(keep > 0):
             for place, total in sums.items():
-                code.copy(code.cast(_get(out, *place), F64), total)
+                code.copy(code.cast(sign * _get(out, *place), F64), total)
         with code.repeat(a.shape[1]) as inner:
             left = {i: code.cast(_get(a, i, inner), F64) for i in rows}
             right = {j: code.cast(_get(b, inner, j), F64) for j in columns}
             for (i, j), total in sums.items():
                 code.copy(op("multiply_add", left[i], right[j], code.copy(total)), total)
         for place, total in sums.items():
-            code.write(out.element(*place), code.copy(total))
+            code.write(out.element(*place), sign * code.cast(code.copy(total), out.dtype))
 
 
 def substitute(triangle: Array, b: Array, *, is_lower: bool, is_unit: bool = False) -> None:

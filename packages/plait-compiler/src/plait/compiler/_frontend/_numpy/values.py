@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from plait.rules import primitive
 from plait.rules.engine import name_of
 
 from ..._ir import (
@@ -82,9 +83,8 @@ class Numeric(np.lib.mixins.NDArrayOperatorsMixin):
         return lowering(*args, **kwargs)
 
     def __plait_primitive__(self, f: Any, args: Any, kwargs: Any) -> Any:
-        if f.__module__.startswith("plait.rules._numpy.") and not builder().is_tracking:
-            return f.__plait_body__(*args, **kwargs)  # A slope, of which only the value is wanted.
-        return self.__array_function__(f, (), args, kwargs)
+        lowering = lowering_for(f) or functools.partial(LOWERINGS[primitive], f)
+        return lowering(*args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise Declined("a formula converts its argument, and so is not elementwise NumPy")
@@ -164,10 +164,6 @@ class Array(Numeric):
 
     def element(self, *indices: Atom) -> View:
         return View(self.pointer, self.at(*indices).offset)
-
-    def shadow(self) -> Array:
-        """The array of its cotangents."""
-        return replace(self, pointer=self.pointer.shadow)
 
 
 class Lazy(Numeric):

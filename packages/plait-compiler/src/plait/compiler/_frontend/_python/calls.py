@@ -1,26 +1,20 @@
-"""Calls. The user's functions are inlined, and those of libraries are lowered or have rules."""
+"""Calls of functions that have source, which are inlined, and of classes."""
 
 import ast
 import dataclasses
 import inspect
-import re
 import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-import numpy as np
+from plait.rules.engine import name_of
 
-from plait import rules
-from plait.rules.engine import Composite, NonDifferentiable, ScalarRule, name_of
-
-from ... import _ir as code
 from ..._ir.declined import Declined
-from .._numpy import ints_as_floats, memory
-from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slopes
-from .._numpy.scalars import UFUNCS
-from .._numpy.values import Numeric, describe, lowering_for
+from .._numpy import memory
+from .._numpy.values import Numeric, describe
 from . import builtins
+from .library import Library, checked
 from .objects import (
     MISSING,
     RESULT,
@@ -30,22 +24,18 @@ from .objects import (
     Frame,
     Function,
     Outside,
-    Rows,
     made_here,
-    new_list,
     new_tuple,
-    plain,
     storable,
 )
 from .source import definition_of
-from .statements import Statements, new_frame
+from .statements import new_frame
 
 _DEEPEST = 24
-_WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
 _Parameter = inspect.Parameter
 
 
-class Interpreter(Statements):
+class Interpreter(Library):
     """Runs a function on values whose contents are not known, and so writes its typed form."""
 
     def run(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -65,83 +55,15 @@ class Interpreter(Statements):
                 return self.call(self.class_attribute(f, "__call__"), args, kwargs)
         if isinstance(f, Numeric) or not (callable(f) or isinstance(f, str)):
             raise Declined(f"{describe(f)} is called")
-        if f is rules.stop_gradient:
-            return _checked(f, _stopped, args, kwargs)
         if isinstance(f, str) and f not in builtins.BUILTINS:
             raise Declined(f"the method `{f}` is outside the native subset")
         if f in builtins.BUILTINS:
-            return _checked(f, builtins.BUILTINS[f], [self, *args], kwargs)
+            return checked(f, builtins.BUILTINS[f], [self, *args], kwargs)
         if isinstance(f, type) and (hasattr(f, "_fields") or dataclasses.is_dataclass(f)):
             return self._construct(f, args, kwargs)
-        rule, lowering = rules.rule_for(f), lowering_for(f)
-        is_foreign = rule is not None and not rule.is_builtin and not hasattr(np, f.__name__)
-        if lowering is not None and not is_foreign:
-            builtin_rule(f)
-            return self._lower(f, lowering, args, kwargs)
-        return self._by_rule(f, rule, [storable(arg) for arg in args], kwargs)
+        return self.call_library(f, args, kwargs)
 
-    def _lower(self, f: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        named = {name: plain(value) for name, value in kwargs.items()}
-        given = plain(tuple(args))
-        out = named.pop("out", None) if f in _WITH_OUT else None
-        result = _checked(f, lowering, given, named)
-        ints_as_floats.pass_on(UFUNCS.get(f, f), [*given, *named.values()], result)
-        if out is not None:
-            return exactly_into(out, result)
-        return new_list(result) if isinstance(result, list) else result
-
-    def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(rule, Composite) and not rule.is_builtin:
-            return self.call(self._unwrapped(rule.body), args, kwargs)
-        if isinstance(rule, Composite):
-            return self._by_simpler_functions(f, rule, args, kwargs)
-        has_value = hasattr(f, "__plait_body__") or lowering_for(f) is not None
-        if not (has_value and isinstance(rule, ScalarRule | NonDifferentiable)):
-            has_own = rule is not None and not rule.is_builtin
-            why = (
-                "has a rule that is not elementwise" if has_own else "is outside the native subset"
-            )
-            raise Declined(f"{name_of(f)} {why}")
-        with code.untracked():
-            if hasattr(f, "__plait_body__"):
-                value = self.call(self._unwrapped(f.__plait_body__), args, kwargs)
-            else:
-                value = self._lower(f, lowering_for(f), args, kwargs)
-        if isinstance(rule, NonDifferentiable):
-            return _stopped(value)
-        if kwargs or len(args) != len(rule.partials):
-            raise Declined(f"{name_of(f)} is not given exactly the arguments of its rule")
-        sources = [memory.stored(memory.numeric(plain(arg))) for arg in args]
-        value = memory.stored(memory.numeric(value))
-        given = [*map(memory.strong, sources), memory.strong(value)]
-        return with_slopes(
-            value, sources, [self._slope(f, p.formula, given) for p in rule.partials]
-        )
-
-    def _by_simpler_functions(
-        self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]
-    ) -> Any:
-        """A library's function that `plait.rules` builds from others, which may all be compiled."""
-        refusal = Declined(f"{name_of(f)} is outside the native subset")
-        given = _checked(f, inspect.signature(rule.body).bind, args, kwargs).arguments
-        # The rule makes arrays of lists, and deals with `out`, before it calls its body.
-        if "out" in given or not all(isinstance(arg, Numeric | int | float) for arg in args):
-            raise refusal
-        try:
-            return self.call(self._unwrapped(rule.body), args, kwargs)
-        except Declined as declined:
-            raise refusal from declined
-
-    def _slope(self, f: Any, formula: Any, given: list[Any]) -> Any:
-        if formula is None:
-            return code.refusal(f"{name_of(f)} has no derivative in an argument that needs one")
-        if not callable(formula):
-            return formula
-        with code.untracked():
-            return memory.stored(self.call(self._unwrapped(formula), given, {}))
-
-    def _unwrapped(self, f: Any) -> Any:
-        """A function that a rule holds. Its code is run even if it has that rule itself."""
+    def unwrapped(self, f: Any) -> Any:
         found = self.inputs.fixed(f)
         return self._function(found) if type(f) is FunctionType else self.inputs.load(found.name, f)
 
@@ -201,7 +123,7 @@ class Interpreter(Statements):
             raise Declined(f"{cls.__name__} runs code of its own when it is made")
         maker = self.inherited(cls, "__new__" if is_tuple else "__init__")
         default = self._defaults_of(maker)
-        given = _checked(cls, signature.bind, args, kwargs).arguments
+        given = checked(cls, signature.bind, args, kwargs).arguments
         items = {name: storable(given[name]) if name in given else default(name) for name in names}
         return new_tuple(cls, items.values()) if is_tuple else Container(cls, items, made_here())
 
@@ -222,31 +144,6 @@ def _only_stores(cls: Any, names: Sequence[str]) -> bool:
         and not hasattr(cls, "__post_init__")
         and all(isinstance(x, MemberDescriptorType) or not hasattr(x, "__set__") for x in found)
     )
-
-
-def _checked(f: Any, lowering: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
-    """Call a lowering, which refuses an argument by having no parameter for it."""
-    try:
-        return lowering(*args, **kwargs)
-    except Declined:
-        raise
-    except (TypeError, ValueError) as error:
-        name = f if isinstance(f, str) else name_of(f)
-        detail = re.sub(r"^\S+\(\) ", "it ", str(error))
-        raise Declined(f"this call of {name} is outside the native subset: {detail}") from error
-
-
-def _stopped(tree: Any) -> Any:
-    match tree:
-        case Numeric():
-            return detached(tree)
-        case tuple():
-            return new_tuple(type(tree), map(_stopped, tree))
-        case Container(cls, items):
-            return Container(cls, {k: _stopped(v) for k, v in items.items()}, made_here())
-        case Outside() | Rows() | Bound():
-            raise Declined(f"the gradient of {describe(tree)} cannot be stopped by the native tier")
-    return tree
 
 
 def _bound(f: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

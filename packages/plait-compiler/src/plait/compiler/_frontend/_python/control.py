@@ -12,8 +12,8 @@ from typing import Any
 
 from ... import _ir as code
 from ..._ir import INT, ONE, ZERO, Atom, builder
-from ..._ir.declined import Declined, NotConstant
-from ..._ir.statements import If, Loop, Status
+from ..._ir.declined import Declined, NotConstant, Unreachable
+from ..._ir.statements import Assign, Block, Check, If, Loop, Status
 from .._numpy import memory
 from .._numpy.values import Array, number
 from . import joins
@@ -64,12 +64,17 @@ def branch(frame: Frame, condition: Atom, *sides: Callable[[], Any]) -> Any:
         raise Declined(f"more than {_DEEPEST_BRANCH} conditions are tested in one chain")
     memory.settle()
     before, ends = frame.variables, []
-    for side in sides:
+    for at, side in enumerate(sides):
         frame.variables = dict(before)
-        with code.inside() as scope:
-            result = side()
-            memory.settle()
-            ends.append((scope, {**frame.variables, _CHOSEN: result}))
+        try:
+            with code.inside() as scope:
+                result = side()
+                memory.settle()
+        except Unreachable:  # There is nothing to join, so the other side needs no block.
+            _dead_end(~condition if at else condition, scope.block)
+            frame.variables = dict(before)
+            return sides[1 - at]()
+        ends.append((scope, {**frame.variables, _CHOSEN: result}))
     frame.variables, cells = {}, {}
     for name in {**ends[0][1], **ends[1][1]}:
         values = [memory.stored(variables.get(name, MISSING)) for _, variables in ends]
@@ -82,6 +87,16 @@ def branch(frame: Frame, condition: Atom, *sides: Callable[[], Any]) -> Any:
     for name, (kind, atoms) in cells.items():
         frame.variables[name] = joins.built(kind, (code.copy(a) if a.is_cell else a for a in atoms))
     return known(frame.variables.pop(_CHOSEN), "the value of this expression")
+
+
+def _dead_end(condition: Atom, block: Block) -> None:
+    """Write a side that ends the run. If that is all that it does, it is a check."""
+    builder().pending.clear()
+    *rest, last = block
+    if isinstance(last, Check) and all(isinstance(statement, Assign) for statement in rest):
+        code.emit(replace(last, condition=~condition))
+    else:
+        code.emit(If(condition, block))
 
 
 def _meet(kind: joins.Kind, values: list[Any], scopes: list[code.Scope]) -> list[Atom]:
@@ -249,11 +264,15 @@ class _Fixpoint:
             hidden = {name: state.hidden for name, state in states.items() if state.hidden}
             frame.variables = {**self._before, **heads, **hidden}
             proceed(frame)
-            body(counter)
-            memory.settle()
-            stop = number(frame.variables[STOP]).atom
-            changes = self._changes(heads, starts, cells)
-            stop_cell = None if stop is code.FALSE else code.copy(stop, code.cell(stop))
+            try:
+                body(counter)
+            except Unreachable:  # The first step never ends, so nothing else is assumed.
+                is_dead, changes, stop_cell = True, [], None
+            else:
+                memory.settle()
+                stop = number(frame.variables[STOP]).atom
+                is_dead, changes = False, self._changes(heads, starts, cells)
+                stop_cell = None if stop is code.FALSE else code.copy(stop, code.cell(stop))
         if changes:
             for change in changes:
                 change()
@@ -263,6 +282,8 @@ class _Fixpoint:
                 code.copy(state.initial[at], cells[name][at])
         trips = None if stop_cell is None else code.variable(INT)
         code.emit(Loop(counter, count, scope.block, stop_cell, trips))
+        if is_dead:
+            code.stop()
         after = {n: joins.built(s.kind, iter(self._loaded(cells[n]))) for n, s in states.items()}
         frame.variables = {**self._before, **after}
         return True

@@ -144,6 +144,8 @@ class Inputs:
     def _register(self, found: Outside, given: Input, text: str, value: Any) -> Any:
         leaf = self.leaves.get(found.path)
         given.is_trainable = leaf is not None
+        if given.is_trainable and given.shape:
+            given.gradient = given.atom.derivative()
         if leaf is None or leaf not in self._values:
             self.fetched.append(Fetched(given, text, leaf, value))
         return value if leaf is None else self._values.setdefault(leaf, value)

@@ -251,7 +251,7 @@ class Statements(Expressions):
         control.jump(self.frame, STOP, RETURNED)
 
     def visit_Raise(self, node: ast.Raise) -> None:
-        code.check(code.FALSE)
+        code.stop()
 
     def visit_Assert(self, node: ast.Assert) -> None:
         if __debug__:

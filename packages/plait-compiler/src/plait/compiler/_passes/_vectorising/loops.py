@@ -5,7 +5,6 @@ and it takes them all if the map's conditions do not hold when the program runs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 
 from ... import _ir as code
@@ -92,19 +91,10 @@ def _dead_atoms(block: ir.Block) -> set[Atom]:
     """The atoms that matter to nothing. A loop's temporaries outlive it, but seldom matter."""
     sources: dict[Atom, list[Atom]] = defaultdict(list)
     frontier: list[Atom] = []
-    for statement in _with_pullbacks(block):
+    for statement in ir.walk(block):
         if isinstance(statement, ir.Assign):
             sources[statement.target] += ir.inputs_of(statement)
         else:
             frontier += statement.uses()
     defined = {s.target for s in ir.walk(block) if isinstance(s, ir.Definition)}
     return defined - ir.reached(sources, frontier)
-
-
-def _with_pullbacks(block: ir.Block) -> Iterator[ir.Statement]:
-    for statement in ir.walk(block):
-        yield statement
-        if isinstance(statement, ir.Pullback):
-            yield from _with_pullbacks(statement.backward)
-        elif isinstance(statement, ir.IfActive | ir.IfChanged):
-            yield from _with_pullbacks(statement.body)

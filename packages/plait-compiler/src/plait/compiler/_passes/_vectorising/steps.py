@@ -93,11 +93,8 @@ class Steps:
         if not statement.target.is_float and (found := self._as_line(statement)) is not None:
             return found
         args = tuple(map(self._atom, statement.args))
-        links = tuple(
-            ir.Link(self._atom(source), self._atom(s) if isinstance(s, Atom) else s, is_gate)
-            for source, s, is_gate in statement.links
-        )
-        if self._varying.intersection([*args, *[part for link in links for part in link[:2]]]):
+        links = tuple(link.renamed(self._atom) for link in statement.links)
+        if self._varying.intersection(ir.inputs_of(replace(statement, args=args, links=links))):
             return self._compute(name, args, dtype, links)
         if not statement.target.is_float:
             return code.op(name, *args, dtype=dtype)
@@ -200,7 +197,7 @@ def _is_only_added_to(body: ir.Block, total: Atom, last: ir.Statement) -> bool:
                 return False
             continue
         links = [link for link in statement.links if link.source in holders]
-        if any(link.slope in holders for link in statement.links):
+        if any(holders.intersection(link.factors()) for link in statement.links):
             return False
         if not (used or links):
             continue

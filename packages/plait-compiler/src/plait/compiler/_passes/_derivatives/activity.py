@@ -1,39 +1,32 @@
-"""Which numbers and arrays need a cotangent: those between a trainable input and the result."""
+"""Where derivatives flow. A pointer stands for the whole of its group."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ..._ir import Atom
 from ..._ir import statements as ir
-from ..._ir.declined import Declined
 from ..aliases import Aliases
 
 
 class Activity:
-    """The active atoms of a program. A pointer is active with the whole of its group."""
+    """The atoms that need derivatives: those between a source and a result."""
 
-    def __init__(
-        self, block: ir.Block, aliases: Aliases, sources: Sequence[Atom], results: Sequence[Atom]
-    ) -> None:
-        self._aliases = aliases
+    def __init__(self, block: ir.Block, sources: Iterable[Atom], results: Iterable[Atom]) -> None:
+        self._aliases = aliases = Aliases(block)
         onward, back = defaultdict(list), defaultdict(list)
         for statement in ir.walk(block):
-            for source, target in _flows(statement):
+            for source, target in flows(statement):
                 onward[aliases[source]].append(aliases[target])
                 back[aliases[target]].append(aliases[source])
         varied = ir.reached(onward, map(aliases.__getitem__, sources))
         self._active = varied & ir.reached(back, map(aliases.__getitem__, results))
-        for statement in ir.walk(block):
-            if isinstance(statement, ir.Assign) and statement.target in self:
-                for link in statement.links:
-                    if isinstance(link.slope, Declined) and link.source in self:
-                        raise link.slope
 
     def __contains__(self, atom: Atom) -> bool:
         return self._aliases[atom] in self._active
 
 
-def _flows(statement: ir.Statement) -> Iterator[tuple[Atom, Atom]]:
+def flows(statement: ir.Statement) -> Iterator[tuple[Atom, Atom]]:
+    """Yield each source of a derivative, with where it goes."""
     match statement:
         case ir.Assign(target, links=links):
             yield from ((link.source, target) for link in links)
@@ -43,5 +36,5 @@ def _flows(statement: ir.Statement) -> Iterator[tuple[Atom, Atom]]:
             yield value, view.pointer
         case ir.Accumulate(target, value, is_tracked=True) if value.is_float:
             yield value, target
-        case ir.Pullback(inputs, outputs):
+        case ir.Operation(inputs, outputs):
             yield from ((source, target) for source in inputs for target in outputs)

@@ -1,0 +1,172 @@
+"""Calls of the functions that have a lowering or a rule.
+
+The ways to compile one are, in order: its lowering, the source of its composite or of its
+elementwise formulas, and a callback. If one of the first two is declined, the whole program is
+written again with a callback in that place.
+"""
+
+import inspect
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import rules
+from plait.rules.engine import Composite, NonDifferentiable, Rule, ScalarRule, name_of
+
+from ... import _ir as code
+from ..._ir.declined import Declined
+from .._numpy import ints_as_floats, memory
+from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slopes
+from .._numpy.scalars import UFUNCS
+from .._numpy.values import Numeric, describe, lowering_for
+from .callbacks import Callbacks
+from .inputs import Inputs
+from .objects import (
+    Bound,
+    Container,
+    Outside,
+    Rows,
+    made_here,
+    new_list,
+    new_tuple,
+    plain,
+    storable,
+)
+from .statements import Statements
+
+_WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
+# These write files, or look at where an array lies, and a callback is given a copy.
+_IMPURE = frozenset({np.save, np.savetxt, np.savez, np.savez_compressed})
+_IMPURE |= {np.may_share_memory, np.shares_memory, np.isfortran}
+
+
+class Library(Statements):
+    """Writes the calls that are not inlined."""
+
+    def __init__(self, inputs: Inputs, callbacks: Callbacks) -> None:
+        super().__init__(inputs)
+        self._callbacks = callbacks
+
+    @abstractmethod
+    def unwrapped(self, f: Any) -> Any:
+        """A function that a rule holds. Its code is run even if it has that rule itself."""
+
+    def call_library(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if f is rules.stop_gradient:
+            return checked(f, _stopped, args, kwargs)
+        rule, lowering = rules.rule_for(f), lowering_for(f)
+        if rule is None or not _can_call_back(rule):
+            return self._compiled(f, rule, lowering, args, kwargs)
+        call = f, code.builder().line
+        if call in self._callbacks.calls or (lowering is None and type(rule) is Rule):
+            return self._callbacks.call(rule, [*map(storable, args)], kwargs)
+        try:
+            return self._compiled(f, rule, lowering, args, kwargs)
+        except Declined as declined:
+            declined.call = declined.call or call
+            raise
+
+    def _compiled(
+        self, f: Any, rule: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        is_foreign = rule is not None and not rule.is_builtin and not hasattr(np, f.__name__)
+        if lowering is not None and not is_foreign:
+            builtin_rule(f)
+            return self._lower(f, lowering, args, kwargs)
+        return self._by_rule(f, rule, [storable(arg) for arg in args], kwargs)
+
+    def _lower(self, f: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        named = {name: plain(value) for name, value in kwargs.items()}
+        given = plain(tuple(args))
+        out = named.pop("out", None) if f in _WITH_OUT else None
+        result = checked(f, lowering, given, named)
+        ints_as_floats.pass_on(UFUNCS.get(f, f), [*given, *named.values()], result)
+        if out is not None:
+            return exactly_into(out, result)
+        return new_list(result) if isinstance(result, list) else result
+
+    def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(rule, Composite) and not rule.is_builtin:
+            return self.call(self.unwrapped(rule.body), args, kwargs)
+        if isinstance(rule, Composite):
+            return self._by_simpler_functions(f, rule, args, kwargs)
+        has_value = hasattr(f, "__plait_body__") or lowering_for(f) is not None
+        if not (has_value and isinstance(rule, ScalarRule | NonDifferentiable)):
+            has_own = rule is not None and not rule.is_builtin
+            why = (
+                "has a rule that is not elementwise" if has_own else "is outside the native subset"
+            )
+            raise Declined(f"{name_of(f)} {why}")
+        with code.untracked():
+            if hasattr(f, "__plait_body__"):
+                value = self.call(self.unwrapped(f.__plait_body__), args, kwargs)
+            else:
+                value = self._lower(f, lowering_for(f), args, kwargs)
+        if isinstance(rule, NonDifferentiable):
+            return _stopped(value)
+        if kwargs or len(args) != len(rule.partials):
+            raise Declined(f"{name_of(f)} is not given exactly the arguments of its rule")
+        sources = [memory.stored(memory.numeric(plain(arg))) for arg in args]
+        value = memory.stored(memory.numeric(value))
+        # A formula may use the result, whose own slopes are not known yet.
+        unknown = code.refusal(f"the second derivative of {name_of(f)} is not compiled")
+        result = memory.stored(with_slopes(value, sources, [unknown] * len(sources)))
+        given = [*map(memory.strong, sources), memory.strong(result)]
+        slopes = [self._slope(f, partial.formula, given) for partial in rule.partials]
+        return with_slopes(value, sources, slopes)
+
+    def _by_simpler_functions(
+        self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """A library's function that `plait.rules` builds from others, which may all be compiled."""
+        refusal = Declined(f"{name_of(f)} is outside the native subset")
+        given = checked(f, inspect.signature(rule.body).bind, args, kwargs).arguments
+        # The rule makes arrays of lists, and deals with `out`, before it calls its body.
+        if "out" in given or not all(isinstance(arg, Numeric | int | float) for arg in args):
+            raise refusal
+        try:
+            return self.call(self.unwrapped(rule.body), args, kwargs)
+        except Declined as declined:
+            raise refusal from declined
+
+    def _slope(self, f: Any, formula: Any, given: list[Any]) -> Any:
+        if formula is None:
+            return code.refusal(f"{name_of(f)} has no derivative in an argument that needs one")
+        if not callable(formula):
+            return formula
+        return memory.stored(self.call(self.unwrapped(formula), given, {}))
+
+
+def _can_call_back(rule: Rule) -> bool:
+    """A function with a constant result may be there for its side effects, unless it is NumPy's."""
+    if isinstance(rule, NonDifferentiable):
+        return rule.name.startswith(("numpy.", "scipy.")) and rule.function not in _IMPURE
+    return True
+
+
+def checked(f: Any, lowering: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+    """Call a lowering, which refuses an argument by having no parameter for it."""
+    try:
+        return lowering(*args, **kwargs)
+    except Declined:
+        raise
+    except (TypeError, ValueError) as error:
+        name = f if isinstance(f, str) else name_of(f)
+        detail = re.sub(r"^\S+\(\) ", "it ", str(error))
+        raise Declined(f"this call of {name} is outside the native subset: {detail}") from error
+
+
+def _stopped(tree: Any) -> Any:
+    match tree:
+        case Numeric():
+            return detached(tree)
+        case tuple():
+            return new_tuple(type(tree), map(_stopped, tree))
+        case Container(cls, items):
+            return Container(cls, {k: _stopped(v) for k, v in items.items()}, made_here())
+        case Outside() | Rows() | Bound():
+            raise Declined(f"the gradient of {describe(tree)} cannot be stopped by the native tier")
+    return tree

@@ -1,1 +1,0 @@
-"""From the typed form of a function to that of its value and gradient."""

@@ -1,0 +1,1 @@
+"""Derivatives: forward mode is `linearise`, and reverse mode is that and then `transpose`."""

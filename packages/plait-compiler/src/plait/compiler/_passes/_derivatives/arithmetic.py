@@ -1,0 +1,40 @@
+"""The linear operations on tangents and cotangents. Each is linked, so that it has derivatives."""
+
+from ... import _ir as code
+from ..._ir import Atom, DType
+from ..._ir.declined import Declined
+from ..._ir.statements import Assign, Formula, Link
+
+
+def scaled(derivative: Atom, link: Link, result: Atom) -> Atom | None:
+    """Multiply by the slope of a result in one source. Give None where that is always zero."""
+    slope = link.slope
+    if isinstance(slope, Declined):
+        raise slope
+    if isinstance(slope, Formula):
+        slope = slope.write(*slope.operands, result)
+    if slope.value in (0, 1):
+        return derivative if slope.value else None
+    # In `pull` a zero derivative beats an infinite slope, and in `gate` a zero slope wins.
+    name = "gate" if link.is_gate else "pull" if slope.value is None else "multiply"
+    links = [Link(derivative, slope, link.is_gate)]
+    links += [Link(slope, derivative)] if slope.is_float and slope.value is None else []
+    return _written(name, (slope, derivative), derivative.dtype, links)
+
+
+def added(a: Atom | None, b: Atom | None) -> Atom | None:
+    if a is None or b is None:
+        return b if a is None else a
+    return _written("add", (a, b), a.dtype, [Link(x, code.const(1, a.dtype)) for x in (a, b)])
+
+
+def converted(derivative: Atom, dtype: DType) -> Atom:
+    if derivative.dtype == dtype:
+        return derivative
+    return _written("cast", (derivative,), dtype, [Link(derivative, code.const(1, dtype))])
+
+
+def _written(name: str, args: tuple[Atom, ...], dtype: DType, links: list[Link]) -> Atom:
+    target = Atom(dtype).derivative()
+    code.emit(Assign(target, name, args, tuple(x for x in links if x.source.value is None)))
+    return target

@@ -1,0 +1,81 @@
+"""Serving the callbacks of one run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait.rules import GradientError
+from plait.rules.context import Doubts, Journal, differentiating, has_doubts
+from plait.rules.engine import isolated
+
+from .._ir import DType
+from .._ir import statements as ir
+from .workspace import Workspace
+
+Function = Callable[..., Any]
+Vjp = Callable[..., tuple[Any, Function]]
+
+
+class Run:
+    """What machine code calls. It leaves the callback's number and arguments in the workspace.
+
+    A run may be made again, or given up for the general tier, so a callback must change nothing. It
+    is an error if it has an effect by `plait.rules.once`, or if its rule has doubts.
+
+    Args:
+        callbacks: Those of the program, by number.
+        start: The word of the workspace at which the arguments and the results go.
+        vjp: An engine's way to differentiate a function in its first argument.
+        can_settle: The caller of the backward pass deals with any doubts that arise in it.
+
+    Attributes:
+        line: The user's line that the last callback served.
+    """
+
+    def __init__(
+        self,
+        callbacks: Sequence[ir.Callback],
+        start: int,
+        vjp: Vjp,
+        can_settle: bool,
+        space: Workspace,
+    ) -> None:
+        self._callbacks, self._vjp, self._can_settle = callbacks, vjp, can_settle
+        self._space, self._words = space, space.memory.cast("q")[start:]
+        self.kept: list[Any] = []
+        self.line = ""
+
+    def __call__(self) -> None:
+        callback = self._callbacks[self._words[0]]
+        self.line, args = callback.line, self._words[1 : 1 + len(callback.args)].tolist()
+        for at, word in enumerate(callback.function(self, *args)):
+            self._words[at] = word
+
+    def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
+        return np.ndarray(shape, dtype, self._space.memory, address - self._space.address)
+
+    def call(self, f: Function, *args: Any) -> Any:
+        return _purely(_in_a_gradient, f, *args)
+
+    def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
+        value, pullback = _purely(self._vjp, f, *args)
+        return value, pullback if self._can_settle else lambda seeds: _purely(pullback, seeds)
+
+
+def _in_a_gradient(f: Function, *args: Any) -> Any:
+    with differentiating():
+        return f(*args)
+
+
+@isolated
+def _purely(f: Function, *args: Any) -> Any:
+    if has_doubts():
+        raise GradientError("Only the general tier takes a derivative beside a doubtful point.")
+    doubts = Doubts()
+    with Journal().replaying():
+        result = doubts.run(f, *args)
+    if doubts.found is not None:
+        raise GradientError(doubts.found.message)
+    return result
