@@ -1,10 +1,10 @@
 import pytest
 
 from plait import compiler
-from plait.compiler import _pipeline
 from plait.compiler._ir import F32, F64, INT, ONE, TRUE, ZERO, Atom
 from plait.compiler._ir import statements as ir
 from plait.compiler._ir.verifier import InvalidProgram, verify
+from plait.compiler._passes import order
 
 X, Y, SIZE, POINTER = Atom(F64), Atom(F64), Atom(INT), Atom(F64, is_pointer=True)
 INPUTS = [ir.Input(X), ir.Input(POINTER, (SIZE,))]
@@ -29,10 +29,8 @@ def test_a_broken_rule_is_named(fault):
         verify(INPUTS, BROKEN[fault], "a pass")
 
 
-@pytest.mark.parametrize(
-    ("name", "stage"), [("vectorise", "vectorising"), ("widen_long_sums", "widening sums")]
-)
-def test_the_pass_that_breaks_a_program_is_named(name, stage, monkeypatch):
-    monkeypatch.setattr(_pipeline, name, lambda block: block.append(ir.Export(0, Y)))
-    with pytest.raises(InvalidProgram, match=f"After {stage},"):
+@pytest.mark.parametrize("passes", [order.BEFORE_DERIVATIVES, order.AFTER_DERIVATIVES])
+def test_the_pass_that_breaks_a_program_is_named(passes, monkeypatch):
+    monkeypatch.setitem(passes, "breaking", lambda block: block.append(ir.Export(0, Y)))
+    with pytest.raises(InvalidProgram, match="After breaking,"):
         compiler.build_program(lambda x: x * x, (1.0,), {}, (0,))

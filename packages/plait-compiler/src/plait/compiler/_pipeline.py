@@ -23,9 +23,8 @@ from ._ir.declined import Declined, StaleItem, Unreachable
 from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise
 from ._passes._derivatives.transpose import transpose
-from ._passes._vectorising.loops import vectorise
-from ._passes.aliases import Lifetimes, check_frozen, reuse_buffers
-from ._passes.long_sums import widen_long_sums
+from ._passes.aliases import Lifetimes
+from ._passes.order import AFTER_DERIVATIVES, BEFORE_DERIVATIVES
 from ._passes.pruning import inline_operations, pruned
 from ._runtime.program import Program
 
@@ -120,10 +119,9 @@ def _build(
             verify([*parameters, *seeds, *map(ir.Input, more)], program, stage)
 
     finished("the frontend", block)
-    vectorise(block)
-    finished("vectorising", block)
-    check_frozen(block)
-    reuse_buffers(block)
+    for stage, rewrite in BEFORE_DERIVATIVES.items():
+        rewrite(block)
+        finished(stage, block)
     linear = linearise(block, parameters, tangents, [loss])
     finished("linearising", linear.block, *tangents.values())
     forward, backward, cotangents = transpose(
@@ -145,8 +143,9 @@ def _build(
     inline_operations(whole)
     whole = pruned(whole, {given.gradient for given in trainable}.__contains__)
     finished("pruning", whole)
-    widen_long_sums(whole)
-    finished("widening sums", whole)
+    for stage, rewrite in AFTER_DERIVATIVES.items():
+        rewrite(whole)
+        finished(stage, whole)
     middle = whole.index(turn)
     forward, backward = whole[:middle], whole[middle + (not seeds) :]
     gradients, is_constant = trees.gradients(inputs, leaves), linear.is_constant

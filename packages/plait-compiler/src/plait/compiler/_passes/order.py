@@ -1,0 +1,19 @@
+"""The passes that rewrite a program in place, each with its name, in the order that they run."""
+
+from collections.abc import Callable
+
+from .._ir.statements import Block
+from ._vectorising.loops import vectorise
+from .aliases import check_frozen, reuse_buffers
+from .long_sums import widen_long_sums
+
+Passes = dict[str, Callable[[Block], None]]
+
+# These see what the frontend wrote, and must keep its links and its operations' rules.
+BEFORE_DERIVATIVES: Passes = {
+    "vectorising": vectorise,
+    "checking frozen arrays": check_frozen,
+    "reusing buffers": reuse_buffers,
+}
+# These see the forward and the backward pass together, once both have been pruned.
+AFTER_DERIVATIVES: Passes = {"widening sums": widen_long_sums}
