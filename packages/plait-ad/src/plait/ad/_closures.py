@@ -1,15 +1,15 @@
 """Callables as trees, so that the active values which they hold can be passed as arguments."""
 
 import contextlib
-import dis
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from plait import functors
 from plait.functors.origins import is_users
+from plait.functors.parts import global_names
 from plait.rules.engine import is_active
 
 Function = Callable[..., Any]
@@ -56,7 +56,7 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
             held[at] = cell.cell_contents
     # Assignments to a copy of the globals would be lost.
     if is_users(f.__globals__.get("__name__")) and not global_names(f.__code__, "STORE_GLOBAL"):
-        read = global_names(f.__code__, "LOAD_GLOBAL")
+        read = global_names(f.__code__)
         held.update({name: f.__globals__[name] for name in read if name in f.__globals__})
     return held
 
@@ -66,16 +66,6 @@ def _holds_active(value: Any) -> bool:
         return any(map(is_active, functors.fleaves(value)))
     except ValueError:  # With a cycle it is no tree, and checkpoint refuses what it may hide.
         return False
-
-
-@functools.lru_cache(maxsize=1024)
-def global_names(code: CodeType, opname: str) -> tuple[str, ...]:
-    """The globals that some code, or a function inside it, loads or stores."""
-    names = [op.argval for op in dis.get_instructions(code) if op.opname == opname]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names += global_names(constant, opname)
-    return tuple(names)
 
 
 def _partial(f: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Function:

@@ -21,8 +21,7 @@ import numpy as np
 
 from plait import functors
 from plait.functors.origins import home_of, is_installed
-
-from ._closures import global_names
+from plait.functors.parts import global_names
 
 _UNSET = object()
 
@@ -115,7 +114,7 @@ class Rollback:
             return filter(callable, map(_held_by, cells))
         for name in global_names(f.__code__, "STORE_GLOBAL"):
             self._later(_restore_global, f.__globals__, name, f.__globals__.get(name, _UNSET))
-        names = global_names(f.__code__, "LOAD_GLOBAL")
+        names = global_names(f.__code__)
         self._calls_next |= "next" in names
         return *cells, *map(f.__globals__.get, names), f.__defaults__, f.__kwdefaults__, vars(f)
 

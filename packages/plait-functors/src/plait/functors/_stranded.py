@@ -1,6 +1,5 @@
 """Finding the parameters that a rebuilt tree would leave behind, and so get no gradient for."""
 
-import dis
 import functools
 import gc
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from ._keypath import KeyPath
 from ._leaves import ARRAY, OPAQUE, SORTS, is_inexact, is_sparse
 from ._nodes import KINDS, is_marked
 from .origins import is_users, package_of
+from .parts import global_names
 
 _INERT = (type(None), str, bytes, int, type, ModuleType, range, CodeType)
 _FUNCTIONS = (FunctionType, MethodType, BuiltinFunctionType, functools.partial)
@@ -135,15 +135,8 @@ def _referents(value: Any) -> list[Any]:
     if isinstance(value, FunctionType):
         found = [value.__closure__, value.__defaults__, value.__kwdefaults__]
         if is_users(value.__globals__.get("__name__")):
-            found += [value.__globals__.get(name) for name in _global_names(value.__code__)]
+            found += [value.__globals__.get(name) for name in global_names(value.__code__)]
         return found
     if (kind := KINDS[type(value)]) is not None:
         return list(kind.children(value)[1])
     return [] if hasattr(value, "gi_frame") or hasattr(value, "f_back") else gc.get_referents(value)
-
-
-@functools.lru_cache(maxsize=1024)
-def _global_names(code: CodeType) -> frozenset[str]:
-    names = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
-    nested = (_global_names(const) for const in code.co_consts if isinstance(const, CodeType))
-    return frozenset(names.union(*nested))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from plait.functors.origins import home_of, is_installed, is_library, is_standard, is_users
+from plait.functors.parts import words_of
 
 from .holders import Contents, Holder, Namespace, holder_for
 
@@ -115,7 +116,7 @@ class Graph:
             self.objects[id(cells["__class__"])] = cells["__class__"]
         self._follow(f, [f.__defaults__, f.__closure__, f.__kwdefaults__, f.__dict__], access)
         if self._follows(home_of(f)):
-            names = _names_in(f.__code__)
+            names = words_of(f.__code__)
             self._names |= names
             self._parents[id(f.__globals__)].append(id(f))
             self._follow_names(f.__globals__, names, access)
@@ -236,12 +237,6 @@ def _referents(obj: Any) -> Iterable[Any]:
         items = obj.ravel().tolist() if obj.dtype.hasobject else []
         return [*items, obj.base, *getattr(obj, "__dict__", {}).values()]
     return [obj()] if type(obj) is weakref.ref else gc.get_referents(obj)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    nested = [_names_in(const) for const in code.co_consts if isinstance(const, CodeType)]
-    # An engine that rewrites a function may name its attributes by strings.
-    return set(code.co_names).union(*nested, [x for x in code.co_consts if type(x) is str])
 
 
 def _is_data(name: Any, value: Any) -> bool:

@@ -14,6 +14,8 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
+from plait.functors.parts import global_names, nested_code, words_of
+
 # These depend on the layout of the source, or on whether it is in a file or in a notebook.
 _INCIDENTAL = frozenset({"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL"})
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR"}
@@ -49,13 +51,13 @@ def without_sources(text: str) -> str:
 
 def words_in(code: CodeType) -> frozenset[str]:
     """The names, attributes and strings through which a value can reach what the code computes."""
-    return _words(code) - _bystanders(code)
+    return frozenset(words_of(code)) - _bystanders(code)
 
 
 def captured_by(function: FunctionType) -> dict[str, Any]:
     """Give the globals, enclosed variables and defaults that bear on a function's result."""
     code = function.__code__
-    found = {k: function.__globals__[k] for k in _globals(code) if k in function.__globals__}
+    found = {k: function.__globals__[k] for k in global_names(code) if k in function.__globals__}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The variable has no value yet.
             found[name] = cell.cell_contents
@@ -84,24 +86,6 @@ def _stable(argument: Any) -> Any:
     if isinstance(argument, frozenset):  # Its order changes with the process.
         return sorted(map(repr, argument))
     return argument.__name__ if callable(argument) else argument
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-@lru_cache(maxsize=256)
-def _globals(code: CodeType) -> frozenset[str]:
-    instructions = (op for part in _nested(code) for op in dis.get_instructions(part))
-    return frozenset(op.argval for op in instructions if op.opname == "LOAD_GLOBAL")
-
-
-def _words(code: CodeType) -> frozenset[str]:
-    words = (word for part in _nested(code) for word in (*part.co_names, *part.co_consts))
-    return frozenset(word for word in words if isinstance(word, str))
 
 
 def _definitions(code: CodeType) -> list[ast.AST]:
@@ -151,7 +135,7 @@ def _bystanders(code: CodeType) -> frozenset[str]:
     if len(definitions) != 1:
         return frozenset()
     (tree,) = definitions
-    own = {name for part in _nested(code) for name in (*part.co_varnames, *part.co_cellvars)}
+    own = {name for part in nested_code(code) for name in (*part.co_varnames, *part.co_cellvars)}
     return frozenset(_mentioned(tree, None)) - frozenset(_mentioned(tree, own))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait.functors.origins import home_of, is_users
-from plait.rules.source import nested_code
+from plait.functors.parts import words_of
 
 from ._tape import IDLE, Tape, state
 from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is_python_class
@@ -112,9 +112,7 @@ def _contents(value: Any) -> Iterable[Any]:
 
 
 def _globals_read_by(f: FunctionType) -> Iterator[Any]:
-    # Derived code names its attributes by strings.
-    words = [(*code.co_names, *code.co_consts) for code in nested_code(f.__code__)]
-    names = {word for some in words for word in some if type(word) is str}
+    names = words_of(f.__code__)  # Derived code names its attributes by strings.
     is_dynamic = not names.isdisjoint(_LOOK_UP_BY_TEXT)
     found = [f.__globals__[name] for name in names & f.__globals__.keys()]
     found += [sys.modules[name] for name in names & sys.modules.keys()]  # Imported inside it.
