@@ -42,7 +42,10 @@ class Module:
             cls.__call__ = _refuse_call  # type: ignore[method-assign]
 
     def _settings(self) -> dict[str, Any] | None:
-        """The constructor's arguments by name, for a layer that prints as one line."""
+        """For a layer that prints as one line, the constructor's arguments by name.
+
+        It may leave out ``bias``, and any that the layer keeps in an attribute of the same name.
+        """
         return None
 
     def __repr__(self) -> str:

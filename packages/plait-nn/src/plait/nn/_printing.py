@@ -24,13 +24,24 @@ def call_of(layer: Any) -> str | None:
     if settings is None:
         return None
     parameters = inspect.signature(author).parameters
+    kept = {
+        name: _kept(layer, name)
+        for name, parameter in parameters.items()
+        if name not in settings or parameter.kind is not parameter.KEYWORD_ONLY
+    }
     words = []
-    for name, value in settings.items():
+    for name, value in (kept | settings).items():
         parameter = parameters[name]
         if value is not None and _word(value) != _word(parameter.default):
             is_named = parameter.kind is parameter.KEYWORD_ONLY
             words.append(f"{name}={_word(value)}" if is_named else _word(value))
     return f"{type(layer).__name__}({', '.join(words)})"
+
+
+def _kept(layer: Any, name: str) -> Any:
+    """Give an argument as the layer keeps it, or None for one that is not shown."""
+    value = None if name == "rng" else vars(layer).get(name)
+    return value is not None if name == "bias" else value
 
 
 def _has_own_constructor(cls: type) -> bool:

@@ -131,7 +131,6 @@ class MultiHeadAttention(Module):
             return None
         return {
             "size": self.output.weight.shape[1],
-            "heads": self.heads,
             "dropout": None if self.dropout is None else self.dropout.p,
             "bias": self.output.bias is not None,
         }

@@ -106,13 +106,7 @@ class BatchNorm(Module):
         super().__setattr__(name, value)
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "channels": self.running_mean.shape[0],
-            "activation": self.activation,
-            "momentum": self.momentum,
-            "eps": self.eps,
-            **affine_settings(self),
-        }
+        return {"channels": self.running_mean.shape[0], **affine_settings(self)}
 
 
 def _write(writes: list[tuple[Array, Array]]) -> None:

@@ -65,5 +65,5 @@ class Bilinear(Module):
         return self.activation(z if self.bias is None else z + as_parameter(self.bias, x))
 
     def _settings(self) -> dict[str, Any]:
-        sizes = zip(("x_features", "y_features", "out_features"), self.weight.shape, strict=True)
-        return {**dict(sizes), "activation": self.activation, "bias": self.bias is not None}
+        names = "x_features", "y_features", "out_features"
+        return dict(zip(names, self.weight.shape, strict=True))

@@ -87,7 +87,6 @@ class _Convolution(Module):
             "kernel": self.weight.shape[:-2],
             "in_channels": in_channels,
             "out_channels": out_channels,
-            "activation": self.activation,
             "stride": shortest(self.stride),
             "padding": shortest(self.padding),
             "dilation": shortest(self.dilation),

@@ -73,12 +73,7 @@ class Dense(Module):
         return z if bias is None else z + as_parameter(bias, z)
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "in_features": self.weight.shape[0],
-            "out_features": self.weight.shape[1],
-            "activation": self.activation,
-            "bias": self.bias is not None,
-        }
+        return {"in_features": self.weight.shape[0], "out_features": self.weight.shape[1]}
 
 
 @inspection

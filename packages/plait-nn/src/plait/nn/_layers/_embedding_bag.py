@@ -86,8 +86,7 @@ class EmbeddingBag(Module):
         return bounds[1:]
 
     def _settings(self) -> dict[str, Any]:
-        count, size = self.weight.shape
-        return {"count": count, "size": size, "reduction": self.reduction}
+        return {"count": self.weight.shape[0], "size": self.weight.shape[1]}
 
 
 def _joined(bags: Any) -> tuple[Any, Array]:

@@ -44,7 +44,7 @@ class _FeatureNorm(Module):
         return np.reshape(y, x.shape)
 
     def _settings(self) -> dict[str, Any]:
-        return {"size": self.size, "eps": self.eps, **affine_settings(self)}
+        return affine_settings(self)
 
 
 class LayerNorm(_FeatureNorm):
@@ -163,13 +163,7 @@ class GroupNorm(Module):
         return self.activation(y if self.bias is None else y + as_parameter(self.bias, x))
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "channels": self.channels,
-            "groups": self.groups,
-            "activation": self.activation,
-            "eps": self.eps,
-            **affine_settings(self),
-        }
+        return affine_settings(self)
 
 
 class InstanceNorm(GroupNorm):
@@ -196,15 +190,12 @@ class InstanceNorm(GroupNorm):
         options: dict[str, Any] = {"bias": bias, "init": init, "rng": rng, "dtype": dtype}
         super().__init__(channels, channels, activation, eps=eps, affine=affine, **options)
 
-    def _settings(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._settings().items() if name != "groups"}
 
-
-def affine_settings(norm: Any) -> dict[str, bool]:
-    """Give the arguments that say which of a normalisation's parameters are absent."""
-    if norm.scale is None:
-        return {"affine": False}
-    return {"bias": norm.bias is not None} if hasattr(norm, "bias") else {}
+def affine_settings(norm: Any) -> dict[str, Any]:
+    """Give the arguments that say that a normalisation has no parameters, if it has none."""
+    if norm.scale is not None:
+        return {}
+    return {"affine": False, "bias": None} if hasattr(norm, "bias") else {"affine": False}
 
 
 def _group_means(x: Array) -> Array:

@@ -92,11 +92,7 @@ class Recurrence(Module):
         return parts[0] if self._STATES == 1 else tuple(parts)
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "in_features": self.input_weight.shape[0],
-            "hidden": self.hidden_weight.shape[0],
-            "bias": self.bias is not None,
-        }
+        return {"in_features": self.input_weight.shape[0], "hidden": self.hidden_weight.shape[0]}
 
 
 @rules.non_differentiable
@@ -133,11 +129,6 @@ class PlainRecurrence(Recurrence):
             h = self.activation(driven[:, t] + dense(h, hidden_weight, None, "identity"))
             hs.append(h)
         return [np.stack(hs, axis=1)]
-
-    def _settings(self) -> dict[str, Any]:
-        settings = super()._settings()
-        has_bias = settings.pop("bias")
-        return {**settings, "activation": self.activation, "bias": has_bias}
 
 
 class LongShortTermMemory(Recurrence):

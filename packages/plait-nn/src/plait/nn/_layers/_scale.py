@@ -55,5 +55,4 @@ class Scale(Module):
 
     def _settings(self) -> dict[str, Any]:
         shape = self.scale.shape
-        size = shape[0] if len(shape) == 1 else shape
-        return {"size": size, "activation": self.activation, "bias": self.bias is not None}
+        return {"size": shape[0] if len(shape) == 1 else shape}
