@@ -23,8 +23,7 @@ from .._arguments import (
 from .._arrays._conversion import converted
 from .._matrices import is_known_moderate, scale_of
 from .._stand_in import evaluate, with_derivatives_of
-from ._skipping_nan import present
-from ._totals import count_of, keep_axes
+from ._totals import count_of, keep_axes, present
 
 
 def _masked(a: Array, where: Any) -> Array:

@@ -35,9 +35,9 @@ def spread(dy: Array, shape: Shape, axis: Axis, where: Any = UNSET) -> Array:
     return np.broadcast_to(dy, shape)
 
 
-def spread_evenly(dy: Array, count: Array, shape: Shape, axis: Axis, where: Any) -> Array:
-    """Give each element its share of the cotangent of the mean that it went into."""
-    return spread(keep_axes(dy, shape, axis) * (1 / (count + (count == 0))), shape, axis, where)
+def present(a: Array, where: Any) -> Array:
+    """Mark the elements that count, in a reduction that skips NaN."""
+    return ~np.isnan(a) if where is UNSET else ~np.isnan(a) & where
 
 
 def count_of(a: Array, axis: Axis, where: Any = UNSET) -> Array:
@@ -87,23 +87,30 @@ def sum_rule(
     return y, pullback
 
 
-@rrule(np.mean)
-def mean_rule(
-    a: Array,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = UNSET,
-) -> tuple[Array, Pullback]:
-    y = np.mean(a, axis, dtype, keepdims=keepdims, **given(where=where))
-    shape, count = shape_of(a), count_of(a, axis, where)
+def _define_mean(f: Function, *, skips_nan: bool) -> None:
+    @rrule(f)
+    def mean_rule(
+        a: Array,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = UNSET,
+    ) -> tuple[Array, Pullback]:
+        y = f(a, axis, dtype, keepdims=keepdims, **given(where=where))
+        shape, mask = shape_of(a), present(a, where) if skips_nan else where
+        count = count_of(a, axis, mask)
 
-    def pullback(dy: Array) -> Cotangents:
-        return spread_evenly(dy, count, shape, axis, where), None, None, None, None
+        def pullback(dy: Array) -> Cotangents:
+            share = keep_axes(dy, shape, axis) * (1 / (count + (count == 0)))
+            return spread(share, shape, axis, mask), None, None, None, None
 
-    return y, pullback
+        return y, pullback
+
+
+_define_mean(np.mean, skips_nan=False)
+_define_mean(np.nanmean, skips_nan=True)
 
 
 @rrule(np.prod)
