@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from ...checks import assert_gradient
 from ...tables import cases, check
@@ -19,6 +20,17 @@ REPEATS = np.array([0, 3, 1, 3, 0, 4])
     lambda v: (np.setdiff1d(v, v[:2]), np.setdiff1d(v, v[:2], True), np.setxor1d(v[:3], v[1:])),
 )
 def test_matches_numpy_and_finite_differences(f, dtype):
+    check(f, dtype)
+
+
+@pytest.mark.skipif(not hasattr(np, "top_k"), reason="They are new in NumPy 2.6.")
+@cases(
+    real=[
+        lambda m: (np.top_k(m, 2), np.top_k(m, 2, axis=0, mode="smallest")),
+        lambda m: (np.top_k(m, 3, axis=None), np.minmax(m), np.minmax(m, 1, keepdims=True)),
+    ]
+)
+def test_the_extremes(f, dtype):
     check(f, dtype)
 
 

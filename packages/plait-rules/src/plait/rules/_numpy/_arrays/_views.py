@@ -56,7 +56,7 @@ def _reading_order(a: Array, order: Any) -> Any:
         return "C"
     if order.upper() != "A":
         return order.upper()
-    return "F" if shape_of(a) and np.isfortran(devices.unwrap(a)) else "C"
+    return "F" if shape_of(a) and devices.unwrap(a).flags.fnc else "C"
 
 
 def _axes_by_stride(a: Array) -> list[int]:

@@ -107,7 +107,9 @@ def lstsq_pullback(a: Array, b: Array, result: tuple[Array, ...], rcond: Any) ->
         dx, dresiduals, _, ds = cotangents
         xs, bs, dx = (x[:, None], b[:, None], dx[:, None]) if b.ndim == 1 else (x, b, dx)
         p = np.linalg.pinv(a, rcond)
-        misfit = 2 * (bs - a @ xs) * dresiduals if np.size(residuals) else np.zeros_like(bs)
+        misfit = np.zeros_like(bs)
+        if np.size(residuals):  # They are real, though SciPy 1.18 may give them a complex dtype.
+            misfit = 2 * (bs - a @ xs) * real(dresiduals)
 
         def da() -> Array:
             total = from_pinv(a, p, dx @ adjoint(bs)) - misfit @ adjoint(xs)

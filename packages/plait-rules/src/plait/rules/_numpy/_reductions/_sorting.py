@@ -43,6 +43,14 @@ def partition_rule(
     return y, pullback
 
 
+if "top_k" in vars(np):  # New in NumPy 2.6.
+
+    @composite(vars(np)["top_k"])
+    def top_k(a: Array, k: int, /, *, axis: int | None = -1, **keywords: Any) -> Any:
+        _, indices = evaluate(vars(np)["top_k"], a, k, axis=axis, **keywords)
+        return np.take_along_axis(a, indices, axis), indices
+
+
 @composite(np.sort_complex)
 def sort_complex(a: Array) -> Array:
     return converted(np.sort(a), np.sort_complex(np.zeros(0, a.dtype)).dtype)

@@ -204,3 +204,10 @@ for _reduce in (np.nanmax, np.nanmin):
 @composite(np.ptp)
 def ptp(a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Array:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+if "minmax" in vars(np):  # New in NumPy 2.6.
+
+    @composite(vars(np)["minmax"])
+    def minmax(a: Array, axis: Axis = None, *, keepdims: bool = False) -> tuple[Array, Array]:
+        return np.min(a, axis, keepdims=keepdims), np.max(a, axis, keepdims=keepdims)
