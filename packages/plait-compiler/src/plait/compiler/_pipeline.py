@@ -25,7 +25,7 @@ from ._passes._derivatives.linearise import linearise
 from ._passes._derivatives.transpose import transpose
 from ._passes.aliases import Lifetimes
 from ._passes.order import AFTER_DERIVATIVES, BEFORE_DERIVATIVES
-from ._passes.pruning import inline_operations, pruned
+from ._passes.pruning import drop_rules, pruned
 from ._runtime.program import Program
 
 is_verifying = False  # Tests set it, to check the program after each stage.
@@ -140,7 +140,7 @@ def _build(
     turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
     whole = [*forward, turn, *backward]
     finished("transposing", whole)
-    inline_operations(whole)
+    drop_rules(whole)
     whole = pruned(whole, {given.gradient for given in trainable}.__contains__)
     finished("pruning", whole)
     for stage, rewrite in AFTER_DERIVATIVES.items():

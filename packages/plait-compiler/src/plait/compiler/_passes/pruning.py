@@ -34,7 +34,7 @@ def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
             continue
         live.add(statement)
         frontier += [parents[statement]] if statement in parents else []
-        for atom in statement.uses():
+        for atom in ir.inputs_of(statement):
             frontier += makers.pop((atom, False), [])
             if atom.is_pointer and not isinstance(statement, ir.Write | ir.Assign | ir.Push):
                 frontier += makers.pop((aliases[atom], True), [])
@@ -53,11 +53,13 @@ def _kept(block: ir.Block, live: set[ir.Statement]) -> ir.Block:
     return [trimmed(statement) for statement in block if statement in live]
 
 
-def inline_operations(block: ir.Block) -> None:
-    """Put the body of each `Operation` in its place, once no more derivatives are wanted."""
+def drop_rules(block: ir.Block) -> None:
+    """Once no more derivatives are wanted, remove links, and leave only each operation's body."""
     for statement in block:
+        if isinstance(statement, ir.Assign):
+            statement.links = ()
         for inner in statement.blocks():
-            inline_operations(inner)
+            drop_rules(inner)
     block[:] = [new for s in block for new in (s.body if isinstance(s, ir.Operation) else [s])]
 
 
@@ -65,5 +67,5 @@ def free_atoms(block: ir.Block) -> list[Atom]:
     """The variables that a block uses and does not define, in order."""
     statements = list(ir.walk(block))
     defined = {atom for statement in statements for atom in statement.defines()}
-    used = dict.fromkeys(atom for statement in statements for atom in statement.uses())
+    used = dict.fromkeys(atom for statement in statements for atom in ir.inputs_of(statement))
     return [atom for atom in used if atom.value is None and atom not in defined]

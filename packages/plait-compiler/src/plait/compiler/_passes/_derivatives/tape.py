@@ -25,6 +25,8 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
 
     def can_repeat(atom: Atom) -> bool:
         match makers[atom]:
+            case ir.Assign(_, "copy", (value,)) if _adds_links(makers[atom]):
+                return value not in makers or can_repeat(value)
             case ir.Assign(_, op, args):
                 is_cheap = op in _CHEAP_ON_FLOATS or not atom.is_float
                 return is_cheap and not any(arg.is_cell for arg in args)
@@ -40,13 +42,14 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
                 continue
             if can_repeat(atom) and repeats(atom):
                 repeated.add(atom)
-                frontier += makers[atom].uses()
+                frontier += ir.inputs_of(makers[atom])
             else:
                 saved.add(atom)
         return saved, repeated
 
     def is_trivial(atom: Atom) -> bool:
-        return not atom.is_float or getattr(makers[atom], "op", "copy") == "copy"
+        is_copy = getattr(makers[atom], "op", "copy") == "copy"
+        return not atom.is_float or (is_copy and not _adds_links(makers[atom]))
 
     # Either go back to the values that cannot be repeated, or stop at the floats that are wanted.
     wanted = free_atoms(backward)
@@ -54,7 +57,7 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
     at_hand: set[Atom] = set()
     follows: set[Atom] = set()
     for atom in makers:
-        sources = [source for source in makers[atom].uses() if source in makers]
+        sources = [source for source in ir.inputs_of(makers[atom]) if source in makers]
         if can_repeat(atom) and at_hand.issuperset(sources):
             follows.add(atom)
         if atom in follows or atom in wanted_floats:
@@ -68,6 +71,12 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
     if atoms := tuple(atom for atom in makers if atom in saved):
         forward.append(ir.Push(atoms))
         backward.insert(0, ir.Pop(atoms))
+
+
+def _adds_links(statement: ir.Statement) -> bool:
+    """Tell the copy that gives a result its slopes. Repeating it needs their operands too."""
+    links = statement.links if isinstance(statement, ir.Assign) else ()
+    return any(link.source not in statement.uses() for link in links)
 
 
 class Readers:
