@@ -136,6 +136,8 @@ def with_links(value: Atom, f: Any, rule: Any, atoms: Sequence[Atom], line: str)
     """Give the value of a function the slopes of its rule."""
     if not (value.is_float and builder().is_tracking) or isinstance(rule, NonDifferentiable):
         return value
+    if all(atom.value is not None for atom in atoms):
+        return value
     if any(value is atom for atom in atoms):  # The slopes below must be the only ones.
         value = code.op("copy", value)
     links = []

@@ -146,7 +146,8 @@ def extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Nu
 
     def linearised(d: Tangents) -> None:
         ties = _reduced(converted(is_chosen(), array.dtype), axes, "add", 0)
-        _reduce_into(d[result], where(is_chosen(), d[array] / ties, 0), "add", 0)
+        maps.fill(ties, 1 / ties)
+        _reduce_into(d[result], where(is_chosen(), d[array] * ties, 0), "add", 0)
 
     with operation([array], [result], linearised):
         _reduce_into(result, array, name, array.dtype.type(low if name == "maximum" else high))
