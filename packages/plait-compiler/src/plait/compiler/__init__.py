@@ -8,7 +8,8 @@ from ._frontend._python.callbacks import Callbacks
 from ._ir.declined import Declined
 from ._ir.statements import Status
 from ._pipeline import NoScalarResult, build_program
-from ._runtime.launch import Launcher, Stop
+from ._runtime.entry import Stop
+from ._runtime.launch import Launcher
 from ._runtime.program import Program
 
 __all__ = [

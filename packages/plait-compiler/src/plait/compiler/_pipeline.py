@@ -1,8 +1,9 @@
 """The stages in order: lower a call to the typed form, differentiate it, and tidy the result."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from plait.rules.source import with_room
 
@@ -28,11 +29,26 @@ from ._passes.order import AFTER_DERIVATIVES, BEFORE_DERIVATIVES
 from ._passes.pruning import drop_rules, pruned
 from ._runtime.program import Program
 
+T = TypeVar("T")
+
 is_verifying = False  # Tests set it, to check the program after each stage.
 
 
 class NoScalarResult(Declined):
     """The function has no gradient, though it may have a pullback."""
+
+
+class Passes(NamedTuple):
+    """A block and its adjoint.
+
+    Attributes:
+        cotangents: Python for that of each trainable leaf.
+    """
+
+    forward: ir.Block
+    backward: ir.Block
+    cotangents: dict[Hashable, str]
+    is_constant: bool
 
 
 def build_program(
@@ -55,30 +71,36 @@ def build_program(
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With
             ``is_regular=False``, sizes that broadcast together may differ.
     """
-    call = f, args, kwargs, argnums, (callbacks := callbacks or Callbacks())
+    callbacks = callbacks or Callbacks()
+    build = functools.partial(_build, f, args, kwargs, argnums, callbacks, **options)
+    return in_any_way(build, callbacks)
+
+
+def in_any_way(build: Callable[..., T], callbacks: Callbacks) -> T:
+    """Try again what is declined: with its settings pinned, and then with a call called back."""
     reasons: dict[str, Declined] = {}  # The first for a line says more than that of its callback.
     while True:
         try:
-            return _build_exactly(*call, **options)
+            return _exactly(build)
         except NoScalarResult:
             raise
         except RecursionError:
             raise Declined("the function, or a value that it reads, is nested too deeply") from None
         except Declined as declined:
             with suppress(Declined, RecursionError):
-                return _build_exactly(*call, pins_settings=True, **options)
+                return _exactly(build, pins_settings=True)
             first = reasons.setdefault(declined.line, declined)
             if declined.call is None or declined.call in callbacks.calls:
                 raise first from None
             callbacks.calls.add(declined.call)
 
 
-def _build_exactly(*call: Any, **options: Any) -> Program:
+def _exactly(build: Callable[..., T], **options: bool) -> T:
     """Whether an array is written to is known only once the whole program has been lowered."""
     try:
-        return _build(*call, **options)
+        return build(**options)
     except StaleItem:
-        return _build(*call, keeps_items=True, **options)
+        return build(keeps_items=True, **options)
 
 
 @with_room
@@ -99,7 +121,7 @@ def _build(
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
     with code.Builder(is_regular=is_regular, keeps_items=keeps_items) as block:
         try:
-            value = _lower(Interpreter(inputs, callbacks), f, args, kwargs, argnums)
+            value = lower(Interpreter(inputs, callbacks), f, args, kwargs, argnums)
         except Unreachable:
             value = (0.0, None) if has_aux else 0.0
         trees.guard(inputs)
@@ -110,6 +132,25 @@ def _build(
         written = _export_written(block, inputs, results)
     if callbacks.has_foreign and any(written.values()):
         raise Declined("an array is written to, which a rule that is called back might read")
+    is_reversed = seeds[0].atom if seeds else code.TRUE
+    forward, backward, leaves, is_constant = differentiated(
+        block, inputs, results, seeds, loss, is_reversed
+    )
+    gradients = trees.gradients(inputs, leaves)
+    return Program(
+        inputs, seeds, forward, backward, results.layout, written, result, gradients, is_constant
+    )
+
+
+def differentiated(
+    block: ir.Block,
+    inputs: Inputs,
+    results: Results,
+    seeds: list[ir.Input],
+    loss: Atom,
+    is_reversed: Atom = code.TRUE,
+) -> Passes:
+    """Run the passes. The backward one starts by ending the run, unless ``is_reversed`` holds."""
     parameters = [fetched.input for fetched in inputs.fetched]
     trainable = [given for given in parameters if given.is_trainable]
     tangents = {given.atom: _tangent_of(given) for given in trainable}
@@ -137,7 +178,7 @@ def _build(
             leaves[fetched.leaf] = results.number(
                 fetched.value, results.word(cotangent, backward.append)
             )
-    turn = ir.Check(seeds[0].atom if seeds else code.TRUE, ir.Status.DONE)
+    turn = ir.Check(is_reversed, ir.Status.DONE)
     whole = [*forward, turn, *backward]
     finished("transposing", whole)
     drop_rules(whole)
@@ -147,14 +188,11 @@ def _build(
         rewrite(whole)
         finished(stage, whole)
     middle = whole.index(turn)
-    forward, backward = whole[:middle], whole[middle + (not seeds) :]
-    gradients, is_constant = trees.gradients(inputs, leaves), linear.is_constant
-    return Program(
-        inputs, seeds, forward, backward, results.layout, written, result, gradients, is_constant
-    )
+    backward = whole[middle + (is_reversed is code.TRUE) :]
+    return Passes(whole[:middle], backward, leaves, linear.is_constant)
 
 
-def _lower(
+def lower(
     run: Interpreter, f: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Sequence[int]
 ) -> Any:
     inputs = run.inputs

@@ -332,6 +332,20 @@ class Pop(Statement):
         return self.atoms
 
 
+@dataclass(eq=False)
+class Pause(Statement):
+    """Note how much of the workspace is in use, in this word of the results and the next."""
+
+    slot: int
+
+
+@dataclass(eq=False)
+class Resume(Statement):
+    """Take up the tape and the arrays that an earlier call left at its `Pause`."""
+
+    slot: int
+
+
 @dataclass
 class Input:
     """A number, or a contiguous array, that the program is called with.

@@ -263,6 +263,12 @@ class _Entry(_Writer):
                 out.do(f"store {item}, {self._word(slot)}")
             case ir.Callback():
                 self._call_back(statement)
+            case ir.Pause(slot):
+                for at, end in enumerate((self._tape, self._heap), slot):
+                    out.do(f"store {out.get(end)}, {self._word(at)}")
+            case ir.Resume(slot):
+                for at, end in enumerate((self._tape, self._heap), slot):
+                    out.set(end, out.value(f"load ptr, {self._word(at)}", type="ptr"))
             case ir.Push(atoms):
                 top = out.get(self._tape)
                 end = out.advanced(top, literal(len(atoms)), WORD)

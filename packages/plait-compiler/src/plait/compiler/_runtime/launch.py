@@ -1,37 +1,21 @@
 """The Python that runs a program: it fetches and checks the inputs, and builds the results."""
 
-import ctypes
-import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from plait import jit
-from plait.rules.source import with_room
-
 from .._ir import statements as ir
-from .._ir.declined import Declined
-from .._llvm.program import ENTRY, module_for
 from .._llvm.symbols import link_fortran
-from .callbacks import Run, Vjp
+from .callbacks import Vjp
+from .entry import Entry, Stop
 from .program import Program
 from .workspace import Workspace
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
 _LARGEST_KEPT = 1 << 28
-_MOST_PARAMETERS = 1000  # The limit of ctypes.
-
-
-class Stop(NamedTuple):
-    """Why a run ended early, the user's line if one is to blame, and what a callback raised."""
-
-    status: ir.Status
-    line: str
-    error: Exception | None = None
-
 
 _idle: list[Workspace] = []
 
@@ -51,27 +35,14 @@ class Launcher:
     """
 
     def __init__(self, program: Program, gradient_trees: Callable[..., Any], vjp: Vjp) -> None:
-        parameters = program.parameters
-        types: list[Any] = [ctypes.c_void_p, ctypes.c_int64, ctypes.py_object]
-        for given in parameters:
-            if given.atom.is_pointer:
-                types += [ctypes.py_object] * (1 + given.is_trainable)
-            else:
-                types.append(ctypes.c_double if given.atom.is_float else ctypes.c_int64)
-        if len(types) > _MOST_PARAMETERS:
-            raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
-        block = program.forward + program.backward
-        module = with_room(module_for)(parameters, block, len(program.layout), _lanes())
-        self._code, self._exits = jit.load_module(str(module), module.symbols), list(module.exits)
+        block, slots = program.forward + program.backward, len(program.layout)
+        self._entry = entry = Entry(program.parameters, block, slots, vjp, bool(program.seeds))
         self._size, self._written = _FIRST_SIZE, program.written
-        callbacks = list(module.callbacks), len(program.layout), vjp, bool(program.seeds)
-        # The machine code releases the interpreter's lock itself, and may return with an error set.
-        self._entry = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
         namespace = {
             **program.inputs.constants,
-            "entry": self._entry,
+            "entry": entry.call,
             "gradient_trees": gradient_trees,
-            "Run": functools.partial(Run, *callbacks),
+            "Run": entry.server,
             "failed": lambda run, error: Stop(ir.Status.RAISES, run.line, error),
             "retry": self._retry,
             "idle": _idle,
@@ -86,14 +57,14 @@ class Launcher:
         self.blank_seeds = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in program.seeds[1:]
         ]
-        text = _fetching(program) + _running(program, has_callbacks=bool(module.callbacks))
+        text = _fetching(program) + _running(program, has_callbacks=entry.server is not None)
         exec(compile(text, "<plait native>", "exec"), namespace)
         self.fetch: Callable[..., Any] = namespace["fetch"]
         self.run: Callable[..., Any] = namespace["run"]
 
     def _retry(self, exit: int, space: Workspace, args: Any, *values: Any) -> Any:
         """Mend what stopped a run, if that can be done, and run again from the start."""
-        status, line = self._exits[exit]
+        status, line = self._entry.exits[exit]
         if status == ir.Status.FULL:
             self._size = max(self._size, 4 * space.size)
             space = Workspace(self._size)
@@ -107,11 +78,6 @@ class Launcher:
         elif status != ir.Status.FULL:
             return Stop(status, line)
         return self.run(args, *values)
-
-
-def _lanes() -> int:
-    """How many float64 numbers to work on at once."""
-    return 8 if jit.target().has("avx512f") else 4
 
 
 def _fetching(program: Program) -> str:
