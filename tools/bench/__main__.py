@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import harness
+from . import compiling, harness
 
 NAMES = ["training", "gradients", "contractions"]
 
@@ -11,7 +11,7 @@ NAMES = ["training", "gradients", "contractions"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python tools/run.py bench", description=__doc__)
     parser.add_argument(
-        "name", nargs="?", choices=[*NAMES, "gpu"], help="one benchmark (default: all)"
+        "name", nargs="?", choices=[*NAMES, "compiling", "gpu"], help="one benchmark (default: all)"
     )
     parser.add_argument("cases", nargs="*", help="some of its cases (default: all)")
     parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
@@ -19,6 +19,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.1, help="for each case in each turn")
     parser.add_argument("--charts", type=Path, help="a folder in which to draw the ratios")
     options = parser.parse_args()
+    if options.name in ("compiling", None):
+        print("## compiling\n", flush=True)
+        compiling.show()
+    if options.name == "compiling":
+        return
     for name in [options.name] if options.name else NAMES:
         benchmark = harness.load(name)
         cases, sides = options.cases or benchmark.cases, options.sides or list(benchmark.sides)

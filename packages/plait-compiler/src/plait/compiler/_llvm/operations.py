@@ -223,7 +223,8 @@ def _polynomial(caller: Function, name: str, like: Sequence[Value]) -> str:
     with out.when(fails, is_rare=True):
         out.set(result, out.call(exact, x, *args))
     out.do(f"ret {out.get(result)}")
-    out.finish(full_name, f"internal {x.type} @{full_name}({parameters}, {mask}) alwaysinline")
+    inlining = "noinline" if caller.module.is_long else "alwaysinline"
+    out.finish(full_name, f"internal {x.type} @{full_name}({parameters}, {mask}) {inlining}")
     return full_name
 
 

@@ -7,24 +7,29 @@ arrays growing down from its end.
 """
 
 import ctypes
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import itertools
+from collections.abc import Hashable, Sequence
+
+import numpy as np
 
 from plait import jit
 
 from .._ir import BOOL, F64, INT, Atom, DType
 from .._ir import statements as ir
-from .._ir.operations import FORTRAN
 from .._passes.aliases import Aliases
-from .loops import MapWriter, combined, load, store
-from .operations import cast, fortran_routine, operation
-from .text import Function, Module, Value, literal, type_of, type_of_atom
+from .operations import cast, operation
+from .stretches import Stretch, in_stretches, shared_atoms
+from .text import Module, Value, literal, type_of, type_of_atom
+from .writer import Writer
 
 ENTRY = "plait_run"
 WORD = 8
 _CACHE_LINE = 64
 _CONTIGUOUS_AND_ALIGNED = 0x101
+_STATUS = np.dtype("int32")
+_GOES_ON = literal(-1, _STATUS)  # What a stretch returns if it has not ended the run.
+_POINTER = Value("ptr", "null")
+_WORKSPACE, _SERVER, _FRAME = (Value("ptr", f"%{x}") for x in ("workspace", "server", "frame"))
 
 
 def passed_as(dtype: DType) -> DType:
@@ -33,177 +38,57 @@ def passed_as(dtype: DType) -> DType:
 
 
 def module_for(inputs: Sequence[ir.Input], block: ir.Block, slots: int, lanes: int) -> Module:
-    module = Module(lanes)
-    _Entry(module, block, slots).define(inputs)
+    block = in_stretches(block)
+    module = Module(lanes, is_long=any(isinstance(s, Stretch) for s in ir.walk(block)))
+    _Entry(module, _Run(inputs, block, slots)).define(inputs, block)
     return module
 
 
-class _Writer:
-    """Writes the statements of one function."""
+class _Run:
+    """What the entry point and its stretches have in common.
 
-    def __init__(self, module: Module) -> None:
-        self.out = Function(module)
-        self._slots: dict[Atom, Value] = {}
-        self._at_hand: ChainMap[Atom, Value] = ChainMap()
+    Attributes:
+        slots: How many words of the workspace hold results.
+        frame: The place of each variable that they share, in words on the entry point's stack.
+    """
 
-    def _slot(self, atom: Atom) -> Value:
-        if atom not in self._slots:
-            self._slots[atom] = self.out.slot(Value(type_of_atom(atom), "", atom.dtype))
-        return self._slots[atom]
+    def __init__(self, inputs: Sequence[ir.Input], block: ir.Block, slots: int) -> None:
+        self.slots, self.aliases = slots, Aliases(block)
+        self.shared = shared_atoms([atom for given in inputs for atom in given.atoms()], block)
+        self.regions: dict[Atom, int] = {}
+        self.frame: dict[Hashable, int] = {}
+        self.stretches = itertools.count()
 
-    def value(self, atom: Atom) -> Value:
-        if atom.value is None:
-            return self._at_hand.get(atom) or self.out.get(self._slot(atom))
-        return (
-            Value("ptr", "null", atom.dtype) if atom.is_pointer else literal(atom.value, atom.dtype)
+
+class _Part(Writer):
+    """Writes the entry point or a stretch. Only they may allocate, use the tape and stop early."""
+
+    def __init__(self, module: Module, run: _Run) -> None:
+        super().__init__(module)
+        self._run, self._status, self._exits = run, self.out.slot(_GOES_ON), set[int]()
+        self._tape, self._heap, self._thread = (
+            self._lasting(name, _POINTER) for name in ("tape", "heap", "thread")
         )
 
-    def assign(self, atom: Atom, value: Value) -> None:
-        self.out.set(self._slot(atom), value)
-        if not atom.is_cell:
-            self._at_hand[atom] = value._replace(dtype=atom.dtype)
+    def _lasting(self, key: Hashable, initial: Value) -> Value:
+        """A variable that lasts for the whole run. An integer starts as -1, like all the frame."""
+        if not self.out.module.is_long:
+            return self.out.variable(initial, at_entry=True)
+        frame = self._run.frame
+        return self.out.slot_in(_FRAME, WORD * frame.setdefault(key, len(frame)), initial)
 
-    def address(self, view: ir.View) -> Value:
-        pointer = self.value(view.pointer)
-        return self.out.advanced(pointer, self.value(view.offset), pointer.dtype.itemsize)
-
-    def region(self, pointer: Atom) -> str:
-        return ""
-
-    @contextmanager
-    def _nested(self) -> Iterator[None]:
-        self._at_hand = self._at_hand.new_child()
-        yield
-        self._at_hand = self._at_hand.parents
-
-    def block(self, block: ir.Block) -> None:
-        with self._nested():
-            for statement in block:
-                self.statement(statement)
-
-    def statement(self, statement: ir.Statement) -> None:
-        out = self.out
-        match statement:
-            case ir.Assign(target, name, args):
-                self.assign(target, operation(out, name, [*map(self.value, args)], target.dtype))
-            case ir.Accumulate(target, value):
-                self.assign(target, combined(out, "add", self.value(target), self.value(value)))
-            case ir.Read(target, view):
-                self.assign(target, load(out, self.address(view), 1, self.region(view.pointer)))
-            case ir.Write(view, value, combine):
-                address, item, region = (
-                    self.address(view),
-                    self.value(value),
-                    self.region(view.pointer),
-                )
-                if combine is not None:
-                    item = combined(out, combine, load(out, address, 1, region), item)
-                store(out, address, item, region)
-            case ir.If(condition, then, otherwise):
-                first, after = out.label(), out.label()
-                out.goto_if(self.value(condition), first)
-                self.block(otherwise)
-                out.goto(after)
-                out.start(first)
-                self.block(then)
-                out.goto(after)
-                out.start(after)
-            case ir.Loop():
-                self._loop(statement)
-            case ir.Map():
-                MapWriter(self, statement).write()
-            case ir.Call():
-                self._call(statement)
-            case _:
-                raise AssertionError(f"No machine code is written for {type(statement).__name__}.")
-
-    def _loop(self, loop: ir.Loop) -> None:
-        out, count = self.out, self.value(loop.count)
-        if loop.trips is not None:
-            out.set(self._slot(loop.trips), literal(0))
-        with out.loop(literal(0), count) as (index, after), self._nested():
-            done = out.binary("add nsw", index, 1)
-            self.assign(
-                loop.counter, out.binary("sub nsw", count, done) if loop.is_reversed else index
-            )
-            self.block(loop.body)
-            if loop.stop is not None and loop.trips is not None:
-                out.set(self._slot(loop.trips), done)
-                out.goto_if(self.value(loop.stop), after)
-
-    def _call(self, call: ir.Call) -> None:
-        out, callee = self.out, call.callee
-        args = [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
-        if isinstance(callee, str):  # Fortran takes everything by address.
-            routine = fortran_routine(out, literal(FORTRAN.index(callee)))
-            args = [a if a.type == "ptr" else out.variable(a)._replace(type="ptr") for a in args]
-            out.do(f"call void {routine.name}({', '.join(map(str, args))})")
-            return
-        if (name := f"plait.{callee.name}") not in out.module.parts:
-            _Writer(out.module)._define_routine(name, callee)
-        out.call(name, None, *args)
-
-    def _define_routine(self, name: str, routine: ir.Routine) -> None:
-        given = [
-            Value(type_of_atom(a), f"%p{at}", a.dtype) for at, a in enumerate(routine.parameters)
-        ]
-        for atom, value in zip(routine.parameters, given, strict=True):
-            self.assign(atom, value)
-        self.block(routine.body)
-        self.out.do("ret void")
-        self.out.finish(name, f"internal void @{name}({', '.join(map(str, given))}) noinline")
-
-
-class _Entry(_Writer):
-    """Writes the entry point, which alone may allocate, use the tape and stop early."""
-
-    def __init__(self, module: Module, block: ir.Block, slots: int) -> None:
-        super().__init__(module)
-        self._block, self._aliases = block, Aliases(block)
-        self._regions: dict[Atom, int] = {}
-        self._workspace = Value("ptr", "%workspace")
-        self._tape, self._heap = self.out.slot(self._workspace), self.out.slot(self._workspace)
-        self._server, self._thread = Value("ptr", "%server"), self.out.slot(self._workspace)
-        self._slot_count = slots
+    def _slot(self, atom: Atom) -> Value:
+        if atom in self._run.shared and atom not in self._slots:
+            self._slots[atom] = self._lasting(atom, Value(type_of_atom(atom), "poison", atom.dtype))
+        return super()._slot(atom)
 
     def region(self, pointer: Atom) -> str:
-        number = self._regions.setdefault(self._aliases[pointer], len(self._regions))
+        regions = self._run.regions
+        number = regions.setdefault(self._run.aliases[pointer], len(regions))
         return self.out.module.region(str(number))
 
-    def define(self, inputs: Sequence[ir.Input]) -> None:
-        out, size = self.out, Value("i64", "%size")
-        parameters = [self._workspace, size, self._server]
-        self._release_interpreter()
-        callbacks = [s for s in ir.walk(self._block) if isinstance(s, ir.Callback)]
-        passed = max((1 + len(s.args) + len(s.results) for s in callbacks), default=0)
-        out.set(self._tape, self._word(self._slot_count + passed))
-        out.set(self._heap, out.advanced(self._workspace, size, 1))
-        for at, given in enumerate(inputs):
-            atom = given.atom
-            if not atom.is_pointer:
-                dtype = passed_as(atom.dtype)
-                parameters.append(Value(type_of(dtype), f"%p{at}", dtype))
-                self.assign(atom, cast(out, parameters[-1], atom.dtype))
-                continue
-            parameters.append(Value("ptr", f"%p{at}"))
-            self._unpack(parameters[-1], atom, given.shape)
-            if given.gradient is not None:
-                parameters.append(Value("ptr", f"%d{at}"))
-                self._unpack(parameters[-1], given.gradient, ())
-        self.block(self._block)
-        status = out.slot(Value("i32", ""))
-        out.goto("exit0")
-        for number in out.module.exits.values():
-            out.start(f"exit{number}")
-            out.set(status, Value("i32", str(number)))
-            out.goto("leave")
-        out.start("leave")
-        self._take_interpreter()
-        out.do(f"ret {out.get(status)}")
-        out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
-
     def _word(self, at: int) -> Value:
-        return self.out.advanced(self._workspace, literal(at), WORD)
+        return self.out.advanced(_WORKSPACE, literal(at), WORD)
 
     def _python(self, name: str, result: Value | None, *args: Value) -> Value:
         address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
@@ -212,7 +97,7 @@ class _Entry(_Writer):
         return self.out.call(name, result, *args)
 
     def _release_interpreter(self) -> None:
-        self.out.set(self._thread, self._python("PyEval_SaveThread", self._thread))
+        self.out.set(self._thread, self._python("PyEval_SaveThread", _POINTER))
 
     def _take_interpreter(self) -> None:
         self._python("PyEval_RestoreThread", None, self.out.get(self._thread))
@@ -220,32 +105,19 @@ class _Entry(_Writer):
     def _call_back(self, callback: ir.Callback) -> None:
         out, callbacks = self.out, self.out.module.callbacks
         number = literal(callbacks.setdefault(callback, len(callbacks)))
-        for at, word in enumerate([number, *map(self.value, callback.args)], self._slot_count):
+        for at, word in enumerate([number, *map(self.value, callback.args)], self._run.slots):
             out.do(f"store {word}, {self._word(at)}")
         self._take_interpreter()
-        result = self._python("PyObject_CallNoArgs", self._server, self._server)
+        result = self._python("PyObject_CallNoArgs", _SERVER, _SERVER)
         self._python("Py_DecRef", None, result)
         self._release_interpreter()
         self._stop_if(out.value(f"icmp eq {result}, null", BOOL), ir.Status.RAISES, callback.line)
-        for at, atom in enumerate(callback.results, self._slot_count):
+        for at, atom in enumerate(callback.results, self._run.slots):
             self.assign(atom, out.value(f"load i64, {self._word(at)}"))
-
-    def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
-        out, layout = self.out, jit.array_layout()
-
-        def word(record: Value, at: int, type: str) -> Value:
-            return out.value(f"load {type}, {out.advanced(record, literal(at), WORD)}", type=type)
-
-        flags = out.binary("and", word(array, layout.flags, "i32"), _CONTIGUOUS_AND_ALIGNED)
-        self._stop_if(out.binary("icmp ne", flags, _CONTIGUOUS_AND_ALIGNED), ir.Status.STRIDED)
-        self.assign(pointer, word(array, layout.data, "ptr"))
-        for axis, size in enumerate(shape):
-            self.assign(size, word(word(array, layout.shape, "ptr"), axis, "i64"))
-            out.call("llvm.assume", None, out.binary("icmp ult", self.value(size), 2**56))
 
     def _stop_if(self, condition: Value, status: ir.Status, line: str = "") -> None:
         exits = self.out.module.exits
-        number = exits.setdefault((status, line), len(exits))
+        self._exits.add(number := exits.setdefault((status, line), len(exits)))
         self.out.goto_if(condition, f"exit{number}", is_rare=True)
 
     def statement(self, statement: ir.Statement) -> None:
@@ -261,6 +133,8 @@ class _Entry(_Writer):
                 item = self.value(value)
                 item = item if value.is_pointer else cast(out, item, passed_as(value.dtype))
                 out.do(f"store {item}, {self._word(slot)}")
+            case Stretch(body):
+                self._call_stretch(body)
             case ir.Callback():
                 self._call_back(statement)
             case ir.Pause(slot):
@@ -287,6 +161,28 @@ class _Entry(_Writer):
             case _:
                 super().statement(statement)
 
+    def _call_stretch(self, body: ir.Block) -> None:
+        out, name = self.out, f"plait.stretch{next(self._run.stretches)}"
+        callee = _Part(out.module, self._run)
+        callee.block(body)
+        callee._leave(_GOES_ON)
+        callee.out.do(f"ret {callee.out.get(callee._status)}")
+        parameters = f"{_WORKSPACE}, {_SERVER}, ptr noalias {_FRAME.name}"
+        callee.out.finish(name, f"internal i32 @{name}({parameters}) noinline")
+        out.set(self._status, status := out.call(name, _GOES_ON, _WORKSPACE, _SERVER, _FRAME))
+        out.goto_if(out.binary("icmp ne", status, _GOES_ON), "leave", is_rare=True)
+
+    def _leave(self, at_the_end: Value) -> None:
+        """Bring together all the ways out of the function."""
+        out = self.out
+        out.set(self._status, at_the_end)
+        out.goto("leave")
+        for number in sorted(self._exits):
+            out.start(f"exit{number}")
+            out.set(self._status, literal(number, _STATUS))
+            out.goto("leave")
+        out.start("leave")
+
     def _bytes(self, pointer: Atom, count: Value) -> Value:
         size = self.out.binary("mul", count, pointer.dtype.itemsize)
         return self.out.binary("and", self.out.binary("add", size, _CACHE_LINE - 1), -_CACHE_LINE)
@@ -307,8 +203,8 @@ class _Entry(_Writer):
     def _next_of_ring(self, allocate: ir.Allocate) -> None:
         """Use the oldest of a few buffers, first doubling them all if they are too small."""
         out, count = self.out, self.value(allocate.count)
-        capacity = out.variable(literal(-1), at_entry=True)
-        ring = [out.slot(self._workspace) for _ in range(allocate.ring)]
+        capacity = self._lasting(object(), literal(-1))
+        ring = [self._lasting(object(), _POINTER) for _ in range(allocate.ring)]
         with out.when(out.binary("icmp sgt", count, out.get(capacity)), is_rare=True):
             doubled = out.binary("mul", out.get(capacity), 2)
             out.set(capacity, operation(out, "maximum", [count, doubled], INT))
@@ -319,3 +215,50 @@ class _Entry(_Writer):
         for slot, buffer in zip(ring, [*buffers[1:], buffers[0]], strict=True):
             out.set(slot, buffer)
         self.assign(allocate.target, buffers[0])
+
+
+class _Entry(_Part):
+    def define(self, inputs: Sequence[ir.Input], block: ir.Block) -> None:
+        out, size = self.out, Value("i64", "%size")
+        parameters = [_WORKSPACE, size, _SERVER]
+        self._release_interpreter()
+        callbacks = [s for s in ir.walk(block) if isinstance(s, ir.Callback)]
+        passed = max((1 + len(s.args) + len(s.results) for s in callbacks), default=0)
+        out.set(self._tape, self._word(self._run.slots + passed))
+        out.set(self._heap, out.advanced(_WORKSPACE, size, 1))
+        for at, given in enumerate(inputs):
+            atom = given.atom
+            if not atom.is_pointer:
+                dtype = passed_as(atom.dtype)
+                parameters.append(Value(type_of(dtype), f"%p{at}", dtype))
+                self.assign(atom, cast(out, parameters[-1], atom.dtype))
+                continue
+            parameters.append(Value("ptr", f"%p{at}"))
+            self._unpack(parameters[-1], atom, given.shape)
+            if given.gradient is not None:
+                parameters.append(Value("ptr", f"%d{at}"))
+                self._unpack(parameters[-1], given.gradient, ())
+        self.block(block)
+        self._leave(literal(0, _STATUS))
+        self._take_interpreter()
+        out.do(f"ret {out.get(self._status)}")
+        if words := len(self._run.frame):
+            out.begin_with(
+                f"{_FRAME.name} = alloca i64, i64 {words}",
+                f"call void @llvm.memset.p0.i64({_FRAME}, i8 -1, i64 {WORD * words}, i1 false)",
+            )
+            out.declare("llvm.memset.p0.i64", "void", ["ptr", "i8", "i64", "i1"])
+        out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
+
+    def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
+        out, layout = self.out, jit.array_layout()
+
+        def word(record: Value, at: int, type: str) -> Value:
+            return out.value(f"load {type}, {out.advanced(record, literal(at), WORD)}", type=type)
+
+        flags = out.binary("and", word(array, layout.flags, "i32"), _CONTIGUOUS_AND_ALIGNED)
+        self._stop_if(out.binary("icmp ne", flags, _CONTIGUOUS_AND_ALIGNED), ir.Status.STRIDED)
+        self.assign(pointer, word(array, layout.data, "ptr"))
+        for axis, size in enumerate(shape):
+            self.assign(size, word(word(array, layout.shape, "ptr"), axis, "i64"))
+            out.call("llvm.assume", None, out.binary("icmp ult", self.value(size), 2**56))

@@ -56,13 +56,14 @@ class Module:
 
     Attributes:
         lanes: How many float64 numbers one of the processor's vectors holds.
+        is_long: The program is in stretches, and has one copy of each polynomial.
         symbols: The address of each outside function that is not in the C library.
         exits: A number for each way that a run can end: why, and at which of the user's lines.
         callbacks: A number for each.
     """
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, lanes: int, *, is_long: bool = False) -> None:
+        self.lanes, self.is_long = lanes, is_long
         self.parts: dict[str, str] = {}
         self.symbols: dict[str, int] = {}
         self.exits = {(Status.DONE, ""): 0}
@@ -120,11 +121,15 @@ class Function:
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         return self.like(a, f"select {condition}, {a}, {b}")
 
+    def declare(self, name: str, returns: str, types: list[str], traits: str = "") -> None:
+        self.module.parts.setdefault(
+            name, f"declare {returns} @{name}({', '.join(types)}) {traits}"
+        )
+
     def call(self, name: str, result: Value | None, *args: Value, traits: str = "") -> Value:
         """Call a function, declaring it if need be. ``result`` is any value of its type."""
         returns = "void" if result is None else result.type
-        signature = f"{returns} @{name}({', '.join(arg.type for arg in args)})"
-        self.module.parts.setdefault(name, f"declare {signature} {traits}")
+        self.declare(name, returns, [arg.type for arg in args], traits)
         instruction = f"call {returns} @{name}({', '.join(map(str, args))})"
         if result is not None:
             return self.like(result, instruction)
@@ -136,6 +141,15 @@ class Function:
         name = f"%s{next(self._numbers)}"
         self._slots.append(f"{name} = alloca {model.type}")
         return model._replace(name=name)
+
+    def slot_in(self, memory: Value, offset: int, model: Value) -> Value:
+        """A variable that lies so many bytes into memory which the function has from its start."""
+        name = f"%s{next(self._numbers)}"
+        self._slots.append(f"{name} = getelementptr i8, {memory}, i64 {offset}")
+        return model._replace(name=name)
+
+    def begin_with(self, *instructions: str) -> None:
+        self._slots[:0] = instructions
 
     def variable(self, initial: Value, *, at_entry: bool = False) -> Value:
         slot = self.slot(initial)

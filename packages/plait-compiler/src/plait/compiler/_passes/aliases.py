@@ -1,6 +1,7 @@
 """Which pointers may address the same memory, and for how long a buffer is in use."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._ir import Atom
@@ -8,7 +9,9 @@ from .._ir import statements as ir
 
 _OLDEST = 4  # A buffer that may be used after so many more are made is never reused.
 
-Targets = frozenset[tuple[Atom, int]]
+# The allocations that a pointer may come from, each with the most that it has made since. These are
+# never changed, so that states share them and most comparisons are of identity.
+Targets = Mapping[Atom, int]
 
 
 class Aliases:
@@ -50,7 +53,7 @@ class Lifetimes:
     def _follow(self, block: ir.Block, state: dict[Atom, Targets]) -> dict[Atom, Targets]:
         def targets(pointer: Atom) -> Targets:
             is_original = not (pointer.is_cell or pointer.is_copy)
-            return state.get(pointer, frozenset({(pointer, 0)} if is_original else ()))
+            return state.get(pointer, {pointer: 0} if is_original else {})
 
         state = dict(state)
         for statement in block:
@@ -59,12 +62,11 @@ class Lifetimes:
                     state[target] = targets(args[0])
                 case ir.Allocate(site):
                     for pointer, found in state.items():
-                        state[pointer] = frozenset(
-                            (s, min(age + (s is site), _OLDEST)) for s, age in found
-                        )
+                        if site in found:
+                            state[pointer] = {**found, site: min(found[site] + 1, _OLDEST)}
                 case ir.If(_, then, otherwise):
                     state = _united(self._follow(then, state), self._follow(otherwise, state))
-                case ir.Loop(body=body) | ir.Map(body=body):
+                case ir.Loop(body=body):
                     # Starting afresh on each visit would double the work at each level of a nest.
                     state = _united(state, self._settled.get(statement, {}))
                     while (wider := _united(state, self._follow(body, state))) != state:
@@ -72,17 +74,23 @@ class Lifetimes:
                     self._settled[statement] = dict(state)
                 case _:
                     for pointer in statement.uses():
-                        for site, age in targets(pointer) if pointer.is_pointer else ():
-                            self._ages[site] = max(age, self._ages.get(site, 0))
+                        for site, age in targets(pointer).items() if pointer.is_pointer else ():
+                            if age > self._ages.get(site, 0):
+                                self._ages[site] = age
                     if isinstance(statement, ir.Write):
-                        self.written |= {site for site, _ in targets(statement.view.pointer)}
+                        self.written.update(targets(statement.view.pointer))
                     for inner in statement.blocks():
                         state = self._follow(inner, state)
         return state
 
 
 def _united(a: dict[Atom, Targets], b: dict[Atom, Targets]) -> dict[Atom, Targets]:
-    return {key: a.get(key, frozenset()) | b.get(key, frozenset()) for key in a.keys() | b.keys()}
+    united = a | b
+    for pointer in [pointer for pointer, found in a.items() if united[pointer] is not found]:
+        ours, theirs = a[pointer], b[pointer]
+        older = {site: age for site, age in ours.items() if age > theirs.get(site, -1)}
+        united[pointer] = {**theirs, **older} if older else theirs
+    return united
 
 
 @dataclass

@@ -61,6 +61,7 @@ class Inputs:
         self.leaves, self._pins_settings = leaves, pins_settings
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
+        self._names: dict[int, str] = {}  # Of the constants, by identity.
         self.fetched: list[Fetched] = []
         self.names: dict[Path, str] = {}
         self._values: dict[Hashable, Any] = {}
@@ -72,7 +73,7 @@ class Inputs:
 
     def constant(self, value: Any) -> str:
         """The name by which the fetching code knows an object."""
-        name = next((k for k, v in self.constants.items() if v is value), f"k{len(self.constants)}")
+        name = self._names.setdefault(id(value), f"k{len(self.constants)}")
         self.constants[name] = value
         return name
 
