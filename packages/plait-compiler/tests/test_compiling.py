@@ -38,5 +38,5 @@ def test_a_run_stops_at_the_line_where_python_would_raise():
 
 
 def test_what_cannot_be_compiled_is_declined_with_its_line():
-    with pytest.raises(compiler.Declined, match=r"test_compiling.py:\d+: print is outside"):
-        launched(lambda x: print(x), 1.0)
+    with pytest.raises(compiler.Declined, match=r"test_compiling.py:\d+: eval is outside"):
+        launched(lambda x: eval("x"), 1.0)

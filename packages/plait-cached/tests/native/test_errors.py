@@ -92,18 +92,6 @@ def test_numpy_division_gives_infinity_unless_told_to_raise():
         evaluate(np.zeros(1))
 
 
-def prints(x):
-    print(x)
-    return x.sum()
-
-
-def shares_a_list(x):
-    items = []
-    alias = items
-    items.append(x[0])
-    return sum(alias)
-
-
 def writes_after_a_reshape_that_may_copy(x):
     doubled = np.outer(x, x).T * 2
     flat = doubled.reshape(-1)
@@ -126,11 +114,11 @@ def changes_an_array_of_rank_zero(x):
     return alias * 1
 
 
-def changes_a_shared_dataclass(x):
-    box = Box(x[0])
-    alias = box
-    box.content = x[1]
-    return alias.content
+def changes_what_may_be_another_object(x):
+    first, second = Box(x[0]), Box(x[1])
+    larger = first if x[0] > x[1] else second
+    larger.content = 0.0
+    return first.content
 
 
 def changes_rank(x):
@@ -145,12 +133,10 @@ def calls_a_function_that_has_no_rule(x):
 @pytest.mark.parametrize(
     ("f", "offset", "reason"),
     [
-        (prints, 1, "print is outside"),
-        (shares_a_list, 3, "not a local variable's alone"),
         (writes_after_a_reshape_that_may_copy, 2, "depends on the layout"),
         (changes_what_a_list_holds, 3, "copied into a list"),
         (changes_an_array_of_rank_zero, 3, "rank 0"),
-        (changes_a_shared_dataclass, 3, "not a local variable's alone"),
+        (changes_what_may_be_another_object, 4, "the same object as another"),
         (changes_rank, 1, "no one type"),
         (calls_a_function_that_has_no_rule, 1, "bartlett is outside the native subset"),
     ],

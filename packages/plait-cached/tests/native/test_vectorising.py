@@ -9,6 +9,7 @@ from plait import ad
 from plait.cached._native import compile_rule
 from plait.compiler import build_program
 from plait.compiler._ir import statements as ir
+from plait.compiler._passes.order import BEFORE_DERIVATIVES
 from plait.rules import stop_gradient
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
@@ -183,7 +184,7 @@ def count_maps(f):
 @pytest.mark.parametrize("f", INDEPENDENT + DEPENDENT)
 def test_only_independent_steps_are_vectorised(f, monkeypatch):
     maps = count_maps(f)
-    monkeypatch.setattr("plait.compiler._pipeline.vectorise", lambda block: None)
+    monkeypatch.delitem(BEFORE_DERIVATIVES, "vectorising")
     assert (maps > count_maps(f)) == (f in INDEPENDENT)
 
 

@@ -8,6 +8,7 @@ from ._frontend._python.callbacks import Callbacks
 from ._ir.declined import Declined
 from ._ir.statements import Status
 from ._pipeline import NoScalarResult, build_program
+from ._runtime.callbacks import without_effects
 from ._runtime.entry import Stop
 from ._runtime.launch import Launcher
 from ._runtime.program import Program
@@ -21,4 +22,5 @@ __all__ = [
     "Status",
     "Stop",
     "build_program",
+    "without_effects",
 ]

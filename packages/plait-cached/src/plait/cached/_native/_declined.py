@@ -8,11 +8,10 @@ class Declined(GradientError):
 
     >>> from plait.cached import build_rrule
     >>> def f(x):
-    ...     print(x)
-    ...     return x
+    ...     return eval("x * x")
     >>> build_rrule(f, 1.0, native=True)
     Traceback (most recent call last):
-    plait.cached._native._declined.Declined: ...:2: print is outside the native subset. Rewrite...
+    plait.cached._native._declined.Declined: ...:2: eval is outside the native subset. Rewrite...
     """
 
     def __init__(self, reason: str, line: str = "") -> None:

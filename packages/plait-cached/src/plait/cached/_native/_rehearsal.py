@@ -7,7 +7,7 @@ import numpy as np
 
 from plait import functors
 from plait.ad.engine import Result, expecting_constants
-from plait.compiler import Program
+from plait.compiler import Program, without_effects
 
 from ._agreement import Answer, difference
 
@@ -38,7 +38,7 @@ class Roles:
 class Rehearsal:
     """A call that machine code makes on copies of what it writes, before the general tier makes it.
 
-    Machine code has no other side effect, so those of the function still happen once.
+    Its other side effects are dropped, so those of the function still happen once.
 
     Args:
         roles: Those of the program.
@@ -50,11 +50,11 @@ class Rehearsal:
     """
 
     def __init__(self, roles: Roles, inputs: Sequence[Any], run: Function) -> None:
-        self._roles, self._run = roles, run
+        self._roles, self._run = roles, without_effects()(run)
         self._originals = [inputs[at] for at in roles.written]
         self._before = self._with_copies(inputs)
         self._after = self._with_copies(inputs)
-        self.found = run(self._after)
+        self.found = self._run(self._after)
 
     @staticmethod
     def is_faithful(roles: Roles, inputs: Sequence[Any]) -> bool:

@@ -172,7 +172,8 @@ class NativeRule:
             if form.is_constant:
                 warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
-            again = launcher.run(trees, *_copies(kept), True, *given)
+            with compiler.without_effects():
+                again = launcher.run(trees, *_copies(kept), True, *given)
             if type(again) is Stop:  # The forward pass has succeeded once, so a rule has raised.
                 raise again.error or AssertionError(again)
             return again[1]  # type: ignore[no-any-return]

@@ -13,7 +13,7 @@ from .._ir.statements import Export
 from ._numpy import memory
 from ._numpy.values import Array, Number, Numeric, ScalarType, describe, number
 from ._python.inputs import Inputs
-from ._python.objects import Container, Rows
+from ._python.objects import Container, Rows, has_only_fields
 
 
 class Results:
@@ -70,7 +70,7 @@ class Results:
                 return f"{text}.tolist()" if scalar_type is ScalarType.PYTHON else f"list({text})"
             case tuple():
                 return node_text(self._constant, type(value), (), [*map(self.tree, value)])
-            case Container(cls, items):
+            case Container(cls, items) if cls in (list, dict) or has_only_fields(value):
                 return node_text(self._constant, cls, [*items], [*map(self.tree, items.values())])
             case float() | np.floating():
                 return self.tree(memory.numeric(value))

@@ -1,6 +1,8 @@
 """Serving the callbacks of one run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,18 @@ from .workspace import Workspace
 Function = Callable[..., Any]
 Vjp = Callable[..., tuple[Any, Function]]
 
+_has_effects = ContextVar("has_effects", default=True)
+
+
+@contextmanager
+def without_effects() -> Iterator[None]:
+    """Drop what runs print, log and warn of, because the same call is made another time too."""
+    token = _has_effects.set(False)
+    try:
+        yield
+    finally:
+        _has_effects.reset(token)
+
 
 class Run:
     """What machine code calls. It leaves the callback's number and arguments in the workspace.
@@ -31,6 +45,7 @@ class Run:
         can_settle: The caller of the backward pass deals with any doubts that arise in it.
 
     Attributes:
+        effects: The side effects that callbacks have put off until the run has finished.
         line: The user's line that the last callback served.
     """
 
@@ -45,6 +60,7 @@ class Run:
         self._callbacks, self._vjp, self._can_settle = callbacks, vjp, can_settle
         self._space, self._words = space, space.memory.cast("q")[start:]
         self.kept: list[Any] = []
+        self.effects: list[Callable[[], object]] = []
         self.line = ""
 
     def __call__(self) -> None:
@@ -52,6 +68,12 @@ class Run:
         self.line, args = callback.line, self._words[1 : 1 + len(callback.args)].tolist()
         for at, word in enumerate(callback.function(self, *args)):
             self._words[at] = word
+
+    def finish(self) -> None:
+        """Perform the side effects, now that nothing can stop the run."""
+        effects, self.effects = self.effects, []
+        for effect in effects if _has_effects.get() else ():
+            effect()
 
     def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
         return np.ndarray(shape, dtype, self._space.memory, address - self._space.address)

@@ -117,6 +117,7 @@ def _running(program: Program, *, has_callbacks: bool) -> str:
         f"found = {program.result}, {is_reversed} and {program.gradients}",
         *[f"p{at}[...] = {final}" for at, final in finals.items()],
         f"if space.size <= {_LARGEST_KEPT}: idle.append(space)",
+        *(["server.finish()"] if has_callbacks else []),
         "return found",
     ]
     return f"def run(args{names}):\n" + "".join(f"    {line}\n" for line in lines)

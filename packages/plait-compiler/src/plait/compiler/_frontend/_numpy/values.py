@@ -93,6 +93,10 @@ class Numeric(np.lib.mixins.NDArrayOperatorsMixin):
         raise Declined("a formula branches on its argument, where it should use np.where")
 
 
+class Computed:
+    """Any other value that only the run knows, and which so cannot be a key or a setting."""
+
+
 class ScalarType(Enum):
     """Python's numbers yield to NumPy's dtypes, and raise where NumPy's give infinity."""
 
@@ -213,7 +217,7 @@ def constant(value: Any) -> Any:
     """The value of something that must be known when compiling, such as an axis."""
     if isinstance(value, tuple | list):
         return tuple(map(constant, value))
-    if not isinstance(value, Numeric):
+    if not isinstance(value, Numeric | Computed):
         return value
     if isinstance(value, Number) and value.atom.value is not None:
         return value.atom.value

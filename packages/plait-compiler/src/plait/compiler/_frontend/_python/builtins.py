@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Array, Number, Numeric, ScalarType, constant, describe, number
-from . import control, iterators, joins, sequences
+from . import control, iterators, joins, methods, sequences
 from .expressions import boolean
 from .objects import (
     Container,
@@ -95,7 +95,7 @@ def _fold(
             clauses(node.generators)
         else:
             go_through(sequences.steps_of(iterable), absorb)
-        return run.read(frame, _SO_FAR)
+        return run.read(frame.variables, _SO_FAR)
 
 
 def _first_steps(run: Statements, generator: Generator) -> Steps:
@@ -125,10 +125,13 @@ def _lazily(run: Statements, value: Any) -> Any:
 
 
 def _list(run: Statements, iterable: Any = (), /) -> Any:
-    origin = iterable.node if isinstance(iterable, Generator) else None
-    return _fold(
-        run, iterable, new_list([], origin), lambda a, b: sequences.appended(a, storable(b))
-    )
+    items = new_list([])
+    _extend(run, items, iterable)
+    return items
+
+
+def _extend(run: Statements, items: Any, iterable: Any, /) -> None:
+    _fold(run, iterable, None, lambda _, item: methods.append(items, item))
 
 
 def _tuple(run: Statements, iterable: Any = (), /) -> Any:
@@ -229,15 +232,20 @@ def _replace(run: Statements, record: Any, /, **changes: Any) -> Any:
 def _replace_fields(run: Statements, record: Any, /, **changes: Any) -> Any:
     if not (isinstance(record, Container) and is_dataclass(record.cls)):
         raise Declined(f"the fields of {describe(record)} cannot be replaced by the native tier")
-    return run.call(record.cls, [], {**record.items, **changes})
+    kept = [f.name for f in fields(record.cls) if f.init and f.name not in changes]
+    return run.call(record.cls, [], {name: run.attribute(record, name) for name in kept} | changes)
 
 
 def _over(f: Callable[..., Any]) -> Callable[..., Any]:
     return lambda run, *args, **kwargs: f(*[_lazily(run, arg) for arg in args], **kwargs)
 
 
+def _without_interpreter(f: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda run, *args: f(*args)
+
+
 def _view(method: str, run: Statements, found: Any, /) -> Steps:
-    return iterators.view_of(run.keywords_in(found), found.origins, method)
+    return iterators.view_of(methods.as_dict(found), method)
 
 
 def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps:
@@ -249,7 +257,7 @@ def _getattr(run: Statements, value: Any, name: Any, /) -> Any:
     return run.attribute(value, name)
 
 
-# A string is the name of a method of a dict or a named tuple.
+# A string is the name of a method of a list, a dict or a named tuple.
 BUILTINS: dict[Any, Callable[..., Any]] = {
     list: _list,
     tuple: _tuple,
@@ -277,5 +285,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     rules.within_gradient: lambda run: True,
     "_replace": _replace,
     **{name: functools.partial(_view, name) for name in ("keys", "values", "items")},
-    "get": lambda run, found, key, default=None: run.keywords_in(found).get(constant(key), default),
+    "extend": _extend,
+    "update": lambda run, found, *args, **more: methods.update(found, _dict(run, *args, **more)),
+    **{name: _without_interpreter(method) for name, method in methods.METHODS.items()},
 }

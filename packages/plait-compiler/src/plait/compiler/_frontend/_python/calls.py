@@ -1,11 +1,10 @@
 """Calls of functions that have source, which are inlined, and of classes."""
 
 import ast
-import dataclasses
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType
 from typing import Any
 
 from plait.rules.engine import name_of
@@ -14,7 +13,8 @@ from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.values import Numeric, describe
 from . import builtins
-from .library import Library, checked
+from .instances import is_generated_init
+from .library import checked
 from .objects import (
     MISSING,
     RESULT,
@@ -25,9 +25,9 @@ from .objects import (
     Function,
     Outside,
     made_here,
-    new_tuple,
     storable,
 )
+from .reporting import Reporting, is_report
 from .source import definition_of
 from .statements import new_frame
 
@@ -35,7 +35,7 @@ _DEEPEST = 24
 _Parameter = inspect.Parameter
 
 
-class Interpreter(Library):
+class Interpreter(Reporting):
     """Runs a function on values whose contents are not known, and so writes its typed form."""
 
     def run(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -49,6 +49,10 @@ class Interpreter(Library):
                 return self.call(f.function, [*f.args, *args], {**f.kwargs, **kwargs})
             case Function():
                 return self._inline(f, args, kwargs)
+            case Outside(FunctionType()) if is_report(f.example):
+                return self.report(f, args, kwargs)
+            case Outside(FunctionType()) if is_generated_init(f.example, args):
+                return self.set_fields(f, args, kwargs)
             case Outside(FunctionType()):
                 return self._inline(self._function(f), args, kwargs)
             case Outside() | Container() | tuple():
@@ -57,10 +61,14 @@ class Interpreter(Library):
             raise Declined(f"{describe(f)} is called")
         if isinstance(f, str) and f not in builtins.BUILTINS:
             raise Declined(f"the method `{f}` is outside the native subset")
+        if (result := self.call_on_object(f, args, kwargs)) is not MISSING:
+            return result
+        if (result := self.call_on_text(f, args, kwargs)) is not MISSING:
+            return result
         if f in builtins.BUILTINS:
             return checked(f, builtins.BUILTINS[f], [self, *args], kwargs)
-        if isinstance(f, type) and (hasattr(f, "_fields") or dataclasses.is_dataclass(f)):
-            return self._construct(f, args, kwargs)
+        if isinstance(f, type) and self.can_make(f):
+            return self.make(f, args, kwargs)
         return self.call_library(f, args, kwargs)
 
     def unwrapped(self, f: Any) -> Any:
@@ -68,14 +76,14 @@ class Interpreter(Library):
         return self._function(found) if type(f) is FunctionType else self.inputs.load(found.name, f)
 
     def _function(self, found: Outside) -> Function:
-        f, default = found.example, self._defaults_of(found)
+        f, default = found.example, self.defaults_of(found)
         if str(f.__globals__.get("__name__")).startswith(
             ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
         ):
             raise Declined(f"{name_of(f)} is outside the native subset")
         return Function(definition_of(f), f.__code__.co_filename, found, default)
 
-    def _defaults_of(self, found: Outside) -> Callable[[str], Any]:
+    def defaults_of(self, found: Outside) -> Callable[[str], Any]:
         """Tie the rule to a function's code, and give a way to fetch the default of an argument."""
         f, inputs = found.example, self.inputs
         # A rule lasts as long as its function's code, so it must not keep that alive.
@@ -99,7 +107,7 @@ class Interpreter(Library):
         if len(self.frames) > _DEEPEST or sum(frame.node is f.node for frame in self.frames) > 3:
             raise Declined("a recursive call is outside the native subset")
         frame = new_frame(f.node, f.filename, f.scope)
-        frame.variables = _bound(f, [storable(arg) for arg in args], kwargs)
+        frame.variables.assign(_bound(f, [storable(arg) for arg in args], kwargs))
         memory.settle()
         with self.entering(frame):
             if isinstance(f.node, ast.Lambda):
@@ -110,40 +118,7 @@ class Interpreter(Library):
             return result  # It may be lazy still, and share the loop of whatever uses it.
         if RESULT not in frame.variables or getattr(result, "value", result) is None:
             return None
-        return self.read(frame, RESULT)
-
-    def _construct(self, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Make a named tuple or a dataclass whose constructor only stores its arguments."""
-        is_tuple = issubclass(cls, tuple)
-        names = cls._fields if is_tuple else [field.name for field in dataclasses.fields(cls)]
-        self.inputs.watch(cls)
-        self.inputs.watch(type(cls))
-        signature = inspect.signature(cls)
-        if not (_only_stores(cls, names) and list(signature.parameters) == list(names)):
-            raise Declined(f"{cls.__name__} runs code of its own when it is made")
-        maker = self.inherited(cls, "__new__" if is_tuple else "__init__")
-        default = self._defaults_of(maker)
-        given = checked(cls, signature.bind, args, kwargs).arguments
-        items = {name: storable(given[name]) if name in given else default(name) for name in names}
-        return new_tuple(cls, items.values()) if is_tuple else Container(cls, items, made_here())
-
-
-def _only_stores(cls: Any, names: Sequence[str]) -> bool:
-    """Tell a class whose constructor Python generated, and which has no hook that it would run."""
-    is_tuple = issubclass(cls, tuple)
-    maker = getattr(cls.__new__ if is_tuple else cls.__init__, "__code__", None)
-    if maker is None or maker.co_filename != "<string>" or type(cls).__call__ is not type.__call__:
-        return False
-    if is_tuple:
-        return cls.__init__ is object.__init__
-    hooks = ["__new__", "__getattribute__"]
-    hooks += [] if cls.__dataclass_params__.frozen else ["__setattr__"]
-    found = [inspect.getattr_static(cls, name, None) for name in names]
-    return (
-        all(getattr(cls, hook) is getattr(object, hook) for hook in hooks)
-        and not hasattr(cls, "__post_init__")
-        and all(isinstance(x, MemberDescriptorType) or not hasattr(x, "__set__") for x in found)
-    )
+        return self.read(frame.variables, RESULT)
 
 
 def _bound(f: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -166,7 +141,7 @@ def _bound(f: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, An
         variables.setdefault(spec.vararg.arg, ())
     if spec.kwarg:
         rest = variables.get(spec.kwarg.arg, {})
-        variables[spec.kwarg.arg] = Container(dict, rest, made_here(spec))
+        variables[spec.kwarg.arg] = Container(dict, rest, made_here())
     for name in signature.parameters:
         if name not in variables and variables.setdefault(name, f.default(name)) is MISSING:
             raise Declined(f"the argument `{name}` is missing")

@@ -17,21 +17,21 @@ from ..._ir.statements import Assign, Block, Check, If, Loop, Status
 from .._numpy import memory
 from .._numpy.values import Array, number
 from . import joins
+from .heap import MISSING, Changes, Conflict, Mutable, Namespace, Origin, Place, Stale
 from .objects import (
     LONGEST_UNROLLED,
-    MISSING,
     RESULT,
     RETURNED,
     SKIP,
     STOP,
-    Conflict,
     Container,
     Frame,
+    Maybe,
     Steps,
     new_tuple,
+    reachable,
 )
 
-_CHOSEN = "<chosen>"
 _MOST_PEELED = 2
 _MOST_TRACES = 40
 _DEEPEST_BRANCH = 200  # LLVM's time grows as the cube of the depth, and is many seconds here.
@@ -41,11 +41,11 @@ Body = Callable[[Any], None]
 
 def proceed(frame: Frame) -> None:
     """Note that no jump is under way."""
-    frame.variables.update({SKIP: False, STOP: False, RETURNED: False})
+    frame.variables.assign({SKIP: False, STOP: False, RETURNED: False})
 
 
 def jump(frame: Frame, *flags: str) -> None:
-    frame.variables.update(dict.fromkeys((SKIP, *flags), True))
+    frame.variables.assign(dict.fromkeys((SKIP, *flags), True))
 
 
 def unless_jumping(frame: Frame, run: Callable[[], None]) -> None:
@@ -63,30 +63,59 @@ def branch(frame: Frame, condition: Atom, *sides: Callable[[], Any]) -> Any:
     if code.depth() >= _DEEPEST_BRANCH:
         raise Declined(f"more than {_DEEPEST_BRANCH} conditions are tested in one chain")
     memory.settle()
-    before, ends = frame.variables, []
+    chosen, ends = Place(Namespace()), []
     for at, side in enumerate(sides):
-        frame.variables = dict(before)
+        changes = Changes()
         try:
-            with code.inside() as scope:
-                result = side()
+            with changes.applied(), code.inside() as scope:
+                chosen.store(side())
                 memory.settle()
         except Unreachable:  # There is nothing to join, so the other side needs no block.
             _dead_end(~condition if at else condition, scope.block)
-            frame.variables = dict(before)
             return sides[1 - at]()
-        ends.append((scope, {**frame.variables, _CHOSEN: result}))
-    frame.variables, cells = {}, {}
-    for name in {**ends[0][1], **ends[1][1]}:
-        values = [memory.stored(variables.get(name, MISSING)) for _, variables in ends]
-        if values[0] is values[1]:
-            frame.variables[name] = values[0]
-            continue
-        kind = joins.joined(*map(joins.kind_of, values))
-        cells[name] = kind, _meet(kind, values, [scope for scope, _ in ends])
-    code.emit(If(condition, ends[0][0].block, ends[1][0].block))
-    for name, (kind, atoms) in cells.items():
-        frame.variables[name] = joins.built(kind, (code.copy(a) if a.is_cell else a for a in atoms))
-    return known(frame.variables.pop(_CHOSEN), "the value of this expression")
+        ends.append(_Side(scope, changes))
+    places = dict.fromkeys(place for end in ends for place in end.changes.places)
+    first, second = (end.values(places) for end in ends)
+    differing = [place for place in places if first[place] is not second[place]]
+    kinds = list(map(joins.joined, *[end.kinds(differing) for end in ends]))
+    fields = [end.fields(differing, kinds) for end in ends]
+    cells = [
+        _meet(kind, pair, [end.scope for end in ends])
+        for kind, *pair in zip(kinds, *fields, strict=True)
+    ]
+    code.emit(If(condition, ends[0].scope.block, ends[1].scope.block))
+    for place, kind, atoms in zip(differing, kinds, cells, strict=True):
+        first[place] = joins.built(kind, iter(_loaded(atoms)))
+    result = first.pop(chosen)
+    for place, value in first.items():
+        place.store(value)
+    return known(result, "the value of this expression")
+
+
+@dataclass
+class _Side:
+    """One side of a branch, as it ends."""
+
+    scope: code.Scope
+    changes: Changes
+
+    def values(self, places: Iterable[Place]) -> dict[Place, Any]:
+        with self.changes.applied():
+            return {place: memory.stored(place.load()) for place in places}
+
+    def kinds(self, places: list[Place]) -> list[joins.Kind]:
+        values = self.values(places).values()
+        with self.changes.applied():
+            return list(map(joins.Kinds(code.depth()).of, values))
+
+    def fields(self, places: list[Place], kinds: list[joins.Kind]) -> list[joins.Fields]:
+        values = self.values(places).values()
+        with self.changes.applied(), code.inside(self.scope):
+            return list(map(joins.fields, values, kinds))
+
+
+def _loaded(atoms: list[Atom]) -> list[Atom]:
+    return [code.copy(atom) if atom.is_cell else atom for atom in atoms]
 
 
 def _dead_end(condition: Atom, block: Block) -> None:
@@ -99,12 +128,8 @@ def _dead_end(condition: Atom, block: Block) -> None:
         code.emit(If(condition, block))
 
 
-def _meet(kind: joins.Kind, values: list[Any], scopes: list[code.Scope]) -> list[Atom]:
+def _meet(kind: joins.Kind, sides: list[joins.Fields], scopes: list[code.Scope]) -> list[Atom]:
     """Give the atom that both sides have for each field, or a cell that each side assigns."""
-    sides = []
-    for value, scope in zip(values, scopes, strict=True):
-        with code.inside(scope):
-            sides.append(joins.fields(value, kind))
     atoms = []
     for blank, *pair in zip(joins.blanks(kind), *sides, strict=True):
         given = [atom for atom in pair if atom is not None] or [blank]
@@ -119,8 +144,9 @@ def _meet(kind: joins.Kind, values: list[Any], scopes: list[code.Scope]) -> list
 
 
 def known(value: Any, what: str) -> Any:
-    if isinstance(value, Conflict):
-        raise NotConstant(f"{what} has no one type: {value.reason}")
+    if isinstance(value, Conflict | Stale):
+        conflict = value.conflict if isinstance(value, Stale) else value
+        raise NotConstant(f"{what} has no one type: {conflict.reason}")
     return value
 
 
@@ -145,13 +171,11 @@ def _unrolled(frame: Frame, steps: Steps, body: Body, indices: range) -> None:
 
 
 def _rolled(frame: Frame, steps: Steps, body: Body, carried: frozenset[str], first: int) -> None:
-    before = frame.variables
     try:
         return _Fixpoint(frame, carried).write(
             steps.length - first, lambda counter: body(steps.item(counter + first))
         )
     except NotConstant:
-        frame.variables = before
         builder().pending.clear()
         length = steps.length.value
         if length is not None and length <= LONGEST_UNROLLED:
@@ -165,7 +189,7 @@ def _rolled(frame: Frame, steps: Steps, body: Body, carried: frozenset[str], fir
 
 @dataclass
 class _Carried:
-    """A variable that a loop changes.
+    """A place that a loop changes.
 
     Attributes:
         hidden: Set if its value before the loop has another type, and so cannot be read inside.
@@ -184,11 +208,12 @@ class _History:
     of n loops would take about 3**n attempts.
 
     Attributes:
-        settled: The variables that the loop carried, for each state in which it was entered.
+        settled: What the loop carried, for each state in which it was entered. A place is given by
+            the position of its holder in that state, and its key.
     """
 
     def __init__(self) -> None:
-        self.settled: list[tuple[Any, dict[str, _Carried]]] = []
+        self.settled: list[tuple[Any, dict[tuple[int, Any], _Carried]]] = []
         self._inner: dict[tuple[str, int], _History] = defaultdict(_History)
         self._visits: Counter[str] = Counter()
 
@@ -204,65 +229,100 @@ class _History:
 _enclosing: ContextVar[_History | None] = ContextVar("enclosing", default=None)
 
 
-def _state_of(variables: dict[str, Any]) -> dict[str, Any]:
-    """The kind of each variable, with the value of any constant that may choose a branch."""
-    return {
-        name: (joins.kind_of(value), value if isinstance(value, int) else None)
-        for name, value in variables.items()
-    }
+def _holders_in(frame: Frame) -> list[Namespace | Mutable]:
+    """All that a frame's code can change, in an order that each attempt repeats."""
+    holders: list[Namespace | Mutable] = []
+    for found in reachable(frame, set()):
+        if isinstance(found, Frame):
+            holders.append(found.variables)
+        elif isinstance(found, Mutable):
+            items = getattr(found, "items", None)
+            holders.append(items if isinstance(items, Namespace) else found)
+    return holders
+
+
+def _state_of(holder: Namespace | Mutable) -> Any:
+    """The kind of each entry, with the value of any constant that may choose a branch."""
+
+    def outline(value: Any) -> Any:
+        if isinstance(value, Mutable | Frame):  # It has a state of its own.
+            return getattr(value, "cls", type(value))
+        if isinstance(value, Maybe):
+            return [outline(value.value)]
+        if isinstance(value, tuple):
+            return type(value), *map(outline, value)
+        return joins.kind_of(value), value if isinstance(value, int) else None
+
+    if isinstance(holder, Namespace | Container):
+        entries = holder.items if isinstance(holder, Container) else holder
+        return {key: outline(value) for key, value in entries.items()}
+    return joins.kind_of(holder.contents())
 
 
 class _Fixpoint:
     """Writes a loop, by assuming that nothing changes, and trying again with whatever did."""
 
     def __init__(self, frame: Frame, carried: frozenset[str]) -> None:
-        self._frame, self._before, self._read_first = frame, frame.variables, carried
-        self._states: dict[str, _Carried] = {}
+        self._frame, self._read_first, self._depth = frame, carried, code.depth()
+        self._states: dict[Place, _Carried] = {}
+        self._serial = Origin().serial
+        # These stand for the origins of what earlier steps made, which no new object can be.
+        self._earlier: dict[int, Origin] = defaultdict(lambda: Origin(self._serial))
 
     def write(self, count: Atom, body: Callable[[Atom], None]) -> None:
-        enclosing, entry = _enclosing.get(), _state_of(self._before)
+        enclosing = _enclosing.get()
+        holders = [] if enclosing is None else _holders_in(self._frame)
+        entry = list(map(_state_of, holders))
         history = _History() if enclosing is None else enclosing.of_inner_loop(builder().line)
         earlier = next((states for state, states in history.settled if state == entry), {})
-        for name, carried in earlier.items():
-            self._resume(name, carried)
+        for (at, key), carried in earlier.items():
+            self._resume(Place(holders[at], key), carried)
         token = _enclosing.set(history)
         try:
             for _ in range(_MOST_TRACES):
                 history.begin_attempt()
                 if self._attempt(count, body):
-                    history.settled.insert(0, (entry, self._states))
+                    history.settled.insert(0, (entry, self._lasting(holders)))
                     return
         finally:
             _enclosing.reset(token)
         raise NotConstant("the types of this loop's variables never settle")
 
-    def _resume(self, name: str, earlier: _Carried) -> None:
+    def _lasting(self, holders: list[Namespace | Mutable]) -> dict[tuple[int, Any], _Carried]:
+        """What was settled that still has a meaning when an outer loop makes its objects anew."""
+        return {
+            (holders.index(holder), key): state
+            for (holder, key), state in self._states.items()
+            if holder in holders and not joins.holds_objects(state.kind)
+        }
+
+    def _resume(self, place: Place, earlier: _Carried) -> None:
         """Start from what a variable settled on before. The next attempt checks that it holds."""
         # Of the atoms of an attempt that was discarded, only those outside every block remain.
         ends: joins.Fields = [None if atom.depth else atom for atom in earlier.initial]
-        starts = self._starts(name, earlier.kind, earlier.hidden)
+        starts = self._starts(place, earlier.kind, earlier.hidden)
         initial = []
         for at, choices in enumerate(zip(starts, ends, joins.blanks(earlier.kind), strict=True)):
             if starts[at] is None and ends[at] is None and at not in earlier.varying:
                 return
             initial.append(next(atom for atom in choices if atom is not None))
-        self._states[name] = replace(earlier, initial=initial, varying=set(earlier.varying))
+        self._states[place] = replace(earlier, initial=initial, varying=set(earlier.varying))
 
-    def _starts(self, name: str, kind: joins.Kind, hidden: Conflict | None) -> joins.Fields:
-        return joins.fields(MISSING if hidden else self._before.get(name, MISSING), kind)
+    def _starts(self, place: Place, kind: joins.Kind, hidden: Conflict | None) -> joins.Fields:
+        return joins.fields(MISSING if hidden else place.load(), kind)
 
     def _attempt(self, count: Atom, body: Callable[[Atom], None]) -> bool:
-        frame, states = self._frame, self._states
+        frame, states, made = self._frame, self._states, Changes()
         cells = {
-            name: [code.cell(a) if at in s.varying else a for at, a in enumerate(s.initial)]
-            for name, s in states.items()
+            place: [code.cell(a) if at in s.varying else a for at, a in enumerate(s.initial)]
+            for place, s in states.items()
         }
-        with code.inside() as scope:
+        with made.applied(), code.inside() as scope:
             counter = code.natural()
-            starts = {name: self._loaded(atoms) for name, atoms in cells.items()}
-            heads = {name: joins.built(states[name].kind, iter(starts[name])) for name in states}
-            hidden = {name: state.hidden for name, state in states.items() if state.hidden}
-            frame.variables = {**self._before, **heads, **hidden}
+            starts = {place: _loaded(atoms) for place, atoms in cells.items()}
+            heads = {at: joins.built(states[at].kind, iter(starts[at])) for at in states}
+            for place, head in heads.items():
+                place.store(states[place].hidden or head)
             proceed(frame)
             try:
                 body(counter)
@@ -271,64 +331,75 @@ class _Fixpoint:
             else:
                 memory.settle()
                 stop = number(frame.variables[STOP]).atom
-                is_dead, changes = False, self._changes(heads, starts, cells)
+                is_dead, changes = False, self._changes(made, heads, starts, cells)
                 stop_cell = None if stop is code.FALSE else code.copy(stop, code.cell(stop))
         if changes:
             for change in changes:
                 change()
             return False
-        for name, state in states.items():
+        for place, state in states.items():
             for at in sorted(state.varying):
-                code.copy(state.initial[at], cells[name][at])
+                code.copy(state.initial[at], cells[place][at])
         trips = None if stop_cell is None else code.variable(INT)
         code.emit(Loop(counter, count, scope.block, stop_cell, trips))
         if is_dead:
             code.stop()
-        after = {n: joins.built(s.kind, iter(self._loaded(cells[n]))) for n, s in states.items()}
-        frame.variables = {**self._before, **after}
+        for place, state in states.items():
+            place.store(joins.built(state.kind, iter(_loaded(cells[place]))))
         return True
 
-    @staticmethod
-    def _loaded(atoms: list[Atom]) -> list[Atom]:
-        return [code.copy(atom) if atom.is_cell else atom for atom in atoms]
-
     def _changes(
-        self, heads: dict[str, Any], starts: dict[str, list[Atom]], cells: dict[str, list[Atom]]
+        self,
+        made: Changes,
+        heads: dict[Place, Any],
+        starts: dict[Place, list[Atom]],
+        cells: dict[Place, list[Atom]],
     ) -> list[Callable[[], None]]:
         """Carry values from the end of the body to its start. List the assumptions to change."""
         changes: list[Callable[[], None]] = []
-        for name, end in self._frame.variables.items():
-            head, state = heads.get(name, self._before.get(name, MISSING)), self._states.get(name)
-            if name in (SKIP, STOP) or (end is head and state is None):
+        own, order = self._frame.variables, dict[Origin, int]()
+
+        def aged(origin: Origin) -> Origin:
+            is_new = origin.serial > self._serial
+            return self._earlier[order.setdefault(origin, len(order))] if is_new else origin
+
+        with made.reversed():
+            before = {place: place.load() for place in made.places if place not in heads}
+            olds = dict(zip(before, map(joins.Kinds(self._depth).of, before.values()), strict=True))
+        kinds = joins.Kinds(self._depth, aged)
+        for place, head in (heads | before).items():
+            end, state = place.load(), self._states.get(place)
+            if place in ((own, SKIP), (own, STOP)) or (end is head and state is None):
                 continue
             end = memory.stored(end)
-            if name in self._read_first and builder().is_regular:
-                end = _with_sizes_of(head, end)
-            old, new = joins.kind_of(head) if state is None else state.kind, joins.kind_of(end)
+            if builder().is_regular and (place.holder is not own or place.key in self._read_first):
+                end = _with_sizes_of(head, end, self._depth)
+            old, new = olds[place] if state is None else state.kind, kinds.of(end)
             kind, hidden = joins.joined(old, new), state.hidden if state else None
-            can_hide = not hidden and name != RESULT and kind is not old and kind is not new
+            is_variable = isinstance(place.holder, Namespace) and place.key != RESULT
+            can_hide = is_variable and not hidden and kind is not old and kind is not new
             if isinstance(kind, Conflict) and can_hide:
                 hidden = kind
                 kind = joins.joined(joins.kind_of(MISSING), new)
             atoms = joins.fields(end, kind)
             if state is None or kind != state.kind:
-                changes.append(self._restart(name, kind, hidden, atoms))
+                changes.append(self._restart(place, kind, hidden, atoms))
                 continue
-            for at, (start, atom) in enumerate(zip(starts[name], atoms, strict=True)):
+            for at, (start, atom) in enumerate(zip(starts[place], atoms, strict=True)):
                 if atom is not None and at in state.varying:
-                    code.copy(atom, cells[name][at])
+                    code.copy(atom, cells[place][at])
                 elif atom is not None and atom is not start:
                     changes.append(lambda state=state, at=at: state.varying.add(at))  # type: ignore[misc]
         return changes
 
     def _restart(
-        self, name: str, kind: joins.Kind, hidden: Conflict | None, ends: joins.Fields
+        self, place: Place, kind: joins.Kind, hidden: Conflict | None, ends: joins.Fields
     ) -> Callable[[], None]:
         """What to do, outside the loop, for a variable that has a new kind."""
 
         def restart() -> None:
-            state = self._states[name] = _Carried(kind, [], hidden)
-            starts = self._starts(name, kind, hidden)
+            state = self._states[place] = _Carried(kind, [], hidden)
+            starts = self._starts(place, kind, hidden)
             for at, (start, end, blank) in enumerate(
                 zip(starts, ends, joins.blanks(kind), strict=True)
             ):
@@ -341,12 +412,13 @@ class _Fixpoint:
         return restart
 
 
-def _with_sizes_of(head: Any, end: Any) -> Any:
+def _with_sizes_of(head: Any, end: Any, depth: int) -> Any:
     """Require the arrays that a loop carries to keep their shapes, which keeps those out of it."""
     if isinstance(head, tuple) and isinstance(end, tuple) and len(head) == len(end):
-        return new_tuple(type(end), map(_with_sizes_of, head, end))
-    if isinstance(head, Container) and isinstance(end, Container):
-        items = {key: _with_sizes_of(head.items.get(key), item) for key, item in end.items.items()}
+        pairs = zip(head, end, strict=True)
+        return new_tuple(type(end), [_with_sizes_of(*pair, depth) for pair in pairs])
+    if isinstance(head, Container) and isinstance(end, Container) and end.depth > depth:
+        items = {k: _with_sizes_of(head.items.get(k), v, depth) for k, v in end.items.items()}
         return replace(end, items=items)
     if not (isinstance(head, Array) and isinstance(end, Array) and head.ndim == end.ndim):
         return end

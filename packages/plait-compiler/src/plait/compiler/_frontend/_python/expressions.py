@@ -77,7 +77,7 @@ class Expressions(Names):
         return new_tuple(tuple, map(storable, self.items(node.elts)))
 
     def visit_List(self, node: ast.List) -> Any:
-        return new_list(list(map(storable, self.items(node.elts))), node)
+        return new_list(list(map(storable, self.items(node.elts))))
 
     def visit_Dict(self, node: ast.Dict) -> Any:
         items: dict[Any, Any] = {}
@@ -87,7 +87,7 @@ class Expressions(Names):
             else:
                 name = constant(self.visit(key))
                 items[name] = storable(self.visit(value))
-        return Container(dict, items, made_here(node))
+        return Container(dict, items, made_here())
 
     def keywords_in(self, value: Any) -> dict[Any, Any]:
         if not isinstance(value, Container) or value.cls is not dict:

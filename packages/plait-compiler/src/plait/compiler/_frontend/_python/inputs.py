@@ -22,9 +22,9 @@ from ..._ir.declined import Declined
 from ..._ir.statements import Input
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Number, ScalarType, lowering_for
+from .heap import OUTSIDE
 from .objects import (
     LONGEST_UNROLLED,
-    OUTSIDE,
     Bound,
     Container,
     Outside,

@@ -1,7 +1,7 @@
 """Iterators. Each reads an item when Python's does, which shows if the loop writes to it."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from ..._ir.declined import Declined, StaleItem
 from .._numpy import indexing, maps, memory
 from .._numpy.creation import shape_from
 from .._numpy.values import Array, Numeric, constant, integer
-from .objects import DictView, Steps
+from . import heap
+from .objects import Container, Extent, Steps
 from .sequences import counted, steps_of
 
 
@@ -35,9 +36,11 @@ def zipped(*iterables: Any, strict: Any = False) -> Steps:
 
     def item_from(place: int, at: Atom) -> Any:
         block = code.builder().scopes[-1].block
-        start, item = len(block), parts[place].item(at)
+        start = len(block)
+        with heap.watching() as changes:
+            item = parts[place].item(at)
         # Python makes one item too many, unless a part before this one ends as soon.
-        if any(isinstance(s, ir.Write) and s.overwrites for s in ir.walk(block[start:])):
+        if changes.places or any(map(_has_effect, ir.walk(block[start:]))):
             ends = [part.length.equals(length) for part in parts[: place + 1]]
             code.check(functools.reduce(Atom.__or__, ends))
         return item
@@ -46,6 +49,11 @@ def zipped(*iterables: Any, strict: Any = False) -> Steps:
         return tuple(item_from(place, at) for place in range(len(parts)))
 
     return Steps(length, items, tuple(parts), bool(fixed), is_iterator=True)
+
+
+def _has_effect(statement: ir.Statement) -> bool:
+    is_write = isinstance(statement, ir.Write) and statement.overwrites
+    return is_write or isinstance(statement, ir.Callback)
 
 
 def grid(*iterables: Any) -> Steps:
@@ -70,7 +78,7 @@ def grid(*iterables: Any) -> Steps:
 def neighbours(iterable: Any, /) -> Steps:
     """Do as `itertools.pairwise` does."""
     iterable = memory.stored(iterable)
-    steps = steps_of(iterable)
+    steps = _unchanging(steps_of(iterable))
     if steps.is_iterator:
         raise Declined("itertools.pairwise is given an iterator: make it a list")
     count = code.op("maximum", steps.length - 1, 0)
@@ -80,6 +88,15 @@ def neighbours(iterable: Any, /) -> Steps:
             return replace(steps, item=_kept_neighbours(iterable))
         code.emit(ir.Freeze(iterable.pointer, StaleItem("itertools.pairwise meets a write")))
     return replace(steps, item=lambda at: (steps.item(at), steps.item(at + 1)))
+
+
+def _unchanging(steps: Steps) -> Steps:
+    """Decline any change to a list whose items Python reads once, and which are read again here."""
+    sources = [
+        replace(source, version=source.owner.version) if isinstance(source, Extent) else source
+        for source in steps.sources
+    ]
+    return replace(steps, sources=tuple(sources))
 
 
 def _is_vector(value: Any) -> bool:
@@ -105,7 +122,7 @@ def pairs(iterable: Any, r: Any) -> Steps:
     """Do as `itertools.combinations` does, for pairs."""
     if _is_vector(iterable):  # Python reads every item before it gives the first pair.
         iterable = replace(memory.copied(iterable), is_int=iterable.is_int)
-    steps = steps_of(iterable)
+    steps = _unchanging(steps_of(iterable))
     if constant(r) != 2 or steps.is_iterator or steps.is_static:
         raise Declined("itertools.combinations is compiled for pairs from a range or an array")
     last, count = steps.length - 1, steps.length * (steps.length - 1) // 2
@@ -143,13 +160,12 @@ def backwards(sequence: Any, /) -> Steps:
     return replace(steps, item=lambda at: steps.item(steps.length - 1 - at), is_iterator=True)
 
 
-def view_of(found: dict[Any, Any], origins: frozenset[Hashable], method: str) -> Steps:
+def view_of(found: Container, method: str) -> Steps:
     """Do ``keys``, ``values`` or ``items`` of a dict."""
-    keys, items = list(found), list(getattr(found, method)())
-    view = DictView(origins, set() if method == "keys" else set(keys))
+    keys = steps_of(found)
 
     def item(at: Atom) -> Any:
-        view.unread.discard(keys[at.value])
-        return items[at.value]
+        key = keys.item(at)
+        return {"keys": key, "values": found.items[key], "items": (key, found.items[key])}[method]
 
-    return Steps(code.const(len(items)), item, (view, *items), is_static=True)
+    return replace(keys, item=item)

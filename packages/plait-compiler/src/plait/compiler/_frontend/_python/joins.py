@@ -3,7 +3,7 @@
 A value is a *kind*, known when compiling, and a list of *fields*, which are atoms.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from ..._ir import BOOL, FALSE, TRUE, ZERO, Atom, DType
 from .._numpy import memory
 from .._numpy.ints_as_floats import is_int
 from .._numpy.values import DTYPES, Array, Number, ScalarType, describe, number
-from .objects import MISSING, Bound, Conflict, Container, Function, Maybe, Rows, Steps, new_tuple
+from .heap import CONTENTS, MISSING, Conflict, Mutable, Origin, Origins, Stale
+from .objects import Bound, Container, Function, Maybe, Rows, Steps, Text, new_tuple
 
 Fields = list[Atom | None]  # None where a path has no value to give.
 COPIED = "an array is copied into a list or to another dtype, and later written to"
@@ -27,7 +28,7 @@ class _Fixed:
 
 @dataclass(frozen=True)
 class _Local:
-    """A function, slice or range. It may hold atoms, and so cannot leave the block that made it."""
+    """A function, slice, range or text. It may hold atoms, and so cannot leave its block."""
 
     identity: int
     value: Any = field(compare=False)
@@ -54,13 +55,13 @@ class _Items:
     cls: type
     keys: tuple[Any, ...]
     kinds: tuple["Kind", ...]
-    origins: frozenset[Hashable] = frozenset()
+    origins: Origins = CONTENTS
 
 
 @dataclass(frozen=True)
 class _Rows:
     row: _Number | _Array
-    origins: frozenset[Hashable]
+    origins: Origins
 
 
 @dataclass(frozen=True)
@@ -68,31 +69,82 @@ class _Maybe:
     kind: "Kind"
 
 
-Kind = _Fixed | _Local | _Number | _Array | _Items | _Rows | _Maybe | Conflict
+@dataclass(frozen=True)
+class _Older:
+    """An object that was made before the paths parted. It needs no copy if each path has it."""
+
+    value: Mutable
+    copy: "Kind" = field(compare=False)
+
+
+Kind = _Fixed | _Local | _Number | _Array | _Items | _Rows | _Maybe | _Older | Conflict
+
+
+class Kinds:
+    """Finds the kinds that values have at one moment.
+
+    Args:
+        depth: That of the place where paths meet. Objects that were made deeper must be copied.
+        renamed: Gives the origin that a copy has in place of each of the object's.
+    """
+
+    def __init__(self, depth: int = -1, renamed: Callable[[Origin], Origin] = lambda x: x) -> None:
+        self._depth, self._renamed = depth, renamed
+        self._copies: dict[Mutable, Kind] = {}
+
+    def of(self, value: Any) -> Kind:
+        match value:
+            case Number() | bool() | int() | float() | np.generic():
+                found = number(value)
+                return _Number(found.dtype, found.scalar_type, found.is_int is not FALSE)
+            case Array():
+                traits = value.has_c_order, value.is_read_only, value.is_int is not FALSE
+                return _Array(value.dtype, value.ndim, *traits)
+            case tuple():
+                return _Items(type(value), tuple(range(len(value))), tuple(map(self.of, value)))
+            case Mutable():
+                if value not in self._copies:
+                    self._copies[value] = Conflict("it holds itself, and only some paths make it")
+                    self._copies[value] = self._of_copy(value)
+                copy = self._copies[value]
+                return _Older(value, copy) if value.depth <= self._depth else copy
+            case Function() | Bound() | Steps() | Text() | slice():
+                return _Local(id(value), value)
+            case Maybe():
+                return _Maybe(self.of(value.value))
+        return value if isinstance(value, Conflict) else _Fixed(value)
+
+    def _of_copy(self, value: Mutable) -> Kind:
+        origins = frozenset(map(self._renamed, sorted(value.origins, key=lambda x: x.serial)))
+        match value:
+            case Container(cls, items):
+                return _Items(cls, tuple(items), tuple(map(self.of, items.values())), origins)
+            case Rows(buffer, _, scalar_type, _, int_flags) if buffer.ndim == 1:
+                return _Rows(_Number(buffer.dtype, scalar_type, int_flags is not None), origins)
+            case Rows(buffer, _, _, _, int_flags):
+                row = _Array(buffer.dtype, buffer.ndim - 1, may_be_int=int_flags is not None)
+                return _Rows(row, origins)
+        assert isinstance(value, Stale)
+        return value.conflict
 
 
 def kind_of(value: Any) -> Kind:
-    match value:
-        case Number() | bool() | int() | float() | np.generic():
-            found = number(value)
-            return _Number(found.dtype, found.scalar_type, found.is_int is not FALSE)
-        case Array():
-            traits = value.has_c_order, value.is_read_only, value.is_int is not FALSE
-            return _Array(value.dtype, value.ndim, *traits)
-        case tuple():
-            return _Items(type(value), tuple(range(len(value))), tuple(map(kind_of, value)))
-        case Container(cls, items, origins):
-            return _Items(cls, tuple(items), tuple(map(kind_of, items.values())), origins)
-        case Rows(buffer, _, scalar_type, origins, int_flags) if buffer.ndim == 1:
-            return _Rows(_Number(buffer.dtype, scalar_type, int_flags is not None), origins)
-        case Rows(buffer, _, _, origins, int_flags):
-            row = _Array(buffer.dtype, buffer.ndim - 1, may_be_int=int_flags is not None)
-            return _Rows(row, origins)
-        case Function() | Bound() | Steps() | slice():
-            return _Local(id(value), value)
-        case Maybe():
-            return _Maybe(kind_of(value.value))
-    return value if isinstance(value, Conflict) else _Fixed(value)
+    return Kinds().of(value)
+
+
+def _parts(kind: Kind) -> Iterator[Kind]:
+    """Yield a kind and all that it is made of."""
+    yield kind
+    for part in [kind.kind] if isinstance(kind, _Maybe) else getattr(kind, "kinds", ()):
+        yield from _parts(part)
+
+
+def holds_objects(kind: Kind) -> bool:
+    return any(isinstance(part, _Older) or getattr(part, "origins", ()) for part in _parts(kind))
+
+
+def _copy_of(kind: Kind) -> Kind:
+    return kind.copy if isinstance(kind, _Older) else kind
 
 
 def joined(a: Kind, b: Kind) -> Kind:
@@ -105,8 +157,10 @@ def joined(a: Kind, b: Kind) -> Kind:
         kinds = [k.kind if isinstance(k, _Maybe) else k for k in (a, b) if k != _Fixed(MISSING)]
         inner = joined(kinds[0], kinds[-1])
         if _has_local(inner):
-            return Conflict("it holds a function, slice or range that only some paths make")
+            return Conflict("it holds a function, slice, range or text that only some paths make")
         return inner if isinstance(inner, Conflict) else _Maybe(inner)
+    if isinstance(a, _Older) or isinstance(b, _Older):
+        return joined(_copy_of(a), _copy_of(b))
     if isinstance(a, _Number) or isinstance(b, _Number):
         a, b = _as_number(a), _as_number(b)
     match a, b:
@@ -152,7 +206,7 @@ def _may_be_int(dtype: DType, *kinds: _Number | _Array) -> bool:
 
 
 def _has_local(kind: Kind) -> bool:
-    return isinstance(kind, _Local) or any(map(_has_local, getattr(kind, "kinds", ())))
+    return any(isinstance(part, _Local) for part in _parts(kind))
 
 
 def _common_dtype(a: _Number | _Array, b: _Number | _Array) -> DType | None:
@@ -329,6 +383,6 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
             return Rows(
                 buffer, length, getattr(row, "scalar_type", ScalarType.NUMPY), origins, int_flags
             )
-        case _Fixed(value) | _Local(_, value):
+        case _Fixed(value) | _Local(_, value) | _Older(value):
             return value
     return kind

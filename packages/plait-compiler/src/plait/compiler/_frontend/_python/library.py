@@ -23,12 +23,14 @@ from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slop
 from .._numpy.scalars import UFUNCS
 from .._numpy.values import Numeric, describe, lowering_for
 from .callbacks import Callbacks
+from .heap import Conflict, Mutable
 from .inputs import Inputs
 from .objects import (
     Bound,
     Container,
+    Maybe,
     Outside,
-    Rows,
+    has_only_fields,
     made_here,
     new_list,
     new_tuple,
@@ -165,8 +167,8 @@ def _stopped(tree: Any) -> Any:
             return detached(tree)
         case tuple():
             return new_tuple(type(tree), map(_stopped, tree))
-        case Container(cls, items):
+        case Container(cls, items) if cls in (list, dict) or has_only_fields(tree):
             return Container(cls, {k: _stopped(v) for k, v in items.items()}, made_here())
-        case Outside() | Rows() | Bound():
+        case Outside() | Mutable() | Bound() | Maybe() | Conflict():
             raise Declined(f"the gradient of {describe(tree)} cannot be stopped by the native tier")
     return tree

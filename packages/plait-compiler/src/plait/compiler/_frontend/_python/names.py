@@ -20,8 +20,9 @@ from .._numpy.elementwise import builtin_rule
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, describe, number
 from . import control
+from .heap import Mutable
 from .inputs import Inputs, owns
-from .objects import MISSING, Bound, Container, Frame, Maybe, Outside
+from .objects import MISSING, Bound, Container, Frame, Maybe, Outside, is_list
 
 _FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _ARRAY_ATTRIBUTES = {
@@ -59,7 +60,9 @@ class Names(ABC):
 
     def visit(self, node: ast.expr | ast.stmt) -> Any:
         state = builder()
-        outer, state.line = state.line, f"{Path(self.frame.filename).name}:{node.lineno}"
+        frame = self.frame
+        outer = state.line, frame.line
+        state.line, frame.line = f"{Path(frame.filename).name}:{node.lineno}", node.lineno
         try:
             method = getattr(self, f"visit_{type(node).__name__}", None)
             if method is None:
@@ -73,21 +76,26 @@ class Names(ABC):
             # These values do not fit this operation. Python will say so better, if it gets there.
             raise Declined(f"this line cannot be compiled ({error!r})", state.line) from error
         finally:
-            state.line = outer
+            state.line, frame.line = outer
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
 
-    def visit_Name(self, node: ast.Name) -> Any:
+    def scope_of(self, name: str) -> Frame | Outside:
         scope: Frame | Outside = self.frame
-        while isinstance(scope, Frame) and node.id not in scope.names:
+        while isinstance(scope, Frame) and name not in scope.names:
             scope = scope.parent
+        return scope
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        scope = self.scope_of(node.id)
         if isinstance(scope, Outside):
             return self.inputs.variable(scope, node.id)
-        return self.read(scope, node.id)
+        return self.read(scope.variables, node.id)
 
-    def read(self, frame: Frame, name: str) -> Any:
-        value = control.known(frame.variables.get(name, MISSING), f"`{name}`")
+    def read(self, entries: dict[str, Any], name: str) -> Any:
+        """Read a variable or an attribute."""
+        value = control.known(entries.get(name, MISSING), f"`{name}`")
         if value is MISSING:  # A loop may assign it in a first step that does not come here.
             raise NotConstant(
                 f"`{name}` is read before it is assigned, on the first path that reads it"
@@ -126,7 +134,11 @@ class Names(ABC):
             case tuple() if type(inspect.getattr_static(value, name, None)) is _FIELD:
                 return value[value._fields.index(name)]  # type: ignore[attr-defined]
             case Container(cls, items) if cls not in (list, dict) and name in items:
-                return items[name]
+                if isinstance(items[name], Maybe) and _has_default(cls, name):
+                    raise NotConstant(f"`{name}` is the object's own on only some paths")
+                return self.read(items, name)
+            case Mutable() if is_list(value):
+                return Bound(name, (value,))
             case Outside(example) if owns(example, name):
                 return self.inputs.member(value, name)
             case Outside() | Container() | tuple():
@@ -167,3 +179,9 @@ class Names(ABC):
                 f"the attribute `{name}` of {describe(value)} is outside the native subset"
             )
         return self.inherited(cls, name)
+
+
+def _has_default(cls: type, name: str) -> bool:
+    """Tell whether an object that lacks an attribute may be given one by its class."""
+    found = inspect.getattr_static(cls, name, MISSING)
+    return found is not MISSING and not isinstance(found, MemberDescriptorType)

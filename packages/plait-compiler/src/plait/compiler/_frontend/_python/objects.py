@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 from ... import _ir as code
@@ -15,10 +15,12 @@ from ..._ir import Atom, DType
 from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.reductions import all_true
-from .._numpy.values import Array, Numeric, ScalarType, number
+from .._numpy.values import Array, Computed, Numeric, ScalarType, number
+from .heap import CONTENTS, Mutable, Namespace, Origins
+from .heap import MISSING as MISSING
+from .heap import made_here as made_here
 
 Path = tuple[Hashable, ...] | None
-OUTSIDE = frozenset({"outside"})
 LONGEST_UNROLLED = 64
 _OF_A_SEQUENCE = ("__len__", "__getitem__", "__iter__", "__reversed__", "__contains__", "__bool__")
 _OF_AN_ARRAY = (*_OF_A_SEQUENCE, "__array__", "__array_ufunc__", "__array_function__")
@@ -46,16 +48,17 @@ class Outside:
 
 
 @dataclass(eq=False)
-class Container:
-    """A list, dict or dataclass. A change makes a new one, so it may have only one name.
-
-    Attributes:
-        origins: Where it may have been made. Two that share none are different objects.
-    """
+class Container(Mutable):
+    """A list, a dict, or an object whose items are its attributes."""
 
     cls: type
     items: dict[Any, Any]
-    origins: frozenset[Hashable]
+    origins: Origins
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cls not in (list, dict):
+            self.items = Namespace(self.items)
 
     @property
     def description(self) -> str:
@@ -63,7 +66,7 @@ class Container:
 
 
 @dataclass(eq=False)
-class Rows:
+class Rows(Mutable):
     """A list of numbers, or of arrays of one shape, whose length is not known when compiling.
 
     Attributes:
@@ -73,7 +76,7 @@ class Rows:
     buffer: Array
     length: Atom
     scalar_type: ScalarType
-    origins: frozenset[Hashable]
+    origins: Origins
     int_flags: Array | None = None
     description = "a list"
 
@@ -131,26 +134,42 @@ class Steps:
 
 
 @dataclass(eq=False)
-class DictView:
-    """Among the sources of a dict's ``values()``, say: in Python, that would see a later change.
+class Extent:
+    """Among the sources of steps: a list's length or a dict's keys, when the steps were counted.
 
     Attributes:
-        unread: The keys whose values a loop over it has yet to give.
+        version: Given if its items must not change either.
     """
 
-    origins: frozenset[Hashable]
-    unread: set[Any]
+    owner: Mutable
+    was: Any
+    version: int | None = None
+
+    @classmethod
+    def of(cls, owner: Mutable) -> Extent:
+        if not isinstance(owner, Container):
+            return cls(owner, getattr(owner, "length", None))
+        return cls(owner, list(owner.items) if owner.cls is dict else code.const(len(owner.items)))
+
+    def check(self) -> None:
+        if Extent.of(self.owner).was != self.was or self.version not in (None, self.owner.version):
+            raise Declined("a list or a dict is changed while something goes through it")
 
 
 @dataclass(eq=False)
 class Frame:
-    """The variables of one call, or of one comprehension."""
+    """The variables of one call, or of one comprehension.
+
+    Attributes:
+        line: The one that is running.
+    """
 
     node: ast.AST | None
     filename: str
     names: frozenset[str]
     parent: Frame | Outside
-    variables: dict[str, Any] = field(default_factory=dict)
+    variables: Namespace = field(default_factory=Namespace)
+    line: int = 0
 
 
 @dataclass(eq=False)
@@ -175,6 +194,19 @@ class Bound:
 
 
 @dataclass(eq=False)
+class Text(Computed):
+    """A string that is known only in the run. It can be put into others, and reported.
+
+    Attributes:
+        make: Gives it from the parts, each of which is as it was when Python made the string.
+    """
+
+    make: Callable[..., str]
+    parts: tuple[Any, ...]
+    description = "a string that is made in the function"
+
+
+@dataclass(eq=False)
 class Generator:
     node: ast.GeneratorExp | ast.ListComp | ast.DictComp
     frame: Frame
@@ -189,24 +221,26 @@ class Maybe:
     is_bound: Atom
 
 
-@dataclass(frozen=True)
-class Conflict:
-    """A variable whose type depends on the path taken. That matters only if it is read."""
-
-    reason: str
-
-
-def made_here(node: ast.AST | None = None) -> frozenset[Hashable]:
-    """The origin of a new container, which is the same each time a loop's body is written."""
-    return frozenset({node or code.builder().line})
-
-
-def new_list(items: list[Any], node: ast.AST | None = None) -> Container:
-    return Container(list, dict(enumerate(map(memory.stored, items))), made_here(node))
+def new_list(items: list[Any]) -> Container:
+    return Container(list, dict(enumerate(map(memory.stored, items))), made_here())
 
 
 def with_item(container: Container, key: Any, value: Any) -> Container:
-    return replace(container, items={**container.items, key: memory.stored(value)})
+    return Container(container.cls, {**container.items, key: memory.stored(value)}, CONTENTS)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Rows) or (isinstance(value, Container) and value.cls is list)
+
+
+def is_instance(value: Any) -> bool:
+    """Tell an object whose attributes are all known."""
+    return isinstance(value, Container) and value.cls not in (list, dict)
+
+
+def has_only_fields(record: Container) -> bool:
+    """Tell a dataclass that is a tree of its fields, in their order."""
+    return is_dataclass(record.cls) and [*record.items] == [f.name for f in fields(record.cls)]
 
 
 def new_tuple(cls: type, items: Any) -> tuple[Any, ...]:
@@ -229,8 +263,12 @@ def plain(value: Any) -> Any:
     return tuple(map(plain, value)) if isinstance(value, tuple) else value
 
 
-def reachable(value: Any, seen: set[Frame]) -> Iterator[Any]:
-    """Yield a value and all that it holds, going into each frame once."""
+def reachable(value: Any, seen: set[Frame | Mutable]) -> Iterator[Any]:
+    """Yield a value and all that it holds, with each frame and each object once."""
+    if isinstance(value, Frame | Mutable):
+        if value in seen:
+            return
+        seen.add(value)
     yield value
     match value:
         case tuple():
@@ -249,8 +287,9 @@ def reachable(value: Any, seen: set[Frame]) -> Iterator[Any]:
             spec = value.node.args
             names = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs]
             parts = [value.scope, *[value.default(name.arg) for name in names]]
-        case Frame() if value not in seen:
-            seen.add(value)
+        case Extent():
+            parts = [value.owner]
+        case Frame():
             parts = [value.parent, *[v for name, v in value.variables.items() if name != RESULT]]
         case _:
             parts = []
@@ -263,6 +302,3 @@ def storable(value: Any) -> Any:
     if isinstance(value, Generator) or (isinstance(value, Steps) and value.is_iterator):
         raise Declined("an iterator is kept for later: loop over it at once, or make it a list")
     return memory.stored(value)
-
-
-MISSING: Any = type("Missing", (), {"description": "nothing"})()

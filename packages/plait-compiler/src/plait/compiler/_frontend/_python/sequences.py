@@ -20,8 +20,10 @@ from .._numpy.values import (
     number,
 )
 from . import joins
+from .heap import CONTENTS
 from .objects import (
     Container,
+    Extent,
     Rows,
     Steps,
     check_as_tuple,
@@ -37,20 +39,41 @@ _LONGEST_SPREAD = 33  # As in f(*p), which is compiled once for each length.
 def steps_of(value: Any) -> Steps:
     match value:
         case Steps():
+            check_extents(value)
             return value
-        case Rows():
-            return Steps(value.length, value.row, (value,))
         case Numeric() if value.ndim:
             array = memory.in_memory(value)
             return Steps(array.shape[0], lambda index: memory.loaded(array.at(index)))
-        case Container(cls, found) if cls in (list, dict):
-            items = list(found.values() if cls is list else found)
+        case Rows():
+            return _following(value, value.length)
+        case Container(cls, items) if cls in (list, dict):
+            return _following(value, code.const(len(items)))
         case tuple() | str():
             check_as_tuple(value)
-            items = list(value)
-        case _:
-            raise Declined(f"{describe(value)} cannot be iterated by the native tier")
-    return Steps(code.const(len(items)), lambda index: items[index.value], (value,), True)
+            return Steps(code.const(len(value)), lambda at: value[at.value], (value,), True)
+    raise Declined(f"{describe(value)} cannot be iterated by the native tier")
+
+
+def _following(owner: Any, length: Atom) -> Steps:
+    """Go through a list or a dict, reading each item at its own step."""
+    extent = Extent.of(owner)
+
+    def item(at: Atom) -> Any:
+        extent.check()
+        if not isinstance(owner, Container):
+            return owner.row(at)
+        return extent.was[at.value] if owner.cls is dict else owner.items[at.value]
+
+    return Steps(length, item, (extent,), is_static=isinstance(owner, Container))
+
+
+def check_extents(steps: Steps) -> None:
+    """Decline steps that were counted from a list or a dict that has since changed its size."""
+    for source in steps.sources:
+        if isinstance(source, Extent):
+            source.check()
+        elif isinstance(source, Steps):
+            check_extents(source)
 
 
 def unpacked(value: Any, count: int | None = None) -> list[Any]:
@@ -143,7 +166,7 @@ def repeated(items: Any, count: Any) -> Rows:
     flag = Number(item.is_int)
     int_flags = None if flag.atom is code.FALSE else memory.filled([length], code.BOOL, flag)
     return Rows(
-        memory.filled([length], item.dtype, item), length, scalar_type, items.origins, int_flags
+        memory.filled([length], item.dtype, item), length, scalar_type, made_here(), int_flags
     )
 
 
@@ -154,7 +177,7 @@ def _holding(items: Container | Rows, value: Any) -> Rows:
         raise NotConstant("a list whose length is not known holds values of different types")
     atoms = zip(joins.fields(items, kind), joins.blanks(kind), strict=True)
     rows: Rows = joins.built(kind, (blank if atom is None else atom for atom, blank in atoms))
-    return replace(rows, origins=items.origins)
+    return replace(rows, origins=CONTENTS)
 
 
 def with_new_item(container: Container | Rows, index: Any, value: Any) -> Container | Rows:
@@ -198,7 +221,7 @@ def appended(items: Container | Rows, value: Any) -> Container | Rows:
     int_flags = None if rows.int_flags is None else _with_room(rows.int_flags, length, ())
     if int_flags is not None:
         code.write(int_flags.element(length), is_int(row))
-    return Rows(buffer, length + 1, rows.scalar_type, items.origins, int_flags)
+    return Rows(buffer, length + 1, rows.scalar_type, CONTENTS, int_flags)
 
 
 def _with_room(buffer: Array, length: Atom, row: tuple[Atom, ...]) -> Array:

@@ -12,29 +12,33 @@ from ... import _ir as code
 from ..._ir.declined import Declined
 from .._numpy import indexing, memory
 from .._numpy.elementwise import into
-from .._numpy.values import Array, describe, may_be_boxed
+from .._numpy.values import Array, Numeric, describe, may_be_boxed
 from . import control, sequences
+from .effects import may_be_error
 from .expressions import Expressions
+from .heap import Conflict, Mutable
 from .inputs import Inputs
 from .objects import (
-    MISSING,
-    OUTSIDE,
     RESULT,
     RETURNED,
     SKIP,
     STOP,
-    Conflict,
     Container,
-    DictView,
     Frame,
     Rows,
     Steps,
+    is_list,
     new_list,
     plain,
     reachable,
     storable,
-    with_item,
 )
+
+# What NumPy can be asked to raise and machine code cannot, each with a test for that request.
+_UNCHECKED: dict[type, Callable[[], bool]] = {
+    FloatingPointError: lambda: "raise" in np.geterr().values(),
+    RuntimeWarning: lambda: may_be_error(RuntimeWarning),
+}
 
 
 class Statements(Expressions):
@@ -56,48 +60,10 @@ class Statements(Expressions):
         pass
 
     def visit_Expr(self, node: ast.Expr) -> None:
-        match node.value:
-            case ast.Call(
-                ast.Attribute(ast.Name() as name, "append" | "extend" as method), [given], []
-            ) if _is_list(self.visit(name)):
-                value = self.visit(given)
-                for item in [value] if method == "append" else sequences.unpacked(value):
-                    self._append(name, storable(item))
-            case _:
-                self.visit(node.value)
+        self.visit(node.value)
 
-    def _append(self, name: ast.expr, value: Any) -> None:
-        items = self.visit(name)
-        self.change(name, items, lambda: sequences.appended(items, value))
-
-    def change(self, name: ast.expr, old: Any, changed: Callable[[], Any]) -> None:
-        """Change a list or dict by rebinding its name, which is right only if it has no other."""
-        if not isinstance(old, Container | Rows):
-            raise Declined(f"an item of {describe(old)} is assigned")
-        others = [
-            found
-            for found in reachable((*self.frames, *self._iterated), set())
-            if isinstance(found, Container | Rows) and found.origins & old.origins
-        ]
-        is_local = isinstance(name, ast.Name) and name.id in self.frame.names
-        if not is_local or len(others) > 1 or old.origins & OUTSIDE:
-            raise Declined(f"{describe(old)} is changed that is not a local variable's alone")
-        new = changed()
-        if isinstance(old, Container) and old.cls is dict and self._is_seen(old, new):
-            raise Declined("a dict is changed while its keys(), values() or items() are in use")
-        self.assign(name, new)
-
-    def _is_seen(self, old: Container, new: Container) -> bool:
-        """A loop over a view of a dict may change only the values that it has passed."""
-
-        def views_in(holders: Sequence[Any]) -> list[DictView]:
-            held = reachable(tuple(holders), set())
-            return [x for x in held if isinstance(x, DictView) and x.origins & old.origins]
-
-        keys = {key for key, item in new.items.items() if item is not old.items.get(key, MISSING)}
-        has_grown = len(new.items) > len(old.items)
-        is_ahead = any(has_grown or keys & view.unread for view in views_in(self._iterated))
-        return is_ahead or bool(views_in(self.frames))
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> None:
+        pass
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
@@ -108,7 +74,7 @@ class Statements(Expressions):
         if not isinstance(self.frame.node, ast.FunctionDef):
             raise Declined("`:=` in a comprehension or a lambda is outside the native subset")
         self.assign(node.target, self.visit(node.value))
-        return self.frame.variables[node.target.id]
+        return self.visit_Name(node.target)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
@@ -117,16 +83,25 @@ class Statements(Expressions):
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(name):
-                self.frame.variables[name] = storable(value)
+                self.bind(name, storable(value))
             case ast.Tuple(parts) | ast.List(parts):
                 for part, item in zip(parts, self._spread(parts, self.listed(value)), strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             case ast.Subscript(owner, index):
-                self._store(owner, memory.stored(self.visit(owner)), self.visit(index), value)
-            case ast.Attribute(owner, field) if _has_field(record := self.visit(owner), field):
-                self.change(owner, record, lambda: with_item(record, field, storable(value)))
+                self.set_item(memory.stored(self.visit(owner)), self.visit(index), value)
+            case ast.Attribute(owner, name):
+                self.set_attribute(self.visit(owner), name, storable(value))
             case _:
                 raise Declined(f"assigning to `{ast.unparse(target)}` is outside the native subset")
+
+    def bind(self, name: str, value: Any) -> None:
+        scope = self.scope_of(name)
+        if not isinstance(scope, Frame):
+            raise Declined(f"`{name}` is assigned, and is a variable from outside the function")
+        scope.variables[name] = value
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        raise Declined(f"an attribute of {describe(owner)} is assigned")
 
     def _spread(self, parts: list[ast.expr], value: Any) -> list[Any]:
         stars = [at for at, part in enumerate(parts) if isinstance(part, ast.Starred)]
@@ -136,33 +111,45 @@ class Statements(Expressions):
         start, stop = stars[0], len(items) - (len(parts) - stars[0] - 1)
         if stop < start:
             raise Declined("too few values are unpacked")
-        return [*items[:start], new_list(items[start:stop], parts[start]), *items[stop:]]
+        return [*items[:start], new_list(items[start:stop]), *items[stop:]]
 
-    def _store(self, name: ast.expr, owner: Any, index: Any, value: Any) -> None:
+    def set_item(self, owner: Any, index: Any, value: Any) -> None:
         if isinstance(owner, Array):
             indexing.put(owner, plain(index), plain(value))
+        elif isinstance(owner, Container | Rows):
+            owner.become(sequences.with_new_item(owner, index, storable(value)))
         else:
-            self.change(name, owner, lambda: sequences.with_new_item(owner, index, storable(value)))
+            raise Declined(f"an item of {describe(owner)} is assigned")
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target, f = node.target, self.operator(node.op)
-        is_extension = isinstance(target, ast.Name) and isinstance(node.value, ast.List)
-        if f is operator.add and is_extension and _is_list(self.visit(target)):
-            for value in sequences.unpacked(self.visit(node.value)):
-                self._append(target, value)
+        if isinstance(target, ast.Name):
+            self.assign(target, self.in_place(f, self.visit(target), self.visit(node.value)))
             return
-        if not isinstance(target, ast.Subscript):
-            self.assign(target, self._in_place(f, self.visit(target), self.visit(node.value)))
+        owner = memory.stored(self.visit(target.value))
+        if isinstance(target, ast.Attribute):
+            old = self.attribute(owner, target.attr)
+            new = self.in_place(f, old, self.visit(node.value))
+            self.set_attribute(owner, target.attr, storable(new))
             return
-        owner, index = (memory.stored(self.visit(part)) for part in (target.value, target.slice))
+        index = memory.stored(self.visit(target.slice))
         old = self.subscript(owner, index)
-        new = self._in_place(f, old, self.visit(node.value))
-        is_view = isinstance(old, Array) and getattr(owner, "pointer", old.pointer) is old.pointer
-        if not is_view or isinstance(owner, tuple):
-            self._store(target.value, owner, index, new)
+        new = self.in_place(f, old, self.visit(node.value))
+        if isinstance(owner, Array):
+            is_stored = isinstance(old, Array) and owner.pointer is old.pointer
+        else:  # An array has changed in its place, so even a list of the caller's is as it was.
+            is_dict = isinstance(owner, Container) and owner.cls is dict
+            is_stored = isinstance(old, Array) and (is_dict or is_list(owner))
+        if not is_stored:
+            self.set_item(owner, index, new)
 
-    def _in_place(self, f: Callable[..., Any], old: Any, operand: Any) -> Any:
-        if isinstance(old, Container | Rows):
+    def in_place(self, f: Callable[..., Any], old: Any, operand: Any) -> Any:
+        if f is operator.add and is_list(old):
+            if isinstance(operand, Numeric):  # NumPy takes the operator over.
+                raise Declined("an array is added to a list in place")
+            self.call("extend", [old, operand], {})
+            return old
+        if isinstance(old, Mutable):
             raise Declined(f"this change to {describe(old)} in place is outside the native subset")
         new = self.operate(f, old, operand)
         if isinstance(old, Array):
@@ -184,8 +171,8 @@ class Statements(Expressions):
         for target in node.targets:
             if not isinstance(target, ast.Name):
                 raise Declined("deleting an item or an attribute is outside the native subset")
-            self.read(self.frame, target.id)
-            self.frame.variables[target.id] = Conflict("it has been deleted")
+            self.visit_Name(target)
+            self.bind(target.id, Conflict("it has been deleted"))
 
     def visit_With(self, node: ast.With) -> None:
         """Only to silence warnings, which machine code does not give."""
@@ -199,6 +186,29 @@ class Statements(Expressions):
             raise Declined(f"`with {ast.unparse(item)}` is outside the native subset")
         self.execute(node.body)
 
+    def visit_Try(self, node: ast.Try) -> None:
+        """The run stops wherever Python would raise, so no handler is ever needed."""
+        for handler in node.handlers:
+            caught = BaseException if handler.type is None else self.visit(handler.type)
+            for error, is_raised in _UNCHECKED.items():
+                if issubclass(error, caught):
+                    self.inputs.refuse_if(f"{self.inputs.constant(is_raised)}()")
+                    if is_raised():
+                        raise Declined(
+                            f"a {error.__name__} is caught, which machine code never raises"
+                        )
+        self.execute([*node.body, *node.orelse])
+        if not node.finalbody:
+            return
+        memory.settle()
+        variables = self.frame.variables
+        flags = {flag: variables[flag] for flag in (SKIP, STOP, RETURNED)}
+        control.proceed(self.frame)
+        self.execute(node.finalbody)
+        if variables[SKIP] is not False:
+            raise Declined("a jump out of `finally` is outside the native subset")
+        variables.assign(flags)
+
     def visit_If(self, node: ast.If) -> None:
         sides = (lambda: self.execute(node.body)), (lambda: self.execute(node.orelse))
         control.branch(self.frame, self.condition(node.test), *sides)
@@ -209,6 +219,7 @@ class Statements(Expressions):
             control.loop(self.frame, steps, body, carried)
         finally:
             self._iterated.pop()
+        sequences.check_extents(steps)
 
     def _loop(self, node: ast.For | ast.While, steps: Steps, body: control.Body) -> None:
         first_uses: dict[str, bool] = {}
@@ -261,12 +272,12 @@ class Statements(Expressions):
         for alias in node.names:
             self._imported(alias.name)
             name = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.frame.variables[alias.asname or name] = self._imported(name)
+            self.bind(alias.asname or name, self._imported(name))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         module = self._imported("." * node.level + (node.module or ""))
         for alias in node.names:
-            self.frame.variables[alias.asname or alias.name] = self.attribute(module, alias.name)
+            self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
 
     def _imported(self, name: str) -> Any:
         if sys.modules.get(name) is None:
@@ -276,17 +287,7 @@ class Statements(Expressions):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
             raise Declined("a decorator inside a function is outside the native subset")
-        self.frame.variables[node.name] = self.visit_Lambda(node)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Rows) or (isinstance(value, Container) and value.cls is list)
-
-
-def _has_field(value: Any, name: str) -> bool:
-    """Tell a dataclass whose field can be set without running any code."""
-    is_record = isinstance(value, Container) and value.cls not in (list, dict)
-    return is_record and name in value.items and value.cls.__setattr__ is object.__setattr__
+        self.bind(node.name, self.visit_Lambda(node))
 
 
 def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:
@@ -301,11 +302,15 @@ def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:
 def new_frame(node: ast.AST, filename: str, parent: Any) -> Frame:
     """A frame for the variables that a function or a comprehension assigns."""
 
+    shared: set[str] = set()
+
     def assigned(part: ast.AST) -> Iterator[str]:
-        if isinstance(part, ast.Yield | ast.YieldFrom | ast.Await | ast.Global | ast.Nonlocal):
+        if isinstance(part, ast.Yield | ast.YieldFrom | ast.Await | ast.Global):
             reason = f"`{ast.unparse(part)}` is outside the native subset"
             raise Declined(reason, f"{filename.rpartition('/')[2]}:{part.lineno}")
-        if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Load):
+        if isinstance(part, ast.Nonlocal):
+            shared.update(part.names)
+        elif isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Load):
             yield part.id
         elif isinstance(part, ast.arg):
             yield part.arg
@@ -314,8 +319,10 @@ def new_frame(node: ast.AST, filename: str, parent: Any) -> Frame:
         elif isinstance(part, ast.FunctionDef | ast.ClassDef):
             yield part.name
         elif not isinstance(part, ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp):
+            if isinstance(part, ast.ExceptHandler) and part.name:
+                yield part.name
             for child in ast.iter_child_nodes(part):
                 yield from assigned(child)
 
     names = frozenset(name for child in ast.iter_child_nodes(node) for name in assigned(child))
-    return Frame(node, filename, names, parent)
+    return Frame(node, filename, names - shared, parent)
