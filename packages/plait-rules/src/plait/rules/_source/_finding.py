@@ -12,6 +12,7 @@ import os
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import chain
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ._bytecode import behaviour_of, nested_code
 from ._compiling import Definition, compile_like
 from ._depth import with_room
 from ._pyc import recompiled
+from ._typed import typed_sources
 
 
 class _Candidate(NamedTuple):
@@ -34,7 +36,7 @@ class _Candidate(NamedTuple):
 def find_definition(f: FunctionType) -> Definition | None:
     """A definition that compiles to the code of ``f``, if its source still has one."""
     for code in _versions_of_code(f):
-        for lines in versions_of_source(f):
+        for lines in chain(versions_of_source(f), typed_sources(code)):
             if (found := _find(code, f.__globals__, lines)) is not None:
                 return found
     return None
