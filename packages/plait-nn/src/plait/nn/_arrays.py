@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from plait import rules
 from plait.rules.arrays import conform
 
-from ._types import Array
+from ._types import Array, Pullback
 
 _SHORT = 512  # Along so few terms, NumPy's own sum is accurate, and the quickest.
 
@@ -24,6 +25,7 @@ def times_matrix(x: Array, matrix: Array) -> Array:
     return np.reshape(rows(x) @ matrix, (*x.shape[:-1], matrix.shape[1]))
 
 
+@rules.primitive
 def channel_sums(x: Array) -> Array:
     """Sum all axes but the last, one at a time, which is faster and rounds less than at once."""
     if x.ndim == 1:
@@ -32,6 +34,12 @@ def channel_sums(x: Array) -> Array:
     while total.ndim > 1:
         total = sums(total, 0)[0]
     return narrowed(total, x)
+
+
+@rules.rrule(channel_sums)
+def channel_sums_rule(x: Array) -> tuple[Array, Pullback]:
+    shape = x.shape
+    return channel_sums(x), lambda dy: (np.broadcast_to(dy, shape),)
 
 
 def sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:

@@ -122,26 +122,6 @@ def non_differentiable(f: F) -> F:
     return f
 
 
-def inspection(f: F) -> F:
-    """Declare that a function computes no float: it only looks at values, or passes them on.
-
-    An engine that derives functions from their source runs it as written, which is quicker.
-
-    >>> @inspection
-    ... def is_square(x):
-    ...     return x.ndim == 2 and x.shape[0] == x.shape[1]
-    >>> is_inspection(is_square)
-    True
-    """
-    f.__plait_inspection__ = f  # type: ignore[attr-defined]
-    return f
-
-
-def is_inspection(f: Function) -> bool:
-    """Tell whether this very function, and not one that it wraps, is an `inspection`."""
-    return getattr(f, "__plait_inspection__", None) is f
-
-
 def _check_callable(f: Any, decorator: str) -> None:
     if not callable(f) and not hasattr(f, "__get__"):
         raise TypeError(f"{decorator} takes the function that the rule is for, and got {f!r}.")

@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
 from ._context import nesting
-from ._define import inspection
 from ._errors import GradientError
+from ._inspection import inspection
 from ._isolation import isolated
 from ._stop_gradient import stop_gradient
 

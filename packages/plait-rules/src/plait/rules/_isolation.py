@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import Context, copy_context
 from typing import ParamSpec, TypeVar
 
-from ._define import inspection
+from ._inspection import inspection
 
 P = ParamSpec("P")
 T = TypeVar("T")

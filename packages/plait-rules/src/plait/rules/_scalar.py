@@ -15,6 +15,7 @@ from plait import devices
 from plait.functors.origins import is_plaits
 
 from ._errors import NoRuleError, name_of, user_line
+from ._inspection import inspection
 from ._keywords import SEQUENCES
 from ._rule import CALL_WITH_ARRAYS, Bound, Rule
 from ._types import Array, Function, Pullback
@@ -120,6 +121,7 @@ def masked_product(dy: Array, derivative: Array) -> Array:
     return dy * derivative
 
 
+@inspection
 def _is_known_finite(x: Array) -> bool:
     """Look only on the host: asking a device would wait for it, which costs more than masking."""
     if type(x) is not np.ndarray:

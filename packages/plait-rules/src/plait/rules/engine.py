@@ -16,9 +16,9 @@ from ._compilers import fused_rrule, is_compiling
 from ._context import is_active, level_of
 from ._conversions import as_array
 from ._cotangents import Scattered, Slot, Slots
-from ._define import inspection, is_inspection
 from ._errors import name_of, user_line
 from ._following import follow
+from ._inspection import inspection, is_inspection
 from ._internals import holds_coefficients, with_followed_calls
 from ._isolation import isolated
 from ._primitive import captured_value_error

@@ -6,7 +6,7 @@ from plait import rules
 
 from .._kernels import _conv as kernels
 from .._types import Array, Cotangents, Padding, Pullback, Sizes
-from ._dense import finish_pullback
+from ._dense import NEED_NO_INPUT, finish_pullback
 
 Geometry: TypeAlias = tuple[Sizes, Padding, Sizes, int]  # Stride, padding, dilation and groups.
 
@@ -21,13 +21,16 @@ def conv(x: Array, weight: Array, bias: Array | None, geometry: Geometry, activa
 def conv_rule(
     x: Array, weight: Array, bias: Array | None, geometry: Geometry, activation: str
 ) -> tuple[Array, Pullback]:
-    y, z = kernels.conv(x, weight, bias, *geometry, activation, True)
+    if activation in NEED_NO_INPUT:
+        y, z = conv(x, weight, bias, geometry, activation), None
+    else:
+        y, z = kernels.conv(x, weight, bias, *geometry, activation, True)
     unfinish = finish_pullback(y, z, bias, activation)
 
     def pullback(dy: Array) -> Cotangents:
         dz, dbias = unfinish(dy)
         return (
-            lambda: kernels.conv_input_gradient(dz, weight, x.shape, *geometry),
+            lambda: conv_transposed(dz, weight, x.shape, geometry),
             lambda: kernels.conv_weight_gradient(dz, x, weight.shape[:-2], *geometry),
             dbias,
             None,

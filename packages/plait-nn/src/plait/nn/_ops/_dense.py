@@ -7,6 +7,9 @@ from plait import rules
 from .._kernels import _dense as kernels
 from .._types import Array, Cotangents, Pullback
 
+# A rule then calls its primitive, so that an enclosing gradient call uses the fast kernels too.
+NEED_NO_INPUT = ("identity", "relu")
+
 
 @rules.primitive
 def dense(x: Array, weight: Array, bias: Array | None, activation: str) -> Array:
@@ -18,13 +21,16 @@ def dense(x: Array, weight: Array, bias: Array | None, activation: str) -> Array
 def dense_rule(
     x: Array, weight: Array, bias: Array | None, activation: str
 ) -> tuple[Array, Pullback]:
-    y, z = kernels.dense(x, weight, bias, activation, True)
+    if activation in NEED_NO_INPUT:
+        y, z = dense(x, weight, bias, activation), None
+    else:
+        y, z = kernels.dense(x, weight, bias, activation, True)
     unfinish = finish_pullback(y, z, bias, activation)
 
     def pullback(dy: Array) -> Cotangents:
         dz, dbias = unfinish(dy)
         return (
-            lambda: kernels.dense_input_gradient(dz, weight),
+            lambda: dense_transposed(dz, weight),
             lambda: kernels.dense_weight_gradient(dz, x),
             dbias,
             None,

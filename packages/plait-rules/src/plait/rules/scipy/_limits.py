@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy import special as sp
 
-from .._define import inspection, scalar_rule
+from .._define import scalar_rule
+from .._inspection import inspection
 from .._primitive import primitive
 from .._types import Array
 
