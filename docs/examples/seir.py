@@ -13,7 +13,6 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
 from plait import ad
-from plait.cached import Cached
 
 Array = Any
 
@@ -45,9 +44,9 @@ def misfit(logs: Array, counts: Array) -> Array:
 
 def fit(counts: Array) -> tuple[Array, Array]:
     """Give the logarithms of the parameters, and their covariance."""
-    objective = ad.value_and_grad(misfit, backend=Cached())
+    objective = ad.value_and_grad(misfit)
     best = minimize(objective, np.log([0.4, 0.2, 20]), (counts,), "L-BFGS-B", jac=True, tol=1e-6)
-    return best.x, np.linalg.inv(ad.hessian(misfit, backend=Cached())(best.x, counts))
+    return best.x, np.linalg.inv(ad.hessian(misfit)(best.x, counts))
 
 
 def plot(counts: Array, logs: Array, covariance: Array, path: str) -> None:

@@ -116,7 +116,7 @@ def test_a_parameter_hidden_in_an_unmarked_object_is_an_error():
             return x * self.weight
 
     with pytest.raises(rules.GradientError, match=r"test_checkpoint.py:\d+.*@functor"):
-        ad.grad(lambda a: ad.checkpoint(Hidden(a))(a))(3.0)
+        ad.grad(lambda a: ad.checkpoint(Hidden(a))(a), backend="tracker")(3.0)
 
 
 def test_a_nan_inside_is_traced_to_its_operation():

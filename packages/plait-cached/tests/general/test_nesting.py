@@ -187,3 +187,21 @@ def test_a_primitive_with_much_in_its_reach_is_still_checked():
     assert grad(lambda x: scaled(x) + scaled(2.0))(3.0) == 7.0
     with pytest.raises(rules.GradientError, match="not one of its positional arguments"):
         grad(capturing)(3.0)
+
+
+@pytest.mark.parametrize("use", [np.multiply, np.matmul, lambda w, x: np.where(w > 0, w, 1) * x])
+def test_an_outer_array_may_change_after_the_inner_call_has_used_it(use):
+    def penalty(w, *, engine):
+        def inner(x):
+            first = np.sum(np.sin(use(w, x)))
+            w[1] = w[0] * 3
+            w[::2] *= 2
+            return first + np.sum(use(w, x) ** 2)
+
+        return np.sum(ad.grad(inner, backend=engine)(np.arange(1.0, 4)) ** 2) + w @ w
+
+    w = np.array([0.3, 0.5, 0.2])
+    found, expected = (
+        ad.grad(penalty, backend=engine)(w, engine=engine) for engine in (Cached(), Tracker())
+    )
+    np.testing.assert_allclose(found, expected, 1e-12)

@@ -87,9 +87,17 @@ class Backend(ABC):
 
         return evaluate
 
+    def backed_by(self, name: str) -> "Backend":
+        """Give an engine that hands what it cannot follow to the installed engine of that name."""
+        return self
+
     def steady(self) -> "Backend":
         """Give an engine whose rounding does not depend on earlier calls, so that runs repeat."""
         return self
+
+    def steady_for_run(self, steps: Callable[[], int]) -> "Backend":
+        """Like `steady`, but its rounding may depend on ``steps()``: how far a run has come."""
+        return self.steady()
 
     @isolated
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

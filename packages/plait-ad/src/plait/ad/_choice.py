@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from plait.devices.extend import loading_lock
+from plait.rules.engine import inspection
 
 from ._backend import Adapted, Backend
 from ._running import current
@@ -34,7 +35,7 @@ def resolve_backend(backend: Any) -> Backend:
     Tracker()
     """
     if backend is None:
-        backend = current.get() or _default()
+        backend = chosen_engine()
     elif isinstance(backend, str):
         backend = _load(backend)
     if isinstance(backend, Backend):
@@ -47,14 +48,21 @@ def resolve_backend(backend: Any) -> Backend:
     return Adapted(backend)
 
 
+@inspection
+def chosen_engine() -> Any:
+    """The engine of the enclosing gradient call or `using` block, or else the default."""
+    return current.get() or _default()
+
+
 @functools.cache
 def _default() -> Any:
     installed = _entry_points()
-    for name in ("tracker", "cached"):
-        if name in installed:
-            return _load(name)
+    if "cached" in installed:
+        return _load("cached").backed_by("tracker") if "tracker" in installed else _load("cached")
+    if "tracker" in installed:
+        return _load("tracker")
     raise ImportError(
-        "No AD engine is installed. Install the package plait-tracker or plait-cached, or pass "
+        "No AD engine is installed. Install the package plait-cached or plait-tracker, or pass "
         "backend=ad.FiniteDiff()."
     )
 

@@ -7,7 +7,7 @@ from plait.rules.engine import isolated
 
 from ._arguments import Argnums
 from ._backend import Function, Pullback, untied
-from ._choice import resolve_backend
+from ._choice import chosen_engine, resolve_backend
 from ._limits import settled, settled_vjp
 from ._results import expecting_constants
 from ._transformed import transformed
@@ -21,7 +21,8 @@ def value_and_grad(
     The gradient is a tree of the argument's own types, with None for what does not train. A
     sequence of ``argnums`` gives a tuple of gradients. With ``has_aux``, ``f`` returns
     ``(value, aux)``, and the result is ``((value, aux), gradient)``. ``backend`` is an engine or
-    the name of one; without it, the enclosing gradient call or `using` decides.
+    the name of one; without it, the enclosing gradient call or `using` decides, and failing those
+    it is Cached.
 
     >>> value_and_grad(lambda p: p["a"] * p["b"])({"a": 2.0, "b": 3.0})
     (6.0, {'a': 3.0, 'b': 2.0})
@@ -35,8 +36,15 @@ def _value_and_grad(f: Function, argnums: Argnums, has_aux: bool, backend: Any) 
     if backend is not None:
         return resolve_backend(backend).value_and_grad(f, argnums, has_aux)
 
+    last: tuple[Any, Any] = None, None  # An engine's function may remember what it has compiled.
+
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        return resolve_backend(None).value_and_grad(f, argnums, has_aux)(*args, **kwargs)
+        nonlocal last
+        engine, (earlier, function) = chosen_engine(), last
+        if engine is not earlier:
+            function = engine.value_and_grad(f, argnums, has_aux)
+            last = engine, function
+        return function(*args, **kwargs)
 
     return evaluate
 

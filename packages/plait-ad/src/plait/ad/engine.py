@@ -3,6 +3,7 @@
 from ._arguments import Arguments, check_argnums
 from ._choice import resolve_backend
 from ._limits import settled, settled_vjp
+from ._nans import check_for_nans
 from ._results import Result, check_scalar, expecting_constants, split_aux, warn_unused
 from ._running import running
 from ._snapshots import Snapshots, has_own_arithmetic
@@ -12,6 +13,7 @@ __all__ = [
     "Result",
     "Snapshots",
     "check_argnums",
+    "check_for_nans",
     "check_scalar",
     "expecting_constants",
     "has_own_arithmetic",

@@ -1,16 +1,23 @@
 """The engine, as `plait.ad` sees it."""
 
+import copy
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from plait.ad import Backend
-from plait.ad.engine import check_argnums, settled_vjp
+from plait.ad.engine import check_argnums, resolve_backend, settled_vjp
+from plait.rules import GradientError, within_gradient
 
 from ._cache import tiers_for
+from ._general import explain_fallback
 from ._signature import signature_of
+from ._steady import Schedule
+from ._survey import reason_to_hand_over
 from ._tiers import Native, can_run_natively, check_native
 
 Function = Callable[..., Any]
+T = TypeVar("T")
 
 
 class Cached(Backend):
@@ -22,6 +29,9 @@ class Cached(Backend):
         native: Whether to compile rules to machine code. ``"auto"`` compiles a function that
             proves hot, if it can. True compiles at once, or says which line prevents it.
 
+    Attributes:
+        fallback: The name of the engine that is handed what this one cannot follow, or None.
+
     >>> import math
     >>> import numpy as np
     >>> from plait import ad
@@ -32,6 +42,9 @@ class Cached(Backend):
     >>> ad.grad(f, backend=Cached())(np.array([0.0, 3.0]))
     array([3., 1.])
     """
+
+    fallback: str | None = None
+    _schedule: Schedule | None = None
 
     def __init__(self, native: Native = "auto") -> None:
         self.native = check_native(native)
@@ -53,6 +66,11 @@ class Cached(Backend):
         once: bool = False,
     ) -> tuple[Any, Function]:
         """Like `vjp`, in only some of the arguments."""
+        if reason := self._reason_to_hand_over(f, args):
+            engine = resolve_backend(self.fallback)
+            return _explained(
+                reason, lambda: engine.partial_vjp(f, args, kwargs, argnums, once=once)
+            )
         tiers = tiers_for(f, signature_of(args, kwargs), tuple(argnums), False)
         return tiers.vjp(self, self.native, f, args, kwargs, once=once)
 
@@ -65,10 +83,17 @@ class Cached(Backend):
             nonlocal compiled
             found = compiled and can_run_natively() and compiled.value_and_grad(f, args, kwargs)
             if type(found) is not tuple:
-                tiers = tiers_for(
-                    f, signature_of(args, kwargs), check_argnums(argnums, args), has_aux
+                if reason := self._reason_to_hand_over(f, args):
+                    other = resolve_backend(self.fallback).value_and_grad(f, argnums, has_aux)
+                    pair: tuple[Any, Any] = _explained(reason, lambda: other(*args, **kwargs))
+                    return pair
+                options = check_argnums(argnums, args), has_aux
+                tiers = tiers_for(f, signature_of(args, kwargs), *options)
+                run = functools.partial(tiers.value_and_grad, self, self.native, f, args, kwargs)
+                schedule = self._schedule
+                found = (
+                    schedule.value_and_grad(run, f, args, kwargs, options) if schedule else run()
                 )
-                found = tiers.value_and_grad(self, self.native, f, args, kwargs)
                 compiled = self.native and tiers.compiled
             return (found[0], found[1][0]) if is_single else found
 
@@ -76,8 +101,43 @@ class Cached(Backend):
 
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Give ``f(*args)`` and its derivative along the tangents, on the general tier."""
-        return Backend.jvp(Cached(native=False), f, args, tangents)
+        if reason := self._reason_to_hand_over(f, args):
+            return _explained(reason, lambda: resolve_backend(self.fallback).jvp(f, args, tangents))
+        return Backend.jvp(self._with(native=False), f, args, tangents)
+
+    def backed_by(self, name: str) -> "Cached":
+        """Give an engine that hands what it cannot follow to the installed engine of that name."""
+        return self._with(fallback=name)
 
     def steady(self) -> "Cached":
         """Give an engine that never changes tier."""
-        return Cached(native=False) if self.native == "auto" else self
+        return self._with(native=False) if self.native == "auto" else self
+
+    def steady_for_run(self, steps: Callable[[], int]) -> "Cached":
+        """Give an engine that moves to machine code at a fixed step of a run."""
+        return (
+            self._with(native=False, _schedule=Schedule(steps)) if self.native == "auto" else self
+        )
+
+    def _with(self, **settings: Any) -> "Cached":
+        twin = copy.copy(self)
+        vars(twin).update(settings)
+        return twin
+
+    def _reason_to_hand_over(self, f: Function, args: Sequence[Any]) -> str | None:
+        if self.fallback is None:
+            return None
+        if not within_gradient():
+            return reason_to_hand_over(f, args)
+        is_inside = isinstance(resolve_backend(None), type(resolve_backend(self.fallback)))
+        return "the enclosing call did" if is_inside else None
+
+
+def _explained(reason: str, call: Callable[[], T]) -> T:
+    """Make a call on the other engine, whose refusals are to say why it was used."""
+    try:
+        return call()
+    except GradientError as error:
+        if not within_gradient():
+            error.add_note(explain_fallback(reason))
+        raise

@@ -7,12 +7,11 @@ import numpy as np
 from numpy import ndarray
 
 from plait import ad, functors
-from plait.ad.engine import Arguments, Result, running, settled_vjp, warn_unused
-from plait.rules.context import detecting_nans
+from plait.ad.engine import Arguments, Result, check_for_nans, running, settled_vjp, warn_unused
 from plait.rules.engine import Slot, follow, isolated
 
 from ._tape import Tape, open_tapes, run_backward
-from ._values import Tracked, TrackedNumber, current, plain, resolve, tracked
+from ._values import Tracked, TrackedNumber, current, resolve, tracked
 
 Function = Callable[..., Any]
 
@@ -106,19 +105,10 @@ class Recording:
                 seeds = [(slot, seed) for at, seed in given if (slot := self._outputs[at])]
             totals = run_backward(self._entries if self._once else self._entries.copy(), seeds)
         found = [*map(totals.pop, self._inputs)]
-        if detecting_nans.get():  # Reads and writes add cotangents too, and have no rule to watch.
-            _check_for_nans(found)
+        check_for_nans(found)
         if (not found or found[0] is None) and all(part is None for part in found):
             warn_unused(self._f)
         return found if self._once else [_copy(part) for part in found]
-
-
-def _check_for_nans(gradients: list[Any]) -> None:
-    if any(part is not None and np.isnan(plain(part)).any() for part in gradients):
-        raise FloatingPointError(
-            "Adding up the cotangents of an indexed array made a NaN in the backward pass. Look "
-            "for an infinite derivative, such as that of np.sqrt at zero."
-        )
 
 
 def _copy(value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from plait import functors, rules
 from plait.ad.engine import Arguments, check_scalar
-from plait.rules.engine import follow
+from plait.rules.engine import follow, inspection, is_active
 
 from ._engine import Recording, Tracker
 from ._values import Parameter, Tracked, plain, resolve
@@ -49,10 +49,12 @@ def track(tree: Any) -> Any:
     return flat.rebuild(leaves)
 
 
+@inspection
 def data(tree: Any) -> Any:
     """Give the plain contents of a tracked value, or of each in a tree, as constants.
 
-    Outside a gradient call, that of a parameter is its own array and not a copy.
+    It does the same under any engine. Outside a gradient call, that of a parameter is its own array
+    and not a copy.
 
     >>> data(param([1.0, 2.0]))
     array([1., 2.])
@@ -60,7 +62,7 @@ def data(tree: Any) -> Any:
 
     def untrack(leaf: Any) -> Any:
         leaf = resolve(leaf)
-        return rules.stop_gradient(leaf) if isinstance(leaf, Tracked) else leaf
+        return rules.stop_gradient(leaf) if is_active(leaf) else leaf
 
     return functors.fmap(untrack, tree)
 

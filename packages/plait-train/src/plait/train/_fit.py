@@ -22,7 +22,7 @@ from ._history import History
 from ._paths import PathLike, expanded
 from ._resuming.checkpoint import Checkpoint, Resume
 from ._resuming.run import Callback, Run
-from ._trainer import NonFiniteError, Trainer
+from ._trainer import NonFiniteError, Trainer, earlier_steps
 
 
 def fit(
@@ -79,7 +79,7 @@ def fit(
         _check_callbacks(callbacks)
         if resume not in get_args(Resume):
             raise ValueError(f"resume must be one of {get_args(Resume)}, and got {resume!r}.")
-        engine = resolve_backend(backend).steady()
+        engine = resolve_backend(backend)
         if not isinstance(optimiser, optimisers.State):
             optimiser = optimisers.setup(optimiser, model)
         history = History(optimiser)
@@ -97,6 +97,8 @@ def fit(
             elif history._wants_best and history._is_over(epochs):
                 history._restore_best(model)
             world.broadcast(history.state)
+            earlier = earlier_steps(history)
+            engine = engine.steady_for_run(lambda: earlier + len(history.step_loss))
             while not history._is_over(epochs):
                 history._restore_last(model)
                 _epoch(run, engine, epochs, progress)

@@ -47,7 +47,7 @@ class Trainer:
         state = history.state
         self._loss, self._model, self._state = loss, model, state
         self._losses = history.step_loss
-        self._earlier_steps = self._optimiser_steps() - len(self._losses)
+        self._earlier_steps = earlier_steps(history)
         self._engine, self._keywords, self._world = engine, keywords, world
         self._whole = ad.value_and_grad(loss, backend=engine)
         self._is_harmful = _harm_test(state.rules)
@@ -89,17 +89,13 @@ class Trainer:
 
     def _settle(self, taken: int, mean: float, buffers: list[Any], draws: dict[str, Any]) -> None:
         """Finish a step that Ctrl-C stopped after the optimiser had taken it, or else undo it."""
-        if self._optimiser_steps() - self._earlier_steps > taken:
+        if _optimiser_steps(self._state) - self._earlier_steps > taken:
             self._losses[taken:] = [mean]
             return
         # The forward pass has already moved the running statistics and the generators.
         for buffer, earlier in zip(self._buffers, buffers, strict=True):
             buffer[...] = earlier
         set_states(self._generators, draws)
-
-    def _optimiser_steps(self) -> int:
-        """Only the first rule is sure to see every step."""
-        return int(sum(self._state.record()["steps"][:1]))
 
     @isolated
     def _checked_gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any, float]:
@@ -164,6 +160,16 @@ class _Whole:
         self, loss: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         return loss(self.model, *arguments, **keywords)
+
+
+def earlier_steps(history: History) -> int:
+    """How many steps the optimiser had taken before this history began."""
+    return _optimiser_steps(history.state) - len(history.step_loss)
+
+
+def _optimiser_steps(state: optimisers.State) -> int:
+    """Only the first rule is sure to see every step."""
+    return int(sum(state.record()["steps"][:1]))
 
 
 def _harm_test(rules: list[optimisers.Rule]) -> Callable[[Any], Any] | None:

@@ -15,8 +15,18 @@ from . import _handlers
 from ._derive._code import SourceError, derived_count, link_to
 from ._gradient import Recording, check_derivable, source_of
 from ._run import _operations
+from ._run._hand_over import explain_fallback
+from ._run._sourceless import is_sourceless
 
-__all__ = ["Recording", "SourceError", "check_derivable", "derived_count", "source_of"]
+__all__ = [
+    "Recording",
+    "SourceError",
+    "check_derivable",
+    "derived_count",
+    "explain_fallback",
+    "is_sourceless",
+    "source_of",
+]
 
 link_to(_operations)
 _handlers.install()

@@ -10,18 +10,27 @@ import numpy as np
 from numpy import ndarray
 
 from plait.ad import Backend
-from plait.ad.engine import Arguments, Result, check_scalar, running, split_aux, warn_unused
-from plait.rules import GradientError, rule_for
+from plait.ad.engine import (
+    Arguments,
+    Result,
+    check_for_nans,
+    check_scalar,
+    running,
+    split_aux,
+    warn_unused,
+)
+from plait.rules import GradientError, rule_for, within_gradient
 from plait.rules.engine import follow, isolated, name_of
 
 from ._derive._code import derived_function, derived_source, source_error
 from ._record import _calls
 from ._record._arguments import subclass_error, unwrapped
-from ._record._arrays import keep_final_contents
+from ._record._arrays import keep_final_contents, note_escapes
 from ._record._backward import walk
 from ._record._results import fresh
 from ._record._tape import IDLE, Tape, is_active, state, under
 from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_wrapper
+from ._run._nested_pass import walk_nested
 
 
 def check_derivable(f: Any) -> None:
@@ -60,6 +69,7 @@ class Recording:
         self._result: Result | None
         _calls.notice_new_rules()
         tape = Tape(state.tape)
+        tape.borrowed = {} if once and not tape.is_outermost else None
         try:
             leaves, self._inputs = [], []
             for leaf in arguments.leaves:  # f may write to one, and use the original as a constant.
@@ -77,8 +87,11 @@ class Recording:
         return self
 
     def _run(self, tape: Tape, leaves: list[Any], kwargs: dict[str, Any]) -> None:
+        args = self._arguments.rebuild(leaves)
         with running(self._backend, is_active):
-            self.value = follow(_calls.callee(self._f), self._arguments.rebuild(leaves), kwargs)
+            self.value = follow(_calls.callee(self._f), args, kwargs)
+        if not (self._once or within_gradient()):
+            note_escapes(tape, [self._f, args, kwargs])
         self._finish(tape)
 
     def _finish(self, tape: Tape) -> None:
@@ -131,8 +144,9 @@ class Recording:
         with running(self._backend, is_active):
             back, finish = walk, self._arguments.gradients
             if state.tape is not IDLE:
-                back, finish = _calls.callee(back), _calls.callee(finish)
+                back, finish = walk_nested, _calls.callee(finish)
             cotangents = _quietly(back, entries, seeds, self._inputs)
+            check_for_nans(cotangents)
             gradients = finish(cotangents)
         for part in cotangents:
             if part is not None:

@@ -6,7 +6,7 @@ move values about is left to do so. Any other compiled code must not come near a
 
 import functools
 import sys
-from types import FunctionType, MethodType, MethodWrapperType
+from types import CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from plait.functors.origins import home_of, is_library, is_plaits, is_users
 from plait.rules import rule_for
 from plait.rules.engine import is_solver, level_of
 
-from ._derive._code import derived_function
+from ._derive._code import derived_function, is_derived
 from ._record import _elementwise
 from ._record._calls import PERMANENT, Function, callee, choose, handlers
 from ._record._reach import involves_active, reaches_active
@@ -31,6 +31,8 @@ from ._run._refusals import refusal
 from ._run._sourceless import without_source
 from ._run._special import find, python_method
 from ._stand_ins import _functions, _methods
+
+_plaits_closures: dict[int, CodeType] = {}  # By identity. A backward pass may meet thousands.
 
 
 def install() -> None:
@@ -106,11 +108,15 @@ def _device_method(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _function(f: FunctionType) -> Any:
+    if id(f.__code__) in _plaits_closures and not f.__dict__:
+        return derived_function(f)
     if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
         return derived_function(f) or without_source(f)  # Most of the user's code ends here.
     handler = guarded(f, _decide(f))
     if _is_plaits_own(f):
         handlers[f] = handler
+    elif _is_plaits_closure(f, handler):
+        _plaits_closures[id(f.__code__)] = f.__code__
     return handler
 
 
@@ -120,6 +126,12 @@ def _is_plaits_own(f: FunctionType) -> bool:
         return False
     body = getattr(f, "__plait_body__", f)
     return type(body) is FunctionType and is_plaits(home_of(body))
+
+
+def _is_plaits_closure(f: FunctionType, handler: Any) -> bool:
+    """Tell a derived pullback, thunk or formula, whose code alone decides how it is treated."""
+    is_derived_now = type(handler) is FunctionType and is_derived(handler.__code__)
+    return is_derived_now and not f.__dict__ and is_plaits(home_of(f))
 
 
 def _decide(f: FunctionType) -> Any:

@@ -88,6 +88,12 @@ class Rehearsal:
             ours = native(self.found, self._after)
             return difference(general, ours, nudged, self._roles.precision)
 
+    def adopt(self) -> Any:
+        """Give what the machine code gave, and put its writes in place of the general tier's."""
+        for original, at in zip(self._originals, self._roles.written, strict=True):
+            original[...] = self._after[at]
+        return self.found
+
     def _with_copies(self, inputs: Sequence[Any]) -> list[Any]:
         return [x.copy() if at in self._roles.written else x for at, x in enumerate(inputs)]
 

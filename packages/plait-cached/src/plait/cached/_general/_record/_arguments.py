@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy import ndarray
+
 from plait import devices, functors
 from plait.rules import GradientError
 from plait.rules.engine import (
@@ -14,6 +16,7 @@ from plait.rules.engine import (
     user_line,
 )
 
+from ._memory import owner_of
 from ._reach import reaches_active
 from ._results import emptied, fresh
 from ._tape import Tape
@@ -99,6 +102,17 @@ def _snapshot(tape: Tape, array: Any) -> Any:
     if tape.is_outermost or not tape.outer.is_active(array):
         return tape.snapshots.of(array)
     return fresh(tape, array)
+
+
+def kept(tape: Tape, x: Any) -> Any:
+    """What one of plait's own pullbacks may keep of a value that is constant on this tape."""
+    if type(x) is not ndarray:
+        return x
+    if tape.borrowed is None or not tape.outer.is_active(x):
+        return _snapshot(tape, x)
+    owner = owner_of(x)
+    tape.borrowed[id(owner)] = owner
+    return x
 
 
 def subclass_error(array: Any) -> GradientError:

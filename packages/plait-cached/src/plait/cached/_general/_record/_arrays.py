@@ -16,11 +16,14 @@ from ._backward import pull_view, undo_write
 from ._memory import Buffer, owner_of
 from ._reach import reaches_active
 from ._results import fresh
+from ._swap import Swap
 from ._tape import IDLE, Tape, state, under
 from ._values import INERT, SCALARS, changes_numpy, is_array, is_numeric, is_wrapper
 
 # Another array could be made on the memory of these, and no base would lead from it to the first.
 _LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array", "mmap"})
+_LONGEST_SEARCH = 10_000  # Values. A list of data that is longer would slow every call.
+_LARGE_VIEW = 4096  # Elements.
 
 
 def read(array: Any, index: Any) -> Any:
@@ -33,6 +36,9 @@ def read(array: Any, index: Any) -> Any:
         return tape.start_exports().mark(part) if is_text else part
     is_basic = type(index) is int or is_basic_index(index)
     is_view = is_basic and is_array(part) and is_array(array)
+    is_new_view = array.base is not None and tape.entries and tape.entries[-1][1] is source
+    if is_new_view and array.size > _LARGE_VIEW * np.size(part):
+        source = None  # As in x.T[i, j], where the view's own cotangent would be mostly zeros.
     if source is None:  # A view from before the last write. Only the part read need be found.
         if not is_view:
             buffer: Any = tape.buffer_of(array)
@@ -106,7 +112,8 @@ def write(target: Any, index: Any, value: Any) -> None:
     if source is not None and target.dtype.kind not in "fc":
         _check_discards(target)
         source = None
-    if buffer is None and source is None:
+    is_borrowed = tape.borrowed and id(owner_of(target)) in tape.borrowed
+    if buffer is None and source is None and not is_borrowed:
         under(tape.outer, write, target, index, value)
         return
     index = index if type(index) is int else _frozen(tape, index)
@@ -171,6 +178,17 @@ def _check_dtype(target: Any, dtype: Any) -> None:
             f"{user_line()} writes through a view whose dtype is not that of its base, where a "
             "gradient is needed. Write to the base itself, or to its .real and .imag."
         )
+
+
+def note_escapes(tape: Tape, roots: list[Any]) -> None:
+    """Count as written the active arrays that a function has left where its caller may write."""
+
+    def note(x: Any) -> Any:
+        if is_array(x) and tape.holds(x):
+            tape.written[id(owner_of(x))] = owner_of(x)
+        return x
+
+    Swap(note, most=_LONGEST_SEARCH)(roots)
 
 
 def keep_final_contents(tape: Tape) -> None:

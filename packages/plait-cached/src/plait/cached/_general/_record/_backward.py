@@ -1,7 +1,7 @@
 """The backward pass.
 
-This is ordinary differentiable Python. Inside another gradient call it is derived like any other
-code, which is all that higher derivatives need.
+This is ordinary differentiable Python. Inside another gradient call its steps can be derived like
+any other code, which is all that higher derivatives need. `_nested_pass` only makes that quicker.
 """
 
 from typing import Any
@@ -32,14 +32,14 @@ def walk(entries: list[Entry], seeds: list[Any], inputs: list[Any]) -> list[Any]
         while entries:
             entry = entries.pop()
             entry[0](totals, entry)
-        _redo(totals.undone)  # Not in a finally, which Ctrl-C could cut short.
+        redo(totals.undone)  # Not in a finally, which Ctrl-C could cut short.
     except BaseException:
-        _redo(totals.undone)
+        redo(totals.undone)
         raise
     return [*map(totals.pop, inputs)]
 
 
-def _redo(undone: list[tuple[Any, Any, Any]]) -> None:
+def redo(undone: list[tuple[Any, Any, Any]]) -> None:
     """Leave arrays as they were found. If this is interrupted, another call finishes the work."""
     while undone:
         _restore(*undone[-1])

@@ -1,6 +1,6 @@
 """The short way for elementwise operations, on which a loop over small values spends its time.
 
-Whatever is unusual, such as nesting, a list or a keyword, goes the long way. The code is written
+Whatever is unusual, such as a list or a keyword, goes the long way. The code is written
 out for one operand and for two, because a call costs as much as the arithmetic.
 """
 
@@ -13,8 +13,9 @@ from plait.rules import rule_for
 from plait.rules.context import detecting_nans
 from plait.rules.engine import Rule, ScalarRule, Totals
 
+from ._arguments import kept
 from ._rules import record_plainly
-from ._tape import state
+from ._tape import state, under
 from ._values import NUMERIC
 
 Function = Callable[..., Any]
@@ -28,7 +29,7 @@ def unary(function: Function, compute: Function, otherwise: Function) -> Functio
 
     def operation(x: Any, /, *more: Any, **keywords: Any) -> Any:
         tape = state.tape
-        if more or keywords or type(x) not in NUMERIC or not tape.is_outermost:
+        if more or keywords or type(x) not in NUMERIC:
             return otherwise(x, *more, **keywords)
         slot = tape.slots.get(id(x))
         if slot is None and type(x) is ndarray:
@@ -37,11 +38,11 @@ def unary(function: Function, compute: Function, otherwise: Function) -> Functio
             if x.base is not None:
                 slot = tape.slot_of(x)
         if slot is None:
-            return compute(x)
+            return compute(x) if tape.is_outermost else under(tape.outer, operation, x)
         rule = rule_for(function)
         if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
             return otherwise(x)
-        y = compute(x)
+        y = compute(x) if tape.is_outermost else under(tape.outer, operation, x)
         if y is x:  # As +x is, for a Python float.
             return y
         reads_x, reads_y = rule.reads[1]
@@ -57,7 +58,7 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
 
     def operation(a: Any, b: Any, /) -> Any:
         tape, type_a, type_b = state.tape, type(a), type(b)
-        if type_a not in NUMERIC or type_b not in NUMERIC or not tape.is_outermost:
+        if type_a not in NUMERIC or type_b not in NUMERIC:
             return otherwise(a, b)
         slots = tape.slots
         left, right = slots.get(id(a)), slots.get(id(b))
@@ -72,24 +73,24 @@ def binary(function: Function, compute: Function, otherwise: Function) -> Functi
             if b.base is not None:
                 right = tape.slot_of(b)
         if left is None and right is None:
-            return compute(a, b)
+            return compute(a, b) if tape.is_outermost else under(tape.outer, operation, a, b)
         rule = rule_for(function)
         if type(rule) is not ScalarRule or not rule.is_total or _is_detecting():
             if type(rule) is not Rule or not rule.is_builtin or _is_detecting():
                 return otherwise(a, b)
-            copy = tape.snapshots.of  # Such a rule, as for a matrix product, may keep both.
-            operands = copy(a) if left is None else a, copy(b) if right is None else b
-            return record_plainly(tape, rule, operands, (left, right))
-        y = compute(a, b)
+            # Such a rule, as for a matrix product, may keep both.
+            a, b = kept(tape, a) if left is None else a, kept(tape, b) if right is None else b
+            return record_plainly(tape, rule, (a, b), (left, right))
+        y = compute(a, b) if tape.is_outermost else under(tape.outer, operation, a, b)
         first, second = rule.partials
         if first.is_one and second.is_one:  # A sum passes its cotangent on, and needs no values.
             tape.entries.append((_PULL, tape.activate(y), None, first, left, second, right))
             return y
         reads_a, reads_b, reads_y = rule.reads[1 if right is None else 2 if left is None else 3]
         if reads_a and left is None and type_a is ndarray:
-            a = tape.snapshots.of(a)
+            a = tape.snapshots.of(a) if tape.is_outermost else kept(tape, a)
         elif reads_b and right is None and type_b is ndarray:
-            b = tape.snapshots.of(b)
+            b = tape.snapshots.of(b) if tape.is_outermost else kept(tape, b)
         values = a if reads_a else None, b if reads_b else None, y if reads_y else None
         tape.entries.append((_PULL, tape.activate(y), values, first, left, second, right))
         return y

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from plait.rules import GradientError
 from plait.rules.arrays import is_basic_index
@@ -97,3 +98,23 @@ def _offsets(view: Any, first: int) -> Any:
     for stride, length in zip(view.strides, view.shape, strict=True):
         offsets = offsets[..., None] + stride * np.arange(length, like=view)
     return offsets
+
+
+def view_like(part: Any, whole: Any, actual: Any) -> Any:
+    """The view of ``actual`` that ``part`` is of ``whole``, which has the same shape.
+
+    Gives None if there is no such view, as when NumPy would have copied ``actual`` to reshape it.
+    """
+    if not isinstance(whole, np.ndarray) or part.dtype != whole.dtype:
+        return None
+    known, wanted = _offsets(whole, 0).ravel(), _offsets(part, pointer_of(part) - pointer_of(whole))
+    order = np.argsort(known)
+    places = order[np.searchsorted(known, wanted, sorter=order).clip(max=known.size - 1)]
+    offsets = _offsets(actual, 0).ravel()[places]
+    first = np.ravel(offsets)[0]
+    steps = [np.take(offsets, min(1, n - 1), at).flat[0] - first for at, n in enumerate(part.shape)]
+    start = np.unravel_index(np.ravel(places)[0], actual.shape)
+    corner = actual[(*[slice(at, at + 1) for at in start], ...)]
+    view = as_strided(corner, part.shape, steps, writeable=part.flags.writeable)
+    is_same = (known[places] == wanted).all() and (_offsets(view, first) == offsets).all()
+    return view if is_same else None

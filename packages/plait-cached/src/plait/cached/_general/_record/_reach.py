@@ -4,7 +4,7 @@ import contextlib
 import gc
 import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -13,9 +13,18 @@ from numpy import ndarray
 
 from plait.functors.origins import home_of, is_users
 from plait.functors.parts import words_of
+from plait.rules.engine import level_of
 
 from ._tape import IDLE, Tape, state
-from ._values import INERT, INEXACT_SCALARS, SCALARS, behind_proxy, is_array, is_python_class
+from ._values import (
+    INERT,
+    INEXACT_SCALARS,
+    SCALARS,
+    behind_proxy,
+    is_array,
+    is_python_class,
+    is_wrapper,
+)
 
 _LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
 _SIZED = frozenset({list, tuple, dict, set})
@@ -44,13 +53,15 @@ def reaches_active(
     *,
     may_give_up: bool = False,
     or_users_code: bool = False,
+    or_tracked: bool = False,
     skipping: Any = None,
 ) -> bool:
     """Tell whether code that is given these values could come to an active one.
 
     With ``may_give_up`` a long search says yes, for a caller that can derive the code instead.
-    With ``or_users_code``, the user's functions and classes count too. ``skipping`` is an
-    object not to look into.
+    With ``or_users_code``, the user's functions and classes count too. With ``or_tracked``, so do
+    the values of another engine's call. ``skipping`` is an object not to
+    look into.
     """
     pending, seen = list(values), {id(skipping)}
     while pending:
@@ -75,10 +86,13 @@ def reaches_active(
                 if is_theirs and or_users_code:
                     return True
                 pending += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-                pending.extend(_globals_read_by(value) if is_theirs else ())
+                if is_theirs:
+                    pending += [space[name] for space, name in variables_of(value)]
             elif issubclass(cls, type):
                 if is_python_class(value) and is_users(str(value.__module__)):
                     pending += [*vars(value).values(), *value.__bases__]
+            elif or_tracked and is_wrapper(value) and level_of(value):
+                return True
             else:
                 pending.extend(_contents(value))
     return False
@@ -111,20 +125,28 @@ def _contents(value: Any) -> Iterable[Any]:
     return gc.get_referents(value)
 
 
-def _globals_read_by(f: FunctionType) -> Iterator[Any]:
+def variables_of(f: FunctionType) -> Iterator[tuple[dict[str, Any], str]]:
+    """The variables of the user's modules that a function may use, each with its namespace."""
     names = words_of(f.__code__)  # Derived code names its attributes by strings.
     is_dynamic = not names.isdisjoint(_LOOK_UP_BY_TEXT)
-    found = [f.__globals__[name] for name in names & f.__globals__.keys()]
-    found += [sys.modules[name] for name in names & sys.modules.keys()]  # Imported inside it.
-    found += f.__globals__.values() if "globals" in names or "eval" in names else ()
+    uses_all = "globals" in names or "eval" in names
+    found = [(f.__globals__, name) for name in _among(f.__globals__, names, uses_all)]
+    found += [(sys.modules, name) for name in names & sys.modules.keys()]  # Imported inside it.
     seen = set()
     while found:
-        value = found.pop()
+        space, name = found.pop()
+        value = space[name]
         if type(value) is not ModuleType:
-            yield value
+            yield space, name
         elif value not in seen and is_users(value.__name__):
             seen.add(value)
             inner = vars(value)
-            found += [inner[name] for name in names & inner.keys()]
-            if is_dynamic:
-                found += [part for part in inner.values() if type(part) is not ModuleType]
+            found += [
+                (inner, name)
+                for name in _among(inner, names, is_dynamic)
+                if name in names or type(inner[name]) is not ModuleType
+            ]
+
+
+def _among(space: dict[str, Any], names: Set[str], takes_all: bool) -> Iterable[str]:
+    return [*space] if takes_all else names & space.keys()

@@ -23,9 +23,9 @@ from plait.rules.engine import (
 
 from .._derive._code import derived_function
 from . import _calls
-from ._arguments import Call, as_constants
+from ._arguments import Call, as_constants, kept
 from ._reach import reaches_active
-from ._results import record
+from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
 from ._values import INERT, SCALARS, duplicate
 
@@ -72,7 +72,7 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
 
 def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -> Any:
     """The short way, for one of plait's rules on numbers, arrays and settings alone."""
-    if type(rule) is not Rule or kwargs or not (rule.is_builtin and tape.is_outermost):
+    if type(rule) is not Rule or kwargs or not rule.is_builtin:
         return NotImplemented
     values, targets = [*args], [*map(tape.slots.get, map(id, args))]
     for at, slot in enumerate(targets):
@@ -81,7 +81,7 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
                 if arg.base is not None:
                     targets[at] = tape.slot_of(arg)
                 if targets[at] is None:
-                    values[at] = tape.snapshots.of(arg)
+                    values[at] = tape.snapshots.of(arg) if tape.is_outermost else kept(tape, arg)
             elif cls is not tuple or not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
                 return NotImplemented
     if not any(targets) or detecting_nans.get():
@@ -91,15 +91,15 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
 
 def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequence[Any]) -> Any:
     """Apply one of plait's rules to active arrays, copies of constant ones, and settings."""
-    state.tape = IDLE
+    state.tape = tape.outer
     try:
-        value, pullback = rule.body(*values)
+        value, pullback = (rule.body if tape.is_outermost else _calls.callee(rule.body))(*values)
     finally:
         state.tape = tape
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
     if type(value) is float64:
-        value = duplicate(value)
-    elif not owns_memory or tape.holds(value):
+        value = duplicate(value) if tape.is_outermost else fresh(tape, value)
+    elif not owns_memory or tape.holds(value) or id(value) in (tape.borrowed or ()):
         return record(tape, rule, value, pullback, slots)
     tape.entries.append((Totals.pull_directly, tape.activate(value), pullback, slots))
     return value

@@ -46,12 +46,15 @@ class Tape:
         is_outermost: There is no enclosing call, so values can be computed directly.
         exports: The strings and files that active values have gone into, or None if there are none.
         memos: What stands in for each ``lru_cache`` during this call.
+        borrowed: The owners of the arrays that pullbacks keep uncopied, though they are constant
+            here. Each is active on an enclosing tape, so its writes are seen, and can be undone.
+            It is None if the pullback may be called after later writes.
         written: The owners of the buffers that have been written to.
     """
 
     __slots__ = (
         *("_allowance", "_buffers", "_kept", "_views", "_watched", "entries", "exports"),
-        *("is_outermost", "memos", "outer", "slots", "snapshots", "written"),
+        *("is_outermost", "memos", "outer", "slots", "snapshots", "written", "borrowed"),
     )
 
     def __init__(self, outer: "Tape | None") -> None:
@@ -61,6 +64,7 @@ class Tape:
         self.entries: list[Entry] = []
         self.snapshots = Snapshots()
         self.written: dict[int, Any] = {}
+        self.borrowed: dict[int, Any] | None = None
         self.memos: dict[Any, Any] = {}
         self.exports: Exports | None = None if outer is None else outer.exports
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.

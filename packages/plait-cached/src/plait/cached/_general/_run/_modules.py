@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import devices, functors, rules
+from plait import ad, devices, functors, rules
 from plait.ad import engine as ad_engine
 from plait.functors.origins import home_of, is_library, is_plaits
 from plait.rules import engine as rules_engine
@@ -34,8 +34,7 @@ _OPAQUE = {
     **dict.fromkeys(["concurrent.futures.process", "threading"], _ANOTHER_THREAD),
     **dict.fromkeys(["json", "pickle", "shelve"], _TEXT),
     "numba": "It runs as machine code. Give it a rule with @plait.rules.rrule.",
-    "plait.tracker": "Engines do not nest in each other: use the same backend throughout, and "
-    "stop_gradient in place of data.",
+    "plait.tracker": "Engines do not nest in each other: use the same backend throughout.",
 }
 _ADVICE = {
     **_OPAQUE,
@@ -61,9 +60,13 @@ _QUESTIONS = (
     *(ad_engine.resolve_backend, ad_engine.warn_unused),
 )
 _DEFINITIONS = (rules.primitive, rules.rrule, rules.scalar_rule, rules.composite)
+_TRANSFORMS = (
+    ad.grad,
+    ad.value_and_grad,
+)  # They only make a function, which is derived in its turn.
 _BY_FUNCTION: dict[Any, Treatment] = {
     **dict.fromkeys(_MAPS, Treatment.DERIVE),
-    **dict.fromkeys((*_QUESTIONS, *_DEFINITIONS), Treatment.LEAVE),
+    **dict.fromkeys((*_QUESTIONS, *_DEFINITIONS, *_TRANSFORMS), Treatment.LEAVE),
 }
 
 

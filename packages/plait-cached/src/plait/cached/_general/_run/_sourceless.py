@@ -7,10 +7,11 @@ from typing import Any
 from plait.rules.engine import with_followed_calls
 from plait.rules.source import only_passes_values
 
-from .._derive._code import source_error
+from .._derive._code import SourceError, derived_function
 from .._record import _calls
 from .._record._reach import involves_active
 from ._attributes import set_attribute, store
+from ._hand_over import hand_over
 from ._monitor import call_monitored, monitored
 from ._special import find
 
@@ -19,12 +20,22 @@ def without_source(f: FunctionType) -> Any:
     """What derived code calls in place of a function that cannot be derived."""
     if (stand_in := _generated_method(f)) is not None:
         return stand_in
-    return f if only_passes_values(f.__code__) else functools.partial(_call_on_constants, f)
+    return f if only_passes_values(f.__code__) else functools.partial(_call, f)
 
 
-def _call_on_constants(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+def is_sourceless(f: FunctionType) -> bool:
+    """Tell whether Cached can neither derive a function, nor do without."""
+    if _generated_method(f) is not None or only_passes_values(f.__code__):
+        return False
+    try:
+        return derived_function(f) is None
+    except SourceError:  # It is too deep to derive.
+        return True
+
+
+def _call(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     if involves_active((f, *args, *kwargs.values())):
-        raise source_error(f)
+        return hand_over(f, args, kwargs)
     return f(*args, **kwargs)
 
 

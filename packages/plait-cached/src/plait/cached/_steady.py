@@ -1,0 +1,86 @@
+"""Moving a training run to machine code, at a step that does not depend on the clock.
+
+The tiers round differently. A run that is resumed ends with the same bits only if each step is
+served by the same tier as in an unbroken run, so the tier goes by the number of the step.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from ._cache import code_of
+from ._native import NativeRule, compile_rule
+from ._survey import has_loops
+from ._tiers import can_run_natively
+
+Function = Callable[..., Any]
+Answer = tuple[Any, tuple[Any, ...]]
+
+# A step with a loop in Python takes tens of milliseconds, and one without a fraction of one.
+# Either way, the steps before the move take about as long as compiling does.
+_STEPS_WITH_LOOPS, _STEPS_WITHOUT = 16, 2048
+_MOST_BUILDS = 8
+
+
+class Schedule:
+    """The native rules of one run. It shares none, so that no earlier call has a say in them.
+
+    Args:
+        steps: Tells how many steps the run has taken, in this process and before it.
+    """
+
+    def __init__(self, steps: Callable[[], int]) -> None:
+        self._steps = steps
+        self._first_steps: dict[Hashable, int] = {}
+        self._rules: list[NativeRule] = []
+        self._is_over = False  # The function cannot be compiled, or the tiers have disagreed.
+
+    def value_and_grad(
+        self,
+        general: Callable[[], Answer],
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        options: tuple[tuple[int, ...], bool],
+    ) -> Answer:
+        """Make one step's call. ``options`` are its ``argnums`` and ``has_aux``."""
+        if self._is_over or not can_run_natively() or self._steps() < self._first_step(f, args):
+            return general()
+        try:
+            rule, found = self._ask(f, args, kwargs, options)
+        except Warning:
+            raise
+        except Exception:  # Nothing that stops the compiler may stop a program that runs.
+            self._is_over, found = True, None
+        if found is None:
+            return general()
+        if type(found) is tuple:
+            return found
+        answer = general()
+        if found.difference(*answer) is not None:
+            self._is_over = True
+            return answer
+        rule.agreed.add("value_and_grad")
+        return found.adopt()  # type: ignore[no-any-return]
+
+    def _first_step(self, f: Function, args: Sequence[Any]) -> int:
+        code = code_of(f)
+        if code not in self._first_steps:
+            self._first_steps[code] = _STEPS_WITH_LOOPS if has_loops(f, args) else _STEPS_WITHOUT
+        return self._first_steps[code]
+
+    def _ask(self, f: Function, args: Any, kwargs: Any, options: Any) -> tuple[NativeRule, Any]:
+        """Give a rule with its answer, its rehearsal, or None if it stopped."""
+        for rule in self._rules:
+            if (found := _call(rule, f, args, kwargs)) is not NotImplemented:
+                return rule, found
+        rule = compile_rule(f, args, kwargs, *options)
+        self._rules.append(rule)
+        self._is_over = len(self._rules) == _MOST_BUILDS
+        found = _call(rule, f, args, kwargs)
+        return rule, None if found is NotImplemented else found
+
+
+def _call(rule: NativeRule, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if "value_and_grad" in rule.agreed:
+        return rule.value_and_grad(f, args, kwargs)
+    return rule.rehearse("value_and_grad", f, args, kwargs)

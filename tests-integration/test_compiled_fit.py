@@ -1,0 +1,55 @@
+"""`fit` moves a loss to machine code, and a run that is resumed still ends with the same bits."""
+
+import math
+
+import numpy as np
+import pytest
+
+from plait import optimisers, train
+from plait.cached import Cached
+
+SERIES = np.random.default_rng(0).normal(size=(4, 60))
+
+
+def run(epochs, model=None, optimiser=None, **options):
+    level = np.zeros(1)
+
+    def loss(model, series):
+        total = 0.0
+        for value in series:
+            level[0] = math.tanh(model["keep"][0] * level[0] + model["keep"][1] * value)
+            total += (level[0] - math.sin(value)) ** 2
+        level[0] = 0.0
+        return total + np.sum(np.exp(model["keep"] * series[:2]))
+
+    model = model or {"keep": np.array([0.3, 0.2])}
+    optimiser = optimiser or optimisers.Adam(0.01)
+    history = train.fit(
+        loss, model, list(SERIES), optimiser, epochs=epochs, progress=False, **options
+    )
+    return model, history
+
+
+@pytest.fixture(scope="module")
+def unbroken():
+    return run(10)
+
+
+def test_the_later_steps_are_compiled(unbroken):
+    compiled, general = unbroken[1].step_loss, run(10, backend=Cached(native=False))[1].step_loss
+    assert compiled[:16] == general[:16]
+    assert compiled[16:] != general[16:]  # Only rounding tells the tiers apart.
+    np.testing.assert_allclose(compiled, general, 1e-12)
+
+
+def test_a_checkpoint_resumes_to_the_same_bits(unbroken, tmp_path):
+    for epochs in (2, 4, 7, 10):
+        model, history = run(epochs, checkpoint=tmp_path / "run")
+    assert history.step_loss == unbroken[1].step_loss
+    assert model["keep"].tolist() == unbroken[0]["keep"].tolist()
+
+
+def test_so_does_an_optimisers_state(unbroken):
+    model, history = run(6)
+    run(4, model, history.state)
+    assert model["keep"].tolist() == unbroken[0]["keep"].tolist()
