@@ -262,6 +262,32 @@ def handlers_that_are_not_needed(x):
         kalman.mean[:] = total = 0
 
 
+@program
+def lists_of_records_that_grow(x):
+    path, events, state = [(0, x[0])], [], x[:2]
+    for at, item in enumerate(x):
+        state = np.sin(state + item * path[-1][1])
+        path.append((at, state[0]))
+        if item > -0.5:
+            events.append({"kind": "jump", "state": state, "more": [Store(item), at]})
+    total = sum(step * height for step, height in path[1::2]) + np.array(path)[:, 1] @ np.ones(
+        len(path)
+    )
+    for event in reversed(events):
+        total += event["state"][1] * event["more"][0].level * event["more"][1]
+    return total
+
+
+@program
+def a_short_list_of_records_that_differ(x):
+    parts = []
+    for size in range(1, 4):
+        parts.append((x[:size] * 1, Store(x[size])))
+    for part, store in parts:
+        store.fill(part @ part)
+    return sum(store.level for _, store in parts)
+
+
 @pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
 def test_agrees_with_python_and_the_general_tier(f):
     for size in (4, 11):
@@ -314,6 +340,33 @@ def changes_a_list_between_its_pairs(x):
 
 
 @inexact
+def changes_a_record_that_it_has_listed(x):
+    history, state = [], {"level": 0.0}
+    for item in x:
+        state["level"] += item
+        history.append(state)
+    return history[0]["level"]
+
+
+@inexact
+def changes_a_record_that_it_takes_from_a_list(x):
+    stores = [Store(item) for item in x]
+    for store in stores:
+        store.level *= 2
+    return stores[0].level
+
+
+@inexact
+def changes_the_last_record_in_the_next_step(x):
+    history, last = [], [0.0]
+    for item in x:
+        last[0] *= item
+        last = [item]
+        history.append(last)
+    return history[0][0]
+
+
+@inexact
 def changes_a_global_list(x):
     SHARED[0] = 1.0
     return x.sum()
@@ -336,6 +389,15 @@ def uses_text_as_a_key(x):
 def test_what_could_not_be_exact_is_declined(f):
     with pytest.raises(Declined):
         natively(f, normal(4))
+
+
+def test_a_list_of_records_is_a_result():
+    def f(x):
+        return x @ x, [
+            {"at": at, "pair": (item, x * item), "tag": "a"} for at, item in enumerate(x)
+        ]
+
+    assert_tiers_agree(f, normal(5), has_aux=True)
 
 
 def test_a_handler_that_is_needed_runs_on_the_general_tier():

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,14 @@ from .._ir.statements import Export
 from ._numpy import memory
 from ._numpy.values import Array, Number, Numeric, ScalarType, describe, number
 from ._python.inputs import Inputs
-from ._python.objects import Container, Rows, has_only_fields
+from ._python.objects import Container, Rows, Table, has_only_fields, with_leaves
+
+
+@dataclass
+class _Cell:
+    """Python for what one row of a table has in one column."""
+
+    text: str
 
 
 class Results:
@@ -68,6 +76,10 @@ class Results:
                 self.leaves.append(value)  # type: ignore[arg-type]
                 text = self.array(buffer.part(code.ZERO, length))
                 return f"{text}.tolist()" if scalar_type is ScalarType.PYTHON else f"list({text})"
+            case Table():
+                return self._table(value)
+            case _Cell(text):
+                return text
             case tuple():
                 return node_text(self._constant, type(value), (), [*map(self.tree, value)])
             case Container(cls, items) if cls in (list, dict) or has_only_fields(value):
@@ -77,6 +89,15 @@ class Results:
             case None | int() | str() | np.generic() | np.dtype():
                 return self._constant(value)
         raise Declined(f"the result holds {describe(value)}")
+
+    def _table(self, table: Table) -> str:
+        columns = [f"range({self.word(table.length)})"]
+
+        def cell(rows: Rows) -> _Cell:
+            columns.append(self.tree(rows))
+            return _Cell(f"c[{len(columns) - 1}]")
+
+        return f"[{self.tree(with_leaves(cell, table.columns))} for c in zip({', '.join(columns)})]"
 
 
 def node_text(

@@ -28,6 +28,7 @@ from .objects import (
     Outside,
     Rows,
     Steps,
+    Table,
     made_here,
     new_list,
     new_tuple,
@@ -213,7 +214,7 @@ def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
             raise Declined("the type of this number depends on the path taken")
         case Numeric():
             cls = np.ndarray
-        case Container() | Rows():
+        case Container() | Rows() | Table():
             cls = getattr(value, "cls", list)
         case Outside():
             cls = type(value.example)

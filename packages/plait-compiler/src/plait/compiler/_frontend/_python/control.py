@@ -277,16 +277,25 @@ class _Fixpoint:
         earlier = next((states for state, states in history.settled if state == entry), {})
         for (at, key), carried in earlier.items():
             self._resume(Place(holders[at], key), carried)
+        is_short = count.value is not None and count.value <= LONGEST_UNROLLED - _MOST_PEELED
         token = _enclosing.set(history)
         try:
             for _ in range(_MOST_TRACES):
                 history.begin_attempt()
+                # Unrolling leaves a list of records free to differ, and to change.
+                if is_short and any(map(self._makes_a_table, self._states.items())):
+                    raise NotConstant("a list of records grows")
                 if self._attempt(count, body):
                     history.settled.insert(0, (entry, self._lasting(holders)))
                     return
         finally:
             _enclosing.reset(token)
         raise NotConstant("the types of this loop's variables never settle")
+
+    @staticmethod
+    def _makes_a_table(entry: tuple[Place, _Carried]) -> bool:
+        before, after = joins.kind_of(entry[0].load()), entry[1].kind
+        return joins.holds_a_table(after) and not joins.holds_a_table(before)
 
     def _lasting(self, holders: list[Namespace | Mutable]) -> dict[tuple[int, Any], _Carried]:
         """What was settled that still has a meaning when an outer loop makes its objects anew."""

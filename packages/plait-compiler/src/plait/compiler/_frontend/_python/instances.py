@@ -17,7 +17,7 @@ from .._numpy import memory
 from .._numpy.values import Number, Numeric, ScalarType, describe, lowering_for
 from .heap import MISSING, Mutable, made_here
 from .library import Library, checked
-from .objects import Bound, Container, Frame, Outside, is_instance, new_tuple, storable
+from .objects import Bound, Container, Frame, Outside, Table, is_instance, new_tuple, storable
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
@@ -209,6 +209,8 @@ class Instances(Library):
             super().set_item(owner, index, value)
 
     def truth(self, value: Any) -> Atom:
+        if isinstance(value, Table):
+            return value.length > 0
         if (cls := _class_of(value)) is None:
             return super().truth(value)
         name = next((name for name in ("__bool__", "__len__") if hasattr(cls, name)), None)

@@ -3,6 +3,7 @@
 A value is a *kind*, known when compiling, and a list of *fields*, which are atoms.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +16,7 @@ from .._numpy import memory
 from .._numpy.ints_as_floats import is_int
 from .._numpy.values import DTYPES, Array, Number, ScalarType, describe, number
 from .heap import CONTENTS, MISSING, Conflict, Mutable, Origin, Origins, Stale
-from .objects import Bound, Container, Function, Maybe, Rows, Steps, Text, new_tuple
+from .objects import Bound, Container, Function, Maybe, Rows, Steps, Table, Text, new_tuple
 
 Fields = list[Atom | None]  # None where a path has no value to give.
 COPIED = "an array is copied into a list or to another dtype, and later written to"
@@ -65,6 +66,12 @@ class _Rows:
 
 
 @dataclass(frozen=True)
+class _Table:
+    columns: "Kind"
+    origins: Origins
+
+
+@dataclass(frozen=True)
 class _Maybe:
     kind: "Kind"
 
@@ -77,7 +84,7 @@ class _Older:
     copy: "Kind" = field(compare=False)
 
 
-Kind = _Fixed | _Local | _Number | _Array | _Items | _Rows | _Maybe | _Older | Conflict
+Kind = _Fixed | _Local | _Number | _Array | _Items | _Rows | _Table | _Maybe | _Older | Conflict
 
 
 class Kinds:
@@ -124,6 +131,8 @@ class Kinds:
             case Rows(buffer, _, _, _, int_flags):
                 row = _Array(buffer.dtype, buffer.ndim - 1, may_be_int=int_flags is not None)
                 return _Rows(row, origins)
+            case Table(columns):
+                return _Table(self.of(columns), origins)
         assert isinstance(value, Stale)
         return value.conflict
 
@@ -135,8 +144,15 @@ def kind_of(value: Any) -> Kind:
 def _parts(kind: Kind) -> Iterator[Kind]:
     """Yield a kind and all that it is made of."""
     yield kind
-    for part in [kind.kind] if isinstance(kind, _Maybe) else getattr(kind, "kinds", ()):
-        yield from _parts(part)
+    match kind:
+        case _Maybe(part) | _Table(part):
+            yield from _parts(part)
+        case _Items(kinds=kinds):
+            yield from (part for inner in kinds for part in _parts(inner))
+
+
+def holds_a_table(kind: Kind) -> bool:
+    return any(isinstance(part, _Table) for part in _parts(kind))
 
 
 def holds_objects(kind: Kind) -> bool:
@@ -181,11 +197,8 @@ def joined(a: Kind, b: Kind) -> Kind:
             )
         case (_Items() | _Rows(), _Items() | _Rows()) if (rows := rows_for(a, b)) is not None:
             return rows
-    if all(isinstance(kind, _Items) and kind.cls is list for kind in (a, b)):
-        return Conflict(
-            "it is a list that grows, and such a list may hold only numbers, or only arrays of one "
-            "rank. Keep a list for each field, or fill an array"
-        )
+    if all(_is_list(kind) for kind in (a, b)):
+        return _table_for(a, b)
     return Conflict(f"it is {_described(a)} on one path and {_described(b)} on another")
 
 
@@ -242,6 +255,49 @@ def rows_for(*kinds: Kind) -> Kind | None:
     return _Rows(common, lists[0].origins | lists[-1].origins)
 
 
+def _is_list(kind: Kind) -> bool:
+    return isinstance(kind, _Rows | _Table) or (isinstance(kind, _Items) and kind.cls is list)
+
+
+def _table_for(a: Any, b: Any) -> Kind:
+    """The kind of a list of any length that can stand for two lists of records."""
+    found = [
+        columns
+        for kind in (a, b)
+        for columns in (
+            map(_as_columns, kind.kinds)
+            if isinstance(kind, _Items)
+            else [_copy_of(kind.columns) if isinstance(kind, _Table) else kind]
+        )
+    ]
+    common = functools.reduce(joined, found)
+    keys = {getattr(kind, "keys", None) for kind in found}
+    is_whole = all(isinstance(part, _Items | _Rows | _Fixed) for part in _parts(common))
+    if isinstance(common, _Items) and len(keys) == 1 and is_whole:
+        return _Table(common, a.origins | b.origins)
+    return Conflict(
+        "it is a list that grows, and the items of such a list must all have one structure, of "
+        "numbers and arrays, and must not change"
+    )
+
+
+def _as_columns(row: Kind) -> Kind:
+    match row := _copy_of(row):
+        case _Number() | _Array():
+            return rows_for(_Items(list, (0,), (row,))) or row
+        case _Items(kinds=kinds):
+            return replace(row, kinds=tuple(map(_as_columns, kinds)))
+    return row if isinstance(row, _Fixed) else Conflict("it cannot be a column")
+
+
+def _columns_of(rows: list[Any], kind: Kind) -> Any:
+    """Regroup a list's items, so that `fields` finds a list for each column."""
+    if not isinstance(kind, _Items):
+        return Container(list, dict(enumerate(rows)), CONTENTS)
+    cells = [row if isinstance(row, tuple) else [*row.items.values()] for row in rows]
+    return tuple(_columns_of([x[at] for x in cells], part) for at, part in enumerate(kind.kinds))
+
+
 def _joined_rows(a: Kind, b: Kind) -> Kind:
     """The arrays in a list are never written to, so floats can stand for integers there."""
     match a, b:
@@ -288,6 +344,11 @@ def fields(value: Any, kind: Kind) -> Fields:
             return [a for item, k in zip(items, kinds, strict=True) for a in fields(item, k)]
         case _Rows(row):
             return [*_row_fields(value, row), *(_row_flags(value) if row.may_be_int else [])]
+        case _Table(columns) if isinstance(value, Table):
+            return [value.length, *fields(value.columns, columns)]
+        case _Table(columns):
+            rows = [*value.items.values()]
+            return [code.const(len(rows)), *fields(_columns_of(rows, columns), columns)]
     return []
 
 
@@ -345,6 +406,8 @@ def _blanks(kind: Kind) -> Iterator[Atom]:
             yield from (code.const(0, dtype, is_pointer=True), *[ZERO] * (1 + 2 * rank))
         case _Items(kinds=kinds):
             yield from (atom for part in kinds for atom in _blanks(part))
+        case _Table(columns):
+            yield from (ZERO, *_blanks(columns))
         case _Rows(row):
             yield from (ZERO, code.const(0, row.dtype, is_pointer=True))
             yield from [ZERO] * (1 + getattr(row, "rank", 0))
@@ -383,6 +446,9 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
             return Rows(
                 buffer, length, getattr(row, "scalar_type", ScalarType.NUMPY), origins, int_flags
             )
+        case _Table(columns, origins):
+            length = next(atoms)
+            return Table(built(columns, atoms), length, origins)
         case _Fixed(value) | _Local(_, value) | _Older(value):
             return value
     return kind

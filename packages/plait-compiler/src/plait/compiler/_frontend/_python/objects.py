@@ -12,11 +12,12 @@ from typing import Any
 
 from ... import _ir as code
 from ..._ir import Atom, DType
-from ..._ir.declined import Declined
+from ..._ir.declined import Declined, NotConstant
 from .._numpy import memory
+from .._numpy.ints_as_floats import require_floats
 from .._numpy.reductions import all_true
-from .._numpy.values import Array, Computed, Numeric, ScalarType, number
-from .heap import CONTENTS, Mutable, Namespace, Origins
+from .._numpy.values import Array, Computed, Numeric, ScalarType, describe, number
+from .heap import CONTENTS, Mutable, Namespace, Origins, Stale
 from .heap import MISSING as MISSING
 from .heap import made_here as made_here
 
@@ -104,6 +105,36 @@ class Rows(Mutable):
         flag = code.FALSE if self.int_flags is None else code.read(self.int_flags.element(index))
         row = replace(self.buffer.at(index), is_int=flag)
         return memory.strong(memory.loaded(row), self.scalar_type)
+
+
+@dataclass(eq=False)
+class Table(Mutable):
+    """A list of tuples, lists, dicts or objects, whose length is not known when compiling.
+
+    Attributes:
+        columns: It is like one item, with `Rows` in place of each number and array. Its origins
+            are those of all the items, so it goes stale if one of them is changed.
+    """
+
+    columns: Any
+    length: Atom
+    origins: Origins
+    description = "a list"
+
+    def row(self, index: Atom) -> Any:
+        return with_leaves(lambda rows: rows.row(index), self.columns)
+
+    def as_array(self) -> Array:
+        def stacked(column: Any) -> Any:
+            if isinstance(column, Rows):
+                require_floats(column)  # type: ignore[arg-type]
+                return column.as_array()
+            if not isinstance(column := plain(column), list | tuple):
+                raise Declined(f"{describe(column)} is used as part of an array")
+            parts = memory.from_nested([stacked(part) for part in column])
+            return parts.permuted([1, 0, *range(2, parts.ndim)])
+
+        return memory.copied(stacked(self.columns))
 
 
 @dataclass(eq=False)
@@ -230,12 +261,36 @@ def with_item(container: Container, key: Any, value: Any) -> Container:
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, Rows) or (isinstance(value, Container) and value.cls is list)
+    return isinstance(value, Rows | Table) or (isinstance(value, Container) and value.cls is list)
 
 
 def is_instance(value: Any) -> bool:
     """Tell an object whose attributes are all known."""
     return isinstance(value, Container) and value.cls not in (list, dict)
+
+
+def with_leaves(f: Callable[..., Any], columns: Any, *items: Any) -> Any:
+    """Rebuild a table's columns with a function of each, and of what some items have for it."""
+    if isinstance(columns, Rows):
+        return f(columns, *items)
+    if isinstance(columns, Stale):
+        raise NotConstant("an item of a list that grows has been changed since it was added")
+    if any(_structure(item) != _structure(columns) for item in items):
+        raise NotConstant("a list whose length is not known holds values of different types")
+    if isinstance(columns, tuple):
+        parts = zip(columns, *items, strict=True)
+        return new_tuple(type(columns), [with_leaves(f, *part) for part in parts])
+    if not isinstance(columns, Container):
+        return columns
+    made = {k: with_leaves(f, v, *[x.items[k] for x in items]) for k, v in columns.items.items()}
+    return Container(columns.cls, made, columns.origins.union(*[x.origins for x in items]))
+
+
+def _structure(value: Any) -> Any:
+    if isinstance(value, tuple | Container):
+        keys = range(len(value)) if isinstance(value, tuple) else value.items
+        return getattr(value, "cls", type(value)), [*keys]
+    return type(value), value
 
 
 def has_only_fields(record: Container) -> bool:
@@ -275,6 +330,8 @@ def reachable(value: Any, seen: set[Frame | Mutable]) -> Iterator[Any]:
             parts = list(value)
         case Container():
             parts = list(value.items.values())
+        case Table():
+            parts = [value.columns]
         case Maybe():
             parts = [value.value]
         case slice():

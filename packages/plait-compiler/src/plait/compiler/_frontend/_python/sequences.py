@@ -26,11 +26,13 @@ from .objects import (
     Extent,
     Rows,
     Steps,
+    Table,
     check_as_tuple,
     made_here,
     new_list,
     new_tuple,
     with_item,
+    with_leaves,
 )
 
 _LONGEST_SPREAD = 33  # As in f(*p), which is compiled once for each length.
@@ -44,7 +46,7 @@ def steps_of(value: Any) -> Steps:
         case Numeric() if value.ndim:
             array = memory.in_memory(value)
             return Steps(array.shape[0], lambda index: memory.loaded(array.at(index)))
-        case Rows():
+        case Rows() | Table():
             return _following(value, value.length)
         case Container(cls, items) if cls in (list, dict):
             return _following(value, code.const(len(items)))
@@ -149,6 +151,9 @@ def _slice_of(value: Any, index: slice) -> Any:
         for frozen in (value.buffer, buffer) if buffer.ndim > 1 else ():
             memory.freeze(frozen, joins.COPIED)
         return Rows(buffer, buffer.shape[0], value.scalar_type, made_here(), int_flags)
+    if isinstance(value, Table):
+        columns = with_leaves(lambda rows: _slice_of(rows, index).contents(), value.columns)
+        return Table(columns, indexing.span_of(index, value.length)[1], made_here())
     if isinstance(value, Steps):
         start, length, step = indexing.span_of(index, value.length)
         return Steps(length, lambda at: value.item(at * step + start))
@@ -204,10 +209,12 @@ def with_new_item(container: Container | Rows, index: Any, value: Any) -> Contai
     return with_item(container, key, value)
 
 
-def appended(items: Container | Rows, value: Any) -> Container | Rows:
+def appended(items: Container | Rows | Table, value: Any) -> Container | Rows | Table:
     """What ``items.append(value)`` leaves."""
     if isinstance(items, Container):
         return with_item(items, len(items.items), value)
+    if isinstance(items, Table):
+        return Table(with_leaves(appended, items.columns, value), items.length + 1, CONTENTS)
     value = memory.stored(value)
     rows = _holding(items, value)
     row, length = memory.numeric(value), rows.length
