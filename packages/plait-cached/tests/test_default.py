@@ -19,7 +19,7 @@ import pytest
 from plait import ad, rules, tracker
 from plait.ad import testing
 from plait.ad.engine import resolve_backend
-from plait.cached import Cached, SourceError
+from plait.cached import Cached, SourceError, cache_info
 
 X = np.array([0.3, 1.2, -0.7, 2.1])
 
@@ -157,6 +157,44 @@ def implicit_inside(x):
 def test_what_only_tracker_follows_goes_to_it(f):
     check(f)
     np.testing.assert_allclose(ad.hvp(f, X, X), ad.hvp(f, X, X, backend="tracker"))
+
+
+class Agent:
+    def __init__(self, wealth):
+        self.wealth = wealth
+
+    def __mul__(self, rate):
+        return Agent(self.wealth**2 * rate)
+
+
+def agents_in_a_grid(x):
+    grid = np.empty((2, 2), object)
+    for at, wealth in zip(np.ndindex(2, 2), x, strict=True):
+        grid[at] = Agent(wealth)
+    return np.roll(grid, 1)[0, 0].wealth * grid[0, 1].wealth
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        agents_in_a_grid,
+        lambda x: sum(agent.wealth for agent in np.array([*map(Agent, x)]) * 3),
+        lambda x: np.random.default_rng(0).choice([*map(Agent, x)]).wealth,
+    ],
+)
+def test_numpy_may_hold_objects_that_hold_values(f):
+    check(lambda x: math.sin(f(x)))
+
+
+def test_a_large_library_is_derived_only_for_a_value_that_needs_it(monkeypatch):
+    library = types.ModuleType("matplotlib.fake")
+    monkeypatch.setitem(sys.modules, library.__name__, library)
+    largest = types.FunctionType((lambda values: max(values) * 2).__code__, vars(library))
+    ad.grad(lambda x: x)(1.0)
+    before = cache_info().functions
+    assert ad.grad(lambda x: x * largest([1.0] * 1000))(1.0) == 2.0
+    assert cache_info().functions == before + 1
+    assert ad.grad(lambda x: largest([1.0] * 1000 + [x]))(3.0) == 2.0
 
 
 def test_what_is_named_but_never_called_keeps_nothing_from_cached():

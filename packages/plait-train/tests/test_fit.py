@@ -286,3 +286,17 @@ def test_a_lone_callback_is_refused_before_training():
     with pytest.raises(TypeError, match="callbacks must be a list"):
         fit(lambda model, x: model["weight"], model, [1], Descent(), callbacks=EarlyStopping())
     assert model == {"weight": 1.0}
+
+
+def test_a_frozen_part_is_no_teacher_to_a_loss_that_has_no_source():
+    text = "lambda m, x: np.mean(m.layers[1](m.layers[0](x)) ** 2)"
+    x, losses = np.ones((8, 3), np.float32), []
+    for backend in (None, "tracker"):
+        model = nn.Chain(
+            nn.Chain(nn.Dense(3, 9, rng=0), nn.Dropout(0.5, rng=1)), nn.Dense(9, 1, rng=2)
+        )
+        state = optimisers.setup(optimisers.Adam(), model)
+        optimisers.freeze(state, "layers.0")
+        history = fit(eval(text), model, [x] * 3, state, backend=backend, progress=False)
+        losses.append(history.step_loss)
+    np.testing.assert_allclose(*losses, 1e-5)

@@ -15,6 +15,7 @@ __all__ = [
     "home_of",
     "is_array_code",
     "is_installed",
+    "is_large_library",
     "is_library",
     "is_plaits",
     "is_standard",
@@ -26,7 +27,12 @@ __all__ = [
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx"})
-_OTHER_LIBRARIES = frozenset({"numba", "opt_einsum", "pandas"})
+_LARGE_LIBRARIES = frozenset(
+    {"matplotlib", "mpl_toolkits", "plotly", "seaborn", "PIL"}  # They draw.
+    | {"mlflow", "tensorboard", "wandb"}  # They log.
+    | {"jax", "sklearn", "sympy", "torch"}  # They compute on values of their own.
+)
+_OTHER_LIBRARIES = frozenset({"numba", "opt_einsum", "pandas"}) | _LARGE_LIBRARIES
 
 
 def module_of(frame: FrameType) -> str:
@@ -89,6 +95,15 @@ def is_library(module: str | None) -> bool:
     """
     package = package_of(module)
     return package in _ARRAY_LIBRARIES or package in _OTHER_LIBRARIES or is_standard(module)
+
+
+def is_large_library(module: str | None) -> bool:
+    """Tell whether a module is of a library in which one call may run thousands of functions.
+
+    >>> is_large_library("matplotlib.pyplot"), is_large_library("scipy.stats")
+    (True, False)
+    """
+    return package_of(module) in _LARGE_LIBRARIES
 
 
 @functools.lru_cache(maxsize=4096)

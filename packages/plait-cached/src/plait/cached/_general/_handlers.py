@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices
-from plait.functors.origins import home_of, is_library, is_plaits, is_users
+from plait.functors.origins import home_of, is_large_library, is_library, is_plaits, is_users
 from plait.rules import rule_for
 from plait.rules.engine import is_solver, level_of
 
@@ -24,6 +24,7 @@ from ._record._tape import state
 from ._record._values import is_on_device, is_python_class, is_wrapper
 from ._run import _classes
 from ._run._compiled import call_function, call_object, call_solver, call_with_rule
+from ._run._hand_over import hand_over_to_numpy
 from ._run._modules import Treatment, treatment_of
 from ._run._monitor import monitored
 from ._run._read_back import call_underived, guarded
@@ -40,6 +41,7 @@ def install() -> None:
     choose.for_function, choose.for_method = _function, _method
     choose.for_compiled_function, choose.for_compiled_method = _compiled_function, _compiled_method
     choose.for_class, choose.for_object = _class, _object
+    choose.hand_over = hand_over_to_numpy
 
 
 def _compiled_function(f: Any) -> Function:
@@ -155,7 +157,8 @@ def _decide(f: FunctionType) -> Any:
 def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's function is derived only when it has something to do with the gradient."""
     given = f, *kwargs.values(), *args[::-1]
-    if reaches_active(state.tape, given, may_give_up=True, or_users_code=True):
+    is_cheap = not is_large_library(f.__module__)  # To derive Matplotlib takes a minute.
+    if reaches_active(state.tape, given, may_give_up=is_cheap, or_users_code=is_cheap):
         return (derived_function(f) or without_source(f))(*args, **kwargs)
     return call_underived(f, args, kwargs)
 

@@ -105,6 +105,9 @@ def write(target: Any, index: Any, value: Any) -> None:
             tape.entries.append((undo_write, target, index, old, slot, index, None, source))
             return
     if not is_numeric(value):
+        if target.dtype.kind == "O" and not (is_wrapper(value) or hasattr(value, "__len__")):
+            target[index] = value  # It is only held. What NumPy does with it later is checked then.
+            return
         value = _as_numeric(tape, value)
     elif type(value) not in SCALARS and value.dtype.hasobject and reaches_active(tape, (value,)):
         value = _calls.call(np.asarray, value, target.dtype)  # NumPy would call their __float__.

@@ -41,6 +41,7 @@ class choose:
     for_compiled_method: Function
     for_class: Function
     for_object: Function
+    hand_over: Function  # Makes a call of NumPy's on objects that hold active values, if it can.
 
 
 def notice_new_rules() -> None:

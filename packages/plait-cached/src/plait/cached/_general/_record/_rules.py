@@ -137,6 +137,8 @@ def _call_watched(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) ->
     """Likewise for a call that has no active argument, and so needs no pullback."""
     body: Any = getattr(rule.function, "__plait_body__", rule.function)
     if rule.is_builtin and (body is rule.function or home_of(body).startswith("plait.rules")):
+        if (value := _calls.choose.hand_over(rule, args, kwargs)) is not NotImplemented:
+            return value
         raise GradientError(
             f"{user_line()} gives NumPy an object with a value inside it that needs a gradient, "
             "where Cached cannot follow it. Keep such objects in a list, and give NumPy numbers."

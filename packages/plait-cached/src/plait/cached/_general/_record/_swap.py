@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from plait.functors.origins import home_of, is_library, is_users
 
 from ._reach import variables_of
@@ -41,7 +43,8 @@ class Swap:
         cls = type(value)
         if cls in INERT or hasattr(cls, "__plait_constant__"):
             return value
-        if is_numeric(value) or is_wrapper(value):
+        holds_objects = cls is np.ndarray and value.dtype.kind == "O"
+        if not holds_objects and (is_numeric(value) or is_wrapper(value)):
             return self._replace(value)
         if cls in (list, tuple, dict, deque):
             if len(value) > self._room:
@@ -62,6 +65,8 @@ class Swap:
             self._update(dict.items(value), functools.partial(dict.__setitem__, value))
         elif issubclass(cls, list | deque):
             self._update(enumerate(value), value.__setitem__)
+        elif cls is np.ndarray:
+            self._update(np.ndenumerate(value), value.__setitem__)
         if cls is CellType:
             self._attributes(value, ["cell_contents"])
         elif cls is MethodType:

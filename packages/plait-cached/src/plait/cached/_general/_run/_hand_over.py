@@ -1,4 +1,4 @@
-"""Having another engine differentiate one call of a function that has no source.
+"""Having another engine differentiate one call, of a function that cannot be derived.
 
 The function runs once, on the program's own objects. For that time, each active value in them
 gives its place to the other engine's wrapper. Every wrapper that is left afterwards, in the result
@@ -14,7 +14,7 @@ import numpy as np
 from plait import devices, rules
 from plait.ad import Backend
 from plait.ad.engine import expecting_constants, resolve_backend
-from plait.rules.engine import level_of, name_of, user_line
+from plait.rules.engine import Rule, level_of, name_of, user_line
 
 from .._derive._code import SourceError, source_error
 from .._record._arrays import write
@@ -32,13 +32,24 @@ _OUT_OF_REACH = "can reach a value that needs a gradient inside a library's obje
 
 def hand_over(f: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Make a call that involves active values, on the engine that backs the running one."""
-    name = getattr(resolve_backend(None), "fallback", None)
-    tape, call = state.tape, (f, args, kwargs)
-    if name is None:
+    if (engine := _engine_for((f, args, kwargs))) is None:
         raise source_error(f)
-    if not tape.is_outermost and reaches_active(tape.outer, call):
-        raise source_error(f)  # The pullback could not be differentiated without running f again.
-    return _Handover(resolve_backend(name), f, args, kwargs).call()
+    return _Handover(engine, f, args, kwargs).call()
+
+
+def hand_over_to_numpy(rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Likewise for NumPy, given objects that hold active values. It may give NotImplemented."""
+    if (engine := _engine_for((args, kwargs))) is None:
+        return NotImplemented
+    return _Handover(engine, _Opaque(rule.call_function, rule.name), (args, kwargs), {}).call()
+
+
+def _engine_for(call: tuple[Any, ...]) -> Backend | None:
+    name, tape = getattr(resolve_backend(None), "fallback", None), state.tape
+    # An enclosing call could not differentiate the pullback without making the call again.
+    if name is None or (not tape.is_outermost and reaches_active(tape.outer, call)):
+        return None
+    return resolve_backend(name)
 
 
 class _Handover:
@@ -78,16 +89,17 @@ class _Handover:
     def vjp(self) -> tuple[list[Any], Function]:
         """Run the function, and give the values of the outputs, with their pullback."""
         inputs = [x if is_array(x) else duplicate(x) for x in self._inputs]  # It copies arrays.
-        values, pullback = under(IDLE, self._engine.partial_vjp, self._run, [inputs], {}, [0])
+        given = [inputs, self._roots]  # Layers look among these for the model that trains.
+        values, pullback = under(IDLE, self._engine.partial_vjp, self._run, given, {}, [0])
         return values, _followed(self._engine, pullback)
 
-    def _run(self, wrappers: list[Any]) -> list[Any]:
+    def _run(self, wrappers: list[Any], roots: list[Any]) -> list[Any]:
         self._wrappers = wrappers
         self._put(dict(zip(map(id, self._inputs), wrappers, strict=True)))
         if reaches_active(self._tape, self._roots):
             raise self._refusal(_OUT_OF_REACH)
         before = [*map(devices.unwrap, wrappers)]
-        f, args, kwargs = self._roots
+        f, args, kwargs = roots
         try:
             self._roots.append(f(*args, **kwargs))
         except rules.GradientError as error:
@@ -181,19 +193,21 @@ def _followed(engine: Backend, pullback: Function) -> Function:
     def back(cotangents: list[Any]) -> tuple[Any, ...]:
         with expecting_constants():
             if reaches_active(state.tape, cotangents):
-                return None, *_Handover(engine, _Opaque(pullback), (cotangents,), {}).call()[0]
+                return None, *_Handover(
+                    engine, _Opaque(pullback, "A pullback"), (cotangents,), {}
+                ).call()[0]
             return None, *under(IDLE, pullback, cotangents)[0]
 
     return back
 
 
 class _Opaque:
-    """A function that need not be searched, since all that it holds is the other engine's."""
+    """A function that need not be searched, since it holds nothing of the program's."""
 
     __plait_constant__ = True
 
-    def __init__(self, f: Function) -> None:
-        self._f = f
+    def __init__(self, f: Function, name: str) -> None:
+        self._f, self.__name__ = f, name
 
     def __call__(self, *args: Any) -> Any:
         return self._f(*args)
