@@ -1,6 +1,7 @@
 """The stages in order: lower a call to the typed form, differentiate it, and tidy the result."""
 
 import functools
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +22,7 @@ from ._frontend.results import Results
 from ._ir import Atom
 from ._ir import statements as ir
 from ._ir.declined import Declined, StaleItem, Unreachable
+from ._ir.listing import listing
 from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise
 from ._passes._derivatives.transpose import transpose
@@ -31,6 +33,7 @@ from ._runtime.program import Program
 
 T = TypeVar("T")
 
+_log = logging.getLogger("plait.compiler")
 is_verifying = False  # Tests set it, to check the program after each stage.
 
 
@@ -57,7 +60,7 @@ def build_program(
     kwargs: dict[str, Any],
     argnums: Sequence[int],
     callbacks: Callbacks | None = None,
-    **options: bool,
+    **options: Any,
 ) -> Program:
     """Write a function and its backward pass in the typed form, or raise `Declined`.
 
@@ -69,7 +72,8 @@ def build_program(
         callbacks: Pass the same one again after a run has stopped as `Status.UNTYPED`.
         options: With ``has_aux``, only the first of two results is differentiated. With
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With
-            ``is_regular=False``, sizes that broadcast together may differ.
+            ``is_regular=False``, sizes that broadcast together may differ. The loops of as many
+            levels as ``checkpoints`` keep only some of their steps, and compute the rest again.
     """
     callbacks = callbacks or Callbacks()
     build = functools.partial(_build, f, args, kwargs, argnums, callbacks, **options)
@@ -116,6 +120,7 @@ def _build(
     is_regular: bool = True,
     pins_settings: bool = False,
     keeps_items: bool = False,
+    checkpoints: int = 0,
 ) -> Program:
     trees = Differentiated(args, argnums)
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
@@ -134,7 +139,7 @@ def _build(
         raise Declined("an array is written to, which a rule that is called back might read")
     is_reversed = seeds[0].atom if seeds else code.TRUE
     forward, backward, leaves, is_constant = differentiated(
-        block, inputs, results, seeds, loss, is_reversed
+        block, inputs, results, seeds, loss, is_reversed, checkpoints
     )
     gradients = trees.gradients(inputs, leaves)
     return Program(
@@ -149,6 +154,7 @@ def differentiated(
     seeds: list[ir.Input],
     loss: Atom,
     is_reversed: Atom = code.TRUE,
+    checkpoints: int = 0,
 ) -> Passes:
     """Run the passes. The backward one starts by ending the run, unless ``is_reversed`` holds."""
     parameters = [fetched.input for fetched in inputs.fetched]
@@ -156,8 +162,11 @@ def differentiated(
     tangents = {given.atom: _tangent_of(given) for given in trainable}
 
     def finished(stage: str, program: ir.Block, *more: Atom) -> None:
+        given = [*parameters, *seeds, *[ir.Input(atom) for atom in more if not atom.is_pointer]]
         if is_verifying:
-            verify([*parameters, *seeds, *map(ir.Input, more)], program, stage)
+            verify(given, program, stage)
+        if _log.isEnabledFor(logging.DEBUG):
+            _log.debug("After %s:\n%s", stage, listing(given, program))
 
     finished("the frontend", block)
     for stage, rewrite in BEFORE_DERIVATIVES.items():
@@ -166,13 +175,13 @@ def differentiated(
     linear = linearise(block, parameters, tangents, [loss])
     finished("linearising", linear.block, *tangents.values())
     forward, backward, cotangents = transpose(
-        linear.block, linear.tangents.values(), linear.tangents.get(loss)
+        linear.block, parameters, linear.tangents.values(), linear.tangents.get(loss), checkpoints
     )
     leaves = {}
     for at, fetched in enumerate(inputs.fetched):
         atom = fetched.input.atom
         if fetched.leaf is not None and atom.is_pointer:
-            leaves[fetched.leaf] = f"d{at}"
+            leaves[fetched.leaf] = fetched.gradient.format(f"d{at}")
         elif fetched.leaf is not None:
             cotangent = cotangents.get(tangents[atom], code.const(0, atom.dtype))
             leaves[fetched.leaf] = results.number(
@@ -241,7 +250,9 @@ def _loss_in(value: Any, has_aux: bool) -> Atom:
 def _weighted(outputs: Sequence[Any], inputs: list[ir.Input]) -> Atom:
     """A pullback is the gradient of the sum of the outputs, weighted by these new inputs."""
     if not all(isinstance(output, Numeric) for output in outputs):
-        raise Declined("the pullback of a list of unknown length is not compiled")
+        raise Declined(
+            "the pullback of a complex value, or a list of unknown length, is not compiled"
+        )
     inputs.append(ir.Input(Atom(code.BOOL)))
     whole: Numeric = number(0.0)
     for output in outputs:

@@ -225,7 +225,7 @@ def _vjp(f: Function, *args: Any) -> tuple[Any, Function]:
 
 
 def _gradient_trees(argnums: Sequence[int], args: Sequence[Any], leaves: list[Any]) -> Any:
-    cotangents = [np.float64(leaf) if type(leaf) is float else leaf for leaf in leaves]
+    cotangents = [np.array(x)[()] if type(x) in (float, complex) else x for x in leaves]
     return Arguments(args, argnums).gradients(cotangents)
 
 

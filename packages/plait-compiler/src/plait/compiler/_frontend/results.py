@@ -11,6 +11,7 @@ from .. import _ir as code
 from .._ir import Atom, DType
 from .._ir.declined import Declined
 from .._ir.statements import Export
+from ._complex.values import from_pairs, interleaved, is_complex, lifted
 from ._numpy import memory
 from ._numpy.values import Array, Number, Numeric, ScalarType, describe, number
 from ._python.inputs import Inputs
@@ -72,6 +73,11 @@ class Results:
                 name = f"a{len(self._arrays)}"
                 self._arrays[id(value)] = value, name
                 return f"({name} := {self.array(value)})"
+            case _ if is_complex(value):
+                self.leaves.append(value)
+                real = (z := lifted(value)).real
+                scalar_type = self._constant(getattr(real, "scalar_type", ScalarType.BOXED))
+                return f"{self._constant(from_pairs)}({self.array(interleaved(z))}, {scalar_type})"
             case Rows(buffer, length, scalar_type):
                 self.leaves.append(value)  # type: ignore[arg-type]
                 text = self.array(buffer.part(code.ZERO, length))

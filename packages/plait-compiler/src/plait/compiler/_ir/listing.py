@@ -22,12 +22,19 @@ _INFIX = {
 }
 
 
-def listing(inputs: Sequence[ir.Input], forward: ir.Block, backward: ir.Block) -> str:
+def listing(inputs: Sequence[ir.Input], block: ir.Block, backward: ir.Block | None = None) -> str:
     """Show a program. Memory is flat, and the name of a derivative starts with ``d``."""
     printer = _Printer()
-    parameters = printer.join(atom for given in inputs for atom in given.atoms())
-    lines = [f"def value_and_gradient({parameters}):", "    # Forward"]
-    lines += [*printer.block(forward), "    # Backward", *printer.block(backward)]
+    lines = [f"def program({printer.join(atom for given in inputs for atom in given.atoms())}):"]
+    if backward is None:
+        lines += printer.block(block)
+    else:
+        lines += [
+            "    # Forward",
+            *printer.block(block),
+            "    # Backward",
+            *printer.block(backward),
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -103,6 +110,8 @@ class _Printer:
                 yield f"{targets}python({function!r}, {self.join(args)})"
             case ir.Operation(body=body):
                 yield from ["with its_own_rule:", *self.block(body)]
+            case ir.Region(body, frees):
+                yield from [f"with region({frees=}):", *self.block(body)]
             case ir.Export(slot, value):
                 yield f"results[{slot}] = {name(value)}"
             case ir.Push(atoms):

@@ -8,9 +8,9 @@ around loops and out of branches. A cell is only ever copied.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .atoms import Atom
 from .declined import Declined
@@ -219,6 +219,17 @@ class Map(Statement):
 
 
 @dataclass(eq=False)
+class Region(Statement):
+    """A block whose rings start afresh. If it ``frees``, none of its memory outlasts it."""
+
+    body: Block
+    frees: bool
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
 class Routine:
     """A subroutine, compiled once however often it is called. It neither allocates nor fails."""
 
@@ -369,6 +380,14 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in statement.blocks():
             yield from walk(inner)
+
+
+def rebuilt(statement: Statement, rewrite: Callable[[Block], Block]) -> Statement:
+    """A copy of a statement, with each of its blocks rewritten."""
+    if isinstance(statement, If):
+        return If(statement.condition, rewrite(statement.then), rewrite(statement.otherwise))
+    changes: dict[str, Any] = dict(zip(["body"], map(rewrite, statement.blocks()), strict=False))
+    return replace(statement, **changes)
 
 
 def inputs_of(statement: Statement) -> list[Atom]:

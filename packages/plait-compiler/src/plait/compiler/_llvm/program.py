@@ -66,6 +66,7 @@ class _Part(Writer):
     def __init__(self, module: Module, run: _Run) -> None:
         super().__init__(module)
         self._run, self._status, self._exits = run, self.out.slot(_GOES_ON), set[int]()
+        self._capacities: dict[ir.Allocate, Value] = {}
         self._tape, self._heap, self._thread = (
             self._lasting(name, _POINTER) for name in ("tape", "heap", "thread")
         )
@@ -135,6 +136,8 @@ class _Part(Writer):
                 out.do(f"store {item}, {self._word(slot)}")
             case Stretch(body):
                 self._call_stretch(body)
+            case ir.Region():
+                self._region(statement)
             case ir.Callback():
                 self._call_back(statement)
             case ir.Pause(slot):
@@ -160,6 +163,20 @@ class _Part(Writer):
                 out.set(self._tape, top)
             case _:
                 super().statement(statement)
+
+    def _region(self, region: ir.Region) -> None:
+        heap = self.out.get(self._heap)
+        for statement in ir.walk(region.body):
+            if isinstance(statement, ir.Allocate) and statement.ring:
+                self.out.set(self._capacity(statement), literal(-1))
+        self.block(region.body)
+        if region.frees:
+            self.out.set(self._heap, heap)
+
+    def _capacity(self, ring: ir.Allocate) -> Value:
+        if ring not in self._capacities:
+            self._capacities[ring] = self._lasting(ring, literal(-1))
+        return self._capacities[ring]
 
     def _call_stretch(self, body: ir.Block) -> None:
         out, name = self.out, f"plait.stretch{next(self._run.stretches)}"
@@ -203,7 +220,7 @@ class _Part(Writer):
     def _next_of_ring(self, allocate: ir.Allocate) -> None:
         """Use the oldest of a few buffers, first doubling them all if they are too small."""
         out, count = self.out, self.value(allocate.count)
-        capacity = self._lasting(object(), literal(-1))
+        capacity = self._capacity(allocate)
         ring = [self._lasting(object(), _POINTER) for _ in range(allocate.ring)]
         with out.when(out.binary("icmp sgt", count, out.get(capacity)), is_rare=True):
             doubled = out.binary("mul", out.get(capacity), 2)

@@ -63,7 +63,7 @@ def _measured(statement: ir.Statement) -> tuple[ir.Statement, int]:
         case ir.If(condition, then, otherwise):
             (then, first), (otherwise, second) = _cut(then), _cut(otherwise)
             return ir.If(condition, then, otherwise), 1 + first + second
-        case ir.Loop():
+        case ir.Loop() | ir.Region():
             body, length = _cut(statement.body)
             return replace(statement, body=body), 1 + length
         case ir.Map(body=body):

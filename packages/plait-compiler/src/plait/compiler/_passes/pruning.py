@@ -1,8 +1,8 @@
 """Removing the statements whose results nothing uses."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 
 from .._ir import Atom
 from .._ir import statements as ir
@@ -42,15 +42,8 @@ def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
 
 
 def _kept(block: ir.Block, live: set[ir.Statement]) -> ir.Block:
-    def trimmed(statement: ir.Statement) -> ir.Statement:
-        match statement:
-            case ir.If(condition, then, otherwise):
-                return ir.If(condition, _kept(then, live), _kept(otherwise, live))
-            case ir.Loop() | ir.Map():
-                return replace(statement, body=_kept(statement.body, live))
-        return statement
-
-    return [trimmed(statement) for statement in block if statement in live]
+    trimmed = functools.partial(_kept, live=live)
+    return [ir.rebuilt(s, trimmed) if s.blocks() else s for s in block if s in live]
 
 
 def drop_rules(block: ir.Block) -> None:

@@ -14,6 +14,7 @@ from .ints_as_floats import require_floats
 from .maps import arrays_in, fill, spread
 from .values import (
     Array,
+    Compound,
     Lazy,
     Number,
     Numeric,
@@ -54,8 +55,10 @@ def copied(value: Numeric, dtype: DType | None = None) -> Array:
 
 def stored(value: Any) -> Any:
     """Give a lazy value its memory. Anything else is returned as it is."""
-    if type(value) is tuple and any(isinstance(item, Lazy) for item in value):
+    if type(value) is tuple and any(isinstance(item, Lazy | Compound) for item in value):
         return tuple(map(stored, value))
+    if isinstance(value, Compound):
+        return value.in_memory()
     if not isinstance(value, Lazy):
         return value
     if value.stored is None:

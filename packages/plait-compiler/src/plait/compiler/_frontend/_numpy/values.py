@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -187,6 +188,14 @@ class Lazy(Numeric):
         for operand in operands:
             builder().pending.pop(id(operand), None)
         builder().pending[id(self)] = self
+
+
+class Compound(ABC):
+    """A value that is made of several `Numeric` parts."""
+
+    @abstractmethod
+    def in_memory(self) -> Compound:
+        """The same value, with no lazy part."""
 
 
 def integer(atom: Atom) -> Any:

@@ -17,6 +17,7 @@ from ... import _ir as code
 from ..._ir import Atom, DType
 from ..._ir import statements as ir
 from ..._ir.declined import Declined
+from .._complex.values import COMPLEX_DTYPES, Complex, interleaved, separated
 from .._numpy import memory
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.operations import Tangents, operation
@@ -25,7 +26,7 @@ from .inputs import is_collection
 from .objects import Container, Rows, Steps, check_as_tuple, made_here, new_list, new_tuple
 
 _MOST_TYPES = 24  # Each is learnt by compiling a program.
-_SETTINGS = (int, float, str, type, np.generic, np.dtype, np.ufunc, type(None), type(...))
+_SETTINGS = (int, float, complex, str, type, np.generic, np.dtype, np.ufunc, type(None), type(...))
 
 
 class Run(Protocol):
@@ -54,6 +55,11 @@ class _Type:
     dtype: DType
     rank: int
     scalar_type: ScalarType
+
+    def allocate(self, shape: Sequence[Atom]) -> Array:
+        if self.dtype.kind != "c":
+            return memory.allocate(shape, self.dtype)
+        return memory.allocate([*shape, code.const(2)], np.finfo(self.dtype).dtype)
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,8 @@ class Callbacks:
         given = {key: _outline(value, operands) for key, value in arguments}
         key = rule.function, _mapped(_without_floats, given)
         site = _Site(rule.function, given, next((b for a, b in self._types if a == key), None))
-        words = tuple(word for operand in operands for word in (operand.pointer, *operand.shape))
+        pairs = zip(operands, _types_in(given), strict=True)
+        words = tuple(word for x, type in pairs for word in (x.pointer, *x.shape[: type.rank]))
         if site.outcome is None:
             if len(self._types) >= _MOST_TYPES:
                 raise Declined(f"more than {_MOST_TYPES} different functions are called back")
@@ -94,11 +101,11 @@ class Callbacks:
         result, is_view = site.outcome
         if result == _Setting(type(None), None):
             raise Declined(f"{name_of(rule.function)} is called for what it changes")
-        outputs = _write_call(site, operands, words)
+        value = _value_of(result, iter(_write_call(site, operands, words)))
         if is_view:
             _freeze(f"an array changes, and {site.name} may have made a view of it", args, kwargs)
-            _freeze(f"the result of {site.name}, which may be a view, is written to", outputs)
-        return _value_of(result, iter(outputs))
+            _freeze(f"the result of {site.name}, which may be a view, is written to", value)
+        return value
 
 
 class _Site:
@@ -219,7 +226,7 @@ def _write_call(site: _Site, operands: list[Array], words: tuple[Atom, ...]) -> 
     types = list(_types_in(site.outcome[0]))
     place, shapes = code.natural(), [[code.natural() for _ in range(x.rank)] for x in types]
     _emit(_Step(site, site.evaluate), words, results=(place, *[n for s in shapes for n in s]))
-    outputs = [memory.allocate(shape, x.dtype) for shape, x in zip(shapes, types, strict=True)]
+    outputs = [x.allocate(shape) for shape, x in zip(shapes, types, strict=True)]
 
     def linearised(d: Tangents) -> None:
         site.varying = [at for at, operand in enumerate(operands) if operand in d]
@@ -259,6 +266,9 @@ def _outline(value: Any, operands: list[Array]) -> Any:
             operands.append(memory.copied(value))
             scalar_type = value.scalar_type if isinstance(value, Number) else ScalarType.BOXED
             return _Type(value.dtype, value.ndim, scalar_type)
+        case Complex(real):
+            operands.append(interleaved(value))
+            return _Type(value.dtype, value.ndim, getattr(real, "scalar_type", ScalarType.BOXED))
         case tuple():
             check_as_tuple(value)
             return tuple(_outline(item, operands) for item in value)
@@ -277,11 +287,11 @@ def _without_floats(part: _Type | _Setting) -> Any:
 
 
 def _type_of(value: Any) -> _Type | _Setting:
-    is_python = type(value) in (bool, int, float)
+    is_python = type(value) in (bool, int, float, complex)
     if is_python or type(value) is np.ndarray or isinstance(value, np.generic):
         scalar_type = ScalarType.BOXED if type(value) is np.ndarray else ScalarType.NUMPY
         array = np.asarray(value)
-        if array.dtype in DTYPES:
+        if array.dtype in DTYPES or array.dtype in COMPLEX_DTYPES:
             return _Type(array.dtype, array.ndim, ScalarType.PYTHON if is_python else scalar_type)
         return _Setting(type(value), f"numbers of type {array.dtype}")
     is_fixed = value is None or isinstance(value, type | np.dtype)
@@ -294,6 +304,8 @@ def _value_of(outline: Any, outputs: Iterator[Array]) -> Any:
         return new_list(items) if type(outline) is list else new_tuple(type(outline), items)
     if isinstance(outline, dict):
         return Container(dict, {k: _value_of(v, outputs) for k, v in outline.items()}, made_here())
+    if isinstance(outline, _Type) and outline.dtype.kind == "c":
+        return separated(next(outputs), outline.scalar_type)
     if isinstance(outline, _Type):
         return memory.strong(memory.loaded(next(outputs)), outline.scalar_type)
     if isinstance(outline.value, str):
@@ -308,6 +320,8 @@ def _freeze(reason: str, *values: Any) -> None:
                 memory.freeze(value, reason)
             case Container(items=parts) | (dict() as parts):
                 _freeze(reason, *parts.values())
+            case Complex():
+                _freeze(reason, *value.parts)
             case tuple() | list():
                 _freeze(reason, *value)
             case Numeric() if isinstance(array := memory.stored(value), Array):

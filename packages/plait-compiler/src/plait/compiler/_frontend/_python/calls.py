@@ -13,6 +13,7 @@ from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.values import Numeric, describe
 from . import builtins
+from .complexes import Complexes
 from .instances import is_generated_init
 from .library import checked
 from .objects import (
@@ -27,7 +28,7 @@ from .objects import (
     made_here,
     storable,
 )
-from .reporting import Reporting, is_report
+from .reporting import is_report
 from .source import definition_of
 from .statements import new_frame
 
@@ -35,7 +36,7 @@ _DEEPEST = 24
 _Parameter = inspect.Parameter
 
 
-class Interpreter(Reporting):
+class Interpreter(Complexes):
     """Runs a function on values whose contents are not known, and so writes its typed form."""
 
     def run(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

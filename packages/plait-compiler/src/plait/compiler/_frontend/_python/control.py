@@ -14,6 +14,7 @@ from ... import _ir as code
 from ..._ir import INT, ONE, ZERO, Atom, builder
 from ..._ir.declined import Declined, NotConstant, Unreachable
 from ..._ir.statements import Assign, Block, Check, If, Loop, Status
+from .._complex.values import Complex
 from .._numpy import memory
 from .._numpy.values import Array, number
 from . import joins
@@ -426,6 +427,8 @@ def _with_sizes_of(head: Any, end: Any, depth: int) -> Any:
     if isinstance(head, tuple) and isinstance(end, tuple) and len(head) == len(end):
         pairs = zip(head, end, strict=True)
         return new_tuple(type(end), [_with_sizes_of(*pair, depth) for pair in pairs])
+    if isinstance(head, Complex) and isinstance(end, Complex):
+        return Complex(*_with_sizes_of(head.parts, end.parts, depth))
     if isinstance(head, Container) and isinstance(end, Container) and end.depth > depth:
         items = {k: _with_sizes_of(head.items.get(k), v, depth) for k, v in end.items.items()}
         return replace(end, items=items)

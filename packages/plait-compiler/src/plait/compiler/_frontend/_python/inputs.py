@@ -20,6 +20,7 @@ from ... import _ir as code
 from ..._ir import BOOL, F64, INT, Atom
 from ..._ir.declined import Declined
 from ..._ir.statements import Input
+from .._complex.values import COMPLEX_DTYPES, Complex, as_pairs, from_pairs, separated
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Number, ScalarType, lowering_for
 from .heap import OUTSIDE
@@ -41,12 +42,17 @@ _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Elli
 
 @dataclasses.dataclass
 class Fetched:
-    """An input of the program, the Python that gives it, and the trainable leaf that it is."""
+    """An input of the program, the Python that gives it, and the trainable leaf that it is.
+
+    Attributes:
+        gradient: For an array, Python for the leaf's gradient, around that of the input.
+    """
 
     input: Input
     text: str
     leaf: Hashable | None
     value: Any
+    gradient: str = "{}"
 
 
 class Inputs:
@@ -129,6 +135,10 @@ class Inputs:
             return example
         if cls in _PYTHON_NUMBERS or (isinstance(example, np.generic) and example.dtype in DTYPES):
             return self._number(found)
+        if cls in (complex, np.complex64, np.complex128) or (
+            cls is np.ndarray and example.dtype in COMPLEX_DTYPES
+        ):
+            return self._complex(found)
         if cls is np.ndarray:
             return self._array(found)
         if cls is MethodType:
@@ -185,6 +195,26 @@ class Inputs:
             return self._number(found)
         given = Input(Atom(example.dtype, is_pointer=True), tuple(map(code.natural, example.shape)))
         return self._register(found, given, name, memory.contiguous(given.atom, given.shape))
+
+    def _complex(self, found: Outside) -> Complex:
+        """The program is given real pairs, and takes them apart as it starts."""
+        example, name, count = found.example, found.name, len(self.fetched)
+        pairs = self.load(f"{self.constant(as_pairs)}({name})", as_pairs(example), found.path)
+        self.names[found.path] = name
+        scalar_types = {complex: ScalarType.PYTHON, np.ndarray: ScalarType.BOXED}
+        scalar_type = scalar_types.get(type(example), ScalarType.NUMPY)
+        for fetched in self.fetched[count:]:
+            fetched.gradient = f"{self.constant(from_pairs)}({{}}, {self.constant(scalar_type)})"
+        if pairs.pointer not in self._values:
+            state = code.builder()
+            was_tracking, state.is_tracking = state.is_tracking, True
+            value = self._values[pairs.pointer] = separated(pairs, scalar_type)
+            state.is_tracking = was_tracking
+            for part in value.parts if value.ndim and found.path not in self.leaves else ():
+                memory.freeze(
+                    memory.in_memory(part), "a complex array of the caller's is written to"
+                )
+        return self._values[pairs.pointer]  # type: ignore[no-any-return]
 
     def keep_apart(self, written: Fetched) -> None:
         """An array of rank 0 is read once, so it must be no view of one that is written to."""

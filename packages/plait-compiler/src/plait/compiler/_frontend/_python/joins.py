@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import _ir as code
 from ..._ir import BOOL, FALSE, TRUE, ZERO, Atom, DType
+from .._complex.values import Complex, is_complex, lifted
 from .._numpy import memory
 from .._numpy.ints_as_floats import is_int
 from .._numpy.values import DTYPES, Array, Number, ScalarType, describe, number
@@ -101,12 +102,14 @@ class Kinds:
 
     def of(self, value: Any) -> Kind:
         match value:
-            case Number() | bool() | int() | float() | np.generic():
+            case Number() | bool() | int() | float() | np.generic() if not is_complex(value):
                 found = number(value)
                 return _Number(found.dtype, found.scalar_type, found.is_int is not FALSE)
             case Array():
                 traits = value.has_c_order, value.is_read_only, value.is_int is not FALSE
                 return _Array(value.dtype, value.ndim, *traits)
+            case _ if is_complex(value):
+                return _Items(Complex, (0, 1), tuple(map(self.of, lifted(value).parts)))
             case tuple():
                 return _Items(type(value), tuple(range(len(value))), tuple(map(self.of, value)))
             case Mutable():
@@ -340,6 +343,7 @@ def fields(value: Any, kind: Kind) -> Fields:
                 memory.freeze(value, COPIED)
             return [*flag, value.pointer, value.offset, *value.shape, *value.strides]
         case _Items(kinds=kinds):
+            value = lifted(value).parts if is_complex(value) else value
             items = value if isinstance(value, tuple) else value.items.values()
             return [a for item, k in zip(items, kinds, strict=True) for a in fields(item, k)]
         case _Rows(row):
@@ -436,6 +440,8 @@ def built(kind: Kind, atoms: Iterator[Atom]) -> Any:
             return Array(pointer, offset, take(rank), take(rank), has_c_order, is_read_only, flag)
         case _Items(cls, keys, kinds, origins):
             items = [built(part, atoms) for part in kinds]
+            if cls is Complex:
+                return Complex(*map(memory.numeric, items))
             if issubclass(cls, tuple):
                 return new_tuple(cls, items)
             return Container(cls, dict(zip(keys, items, strict=True)), origins)

@@ -18,6 +18,7 @@ from plait.rules.engine import Composite, NonDifferentiable, Rule, ScalarRule, n
 
 from ... import _ir as code
 from ..._ir.declined import Declined
+from .._complex.values import Complex
 from .._numpy import ints_as_floats, memory
 from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slopes
 from .._numpy.scalars import UFUNCS
@@ -70,6 +71,12 @@ class Library(Statements):
         except Declined as declined:
             declined.call = declined.call or call
             raise
+
+    def call_back(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        rule = rules.rule_for(f)
+        if rule is None or not _can_call_back(rule):
+            raise Declined(f"this call of {name_of(f)} is outside the native subset")
+        return self._callbacks.call(rule, [*map(storable, args)], kwargs)
 
     def _compiled(
         self, f: Any, rule: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]
@@ -165,6 +172,8 @@ def _stopped(tree: Any) -> Any:
     match tree:
         case Numeric():
             return detached(tree)
+        case Complex():
+            return tree.each(detached)
         case tuple():
             return new_tuple(type(tree), map(_stopped, tree))
         case Container(cls, items) if cls in (list, dict) or has_only_fields(tree):

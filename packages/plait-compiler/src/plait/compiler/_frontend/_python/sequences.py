@@ -6,6 +6,7 @@ from typing import Any
 from ... import _ir as code
 from ..._ir import ONE, ZERO, Atom
 from ..._ir.declined import Declined, NotConstant
+from .._complex.values import Complex
 from .._numpy import indexing, maps, memory
 from .._numpy.ints_as_floats import is_int
 from .._numpy.values import (
@@ -43,6 +44,9 @@ def steps_of(value: Any) -> Steps:
         case Steps():
             check_extents(value)
             return value
+        case Complex() if value.ndim:
+            parts = [steps_of(part) for part in value.in_memory().parts]
+            return Steps(parts[0].length, lambda at: Complex(*[part.item(at) for part in parts]))
         case Numeric() if value.ndim:
             array = memory.in_memory(value)
             return Steps(array.shape[0], lambda index: memory.loaded(array.at(index)))

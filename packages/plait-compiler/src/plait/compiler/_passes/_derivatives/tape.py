@@ -104,13 +104,13 @@ class Readers:
         """Give a statement with a log of what it destroys, and the block that puts that back."""
         if isinstance(statement, ir.Map):
             return self._logged_map(statement)
-        if not (isinstance(statement, ir.Write) and self._destroys(statement)):
+        if not (isinstance(statement, ir.Write) and self.destroys(statement)):
             return [statement], []
         old, view = Atom(statement.value.dtype), statement.view
         return [ir.Read(old, view, True), statement], [ir.Write(view, old, None, True, True)]
 
     def _logged_map(self, loop: ir.Map) -> tuple[ir.Block, ir.Block]:
-        views = [s.view for s in loop.body if isinstance(s, ir.Write) and self._destroys(s)]
+        views = [s.view for s in loop.body if isinstance(s, ir.Write) and self.destroys(s)]
         if not views:
             return [loop], []
         save: ir.Block = []
@@ -125,7 +125,7 @@ class Readers:
                 undo += [ir.Read(old, log, True), ir.Write(view, old, None, True, True)]
         return [*setup, replace(loop, body=save + loop.body)], [ir.Map(loop.shape, undo)]
 
-    def _destroys(self, write: ir.Write) -> bool:
+    def destroys(self, write: ir.Write) -> bool:
         """A pointer that went through a cell may hold any buffer that an earlier step made."""
         pointer = write.view.pointer
         return write.overwrites and any(

@@ -6,7 +6,7 @@ transpose of each write clears what it has read, so that a buffer can be used ag
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..aliases import Aliases, Order
 from ..pruning import free_atoms, pruned
 from .activity import flows
 from .arithmetic import added, converted, scaled
+from .checkpoints import Replay, can_replay, with_sizes
 from .tape import Readers, restore
 
 
@@ -32,9 +33,21 @@ class Transposed(NamedTuple):
     cotangents: dict[Atom, Atom]
 
 
-def transpose(block: ir.Block, tangents: Collection[Atom], result: Atom | None) -> Transposed:
-    """Go back from a cotangent of 1 for ``result``, the tangent of the block's one result."""
+def transpose(
+    block: ir.Block,
+    inputs: Sequence[ir.Input],
+    tangents: Collection[Atom],
+    result: Atom | None,
+    checkpoints: int = 0,
+) -> Transposed:
+    """Go back from a cotangent of 1 for ``result``, the tangent of the block's one result.
+
+    The loops of so many levels, from the outermost, keep only ``checkpoints``. A program that has
+    any cannot be differentiated again.
+    """
+    block, sizes = with_sizes(block, inputs) if checkpoints else (block, {})
     writer = _Writer(block, tangents, result)
+    writer.plan_replays(block, sizes, checkpoints)
     with code.Builder() as start:
         for atom, cell in writer.cells.items():
             if atom.is_cell or atom not in writer.homes:
@@ -62,6 +75,7 @@ class _Writer:
         # Only these read forward memory on the way back, so they settle what must be kept.
         self._array_adjoints: dict[ir.Statement, ir.Block] = {}
         self._around: dict[ir.Statement, tuple[ir.Block, ir.Block]] = defaultdict(lambda: ([], []))
+        self._replays: dict[ir.Statement, Replay] = {}
         self._readers = Readers(block, self._aliases, self._order)
         for self._outermost in block:
             for statement in _array_statements([self._outermost]):
@@ -69,6 +83,28 @@ class _Writer:
                 for atom in free_atoms(adjoint):
                     if atom.is_pointer and not self.is_linear(atom):
                         self._readers.add(statement, atom)
+
+    def plan_replays(self, block: ir.Block, sizes: dict[Atom, Atom], levels: int) -> None:
+        for statement in block if levels else ():
+            is_long = isinstance(statement, ir.Loop) and can_replay(statement)
+            if is_long:
+                (loop,) = self._values([statement])
+                assert isinstance(loop, ir.Loop)
+                self._replays[statement] = Replay(loop, sizes, self._aliases, self.is_linear)
+                for array in self._replays[statement].constants():
+                    self._readers.add(statement, array)
+            for inner in statement.blocks():
+                self.plan_replays(inner, sizes, levels - is_long)
+
+    def _values(self, block: ir.Block) -> ir.Block:
+        """A block that computes no tangent and keeps nothing, but has memory for cotangents."""
+        return [
+            replace(s, is_zeroed=True)
+            if isinstance(s, ir.Allocate) and self.is_linear(s.target)
+            else ir.rebuilt(s, self._values)
+            for s in block
+            if not self._computes_tangents(s)
+        ]
 
     def is_linear(self, pointer: Atom) -> bool:
         return self._aliases[pointer] in self._linear
@@ -131,6 +167,10 @@ class _Writer:
                 return [ir.If(condition, first[0], second[0])]
             case ir.Loop(counter, count, body, _, trips):
                 body, steps = self.passes(body, in_loop=True)
+                if (replay := self._replays.get(statement)) and any(map(_keeps, ir.walk(body))):
+                    segments, reverse = replay.passes(body, steps, self._readers, statement)
+                    backward += reverse
+                    return segments
                 count, order = count if trips is None else trips, not statement.is_reversed
                 backward += [ir.Loop(counter, count, steps, is_reversed=order)] if steps else []
                 return [replace(statement, body=body)]
@@ -225,6 +265,11 @@ def _depending_on(tangents: Collection[Atom], block: ir.Block, aliases: Aliases)
             for source in statement.args:
                 onward[source].append(statement.target)
     return ir.reached(onward, map(aliases.__getitem__, tangents))
+
+
+def _keeps(statement: ir.Statement) -> bool:
+    is_kept_array = isinstance(statement, ir.Allocate) and not statement.ring
+    return is_kept_array or isinstance(statement, ir.Push)
 
 
 def _array_statements(block: ir.Block) -> Iterator[ir.Map | ir.Operation]:
