@@ -238,11 +238,18 @@ class Routine:
     body: Block
 
 
+class Foreign(NamedTuple):
+    """A function of C that returns nothing."""
+
+    name: str
+    address: int
+
+
 @dataclass(eq=False)
 class Call(Statement):
-    """Call a `Routine`, or by name a routine of BLAS or LAPACK."""
+    """Call a `Routine`, a `Foreign` function, or by name a routine of BLAS or LAPACK."""
 
-    callee: Routine | str
+    callee: Routine | Foreign | str
     args: tuple[Atom | View, ...]
     writes: tuple[Atom, ...]
 

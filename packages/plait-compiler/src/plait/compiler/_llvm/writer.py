@@ -113,7 +113,9 @@ class Writer:
             args = [a if a.type == "ptr" else out.variable(a)._replace(type="ptr") for a in args]
             out.do(f"call void {routine.name}({', '.join(map(str, args))})")
             return
-        if (name := f"plait.{callee.name}") not in out.module.parts:
+        if isinstance(callee, ir.Foreign):
+            out.module.symbols[name := f"plait_{callee.name}"] = callee.address
+        elif (name := f"plait.{callee.name}") not in out.module.parts:
             Writer(out.module)._define_routine(name, callee)
         out.call(name, None, *args)
 

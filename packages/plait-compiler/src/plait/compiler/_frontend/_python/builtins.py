@@ -19,7 +19,8 @@ from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Array, Number, Numeric, ScalarType, constant, describe, number
-from . import control, iterators, joins, methods, sequences
+from . import control, draws, iterators, joins, methods, sequences
+from .bits import Bits
 from .expressions import boolean
 from .objects import (
     Container,
@@ -216,6 +217,8 @@ def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
             cls = np.ndarray
         case Container() | Rows() | Table():
             cls = getattr(value, "cls", list)
+        case Bits():
+            cls = np.random.Generator
         case Outside():
             cls = type(value.example)
         case None | str() | int() | float() | tuple():
@@ -242,7 +245,7 @@ def _over(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _without_interpreter(f: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda run, *args: f(*args)
+    return lambda run, /, *args, **kwargs: f(*args, **kwargs)
 
 
 def _view(method: str, run: Statements, found: Any, /) -> Steps:
@@ -258,7 +261,7 @@ def _getattr(run: Statements, value: Any, name: Any, /) -> Any:
     return run.attribute(value, name)
 
 
-# A string is the name of a method of a list, a dict or a named tuple.
+# A string is the name of a method of a list, a dict, a named tuple or a random generator.
 BUILTINS: dict[Any, Callable[..., Any]] = {
     list: _list,
     tuple: _tuple,
@@ -289,4 +292,6 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     "extend": _extend,
     "update": lambda run, found, *args, **more: methods.update(found, _dict(run, *args, **more)),
     **{name: _without_interpreter(method) for name, method in methods.METHODS.items()},
+    **{f"Generator.{name}": _without_interpreter(f) for name, f in draws.METHODS.items()},
+    np.random.default_rng: _without_interpreter(draws.default_rng),
 }

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _ir as code
-from ..._ir import DType
+from ..._ir import Atom, DType
 from ..._ir import statements as ir
 from ..._ir.declined import Declined
 from .._numpy import memory
@@ -29,11 +29,13 @@ class Run(Protocol):
     """The run of a program that records effects."""
 
     effects: list[Effect]
+    kept: list[Any]
 
     def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
         """A view of the workspace."""
 
 
+Action = Callable[[Run, Any], Sequence[int]]
 Reader = Callable[[Numeric], NDArray[Any]]
 
 
@@ -55,12 +57,13 @@ class Kept:
     def value(self, read: Reader) -> Any:
         return self.make(*[x.value(read) if isinstance(x, Kept) else read(x) for x in self.parts])
 
-    def sample(self, real: float, integer: int) -> Any:
-        """What it would be if each of its numbers were one of these."""
+    def sample(self, real: float, integers: Iterator[int]) -> Any:
+        """What it would be with this value for each float, and these for its integers."""
 
         def read(array: Numeric) -> NDArray[Any]:
-            element = {"f": real, "i": integer, "u": 1}.get(array.dtype.kind, False)
-            return np.full((2,) * array.ndim, element, array.dtype)
+            kind = array.dtype.kind
+            element = next(integers) if kind == "i" else {"f": real, "u": 1}.get(kind, False)
+            return np.full([min(size.value or 2, 64) for size in array.shape], element, array.dtype)
 
         return self.value(read)
 
@@ -120,11 +123,11 @@ def _container(cls: Any, keys: list[Any], *items: Any) -> Any:
     return record
 
 
-class _Recorder:
-    """The callback that makes an effect from a value, and notes it for later."""
+class _Reading:
+    """A callback that makes a value from the arrays in the workspace, and acts on it."""
 
-    def __init__(self, name: str, given: Kept, effect: Callable[[Any], Effect | None]) -> None:
-        self._name, self._given, self._effect = name, given, effect
+    def __init__(self, name: str, given: Kept, action: Action) -> None:
+        self._name, self._given, self._action = name, given, action
 
     def __call__(self, run: Run, *words: int) -> Sequence[int]:
         rest = iter(words)
@@ -132,20 +135,36 @@ class _Recorder:
         def read(array: Numeric) -> NDArray[Any]:
             return run.array(next(rest), [next(rest) for _ in array.shape], array.dtype)
 
-        if (effect := self._effect(self._given.value(read))) is not None:
-            run.effects.append(effect)
-        return ()
+        return self._action(run, self._given.value(read))
 
     def __repr__(self) -> str:
         return self._name
 
 
-def record(name: str, given: Kept, effect: Callable[[Any], Effect | None]) -> None:
-    """Write the recording of an effect. If making it raises, the run stops."""
+def call_back(
+    name: str,
+    given: Kept,
+    action: Action,
+    results: tuple[Atom, ...] = (),
+    writes: tuple[Atom, ...] = (),
+) -> None:
+    """Write a call of Python, which gives the results. If it raises, the run stops."""
     with code.untracked():
         arrays = [x if isinstance(x, Array) else memory.copied(x) for x in given.leaves()]
-    words = [word for x in arrays for word in (x.pointer, *x.shape)]
-    code.emit(ir.Callback(_Recorder(name, given, effect), tuple(words), line=code.builder().line))
+    words = tuple(word for x in arrays for word in (x.pointer, *x.shape))
+    reading = _Reading(name, given, action)
+    code.emit(ir.Callback(reading, words, results, writes, code.builder().line))
+
+
+def record(name: str, given: Kept, effect: Callable[[Any], Effect | None]) -> None:
+    """Write the recording of any effect that is made from a value."""
+
+    def note(run: Run, value: Any) -> Sequence[int]:
+        if (made := effect(value)) is not None:
+            run.effects.append(made)
+        return ()
+
+    call_back(name, given, note)
 
 
 def _relay(f: Effect) -> object: return f()  # fmt: skip

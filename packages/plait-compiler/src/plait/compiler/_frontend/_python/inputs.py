@@ -23,6 +23,7 @@ from ..._ir.statements import Input
 from .._complex.values import COMPLEX_DTYPES, Complex, as_pairs, from_pairs, separated
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, Number, ScalarType, lowering_for
+from . import bits
 from .heap import OUTSIDE
 from .objects import (
     LONGEST_UNROLLED,
@@ -75,6 +76,7 @@ class Inputs:
         self._guards: set[str] = set()
         self._holders: set[int] = set()  # The values whose contents are now being loaded.
         self._watched: set[type] = set()
+        self._generators: dict[int, tuple[str, bits.Bits]] = {}
         self._arrays: dict[str, Any] = {}  # Those that do not train, by their variables.
 
     def constant(self, value: Any) -> str:
@@ -141,6 +143,10 @@ class Inputs:
             return self._complex(found)
         if cls is np.ndarray:
             return self._array(found)
+        if cls is np.memmap and found.path is None:
+            return self._mapped_file(found)
+        if cls is np.random.Generator and bits.is_known(example.bit_generator):
+            return self._bits(found)
         if cls is MethodType:
             return Bound(self.member(found, "__func__"), (self.member(found, "__self__"),))
         if cls is functools.partial:
@@ -215,6 +221,23 @@ class Inputs:
                     memory.in_memory(part), "a complex array of the caller's is written to"
                 )
         return self._values[pairs.pointer]  # type: ignore[no-any-return]
+
+    def _mapped_file(self, found: Outside) -> Any:
+        """A write would copy the whole file, so it is left to the general tier."""
+        array = self.load(f"{self.constant(np.asarray)}({found.name})", np.asarray(found.example))
+        return dataclasses.replace(array, is_read_only=True) if isinstance(array, Array) else found
+
+    def _bits(self, found: Outside) -> bits.Bits:
+        """Generators that share their bits now must always do so. Others are checked as arrays."""
+        source, text = found.example.bit_generator, f"{found.name}.bit_generator"
+        if id(source) in self._generators:
+            first, shared = self._generators[id(source)]
+            self.refuse_if(f"{text} is not {first}")
+            return shared
+        self.refuse_if(f"type({text}) is not {self.constant(type(source))}")
+        state = self.load(f"{self.constant(bits.state_of)}({text})", bits.state_of(source))
+        self._generators[id(source)] = text, (made := bits.Bits(type(source), *state))
+        return made
 
     def keep_apart(self, written: Fetched) -> None:
         """An array of rank 0 is read once, so it must be no view of one that is written to."""
@@ -304,7 +327,7 @@ def _is_known_function(example: Any) -> bool:
         return False
     if example is rules.within_gradient or example is dataclasses.replace:
         return True
-    if rules.rule_for(example) is not None:
+    if example is np.random.default_rng or rules.rule_for(example) is not None:
         return True
     is_routine = inspect.isroutine(example) and not isinstance(example, MethodType)
     return is_routine and lowering_for(example) is not None

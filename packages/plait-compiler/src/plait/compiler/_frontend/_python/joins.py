@@ -15,9 +15,9 @@ from ..._ir import BOOL, FALSE, TRUE, ZERO, Atom, DType
 from .._complex.values import Complex, is_complex, lifted
 from .._numpy import memory
 from .._numpy.ints_as_floats import is_int
-from .._numpy.values import DTYPES, Array, Number, ScalarType, describe, number
+from .._numpy.values import DTYPES, Array, Computed, Number, ScalarType, describe, number
 from .heap import CONTENTS, MISSING, Conflict, Mutable, Origin, Origins, Stale
-from .objects import Bound, Container, Function, Maybe, Rows, Steps, Table, Text, new_tuple
+from .objects import Bound, Container, Function, Maybe, Rows, Steps, Table, new_tuple
 
 Fields = list[Atom | None]  # None where a path has no value to give.
 COPIED = "an array is copied into a list or to another dtype, and later written to"
@@ -30,7 +30,7 @@ class _Fixed:
 
 @dataclass(frozen=True)
 class _Local:
-    """A function, slice, range or text. It may hold atoms, and so cannot leave its block."""
+    """A function, slice, range or the like. It may hold atoms, and so cannot leave its block."""
 
     identity: int
     value: Any = field(compare=False)
@@ -118,7 +118,7 @@ class Kinds:
                     self._copies[value] = self._of_copy(value)
                 copy = self._copies[value]
                 return _Older(value, copy) if value.depth <= self._depth else copy
-            case Function() | Bound() | Steps() | Text() | slice():
+            case Function() | Bound() | Steps() | Computed() | slice():
                 return _Local(id(value), value)
             case Maybe():
                 return _Maybe(self.of(value.value))
@@ -176,7 +176,7 @@ def joined(a: Kind, b: Kind) -> Kind:
         kinds = [k.kind if isinstance(k, _Maybe) else k for k in (a, b) if k != _Fixed(MISSING)]
         inner = joined(kinds[0], kinds[-1])
         if _has_local(inner):
-            return Conflict("it holds a function, slice, range or text that only some paths make")
+            return Conflict("it holds a function, range or the like that only some paths make")
         return inner if isinstance(inner, Conflict) else _Maybe(inner)
     if isinstance(a, _Older) or isinstance(b, _Older):
         return joined(_copy_of(a), _copy_of(b))
@@ -288,7 +288,7 @@ def _as_columns(row: Kind) -> Kind:
     match row := _copy_of(row):
         case _Number() | _Array():
             return rows_for(_Items(list, (0,), (row,))) or row
-        case _Items(kinds=kinds):
+        case _Items(cls, kinds=kinds) if cls is not Complex:
             return replace(row, kinds=tuple(map(_as_columns, kinds)))
     return row if isinstance(row, _Fixed) else Conflict("it cannot be a column")
 

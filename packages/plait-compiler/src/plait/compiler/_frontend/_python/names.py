@@ -20,6 +20,7 @@ from .._numpy.elementwise import builtin_rule
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, describe, number
 from . import control
+from .bits import Bits
 from .heap import Mutable
 from .inputs import Inputs, owns
 from .objects import MISSING, Bound, Container, Frame, Maybe, Outside, is_list
@@ -137,6 +138,8 @@ class Names(ABC):
                 if isinstance(items[name], Maybe) and _has_default(cls, name):
                     raise NotConstant(f"`{name}` is the object's own on only some paths")
                 return self.read(items, name)
+            case Bits():
+                return Bound(f"Generator.{name}", (value,))
             case Mutable() if is_list(value):
                 return Bound(name, (value,))
             case Outside(example) if owns(example, name):

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import logging
 import math
 import operator
@@ -186,13 +187,13 @@ def _from(callers: list[Any], f: Callable[..., object], *args: Any, **kwargs: An
 def _text(make: Callable[..., Any], *parts: Any) -> str | Text:
     """A string made from values. Python makes it, and may fail to, even if nothing reads it."""
     whole = Kept(make, tuple(map(kept, parts)))
-    sample = whole.sample(1.0, 1)
+    sample = whole.sample(1.0, itertools.repeat(1))
     if not isinstance(sample, str):
         raise Declined("this operation on a string is outside the native subset")
     if not [*whole.leaves()]:
         return sample
     try:
-        whole.sample(math.nan, -1)
+        whole.sample(math.nan, itertools.repeat(-1))
     except (ValueError, OverflowError):
         effects.record("format", whole, lambda _: None)
     return Text(make, whole.parts)
