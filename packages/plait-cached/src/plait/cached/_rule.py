@@ -107,7 +107,7 @@ class CachedRule:
         return source_of(function_in(self._f)) if compiled is None else str(compiled.source())
 
     def explain(self) -> str:
-        """Say what the rule is for, which tier it is on, and why."""
+        """Say what the rule is for, which tier it is on and why, and which parts are compiled."""
         if self.tier == "native" and self._tiers.compiled is None:
             reason = "It will be compiled at its next call."
         elif self.tier == "native":
@@ -123,9 +123,11 @@ class CachedRule:
         else:
             reason = "It will be compiled if it proves hot, and can be."
         types = [f"  {place} is {what}" for place, what in self._types.items()]
-        return "\n".join(
-            [f"The rule for {name_of(self._f)} is on the {self.tier} tier. {reason}", *types]
-        )
+        lines = [f"The rule for {name_of(self._f)} is on the {self.tier} tier. {reason}", *types]
+        parts = self._tiers.parts if self.tier == "general" and self._backend.native else None
+        if rows := parts and parts.report():
+            lines += ["Its parts, each with its share of the time:", *rows]
+        return "\n".join(lines)
 
     def _check(self, args: Sequence[Any]) -> None:
         if signature_of(args, {}) == self._signature:

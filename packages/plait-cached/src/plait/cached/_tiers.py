@@ -12,6 +12,7 @@ from plait.rules.context import detecting_nans
 
 from ._general import Recording
 from ._native import Declined, NativeRule, check_subset, compile_rule
+from ._parts import Parts, new_parts
 
 Function = Callable[..., Any]
 Native = bool | Literal["auto"]
@@ -39,6 +40,7 @@ class Tiers:
             that call different functions each need their own.
         declined: Why there cannot be one, once that is known.
         stopped_at: Where the native rule gave up, if the general tier finished the last call.
+        parts: What is compiled of the calls that the general tier makes, once those are hot.
     """
 
     def __init__(self, argnums: tuple[int, ...], has_aux: bool) -> None:
@@ -46,6 +48,7 @@ class Tiers:
         self.compiled: NativeRule | None = None
         self.declined: str | None = None
         self.stopped_at = ""
+        self.parts: Parts | None = None
         self._variants: list[NativeRule] = []
         self._calls, self._seconds = 0, 0.0
         self._builds = 0  # Each makes the next wait longer, in case no rule ever lasts.
@@ -64,12 +67,14 @@ class Tiers:
             return found
 
         def find(inputs: Any) -> tuple[Any, tuple[Any, ...]]:
-            recording = Recording(backend, f, inputs[0], inputs[1], self.argnums, once=True)
+            args, kwargs = inputs
+            recording = Recording(backend, f, args, kwargs, self.argnums, once=True, parts=plan)
             return recording.value, recording.gradient(self.has_aux)
 
-        start = time.perf_counter()
+        parts = None if found is not None else self._parts_for(native, f)
+        plan, start = parts and parts.begin(is_one_pass=True), time.perf_counter()
         result, gradients = settled(find, (args, kwargs), self.has_aux)
-        self._count_general_call(start)
+        self._count_general_call(start, parts, plan)
         if found is not None:
             self._judge(found, result, gradients)
         return result, gradients
@@ -88,9 +93,11 @@ class Tiers:
         found = self._natively("vjp", native, f, args, kwargs)
         if type(found) is tuple:
             return found
-        start = time.perf_counter()
-        recording = Recording(backend, f, args, kwargs, self.argnums, once=once and found is None)
-        self._count_general_call(start)
+        parts = None if found is not None else self._parts_for(native, f)
+        plan, start = parts and parts.begin(is_one_pass=False), time.perf_counter()
+        once = once and found is None
+        recording = Recording(backend, f, args, kwargs, self.argnums, once=once, parts=plan)
+        self._count_general_call(start, parts, plan)
         if found is not None:
             self._judge(found, recording.value, recording.pullback)
         return recording.value, recording.pullback
@@ -110,9 +117,21 @@ class Tiers:
         except Exception as reason:
             self._decline(reason)
 
-    def _count_general_call(self, start: float) -> None:
+    def _parts_for(self, native: Native, f: Function) -> Parts | None:
+        """Give the parts, if the function is hot and machine code cannot serve the whole call."""
+        has_stopped = self.stopped_at or (self.compiled is not None and self.compiled.stopped_at)
+        if native is False or not (self.declined or has_stopped) or not can_run_natively():
+            return None
+        is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS
+        if self.parts is None and is_hot and not _is_a_derivative(f):
+            self.parts = new_parts()
+        return self.parts
+
+    def _count_general_call(self, start: float, parts: Parts | None, plan: Any) -> None:
         self._calls += 1
-        self._seconds += time.perf_counter() - start
+        self._seconds += (seconds := time.perf_counter() - start)
+        if parts is not None:
+            parts.end(plan, seconds)
         if self.compiled is not None and self.compiled.stopped_at:
             self.stopped_at, self.compiled.stopped_at = self.compiled.stopped_at, ""
 

@@ -3,7 +3,7 @@
 from ._source._bytecode import nested_code, only_passes_values
 from ._source._compiling import bare, compile_like, enclosing_class
 from ._source._depth import with_room
-from ._source._finding import find_definition, versions_of_source
+from ._source._finding import find_definition, set_definition, versions_of_source
 
 __all__ = [
     "bare",
@@ -12,6 +12,7 @@ __all__ = [
     "find_definition",
     "nested_code",
     "only_passes_values",
+    "set_definition",
     "versions_of_source",
     "with_room",
 ]

@@ -63,12 +63,14 @@ class Recording:
         argnums: Sequence[int],
         *,
         once: bool,
+        parts: Any = None,
     ) -> None:
         self._backend, self._f, self._once = backend, f, once
         self._arguments = arguments = Arguments(args, argnums)
         self._result: Result | None
         _calls.notice_new_rules()
         tape = Tape(state.tape)
+        tape.parts = parts
         tape.borrowed = {} if once and not tape.is_outermost else None
         try:
             leaves, self._inputs = [], []

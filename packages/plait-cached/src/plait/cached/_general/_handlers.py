@@ -16,7 +16,7 @@ from plait.functors.origins import home_of, is_large_library, is_library, is_pla
 from plait.rules import rule_for
 from plait.rules.engine import is_solver, level_of
 
-from ._derive._code import derived_function, is_derived
+from ._derive._code import derived_function, is_derived, with_code
 from ._record import _elementwise
 from ._record._calls import PERMANENT, Function, callee, choose, handlers
 from ._record._reach import involves_active, reaches_active
@@ -113,6 +113,8 @@ def _function(f: FunctionType) -> Any:
     if id(f.__code__) in _plaits_closures and not f.__dict__:
         return derived_function(f)
     if is_users(f.__globals__.get("__name__", "")) and not f.__dict__ and rule_for(f) is None:
+        if (parts := state.tape.parts) is not None and (code := parts.code_for(f)) is not None:
+            return with_code(f, code)
         return derived_function(f) or without_source(f)  # Most of the user's code ends here.
     handler = guarded(f, _decide(f))
     if _is_plaits_own(f):

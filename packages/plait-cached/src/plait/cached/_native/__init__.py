@@ -1,5 +1,6 @@
 """The native tier: rules that `plait.compiler` makes. It is imported when one is first wanted."""
 
+import functools
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -40,12 +41,17 @@ def check_subset(
     examine(f, args, argnums, has_aux)
 
 
+@functools.cache
+def has_compiler() -> bool:
+    return all(map(find_spec, ("plait.compiler", "plait.jit", "scipy")))
+
+
 def _require_compiler() -> None:
-    if not all(map(find_spec, ("plait.compiler", "plait.jit", "scipy"))):
+    if not has_compiler():
         raise ImportError(
             "The native tier needs the extra named `native`. Install plait-cached[native], or use "
             "Cached(native=False)."
         )
 
 
-__all__ = ["Declined", "NativeRule", "check_subset", "compile_rule"]
+__all__ = ["Declined", "NativeRule", "check_subset", "compile_rule", "has_compiler"]

@@ -35,7 +35,7 @@ class _Form:
         argnums = self._options["argnums"]
         Arguments(args, argnums)  # It raises if they cannot be differentiated.
         program = build_program(f, args, kwargs, **self._options)
-        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums), _vjp)
+        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums), callback_vjp)
         self.is_constant, self.source = program.is_constant, program.printer()
         self.roles = Roles(program)
 
@@ -213,7 +213,7 @@ def _declining() -> Iterator[None]:
         raise Declined(declined.reason, declined.line) from None
 
 
-def _vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+def callback_vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     """Differentiate a callback on the general tier."""
     recording = Recording(resolve_backend("cached"), f, args, {}, (0,), once=True)
 

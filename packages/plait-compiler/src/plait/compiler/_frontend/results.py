@@ -19,7 +19,7 @@ from ._python.objects import Container, Rows, Table, has_only_fields, with_leave
 
 
 @dataclass
-class _Cell:
+class Cell:
     """Python for what one row of a table has in one column."""
 
     text: str
@@ -84,7 +84,7 @@ class Results:
                 return f"{text}.tolist()" if scalar_type is ScalarType.PYTHON else f"list({text})"
             case Table():
                 return self._table(value)
-            case _Cell(text):
+            case Cell(text):
                 return text
             case tuple():
                 return node_text(self._constant, type(value), (), [*map(self.tree, value)])
@@ -99,9 +99,9 @@ class Results:
     def _table(self, table: Table) -> str:
         columns = [f"range({self.word(table.length)})"]
 
-        def cell(rows: Rows) -> _Cell:
+        def cell(rows: Rows) -> Cell:
             columns.append(self.tree(rows))
-            return _Cell(f"c[{len(columns) - 1}]")
+            return Cell(f"c[{len(columns) - 1}]")
 
         return f"[{self.tree(with_leaves(cell, table.columns))} for c in zip({', '.join(columns)})]"
 

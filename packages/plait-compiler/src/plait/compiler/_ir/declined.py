@@ -1,5 +1,7 @@
 """How the compiler says no."""
 
+Position = tuple[str, int, int]  # The file, line and column at which a statement starts.
+
 
 class Declined(Exception):
     """A function cannot be compiled exactly.
@@ -8,12 +10,14 @@ class Declined(Exception):
         reason: Why not.
         line: The file and line that are to blame, if any are.
         call: The function, with its line, that might be called back in Python instead.
+        statements: In a part, those that were being written, from the innermost outward.
     """
 
     def __init__(self, reason: str, line: str = "") -> None:
         super().__init__(reason)
         self.reason, self.line = reason, line
         self.call: tuple[object, str] | None = None
+        self.statements: list[Position] = []
 
     def __str__(self) -> str:
         return f"{self.line}: {self.reason}." if self.line else f"{self.reason}."

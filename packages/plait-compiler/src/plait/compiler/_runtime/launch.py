@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._frontend._python.inputs import Inputs
 from .._ir import statements as ir
 from .._llvm.symbols import link_fortran
 from .callbacks import Vjp
@@ -57,7 +58,9 @@ class Launcher:
         self.blank_seeds = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in program.seeds[1:]
         ]
-        text = _fetching(program) + _running(program, has_callbacks=entry.server is not None)
+        values = "".join(f"{given.text}, " for given in program.inputs.fetched)
+        text = fetching(program.inputs, f"({values})")
+        text += _running(program, has_callbacks=entry.server is not None)
         exec(compile(text, "<plait native>", "exec"), namespace)
         self.fetch: Callable[..., Any] = namespace["fetch"]
         self.run: Callable[..., Any] = namespace["run"]
@@ -80,10 +83,9 @@ class Launcher:
         return self.run(args, *values)
 
 
-def _fetching(program: Program) -> str:
-    fetched = program.inputs.fetched
-    lines = [*program.inputs.lines]
-    lines.append(f"return ({''.join(f'{given.text}, ' for given in fetched)})")
+def fetching(inputs: Inputs, returned: str) -> str:
+    """Python for a function named ``fetch``, which checks a call and then returns an expression."""
+    lines = [*inputs.lines, f"return {returned}"]
     body = "".join(f"        {line}\n" for line in lines)
     failure = (
         "    except (AttributeError, LookupError, TypeError, ValueError): return NotImplemented\n"

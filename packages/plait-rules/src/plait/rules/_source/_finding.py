@@ -11,6 +11,7 @@ import linecache
 import os
 import textwrap
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from itertools import chain
 from types import CodeType, FunctionType, ModuleType
@@ -32,9 +33,20 @@ class _Candidate(NamedTuple):
     statement_imports: set[str]
 
 
+_given: dict[int, Definition] = {}  # By the identity of the code.
+
+
+def set_definition(code: CodeType, definition: Definition) -> None:
+    """Give `find_definition` the meaning of some code that an engine has made."""
+    _given[id(code)] = definition
+    weakref.finalize(code, _given.pop, id(code), None).atexit = False
+
+
 @with_room
 def find_definition(f: FunctionType) -> Definition | None:
     """A definition that compiles to the code of ``f``, if its source still has one."""
+    if id(f.__code__) in _given:
+        return _given[id(f.__code__)]
     for code in _versions_of_code(f):
         for lines in chain(versions_of_source(f), typed_sources(code)):
             if (found := _find(code, f.__globals__, lines)) is not None:

@@ -2,6 +2,8 @@
 
 import ast
 import weakref
+from collections import Counter
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -14,6 +16,7 @@ from plait.rules.source import (
     enclosing_class,
     find_definition,
     nested_code,
+    set_definition,
     versions_of_source,
     with_room,
 )
@@ -22,6 +25,7 @@ from ._rewrite import Rewriter
 
 # Derived code reaches its operations as a constant, so the user's module gains no name.
 _PLACEHOLDER = "\0operations"
+HOOKS = "\0hooks"  # Likewise for a module that a subclass of `Rewriter` calls.
 _ITSELF = object()  # For code that is already derived.
 _UNSEEN = object()
 
@@ -75,6 +79,10 @@ def derived_function(f: FunctionType) -> Any:
         return None
     if code is _ITSELF:
         return f
+    return with_code(f, code)
+
+
+def with_code(f: FunctionType, code: CodeType) -> FunctionType:
     derived = FunctionType(code, f.__globals__, None, f.__defaults__, f.__closure__)
     if f.__kwdefaults__:
         derived.__kwdefaults__ = f.__kwdefaults__
@@ -96,12 +104,38 @@ def _derive(f: FunctionType) -> Any:
 def _rewritten(f: FunctionType) -> CodeType | None:
     if (definition := find_definition(f)) is None:
         return None
-    rewriter = Rewriter(lambda: ast.Constant(_PLACEHOLDER), enclosing_class(f.__code__))
-    return _registered(compile_like(rewriter.rewrite(bare(definition)), f.__code__))
+    return derived_code(f, definition)
 
 
-def _registered(compiled: CodeType) -> CodeType:
-    code = _linked(compiled)
+def derived_code(
+    f: FunctionType,
+    definition: Any,
+    make_rewriter: Callable[..., Rewriter] = Rewriter,
+    hooks: ModuleType | None = None,
+) -> CodeType:
+    """Derive a function afresh from its definition."""
+    rewriter = make_rewriter(lambda: ast.Constant(_PLACEHOLDER), enclosing_class(f.__code__))
+    code = _registered(compile_like(rewriter.rewrite(bare(definition)), f.__code__), hooks)
+    _define_closures(code, definition)
+    return code
+
+
+def _define_closures(code: CodeType, definition: Any) -> None:
+    """Let the compiler read a closure that derived code makes, if its line and name tell which."""
+    closures = [part for part in nested_code(code) if part is not code]
+    counts = Counter((part.co_name, part.co_firstlineno) for part in closures)
+    nodes: dict[tuple[str, int], list[Any]] = {}
+    for node in ast.walk(definition) if closures else ():
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            line = min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
+            nodes.setdefault((getattr(node, "name", "<lambda>"), line), []).append(node)
+    for part in closures:
+        if len(nodes.get(key := (part.co_name, part.co_firstlineno), ())) == counts[key] == 1:
+            set_definition(part, nodes[key][0])
+
+
+def _registered(compiled: CodeType, hooks: ModuleType | None = None) -> CodeType:
+    code = _linked(compiled, {_PLACEHOLDER: _operations, HOOKS: hooks})
     for part in nested_code(code):
         _remember(part, _ITSELF)
     return code
@@ -112,13 +146,11 @@ def _remember(code: CodeType, result: Any) -> None:
     weakref.finalize(code, _derived.pop, id(code), None).atexit = False
 
 
-def _linked(code: CodeType) -> CodeType:
+def _linked(code: CodeType, modules: dict[str, Any]) -> CodeType:
     def link(const: Any) -> Any:
         if isinstance(const, CodeType):
-            return _linked(const)
-        if isinstance(const, str) and const == _PLACEHOLDER:
-            return _operations
-        return const
+            return _linked(const, modules)
+        return modules.get(const) or const if isinstance(const, str) else const
 
     return code.replace(co_consts=tuple(map(link, code.co_consts)))
 

@@ -57,7 +57,7 @@ class Rewriter:
         if not isinstance(node, ast.AST):
             return node
         new = getattr(self, f"_{type(node).__name__}", self._copy)(node)
-        return _located(new, node)
+        return located(new, node)
 
     def _copy(self, node: Any, **replaced: Any) -> Any:
         for name, value in ast.iter_fields(node):
@@ -72,7 +72,7 @@ class Rewriter:
         return ast.Call(self._op(name), list(args), [])
 
     def _through(self, name: str, node: ast.expr, *more: ast.expr) -> Any:
-        return _located(self._apply(name, self.rewrite(node), *more), node)
+        return located(self._apply(name, self.rewrite(node), *more), node)
 
     def _name(self, name: str) -> ast.Constant:
         owner = (self._owner or "").lstrip("_")
@@ -93,7 +93,7 @@ class Rewriter:
         operand = self.rewrite(node.operand)
         if _is_literal(operand):
             return self._copy(node, operand=operand)
-        return _located(self._apply(_UNARY[type(node.op)], operand), node.operand)
+        return located(self._apply(_UNARY[type(node.op)], operand), node.operand)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         *first, last = node.values
@@ -121,7 +121,7 @@ class Rewriter:
 
     def _test(self, node: ast.expr) -> Any:
         if isinstance(node, ast.BoolOp):
-            return _located(self._copy(node, values=[*map(self._test, node.values)]), node)
+            return located(self._copy(node, values=[*map(self._test, node.values)]), node)
         if isinstance(node, ast.Compare | ast.UnaryOp | ast.Constant):
             return self.rewrite(node)
         return self._through("truth", node)
@@ -153,7 +153,7 @@ class Rewriter:
     def _ClassDef(self, node: Any) -> Any:
         body = Rewriter(self._runtime, node.name).rewrite(node.body)
         maker = ast.Call(self._op("class_maker"), [], self.rewrite(node.keywords))
-        metaclass = _located(ast.keyword("metaclass", maker), node)
+        metaclass = located(ast.keyword("metaclass", maker), node)
         return self._FunctionDef(node, body=body, keywords=[metaclass])
 
     def _TypeAlias(self, node: ast.AST) -> Any:
@@ -233,9 +233,9 @@ class Rewriter:
 
     def _key(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Starred):
-            return _located(ast.Starred(self._through("keys", node.value), ast.Load()), node)
+            return located(ast.Starred(self._through("keys", node.value), ast.Load()), node)
         key = self.rewrite(node)
-        return key if _is_literal(key) else _located(self._apply("key", key), node)
+        return key if _is_literal(key) else located(self._apply("key", key), node)
 
     def _Dict(self, node: ast.Dict) -> Any:
         pairs = zip(node.keys, node.values, strict=True)
@@ -268,9 +268,9 @@ class Rewriter:
                 )
             steps += [self._test(case.guard)] if case.guard else []
             guard = ast.BoolOp(ast.And(), steps) if len(steps) > 1 else steps[0]
-            pattern = _located(ast.MatchAs(name=matcher), case.pattern)
+            pattern = located(ast.MatchAs(name=matcher), case.pattern)
             body = self.rewrite(case.body)
-            cases.append(ast.match_case(pattern, _located(guard, case.pattern), body))
+            cases.append(ast.match_case(pattern, located(guard, case.pattern), body))
         return ast.Match(self._through("Matcher", node.subject), cases)
 
     def _match_case(self, node: ast.match_case) -> Any:
@@ -281,13 +281,13 @@ def _method(variable: str, name: str, argument: ast.expr) -> ast.expr:
     return ast.Call(ast.Attribute(ast.Name(variable, ast.Load()), name, ast.Load()), [argument], [])
 
 
-def _located(new: Any, old: Any) -> Any:
+def located(new: Any, old: Any) -> Any:
     """Give a new node, and the new nodes below it, the position of the one that it replaces."""
     if hasattr(old, "lineno") and not hasattr(new, "lineno"):
         ast.copy_location(new, old)
         for child in ast.iter_child_nodes(new):
             if child._attributes:
-                _located(child, old)
+                located(child, old)
     return new
 
 

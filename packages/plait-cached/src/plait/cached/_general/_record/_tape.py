@@ -49,12 +49,13 @@ class Tape:
         borrowed: The owners of the arrays that pullbacks keep uncopied, though they are constant
             here. Each is active on an enclosing tape, so its writes are seen, and can be undone.
             It is None if the pullback may be called after later writes.
+        parts: If set, it may give other derived code for the user's functions, which has hooks.
         written: The owners of the buffers that have been written to.
     """
 
     __slots__ = (
         *("_allowance", "_buffers", "_kept", "_views", "_watched", "entries", "exports"),
-        *("is_outermost", "memos", "outer", "slots", "snapshots", "written", "borrowed"),
+        *("is_outermost", "memos", "outer", "slots", "snapshots", "written", "borrowed", "parts"),
     )
 
     def __init__(self, outer: "Tape | None") -> None:
@@ -65,6 +66,7 @@ class Tape:
         self.snapshots = Snapshots()
         self.written: dict[int, Any] = {}
         self.borrowed: dict[int, Any] | None = None
+        self.parts: Any = None
         self.memos: dict[Any, Any] = {}
         self.exports: Exports | None = None if outer is None else outer.exports
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.

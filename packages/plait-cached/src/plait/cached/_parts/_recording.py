@@ -1,0 +1,162 @@
+"""A part's run, as one step on the general tier's tape."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from plait.compiler import PartLauncher, Paused
+from plait.rules.engine import Slot, Totals
+
+from .._general import IDLE, Tape, call, state, under, write
+
+Target = Slot | list[Slot | None]  # A list of numbers has a slot for each that is active.
+Backward = Callable[[Paused, Sequence[Any], Collection[int]], Sequence[Any]]
+
+
+def is_constant(tape: Tape, source: Any) -> bool:
+    if type(source) is list:
+        return tape.slots.keys().isdisjoint(map(id, source))
+    return not tape.holds(source)
+
+
+def are_finite(values: Sequence[Any]) -> bool:
+    for value in values:
+        if type(value) is ndarray or type(value) is list:
+            if not np.isfinite(value).all():
+                return False
+        elif value is not None and not math.isfinite(value):
+            return False
+    return True
+
+
+def target_of(tape: Tape, value: Any) -> Target | None:
+    if type(value) is not list:
+        return tape.slot_of(value)
+    slots = [*map(tape.slots.get, map(id, value))]
+    return slots if any(slots) else None
+
+
+def targets_of(tape: Tape, launcher: PartLauncher, sources: Sequence[Any]) -> dict[int, Target]:
+    """Where the cotangent of each input goes, for those that are active now."""
+    return {at: x for at in launcher.trainable if (x := target_of(tape, sources[at])) is not None}
+
+
+def lasting(
+    tape: Tape, launcher: PartLauncher, values: list[Any], targets: Collection[int]
+) -> list[Any]:
+    """The inputs, in C's order, and safe until the backward pass.
+
+    That pass undoes any write to an active array. A constant is copied, as it is for any rule.
+    """
+    for at in launcher.arrays:
+        array = values[at] if at in targets or not targets else tape.snapshots.of(values[at])
+        values[at] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return values
+
+
+def record(
+    tape: Tape,
+    launcher: PartLauncher,
+    backward: Backward,
+    run: Paused,
+    sources: Sequence[Any],
+    targets: dict[int, Target],
+) -> Any:
+    """Make a run's outputs active, and its writes, and give its result."""
+    outputs, run.outputs = run.outputs, []  # The backward pass need not keep them alive.
+    if targets:
+        results: list[Any] = []
+        for at, reaching in launcher.sources.items():
+            output = outputs[at]
+            if at in run.views or reaching.isdisjoint(targets) or type(output) is int:
+                results.append(Unused(output))
+            elif type(output) is list:
+                results.append([*map(tape.activate, output)])
+            else:
+                results.append(tape.activate(output))
+        tape.entries.append((_pull, results, backward, run, targets))
+    for at, final in launcher.written.items():
+        write(sources[at], ..., outputs[final])
+    if run.server:
+        under(IDLE, run.finish)
+    return launcher.result(outputs)
+
+
+class Unused(Slot):
+    """The slot of an output that has no cotangent of its own."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value if type(value) is ndarray else np.asarray(value))
+
+
+def _pull(totals: Totals, entry: tuple[Any, ...]) -> None:
+    _, results, backward, run, targets = entry
+    if state.tape is not IDLE:
+        return _pull_differentiably(totals, results, backward, run, targets)
+    seeds, unused = [], []
+    for at, result in enumerate(results):
+        seed = _gathered(totals, result) if type(result) is list else totals.pop(result)
+        if seed is None:
+            unused.append(at)
+            seed = _zero(result)
+        seeds.append(as_seed(seed))
+    if len(unused) < len(results):
+        cotangents = backward(run, seeds, unused)
+        for at, target in targets.items():
+            for slot, part in spread(target, cotangents[at]):
+                totals.add(slot, part)
+    return None
+
+
+def as_seed(seed: Any) -> Any:
+    if type(seed) is not ndarray or not seed.ndim:
+        return float(seed)
+    return seed if seed.flags.c_contiguous and seed.flags.aligned else seed.copy()
+
+
+def spread(target: Target, cotangent: Any) -> list[tuple[Slot, Any]]:
+    """Pair an input's slots with their parts of its cotangent."""
+    if isinstance(target, list):
+        return [pair for pair in zip(target, cotangent, strict=True) if pair[0] is not None]  # type: ignore[misc]
+    return [(target, cotangent if target.shape else target.dtype.type(cotangent))]
+
+
+def _gathered(totals: Totals, slots: list[Slot]) -> Any:
+    parts = [*map(totals.pop, slots)]
+    if all(part is None for part in parts):
+        return None
+    return np.array([0 if part is None else part for part in parts], slots[0].dtype)
+
+
+def _zero(result: Slot | list[Slot]) -> Any:
+    if isinstance(result, list):
+        return np.zeros(len(result), result[0].dtype if result else float)
+    return np.zeros(result.shape, result.dtype)
+
+
+def _pull_differentiably(
+    totals: Totals, results: list[Any], backward: Backward, run: Paused, targets: dict[int, Target]
+) -> None:
+    """Serve a pullback that is itself differentiated, in its cotangent.
+
+    It is linear, so each element's cotangent scales one row of the Jacobian, which is a constant.
+    """
+    for at, result in enumerate(results):
+        others = [other for other in range(len(results)) if other != at]
+        for place, slot in enumerate(result if type(result) is list else [result]):
+            if (seed := totals.pop(slot)) is None:
+                continue
+            flat = call(np.ravel, seed)
+            for element in range(math.prod(slot.shape)):
+                seeds = [*map(_zero, results)]
+                seeds[at].flat[place + element] = 1
+                row = under(IDLE, backward, run, [*map(as_seed, seeds)], others)
+                weight = call(np.take, flat, element)
+                for given, target in targets.items():
+                    for source, part in spread(target, row[given]):
+                        totals.add(source, call(np.multiply, weight, part))

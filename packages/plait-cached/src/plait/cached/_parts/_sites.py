@@ -1,0 +1,241 @@
+"""The place where derived code may enter a part."""
+
+import functools
+import itertools
+from collections.abc import Collection, Sequence
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait.compiler import (
+    Callbacks,
+    Declined,
+    PartCall,
+    PartLauncher,
+    Paused,
+    Status,
+    build_part,
+    may_raise_float_errors,
+)
+from plait.rules.engine import generation
+
+from .._general import IDLE, Tape, state
+from .._native._rule import callback_vjp
+from ._profile import variable_names
+from ._recording import Backward, are_finite, is_constant, lasting, record, targets_of
+from ._scopes import Position
+from ._spans import Layout, Span
+from ._trial import Trial
+
+_MOST_VERSIONS = 6
+_LEAST_SPEED = 1.1
+
+_numbers = itertools.count()
+
+
+class Stopped(NamedTuple):
+    """A run that has done nothing, with the step and the line at which it stopped, if known."""
+
+    step: int = -1
+    line: str = ""
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class OnTrial(NamedTuple):
+    """A run that waits to be compared with the general tier's.
+
+    Attributes:
+        lengths: Those that the lists which the span appends to had before it.
+    """
+
+    version: "_Version"
+    trial: Trial
+    lists: list[list[Any]]
+    lengths: list[int]
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class _Version:
+    """The machine code for some types of input, of which some are active."""
+
+    def __init__(self, call: PartCall) -> None:
+        self.generation, self.is_regular, self.has_agreed = generation(), True, False
+        self._stops, self._callbacks = frozenset(call.stops), call.callbacks
+        self.compile(call)
+
+    def compile(self, call: PartCall) -> None:
+        self.launcher, self.has_agreed = self._launcher_for(call, ()), False
+        self._without: dict[tuple[int, ...], PartLauncher] = {}
+
+    def _launcher_for(self, call: PartCall, unused: Collection[int]) -> PartLauncher:
+        call = call._replace(stops=self._stops, callbacks=self._callbacks)
+        part = build_part(call, is_regular=self.is_regular, unused=unused)
+        return PartLauncher(part, callback_vjp)
+
+    def backward(
+        self, launcher: PartLauncher, call: PartCall, run: Paused, seeds: Any, unused: Any
+    ) -> Any:
+        """Run a backward pass, in which an output that has no cotangent gets one of zero.
+
+        A product would turn that into a NaN if it met one. So then the part is compiled again
+        without those outputs, if all that it was compiled for still holds.
+        """
+        cotangents = launcher.backward(run, seeds)
+        if not unused or are_finite(cotangents) or launcher is not self.launcher:
+            return cotangents
+        if (key := tuple(unused)) not in self._without:
+            if (fetched := launcher.fetch(call.f, call.args, None)) is NotImplemented:
+                return cotangents
+            sources = [fetched[1][at] for at in launcher.trainable]
+            active = {
+                id(x) for found in sources for x in (found if type(found) is list else [found])
+            }
+            other = self._launcher_for(call._replace(is_active=lambda x: id(x) in active), key)
+            self._without[key] = other if other.trainable == launcher.trainable else launcher
+        return self._without[key].backward(run, seeds)
+
+
+class Site:
+    """A span, with the machine code that has been made for it.
+
+    Args:
+        stops: The statements that are left out of every part.
+        impatience: It is given up if it stops more than once in so many entries.
+
+    Attributes:
+        number: By this, derived code finds it.
+        failure: Why it has been given up, once it has.
+        served: How many entries, or steps of a stepwise loop, machine code has served.
+        missed: How many it has left to the general tier.
+        speed: How many times faster than the general tier it was in its trial, once it has had one.
+    """
+
+    def __init__(self, span: Span, stops: Collection[Position], impatience: int) -> None:
+        self.span, self.number, self._stops = span, next(_numbers), stops
+        self.impatience = impatience
+        self.failure: Declined | None = None
+        self.served = self.missed = 0
+        self.speed: float | None = None
+        self._names: frozenset[str] = frozenset()
+        self._inputs: list[str] | None = None
+        self._codes: dict[tuple[tuple[str, ...], Layout | None], CodeType] = {}
+        self._versions: list[_Version] = []
+
+    def enter(
+        self, tape: Tape, frame: FrameType, layout: Layout | None = None, first: Sequence[Any] = ()
+    ) -> Any:
+        """Run the span and give its result, or else give a `Stopped` or an `OnTrial`.
+
+        Args:
+            layout: What a stepwise loop goes through.
+            first: The arguments that come before the variables.
+        """
+        if self._inputs is None:
+            self._names = variable_names(frame)
+            self._inputs = [name for name in self.span.inputs if name in self._names]
+        variables = frame.f_locals
+        bound = tuple([name for name in self._inputs if name in variables])
+        if (code := self._codes.get((bound, layout))) is None:
+            code = self._codes[bound, layout] = self.span.code(bound, self._names, layout)
+        f, args = FunctionType(code, frame.f_globals), [*first, *map(variables.__getitem__, bound)]
+        lists = [
+            variables.get(name) if name in self._names else frame.f_globals.get(name)
+            for name in self.span.appended
+        ]
+        if "raise" in np.geterr().values():
+            return Stopped(line="np.errstate")
+        state.tape = IDLE
+        try:
+            found = self._attempt(tape, f, args, lists)
+        except Warning:
+            raise
+        except Exception as reason:  # Nothing that stops the compiler may stop a program that runs.
+            self.failure = reason if isinstance(reason, Declined) else Declined(repr(reason))
+            self.failure.__traceback__ = self.failure.__context__ = self.failure.__cause__ = None
+            return Stopped()
+        finally:
+            state.tape = tape
+        if type(found) is not tuple:
+            return found
+        result = record(tape, *found)
+        if not lists:
+            return result
+        for items, added in zip(lists, result[-len(lists) :], strict=True):
+            items.extend(added)  # type: ignore[union-attr]
+        return result[: -len(lists)]
+
+    def _attempt(self, tape: Tape, f: FunctionType, args: list[Any], lists: list[Any]) -> Any:
+        """Give the arguments of `record`, having changed nothing so far."""
+        for version in self._versions:
+            launcher = version.launcher
+            fetched = launcher.fetch(f, args, None)
+            if fetched is NotImplemented or version.generation != generation():
+                continue
+            values, sources, read = fetched
+            if not all(is_constant(tape, sources[at]) for at in launcher.constant):
+                continue
+            if lists and not _can_extend(lists, read):
+                return Stopped(line="the list that it appends to")
+            if version.has_agreed:
+                targets = targets_of(tape, launcher, sources)
+                run = launcher.forward(lasting(tape, launcher, values, targets), sources)
+                if type(run) is Paused:
+                    if not are_finite(run.outputs) and may_raise_float_errors():
+                        return Stopped(line="a result that is not finite")
+                    backward: Backward = functools.partial(_backward, launcher)
+                    if len(launcher.sources) > 1:
+                        backward = functools.partial(
+                            version.backward, launcher, self._call(f, args)
+                        )
+                    return launcher, backward, run, sources, targets
+            else:
+                trial = Trial(tape, launcher, values, sources)
+                if type(run := trial.found) is Paused:
+                    return OnTrial(version, trial, lists, [*map(len, lists)])
+            stop, step = run  # type: ignore[misc]
+            if stop.status is Status.UNFORESEEN:
+                continue
+            if stop.status is Status.IRREGULAR and version.is_regular:
+                version.is_regular = False
+            elif stop.status is not Status.UNTYPED:
+                return Stopped(step, stop.line)
+            version.compile(self._call(f, args, tape.holds))
+            return self._attempt(tape, f, args, lists)
+        current = [version for version in self._versions if version.generation == generation()]
+        if len(current) >= _MOST_VERSIONS:
+            return Stopped(line="its variables, which keep changing type")
+        self._versions = [*current, _Version(self._call(f, args, tape.holds))]
+        return self._attempt(tape, f, args, lists)
+
+    def _call(self, f: FunctionType, args: list[Any], is_active: Any = None) -> PartCall:
+        return PartCall(f, args, is_active, self.span.rebound, self._stops, Callbacks())
+
+    def judge(self, waiting: OnTrial, frame: FrameType, value: Any = None) -> None:
+        """Trust a version if the general tier, which has just run the span, agrees with it."""
+        variables, trial = frame.f_locals, waiting.trial
+        try:
+            outputs = [variables[name] for name in self.span.outputs]
+            added = [items[at:] for items, at in zip(waiting.lists, waiting.lengths, strict=True)]
+            if (difference := trial.difference((value, *outputs, *added))) is not None:
+                self.failure = Declined(f"{difference}, which is more than rounding explains")
+            elif trial.speed < _LEAST_SPEED and self.speed is None:
+                self.failure = Declined("machine code is no faster here")
+            else:
+                waiting.version.has_agreed, self.speed = True, self.speed or trial.speed
+        except Exception as reason:
+            self.failure = Declined(repr(reason))
+
+
+def _backward(launcher: PartLauncher, run: Paused, seeds: Sequence[Any], unused: Any) -> Any:
+    return launcher.backward(run, seeds)
+
+
+def _can_extend(lists: list[Any], read: list[Any]) -> bool:
+    """The items are added when the run ends, so nothing in it may see those lists."""
+    identities = {id(items) for items in lists if type(items) is list}
+    return len(identities) == len(lists) and identities.isdisjoint(map(id, read))

@@ -1,0 +1,359 @@
+"""A function that cannot be compiled whole has its hot parts compiled."""
+
+import gc
+import inspect
+import weakref
+from os import getpid
+
+import numpy as np
+import pytest
+
+from plait import ad
+from plait.cached import Cached, build_rrule
+from plait.cached._parts import _recording, _sites
+from plait.compiler import PartLauncher
+
+from .comparing import GENERAL, assert_trees_close, normal
+from .mixed_programs import make_everything_hot
+
+CALLS = 7
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """A list with an item for each time that machine code serves a part."""
+    make_everything_hot(monkeypatch)
+    served = []
+
+    def record(*args):
+        served.append(None)
+        return _recording.record(*args)
+
+    monkeypatch.setattr(_sites, "record", record)
+    return served
+
+
+def settled(f, runs, make_args=lambda: (normal(6),), served=1):
+    """Give a rule whose every call has matched the general tier's, and whose last used parts."""
+    rule = build_rrule(f, *make_args())
+    for _ in range(CALLS):
+        ours, theirs = make_args(), make_args()
+        expected = ad.value_and_grad(f, backend=GENERAL)(*theirs)
+        runs.clear()
+        assert_trees_close((rule.value_and_grad(*ours), ours), (expected, theirs))
+    assert len(runs) == served, rule.explain()
+    return rule
+
+
+def line_of(f, text):
+    lines, first = inspect.getsourcelines(f)
+    return first + next(at for at, line in enumerate(lines) if text in line)
+
+
+def smooth(x, steps=20):
+    for _ in range(steps):
+        x = x + 0.1 * np.sin(x[::-1])
+    return x
+
+
+def test_explain_lists_the_parts_and_the_other_lines_with_their_shares(runs):
+    def f(x):
+        getpid()
+        y = smooth(x)
+        return np.sum(y * x)
+
+    rows = settled(f, runs).explain().partition("share of the time:\n")[2].splitlines()
+    shares, texts = zip(*[row.split(maxsplit=1) for row in rows], strict=True)
+    odd = line_of(f, "getpid")
+    assert texts[0].startswith(f"test_parts.py:{odd} is not compiled: ")
+    assert "getpid is outside the native subset" in texts[0]
+    assert texts[1] == f"test_parts.py:{odd + 1}-{odd + 2} is compiled"
+    assert sum(int(share.rstrip("%")) for share in shares) == pytest.approx(100, abs=3)
+
+
+def test_nothing_is_compiled_until_a_function_is_hot_or_with_native_false(runs, monkeypatch):
+    def f(x):
+        getpid()
+        return smooth(x).sum()
+
+    monkeypatch.setattr("plait.cached._parts._plans.Plan.code_for", None)
+    ad.grad(f)(normal(6))
+    for _ in range(CALLS):
+        ad.grad(f, backend=GENERAL)(normal(6))
+    assert not runs
+
+
+def test_a_pullback_goes_on_from_the_forward_pass(runs, monkeypatch):
+    def f(x):
+        getpid()
+        return smooth(x).sum()
+
+    rule, started, start = settled(f, runs), [], PartLauncher._start
+    monkeypatch.setattr(PartLauncher, "_start", lambda *args: started.append(0) or start(*args))
+    rule.value_and_grad(normal(6))
+    assert len(started) == 1
+
+
+def test_a_pullback_can_be_called_again_and_differentiated(runs):
+    def f(x, data):
+        getpid()
+        return smooth(x * data)
+
+    x, seed, data = normal(4), normal(4, seed=1), normal(4, seed=2)
+    expected = ad.jacobian(f, backend=GENERAL)(x, data)
+    for _ in range(CALLS):
+        runs.clear()
+        _, pullback = Cached().partial_vjp(f, (x, given := data.copy()), {}, (0,))
+    given[:] = 0
+    assert runs
+    for _ in range(2):
+        assert_trees_close(pullback(seed)[0], seed @ expected)
+    again = ad.grad(lambda seed: np.sum(pullback(seed**2)[0] ** 2))(seed)
+    assert_trees_close(again, 4 * seed * (expected @ (seed**2 @ expected)))
+
+
+def test_a_second_derivative_is_left_to_the_general_tier(runs):
+    def f(x):
+        getpid()
+        return np.sum(smooth(x, 3) ** 2)
+
+    settled(f, runs)
+    assert_trees_close(ad.hessian(f)(normal(6)), ad.hessian(f, backend=GENERAL)(normal(6)))
+
+
+def test_a_constant_may_change_before_the_backward_pass(runs):
+    def f(x, data):
+        getpid()
+        total = np.sum(smooth(x * data) * data)
+        data[getpid() * 0 :] = 7
+        return total
+
+    settled(f, runs, lambda: (normal(6), normal(6, seed=1)))
+
+
+def test_writes_reach_every_view_and_views_come_out_as_views(runs):
+    def f(x, out):
+        grid = np.outer(x, x)
+        column, corner = grid[:, getpid() * 0], grid[:2, :2]
+        for at in range(1, 6):
+            column[at] += np.sin(column[at - 1])
+            out[at] = column[at] ** 2
+        tail, same = out[2:], x
+        getpid()
+        tail[getpid() * 0] *= x[0]
+        return (same is x) * np.sum(grid**2) + corner[1, 0] + out.sum() + getpid() * 0
+
+    settled(f, runs, lambda: (normal(6), np.ones(6)))
+
+
+def test_inputs_that_share_memory_are_left_to_the_general_tier(runs):
+    def f(x, shift):
+        y = np.concatenate([x, x, x])
+        a, b = y[getpid() * 0 : 6], y[shift : shift + 6]
+        for at in range(6):
+            a[at] += np.sin(b[at - 1]) * b[at]
+        return getpid() * 0 + np.sum(y**2)
+
+    rule = settled(f, runs, lambda: (normal(6), 6))
+    assert_trees_close(
+        rule.value_and_grad(normal(6), 2), ad.value_and_grad(f, backend=GENERAL)(normal(6), 2)
+    )
+
+
+def test_a_value_that_becomes_active_is_noticed_wherever_it_is_held(runs):
+    class Settings:
+        pass
+
+    def f(x, is_fitted):
+        settings = Settings()
+        settings.rates = [
+            x[0] if is_fitted else np.float64(0.3),
+            getpid() * x[1] * 0 + np.float64(1),
+        ]
+        settings.gain = x[getpid() * 0 + 2] if is_fitted else np.float64(0.5)
+        return smooth(x * settings.gain * settings.rates[0]).sum()
+
+    rule = settled(f, runs, lambda: (normal(6), False))
+    for _ in range(3):
+        expected = ad.value_and_grad(f, backend=GENERAL)(normal(6), True)
+        assert_trees_close(rule.value_and_grad(normal(6), True), expected)
+
+
+def test_a_result_that_needs_no_gradient_stays_a_constant(runs):
+    def f(x, data):
+        getpid()
+        y, level = smooth(x), smooth(data).sum()
+        return {level: y}[level].sum() + getpid() * 0
+
+    settled(f, runs, lambda: (normal(6), normal(6, seed=1)))
+
+
+def test_a_closure_sees_what_a_part_has_assigned(runs):
+    def f(x):
+        def current():
+            return state.sum() + getpid() * 0
+
+        def step(y):
+            return y + 0.1 * np.sin(y * x)
+
+        state = x + getpid() * 0
+        first = current()
+        for _ in range(20):
+            state = step(state)
+        return current() * first
+
+    settled(f, runs)
+
+
+def test_a_closure_that_reads_the_loops_variable_is_not_compiled_with_a_stale_one(runs):
+    def f(x):
+        def step():
+            return smooth(state, 2)
+
+        state = x + getpid() * 0
+        for _ in range(3):
+            state = step()
+        return getpid() * 0 + state.sum()
+
+    settled(f, runs, served=3)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        lambda x: range(40),
+        lambda x: range(100, 20, -2),
+        lambda x: np.resize(x, 40),
+        lambda x: [*np.resize(x, 40)],
+    ],
+)
+def test_a_line_that_is_seldom_reached_costs_one_step(runs, items):
+    seen = []
+
+    def f(x):
+        total, history, given = 0, [], items(x + getpid() * 0)
+        for at, (item, weight) in enumerate(zip(reversed(given), given, strict=True), start=1):
+            total = np.sin(total) + x[at % 6] * item * 0.01 + weight
+            if at % 16 == 0:
+                seen.append((at, getpid()))
+            history.append(total)
+        else:
+            total = total * at
+        return total + np.sum(history) + getpid() * 0
+
+    f.__code__ = f.__code__.replace()  # Each case is a rule of its own.
+    settled(f, runs, served=3)
+    assert [at for at, _ in seen] == [16, 32] * 2 * CALLS
+
+
+def test_a_list_of_records_that_a_part_appends_to_keeps_its_gradients(runs):
+    def f(x):
+        log = [(getpid() * 0, x[0])]
+        for at in range(20):
+            x = x + 0.1 * np.sin(x)
+            log.append((at, x @ x))
+        return sum(at * size for at, size in log) + getpid() * 0
+
+    settled(f, runs)
+
+
+def test_a_while_loop_goes_on_after_a_line_and_may_return(runs):
+    def f(x):
+        count = getpid() * 0
+        while count < 100:
+            x, count = x + 0.1 * np.sin(x), count + 1
+            if count == 20:
+                x = x * (1.5 + getpid() * 0)
+            if count == 40:
+                return x.sum() + getpid() * 0
+        return x[0]
+
+    settled(f, runs, served=2)
+
+
+def test_an_error_in_a_part_is_raised_at_its_line_after_the_effects_before_it(runs, capsys):
+    def f(x, out, last):
+        getpid()
+        for at in range(last):
+            print(at)
+            out[at] = np.sin(x[at])
+        return out.sum()
+
+    rule, out = settled(f, runs, lambda: (normal(6), np.zeros(6), 6)), np.zeros(6)
+    assert capsys.readouterr().out.split() == [*"012345"] * 2 * CALLS
+    with pytest.raises(IndexError) as caught:
+        rule.value_and_grad(normal(6), out, 7)
+    assert caught.traceback[[x.name for x in caught.traceback].index("f")].lineno + 1 == line_of(
+        f, "np.sin"
+    )
+    assert capsys.readouterr().out.split() == [*"0123456"]
+    assert_trees_close(out, np.sin(normal(6)))
+
+
+def test_a_function_whose_machine_code_always_stops_is_compiled_in_parts(runs):
+    def f(x):
+        total = 0.0
+        for at in range(40):
+            try:
+                total = total + np.sin(total + x[at % 6]) * (1 / (at - 20))
+            except ZeroDivisionError:
+                total = total * 2
+        return total
+
+    rule = build_rrule(f, normal(6))
+    for _ in range(CALLS):
+        rule.value_and_grad(normal(6))
+    settled(f, runs, served=2)
+
+
+def test_a_nan_in_a_result_that_is_only_looked_at_stays_out_of_the_gradient(runs):
+    def f(x, data):
+        getpid()
+        y, check = smooth(x), np.nansum(data @ x)
+        return y.sum() + getpid() * 0 * (check > 0)
+
+    data = normal(3, 6)
+    rule = settled(f, runs, lambda: (normal(6), data))
+    data[0, 0] = np.nan
+    assert_trees_close(
+        rule.value_and_grad(normal(6), data)[1], ad.grad(f, backend=GENERAL)(normal(6), data)
+    )
+
+
+def test_a_part_that_disagrees_with_the_general_tier_is_never_used(runs, monkeypatch):
+    def f(x):
+        getpid()
+        return np.sum(np.sin(x) * np.cos(x) * x + x)
+
+    backward = PartLauncher.backward
+    monkeypatch.setattr(PartLauncher, "backward", lambda *args: [1.01 * x for x in backward(*args)])
+    assert "the two tiers differ" in settled(f, runs, served=0).explain()
+
+
+def test_a_part_uses_a_helper_that_has_been_rebound(runs):
+    def f(x):
+        getpid()
+        return helper(x).sum()
+
+    helper = smooth
+    settled(f, runs)
+    helper = np.cos
+    settled(f, runs)
+
+
+def test_parts_keep_no_data_alive(runs):
+    def loss_for(data):
+        def loss(x):
+            getpid()
+            return smooth(x * data).sum()
+
+        return loss
+
+    watched = []
+    for _ in range(CALLS):
+        ad.grad(loss_for(data := normal(6, seed=1)))(normal(6))
+        watched.append(weakref.ref(data))
+    del data
+    gc.collect()
+    assert runs
+    assert [held() for held in watched] == [None] * CALLS
