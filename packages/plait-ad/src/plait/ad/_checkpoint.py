@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors, rules
-from plait.rules.context import Journal, detecting_nans
+from plait.rules.context import Journal, detecting_nans, in_machine_code
 from plait.rules.engine import is_active, level_of, name_of, user_line
 
 from ._backend import Function, Pullback
@@ -59,6 +59,8 @@ class Checkpointed:
 
 
 def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if in_machine_code():  # That bounds its memory in its own way.
+        return f(*args, **kwargs)
     # The first run is not recorded, so it could not name the operation that makes a NaN.
     if not rules.within_gradient() or detecting_nans.get():
         return f(*args, **kwargs)

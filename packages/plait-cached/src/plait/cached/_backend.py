@@ -14,7 +14,7 @@ from ._general import explain_fallback
 from ._signature import signature_of
 from ._steady import Schedule
 from ._survey import reason_to_hand_over
-from ._tiers import Native, can_run_natively, check_native
+from ._tiers import Native, can_run_natively, check_memory, check_native
 
 Function = Callable[..., Any]
 T = TypeVar("T")
@@ -28,6 +28,9 @@ class Cached(Backend):
     Args:
         native: Whether to compile rules to machine code. ``"auto"`` compiles a function that
             proves hot, if it can. True compiles at once, or says which line prevents it.
+        memory: How many bytes compiled code may keep for its backward pass. Past that, long loops
+            keep checkpoints and compute their steps again. The default is a quarter of the memory
+            that the process may use.
 
     Attributes:
         fallback: The name of the engine that is handed what this one cannot follow, or None.
@@ -44,13 +47,15 @@ class Cached(Backend):
     """
 
     fallback: str | None = None
+    memory: float | None = None
     _schedule: Schedule | None = None
 
-    def __init__(self, native: Native = "auto") -> None:
-        self.native = check_native(native)
+    def __init__(self, native: Native = "auto", memory: float | None = None) -> None:
+        self.native, self.memory = check_native(native), check_memory(memory)
 
     def __repr__(self) -> str:
-        return f"Cached(native={self.native!r})"
+        limit = "" if self.memory is None else f", memory={self.memory!r}"
+        return f"Cached(native={self.native!r}{limit})"
 
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
         """Give ``f(*args)`` and its pullback. Each argument may be a tree."""
@@ -71,7 +76,7 @@ class Cached(Backend):
             return _explained(
                 reason, lambda: engine.partial_vjp(f, args, kwargs, argnums, once=once)
             )
-        tiers = tiers_for(f, signature_of(args, kwargs), tuple(argnums), False)
+        tiers = tiers_for(f, signature_of(args, kwargs), tuple(argnums), False, self.memory)
         return tiers.vjp(self, self.native, f, args, kwargs, once=once)
 
     def value_and_grad(self, f: Function, argnums: int | Sequence[int], has_aux: bool) -> Function:
@@ -87,7 +92,7 @@ class Cached(Backend):
                     other = resolve_backend(self.fallback).value_and_grad(f, argnums, has_aux)
                     pair: tuple[Any, Any] = _explained(reason, lambda: other(*args, **kwargs))
                     return pair
-                options = check_argnums(argnums, args), has_aux
+                options = check_argnums(argnums, args), has_aux, self.memory
                 tiers = tiers_for(f, signature_of(args, kwargs), *options)
                 run = functools.partial(tiers.value_and_grad, self, self.native, f, args, kwargs)
                 schedule = self._schedule

@@ -66,16 +66,18 @@ def code_of(f: Any) -> Any:
     return function.__code__ if type(function) is FunctionType else type(function)
 
 
-def tiers_for(f: Any, signature: Signature, argnums: tuple[int, ...], has_aux: bool) -> Tiers:
+def tiers_for(
+    f: Any, signature: Signature, argnums: tuple[int, ...], has_aux: bool, memory: float | None
+) -> Tiers:
     """Find the rule for a call, or begin one."""
-    code, key = code_of(f), (signature, argnums, has_aux)
+    code, key = code_of(f), (signature, argnums, has_aux, memory)
     try:
         return _rules[id(code)][key]
     except KeyError:
-        return _build(code, key, argnums, has_aux)
+        return _build(code, key)
 
 
-def _build(code: Any, key: Hashable, argnums: tuple[int, ...], has_aux: bool) -> Tiers:
+def _build(code: Any, key: tuple[Any, ...]) -> Tiers:
     global _builds
     with loading_lock:
         if id(code) not in _rules:
@@ -85,6 +87,6 @@ def _build(code: Any, key: Hashable, argnums: tuple[int, ...], has_aux: bool) ->
         if key not in rules:
             if len(rules) >= _MOST_FOR_ONE_FUNCTION:
                 del rules[next(iter(rules))]
-            rules[key] = Tiers(argnums, has_aux)
+            rules[key] = Tiers(*key[1:])
             _builds += 1
         return rules[key]

@@ -67,7 +67,7 @@ class CachedRule:
         """Those of the code that the function has now, which a reload may have replaced."""
         code = code_of(self._f)
         if self._held is None or self._held[0] is not code:
-            self._held = code, tiers_for(self._f, self._signature, *self._options)
+            self._held = code, tiers_for(self._f, self._signature, *self._options, None)
         return self._held[1]
 
     @property

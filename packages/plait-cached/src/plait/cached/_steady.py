@@ -40,9 +40,9 @@ class Schedule:
         f: Function,
         args: Sequence[Any],
         kwargs: dict[str, Any],
-        options: tuple[tuple[int, ...], bool],
+        options: tuple[tuple[int, ...], bool, float | None],
     ) -> Answer:
-        """Make one step's call. ``options`` are its ``argnums`` and ``has_aux``."""
+        """Make one step's call. ``options`` are its ``argnums``, ``has_aux`` and ``memory``."""
         if self._is_over or not can_run_natively() or self._steps() < self._first_step(f, args):
             return general()
         try:

@@ -1,6 +1,7 @@
 """Which tier serves a call."""
 
 import functools
+import numbers
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -31,7 +32,7 @@ class _Trial(NamedTuple):
 
 
 class Tiers:
-    """Both tiers of one rule: for one function's code, argument types and ``argnums``.
+    """Both tiers of one rule: for one function's code, argument types and options.
 
     It holds no function and no argument, so that the cache keeps no user data alive.
 
@@ -43,8 +44,8 @@ class Tiers:
         parts: What is compiled of the calls that the general tier makes, once those are hot.
     """
 
-    def __init__(self, argnums: tuple[int, ...], has_aux: bool) -> None:
-        self.argnums, self.has_aux = argnums, has_aux
+    def __init__(self, argnums: tuple[int, ...], has_aux: bool, memory: float | None) -> None:
+        self.argnums, self.has_aux, self.memory = argnums, has_aux, memory
         self.compiled: NativeRule | None = None
         self.declined: str | None = None
         self.stopped_at = ""
@@ -104,7 +105,7 @@ class Tiers:
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> NativeRule:
         """Build a native rule, or raise `Declined`, or ImportError without the native extra."""
-        rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux)
+        rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux, self.memory)
         self._variants = [rule, *self._variants][:_MOST_VARIANTS]
         self.compiled, self.declined, self._calls, self._seconds = rule, None, 0, 0.0
         self._builds = min(self._builds + 1, _MOST_VARIANTS)
@@ -199,6 +200,14 @@ def _is_a_derivative(f: Function) -> bool:
     closure = f.func if isinstance(f, functools.partial) else f
     module = getattr(closure, "__globals__", {}).get("__name__", "")
     return str(module).startswith(("plait.ad.", "plait.cached."))
+
+
+def check_memory(memory: Any) -> float | None:
+    """Give back a valid setting."""
+    is_number = isinstance(memory, numbers.Real) and not isinstance(memory, bool)
+    if memory is not None and not (is_number and memory >= 1):
+        raise ValueError(f"memory must be a number of bytes, such as 2e9, and is {memory!r}.")
+    return memory  # type: ignore[no-any-return]
 
 
 def check_native(native: Any) -> Native:

@@ -11,6 +11,7 @@ from ._ir.declined import Declined
 from ._ir.statements import Status
 from ._parts import PartCall, build_part, check_part
 from ._pipeline import NoScalarResult, build_program
+from ._runtime.budget import Budget
 from ._runtime.callbacks import without_effects
 from ._runtime.entry import Stop
 from ._runtime.launch import Launcher
@@ -18,6 +19,7 @@ from ._runtime.part import PartLauncher, Paused
 from ._runtime.program import Program
 
 __all__ = [
+    "Budget",
     "Callbacks",
     "Declined",
     "Launcher",

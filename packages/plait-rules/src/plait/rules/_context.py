@@ -25,6 +25,15 @@ def within_gradient() -> bool:
     return bool(_calls.get())
 
 
+def in_machine_code() -> bool:
+    """Give False, where the compiler takes it to be True. Code may have a simpler form there.
+
+    >>> in_machine_code()
+    False
+    """
+    return False
+
+
 def nesting() -> int:
     """How many gradient calls enclose the running code."""
     return len(_calls.get())

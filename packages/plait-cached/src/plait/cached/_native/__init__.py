@@ -21,13 +21,14 @@ def compile_rule(
     kwargs: dict[str, Any],
     argnums: tuple[int, ...],
     has_aux: bool,
+    memory: float | None = None,
 ) -> NativeRule:
     """Compile a function for arguments of these types, or raise `Declined`."""
     _require_compiler()
     with loading_lock:
         from ._rule import NativeRule
 
-    return NativeRule(f, args, kwargs, argnums, has_aux)
+    return NativeRule(f, args, kwargs, argnums, has_aux, memory)
 
 
 def check_subset(

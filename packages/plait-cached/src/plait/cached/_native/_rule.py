@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import compiler, functors
 from plait.ad.engine import Arguments, Result, expecting_constants, resolve_backend, warn_unused
-from plait.compiler import Callbacks, Launcher, NoScalarResult, Status, Stop, build_program
+from plait.compiler import Budget, Callbacks, Launcher, NoScalarResult, Status, Stop, build_program
 from plait.rules.engine import generation
 
 from .._general import Recording
@@ -24,18 +24,24 @@ class _Form:
 
     It starts by taking sizes that broadcast together to be equal, which makes tighter loops. The
     first call that shows otherwise replaces the code with some that serves every size. The code is
-    also replaced when a callback has shown the type of its result.
+    also replaced when a callback has shown the type of its result, and when memory runs out.
     """
 
-    def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, **options: Any) -> None:
+    def __init__(
+        self, f: Function, args: Sequence[Any], kwargs: Any, memory: float | None, **options: Any
+    ) -> None:
+        self.budget = Budget(memory)
         self._options, self.generation = {**options, "callbacks": Callbacks()}, generation()
         self.compile(f, args, kwargs)
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
         argnums = self._options["argnums"]
         Arguments(args, argnums)  # It raises if they cannot be differentiated.
-        program = build_program(f, args, kwargs, **self._options)
-        self.launcher = Launcher(program, functools.partial(_gradient_trees, argnums), callback_vjp)
+        checkpoints = self.budget.checkpoints
+        program = build_program(f, args, kwargs, checkpoints=checkpoints, **self._options)
+        self.launcher = Launcher(
+            program, functools.partial(_gradient_trees, argnums), callback_vjp, self.budget
+        )
         self.is_constant, self.source = program.is_constant, program.printer()
         self.roles = Roles(program)
 
@@ -69,9 +75,15 @@ class NativeRule:
     """
 
     def __init__(
-        self, f: Function, args: Sequence[Any], kwargs: Any, argnums: tuple[int, ...], has_aux: bool
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: Any,
+        argnums: tuple[int, ...],
+        has_aux: bool,
+        memory: float | None,
     ) -> None:
-        self._argnums, self._has_aux = argnums, has_aux
+        self._argnums, self._has_aux, self._memory = argnums, has_aux, memory
         self.stopped_at = ""
         self.agreed: set[str] = set()
         self._gradient: _Form | None = None
@@ -79,9 +91,9 @@ class NativeRule:
         self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
         with _declining():
             try:
-                self._gradient = _Form(f, args, kwargs, argnums=argnums, has_aux=has_aux)
+                self._gradient = _Form(f, args, kwargs, memory, argnums=argnums, has_aux=has_aux)
             except NoScalarResult:
-                self._pullback = _Form(f, args, kwargs, argnums=argnums, has_pullback=True)
+                self._pullback = _Form(f, args, kwargs, memory, argnums=argnums, has_pullback=True)
 
     def source(self) -> str:
         """The forward and backward passes, as they are given to LLVM."""
@@ -147,7 +159,9 @@ class NativeRule:
             raise Declined(*self._refusal)
         if self._pullback is None:
             try:
-                self._pullback = _Form(f, args, kwargs, argnums=self._argnums, has_pullback=True)
+                self._pullback = _Form(
+                    f, args, kwargs, self._memory, argnums=self._argnums, has_pullback=True
+                )
             except compiler.Declined as declined:
                 self._refusal = declined.reason, declined.line
                 raise Declined(*self._refusal) from None
@@ -173,9 +187,10 @@ class NativeRule:
                 warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
             with compiler.without_effects():
-                again = launcher.run(trees, *_copies(kept), True, *given)
-            if type(again) is Stop:  # The forward pass has succeeded once, so a rule has raised.
-                raise again.error or AssertionError(again)
+                while type(again := launcher.run(trees, *_copies(kept), True, *given)) is Stop:
+                    if again.status is not Status.FULL:  # The forward pass has succeeded once.
+                        raise again.error or AssertionError(again)
+                    form.budget.exceed()
             return again[1]  # type: ignore[no-any-return]
 
         return found[0], pullback
@@ -184,7 +199,9 @@ class NativeRule:
         """What a call gives whose run ended early."""
         if stop.status is Status.IRREGULAR and form.loosen(*call):
             return again(*call)
-        if stop.status is Status.UNTYPED:
+        if stop.status is Status.FULL:
+            form.budget.tighten()
+        if stop.status in (Status.UNTYPED, Status.FULL):
             with _declining():
                 form.compile(*call)
             return again(*call)

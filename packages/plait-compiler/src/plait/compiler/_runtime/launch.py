@@ -10,13 +10,15 @@ import numpy as np
 from .._frontend._python.inputs import Inputs
 from .._ir import statements as ir
 from .._llvm.symbols import link_fortran
+from .budget import Budget
 from .callbacks import Vjp
 from .entry import Entry, Stop
 from .program import Program
 from .workspace import Workspace
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
-_LARGEST_KEPT = 1 << 28
+_SMALLEST = 1 << 14
+_LARGEST_KEPT = 1 << 30
 
 _idle: list[Workspace] = []
 
@@ -29,16 +31,26 @@ class Launcher:
         gradient_trees: From ``args``, and a cotangent or None for each trainable leaf, to the
             gradients. It is called for trees that have ties, classes of their own or unused leaves.
         vjp: For callbacks: from ``(f, *args)`` to the value and its pullback in the first argument.
+        budget: A run that needs more memory than this stops as `Status.FULL`.
 
     Attributes:
         fetch: From ``(f, args, kwargs)`` to the inputs, or NotImplemented if a guard fails.
         run: From ``(args, *inputs, *seeds)`` to ``(result, gradients)``, or to a `Stop`.
     """
 
-    def __init__(self, program: Program, gradient_trees: Callable[..., Any], vjp: Vjp) -> None:
+    def __init__(
+        self,
+        program: Program,
+        gradient_trees: Callable[..., Any],
+        vjp: Vjp,
+        budget: Budget | None = None,
+    ) -> None:
         block, slots = program.forward + program.backward, len(program.layout)
         self._entry = entry = Entry(program.parameters, block, slots, vjp, bool(program.seeds))
-        self._size, self._written = _FIRST_SIZE, program.written
+        self._budget, self._written = budget or Budget(), program.written
+        memory = self._budget.memory or _LARGEST_KEPT
+        self._size = _whole(max(min(_FIRST_SIZE, memory), _SMALLEST + 8 * slots))
+        self._idle = _idle if memory >= _LARGEST_KEPT else []  # A shared one might be too large.
         namespace = {
             **program.inputs.constants,
             "entry": entry.call,
@@ -46,14 +58,14 @@ class Launcher:
             "Run": entry.server,
             "failed": lambda run, error: Stop(ir.Status.RAISES, run.line, error),
             "retry": self._retry,
-            "idle": _idle,
+            "idle": self._idle,
             "zeros": np.zeros,
             "unpack": struct.Struct(program.layout).unpack_from,
             "isfinite": math.isfinite,
             "is_strict": lambda: "raise" in np.geterr().values(),
             "RAISES": Stop(ir.Status.RAISES, ""),
             "can_write": _can_write,
-            "Workspace": Workspace,
+            "workspace": lambda: Workspace(self._size),
         }
         self.blank_seeds = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in program.seeds[1:]
@@ -69,9 +81,11 @@ class Launcher:
         """Mend what stopped a run, if that can be done, and run again from the start."""
         status, line = self._entry.exits[exit]
         if status == ir.Status.FULL:
-            self._size = max(self._size, 4 * space.size)
-            space = Workspace(self._size)
-        _idle.append(space)
+            larger = _whole(min(max(self._size, 4 * space.size), self._budget.limit))
+            if larger <= space.size:
+                return Stop(status, line)
+            self._size, space = larger, Workspace(larger)
+        self._idle.append(space)
         if status == ir.Status.STRIDED:
             values = tuple(
                 [v if at in self._written else _in_order(v) for at, v in enumerate(values)]
@@ -111,7 +125,7 @@ def _running(program: Program, *, has_callbacks: bool) -> str:
     lines += [
         *[f"w{at} = p{at}.copy()" for at in program.written],
         "try: space = idle.pop()",
-        f"except IndexError: space = Workspace({_FIRST_SIZE})",
+        "except IndexError: space = workspace()",
         *_entering(passed, has_callbacks),
         f"if exit: return retry(exit, space, args{names})",
         "r = unpack(space.memory)",
@@ -132,6 +146,11 @@ def _entering(passed: Sequence[str], has_callbacks: bool) -> list[str]:
         return [call]
     failure = "except Exception as error: return failed(server, error)"
     return ["server = Run(space)", f"try: {call}", failure]
+
+
+def _whole(size: float) -> int:
+    """So many bytes, in whole cache lines."""
+    return int(size) // 64 * 64
 
 
 def _in_order(value: Any) -> Any:

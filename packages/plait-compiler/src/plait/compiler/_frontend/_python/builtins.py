@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait import rules
+from plait.rules.context import in_machine_code
 
 from ..._ir import TRUE, Atom
 from ..._ir.declined import Declined
@@ -287,6 +288,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     getattr: _getattr,
     slice: lambda run, *args: slice(*args),
     rules.within_gradient: lambda run: True,
+    in_machine_code: lambda run: True,
     "_replace": _replace,
     **{name: functools.partial(_view, name) for name in ("keys", "values", "items")},
     "extend": _extend,

@@ -32,6 +32,7 @@ from .reporting import is_report
 from .source import definition_of
 from .statements import new_frame
 
+_NEVER_INLINED = ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
 _DEEPEST = 24
 _Parameter = inspect.Parameter
 
@@ -78,9 +79,8 @@ class Interpreter(Complexes):
 
     def _function(self, found: Outside) -> Function:
         f, default = found.example, self.defaults_of(found)
-        if str(f.__globals__.get("__name__")).startswith(
-            ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
-        ):
+        module = str(f.__globals__.get("__name__"))
+        if module.startswith(_NEVER_INLINED) and module != "plait.ad._checkpoint":
             raise Declined(f"{name_of(f)} is outside the native subset")
         return Function(definition_of(f), f.__code__.co_filename, found, default)
 

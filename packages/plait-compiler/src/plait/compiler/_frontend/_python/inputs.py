@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from plait import rules
+from plait.rules.context import in_machine_code
 
 from ... import _ir as code
 from ..._ir import BOOL, F64, INT, Atom
@@ -149,7 +150,7 @@ class Inputs:
             return self._bits(found)
         if cls is MethodType:
             return Bound(self.member(found, "__func__"), (self.member(found, "__self__"),))
-        if cls is functools.partial:
+        if isinstance(example, functools.partial) and cls.__call__ is functools.partial.__call__:
             keywords = self.member(found, "keywords").items
             return Bound(self.member(found, "func"), self.member(found, "args"), keywords)
         if cls is slice:
@@ -325,7 +326,7 @@ def _below(path: Path, key: Hashable) -> Path:
 def _is_known_function(example: Any) -> bool:
     if not callable(example):
         return False
-    if example is rules.within_gradient or example is dataclasses.replace:
+    if any(example is f for f in (rules.within_gradient, in_machine_code, dataclasses.replace)):
         return True
     if example is np.random.default_rng or rules.rule_for(example) is not None:
         return True

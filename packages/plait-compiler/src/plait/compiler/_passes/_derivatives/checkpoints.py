@@ -22,7 +22,10 @@ _SHORT = 64
 def can_replay(loop: ir.Loop) -> bool:
     """Tell a loop that may be long, and that changes nothing but its cells and its arrays."""
     is_short = loop.count.value is not None and loop.count.value <= _SHORT
-    has_effects = any(isinstance(s, ir.Callback) for s in ir.walk(loop.body))
+    has_effects = any(
+        isinstance(s, ir.Callback) or (isinstance(s, ir.Call) and isinstance(s.callee, ir.Foreign))
+        for s in ir.walk(loop.body)
+    )
     return not (is_short or has_effects or loop.is_reversed)
 
 
