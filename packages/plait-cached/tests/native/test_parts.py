@@ -257,6 +257,45 @@ def test_a_list_of_records_that_a_part_appends_to_keeps_its_gradients(runs):
     settled(f, runs)
 
 
+def test_complex_values_cross_into_and_out_of_a_part(runs):
+    def f(x):
+        psi, phase = x * np.exp(1j * x) + getpid() * 0, complex(x[0], x[1] + getpid() * 0)
+        for _ in range(10):
+            psi, phase = psi + 0.1j * phase * psi[::-1], phase * np.exp(0.1j * abs(psi[0]))
+        return np.sum(psi * phase).real + psi[1].imag + getpid() * 0
+
+    settled(f, runs)
+
+
+def test_a_complex_array_keeps_its_identity_and_its_writes(runs):
+    def f(x, steps):
+        z = first = x * 1j + getpid() * 0
+        for _ in range(steps):
+            z = z * np.exp(1j * x)
+        z[getpid() * 0] *= 2
+        for at in range(1, 6):
+            first[at] += np.sin(x[at]) * first[at - 1]
+        return np.sum(z * first).real + getpid() * 0
+
+    rule = build_rrule(f, normal(6), 5)
+    for steps in [5] * CALLS + [0]:
+        expected = ad.value_and_grad(f, backend=GENERAL)(normal(6), steps)
+        assert_trees_close(rule.value_and_grad(normal(6), steps), expected)
+    assert runs
+
+
+def test_draws_in_and_around_a_part_come_from_one_stream(runs):
+    def f(x):
+        random = np.random.default_rng(getpid() * 0)
+        for at in range(40):
+            x = np.sin(x) + random.normal(0, 0.1, 6)
+            if at == 20:
+                x = x * random.random() + getpid() * 0
+        return x.sum() * random.random() + getpid() * 0
+
+    settled(f, runs, served=2)
+
+
 def test_a_while_loop_goes_on_after_a_line_and_may_return(runs):
     def f(x):
         count = getpid() * 0

@@ -64,6 +64,7 @@ class _Lowered:
     Attributes:
         written: For each input that is written to, the output that holds its final contents.
         addresses: For each input that an output may be a view of, Python for its address.
+        apart: Python that tells whether the complex arrays share no memory with others.
         seeds: The input for the cotangent of each output that can have one.
     """
 
@@ -86,7 +87,8 @@ class _Lowered:
                 value = None
             self.result = results.tree(value)
             aliases = Aliases(self.block)
-            self.addresses = self._find_shared(aliases)
+            self._check_certain(aliases)
+            self.addresses, self.apart = self._find_shared(aliases), self._keep_apart(aliases)
             changed = Lifetimes(self.block).written
             self.written = {
                 at: results.final(x)
@@ -99,19 +101,43 @@ class _Lowered:
             raise Declined("an array is written to, which a rule that is called back might read")
         check_frozen(self.block)
 
+    def _visible(self) -> tuple[list[Atom], list[Atom]]:
+        """The pointers of the arrays that the caller has, and of those that it will be given."""
+        given = [x.input.atom for x in self.inputs.fetched if x.input.shape]
+        given += dict.fromkeys(mark.pointer for mark in self.inputs.separated)
+        made = [array for x in self.results.outputs for array in x.halves or [x.value]]
+        return given, [array.pointer for array in made if isinstance(array, Array)]
+
+    def _check_certain(self, aliases: Aliases) -> None:
+        """The caller may write to what it is given, so that must share memory as in NumPy."""
+        marks = {s for s in ir.walk(self.block) if isinstance(s, ir.Freeze)}
+        frozen = {aliases[mark.pointer] for mark in marks.difference(self.inputs.separated)}
+        given, made = (sum(aliases[x] in frozen for x in side) for side in self._visible())
+        if made and given + made > 1:
+            raise Declined("NumPy may or may not share an array that is used after this part")
+
     def _find_shared(self, aliases: Aliases) -> dict[int, str]:
-        """Export the places of the arrays that may share memory, as the caller sees them."""
-        given = {at: x.input.atom for at, x in enumerate(self.inputs.fetched) if x.input.shape}
-        made = [(x, x.value) for x in self.results.outputs if isinstance(x.value, Array)]
-        groups = [aliases[array.pointer] for _, array in made]
-        counts = Counter([*groups, *map(aliases.__getitem__, given.values())])
-        frozen = {aliases[s.pointer]: s for s in ir.walk(self.block) if isinstance(s, ir.Freeze)}
-        for (output, array), group in zip(made, groups, strict=True):
-            if group in frozen and sum(counts[other] for other in frozen) > 1:
-                raise Declined("NumPy may or may not share an array that is used after this part")
-            if counts[group] > 1 and not output.is_list:
-                output.place = self.results.place_of(array)
-        return {at: self.results.word(x) for at, x in given.items() if aliases[x] in groups}
+        """Export the places of the real arrays that may share memory."""
+        given, made = ([*map(aliases.__getitem__, side)] for side in self._visible())
+        counts = Counter([*given, *made])
+        for output in self.results.outputs:
+            if isinstance(output.value, Array) and counts[aliases[output.value.pointer]] > 1:
+                output.place = "" if output.is_list else self.results.place_of(output.value)
+        atoms = enumerate(x.input.atom for x in self.inputs.fetched)
+        return {at: self.results.word(x) for at, x in atoms if x.is_pointer and aliases[x] in made}
+
+    def _keep_apart(self, aliases: Aliases) -> str:
+        halves = {half.pointer for output in self.results.outputs for half in output.halves}
+        halves |= {mark.pointer for mark in self.inputs.separated}
+        given, made = self._visible()
+        word = functools.cache(self.results.word)
+        tests = [
+            f"{word(a)} != {word(b)}"
+            for at, a in enumerate(made)
+            for b in (*given, *made[:at])
+            if aliases[a] is aliases[b] and (a in halves or b in halves)
+        ]
+        return " and ".join(tests)
 
     def _find_sources(self, aliases: Aliases) -> None:
         back = defaultdict(list)
@@ -169,6 +195,7 @@ def _build(call: PartCall, unused: Collection[int], **options: bool) -> Part:
         result=part.result,
         written=part.written,
         addresses=part.addresses,
+        apart=part.apart,
         cotangents=[cotangents.get(x.leaf, "None") for x in inputs.fetched],
     )
 

@@ -1,5 +1,7 @@
 """A part's run, as one step on the general tier's tape."""
 
+import cmath
+import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -27,7 +29,7 @@ def are_finite(values: Sequence[Any]) -> bool:
         if type(value) is ndarray or type(value) is list:
             if not np.isfinite(value).all():
                 return False
-        elif value is not None and not math.isfinite(value):
+        elif value is not None and not cmath.isfinite(value):
             return False
     return True
 
@@ -113,8 +115,16 @@ def _pull(totals: Totals, entry: tuple[Any, ...]) -> None:
     return None
 
 
+def as_reals(value: Any) -> Any:
+    """An array, with a last axis for the two parts of a complex one."""
+    array = np.asarray(value)
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
 def as_seed(seed: Any) -> Any:
-    if type(seed) is not ndarray or not seed.ndim:
+    if type(seed) is np.float64:
+        return seed
+    if not (seed := as_reals(seed)).ndim:
         return float(seed)
     return seed if seed.flags.c_contiguous and seed.flags.aligned else seed.copy()
 
@@ -151,12 +161,14 @@ def _pull_differentiably(
         for place, slot in enumerate(result if type(result) is list else [result]):
             if (seed := totals.pop(slot)) is None:
                 continue
-            flat = call(np.ravel, seed)
-            for element in range(math.prod(slot.shape)):
+            halves = [(1, seed)]
+            if slot.dtype.kind == "c":
+                halves = [(1, call(np.real, seed)), (1j, call(np.imag, seed))]  # type: ignore[list-item]
+            for (unit, half), element in itertools.product(halves, range(math.prod(slot.shape))):
                 seeds = [*map(_zero, results)]
-                seeds[at].flat[place + element] = 1
+                seeds[at].flat[place + element] = unit
                 row = under(IDLE, backward, run, [*map(as_seed, seeds)], others)
-                weight = call(np.take, flat, element)
+                weight = call(np.take, half, element)
                 for given, target in targets.items():
                     for source, part in spread(target, row[given]):
                         totals.add(source, call(np.multiply, weight, part))

@@ -11,7 +11,7 @@ from plait.rules.engine import Slot
 
 from .._general import IDLE, Tape, owner_of, under, walk
 from .._native._agreement import Answer, difference
-from ._recording import as_seed, spread, target_of, targets_of
+from ._recording import as_reals, as_seed, spread, target_of, targets_of
 
 _ENTERING = 1e-5  # About the seconds that it takes to enter and leave a part.
 _BACKWARD_SHARE = (
@@ -66,9 +66,9 @@ class Trial:
             return "the two tiers give values of different types"
         self._random = np.random.default_rng(0)
         self._weights = {
-            at: self._random.uniform(0.5, 1.5, array.shape).astype(array.dtype)
+            at: self._weight_for(array)
             for at, output in enumerate(run.outputs)
-            if (array := np.asarray(output)).dtype.kind == "f" and at not in run.views
+            if (array := np.asarray(output)).dtype.kind in "fc" and at not in run.views
         }
         seeds = [
             pair
@@ -78,6 +78,10 @@ class Trial:
         ]
         with np.errstate(all="ignore"):
             return under(IDLE, self._compare, outputs, seeds, forward)  # type: ignore[no-any-return]
+
+    def _weight_for(self, array: Any) -> Any:
+        real, imag = self._random.uniform(0.5, 1.5, (2, *array.shape))
+        return np.asarray(real + 1j * imag if array.dtype.kind == "c" else real, array.dtype)
 
     def _compare(self, outputs: dict[int, Any], seeds: list[Any], forward: float) -> str | None:
         start = time.perf_counter()
@@ -94,13 +98,13 @@ class Trial:
         totals = walk(entries, seeds, [*self._roots, *self._others])
         unread = [np.max(np.abs(x), initial=0) for x in totals[len(self._roots) :] if x is not None]
         gradients = [
-            np.zeros(slot.shape) if total is None else np.array(total)
+            as_reals(np.zeros(slot.shape, slot.dtype) if total is None else total)
             for slot, total in zip(self._roots, totals, strict=False)
         ]
         # The elements of a list are one quantity, as those of an array are.
         numbers = np.array([gradient for gradient in gradients if not gradient.ndim])
         return {
-            "a value": [np.array(outputs[at]) for at in sorted(outputs)],
+            "a value": [as_reals(outputs[at]).copy() for at in sorted(outputs)],
             "the gradient": [numbers, *[gradient for gradient in gradients if gradient.ndim]],
             "the gradient of a value that machine code takes for a constant": max([0.0, *unread]),
         }

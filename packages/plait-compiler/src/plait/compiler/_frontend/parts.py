@@ -5,7 +5,8 @@ says which object each input came from, and which results share memory with some
 """
 
 import ast
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from .. import _ir as code
 from .._ir import statements as ir
 from .._ir.declined import Declined, Position
+from ._complex.values import Complex, from_pairs, interleaved, is_complex, lifted
 from ._numpy import memory
 from ._numpy.values import Array, Number, Numeric, ScalarType, describe, lowers, may_be_boxed
 from ._python.callbacks import Callbacks
@@ -77,6 +79,7 @@ class PartInputs(Inputs):
     Attributes:
         sources: For each input, the variable of the number, array or list that it comes from.
         lists: The variables of all the lists that are read.
+        separated: The marks against writing to the halves of complex arrays, which are copies.
     """
 
     def __init__(
@@ -84,7 +87,8 @@ class PartInputs(Inputs):
     ) -> None:
         super().__init__({}, pins_settings=pins_settings)
         self._is_active, self._rebound = is_active, rebound
-        self._list: Outside | None = None  # The one that is being loaded as an array.
+        self._whole: Outside | None = None  # A list or complex value that is being loaded as reals.
+        self.separated: list[ir.Freeze] = []
         self.sources: list[str] = []
         self.lists: list[str] = []
 
@@ -95,10 +99,9 @@ class PartInputs(Inputs):
 
     def _classify(self, found: Outside) -> Any:
         example, path = found.example, None
-        items = [example] if self._list is None else self._list.example
-        if isinstance(example, float | np.floating | np.ndarray) and any(
-            map(self._is_active, items)
-        ):
+        source = (self._whole or found).example
+        is_number = isinstance(example, float | complex | np.inexact | np.ndarray)
+        if is_number and any(map(self._is_active, source if type(source) is list else [source])):
             path = (found.name,)
             self.leaves[path] = path
         if type(example) is range:
@@ -108,17 +111,34 @@ class PartInputs(Inputs):
             self.lists.append(found.name)
         return super()._classify(replace(found, path=path))
 
-    def _rows(self, found: Outside) -> Rows | None:
-        self._list = found
+    @contextmanager
+    def _converting(self, found: Outside) -> Iterator[None]:
+        self._whole = found
         try:
-            return super()._rows(found)
+            yield
         finally:
-            self._list = None
+            self._whole = None
+
+    def _rows(self, found: Outside) -> Rows | None:
+        with self._converting(found):
+            return super()._rows(found)
+
+    def _complex(self, found: Outside) -> Complex:
+        block = code.builder().scopes[0].block
+        start = len(block)
+        with self._converting(found):
+            value = super()._complex(found)
+        if not value.ndim and isinstance(found.example, np.ndarray):
+            raise Declined("a complex array of rank 0 is read that was made before this part")
+        for half in value.parts if value.ndim else ():
+            memory.freeze(
+                memory.in_memory(half), "a complex array from before the part is written to"
+            )
+        self.separated += [x for x in block[start:] if isinstance(x, ir.Freeze)]
+        return value
 
     def _register(self, found: Outside, given: ir.Input, text: str, value: Any) -> Any:
-        if np.iscomplexobj(found.example):
-            raise Declined("a complex number is read that was made before this part")
-        self.sources.append((self._list or found).name)
+        self.sources.append((self._whole or found).name)
         return super()._register(found, given, text, value)
 
 
@@ -130,6 +150,7 @@ class Output:
         text: Python that reads it from the results.
         sources: The places of the inputs whose derivatives reach it.
         place: If it may share memory, Python for its address, offset and strides.
+        halves: For a complex array, whose value is a copy in pairs, the real and imaginary parts.
     """
 
     value: Numeric
@@ -137,6 +158,7 @@ class Output:
     sources: frozenset[int] = frozenset()
     place: str = ""
     is_list: bool = False
+    halves: tuple[Array, ...] = ()
 
 
 class PartResults(Results):
@@ -154,7 +176,7 @@ class PartResults(Results):
             if value.origins & (OUTSIDE | self._origins):
                 raise Declined(f"{describe(value)} that has another name is used after this part")
             self._origins |= value.origins
-        if isinstance(value := memory.stored(value), _OUTLINES):
+        if isinstance(value := memory.stored(value), _OUTLINES) and not is_complex(value):
             return super().tree(value)
         if id(value) not in self._places:
             self.outputs.append(self._output(value))
@@ -180,6 +202,13 @@ class PartResults(Results):
                         f"({self._constant(int)}({word}) if {self.word(value.is_int)} else {text})"
                     )
                 return Output(value, text)
+            case _ if is_complex(value) and not may_be_boxed((z := lifted(value).in_memory()).real):
+                halves = tuple(half for half in z.parts if isinstance(half, Array))
+                scalar_type = getattr(z.real, "scalar_type", ScalarType.BOXED)
+                if all(half.ndim and not half.is_read_only for half in halves):
+                    given = f"{self.array(pairs := interleaved(z))}, {self._constant(scalar_type)}"
+                    text = f"{self._constant(from_pairs)}({given}){'.copy()' if z.ndim else ''}"
+                    return Output(pairs, text, halves=halves)
             case Array(is_read_only=False) if value.ndim:
                 code.check(~value.is_int)
                 return Output(value, self.array(value))

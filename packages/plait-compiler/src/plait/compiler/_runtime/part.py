@@ -30,6 +30,7 @@ class Part:
         result: Python that builds the function's result from the outputs.
         written: For each input that is written to, the output that holds its final contents.
         addresses: For each input that an output may be a view of, Python for its address.
+        apart: Python that tells whether the complex arrays share no memory, if they may.
         cotangents: Python for that of each input.
     """
 
@@ -42,6 +43,7 @@ class Part:
     result: str
     written: dict[int, int]
     addresses: dict[int, str]
+    apart: str
     cotangents: list[str]
 
 
@@ -99,7 +101,7 @@ class PartLauncher:
         self._blanks = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in part.seeds.values()
         ]
-        self._may_share = any(output.place for output in part.outputs)
+        self._may_share = bool(part.apart) or any(output.place for output in part.outputs)
         namespace = {**part.inputs.constants, "zeros": np.zeros}
         exec(compile(_python_for(part), "<plait native>", "exec"), namespace)
         self.fetch: Callable[..., Any] = namespace["fetch"]
@@ -123,14 +125,17 @@ class PartLauncher:
         assert run.space is not None
         results = self._unpack(run.space.memory)
         run.outputs = self._outputs(results)
-        if self._may_share and not _share(run, sources, *self._places(results)):
+        if self._may_share and not (
+            (places := self._places(results)) and _share(run, sources, *places)
+        ):
             return Stop(ir.Status.RAISES, ""), -1
         return run
 
     def backward(self, run: Paused, seeds: Sequence[Any]) -> tuple[Any, ...]:
         """From a cotangent for each key of `sources`, give one for each input, or None.
 
-        A second call runs the forward pass again, since the first uses up the workspace.
+        A complex seed is given as real pairs. A second call runs the forward pass again, since
+        the first uses up the workspace.
         """
         while True:
             if run.space is None and (stopped := self._start(run)) is not None:
@@ -211,7 +216,7 @@ def _python_for(part: Part) -> str:
         [
             f"def passed({listed(n for n in names if n[0] == 'p')}): return ({listed(passed)})",
             f"def outputs(r): return [{listed(output.text for output in part.outputs)}]",
-            f"def places(r): return {{{addresses}}}, {{{places}}}",
+            f"def places(r): return {part.apart or True} and ({{{addresses}}}, {{{places}}})",
             f"def result(o): return {part.result}",
             f"def cotangents(r, {listed(names)}): return ({listed(part.cotangents)})",
         ]
@@ -264,7 +269,7 @@ def _share(
 
 def _view_of(array: Any, offset: int, shape: tuple[int, ...], strides: list[int]) -> Any:
     """Machine code sees an input in C's order, and counts in elements."""
-    if type(array) is not np.ndarray:
+    if type(array) is not np.ndarray or array.dtype.kind == "c":
         return None
     in_order = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     if (offset, shape, strides) == (0, array.shape, in_order):
