@@ -48,6 +48,18 @@ def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
     return define
 
 
+def shortcut_rule(f: Function) -> Callable[[F], F]:
+    """Like `rrule`, for one of plait's primitives whose own code has the same derivative."""
+
+    def define(body: F) -> F:
+        rule = Rule(f, body)
+        rule.is_shortcut = True
+        register(rule)
+        return body
+
+    return define
+
+
 def scalar_rule(f: Function, *partials: Formula) -> None:
     """Register the rule of an elementwise function, as one partial derivative for each argument.
 

@@ -30,14 +30,18 @@ class Rule:
         is_view: The result may share memory with the first argument. The function only rearranges
             elements, so it does the same to any array with the same layout.
         is_builtin: It comes with plait.
+        is_shortcut: The function is a `primitive` whose own code has the same derivative, so a
+            compiler may use that code in place of this rule.
     """
+
+    is_shortcut = False
 
     def __init__(self, function: Function, body: Function, *, is_view: bool = False) -> None:
         self.function = function
         self.body = body
         self.is_view = is_view
         is_ours = is_plaits(getattr(body, "__module__", None))
-        self.is_builtin = is_ours or (body is function and self._serves_a_library)
+        self.is_builtin = is_ours or (body is function and self.serves_a_library)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.call_as(self.body, args, kwargs)
@@ -62,8 +66,14 @@ class Rule:
         return Signature(self.body)
 
     @functools.cached_property
-    def _serves_a_library(self) -> bool:
+    def serves_a_library(self) -> bool:
+        """Whether the function is NumPy's or SciPy's, so that ``out=`` has their meaning."""
         return self.name.startswith(("numpy.", "scipy.", "ndarray."))
+
+    @property
+    def array_parameters(self) -> list[str]:
+        """The parameters of ``body`` for which a list is first made into an array."""
+        return [self._signature.names[at] for at in self._signature.arrays]
 
     @functools.cached_property
     def _plain_counts(self) -> range:
@@ -111,9 +121,9 @@ class Rule:
         if lists:
             return CALL_WITH_ARRAYS, (self, lists, args, kwargs), {}
         at = signature.out_position
-        if at is not None and at < len(args) and args[at] is not None and self._serves_a_library:
+        if at is not None and at < len(args) and args[at] is not None and self.serves_a_library:
             return _CALL_INTO, (self, args[at], (*args[:at], None, *args[at + 1 :]), kwargs), {}
-        if "out" in signature.keywords and kwargs.get("out") is not None and self._serves_a_library:
+        if "out" in signature.keywords and kwargs.get("out") is not None and self.serves_a_library:
             return _CALL_INTO, (self, kwargs["out"], args, {**kwargs, "out": None}), {}
         return self, args, kwargs
 
@@ -164,7 +174,7 @@ class NonDifferentiable(Rule):
         return given
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
-        if kwargs.get("out") is not None and self._serves_a_library:
+        if kwargs.get("out") is not None and self.serves_a_library:
             rest = {name: value for name, value in kwargs.items() if name != "out"}
             return _CALL_INTO, (self, kwargs["out"], args, rest), {}
         return self, args, kwargs

@@ -1,25 +1,20 @@
 """Functions that are only a few others put together."""
 
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
 
 from ... import _ir as code
 from ..._ir.declined import Declined
-from . import maps, memory
-from .creation import counting, eye, shape_from
-from .elementwise import converted
+from . import memory
+from .creation import counting, shape_from
 from .indexing import axes_from, axis_from, get, nonzero, put
-from .joining import at_least, concatenate
 from .products import matmul
-from .reductions import all_true, floating, mean, total
-from .shapes import diff, flatten, reshape, with_axes
+from .shapes import flatten, reshape, with_axes
 from .values import (
     LOWERINGS,
     Array,
-    Number,
     Numeric,
     ScalarType,
     constant,
@@ -27,36 +22,6 @@ from .values import (
     integer,
     lowers,
 )
-
-
-@lowers(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Numeric]:
-    array, cuts = memory.in_memory(ary), indices_or_sections
-    axis = axis_from(axis, array.ndim)
-    if not isinstance(cuts, list | tuple):
-        count, size = constant(cuts), array.shape[axis]
-        code.check((size // count * count).equals(size) & code.const(count > 0, code.BOOL))
-        cuts = [integer(size // count * at) for at in range(1, count)]
-    spans = itertools.pairwise([None, *cuts, None])
-    return [get(array, (*[slice(None)] * axis, slice(*span))) for span in spans]
-
-
-@lowers(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None) -> Numeric:
-    if weights is None:
-        return mean(a, axis)
-    values, shares = floating(a), memory.in_memory(weights)
-    axes = axes_from(None if values.ndim == shares.ndim else axis, values.ndim)
-    if shares.ndim != len(axes) or axes != sorted(axes):
-        raise Declined("np.average needs weights of the shape of the array, or of its axes")
-    for at, size in zip(axes, shares.shape, strict=True):
-        code.check_equal(values.shape[at], size)
-    shares = with_axes(shares, [at for at in range(values.ndim) if at not in axes])
-    shares = memory.in_memory(converted(shares, np.result_type(values.dtype, shares.dtype)))
-    whole = memory.stored(total(shares, axis))
-    code.check(maps.element(all_true(whole), ()))
-    result: Numeric = total(values * shares, axis) / whole
-    return result
 
 
 @lowers(np.kron)
@@ -68,18 +33,6 @@ def kron(a: Any, b: Any) -> Numeric:
     blocks = with_axes(left, list(places[1::2])) * with_axes(right, list(places[::2]))
     sizes = [integer(m * n) for m, n in zip(left.shape, right.shape, strict=True)]
     return reshape(memory.copied(blocks), sizes)
-
-
-@lowers(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Numeric:
-    matrix, power = memory.in_memory(a), constant(n)
-    if matrix.ndim != 2 or power < 0:
-        raise Declined("np.linalg.matrix_power is compiled for one matrix and a power of 0 or more")
-    size = code.check_equal(matrix.shape[0], matrix.shape[1])
-    if power < 2:
-        return matrix if power else eye(Number(size), dtype=matrix.dtype)
-    even = matrix_power(matmul(matrix, matrix), power // 2)
-    return matmul(even, matrix) if power % 2 else even
 
 
 @lowers(np.tensordot)
@@ -106,6 +59,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Numeric:
 
 @lowers(np.linalg.multi_dot)
 def multi_dot(arrays: Any) -> Numeric:
+    """Its composite is an `einsum`, which as one loop would cost a power of the size more."""
     if not isinstance(arrays, list | tuple) or len(arrays) < 2:
         raise Declined("np.linalg.multi_dot needs a list of two arrays or more")
     first, *middle, last = ranks = [memory.numeric(array).ndim for array in arrays]
@@ -114,23 +68,6 @@ def multi_dot(arrays: Any) -> Numeric:
     if last == 1:  # Starting from a vector forms no matrix.
         return functools.reduce(lambda b, a: matmul(a, b), reversed(arrays))  # type: ignore[no-any-return]
     return functools.reduce(matmul, arrays)  # type: ignore[no-any-return]
-
-
-@lowers(np.block)
-def block(arrays: Any) -> Array:
-    if not (isinstance(arrays, list) and all(isinstance(row, list) for row in arrays)):
-        raise Declined("np.block is compiled for a list of lists")
-    if any(isinstance(part, list | tuple) for row in arrays for part in row):
-        raise Declined("np.block is compiled for lists that are two deep")
-    return concatenate([concatenate([at_least(2, x) for x in row], -1) for row in arrays], -2)
-
-
-@lowers(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Numeric:
-    values = memory.in_memory(y)
-    widths = dx if x is None else memory.stored(diff(x))
-    ends = [get(values, (..., part)) for part in (slice(1, None), slice(-1))]
-    return total(widths * (ends[0] + ends[1]) / 2.0, -1)
 
 
 @lowers(np.bincount)

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
+from plait.rules.engine import as_array
+
 from ... import _ir as code
 from ..._ir import F64, INT, ONE, ZERO, Atom
 from ..._ir.declined import Declined
@@ -70,6 +73,11 @@ def _constant(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Nu
     return full(shape, value, dtype_from(dtype, F64), order)
 
 
+@lowers(np.ndarray)
+def uninitialised(shape: Any, dtype: Any = None, *, order: Any = "C") -> Numeric:
+    return _constant(0, shape, dtype, order)
+
+
 def _constant_like(value: int, a: Any, dtype: Any = None, *, shape: Any = None) -> Numeric:
     return full_like(a, value, dtype, shape=shape)
 
@@ -107,6 +115,11 @@ def array(
     return _finished(memory.contiguous(result.pointer, sizes), has_c_order=has_c_order)
 
 
+LOWERINGS[as_array] = array
+LOWERINGS[devices.unwrap] = lambda x: x
+LOWERINGS[devices.device_of] = lambda x: "cpu"
+
+
 @lowers(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None) -> Numeric:
     if isinstance(a, Numeric) and dtype_from(dtype, a.dtype) == a.dtype:
@@ -124,26 +137,6 @@ def copy_object(x: Any) -> Numeric:
     if not isinstance(x, Numeric):
         raise Declined("only numbers and arrays can be copied by the native tier")
     return x if isinstance(x, Number) else array(x)
-
-
-@lowers(np.finfo)
-def finfo(dtype: Any) -> Any:
-    return np.finfo(dtype)
-
-
-@lowers(np.meshgrid)
-def meshgrid(*xi: Any, indexing: Any = "xy") -> tuple[Array, ...]:
-    lines = [memory.in_memory(line) for line in xi]
-    if any(line.ndim != 1 for line in lines) or indexing not in ("xy", "ij"):
-        raise Declined("np.meshgrid needs vectors, and an indexing that it knows")
-    axes = list(range(len(lines)))
-    if indexing == "xy":
-        axes[:2] = reversed(axes[:2])
-    shape = [lines[axis].shape[0] for axis in axes]
-    return tuple(
-        memory.copied(line.viewed(shape, [line.strides[0] * (a == at) for a in axes]))
-        for at, line in enumerate(lines)
-    )
 
 
 @lowers(np.ndarray.copy)
@@ -191,6 +184,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
 
 @lowers(np.diag)
 def diag(v: Any, k: Any = 0) -> Numeric:
+    """Its composite writes through index arrays, which takes five more arrays and a copy."""
     value = memory.numeric(v)
     if value.ndim > 2:
         raise Declined("np.diag needs a vector or a matrix")

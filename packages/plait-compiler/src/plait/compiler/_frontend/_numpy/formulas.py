@@ -1,4 +1,8 @@
-"""Elementwise functions that are not ufuncs, written with those that are."""
+"""Elementwise functions that are not ufuncs, written with those that are.
+
+`clip`, `select` and `nan_to_num` have composites too, but a composite stores each array that it
+names. That makes from 1.4 to 2 times as many loops as these, which share the loop of their caller.
+"""
 
 import math
 from typing import Any

@@ -1,6 +1,5 @@
 """Arrays put end to end, or side by side."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from ..._ir.declined import Declined
 from . import maps, memory
 from .elementwise import common_dtype, converted
 from .indexing import axis_from
-from .values import LOWERINGS, Array, Numeric, dtype_from, lowers
+from .shapes import flatten
+from .values import Array, Numeric, dtype_from, lowers
 
 
 def _parts(arrays: Any) -> list[Numeric]:
@@ -25,6 +25,8 @@ def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
     if not isinstance(arrays, list | tuple):
         return _end_to_end(stack(arrays), axis)
     parts = _parts(arrays)
+    if axis is None:
+        parts, axis = [part if part.ndim == 1 else flatten(part) for part in parts], 0
     if len({part.ndim for part in parts}) > 1:
         raise Declined("arrays of different ranks are joined")
     axis, shape = axis_from(axis, parts[0].ndim), list(parts[0].shape)
@@ -67,39 +69,6 @@ def at_least(rank: int, value: Any) -> Numeric:
     return array.viewed((ONE,) * missing + array.shape, (ZERO,) * missing + array.strides)
 
 
-LOWERINGS[np.atleast_1d] = functools.partial(at_least, 1)
-LOWERINGS[np.atleast_2d] = functools.partial(at_least, 2)
-
-
-@lowers(np.hstack)
-def hstack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        return rows if rows.ndim == 1 else _end_to_end(rows, int(rows.ndim > 2))
-    parts = [at_least(1, part) for part in _parts(tup)]
-    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
-
-
-@lowers(np.vstack)
-def vstack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        if rows.ndim > 2:
-            return _end_to_end(rows, 0)
-        return rows if rows.ndim == 2 else memory.contiguous(rows.pointer, [rows.shape[0], ONE])
-    return concatenate([at_least(2, part) for part in _parts(tup)])
-
-
-@lowers(np.column_stack)
-def column_stack(tup: Any) -> Array:
-    if not isinstance(tup, list | tuple):
-        rows = stack(tup)
-        if rows.ndim > 2:
-            return _end_to_end(rows, 1)
-        return vstack(rows).permuted([1, 0])
-    return concatenate([*map(_as_column, _parts(tup))], 1)
-
-
 def _as_column(part: Numeric) -> Numeric:
     return part if part.ndim > 1 else memory.in_memory(at_least(2, part)).permuted([1, 0])
 
@@ -112,12 +81,3 @@ def bracketed(maker: Any, index: Any) -> Array:
         raise Declined("np.r_ and np.c_ are compiled for floats, or integers of one type")
     parts = [at_least(1, converted(part, common)) for part in parts]
     return concatenate(parts) if maker is np.r_ else concatenate([*map(_as_column, parts)], -1)
-
-
-@lowers(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
-    if axis is not None:
-        return concatenate([arr, values], axis)
-    parts = [memory.numeric(part) for part in (arr, values)]
-    flat = [LOWERINGS[np.ndarray.flatten](p) if p.ndim > 1 else at_least(1, p) for p in parts]
-    return concatenate(flat)

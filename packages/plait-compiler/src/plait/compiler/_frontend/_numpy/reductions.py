@@ -260,8 +260,8 @@ LOWERINGS[np.amax], LOWERINGS[np.amin] = LOWERINGS[np.max], LOWERINGS[np.min]
 
 
 @lowers(np.trace, np.ndarray.trace)
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Numeric:
-    return total(diagonal(a, offset, axis1, axis2), -1)
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Numeric:
+    return total(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 def _shifted(a: Any, axis: Any) -> tuple[Numeric, Numeric]:
@@ -300,20 +300,10 @@ def log_softmax(x: Any, axis: Any = None) -> Numeric:
     return apply(np.subtract, shifted, apply(np.log, sums))
 
 
-def _reduce(
-    f: Callable[..., Numeric], array: Any, axis: Any = 0, *, keepdims: Any = False
-) -> Numeric:
-    return f(array, axis, keepdims=keepdims)
-
-
-for _name, _reduction in {
-    "add": LOWERINGS[np.sum],
-    "multiply": LOWERINGS[np.prod],
-    "maximum": LOWERINGS[np.max],
-    "minimum": LOWERINGS[np.min],
-    "logaddexp": logsumexp,
-}.items():
-    LOWERINGS[f"numpy.{_name}.reduce"] = functools.partial(_reduce, _reduction)
+@lowers("numpy.logaddexp.reduce")
+def _log_of_total(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Numeric:
+    """Its composite pairs the elements off, by a recursion whose depth depends on the size."""
+    return logsumexp(array, axis, keepdims=keepdims)
 
 
 def _accumulate(ufunc: Any, array: Any, axis: Any = 0) -> Array:
@@ -323,5 +313,5 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0) -> Array:
     return _running(ufunc, value, axis)
 
 
-for _ufunc in (*STARTS, np.logaddexp):
+for _ufunc in (np.maximum, np.minimum, np.logaddexp):
     LOWERINGS[f"numpy.{_ufunc.__name__}.accumulate"] = functools.partial(_accumulate, _ufunc)

@@ -9,9 +9,8 @@ from ..._ir import ONE, ZERO, Atom
 from ..._ir.declined import Declined
 from . import maps, memory
 from .creation import asarray, shape_from
-from .indexing import axes_from, axis_from, get
-from .joining import concatenate
-from .values import LOWERINGS, Array, Number, Numeric, ScalarType, constant, integer, lowers
+from .indexing import axes_from, axis_from
+from .values import Array, Number, Numeric, ScalarType, constant, integer, lowers
 
 _UNSURE = (
     "an array is reshaped and later written to, and whether NumPy shares their memory depends on "
@@ -40,10 +39,6 @@ def size(a: Any, axis: Any = None) -> Any:
     return integer(code.product(sizes) if axis is None else sizes[axis_from(axis, len(sizes))])
 
 
-def _varargs(given: tuple[Any, ...]) -> Any:
-    return given[0] if len(given) == 1 else given or None
-
-
 @lowers(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Numeric:
     value = memory.numeric(a)
@@ -55,11 +50,6 @@ def transpose(a: Any, axes: Any = None) -> Numeric:
     if len(order) != value.ndim:
         raise Declined("the axes of a transpose do not match the array")
     return memory.in_memory(value).permuted(order[::-1] if axes is None else order)
-
-
-@lowers(np.ndarray.transpose)
-def transpose_method(a: Any, /, *axes: Any) -> Numeric:
-    return transpose(a, _varargs(axes))
 
 
 @lowers(np.swapaxes, np.ndarray.swapaxes)
@@ -147,11 +137,6 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Numeric:
     return _as_shape(_flat_source(array), sizes)
 
 
-@lowers(np.ndarray.reshape)
-def reshape_method(a: Any, /, *shape: Any, order: Any = "C") -> Numeric:
-    return reshape(a, _varargs(shape), order)
-
-
 @lowers(np.ravel, np.ndarray.ravel)
 def ravel(a: Any, order: Any = "C") -> Numeric:
     array = memory.in_memory(transpose(a) if _is_by_columns(order) else a)
@@ -216,24 +201,13 @@ def squeeze(a: Any, axis: Any = None) -> Numeric:
 @lowers(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Array:
     sizes, source = tuple(shape_from(shape)), memory.in_memory(array)
-    if source.ndim > len(sizes) or not sizes:
+    if source.ndim > len(sizes):
         raise Declined("an array is broadcast to a lower rank")
     memory.fitted(source, sizes, source.dtype)
     result = memory.filled(sizes, source.dtype, source)  # No other array overlaps itself.
     for frozen in (source, result):
         memory.freeze(frozen, "an array changes after np.broadcast_to")
     return result
-
-
-@lowers(np.flip)
-def flip(m: Any, axis: Any = None) -> Numeric:
-    array = memory.in_memory(m)
-    axes = axes_from(axis, array.ndim)
-    return get(array, tuple(slice(None, None, -1 if at in axes else 1) for at in range(array.ndim)))
-
-
-LOWERINGS[np.flipud] = lambda m: flip(m, 0)
-LOWERINGS[np.fliplr] = lambda m: flip(m, 1)
 
 
 @lowers(np.roll)
@@ -252,23 +226,6 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Numeric:
     rest = length - moved
     maps.fill(result.part(moved, rest, axis), array.part(ZERO, rest, axis))
     maps.fill(result.part(ZERO, moved, axis), array.part(rest, moved, axis))
-    return result
-
-
-@lowers(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Numeric:
-    result = memory.numeric(a)
-    axis = axis_from(axis, result.ndim)
-    before, edge = (slice(None),) * axis, [*result.shape[:axis], ONE, *result.shape[axis + 1 :]]
-    parts = [memory.numeric(part) for part in (prepend, result, append) if part is not None]
-    if len(parts) > 1 and constant(n):
-        result = concatenate(
-            [p if p.ndim else memory.filled(edge, p.dtype, p) for p in parts], axis
-        )
-    if constant(n) < 0:
-        raise Declined("the order of a difference is negative")
-    for _ in range(constant(n)):
-        result = get(result, (*before, slice(1, None))) - get(result, (*before, slice(-1)))
     return result
 
 

@@ -14,7 +14,6 @@ from .indexing import axis_from, get
 from .ints_as_floats import require_floats
 from .joining import at_least, concatenate
 from .primitives import is_nan
-from .shapes import diff, flip
 from .values import Array, Number, Numeric, constant, dtype_from, lowers, number
 
 
@@ -91,19 +90,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     if mode == "same":
         raise Declined("np.correlate with mode='same' is outside the native subset")
-    return convolve(a, flip(v), mode)
-
-
-@lowers(np.polyval)
-def polyval(p: Any, x: Any) -> Numeric:
-    coefficients, points = memory.in_memory(p), memory.in_memory(x)
-    if coefficients.ndim != 1:
-        raise Declined("np.polyval needs a vector of coefficients")
-    code.check(coefficients.shape[0] > 0)
-    result = memory.filled(points.shape, np.result_type(coefficients.dtype, points.dtype))
-    with code.repeat(coefficients.shape[0]) as at:
-        maps.fill(result, result * points + coefficients.at(at), overwrites=True)
-    return memory.loaded(result)
+    return convolve(a, get(memory.numeric(v), slice(None, None, -1)), mode)
 
 
 @lowers(np.interp)
@@ -115,10 +102,11 @@ def interp(x: Any, xp: Any, fp: Any) -> Numeric:
         raise Declined("np.interp needs vectors of knots and of values")
     count = code.check_equal(knots.shape[0], values.shape[0])
     code.check(count > 1)
-    widths = memory.stored(diff(knots))
+    widths = memory.stored(get(knots, slice(1, None)) - get(knots, slice(-1)))
     for holds in (widths > 0, *map(np.isfinite, (points, widths, values))):
         code.check(number(np.all(holds)).atom)
-    at = memory.stored(np.clip(searchsorted(knots, points, "right") - 1, 0, Number(count - 2)))
+    last = Number(count - 2)
+    at = memory.stored(np.minimum(np.maximum(searchsorted(knots, points, "right") - 1, 0), last))
     low, high = get(values, at), get(values, at + 1)
     fraction = (points - get(knots, at)) / get(widths, at)
     fraction = where(points < get(knots, 0), 0, where(points > get(knots, -1), 1, fraction))

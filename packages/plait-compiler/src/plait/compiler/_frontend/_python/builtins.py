@@ -212,7 +212,7 @@ def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
             cls: Any = type(value.dtype.type(0).item())
         case Number(scalar_type=ScalarType.NUMPY):
             cls = value.dtype.type
-        case Number():
+        case Number(scalar_type=ScalarType.EITHER | ScalarType.MAYBE_BOXED):
             raise Declined("the type of this number depends on the path taken")
         case Numeric():
             cls = np.ndarray

@@ -109,8 +109,9 @@ class Interpreter(Complexes):
             raise Declined("a recursive call is outside the native subset")
         frame = new_frame(f.node, f.filename, f.scope)
         frame.variables.assign(_bound(f, [storable(arg) for arg in args], kwargs))
-        memory.settle()
         with self.entering(frame):
+            if not self.is_in_plait:  # So that the caller's loops stay fused across a composite.
+                memory.settle()
             if isinstance(f.node, ast.Lambda):
                 return self.visit(f.node.body)
             self.execute(f.node.body)

@@ -153,10 +153,10 @@ def known(value: Any, what: str) -> Any:
 
 def loop(frame: Frame, steps: Steps, body: Body, carried: Iterable[str] = ()) -> None:
     """Run a body for each step. It probably reads the ``carried`` names before it assigns them."""
-    memory.settle()
     if steps.is_static:
         _unrolled(frame, steps, body, range(steps.length.value))
     else:
+        memory.settle()
         _rolled(frame, steps, body, frozenset(carried), 0)
     frame.variables[SKIP] = frame.variables[STOP] = frame.variables[RETURNED]
 

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..._ir.declined import Declined
 from .._numpy import indexing, ints_as_floats, joining, memory, scalars
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Number, Numeric, ScalarType, constant, describe
-from . import control, sequences
+from . import control, known, sequences
 from .names import Names
 from .objects import (
     MISSING,
@@ -59,6 +60,10 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 
 class Expressions(Names):
     """Evaluates expressions."""
+
+    @abstractmethod
+    def invoke(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Make a call that the source has. If its result is known already, nothing is written."""
 
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         found = []
@@ -143,7 +148,7 @@ class Expressions(Names):
         elif f is operator.mul and is_sequence[0] and sequences.is_number(args[1]):
             return sequences.repeated(*args)
         else:
-            return self.call(f, args, {})
+            return self.invoke(f, args, {})
         return new_tuple(tuple, items) if isinstance(args[0], tuple) else new_list(items)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
@@ -197,10 +202,10 @@ class Expressions(Names):
 
     def compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
-            if left is not None and right is not None:
-                raise Declined("`is` is compiled only for a comparison with None")
-            return (left is right) == isinstance(op, ast.Is)
-        if isinstance(op, ast.In | ast.NotIn) and not isinstance(right, str):
+            return known.are_identical(left, right) == isinstance(op, ast.Is)
+        if isinstance(op, ast.In | ast.NotIn) and isinstance(right, str | frozenset):
+            return (constant(left) in right) == isinstance(op, ast.In)
+        if isinstance(op, ast.In | ast.NotIn):
             found = code.FALSE
             for item in sequences.unpacked(right):
                 found |= self.truth(self.compare(ast.Eq(), left, item))
@@ -208,7 +213,7 @@ class Expressions(Names):
         if isinstance(left, tuple) and isinstance(right, tuple) and type(op) in (ast.Eq, ast.NotEq):
             is_same = self._are_equal(left, right)
             return boolean(is_same if isinstance(op, ast.Eq) else ~is_same)
-        if all(x is None or isinstance(x, str | np.dtype | type) for x in (left, right)):
+        if all(known.is_unique(x) or isinstance(x, str | np.dtype) for x in (left, right)):
             return self.operator(op)(left, right)
         return self.operate(self.operator(op), left, right)
 
@@ -233,7 +238,7 @@ class Expressions(Names):
             if more.keys() & kwargs.keys():
                 raise Declined("a keyword argument is repeated")
             kwargs |= more
-        return self.call(f, args, kwargs)
+        return self.invoke(f, args, kwargs)
 
     def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Function:
         positional = [*node.args.posonlyargs, *node.args.args]

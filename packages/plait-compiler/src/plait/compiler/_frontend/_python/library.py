@@ -5,10 +5,9 @@ elementwise formulas, and a callback. If one of the first two is declined, the w
 written again with a callback in that place.
 """
 
-import inspect
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from plait import rules
 from plait.rules.engine import Composite, NonDifferentiable, Rule, ScalarRule, name_of
 
 from ... import _ir as code
+from ..._ir import statements as ir
 from ..._ir.declined import Declined
 from .._complex.values import Complex
 from .._numpy import ints_as_floats, memory
@@ -24,6 +24,7 @@ from .._numpy.elementwise import builtin_rule, detached, exactly_into, with_slop
 from .._numpy.scalars import UFUNCS
 from .._numpy.values import Numeric, describe, lowering_for
 from .callbacks import Callbacks
+from .composites import Composites
 from .heap import Conflict, Mutable
 from .inputs import Inputs
 from .objects import (
@@ -38,7 +39,6 @@ from .objects import (
     plain,
     storable,
 )
-from .statements import Statements
 
 _WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
 # These write files, or look at where an array lies, and a callback is given a copy.
@@ -46,31 +46,49 @@ _IMPURE = frozenset({np.save, np.savetxt, np.savez, np.savez_compressed})
 _IMPURE |= {np.may_share_memory, np.shares_memory, np.isfortran}
 
 
-class Library(Statements):
+class Library(Composites):
     """Writes the calls that are not inlined."""
 
     def __init__(self, inputs: Inputs, callbacks: Callbacks) -> None:
         super().__init__(inputs)
         self._callbacks = callbacks
 
-    @abstractmethod
-    def unwrapped(self, f: Any) -> Any:
-        """A function that a rule holds. Its code is run even if it has that rule itself."""
-
     def call_library(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if f is rules.stop_gradient:
             return checked(f, _stopped, args, kwargs)
         rule, lowering = rules.rule_for(f), lowering_for(f)
+        if self.is_in_plait:
+            return self._for_plait(f, rule, lowering, args, kwargs)
         if rule is None or not _can_call_back(rule):
             return self._compiled(f, rule, lowering, args, kwargs)
         call = f, code.builder().line
         if call in self._callbacks.calls or (lowering is None and type(rule) is Rule):
             return self._callbacks.call(rule, [*map(storable, args)], kwargs)
+        block = code.builder().scopes[-1].block
+        start, is_from_source = len(block), lowering is None and rule.is_builtin
         try:
-            return self._compiled(f, rule, lowering, args, kwargs)
+            result = self._compiled(f, rule, lowering, args, kwargs)
         except Declined as declined:
+            if is_from_source and declined.line in ("", call[1]):  # plait's code is not the user's.
+                declined.reason = f"this call of {name_of(f)} is outside the native subset"
             declined.call = declined.call or call
             raise
+        for statement in ir.walk(block[start:]) if is_from_source else ():
+            if isinstance(statement, ir.Freeze):  # A later stage may raise this.
+                statement.refusal.call = statement.refusal.call or call
+        return result
+
+    def _for_plait(
+        self, f: Any, rule: Any, lowering: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """A call inside one of plait's composites. One callback for the whole beats several."""
+        if (f, code.builder().line) in self._callbacks.calls and lowering is not None:
+            raise Declined(f"the derivative of {name_of(f)} is not compiled")
+        is_shortcut = rule is not None and rule.is_shortcut
+        source = f.__plait_body__ if is_shortcut else f
+        if lowering is None and (rule is None or is_shortcut) and _is_a_helper(source):
+            return self.call_plaits(source, args, kwargs)
+        return self._compiled(f, rule, lowering, args, kwargs)
 
     def call_back(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         rule = rules.rule_for(f)
@@ -98,10 +116,8 @@ class Library(Statements):
         return new_list(result) if isinstance(result, list) else result
 
     def _by_rule(self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(rule, Composite) and not rule.is_builtin:
-            return self.call(self.unwrapped(rule.body), args, kwargs)
         if isinstance(rule, Composite):
-            return self._by_simpler_functions(f, rule, args, kwargs)
+            return self.call_composite(rule, args, kwargs)
         has_value = hasattr(f, "__plait_body__") or lowering_for(f) is not None
         if not (has_value and isinstance(rule, ScalarRule | NonDifferentiable)):
             has_own = rule is not None and not rule.is_builtin
@@ -127,26 +143,16 @@ class Library(Statements):
         slopes = [self._slope(f, partial.formula, given) for partial in rule.partials]
         return with_slopes(value, sources, slopes)
 
-    def _by_simpler_functions(
-        self, f: Any, rule: Any, args: list[Any], kwargs: dict[str, Any]
-    ) -> Any:
-        """A library's function that `plait.rules` builds from others, which may all be compiled."""
-        refusal = Declined(f"{name_of(f)} is outside the native subset")
-        given = checked(f, inspect.signature(rule.body).bind, args, kwargs).arguments
-        # The rule makes arrays of lists, and deals with `out`, before it calls its body.
-        if "out" in given or not all(isinstance(arg, Numeric | int | float) for arg in args):
-            raise refusal
-        try:
-            return self.call(self.unwrapped(rule.body), args, kwargs)
-        except Declined as declined:
-            raise refusal from declined
-
     def _slope(self, f: Any, formula: Any, given: list[Any]) -> Any:
         if formula is None:
             return code.refusal(f"{name_of(f)} has no derivative in an argument that needs one")
         if not callable(formula):
             return formula
         return memory.stored(self.call(self.unwrapped(formula), given, {}))
+
+
+def _is_a_helper(f: Any) -> bool:
+    return isinstance(f, FunctionType) and f.__module__.startswith("plait.rules.")
 
 
 def _can_call_back(rule: Rule) -> bool:

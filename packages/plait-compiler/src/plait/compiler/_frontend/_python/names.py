@@ -59,11 +59,14 @@ class Names(ABC):
         finally:
             self.frames.pop()
 
+    def line_of(self, node: ast.expr | ast.stmt) -> str:
+        return f"{Path(self.frame.filename).name}:{node.lineno}"
+
     def visit(self, node: ast.expr | ast.stmt) -> Any:
         state = builder()
         frame = self.frame
         outer = state.line, frame.line
-        state.line, frame.line = f"{Path(frame.filename).name}:{node.lineno}", node.lineno
+        state.line, frame.line = self.line_of(node), node.lineno
         try:
             method = getattr(self, f"visit_{type(node).__name__}", None)
             if method is None:
@@ -122,11 +125,9 @@ class Names(ABC):
                 if callable(method := getattr(np.ndarray, name, None)):
                     builtin_rule(getattr(np, name, None))
                     return Bound(method, (value,))
-            case np.finfo() if isinstance(limit := getattr(value, name, None), np.generic):
-                return limit
             case np.generic():
                 return self.attribute(number(value), name)
-            case ModuleType() | np.ufunc() | np.dtype() if hasattr(value, name):
+            case ModuleType() | np.ufunc() if hasattr(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
             case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
                 return Bound(self.inherited(value, name).function, (value,))

@@ -33,7 +33,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwar
 @composite(np.apply_over_axes)
 def apply_over_axes(func: Function, a: Array, axes: Any) -> Array:
     ndim = a.ndim
-    for axis in np.ravel(axes).tolist():
+    for axis in axes if np.ndim(axes) else [axes]:
         axis = normalize_axis_index(axis, ndim)
         a = func(a, axis)
         if a.ndim == ndim - 1:

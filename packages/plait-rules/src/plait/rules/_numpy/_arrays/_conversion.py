@@ -8,14 +8,14 @@ import numpy as np
 from plait import devices
 
 from ..._conversions import as_array, cast
-from ..._define import composite, rrule
+from ..._define import composite, rrule, shortcut_rule
 from ..._errors import GradientError, user_line
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Pullback
 from .._arguments import dtype_of, shape_of
 
 
-@rrule(cast)
+@shortcut_rule(cast)
 def cast_rule(x: Array, dtype: Any) -> tuple[Array, Pullback]:
     return cast(x, dtype), lambda dy: (dy, None)
 

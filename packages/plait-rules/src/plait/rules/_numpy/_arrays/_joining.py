@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._define import composite, rrule
-from ..._types import Array, Cotangents, Pullback
+from ..._types import Array, Cotangents, Function, Pullback
 from .._arguments import UNSET, along, arrays_in, ensure_array, given, shape_of
 from ._conversion import cotangent_of_nested, layout_of_nested
 
@@ -57,28 +57,47 @@ def stack_rule(
     return np.stack(arrays_in(arrays), axis, **given(dtype=dtype, casting=casting)), pullback
 
 
+def _ranks(arrays: Any) -> set[int]:
+    return {len(shape_of(a)) for a in arrays}
+
+
+def _widened(arrays: Any, ndim: int, widen: Function) -> Any:
+    """Give each array at least ``ndim`` axes."""
+    if min(_ranks(arrays), default=ndim) >= ndim:
+        return arrays
+    return [widen(a) for a in arrays]
+
+
 @composite(np.hstack)
 def hstack(tup: Any, *, dtype: Any = UNSET, casting: Any = UNSET) -> Array:
-    arrays = [np.atleast_1d(a) for a in arrays_in(tup)]
+    arrays = _widened(tup, 1, np.atleast_1d)
     axis = 0 if arrays[0].ndim == 1 else 1
     return np.concatenate(arrays, axis, **given(dtype=dtype, casting=casting))
 
 
 @composite(np.vstack)
 def vstack(tup: Any, *, dtype: Any = UNSET, casting: Any = UNSET) -> Array:
-    arrays = [np.atleast_2d(a) for a in arrays_in(tup)]
-    return np.concatenate(arrays, 0, **given(dtype=dtype, casting=casting))
+    options = given(dtype=dtype, casting=casting)
+    if _ranks(tup) == {1}:
+        return np.stack(tup, **options)
+    return np.concatenate(_widened(tup, 2, np.atleast_2d), 0, **options)
 
 
 @composite(np.dstack)
 def dstack(tup: Any) -> Array:
-    return np.concatenate([np.atleast_3d(a) for a in arrays_in(tup)], 2)
+    return np.concatenate(_widened(tup, 3, np.atleast_3d), 2)
 
 
 @composite(np.column_stack)
 def column_stack(tup: Any) -> Array:
-    arrays = [ensure_array(a) for a in tup]
-    return np.concatenate([np.reshape(a, (-1, 1)) if a.ndim < 2 else a for a in arrays], 1)
+    if _ranks(tup) == {1}:
+        return np.stack(tup, 1)
+    return np.concatenate(_widened(tup, 2, _as_columns), 1)
+
+
+def _as_columns(a: Any) -> Array:
+    a = ensure_array(a)
+    return np.reshape(a, (-1, 1)) if a.ndim < 2 else a
 
 
 @composite(np.append)
@@ -108,5 +127,5 @@ def _measure_blocks(blocks: Any) -> tuple[int, int]:
 def _join_blocks(blocks: Any, depth: int, ndim: int) -> Array:
     if depth == 0:
         shape = shape_of(blocks)
-        return np.reshape(blocks, (1,) * (ndim - len(shape)) + shape)
+        return blocks if len(shape) == ndim else ensure_array(blocks)[(None,) * (ndim - len(shape))]
     return np.concatenate([_join_blocks(item, depth - 1, ndim) for item in blocks], -depth)

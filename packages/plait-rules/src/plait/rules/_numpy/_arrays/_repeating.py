@@ -8,7 +8,7 @@ import numpy as np
 from ..._cotangents import conform
 from ..._define import composite, rrule
 from ..._types import Array, Cotangents, Pullback
-from .._arguments import beside, ensure_array, outline, shape_of
+from .._arguments import beside, ensure_array, shape_of
 from ._gathering import cotangent_of_take
 
 
@@ -53,10 +53,18 @@ def resize(a: Array, new_shape: Any) -> Array:
 def meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Array, ...]:
-    vectors = [ensure_array(x) for x in xi]
-    outlines = [outline((vector.size,)) for vector in vectors]
-    lines = np.meshgrid(*outlines, copy=False, sparse=True, indexing=indexing)
-    grids: Any = [np.reshape(x, line.shape) for x, line in zip(vectors, lines, strict=True)]
-    if not sparse:
-        grids = np.broadcast_arrays(*grids)
-    return tuple([np.copy(grid, order="C") if copy else grid for grid in grids])
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    vectors, rank = [ensure_array(x) for x in xi], len(xi)
+    axes = [1, 0, *range(2, rank)] if indexing == "xy" and rank > 1 else range(rank)
+    sizes = [vectors[at].size for at in axes]
+    grids = []
+    for x, axis in zip(vectors, axes, strict=True):
+        line = np.reshape(x, [x.size if at == axis else 1 for at in range(rank)])
+        if sparse:
+            grids.append(np.copy(line, order="C") if copy else line)
+        elif copy:
+            grids.append(np.tile(line, [1 if at == axis else n for at, n in enumerate(sizes)]))
+        else:
+            grids.append(np.broadcast_to(line, sizes))
+    return tuple(grids)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._define import rrule
+from ..._define import rrule, shortcut_rule
 from ..._indices import scatter_add
 from ..._primitive import primitive
 from ..._types import Array, Cotangents, Pullback
@@ -37,7 +37,7 @@ def written(a: Array, index: Any, values: Array) -> Array:
     return result
 
 
-@rrule(written)
+@shortcut_rule(written)
 def written_rule(a: Array, index: Any, values: Array) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         return lambda: written(dy, index, 0), None, lambda: dy[index]

@@ -1,5 +1,6 @@
 """Splitting an array into parts, each a view."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..._define import composite
 from ..._types import Array
-from .._arguments import along, outline, shape_of
+from .._arguments import along, shape_of
 
 
 @composite(np.array_split)
@@ -16,10 +17,13 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
     if np.ndim(indices_or_sections):
         cuts = [int(cut) for cut in indices_or_sections]
     else:
-        parts = np.array_split(outline((length,)), indices_or_sections)
-        cuts = np.cumsum([len(part) for part in parts[:-1]], dtype=int).tolist()
-    bounds = zip([0, *cuts], [*cuts, length], strict=True)
-    return [ary[along(axis, slice(start, stop))] for start, stop in bounds]
+        count = int(indices_or_sections)
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = divmod(length, count)
+        cuts = [at * each + min(at, extra) for at in range(1, count)]
+    ends = [0, *cuts, length]
+    return [ary[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(ends)]
 
 
 @composite(np.split)
@@ -29,21 +33,26 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     return array_split(ary, indices_or_sections, axis)
 
 
+def _require_rank(ary: Array, least: int, name: str) -> None:
+    if np.ndim(ary) < least:
+        raise ValueError(f"{name} only works on arrays of {least} or more dimensions")
+
+
 @composite(np.hsplit)
 def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.hsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
+    _require_rank(ary, 1, "hsplit")
     return split(ary, indices_or_sections, min(1, ary.ndim - 1))
 
 
 @composite(np.vsplit)
 def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.vsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
+    _require_rank(ary, 2, "vsplit")
     return split(ary, indices_or_sections, 0)
 
 
 @composite(np.dsplit)
 def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    np.dsplit(outline(shape_of(ary)), 1)  # NumPy checks the rank.
+    _require_rank(ary, 3, "dsplit")
     return split(ary, indices_or_sections, 2)
 
 

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from plait import devices
@@ -76,10 +76,11 @@ def squeeze(a: Array, axis: Axis = None) -> Array:
     return np.reshape(a, np.squeeze(outline(shape_of(a)), axis).shape)
 
 
-def _define_atleast(atleast: Function) -> None:
+def _define_atleast(atleast: Function, *new_axes: Any) -> None:
+    """``new_axes`` holds, for each rank that is too low, the axes that are added."""
+
     def widen(a: Array) -> Array:
-        shape = atleast(outline(a.shape)).shape
-        return a if shape == a.shape else np.reshape(a, shape)
+        return np.expand_dims(a, new_axes[a.ndim]) if a.ndim < len(new_axes) else a
 
     @composite(atleast)
     def atleast_nd(*arys: Any) -> Any:
@@ -87,8 +88,9 @@ def _define_atleast(atleast: Function) -> None:
         return widened[0] if len(widened) == 1 else widened
 
 
-for _atleast in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    _define_atleast(_atleast)
+_define_atleast(np.atleast_1d, 0)
+_define_atleast(np.atleast_2d, (0, 1), 0)
+_define_atleast(np.atleast_3d, (0, 1, 2), (0, 2), 2)
 
 # Reordering axes
 
@@ -119,8 +121,8 @@ def moveaxis_rule(a: Array, source: Any, destination: Any) -> tuple[Array, Pullb
 
 @composite(np.rollaxis)
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    np.rollaxis(outline(a.shape), axis, start)  # NumPy checks the axes.
-    axis, start = axis % a.ndim, start + a.ndim if start < 0 else start
+    axis = normalize_axis_index(axis, a.ndim)
+    start = start if start == a.ndim else normalize_axis_index(start, a.ndim, "start")
     return np.moveaxis(a, axis, start - (axis < start))
 
 
@@ -152,10 +154,10 @@ def fliplr(m: Array) -> Array:
 
 @composite(np.rot90)
 def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
-    np.rot90(outline(shape_of(m)), k, axes)  # NumPy checks the axes.
+    first, second = normalize_axis_tuple(axes, np.ndim(m))
     turned = m[:]
     for _ in range(k % 4):
-        turned = np.swapaxes(flip(turned, axes[1]), axes[0], axes[1])
+        turned = np.swapaxes(flip(turned, second), first, second)
     return turned
 
 

@@ -60,6 +60,6 @@ def matrix_power(a: Array, n: int) -> Array:
     if n < 0:
         a, n = np.linalg.inv(a), -n
     power = a
-    for bit in f"{n:b}"[1:]:
+    for bit in format(n, "b")[1:]:
         power = power @ power @ a if bit == "1" else power @ power
     return power

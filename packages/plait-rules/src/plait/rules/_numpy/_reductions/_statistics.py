@@ -134,8 +134,8 @@ def _aligned(weights: Array, a: Array, axis: Axis) -> Array:
         raise ValueError(
             "Shape of weights must be consistent with shape of a along specified axis."
         )
-    in_order = np.transpose(weights, np.argsort(axes).tolist())
-    return np.reshape(in_order, [size if at in axes else 1 for at, size in enumerate(a.shape)])
+    padded = np.expand_dims(weights, tuple(range(len(axes), a.ndim)))
+    return np.moveaxis(padded, tuple(range(len(axes))), axes)
 
 
 @composite(np.cov)

@@ -32,9 +32,13 @@ def diff(
     ]
     if len(parts) > 1:
         a = np.concatenate(parts, axis)
-    for _ in range(n):
-        a = a[along(axis, _LATER)] - a[along(axis, _EARLIER)]
-    return a
+    for _ in range(n - 1):
+        a = _steps(a, axis)
+    return _steps(a, axis)
+
+
+def _steps(a: Array, axis: int) -> Array:
+    return a[along(axis, _LATER)] - a[along(axis, _EARLIER)]
 
 
 @composite(np.ediff1d)
