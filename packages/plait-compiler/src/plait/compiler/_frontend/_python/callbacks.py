@@ -26,6 +26,9 @@ from .inputs import is_collection
 from .objects import Container, Rows, Steps, check_as_tuple, made_here, new_list, new_tuple
 
 _MOST_TYPES = 24  # Each is learnt by compiling a program.
+_READING = frozenset({"ravel", "reshape", "flatten"})
+_BY_LAYOUT = _READING | {"array", "asarray", "asanyarray", "asfortranarray", "astype", "require"}
+_BY_LAYOUT |= {"asarray_chkfinite", "ascontiguousarray"}
 _SETTINGS = (int, float, complex, str, type, np.generic, np.dtype, np.ufunc, type(None), type(...))
 
 
@@ -89,6 +92,7 @@ class Callbacks:
         operands: list[Array] = []
         arguments: list[tuple[Any, Any]] = [*enumerate(args), *kwargs.items()]
         given = {key: _outline(value, operands) for key, value in arguments}
+        by_layout = _depends_on_layout(rule, given, operands)
         key = rule.function, _mapped(_without_floats, given)
         site = _Site(rule.function, given, next((b for a, b in self._types if a == key), None))
         pairs = zip(operands, _types_in(given), strict=True)
@@ -102,10 +106,21 @@ class Callbacks:
         if result == _Setting(type(None), None):
             raise Declined(f"{name_of(rule.function)} is called for what it changes")
         value = _value_of(result, iter(_write_call(site, operands, words)))
-        if is_view:
+        if is_view or by_layout:
             _freeze(f"an array changes, and {site.name} may have made a view of it", args, kwargs)
             _freeze(f"the result of {site.name}, which may be a view, is written to", value)
         return value
+
+
+def _depends_on_layout(rule: Rule, given: dict[Any, Any], operands: list[Array]) -> bool:
+    """Tell a call that may give a view of an array, though it gives none of a copy in row order."""
+    name = rule.name.rpartition(".")[2]
+    if not (rule.serves_a_library and name in _BY_LAYOUT and any(x.ndim > 1 for x in operands)):
+        return False
+    orders = {x.value.upper() for x in _leaves(given) if getattr(x, "cls", None) is str}
+    if name in _READING and orders & {"A", "K"}:
+        raise Declined(f"{rule.name} reads an array in the order of its memory")
+    return name != "flatten"
 
 
 class _Site:

@@ -73,9 +73,8 @@ class Library(Composites):
                 declined.reason = f"this call of {name_of(f)} is outside the native subset"
             declined.call = declined.call or call
             raise
-        for statement in ir.walk(block[start:]) if is_from_source else ():
-            if isinstance(statement, ir.Freeze):  # A later stage may raise this.
-                statement.refusal.call = statement.refusal.call or call
+        if is_from_source:
+            _offer_callback(block[start:], result, call)
         return result
 
     def _for_plait(
@@ -149,6 +148,14 @@ class Library(Composites):
         if not callable(formula):
             return formula
         return memory.stored(self.call(self.unwrapped(formula), given, {}))
+
+
+def _offer_callback(block: ir.Block, result: Any, call: tuple[object, str]) -> None:
+    """A composite's inner steps may forbid a later write that the function itself allows."""
+    freezes = [statement for statement in ir.walk(block) if isinstance(statement, ir.Freeze)]
+    if not any(freeze.pointer is getattr(result, "pointer", None) for freeze in freezes):
+        for freeze in freezes:
+            freeze.refusal.call = freeze.refusal.call or call
 
 
 def _is_a_helper(f: Any) -> bool:

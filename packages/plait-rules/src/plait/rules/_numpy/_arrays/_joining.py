@@ -65,7 +65,7 @@ def _widened(arrays: Any, ndim: int, widen: Function) -> Any:
     """Give each array at least ``ndim`` axes."""
     if min(_ranks(arrays), default=ndim) >= ndim:
         return arrays
-    return [widen(a) for a in arrays]
+    return [widen(ensure_array(a)) for a in arrays]
 
 
 @composite(np.hstack)
@@ -95,8 +95,7 @@ def column_stack(tup: Any) -> Array:
     return np.concatenate(_widened(tup, 2, _as_columns), 1)
 
 
-def _as_columns(a: Any) -> Array:
-    a = ensure_array(a)
+def _as_columns(a: Array) -> Array:
     return np.reshape(a, (-1, 1)) if a.ndim < 2 else a
 
 
