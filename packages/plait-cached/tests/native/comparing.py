@@ -7,6 +7,7 @@ import numpy as np
 from plait import ad, functors
 from plait.cached import Cached
 from plait.cached._native import compile_rule
+from plait.compiler import build_program
 
 GENERAL = Cached(native=False)
 
@@ -20,6 +21,11 @@ def natively(f, *args, has_aux=False):
     found = compile_rule(f, args, {}, (0,), has_aux).value_and_grad(f, args, {})
     assert isinstance(found, tuple), "the machine code did not finish"
     return found[0], found[1][0]
+
+
+def is_called_back(f, *args):
+    """Tell whether the machine code for a function hands any call to Python."""
+    return "python(" in build_program(f, args, {}, (0,)).printer()()
 
 
 def assert_trees_close(found, expected, tolerance=1e-10):

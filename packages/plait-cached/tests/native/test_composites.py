@@ -11,15 +11,13 @@ from plait.cached import Cached, Declined, build_rrule
 from plait.cached._native import compile_rule
 from plait.compiler import build_program
 
-from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, is_called_back, normal
 from .test_numpy import score
 
 NATIVE = Cached(native=True)
 AXIS = 0
 
 
-def is_called_back(f, *args):
-    return "python(" in build_program(f, args, {}, (0,)).printer()()
 
 
 def with_numbers_of_either_kind(x):

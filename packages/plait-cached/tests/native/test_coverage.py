@@ -149,20 +149,19 @@ def function_named(name):
     return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)
 
 
-def score(result):
-    """A number that tells every element of every part from the others."""
+def flattened(result):
     if isinstance(result, (tuple, list)):
-        return sum([(at + 1) * score(part) for at, part in enumerate(result)])
-    flat = np.ravel(result)
-    return flat @ np.arange(1.0, len(flat) + 1)
+        return [flat for part in result for flat in flattened(part)]
+    return [np.ravel(result)]
 
 
 def in_a_loop(xs, rows):
-    scores = np.zeros(len(rows))
+    """A total in which every element of every result has a weight of its own."""
+    total = 0.0
     for x in xs:
-        for at, (call, f) in enumerate(rows):
-            scores[at] += score(call(f, x))
-    return np.sum(np.sin(scores / 100)) * xs[0, 0, 0], scores
+        flat = np.concatenate([x[0], *[part for call, f in rows for part in flattened(call(f, x))]])
+        total += flat @ np.arange(1, len(flat) + 1)
+    return total
 
 
 def test_every_function_has_a_row_or_a_reason():
@@ -179,4 +178,4 @@ BATCHES = [NAMES[at : at + PER_PROGRAM] for at in range(0, len(NAMES), PER_PROGR
 def test_works_inside_a_compiled_loop(names):
     rows = tuple((ROWS[name], function_named(name)) for name in names)
     xs = np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, 3))
-    assert_tiers_agree(in_a_loop, xs, rows, has_aux=True, tolerance=1e-9)
+    assert_tiers_agree(in_a_loop, xs, rows, tolerance=1e-9)

@@ -10,7 +10,7 @@ from plait import ad
 from plait.cached._native import compile_rule
 from plait.compiler._runtime import launch
 
-from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, is_called_back, natively, normal
 
 PICKS = np.array([2, 0, 2, -1])
 
@@ -212,7 +212,11 @@ ON_A_MATRIX = {
 
 @pytest.mark.parametrize("parts", ON_A_MATRIX.values(), ids=ON_A_MATRIX)
 def test_agrees_with_the_rules(parts):
-    assert_tiers_agree(lambda x: score(*parts(x)), normal(4, 5), tolerance=1e-9)
+    def f(x):
+        return score(*parts(x))
+
+    assert not is_called_back(f, normal(4, 5))
+    assert_tiers_agree(f, normal(4, 5), tolerance=1e-9)
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 16, 45])

@@ -22,7 +22,7 @@ from .._numpy import memory
 from .._numpy.elementwise import builtin_rule, exactly_into
 from .._numpy.values import Number, Numeric, constant
 from . import builtins, known, sequences
-from .objects import MISSING, Container, Frame, Function, Outside, Rows, Steps, new_list, plain
+from .objects import MISSING, Container, Function, Outside, Rows, Steps, new_list, plain
 from .source import definition_of
 from .statements import Statements
 
@@ -67,8 +67,8 @@ class Composites(Statements):
         items = self.visit(first.iter)
         if isinstance(items, Numeric | Rows):
             items = (sequences.item_of(items, 0),)
-        source: Any = items
-        clause = ast.comprehension(first.target, ast.Constant(source), first.ifs, first.is_async)
+        source = ast.copy_location(ast.Constant(items), node)
+        clause = ast.comprehension(first.target, source, first.ifs, first.is_async)
         listed = self.visit(ast.ListComp(node.elt, [clause, *others], lineno=node.lineno))
         return frozenset(map(constant, sequences.unpacked(listed)))
 
