@@ -18,8 +18,6 @@ NATIVE = Cached(native=True)
 AXIS = 0
 
 
-
-
 def with_numbers_of_either_kind(x):
     total = 0
     for row in x:

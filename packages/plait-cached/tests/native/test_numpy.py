@@ -10,7 +10,14 @@ from plait import ad
 from plait.cached._native import compile_rule
 from plait.compiler._runtime import launch
 
-from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, is_called_back, natively, normal
+from .comparing import (
+    GENERAL,
+    assert_tiers_agree,
+    assert_trees_close,
+    is_called_back,
+    natively,
+    normal,
+)
 
 PICKS = np.array([2, 0, 2, -1])
 

@@ -87,13 +87,6 @@ for _name, _value in (("zeros", 0), ("empty", 0), ("ones", 1)):
     LOWERINGS[getattr(np, f"{_name}_like")] = functools.partial(_constant_like, _value)
 
 
-@lowers(np.ndarray.fill)
-def fill(a: Any, value: Any, /) -> None:
-    if not isinstance(a, Array):
-        raise Declined("only an array can be filled")
-    memory.assign(a, number(value))
-
-
 @lowers(np.copyto)
 def copyto(dst: Any, src: Any) -> None:
     into(dst, memory.numeric(src))

@@ -21,6 +21,7 @@ from ..._ir.declined import Declined, NotConstant
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, constant
 from .objects import (
+    LONGEST_UNROLLED,
     MISSING,
     Bound,
     Container,
@@ -37,7 +38,6 @@ IMMUTABLE = (str, frozenset, np.dtype, np.finfo, np.iinfo)
 # The class of NumPy's mark for an argument that was left out.
 _UNSET = type(inspect.signature(np.sum).parameters["initial"].default)
 _ATOMS = (*IMMUTABLE, int, float, np.generic, type, type(None), type(...), type(int | str), _UNSET)
-_SHORT = 8  # A loop over a range of no more items is unrolled, so that shapes may change in it.
 _MOST_CASES = 64
 
 _PURE = frozenset({normalize_axis_index, normalize_axis_tuple, np.dtype, np.iinfo, np.finfo})
@@ -99,7 +99,7 @@ def _real(value: Any, pins: bool) -> Any:
 def lifted(value: Any) -> Any:
     """A constant as the interpreter holds it."""
     match value:
-        case range() if len(value) <= _SHORT:
+        case range() if len(value) <= LONGEST_UNROLLED:  # So shapes may change in a loop over it.
             return tuple(value)
         case tuple() if type(value) is tuple:
             return tuple(map(lifted, value))

@@ -1,5 +1,6 @@
 """Differences, slopes and integrals of sampled data."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _LATER, _EARLIER = slice(1, None), slice(None, -1)
 def diff(
     a: Array, n: int = 1, axis: int = -1, prepend: Array = UNSET, append: Array = UNSET
 ) -> Array:
+    n = operator.index(n)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     if n == 0:

@@ -17,7 +17,7 @@ from ._trimming import trimmed
 
 @composite(np.polyval)
 def polyval(p: Array, x: Array) -> Array:
-    p, y = _coefficients(p), np.zeros_like(x)
+    p, y = _coefficients(p), np.zeros_like(x)[()]
     for at in range(len(p)):
         y = y * x + p[at]
     return y
