@@ -26,8 +26,10 @@ def with_numbers_of_either_kind(x):
 
 
 def with_out(x):
-    out = np.zeros(4)
-    return np.linalg.multi_dot([x, x[0]]), np.nansum(x, 1, out=out), out
+    out = np.ndarray(4)
+    out.fill(x[0, 0])
+    before = out.copy()
+    return before, np.nansum(x, 1, out=out), out
 
 
 # Each is given a matrix of shape (4, 5).
@@ -45,6 +47,7 @@ CASES = {
         np.trapezoid(x[0], range(5)),
     ),
     "numbers": with_numbers_of_either_kind,
+    "polynomials": lambda x: (np.polyval(x[0], x[1, 0]), np.vander(x[0], 3)),
     "out": with_out,
     "joins": lambda x: (
         np.dstack([x, x * x]),
@@ -57,6 +60,7 @@ CASES = {
     "views": lambda x: (
         *np.array_split(x, 3, axis=1),
         *np.hsplit(x, [1, 2]),
+        *np.split(x.ravel(), 10)[-2:],
         np.rot90(x, 3),
         np.rollaxis(x[None], 2, 1),
         np.atleast_3d(x[0]),
@@ -116,9 +120,10 @@ def test_a_stop_inside_a_composite_names_the_users_line():
 
 def test_a_refusal_inside_a_composite_names_the_users_line_and_function():
     def f(x):
-        return np.pad(x, 1, lambda vector, *_: vector).sum() + np.piecewise(x, x > 0, "ab")[0]
+        return np.apply_along_axis(lambda row: row, 1, x).sum()
 
-    with pytest.raises(Declined, match=rf"test_composites.py:{f.__code__.co_firstlineno + 1}"):
+    place = f"test_composites.py:{f.__code__.co_firstlineno + 1}"
+    with pytest.raises(Declined, match=f"{place}: this call of numpy.apply_along_axis"):
         build_rrule(f, normal(3), native=True)
 
 
