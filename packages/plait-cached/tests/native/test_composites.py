@@ -1,10 +1,12 @@
 """Machine code is made from the source of a composite, whether plait's or a third party's."""
 
 import functools
+import operator
 
 import numpy as np
 import pytest
 from numpy.lib.array_utils import normalize_axis_index
+from scipy import linalg
 
 from plait import ad, rules
 from plait.cached import Cached, Declined, build_rrule
@@ -48,6 +50,7 @@ CASES = {
     ),
     "numbers": with_numbers_of_either_kind,
     "polynomials": lambda x: (np.polyval(x[0], x[1, 0]), np.vander(x[0], 3)),
+    "SciPy": lambda x: (linalg.block_diag(x, x[0]), linalg.toeplitz(x[0]), linalg.inv(x[:, 1:])),
     "out": with_out,
     "joins": lambda x: (
         np.dstack([x, x * x]),
@@ -76,6 +79,7 @@ CASES = {
         np.fromiter(map(np.sin, x[0]), float),
     ),
     "known values": lambda x: (
+        x[operator.index(np.argmax(x[:, 0]))],
         x.sum(normalize_axis_index(-1, x.ndim)),
         x.astype(np.result_type(x, 1.0, np.float32)),
         x * (x.dtype.kind in "fc") * "a,b".count(",") * np.finfo(x.dtype).bits,

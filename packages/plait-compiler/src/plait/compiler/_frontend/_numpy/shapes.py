@@ -1,5 +1,6 @@
 """The same elements in another arrangement."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ _UNSURE = (
 @lowers(np.shape)
 def shape(a: Any) -> tuple[Any, ...]:
     return tuple(map(integer, memory.numeric(a).shape))
+
+
+@lowers(operator.index)
+def as_index(a: Any, /) -> Any:
+    return integer(memory.size_from(a))
 
 
 @lowers(np.ndim)

@@ -41,7 +41,7 @@ _ATOMS = (*IMMUTABLE, int, float, np.generic, type, type(None), type(...), type(
 _MOST_CASES = 64
 
 _PURE = frozenset({normalize_axis_index, normalize_axis_tuple, np.dtype, np.iinfo, np.finfo})
-_PURE |= {np.promote_types, np.issubdtype, np.isdtype, np.can_cast, issubclass, operator.index}
+_PURE |= {np.promote_types, np.issubdtype, np.isdtype, np.can_cast, issubclass}
 _ON_TYPES = frozenset({np.result_type, np.common_type, np.isrealobj, np.isscalar})
 _ON_TYPES_IN_PLAIT = frozenset({isinstance, hasattr, callable, type})
 
@@ -62,8 +62,8 @@ def result_of(f: Any, args: Sequence[Any], kwargs: dict[str, Any], *, is_plaits:
         if not kwargs and (f in _ON_TYPES or (is_plaits and f in _ON_TYPES_IN_PLAIT)):
             return _for_the_types(f, args, is_plaits)
         is_method = type(f) is BuiltinMethodType and isinstance(f.__self__, IMMUTABLE)
-        pins = is_method or f in _PURE
-        if not (pins or (is_plaits and _computes_no_array(f))):
+        pins = f in _PURE or (is_plaits and f is operator.index)
+        if not (pins or is_method or (is_plaits and _computes_no_array(f))):
             return MISSING
         given = [_real(arg, pins) for arg in args]
         named = {name: _real(value, pins) for name, value in kwargs.items()}
