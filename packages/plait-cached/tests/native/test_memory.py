@@ -37,7 +37,7 @@ def sizes(monkeypatch):
 @pytest.mark.parametrize("f", [relaxes, in_two_long_stages])
 def test_a_long_loop_keeps_within_the_limit(f, sizes):
     rates, steps = normal(100), 3000  # Every step together is 2.4 MB or more.
-    found = ad.value_and_grad(f, backend=Cached(native=True, memory=4e5))(rates, steps)
+    found = ad.value_and_grad(f, backend=Cached(memory=4e5))(rates, steps)
     assert 0 < max(sizes) <= 4e5
     assert_trees_close(found, ad.value_and_grad(f, backend=GENERAL)(rates, steps))
 

@@ -156,6 +156,7 @@ class Tiers:
                     return found
             self.compiled = None
             is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS * 2**self._builds
+            is_hot = is_hot or (self.memory is not None and not self._builds)
             if native is not True and (self.declined is not None or not is_hot):
                 return None
             found = self._ask(self.compile(f, args, kwargs), method, native, f, args, kwargs)
@@ -167,8 +168,11 @@ class Tiers:
         return None if found is NotImplemented else found
 
     def _ask(self, rule: NativeRule, method: str, native: Native, *call: Any) -> Any:
-        """Under "auto", a rule only rehearses until it has once agreed with the general tier."""
-        if native is True or method in rule.agreed:
+        """Under "auto", a rule only rehearses until it has once agreed with the general tier.
+
+        That tier cannot keep within a limit on memory, so it is not asked when there is one.
+        """
+        if native is True or self.memory is not None or method in rule.agreed:
             if (found := getattr(rule, method)(*call)) is not NotImplemented:
                 self.compiled = rule
             return found

@@ -124,6 +124,9 @@ class Order:
     def is_repeated(self, statement: ir.Statement) -> bool:
         return statement in self._repeated
 
+    def share_a_loop(self, first: ir.Statement, second: ir.Statement) -> bool:
+        return any(x.start <= self._places[second] <= x.stop for x in self._loops[first][:1])
+
     def may_precede(self, use: ir.Statement, write: ir.Write) -> bool:
         born = self._allocations.get(write.view.pointer, -1)
         ends = [loop.stop for loop in self._loops[write] if loop.start > born]

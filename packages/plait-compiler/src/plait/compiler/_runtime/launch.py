@@ -82,6 +82,7 @@ class Launcher:
         status, line = self._entry.exits[exit]
         if status == ir.Status.FULL:
             larger = _whole(min(max(self._size, 4 * space.size), self._budget.limit))
+            del space.memory  # The frames of earlier attempts still hold the workspace.
             if larger <= space.size:
                 return Stop(status, line)
             self._size, space = larger, Workspace(larger)

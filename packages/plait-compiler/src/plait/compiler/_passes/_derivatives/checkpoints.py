@@ -6,6 +6,7 @@ takes the segments from last to first: it restores the checkpoint, runs the segm
 everything kept, reverses it, and frees what it kept.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -70,7 +71,8 @@ class Replay:
         self._cells = _carried(loop.body)
         pointers = [a for a in (*self._cells, *free_atoms(loop.body)) if a.is_pointer]
         self._cotangents = [a for a in self._cells if a.is_pointer and is_linear(a)]
-        self._arrays = [a for a in pointers if not is_linear(a)]
+        touched = _touched(loop.body)
+        self._arrays = [a for a in pointers if a in touched and not is_linear(a)]
         read, changed = set(), set()
         for s in ir.walk(loop.body):
             match s:
@@ -155,6 +157,18 @@ def _carried(body: ir.Block) -> list[Atom]:
         used |= dict.fromkeys(atom for atom in uses if atom.is_cell and atom not in assigned)
         assigned.update(statement.defines())
     return [cell for cell in used if cell in assigned]
+
+
+def _touched(body: ir.Block) -> set[Atom]:
+    """The pointers that may be read or written through. A step's temporaries outlive it unused."""
+    sources: dict[Atom, list[Atom]] = defaultdict(list)
+    used: list[Atom] = []
+    for statement in ir.walk(body):
+        if isinstance(statement, ir.Assign):
+            sources[statement.target] += statement.args
+        else:
+            used += statement.uses()
+    return ir.reached(sources, used)
 
 
 def _copying(source: Atom, target: Atom, size: Atom) -> ir.Map:

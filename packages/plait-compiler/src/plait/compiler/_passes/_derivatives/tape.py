@@ -94,8 +94,10 @@ class Readers:
     def add(self, statement: ir.Statement, pointer: Atom) -> None:
         self._readers[self._aliases[pointer]].append((statement, pointer))
 
-    def __contains__(self, pointer: Atom) -> bool:
-        return self._aliases[pointer] in self._readers
+    def must_keep(self, allocation: ir.Allocate) -> bool:
+        """Tell whether a buffer may be read on the way back after it would have been used again."""
+        readers = self._readers.get(self._aliases[allocation.target], [])
+        return any(self._order.share_a_loop(allocation, reader) for reader, _ in readers)
 
     def is_constant(self, pointer: Atom) -> bool:
         return self._aliases[pointer] not in self._changing

@@ -176,7 +176,7 @@ class _Writer:
                 return [replace(statement, body=body)]
             case ir.Allocate(target) if self.is_linear(target):
                 return [replace(statement, is_zeroed=True)]
-            case ir.Allocate(target) if target in self._readers:
+            case ir.Allocate() if self._readers.must_keep(statement):
                 return [replace(statement, ring=0)]
             case ir.Map(body=body):
                 values = replace(
