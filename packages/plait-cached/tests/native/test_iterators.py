@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from plait import ad
-from plait.cached import Cached, Declined, build_rrule
+from plait.cached import Cached, build_rrule
 
-from .comparing import assert_tiers_agree, natively, normal
+from .comparing import assert_tiers_agree, normal
 
 
 def bumped(vector, at):
@@ -133,18 +133,11 @@ def values_kept_for_later(x):
 
 def filtered_generator(x):
     for i, item in enumerate(item for item in x if item > 0):
-        x[i + 1] = item
+        x[(i + 1) % len(x)] = item / 2
     return x.sum()
 
 
-@pytest.mark.parametrize(
-    ("f", "reason"),
-    [
-        (values_still_to_come, "a dict is changed"),
-        (values_kept_for_later, "a dict is changed"),
-        (filtered_generator, "make it a list"),
-    ],
-)
-def test_what_would_be_read_too_soon_is_declined(f, reason):
-    with pytest.raises(Declined, match=reason):
-        natively(f, normal(3))
+@pytest.mark.parametrize("f", [values_still_to_come, values_kept_for_later, filtered_generator])
+def test_nothing_is_read_too_soon(f):
+    x = np.array([0.5, -2.0, 3.0, -1.0])
+    assert assert_tiers_agree(f, x)[0] == pytest.approx(f(x.copy()))

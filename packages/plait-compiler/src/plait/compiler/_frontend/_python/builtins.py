@@ -1,6 +1,5 @@
 """The builtins that go through iterables, or look at types. Each takes the interpreter first."""
 
-import ast
 import functools
 import itertools
 import math
@@ -14,32 +13,36 @@ import numpy as np
 from plait import rules
 from plait.rules.context import in_machine_code
 
-from ..._ir import TRUE, Atom
+from ..._ir import FALSE, TRUE, Atom
 from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Array, Number, Numeric, ScalarType, constant, describe, number
-from . import control, draws, iterators, joins, methods, sequences
+from . import control, draws, iterators, joins, methods, sequences, streams
 from .bits import Bits
 from .expressions import boolean
+from .heap import MISSING, Namespace
 from .objects import (
+    RETURNED,
+    STOP,
     Container,
     Frame,
-    Generator,
+    Maybe,
     Outside,
     Rows,
     Steps,
+    Stream,
     Table,
+    Take,
     made_here,
     new_list,
     new_tuple,
     storable,
 )
-from .statements import Statements, new_frame
+from .statements import Statements
 
 _SO_FAR = "<so far>"
-_SHORT = 8  # A comprehension of no more items is unrolled, so that they may differ in type.
 
 
 def _fold(
@@ -47,84 +50,28 @@ def _fold(
     iterable: Any,
     start: Any,
     step: Callable[[Any, Any], Any],
-    goes_on: Callable[[Any], Atom] = lambda so_far: TRUE,
+    is_final: Callable[[Any], Atom] = lambda so_far: FALSE,
 ) -> Any:
-    """Combine the items of an iterable, or of a comprehension for as long as it ``goes_on``."""
+    """Combine the items of an iterable, until they end or the result ``is_final``.
+
+    With `MISSING` for a start, it is the first item.
+    """
+
+    def onward(so_far: Any, item: Any) -> Any:
+        if isinstance(so_far, Maybe):
+            return control.branch(so_far.is_bound, lambda: step(so_far.value, item), lambda: item)
+        return item if so_far is MISSING else step(so_far, item)
 
     def absorb(item: Any) -> None:
-        so_far = control.known(frame.variables[_SO_FAR], "the running result")
-        frame.variables[_SO_FAR] = memory.stored(step(so_far, item))
+        so_far = control.known(frame.variables.get(_SO_FAR, MISSING), "the running result")
+        so_far = frame.variables[_SO_FAR] = storable(onward(so_far, storable(item)))
+        control.branch(is_final(so_far), lambda: control.jump(frame, STOP), lambda: None)
 
-    def clauses(rest: list[ast.comprehension]) -> None:
-        if not rest:
-            parts = (node.key, node.value) if isinstance(node, ast.DictComp) else ()
-            return absorb(
-                run.visit(ast.Tuple(list(parts), lineno=node.lineno) if parts else node.elt)
-            )
-        if rest is node.generators:
-            steps = _first_steps(run, iterable)
-        else:
-            steps = sequences.steps_of(_lazily(run, run.visit(rest[0].iter)))
-        is_short = steps.length.value is not None and steps.length.value <= _SHORT
-
-        def body(item: Any) -> None:
-            run.assign(rest[0].target, item)
-            tests(rest[0].ifs, rest[1:])
-
-        return go_through(replace(steps, is_static=steps.is_static or is_short), body)
-
-    def go_through(steps: Steps, body: control.Body) -> None:
-        def step_at(at: Atom) -> None:  # Making an item may run code, so that is skipped too.
-            sides = (lambda: body(steps.item(at))), (lambda: None)
-            control.branch(frame, goes_on(frame.variables[_SO_FAR]), *sides)
-
-        run.iterate(replace(steps, item=lambda at: at), step_at, [_SO_FAR])
-
-    def tests(conditions: list[ast.expr], rest: list[ast.comprehension]) -> None:
-        if not conditions:
-            return clauses(rest)
-        sides = (lambda: tests(conditions[1:], rest)), (lambda: None)
-        control.branch(frame, run.condition(conditions[0]), *sides)
-        return None
-
-    if isinstance(iterable, Generator):
-        node: Any = iterable.node
-        frame = new_frame(node, iterable.frame.filename, iterable.frame)
-    else:
-        frame = Frame(None, run.frame.filename, frozenset(), run.frame)
-    frame.variables[_SO_FAR] = memory.stored(start)
+    frame = Frame(None, run.frame.filename, frozenset(), run.frame)
+    frame.variables[_SO_FAR] = storable(start)
     with run.entering(frame):
-        if isinstance(iterable, Generator):
-            clauses(node.generators)
-        else:
-            go_through(sequences.steps_of(iterable), absorb)
+        run.each(iterable, absorb, [_SO_FAR])
         return run.read(frame.variables, _SO_FAR)
-
-
-def _first_steps(run: Statements, generator: Generator) -> Steps:
-    """What the first ``for`` of a comprehension runs over, which is of the enclosing scope."""
-    outer = generator.frame
-    with run.entering(Frame(generator.node, outer.filename, frozenset(), outer)):
-        return sequences.steps_of(_lazily(run, run.visit(generator.node.generators[0].iter)))
-
-
-def _lazily(run: Statements, value: Any) -> Any:
-    """Make each item of a generator at the step that takes it. Give anything else as it is."""
-    if not isinstance(value, Generator):
-        return value
-    node: Any = value.node
-    clause, *others = node.generators
-    if others or clause.ifs:
-        raise Declined("a generator with `if` or a second `for` feeds a loop: make it a list")
-    steps = _first_steps(run, value)
-
-    def item(at: Atom) -> Any:
-        given = steps.item(at)
-        with run.entering(new_frame(node, value.frame.filename, value.frame)):
-            run.assign(clause.target, given)
-            return storable(run.visit(node.elt))
-
-    return replace(steps, item=item, is_iterator=True)
 
 
 def _list(run: Statements, iterable: Any = (), /) -> Any:
@@ -158,7 +105,7 @@ def _product(run: Statements, iterable: Any, /, *, start: Any = 1) -> Any:
     return _fold(run, iterable, start, lambda a, b: run.operate(operator.mul, a, b))
 
 
-def _reduce(run: Statements, f: Any, iterable: Any, start: Any, /) -> Any:
+def _reduce(run: Statements, f: Any, iterable: Any, start: Any = MISSING, /) -> Any:
     return _fold(run, iterable, start, lambda a, b: run.call(f, [a, b], {}))
 
 
@@ -167,8 +114,6 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
 
     def extreme(run: Statements, first: Any, /, *rest: Any) -> Any:
         def better(best: Any, item: Any) -> Any:
-            if best is None:
-                return item
             wins = run.truth(run.operate(beats, number(item), number(best)))
             best, item = map(_chosen_from, (best, item))
             kind = joins.joined(joins.kind_of(best), joins.kind_of(item))
@@ -181,8 +126,7 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
             ]
             return joins.built(kind, (number(value).atom for value in chosen))
 
-        result = _fold(run, (first, *rest) if rest else first, None, better)
-        return result if result is not None else number(result)
+        return _fold(run, (first, *rest) if rest else first, MISSING, better)
 
     return extreme
 
@@ -199,7 +143,7 @@ def _quantifier(start: bool) -> Callable[..., Any]:
             a, b = run.truth(so_far), run.truth(item)
             return boolean(a & b if start else a | b)
 
-        return _fold(run, iterable, start, step, lambda so_far: run.truth(so_far).equals(start))
+        return _fold(run, iterable, start, step, lambda so_far: run.truth(so_far).equals(not start))
 
     return quantify
 
@@ -242,7 +186,7 @@ def _replace_fields(run: Statements, record: Any, /, **changes: Any) -> Any:
 
 
 def _over(f: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda run, *args, **kwargs: f(*[_lazily(run, arg) for arg in args], **kwargs)
+    return lambda run, *args, **kwargs: f(*map(run.iterable, args), **kwargs)
 
 
 def _without_interpreter(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -253,9 +197,47 @@ def _view(method: str, run: Statements, found: Any, /) -> Steps:
     return iterators.view_of(methods.as_dict(found), method)
 
 
-def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps:
-    steps = iterators.zipped(*[_lazily(run, iterable) for iterable in iterables])
-    return replace(steps, item=lambda at: storable(run.call(f, steps.item(at), {})))
+def _map(run: Statements, f: Any, /, *iterables: Any) -> Steps | Stream:
+    tuples = streams.zipped(*map(run.iterable, iterables))
+    if isinstance(tuples, Stream):
+        return streams.mapped(lambda args: run.call(f, args, {}), tuples)
+    return replace(tuples, item=lambda at: storable(run.call(f, tuples.item(at), {})))
+
+
+def _passed_on(run: Statements, iterables: Any, offer: Callable[[Take, Any], Atom]) -> Stream:
+    """The items of one iterable after another, each of which is offered to whatever takes them."""
+    iterables = tuple(map(storable, iterables))
+
+    def produce(take: Take) -> None:
+        def body(item: Any) -> None:
+            is_last = offer(take, storable(item))
+            control.branch(is_last, lambda: control.jump(frame, STOP, RETURNED), lambda: None)
+
+        with run.entering(frame := Frame(None, run.frame.filename, frozenset(), run.frame)):
+            run.each(iterables, lambda items: run.each(items, body))
+
+    return Stream(produce, None, iterables)
+
+
+def _chain(run: Statements, /, *iterables: Any) -> Stream:
+    return _passed_on(run, iterables, lambda take, item: take(item))
+
+
+def _filter(run: Statements, f: Any, iterable: Any, /) -> Stream:
+    def offer(take: Take, item: Any) -> Atom:
+        passes = run.truth(item if f is None else run.call(f, [item], {}))
+        return streams.chosen(passes, lambda: take(item), lambda: FALSE)
+
+    return _passed_on(run, [iterable], offer)
+
+
+def _next(run: Statements, iterator: Any, default: Any = MISSING, /) -> Any:
+    """It can take only the first item, since an iterator cannot be used again."""
+    if not isinstance(iterator := storable(iterator), Stream):
+        raise Declined(f"{describe(iterator)} is used as an iterator")
+    found = Namespace({"the next item": storable(default)})
+    _fold(run, iterator, None, lambda _, x: found.assign({"the next item": x}), lambda _: TRUE)
+    return run.read(found, "the next item")
 
 
 def _getattr(run: Statements, value: Any, name: Any, /) -> Any:
@@ -274,15 +256,21 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     max: _extreme(operator.gt),
     all: _quantifier(True),
     any: _quantifier(False),
-    enumerate: _over(iterators.enumerated),
-    zip: _over(iterators.zipped),
+    enumerate: _over(streams.enumerated),
+    zip: _over(streams.zipped),
     reversed: _over(iterators.backwards),
     itertools.product: _over(iterators.grid),
     itertools.pairwise: _over(iterators.neighbours),
     itertools.combinations: lambda run, iterable, r: iterators.pairs(run.listed(iterable), r),
     np.ndindex: _over(iterators.indices_in),
     np.ndenumerate: _over(iterators.indexed_elements),
+    itertools.chain: _chain,
+    itertools.count: _without_interpreter(streams.naturals),
+    itertools.islice: _over(streams.sliced),
     map: _map,
+    filter: _filter,
+    iter: lambda run, iterable, /: _chain(run, iterable),
+    next: _next,
     isinstance: _isinstance,
     replace: _replace_fields,
     getattr: _getattr,

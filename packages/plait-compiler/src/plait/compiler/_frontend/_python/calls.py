@@ -9,11 +9,12 @@ from typing import Any
 
 from plait.rules.engine import name_of
 
-from ..._ir.declined import Declined
+from ..._ir.declined import Declined, NotConstant
 from .._numpy import memory
 from .._numpy.values import Numeric, describe
 from . import builtins
 from .complexes import Complexes
+from .generators import Generators, yields
 from .instances import is_generated_init
 from .library import checked
 from .objects import (
@@ -33,12 +34,16 @@ from .source import definition_of
 from .statements import new_frame
 
 _NEVER_INLINED = ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
-_DEEPEST = 24
+_DEEPEST = 100
+_DEEPEST_UNDECIDED = 4  # How many branches and loops may lie between the calls of a recursion.
+_MOST_RECURSIONS = 1000
 _Parameter = inspect.Parameter
 
 
-class Interpreter(Complexes):
+class Interpreter(Complexes, Generators):
     """Runs a function on values whose contents are not known, and so writes its typed form."""
+
+    _recursions = 0
 
     def run(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Make the outermost call."""
@@ -104,11 +109,23 @@ class Interpreter(Complexes):
 
         return default
 
+    def _limit_recursion(self, f: Function) -> None:
+        """Every call is written out, so a recursion must end by what is known when compiling."""
+        definition = _place_of(f)
+        callers = [frame for frame in self.frames if frame.node and _place_of(frame) == definition]
+        self._recursions += len(callers) > 1
+        if len({frame.variables.depth for frame in callers}) > _DEEPEST_UNDECIDED:
+            raise NotConstant("the depth of a recursion depends on values that are computed")
+        if len(self.frames) > _DEEPEST or self._recursions > _MOST_RECURSIONS:
+            raise Declined("a recursion is too deep, or makes too many calls, to be written out")
+
     def _inline(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if len(self.frames) > _DEEPEST or sum(frame.node is f.node for frame in self.frames) > 3:
-            raise Declined("a recursive call is outside the native subset")
+        self._limit_recursion(f)
+        arguments = _bound(f, [storable(arg) for arg in args], kwargs)
+        if isinstance(f.node, ast.FunctionDef) and yields(f.node):
+            return self.generator(f, arguments)
         frame = new_frame(f.node, f.filename, f.scope)
-        frame.variables.assign(_bound(f, [storable(arg) for arg in args], kwargs))
+        frame.variables.assign(arguments)
         with self.entering(frame):
             if not self.is_in_plait:  # So that the caller's loops stay fused across a composite.
                 memory.settle()
@@ -121,6 +138,11 @@ class Interpreter(Complexes):
         if RESULT not in frame.variables or getattr(result, "value", result) is None:
             return None
         return self.read(frame.variables, RESULT)
+
+
+def _place_of(f: Any) -> tuple[str, int, int]:
+    """Where the code of a function or a frame is. Each look-up of a source gives a new tree."""
+    return f.filename, f.node.lineno, getattr(f.node, "col_offset", 0)
 
 
 def _bound(f: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

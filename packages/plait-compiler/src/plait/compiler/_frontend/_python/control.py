@@ -54,10 +54,10 @@ def unless_jumping(frame: Frame, run: Callable[[], None]) -> None:
         proceed(frame)
         run()
 
-    branch(frame, number(frame.variables[SKIP]).atom, lambda: jump(frame), resume)
+    branch(number(frame.variables[SKIP]).atom, lambda: jump(frame), resume)
 
 
-def branch(frame: Frame, condition: Atom, *sides: Callable[[], Any]) -> Any:
+def branch(condition: Atom, *sides: Callable[[], Any]) -> Any:
     """Run the first side where a condition holds and the second where not, and give the result."""
     if condition.value is not None:
         return sides[0 if condition.value else 1]()
@@ -158,6 +158,11 @@ def loop(frame: Frame, steps: Steps, body: Body, carried: Iterable[str] = ()) ->
     else:
         memory.settle()
         _rolled(frame, steps, body, frozenset(carried), 0)
+    leave_loop(frame)
+
+
+def leave_loop(frame: Frame) -> None:
+    """Of the jumps that a loop's body makes, only ``return`` goes on after it."""
     frame.variables[SKIP] = frame.variables[STOP] = frame.variables[RETURNED]
 
 

@@ -20,10 +20,10 @@ from .objects import (
     MISSING,
     Container,
     Function,
-    Generator,
     Outside,
     Rows,
     Steps,
+    Stream,
     check_as_tuple,
     made_here,
     new_list,
@@ -76,7 +76,12 @@ class Expressions(Names):
 
     def listed(self, value: Any) -> Any:
         """Run a generator now."""
-        return self.call(list, [value], {}) if isinstance(value, Generator) else value
+        value = self.iterable(value)
+        return self.call(list, [value], {}) if isinstance(value, Stream) else value
+
+    def iterable(self, value: Any) -> Any:
+        """What a loop over a value goes through."""
+        return value
 
     def visit_Tuple(self, node: ast.Tuple) -> Any:
         return new_tuple(tuple, map(storable, self.items(node.elts)))
@@ -98,15 +103,6 @@ class Expressions(Names):
         if not isinstance(value, Container) or value.cls is not dict:
             raise Declined(f"{describe(value)} is used as a dict")
         return value.items
-
-    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
-        return Generator(node, self.frame)
-
-    def visit_ListComp(self, node: ast.ListComp) -> Any:
-        return self.call(list, [Generator(node, self.frame)], {})
-
-    def visit_DictComp(self, node: ast.DictComp) -> Any:
-        return self.call(dict, [Generator(node, self.frame)], {})
 
     def visit_Slice(self, node: ast.Slice) -> Any:
         return slice(*[part and self.visit(part) for part in (node.lower, node.upper, node.step)])
@@ -181,13 +177,11 @@ class Expressions(Names):
         if first == len(node.values) - 1:
             return value
         goes_on = self.truth(value) if isinstance(node.op, ast.And) else ~self.truth(value)
-        return control.branch(
-            self.frame, goes_on, lambda: self.chain(node, evaluate, first + 1), lambda: value
-        )
+        return control.branch(goes_on, lambda: self.chain(node, evaluate, first + 1), lambda: value)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         sides = (lambda: self.visit(node.body)), (lambda: self.visit(node.orelse))
-        return control.branch(self.frame, self.condition(node.test), *sides)
+        return control.branch(self.condition(node.test), *sides)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         def onward(left: Any, at: int) -> Any:
@@ -196,7 +190,7 @@ class Expressions(Names):
                 return self.compare(node.ops[at], left, right)
             result = memory.stored(self.compare(node.ops[at], left, memory.stored(right)))
             sides = (lambda: onward(right, at + 1)), (lambda: result)
-            return control.branch(self.frame, self.truth(result), *sides)
+            return control.branch(self.truth(result), *sides)
 
         return onward(self.visit(node.left), 0)
 

@@ -204,6 +204,10 @@ class Instances(Library):
         found = MISSING if _is_library(value) else self._special(value, "__getitem__", index)
         return super().subscript(value, index) if found is MISSING else found
 
+    def iterable(self, value: Any) -> Any:
+        found = self._special(value, "__iter__")
+        return value if found is MISSING else found
+
     def set_item(self, owner: Any, index: Any, value: Any) -> None:
         if self._special(owner, "__setitem__", index, value) is MISSING:
             super().set_item(owner, index, value)

@@ -21,6 +21,7 @@ from .heap import CONTENTS, Mutable, Namespace, Origins, Stale
 from .heap import MISSING as MISSING
 from .heap import made_here as made_here
 
+Take = Callable[[Any], Atom]  # Writes what is done with an item, and tells if it is to be the last.
 Path = tuple[Hashable, ...] | None
 LONGEST_UNROLLED = 64
 _OF_A_SEQUENCE = ("__len__", "__getitem__", "__iter__", "__reversed__", "__contains__", "__bool__")
@@ -193,6 +194,8 @@ class Frame:
 
     Attributes:
         line: The one that is running.
+        loops: For each loop that is open, the variable that tells whether its ``else`` runs.
+        take: For a generator, where its items go.
     """
 
     node: ast.AST | None
@@ -201,6 +204,8 @@ class Frame:
     parent: Frame | Outside
     variables: Namespace = field(default_factory=Namespace)
     line: int = 0
+    loops: list[str] = field(default_factory=list)
+    take: Take | None = None
 
 
 @dataclass(eq=False)
@@ -238,10 +243,24 @@ class Text(Computed):
 
 
 @dataclass(eq=False)
-class Generator:
-    node: ast.GeneratorExp | ast.ListComp | ast.DictComp
-    frame: Frame
-    description = "a generator"
+class Stream(Computed):
+    """An iterator that a variable may hold. It has one of two ways to give its items, or both.
+
+    Attributes:
+        produce: Writes its code, and hands over each item.
+        counted: Gives its steps, if their number is known before the first.
+    """
+
+    produce: Callable[[Take], None] | None
+    counted: Callable[[], Steps] | None
+    sources: tuple[Any, ...]
+    _state: Namespace = field(default_factory=Namespace)
+    description = "an iterator"
+
+    def use(self) -> None:
+        if self._state:
+            raise Declined("an iterator may be gone through twice: make it a list")
+        self._state["is used"] = True
 
 
 @dataclass(eq=False)
@@ -336,7 +355,7 @@ def reachable(value: Any, seen: set[Frame | Mutable]) -> Iterator[Any]:
             parts = [value.value]
         case slice():
             parts = [value.start, value.stop, value.step]
-        case Steps():
+        case Steps() | Stream():
             parts = list(value.sources)
         case Bound():
             parts = [value.function, *value.args, *value.kwargs.values()]
@@ -356,6 +375,6 @@ def reachable(value: Any, seen: set[Frame | Mutable]) -> Iterator[Any]:
 
 def storable(value: Any) -> Any:
     """A value as a variable holds it."""
-    if isinstance(value, Generator) or (isinstance(value, Steps) and value.is_iterator):
-        raise Declined("an iterator is kept for later: loop over it at once, or make it a list")
+    if isinstance(value, Steps) and value.is_iterator:
+        return Stream(None, lambda: value, (value,))
     return memory.stored(value)

@@ -4,16 +4,18 @@ import ast
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ... import _ir as code
+from ..._ir import Atom
 from ..._ir.declined import Declined
 from .._numpy import indexing, memory
 from .._numpy.elementwise import into
-from .._numpy.values import Array, Numeric, describe, may_be_boxed
-from . import control, sequences
+from .._numpy.values import Array, Numeric, describe, may_be_boxed, number
+from . import control, sequences, streams
 from .effects import may_be_error
 from .expressions import Expressions
 from .heap import Conflict, Mutable
@@ -27,6 +29,8 @@ from .objects import (
     Frame,
     Rows,
     Steps,
+    Stream,
+    Take,
     is_list,
     new_list,
     plain,
@@ -46,8 +50,7 @@ class Statements(Expressions):
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
-        self._iterated: list[Steps] = []
-        self._unbroken: list[str] = []  # For each open loop, the flag that its `else` depends on.
+        self._iterated: list[Any] = []  # What the open loops hold, which no variable may.
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
         for at, statement in enumerate(body):
@@ -211,47 +214,74 @@ class Statements(Expressions):
 
     def visit_If(self, node: ast.If) -> None:
         sides = (lambda: self.execute(node.body)), (lambda: self.execute(node.orelse))
-        control.branch(self.frame, self.condition(node.test), *sides)
+        control.branch(self.condition(node.test), *sides)
 
-    def iterate(self, steps: Steps, body: control.Body, carried: Sequence[str]) -> None:
+    def each(
+        self, iterable: Any, body: control.Body, carried: Sequence[str] = (), unrolls: int = 0
+    ) -> None:
+        """Run a body in this frame for each item. Unroll a loop of up to ``unrolls`` steps."""
+        iterable = self.iterable(iterable)
+        if isinstance(iterable, Stream) and iterable.produce is not None:
+            iterable.use()
+            return self._consume(iterable.produce, body)
+        steps = streams.counted(iterable)
+        if unrolls and steps.length.value is not None and steps.length.value <= unrolls:
+            steps = replace(steps, is_static=True)
         self._iterated.append(steps)
         try:
             control.loop(self.frame, steps, body, carried)
         finally:
             self._iterated.pop()
-        sequences.check_extents(steps)
+        return sequences.check_extents(steps)
 
-    def _loop(self, node: ast.For | ast.While, steps: Steps, body: control.Body) -> None:
+    def _consume(self, produce: Callable[[Take], None], body: control.Body) -> None:
+        frame, frames = self.frame, [*self.frames]
+
+        def take(item: Any) -> Atom:
+            suspended, self.frames = self.frames, [*frames]
+            self._iterated.append(tuple(suspended))
+            try:
+                control.proceed(frame)
+                body(item)
+                return number(frame.variables[STOP]).atom
+            finally:
+                self._iterated.pop()
+                self.frames = suspended
+
+        produce(take)
+        control.leave_loop(frame)
+
+    def _loop(self, node: ast.For | ast.While, items: Any, body: control.Body) -> None:
         first_uses: dict[str, bool] = {}
         for name, is_read in _uses(node):
             first_uses.setdefault(name, is_read)
         frame, flag = self.frame, f"<unbroken {node.lineno}>"
         frame.variables[flag] = True
-        self._unbroken.append(flag)
+        frame.loops.append(flag)
         try:
-            self.iterate(steps, body, [name for name, is_read in first_uses.items() if is_read])
+            self.each(items, body, [name for name, is_read in first_uses.items() if is_read])
         finally:
-            self._unbroken.pop()
+            frame.loops.pop()
         if node.orelse:
             is_unbroken = self.truth(frame.variables[flag])
-            control.branch(frame, is_unbroken, lambda: self.execute(node.orelse), lambda: None)
+            control.branch(is_unbroken, lambda: self.execute(node.orelse), lambda: None)
 
     def visit_For(self, node: ast.For) -> None:
         def body(item: Any) -> None:
             self.assign(node.target, item)
             self.execute(node.body)
 
-        self._loop(node, sequences.steps_of(self.visit(node.iter)), body)
+        self._loop(node, self.visit(node.iter), body)
 
     def visit_While(self, node: ast.While) -> None:
         def body(_: None) -> None:
             sides = (lambda: self.execute(node.body)), (lambda: control.jump(self.frame, STOP))
-            control.branch(self.frame, self.condition(node.test), *sides)
+            control.branch(self.condition(node.test), *sides)
 
         self._loop(node, Steps(code.FOREVER, lambda _: None), body)
 
     def visit_Break(self, node: ast.Break) -> None:
-        self.frame.variables[self._unbroken[-1]] = False
+        self.frame.variables[self.frame.loops[-1]] = False
         control.jump(self.frame, STOP)
 
     def visit_Continue(self, node: ast.Continue) -> None:
@@ -305,7 +335,7 @@ def new_frame(node: ast.AST, filename: str, parent: Any) -> Frame:
     shared: set[str] = set()
 
     def assigned(part: ast.AST) -> Iterator[str]:
-        if isinstance(part, ast.Yield | ast.YieldFrom | ast.Await | ast.Global):
+        if isinstance(part, ast.Await | ast.Global):
             reason = f"`{ast.unparse(part)}` is outside the native subset"
             raise Declined(reason, f"{filename.rpartition('/')[2]}:{part.lineno}")
         if isinstance(part, ast.Nonlocal):
