@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import compiling, harness
 
-NAMES = ["training", "gradients", "contractions"]
+NAMES = ["training", "gradients", "defaults", "contractions"]
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import programs
@@ -79,13 +79,18 @@ def _autograd(case: str) -> Job | None:
 
 
 def _jax(case: str) -> Job:
-    import jax
-
     from . import programs_jax
 
-    jax.config.update("jax_enable_x64", True)
     program, arrays = programs.cases()[case]
-    compiled = jax.jit(jax.value_and_grad(getattr(programs_jax, program.__name__)))
+    return jitted(getattr(programs_jax, program.__name__), arrays)
+
+
+def jitted(f: Callable[..., Any], arrays: Sequence[Any]) -> Job:
+    """The value and gradient of a function of JAX's, in float64."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    compiled = jax.jit(jax.value_and_grad(f))
     args = jax.device_put(arrays)
 
     def job() -> Any:

@@ -1,0 +1,86 @@
+"""Programs that log, catch errors, build objects and call SciPy, as real ones do.
+
+Each is differentiated in its first argument.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+Array = Any
+
+logger = logging.getLogger(__name__)
+
+
+class Belief:
+    """What a Kalman filter knows of a position and a velocity, when it sees only the position."""
+
+    def __init__(self, dynamics: Array, drift: Array) -> None:
+        self.dynamics, self.drift = dynamics, drift
+        self.state, self.covariance = np.zeros(2), np.eye(2)
+
+    def predict(self) -> None:
+        self.state = self.dynamics @ self.state
+        self.covariance = self.dynamics @ self.covariance @ self.dynamics.T + self.drift
+
+    def update(self, seen: Array, noise: Array) -> Array:
+        """Give the deviance of what was seen."""
+        self.predict()
+        surprise, spread = seen - self.state[0], self.covariance[0, 0] + noise
+        gain = self.covariance[:, 0] / spread
+        self.state = self.state + surprise * gain
+        self.covariance = self.covariance - np.outer(gain, self.covariance[0])
+        return surprise**2 / spread + np.log(spread)
+
+
+def tracking(p: Array, positions: Array) -> Array:
+    """The deviance of a damped spring that is seen through noise."""
+    stiffness, damping, drift, noise = p
+    logger.debug("stiffness %s, damping %s", stiffness, damping)
+    try:
+        dynamics = scipy.linalg.expm(np.array([[0.0, 1.0], [-stiffness, -damping]]) / 10)
+    except ValueError:
+        return np.inf
+    belief = Belief(dynamics, drift * np.eye(2))
+    return sum(belief.update(seen, noise) for seen in positions)
+
+
+def gate(amplitudes: Array, energies: Array, coupling: Array) -> Array:
+    """How far a pulse falls short of taking a quantum state to its top level."""
+    state, dt = np.zeros(len(energies), complex), 0.02
+    state[0] = 1
+    for amplitude in amplitudes:
+        hamiltonian = energies + amplitude * coupling
+        a = -1j * (hamiltonian @ state)
+        b = -1j * (hamiltonian @ (state + 0.5 * dt * a))
+        c = -1j * (hamiltonian @ (state + 0.5 * dt * b))
+        d = -1j * (hamiltonian @ (state + dt * c))
+        state = state + dt * (a + 2 * (b + c) + d) / 6
+    return 1 - np.abs(state[-1]) ** 2
+
+
+def wave(velocity: Array, source: Array) -> Array:
+    """The energy of a wave after it has crossed an uneven membrane."""
+    previous, u = np.zeros_like(source), source
+    for _ in range(400):
+        laplacian = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * u[1:-1, 1:-1]
+        following = 2 * u - previous
+        following[1:-1, 1:-1] += 0.2 * velocity[1:-1, 1:-1] ** 2 * laplacian
+        previous, u = u, following
+    return np.sum(u * u)
+
+
+def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
+    """Each case's program and arguments."""
+    rng, source = np.random.default_rng(0), np.zeros((256, 256))
+    source[100, 140] = 1
+    ladder = np.eye(4, k=1, dtype=complex)
+    energies = np.diag(np.arange(4, dtype=complex))
+    return {
+        "tracking": (tracking, (np.array([2.0, 0.3, 0.05, 0.5]), rng.standard_normal(1000))),
+        "gate": (gate, (rng.standard_normal(200), energies, ladder + ladder.T)),
+        "wave": (wave, (rng.uniform(0.8, 1.2, source.shape), source)),
+    }
