@@ -38,7 +38,7 @@ class MachineCode:
         self.cache_error: str | None = None
 
     def address(self, name: str) -> int:
-        """Give the address of a function that it exports."""
+        """Give the address of a function or a variable that it exports."""
         with loading_lock:  # A fork that began before plait.jit was imported waits for no other.
             address = int(self._engine.get_function_address(name))
         if not address:

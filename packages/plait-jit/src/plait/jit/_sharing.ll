@@ -5,7 +5,8 @@
 ; Nobody waits for a member that has taken nothing, so a sleeping or missing one cannot hang a job.
 ;
 ; The board has lines of 16 words, so that what different threads write is kept apart:
-;   0       the address of `lead`; the size of the team; whether a job is posted
+;   0       the address of `lead`; the size of the team; whether a job is posted; whether any
+;           worker may be asleep
 ;   1       the job: its function, its words, its count of items and its count of pieces
 ;   2       the count of unfinished pieces
 ;   3 + m   the count of pieces left in the hand of member m

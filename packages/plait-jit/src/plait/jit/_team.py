@@ -30,6 +30,7 @@ _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _SHARING = Path(__file__).with_name("_sharing.ll").read_text("utf-8")
 _CACHE_LINE = 64
 _LINE = 16  # The words in a line of the board.
+_SLEEPERS = 3  # The word of the board that tells machine code to wake the team again.
 _PATIENCE = 1 << 17  # The looks that an idle worker takes before it sleeps: a few milliseconds.
 _SERVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 
@@ -77,6 +78,7 @@ class _Team:
 
     def woken(self) -> NDArray[np.int64]:
         """Wake the workers, and give the board on which to post them a job."""
+        self._board[_SLEEPERS] = 0
         while self._asleep:
             with contextlib.suppress(IndexError, ValueError):  # Another caller woke it first.
                 bell = self._asleep[0]
@@ -94,6 +96,7 @@ class _Team:
         while bell.get():
             self._serve(board, self.size, member, scratch, _PATIENCE)
             self._asleep.append(bell)
+            self._board[_SLEEPERS] = 1
 
 
 _chosen: int | None = None
@@ -107,6 +110,7 @@ def team_board() -> NDArray[np.int64]:
     A job is a function ``void (ptr words, i64 start, i64 stop, ptr scratch)`` that does some items.
     The board's first word is the address of another of that type, which shares a job out and
     returns when it is done. Call it with ``({board, job, words}, pieces, count, scratch)``.
+    Its fourth word is set when a worker goes to sleep, which another call of this wakes.
     """
     global _team
     current = _team

@@ -1,5 +1,9 @@
 """What the stages must agree on about operations, which have NumPy's names."""
 
+import math
+
+from .atoms import DType
+
 # The routines of BLAS and LAPACK that a `Call` may name.
 FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
 
@@ -12,6 +16,16 @@ BY_C_LIBRARY = frozenset(
     {"cbrt", "exp2", "log2", "log10", "tan", "hypot", "fmod"}
     | {"arcsin", "arccos", "arctan2", "arcsinh", "arccosh", "arctanh"}
 )
+
+
+def neutral(combine: str, dtype: DType) -> float:
+    """The value that a reduction starts from."""
+    if combine == "add":
+        return -0.0
+    bits = 8 * dtype.itemsize - (dtype.kind == "i")
+    low, high = (-(2**bits) if dtype.kind == "i" else 0), 2**bits - 1
+    limits = (-math.inf, math.inf) if dtype.kind == "f" else (low, high)
+    return limits[combine == "minimum"]
 
 
 def is_call(name: str) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
-from .atoms import Atom
+from .atoms import ZERO, Atom
 from .declined import Declined
 
 Block = list["Statement"]
@@ -247,14 +247,20 @@ class Foreign(NamedTuple):
 
 @dataclass(eq=False)
 class Call(Statement):
-    """Call a `Routine`, a `Foreign` function, or by name a routine of BLAS or LAPACK."""
+    """Call a `Routine`, a `Foreign` function, or by name a routine of BLAS or LAPACK.
+
+    Attributes:
+        work: About how many multiplications it does.
+    """
 
     callee: Routine | Foreign | str
     args: tuple[Atom | View, ...]
     writes: tuple[Atom, ...]
+    work: Atom = ZERO
 
     def uses(self) -> tuple[Atom, ...]:
-        return tuple(a for arg in self.args for a in (arg[:2] if isinstance(arg, View) else [arg]))
+        args = (*self.args, self.work)
+        return tuple(a for arg in args for a in (arg[:2] if isinstance(arg, View) else [arg]))
 
 
 @dataclass(eq=False)

@@ -1,13 +1,12 @@
 """The operations of the typed form as LLVM instructions, on single numbers or on vectors."""
 
 import ctypes
-import math
 from collections.abc import Sequence
 
 from plait.jit import special_function
 
 from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
-from .._ir.operations import BY_C_LIBRARY, BY_POLYNOMIAL
+from .._ir.operations import BY_C_LIBRARY, BY_POLYNOMIAL, neutral
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
 from .symbols import fortran_table
@@ -67,6 +66,8 @@ def operation(
             return cast(out, x, dtype)
         case "reinterpret":
             return out.value(f"bitcast {x} to {type_of(dtype, x.lanes)}", dtype, x.lanes)
+        case "address":  # In elements.
+            return out.binary("udiv", out.value(f"ptrtoint {x} to i64"), x.dtype.itemsize)
         case "is_linked":
             return out.value(f"icmp ne {fortran_routine(out, x)}, null", BOOL)
         case "select":
@@ -229,10 +230,4 @@ def _polynomial(caller: Function, name: str, like: Sequence[Value]) -> str:
 
 
 def identity(combine: str, dtype: DType, lanes: int = 1) -> Value:
-    """The value that a reduction starts from."""
-    if combine == "add":
-        return literal(-0.0, dtype, lanes)
-    bits = 8 * dtype.itemsize - (dtype.kind == "i")
-    low, high = (-(2**bits) if dtype.kind == "i" else 0), 2**bits - 1
-    limits = (-math.inf, math.inf) if dtype.kind == "f" else (low, high)
-    return literal(limits[combine == "minimum"], dtype, lanes)
+    return literal(neutral(combine, dtype), dtype, lanes)

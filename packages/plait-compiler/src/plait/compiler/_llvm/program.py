@@ -6,7 +6,7 @@ the results at its start, then the words that callbacks pass, then the tape grow
 arrays growing down from its end.
 """
 
-import ctypes
+import functools
 import itertools
 from collections.abc import Hashable, Sequence
 
@@ -17,13 +17,14 @@ from plait import jit
 from .._ir import BOOL, F64, INT, Atom, DType
 from .._ir import statements as ir
 from .._passes.aliases import Aliases
+from .._passes.pieces import grouped
 from .operations import cast, operation
+from .pacing import STATE, STATE_WORDS, Pacer, add_support
 from .stretches import Stretch, in_stretches, shared_atoms
-from .text import Module, Value, literal, type_of, type_of_atom
+from .text import WORD, Module, Value, literal, type_of, type_of_atom
 from .writer import Writer
 
 ENTRY = "plait_run"
-WORD = 8
 _CACHE_LINE = 64
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _STATUS = np.dtype("int32")
@@ -39,8 +40,10 @@ def passed_as(dtype: DType) -> DType:
 
 def module_for(inputs: Sequence[ir.Input], block: ir.Block, slots: int, lanes: int) -> Module:
     block = in_stretches(block)
-    module = Module(lanes, is_long=any(isinstance(s, Stretch) for s in ir.walk(block)))
+    is_long = any(isinstance(statement, Stretch) for statement in ir.walk(block))
+    module = Module(lanes, Aliases(block), is_long=is_long)
     _Entry(module, _Run(inputs, block, slots)).define(inputs, block)
+    add_support(module)
     return module
 
 
@@ -53,9 +56,8 @@ class _Run:
     """
 
     def __init__(self, inputs: Sequence[ir.Input], block: ir.Block, slots: int) -> None:
-        self.slots, self.aliases = slots, Aliases(block)
+        self.slots = slots
         self.shared = shared_atoms([atom for given in inputs for atom in given.atoms()], block)
-        self.regions: dict[Atom, int] = {}
         self.frame: dict[Hashable, int] = {}
         self.stretches = itertools.count()
 
@@ -66,42 +68,42 @@ class _Part(Writer):
     def __init__(self, module: Module, run: _Run) -> None:
         super().__init__(module)
         self._run, self._status, self._exits = run, self.out.slot(_GOES_ON), set[int]()
-        self._capacities: dict[ir.Allocate, Value] = {}
-        self._tape, self._heap, self._thread = (
-            self._lasting(name, _POINTER) for name in ("tape", "heap", "thread")
-        )
+        self._variables: dict[Hashable, Value] = {}
+        self._tape, self._heap = (self._lasting(name, _POINTER) for name in ("tape", "heap"))
+        raise_if = functools.partial(self._stop_if, status=ir.Status.RAISES)
+        self._pacer = Pacer(self, self._lasting("spent", literal(-1)), raise_if)
 
     def _lasting(self, key: Hashable, initial: Value) -> Value:
         """A variable that lasts for the whole run. An integer starts as -1, like all the frame."""
-        if not self.out.module.is_long:
-            return self.out.variable(initial, at_entry=True)
-        frame = self._run.frame
-        return self.out.slot_in(_FRAME, WORD * frame.setdefault(key, len(frame)), initial)
+        out, frame = self.out, self._run.frame
+        if key not in self._variables:
+            self._variables[key] = (
+                out.slot_in(_FRAME, WORD * frame.setdefault(key, len(frame)), initial)
+                if out.module.is_long
+                else out.variable(initial, at_entry=True)
+            )
+        return self._variables[key]
 
     def _slot(self, atom: Atom) -> Value:
-        if atom in self._run.shared and atom not in self._slots:
-            self._slots[atom] = self._lasting(atom, Value(type_of_atom(atom), "poison", atom.dtype))
+        if atom in self._run.shared:
+            return self._lasting(atom, Value(type_of_atom(atom), "poison", atom.dtype))
         return super()._slot(atom)
 
     def region(self, pointer: Atom) -> str:
-        regions = self._run.regions
-        number = regions.setdefault(self._run.aliases[pointer], len(regions))
-        return self.out.module.region(str(number))
+        return self.out.module.region_of(pointer)
 
     def _word(self, at: int) -> Value:
         return self.out.advanced(_WORKSPACE, literal(at), WORD)
 
     def _python(self, name: str, result: Value | None, *args: Value) -> Value:
-        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-        assert address is not None
-        self.out.module.symbols[name] = address
+        self.out.module.link_to_python(name)
         return self.out.call(name, result, *args)
 
     def _release_interpreter(self) -> None:
-        self.out.set(self._thread, self._python("PyEval_SaveThread", _POINTER))
+        self.out.set(STATE, self._python("PyEval_SaveThread", _POINTER))
 
     def _take_interpreter(self) -> None:
-        self._python("PyEval_RestoreThread", None, self.out.get(self._thread))
+        self._python("PyEval_RestoreThread", None, self.out.get(STATE))
 
     def _call_back(self, callback: ir.Callback) -> None:
         out, callbacks = self.out, self.out.module.callbacks
@@ -121,6 +123,18 @@ class _Part(Writer):
         self._exits.add(number := exits.setdefault((status, line), len(exits)))
         self.out.goto_if(condition, f"exit{number}", is_rare=True)
 
+    def block(self, block: ir.Block) -> None:
+        with self._nested():
+            for part in grouped(block, self.out.module.aliases):
+                if isinstance(part, list):
+                    self._pacer.write_maps(part)
+                else:
+                    self.statement(part)
+
+    def _call(self, call: ir.Call) -> None:
+        self._pacer.before_call(self.value(call.work))
+        super()._call(call)
+
     def statement(self, statement: ir.Statement) -> None:
         out = self.out
         match statement:
@@ -134,6 +148,8 @@ class _Part(Writer):
                 item = self.value(value)
                 item = item if value.is_pointer else cast(out, item, passed_as(value.dtype))
                 out.do(f"store {item}, {self._word(slot)}")
+            case ir.Loop():
+                self._pacer.write_loop(statement)
             case Stretch(body):
                 self._call_stretch(body)
             case ir.Region():
@@ -174,9 +190,7 @@ class _Part(Writer):
             self.out.set(self._heap, heap)
 
     def _capacity(self, ring: ir.Allocate) -> Value:
-        if ring not in self._capacities:
-            self._capacities[ring] = self._lasting(ring, literal(-1))
-        return self._capacities[ring]
+        return self._lasting(ring, literal(-1))
 
     def _call_stretch(self, body: ir.Block) -> None:
         out, name = self.out, f"plait.stretch{next(self._run.stretches)}"
@@ -184,9 +198,11 @@ class _Part(Writer):
         callee.block(body)
         callee._leave(_GOES_ON)
         callee.out.do(f"ret {callee.out.get(callee._status)}")
-        parameters = f"{_WORKSPACE}, {_SERVER}, ptr noalias {_FRAME.name}"
+        parameters = f"{_WORKSPACE}, {_SERVER}, {STATE}, ptr noalias {_FRAME.name}"
         callee.out.finish(name, f"internal i32 @{name}({parameters}) noinline")
-        out.set(self._status, status := out.call(name, _GOES_ON, _WORKSPACE, _SERVER, _FRAME))
+        out.set(
+            self._status, status := out.call(name, _GOES_ON, _WORKSPACE, _SERVER, STATE, _FRAME)
+        )
         out.goto_if(out.binary("icmp ne", status, _GOES_ON), "leave", is_rare=True)
 
     def _leave(self, at_the_end: Value) -> None:
@@ -221,7 +237,7 @@ class _Part(Writer):
         """Use the oldest of a few buffers, first doubling them all if they are too small."""
         out, count = self.out, self.value(allocate.count)
         capacity = self._capacity(allocate)
-        ring = [self._lasting(object(), _POINTER) for _ in range(allocate.ring)]
+        ring = [self._lasting((allocate, at), _POINTER) for at in range(allocate.ring)]
         with out.when(out.binary("icmp sgt", count, out.get(capacity)), is_rare=True):
             doubled = out.binary("mul", out.get(capacity), 2)
             out.set(capacity, operation(out, "maximum", [count, doubled], INT))
@@ -238,6 +254,7 @@ class _Entry(_Part):
     def define(self, inputs: Sequence[ir.Input], block: ir.Block) -> None:
         out, size = self.out, Value("i64", "%size")
         parameters = [_WORKSPACE, size, _SERVER]
+        out.record("state", [_POINTER] * STATE_WORDS)
         self._release_interpreter()
         callbacks = [s for s in ir.walk(block) if isinstance(s, ir.Callback)]
         passed = max((1 + len(s.args) + len(s.results) for s in callbacks), default=0)

@@ -1,14 +1,17 @@
 """LLVM's assembly language: types, constants, functions and their control flow."""
 
+import ctypes
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._ir import BOOL, INT, Atom, DType
-from .._ir.statements import Callback, Status
+from .._ir.statements import Callback, Map, Status
+from .._passes.aliases import Aliases
 
+WORD = 8
 _UNLIKELY = '!{!"branch_weights", i32 1, i32 2000}'
 
 
@@ -60,15 +63,24 @@ class Module:
         symbols: The address of each outside function that is not in the C library.
         exits: A number for each way that a run can end: why, and at which of the user's lines.
         callbacks: A number for each.
+        jobs: The groups of maps that may prove large enough to share among threads.
+        aliases: Those of the program's pointers.
     """
 
-    def __init__(self, lanes: int, *, is_long: bool = False) -> None:
-        self.lanes, self.is_long = lanes, is_long
+    def __init__(self, lanes: int, aliases: Aliases, *, is_long: bool = False) -> None:
+        self.lanes, self.aliases, self.is_long = lanes, aliases, is_long
         self.parts: dict[str, str] = {}
         self.symbols: dict[str, int] = {}
         self.exits = {(Status.DONE, ""): 0}
         self.callbacks: dict[Callback, int] = {}
+        self.jobs: list[Sequence[Map]] = []
+        self._groups: dict[Atom, int] = {}
         self._metadata: dict[str, str] = {}
+
+    def link_to_python(self, name: str) -> None:
+        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+        assert address is not None
+        self.symbols[name] = address
 
     def metadata(self, node: str) -> str:
         return self._metadata.setdefault(node, f"!{len(self._metadata)}")
@@ -78,6 +90,9 @@ class Module:
         root = self.metadata('!{!"plait"}')
         region = self.metadata(f'!{{!"{name}", {root}, i64 0}}')
         return f", !tbaa {self.metadata(f'!{{{region}, {region}, i64 0}}')}"
+
+    def region_of(self, pointer: Atom) -> str:
+        return self.region(str(self._groups.setdefault(self.aliases[pointer], len(self._groups))))
 
     def __str__(self) -> str:
         notes = [f"{name} = {node}" for node, name in self._metadata.items()]
@@ -92,10 +107,12 @@ class Function:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
+        self._records: dict[str, int] = {}
 
     def finish(self, name: str, header: str) -> None:
+        records = [f"%{record} = alloca i64, i64 {size}" for record, size in self._records.items()]
         self.module.parts[name] = "\n".join(
-            [f"define {header} {{", *self._slots, *self._lines, "}"]
+            [f"define {header} {{", *records, *self._slots, *self._lines, "}"]
         )
 
     def label(self) -> str:
@@ -147,6 +164,14 @@ class Function:
         name = f"%s{next(self._numbers)}"
         self._slots.append(f"{name} = getelementptr i8, {memory}, i64 {offset}")
         return model._replace(name=name)
+
+    def record(self, name: str, values: Sequence[Value]) -> Value:
+        """Put values in words on the stack, which all the records of one name share."""
+        self._records[name] = max(len(values), self._records.get(name, 0))
+        start = Value("ptr", f"%{name}")
+        for at, value in enumerate(values):
+            self.do(f"store {value}, {self.advanced(start, literal(at), WORD)}")
+        return start
 
     def begin_with(self, *instructions: str) -> None:
         self._slots[:0] = instructions

@@ -1,7 +1,7 @@
 """The statements that any function may hold: arithmetic, memory, control flow and calls."""
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .._ir import Atom
@@ -83,7 +83,7 @@ class Writer:
                 out.goto(after)
                 out.start(after)
             case ir.Loop():
-                self._loop(statement)
+                self.loop(statement)
             case ir.Map():
                 MapWriter(self, statement).write()
             case ir.Call():
@@ -91,7 +91,7 @@ class Writer:
             case _:
                 raise AssertionError(f"No machine code is written for {type(statement).__name__}.")
 
-    def _loop(self, loop: ir.Loop) -> None:
+    def loop(self, loop: ir.Loop, after_step: Callable[[], None] = lambda: None) -> None:
         out, count = self.out, self.value(loop.count)
         if loop.trips is not None:
             out.set(self._slot(loop.trips), literal(0))
@@ -101,6 +101,7 @@ class Writer:
                 loop.counter, out.binary("sub nsw", count, done) if loop.is_reversed else index
             )
             self.block(loop.body)
+            after_step()
             if loop.stop is not None and loop.trips is not None:
                 out.set(self._slot(loop.trips), done)
                 out.goto_if(self.value(loop.stop), after)

@@ -61,13 +61,21 @@ class Run:
         self._space, self._words = space, space.memory.cast("q")[start:]
         self.kept: list[Any] = []
         self.effects: list[Callable[[], object]] = []
-        self.line = ""
+        self.line, self._is_serving = "", False
 
     def __call__(self) -> None:
         callback = self._callbacks[self._words[0]]
         self.line, args = callback.line, self._words[1 : 1 + len(callback.args)].tolist()
+        self._is_serving = True
         for at, word in enumerate(callback.function(self, *args)):
             self._words[at] = word
+        self._is_serving = False
+
+    def line_of(self, error: Exception) -> str:
+        """The line whose callback raised an error. One from a signal's handler is raised again."""
+        if not self._is_serving:
+            raise error
+        return self.line
 
     def finish(self) -> None:
         """Perform the side effects, now that nothing can stop the run."""

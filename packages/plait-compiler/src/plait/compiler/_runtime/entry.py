@@ -12,6 +12,7 @@ from .._ir import statements as ir
 from .._ir.declined import Declined
 from .._llvm.program import ENTRY, module_for
 from .callbacks import Run, Vjp
+from .jobs import load_program
 
 _MOST_PARAMETERS = 1000  # The limit of ctypes.
 
@@ -55,7 +56,7 @@ class Entry:
         if len(types) > _MOST_PARAMETERS:
             raise Declined(f"the function reads more than {_MOST_PARAMETERS} numbers and arrays")
         module = with_room(module_for)(parameters, block, slots, _lanes())
-        self._code, self.exits = jit.load_module(str(module), module.symbols), list(module.exits)
+        self._code, self.exits = load_program(module), list(module.exits)
         # The machine code releases the interpreter's lock itself, and may return with an error set.
         self.call = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
         served = list(module.callbacks), slots, vjp, can_settle

@@ -56,7 +56,7 @@ class Launcher:
             "entry": entry.call,
             "gradient_trees": gradient_trees,
             "Run": entry.server,
-            "failed": lambda run, error: Stop(ir.Status.RAISES, run.line, error),
+            "failed": lambda run, error: Stop(ir.Status.RAISES, run.line_of(error), error),
             "retry": self._retry,
             "idle": self._idle,
             "zeros": np.zeros,

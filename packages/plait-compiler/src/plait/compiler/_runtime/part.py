@@ -168,7 +168,7 @@ class PartLauncher:
             except Exception as error:
                 if not server:
                     raise
-                stop: Stop | None = Stop(ir.Status.RAISES, server.line, error)
+                stop: Stop | None = Stop(ir.Status.RAISES, server.line_of(error), error)
             else:
                 if not exit:
                     run.space = space

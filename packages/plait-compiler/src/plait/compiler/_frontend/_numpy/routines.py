@@ -40,13 +40,15 @@ def _passed(matrix: Array) -> tuple[Atom | View, ...]:
     return (matrix.element(), *matrix.strides)
 
 
-def _fortran(name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = ()) -> None:
+def _fortran(
+    name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = (), work: Atom = ZERO
+) -> None:
     def converted(arg: Atom | Array | str) -> Atom | View:
         if isinstance(arg, Atom):
             return code.cast(arg, blas_integer()) if arg.dtype == INT else arg
         return const(ord(arg), _CHAR) if isinstance(arg, str) else arg.element()
 
-    code.emit(Call(name, tuple(map(converted, args)), writes))
+    code.emit(Call(name, tuple(map(converted, args)), writes, work))
 
 
 def _fits(size: Atom) -> Atom:
@@ -78,8 +80,9 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
     """Store ``sign * a @ b`` in a matrix, or add it."""
     sizes = (*out.shape, a.shape[1], const(sign, out.dtype), const(adds, out.dtype))
     args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
-    _may_call(_blas("gemm", out.dtype), sizes[0] * sizes[1] * sizes[2] > _SMALL_WORK)
-    code.emit(Call(_multiply(out.dtype), args, (out.pointer,)))
+    work = code.product(sizes[:3])
+    _may_call(_blas("gemm", out.dtype), work > _SMALL_WORK)
+    code.emit(Call(_multiply(out.dtype), args, (out.pointer,), work))
 
 
 def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
@@ -136,7 +139,7 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
     )
     operands = one, matrix, leading, vector, vector.strides[0], one, out, out.strides[0]
     _may_call(_blas("gemv", out.dtype), code.TRUE)
-    _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,))
+    _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,), work=m * n)
 
 
 def _multiply_tiles(out: Array, a: Array, b: Array, sign: Atom, keep: Atom, tile: int) -> None:
@@ -163,7 +166,9 @@ def substitute(triangle: Array, b: Array, *, is_lower: bool, is_unit: bool = Fal
     """Overwrite a contiguous matrix with its solution, for a contiguous or transposed triangle."""
     args = (*b.shape, *_passed(triangle), *_passed(b))
     _may_call("dtrsm", _is_large_system(*b.shape))
-    code.emit(Call(_substitute(is_lower, is_unit), args, (b.pointer,)))
+    code.emit(
+        Call(_substitute(is_lower, is_unit), args, (b.pointer,), b.shape[0] * code.product(b.shape))
+    )
 
 
 def _is_large_system(rows: Atom, columns: Atom) -> Atom:
@@ -203,7 +208,7 @@ def factorise(matrix: Array, work: Array, *, is_cholesky: bool) -> None:
     n = matrix.shape[0]
     args = (n, *_passed(matrix), work.element())
     _may_call("dpotrf" if is_cholesky else "dgetrf", n > _SMALL_FACTOR)
-    code.emit(Call(_factorise(is_cholesky), args, (matrix.pointer, work.pointer)))
+    code.emit(Call(_factorise(is_cholesky), args, (matrix.pointer, work.pointer), n * n * n))
     code.check(_get(work, n).equals(0))
 
 
