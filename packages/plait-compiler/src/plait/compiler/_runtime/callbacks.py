@@ -1,5 +1,6 @@
 """Serving the callbacks of one run."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -89,8 +90,10 @@ class Run:
     def call(self, f: Function, *args: Any) -> Any:
         return _purely(_in_a_gradient, f, *args)
 
-    def vjp(self, f: Function, *args: Any) -> tuple[Any, Function]:
-        value, pullback = _purely(self._vjp, f, *args)
+    def vjp(self, f: Function, *args: Any, is_ready: bool = False) -> tuple[Any, Function]:
+        value, pullback = _purely(_in_a_gradient if is_ready else self._vjp, f, *args)
+        if is_ready:
+            pullback = functools.partial(_in_a_gradient, pullback)
         return value, pullback if self._can_settle else lambda seeds: _purely(pullback, seeds)
 
 

@@ -1,0 +1,81 @@
+"""The types of a callback's arguments and results, in trees of tuples, lists and dicts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ... import _ir as code
+from ..._ir import Atom, DType
+from .._complex.values import COMPLEX_DTYPES
+from .._numpy import memory
+from .._numpy.values import DTYPES, Array, ScalarType, describe
+from .inputs import is_collection
+
+
+@dataclass(frozen=True)
+class NumericType:
+    """That of a number or an array."""
+
+    dtype: DType
+    rank: int
+    scalar_type: ScalarType
+
+    def allocate(self, shape: Sequence[Atom]) -> Array:
+        if self.dtype.kind != "c":
+            return memory.allocate(shape, self.dtype)
+        return memory.allocate([*shape, code.const(2)], np.finfo(self.dtype).dtype)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Any other argument or result. It is taken to be the same in every call."""
+
+    cls: type
+    value: Any
+
+
+def type_of(value: Any) -> NumericType | Setting:
+    is_python = type(value) in (bool, int, float, complex)
+    if is_python or type(value) is np.ndarray or isinstance(value, np.generic):
+        scalar_type = ScalarType.BOXED if type(value) is np.ndarray else ScalarType.NUMPY
+        array = np.asarray(value)
+        if array.dtype in DTYPES or array.dtype in COMPLEX_DTYPES:
+            return NumericType(
+                array.dtype, array.ndim, ScalarType.PYTHON if is_python else scalar_type
+            )
+        return Setting(type(value), f"numbers of type {array.dtype}")
+    is_fixed = value is None or isinstance(value, type | np.dtype)
+    return Setting(type(value), value if is_fixed else describe(value))
+
+
+def mapped(f: Callable[[Any], Any], tree: Any) -> Any:
+    """Rebuild tuples, lists and dicts around a new value for each of their leaves."""
+    if not is_collection(tree):
+        return f(tree)
+    if isinstance(tree, dict):
+        return {key: mapped(f, part) for key, part in tree.items()}
+    parts = [mapped(f, part) for part in tree]
+    return parts if isinstance(tree, list) else tuple.__new__(type(tree), parts)
+
+
+def beside(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each leaf, with what another tree has in its place. That tree may be None."""
+    if not is_collection(tree):
+        yield tree, other
+        return
+    for key in tree if isinstance(tree, dict) else range(len(tree)):
+        yield from beside(tree[key], None if other is None else other[key])
+
+
+def leaves_of(tree: Any) -> list[Any]:
+    return [leaf for leaf, _ in beside(tree, None)]
+
+
+def types_in(outline: Any) -> list[NumericType]:
+    return [leaf for leaf in leaves_of(outline) if isinstance(leaf, NumericType)]
+
+
+def numbers_in(result: Any) -> list[Any]:
+    return [leaf for leaf in leaves_of(result) if isinstance(type_of(leaf), NumericType)]

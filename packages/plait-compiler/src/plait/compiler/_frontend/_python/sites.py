@@ -1,0 +1,171 @@
+"""What Python does for a callback while machine code runs."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait import functors
+from plait.rules.engine import Rule, Slot, Totals, inspection
+
+from ..._ir import DType
+from .._numpy.values import ScalarType
+from .outlines import NumericType, Setting, beside, leaves_of, mapped, numbers_in, type_of, types_in
+
+
+class Run(Protocol):
+    """The run of a program that a callback serves.
+
+    Attributes:
+        kept: What callbacks leave for later ones, which know it by its place.
+    """
+
+    kept: list[Any]
+
+    def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
+        """A view of the workspace."""
+
+    def call(self, f: Callable[..., Any], *args: Any) -> Any:
+        """Call a function whose arguments are all constants."""
+
+    def vjp(
+        self, f: Callable[..., Any], *args: Any, is_ready: bool = False
+    ) -> tuple[Any, Callable[[Any], Any]]:
+        """Call a function, and give its pullback in the first argument too.
+
+        One that ``is_ready`` gives both itself, and any other is differentiated by the engine.
+        """
+
+
+class Site:
+    """One callback's work in Python.
+
+    Attributes:
+        outcome: The types of the result, and whether it shares memory with an argument.
+        varying: The places of the operands that need gradients, which `linearise` finds.
+    """
+
+    def __init__(self, rule: Rule, given: dict[int | str, Any], outcome: Any) -> None:
+        self._rule, self._f, self.name = rule, rule.function, rule.name
+        self._given, self.outcome = given, outcome
+        self._types = [(key, x) for key, tree in given.items() for x in types_in(tree)]
+        self.varying: list[int] = []
+
+    def _arguments(self, run: Run, words: Sequence[int]) -> dict[int | str, Any]:
+        rest = iter(words)
+
+        def argument(part: NumericType | Setting) -> Any:
+            if isinstance(part, Setting):
+                return part.value
+            array = run.array(next(rest), [next(rest) for _ in range(part.rank)], part.dtype).copy()
+            array.flags.writeable = False  # The program would not see a write.
+            if part.scalar_type.may_be_boxed:
+                return array
+            return array.item() if part.scalar_type is ScalarType.PYTHON else array[()]
+
+        return {key: mapped(argument, tree) for key, tree in self._given.items()}
+
+    def learn(self, found: list[Any], key: Any, run: Run, *words: int) -> Sequence[int]:
+        result, is_view = run.call(_apply, {}, self._arguments(run, words), self._f)
+        found.append((key, (mapped(type_of, result), is_view)))
+        return ()
+
+    def evaluate(self, run: Run, *words: int) -> Sequence[int]:
+        """Make the call, and give the place at which its result is kept, and then its sizes."""
+        fixed, pullback = self._arguments(run, words), None
+        varying = {key: fixed.pop(key) for key in {self._types[at][0] for at in self.varying}}
+        if varying and self._is_direct:
+            by_rule = functools.partial(_by_rule, self._rule)
+            (result, is_view), pullback = run.vjp(by_rule, varying, fixed, is_ready=True)
+        elif varying:
+            (result, is_view), pullback = run.vjp(_apply, varying, fixed, self._f)
+        else:
+            result, is_view = run.call(_apply, varying, fixed, self._f)
+        if mapped(type_of, result) != self.outcome[0] or is_view > self.outcome[1]:
+            raise TypeError(f"{self.name} gave another type of result than it did before.")
+        run.kept.append((result, pullback))
+        return [len(run.kept) - 1, *[size for x in numbers_in(result) for size in np.shape(x)]]
+
+    @functools.cached_property
+    def _is_direct(self) -> bool:
+        """Tell a call that its rule serves as it stands, so that no engine need follow it."""
+        is_flat = not any(isinstance(tree, list | tuple | dict) for tree in self._given.values())
+        is_positional = all(type(key) is int for key in self._given)
+        return is_flat and is_positional and len(self._given) in self._rule.direct_counts
+
+    def store(self, run: Run, place: int, *addresses: int) -> Sequence[int]:
+        result, pullback = run.kept[place]
+        for address, x in zip(addresses, map(np.asarray, numbers_in(result)), strict=True):
+            run.array(address, x.shape, x.dtype)[...] = x
+        if pullback is None:
+            run.kept.pop()
+        return ()
+
+    def pull(self, run: Run, place: int, *addresses: int) -> Sequence[int]:
+        """Take the cotangents of the results, and add to those of the varying operands."""
+        (result, pullback), run.kept[place], rest = run.kept[place], None, iter(addresses)
+
+        def taken(x: Any) -> Any:
+            """As in an engine, a result that nothing uses has no cotangent, and not one of zero."""
+            if not (isinstance(type_of(x), NumericType) and (address := next(rest))):
+                return None
+            held = run.array(address, np.shape(x), np.result_type(x))
+            cotangent, held[...] = held.copy()[()], 0
+            return cotangent if cotangent.any() else None
+
+        seeds = mapped(taken, result)
+        if any(seed is not None for seed in leaves_of(seeds)):
+            (gradients,) = pullback((seeds, None))
+            found = [
+                gradient
+                for key, tree in self._given.items()
+                for part, gradient in beside(tree, gradients.get(key))
+                if isinstance(part, NumericType)
+            ]
+            for at, address in zip(self.varying, rest, strict=True):
+                if (part := found[at]) is not None:
+                    run.array(address, np.shape(part), self._types[at][1].dtype)[...] += part
+        return ()
+
+
+def _apply(varying: dict[Any, Any], fixed: dict[Any, Any], f: Any) -> tuple[Any, bool]:
+    """What the engine differentiates. A positional argument has its position as its key."""
+    args, kwargs = _separated(varying, fixed)
+    result = f(*args, **kwargs)
+    return result, _shares_memory(result, (args, kwargs))
+
+
+def _by_rule(rule: Rule, varying: dict[Any, Any], fixed: dict[Any, Any]) -> Any:
+    """Give what an engine would for `_apply`, in a fraction of the time."""
+    args, _ = _separated(varying, fixed)
+    result, pull = rule.body(*args)
+
+    def filled(pairs: Iterator[tuple[Any, Any]], _: Any) -> Any:
+        x, seed = next(pairs)
+        return np.zeros_like(x)[()] if seed is None and functors.trainables(x) else seed
+
+    @np.errstate(all="ignore")
+    def pullback(seeds: Any) -> tuple[dict[int, Any]]:
+        totals, slots = Totals(), {at: Slot(x) for at, x in varying.items()}
+        parts = pull(mapped(functools.partial(filled, beside(result, seeds[0])), result))
+        for at, slot in slots.items():
+            totals.add(slot, parts[at])
+        return ({at: totals.pop(slot) for at, slot in slots.items()},)
+
+    return (result, _shares_memory(result, args)), pullback
+
+
+@inspection
+def _separated(varying: dict[Any, Any], fixed: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+    named = varying | fixed
+    return [named.pop(at) for at in range(sum(type(key) is int for key in named))], named
+
+
+@inspection
+def _shares_memory(result: Any, given: Any) -> bool:
+    made, others = ([x for x in leaves_of(t) if isinstance(x, np.ndarray)] for t in (result, given))
+    return any(
+        a is b or np.may_share_memory(a, b) for at, a in enumerate(made) for b in made[:at] + others
+    )
