@@ -9,9 +9,24 @@ ODD_STATEMENTS = """
     note("a", {S}); note("v", {V}[{i}]); note("m", {M}.sum()); {S} = opaque({s});
     {V} = opaque({V}); {V} = opaque({V})[::-1]; {M} = opaque({M}).T; opaque({V})[{i}] *= 0.5;
     opaque({M})[{i}] += np.sin({v}); opaque(kept).append(np.sin({s})); note("n", len(kept));
-    opaque(data)[{i}] *= 0.9; note("c", peek())
+    opaque(data)[{i}] *= 0.9; note("c", peek()); opaque(box).state[{i}] *= 0.5;
+    opaque(box).level = {S}; note("b", box.level + table["sum"])
+"""
+CHANGES = """
+    box.step({s}); box.state = {V}; {V} = box.state; box.state[{i}] += np.sin({s}); box = Box({v});
+    table["sum"] += np.sin({s}); table["row"] = {M}[{i}]; table["row"] *= np.cos({v});
+    {S} = np.tanh(box.level + kept[-1]); kept[0] = np.sin({s}); twin = box; twin.step({S});
+    {S} = rng.normal({S}, 0.1)
 """
 HELPERS = """
+class Box:
+    def __init__(self, state):
+        self.state, self.level = state, np.sum(state)
+
+    def step(self, push):
+        self.level = np.sin(self.level + push)
+        self.state = np.tanh(self.state + self.level)
+
 def note(label, value):
     events.append((label, getpid() * 0 + float(stop_gradient(value))))
 
@@ -45,6 +60,8 @@ class _MixedWriter(_Writer):
             return [self.fill("{S} = np.tanh(relax({V}, {S}))", 0)]
         if draw < 0.4 and nesting and not self.counters:
             return self.guarded(nesting) if draw < 0.31 else self.long_loop(nesting)
+        if draw > 0.75 and self.random.random() < 0.8:
+            return [self.fill(self.random.choice(choices(CHANGES)), 1)]
         return super().statement(nesting)
 
     def long_loop(self, nesting, rare=None):
@@ -67,8 +84,13 @@ class _MixedWriter(_Writer):
 
 def mixed_program(seed, length=7):
     """Give a function of ``(x, data, picks)``, the list that it notes events in, and its source."""
-    start = ["    peek = lambda: b + w[0]", "    note('start', a)"]
-    lines = [*start, *_MixedWriter(seed).block(length, 2), f"    return {RESULT}"]
+    start = [
+        "    box = twin = Box(v * a)",
+        "    peek, rng, table = lambda: b + w[0], np.random.default_rng(0), {'sum': a, 'row': u}",
+        "    note('start', a)",
+    ]
+    held = "box.level + twin.state @ table['row'] + table['sum'] + rng.random()"
+    lines = [*start, *_MixedWriter(seed).block(length, 2), f"    return {RESULT} + {held}"]
     source = HELPERS + PRELUDE + "\n".join(lines) + "\n"
     f = compiled(source, f"<mixed program {seed} {length}>")
     f.__globals__.update(events=(events := []), getpid=os.getpid)

@@ -12,6 +12,8 @@ from plait import ad
 from plait.cached import Cached, build_rrule
 from plait.cached._parts import _recording, _sites
 from plait.compiler import PartLauncher
+from plait.compiler._runtime import part
+from plait.compiler._runtime.workspace import Workspace
 
 from .comparing import GENERAL, assert_trees_close, normal
 from .mixed_programs import make_everything_hot
@@ -294,6 +296,70 @@ def test_draws_in_and_around_a_part_come_from_one_stream(runs):
         return x.sum() * random.random() + getpid() * 0
 
     settled(f, runs, served=2)
+
+
+class Reservoir:
+    def __init__(self, level):
+        self.level, self.spilled, self.history = level, 0.0, []
+        self.counts = {"steps": 0}
+
+    def step(self, rain):
+        self.level = self.level + 0.1 * np.sin(self.level * rain)
+        self.spilled += self.level[0] ** 2
+        self.history.append(self.spilled)
+        self.counts["steps"] += 1
+
+
+def test_a_part_changes_objects_that_were_made_before_it(runs):
+    def f(x):
+        lake = Reservoir(x + getpid() * 0)
+        step, counts = lake.step, lake.counts
+        for at in range(40):
+            step(x[at % 6] + counts["steps"] * 0.01)
+            if at == 20:
+                lake.level = lake.level * lake.history[getpid() * 0]
+        return lake.level.sum() + sum(lake.history) * counts["steps"] + getpid() * 0
+
+    settled(f, runs, served=2)
+
+
+def test_two_objects_that_become_one_are_noticed(runs):
+    def f(x, is_one):
+        upper = Reservoir(x + getpid() * 0)
+        lower = upper if is_one else Reservoir(x * 2 + getpid() * 0)
+        for _ in range(10):
+            upper.step(0.5)
+            lower.step(upper.spilled)
+        return upper.spilled + lower.level.sum() + getpid() * 0
+
+    settled(f, runs, lambda: (normal(6), False))
+    settled(f, runs, lambda: (normal(6), True))
+
+
+def test_objects_come_out_of_a_part_as_themselves(runs):
+    def f(x):
+        old = Reservoir(x + getpid() * 0)
+        new, same = Reservoir(smooth(x)), old
+        new.step(0.5)
+        same.level[getpid() * 0] = 3
+        new.step(old.level[getpid() * 0])
+        return (same is old) * (new.spilled + getpid() * 0)
+
+    settled(f, runs, served=2)
+
+
+def test_a_part_keeps_within_the_memory_that_it_is_given(runs, monkeypatch):
+    def f(x):
+        getpid()
+        return smooth(x, 400).sum()
+
+    sizes, x = [], normal(500)
+    monkeypatch.setattr(part, "Workspace", lambda size: sizes.append(size) or Workspace(size))
+    for _ in range(4):
+        found = ad.grad(f, backend=Cached(memory=5e5))(x)
+    assert runs
+    assert max(sizes) <= 5e5 < 400 * x.nbytes
+    assert_trees_close(found, ad.grad(f, backend=GENERAL)(x))
 
 
 def test_a_while_loop_goes_on_after_a_line_and_may_return(runs):

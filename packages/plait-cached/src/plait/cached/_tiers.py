@@ -125,7 +125,7 @@ class Tiers:
             return None
         is_hot = self._calls >= _HOT_CALLS and self._seconds >= _HOT_SECONDS
         if self.parts is None and is_hot and not _is_a_derivative(f):
-            self.parts = new_parts()
+            self.parts = new_parts(self.memory)
         return self.parts
 
     def _count_general_call(self, start: float, parts: Parts | None, plan: Any) -> None:

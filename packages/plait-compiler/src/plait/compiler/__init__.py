@@ -5,8 +5,8 @@ machine code of that and calls it. `build_part` and `PartLauncher` do the same f
 engine meets while it records. `plait.cached` chooses what to compile.
 """
 
+from ._frontend._crossing.interpreter import Unwritten, may_raise_float_errors, note_step
 from ._frontend._python.callbacks import Callbacks
-from ._frontend.parts import Unwritten, may_raise_float_errors, note_step
 from ._ir.declined import Declined
 from ._ir.statements import Status
 from ._parts import PartCall, build_part, check_part

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from plait.rules.source import with_room
 
 from . import _ir as code
+from ._frontend._crossing.inputs import NotLent, PartInputs
+from ._frontend._crossing.interpreter import PartInterpreter
+from ._frontend._crossing.results import PAUSE_WORD, Output, PartResults
 from ._frontend._numpy import memory
 from ._frontend._numpy.elementwise import converted
 from ._frontend._numpy.reductions import total
 from ._frontend._numpy.values import Array, Number, Numeric, number
 from ._frontend._python.callbacks import Callbacks
-from ._frontend.parts import PAUSE_WORD, Output, PartInputs, PartInterpreter, PartResults
 from ._ir import Atom
 from ._ir import statements as ir
 from ._ir.declined import Declined, Position, Unreachable
@@ -42,20 +44,39 @@ class PartCall(NamedTuple):
     callbacks: Callbacks
 
 
-def build_part(call: PartCall, *, is_regular: bool = True, unused: Collection[int] = ()) -> Part:
+def build_part(
+    call: PartCall, *, is_regular: bool = True, checkpoints: int = 0, unused: Collection[int] = ()
+) -> Part:
     """Write a part and its backward pass, or raise `Declined`.
 
     Args:
         is_regular: Take sizes that broadcast together to be equal.
+        checkpoints: The loops of this many levels keep only some of their steps.
         unused: Of the outputs that can have cotangents, the places of those that have none.
     """
-    build = functools.partial(_build, call, unused, is_regular=is_regular)
+
+    @with_room
+    def build(**options: bool) -> Part:
+        return _finished(_lowered(call, unused, is_regular=is_regular, **options), checkpoints)
+
     return in_any_way(build, call.callbacks)
 
 
 def check_part(call: PartCall) -> None:
     """Raise `Declined` for what can be found without differentiating a part."""
-    in_any_way(functools.partial(with_room(_Lowered), call), call.callbacks)
+    in_any_way(functools.partial(with_room(_lowered), call, ()), call.callbacks)
+
+
+def _lowered(call: PartCall, unused: Collection[int], **options: bool) -> "_Lowered":
+    """All the attributes of an object are inputs if it is lent, so only one that changes is."""
+    lent: set[int] = set()
+    while True:
+        try:
+            return _Lowered(call, unused, lent, **options)
+        except NotLent as error:
+            if error.args[0] in lent:
+                raise Declined("an object is changed that was made before this part") from None
+            lent.add(error.args[0])
 
 
 class _Lowered:
@@ -71,12 +92,15 @@ class _Lowered:
     def __init__(
         self,
         call: PartCall,
-        unused: Collection[int] = (),
+        unused: Collection[int],
+        lent: Collection[int],
         *,
         pins_settings: bool = False,
         **options: bool,
     ) -> None:
-        self.inputs = inputs = PartInputs(call.is_active, call.rebound, pins_settings=pins_settings)
+        self.inputs = inputs = PartInputs(
+            call.is_active, call.rebound, lent, pins_settings=pins_settings
+        )
         self.results = results = PartResults(inputs)
         self.seeds: dict[int, ir.Input] = {}
         with code.Builder(**options) as self.block:
@@ -85,7 +109,8 @@ class _Lowered:
                 value = lower(run, call.f, call.args, {}, ())
             except Unreachable:
                 value = None
-            self.result = results.tree(value)
+            self.result = results.result(value)
+            inputs.keep_distinct()
             aliases = Aliases(self.block)
             self._check_certain(aliases)
             self.addresses, self.apart = self._find_shared(aliases), self._keep_apart(aliases)
@@ -97,8 +122,8 @@ class _Lowered:
             }
             self._find_sources(aliases)
             self.loss = self._weighted(unused)
-        if call.callbacks.has_foreign and self.written:
-            raise Declined("an array is written to, which a rule that is called back might read")
+        if call.callbacks.has_foreign and (self.written or results.has_changes):
+            raise Declined("something is changed which a rule that is called back might read")
         check_frozen(self.block)
 
     def _visible(self) -> tuple[list[Atom], list[Atom]]:
@@ -172,11 +197,11 @@ def _times(output: Output, seed: Atom) -> Numeric:
     return total(value * memory.contiguous(seed, value.shape))
 
 
-@with_room
-def _build(call: PartCall, unused: Collection[int], **options: bool) -> Part:
-    part = _Lowered(call, unused, **options)
+def _finished(part: _Lowered, checkpoints: int) -> Part:
     inputs, results, seeds = part.inputs, part.results, [*part.seeds.values()]
-    forward, backward, cotangents, _ = differentiated(part.block, inputs, results, seeds, part.loss)
+    forward, backward, cotangents, _ = differentiated(
+        part.block, inputs, results, seeds, part.loss, checkpoints=checkpoints
+    )
     defined = {atom for statement in ir.walk(forward) for atom in statement.defines()}
     saved = tuple(atom for atom in _needed_by(backward) if atom in defined)
     # What both passes define is pruned as one, so the first may still read a seed to no purpose.
@@ -193,6 +218,7 @@ def _build(call: PartCall, unused: Collection[int], **options: bool) -> Part:
         block=[ir.If(is_backward.atom, second, [*first, ir.Pause(PAUSE_WORD)])],
         layout=results.layout,
         result=part.result,
+        objects=results.objects,
         written=part.written,
         addresses=part.addresses,
         apart=part.apart,

@@ -16,14 +16,14 @@ else:
     Parts = Any  # The real class brings the whole compiler with it.
 
 
-def new_parts() -> Parts | None:
+def new_parts(memory: float | None) -> Parts | None:
     """Give the parts of one rule, with none chosen yet, or None without the native extra."""
     if not has_compiler():
         return None
     with loading_lock:
         from ._parts import Parts
 
-    return Parts()
+    return Parts(memory)
 
 
 __all__ = ["Parts", "new_parts"]

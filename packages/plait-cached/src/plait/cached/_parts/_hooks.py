@@ -74,7 +74,7 @@ def _site(number: int) -> Site | None:
 
 def _count_miss(site: Site, stopped: Stopped) -> None:
     site.missed += 1
-    if site.missed >= _MOST_MISSES and site.missed * site.impatience > site.served:
+    if site.missed >= _MOST_MISSES and site.missed * site.terms.impatience > site.served:
         site.failure = Stopping(
             f"machine code cannot finish: see {stopped.line or 'the memory that its arrays share'}"
         )

@@ -8,7 +8,7 @@ from ._profile import Profile
 from ._report import report
 from ._rewriting import can_step
 from ._scopes import Position
-from ._sites import Site
+from ._sites import Site, Terms
 from ._spans import Span
 
 _MOST_PLANS = 12
@@ -19,7 +19,8 @@ _SLOW_SECONDS = 0.5  # Such calls may take this long in all, which doubles with 
 class Parts:
     """Chooses how each call is recorded. Between calls, it holds none of the user's data."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: float | None) -> None:
+        self._memory = memory
         self._sources: dict[int, Source] = {}
         self._findings = Findings()
         self._plan: Plan | None = None
@@ -63,19 +64,19 @@ class Parts:
         self._plan, self._parts = Plan(self._sources), {}  # In case no plan can be made.
         planner = Planner(profile, scopes, findings, working)
         self._parts = {
-            working.get(span) or Site(span, findings.stops, _impatience(span, findings)): seconds
+            working.get(span) or Site(span, self._terms(span, planner.typical[span])): seconds
             for span, seconds in planner.spans.items()
         }
         self._lines, self._reasons = planner.left_over(), planner.reasons | findings.stops
         self._plan = Plan(self._sources, self._parts)
         self._fastest, self._slow_seconds = math.inf, 0.0
 
+    def _terms(self, span: Span, typical: float) -> Terms:
+        """A span that has a loop is soon given up for stopping, since that can run in stretches."""
+        stops, stopping = self._findings.stops, self._findings.stopping
+        has_loop = any(can_step(x) and x not in stopping for x in span.statements)
+        return Terms(stops, 100 if has_loop else 1, typical, self._memory)
+
     def report(self) -> list[str]:
         """The parts and the other lines, each with its share of the time."""
         return report(self._parts, self._lines, self._reasons) if self._lines else []
-
-
-def _impatience(span: Span, findings: Findings) -> int:
-    """A span is soon given up for stopping if it has a loop, which can then be run in stretches."""
-    has_loop = any(can_step(x) and x not in findings.stopping for x in span.statements)
-    return 100 if has_loop else 1

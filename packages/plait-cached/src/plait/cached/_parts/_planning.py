@@ -56,6 +56,7 @@ class Planner:
 
     Attributes:
         spans: Those that are chosen, each with the seconds that the general tier took for it.
+        typical: For each of those, the seconds of one entry, or of a short stretch of its steps.
         reasons: Why some statements are in none.
     """
 
@@ -68,6 +69,7 @@ class Planner:
     ) -> None:
         self._profile, self._findings, self._trusted = profile, findings, trusted
         self.spans: dict[Span, float] = {}
+        self.typical: dict[Span, float] = {}
         self.reasons: dict[Position, str] = {}
         self._covered: set[Position] = set()
         self._checks = 0
@@ -230,7 +232,10 @@ class Planner:
         return None
 
     def _accept(self, span: Span) -> None:
-        self.spans[span] = self._time(span)
+        self.spans[span] = seconds = self._time(span)
+        self.typical[span] = (
+            seconds / self._entries(span) * (8 * _SELDOM if span.is_stepwise else 1)
+        )
         self._covered.update(span.positions)
         self._index_lines()
 

@@ -34,6 +34,11 @@ def are_finite(values: Sequence[Any]) -> bool:
     return True
 
 
+def listed(values: Sequence[Any]) -> int:
+    """Count the items of those values that are lists."""
+    return sum([len(value) for value in values if type(value) is list])
+
+
 def target_of(tape: Tape, value: Any) -> Target | None:
     if type(value) is not list:
         return tape.slot_of(value)
@@ -65,9 +70,10 @@ def record(
     backward: Backward,
     run: Paused,
     sources: Sequence[Any],
+    objects: Sequence[Any],
     targets: dict[int, Target],
 ) -> Any:
-    """Make a run's outputs active, and its writes, and give its result."""
+    """Make a run's outputs active, and its changes, and give its result."""
     outputs, run.outputs = run.outputs, []  # The backward pass need not keep them alive.
     if targets:
         results: list[Any] = []
@@ -82,9 +88,15 @@ def record(
         tape.entries.append((_pull, results, backward, run, targets))
     for at, final in launcher.written.items():
         write(sources[at], ..., outputs[final])
+    result, changes = launcher.result(outputs, objects)
+    for changed, new in changes:
+        if type(changed) is list:
+            changed[:] = new
+        else:
+            (changed if type(changed) is dict else vars(changed)).update(new)
     if run.server:
         under(IDLE, run.finish)
-    return launcher.result(outputs)
+    return result
 
 
 class Unused(Slot):

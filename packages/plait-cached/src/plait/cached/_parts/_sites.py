@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.compiler import (
+    Budget,
     Callbacks,
     Declined,
     PartCall,
@@ -23,7 +24,7 @@ from plait.rules.engine import generation
 from .._general import IDLE, Tape, state
 from .._native._rule import callback_vjp
 from ._profile import variable_names
-from ._recording import Backward, are_finite, is_constant, lasting, record, targets_of
+from ._recording import Backward, are_finite, is_constant, lasting, listed, record, targets_of
 from ._scopes import Position
 from ._spans import Layout, Span
 from ._trial import Trial
@@ -48,11 +49,13 @@ class OnTrial(NamedTuple):
     """A run that waits to be compared with the general tier's.
 
     Attributes:
+        items: How many there are in the lists that it reads.
         lengths: Those that the lists which the span appends to had before it.
     """
 
     version: "_Version"
     trial: Trial
+    items: int
     lists: list[list[Any]]
     lengths: list[int]
 
@@ -60,22 +63,57 @@ class OnTrial(NamedTuple):
         return False
 
 
+class Terms(NamedTuple):
+    """What a site is told by the plan that makes it.
+
+    Attributes:
+        stops: The statements that are left out of every part.
+        impatience: It is given up if it stops more than once in so many entries.
+        typical: About the seconds that the general tier takes for one entry.
+        memory: The setting of `Cached`.
+    """
+
+    stops: Collection[Position]
+    impatience: int
+    typical: float
+    memory: float | None
+
+
 class _Version:
-    """The machine code for some types of input, of which some are active."""
+    """The machine code for some types of input, of which some are active.
 
-    def __init__(self, call: PartCall) -> None:
-        self.generation, self.is_regular, self.has_agreed = generation(), True, False
+    Attributes:
+        trusted_below: It may be used if its lists have fewer items than this. A list costs time as
+            it crosses, so a version has another trial whenever they have grown much.
+    """
+
+    def __init__(self, call: PartCall, memory: float | None) -> None:
+        self.generation, self.trusted_below = generation(), 0
+        self._is_regular, self._budget = True, Budget(memory)
         self._stops, self._callbacks = frozenset(call.stops), call.callbacks
-        self.compile(call)
+        self._compile(call)
 
-    def compile(self, call: PartCall) -> None:
-        self.launcher, self.has_agreed = self._launcher_for(call, ()), False
+    def mend(self, status: Status, call: PartCall) -> bool:
+        """Compile again, if other code might finish a run that has stopped, and say if it has."""
+        if status is Status.FULL:
+            self._budget.tighten()
+        elif status is Status.UNTYPED or (status is Status.IRREGULAR and self._is_regular):
+            self._is_regular &= status is not Status.IRREGULAR
+            self.trusted_below = 0
+        else:
+            return False
+        self._compile(call)
+        return True
+
+    def _compile(self, call: PartCall) -> None:
+        self.launcher = self._launcher_for(call, ())
         self._without: dict[tuple[int, ...], PartLauncher] = {}
 
     def _launcher_for(self, call: PartCall, unused: Collection[int]) -> PartLauncher:
         call = call._replace(stops=self._stops, callbacks=self._callbacks)
-        part = build_part(call, is_regular=self.is_regular, unused=unused)
-        return PartLauncher(part, callback_vjp)
+        checkpoints = self._budget.checkpoints
+        part = build_part(call, is_regular=self._is_regular, checkpoints=checkpoints, unused=unused)
+        return PartLauncher(part, callback_vjp, self._budget)
 
     def backward(
         self, launcher: PartLauncher, call: PartCall, run: Paused, seeds: Any, unused: Any
@@ -103,10 +141,6 @@ class _Version:
 class Site:
     """A span, with the machine code that has been made for it.
 
-    Args:
-        stops: The statements that are left out of every part.
-        impatience: It is given up if it stops more than once in so many entries.
-
     Attributes:
         number: By this, derived code finds it.
         failure: Why it has been given up, once it has.
@@ -115,9 +149,8 @@ class Site:
         speed: How many times faster than the general tier it was in its trial, once it has had one.
     """
 
-    def __init__(self, span: Span, stops: Collection[Position], impatience: int) -> None:
-        self.span, self.number, self._stops = span, next(_numbers), stops
-        self.impatience = impatience
+    def __init__(self, span: Span, terms: Terms) -> None:
+        self.span, self.terms, self.number = span, terms, next(_numbers)
         self.failure: Declined | None = None
         self.served = self.missed = 0
         self.speed: float | None = None
@@ -176,12 +209,12 @@ class Site:
             fetched = launcher.fetch(f, args, None)
             if fetched is NotImplemented or version.generation != generation():
                 continue
-            values, sources, read = fetched
+            values, sources, objects = fetched
             if not all(is_constant(tape, sources[at]) for at in launcher.constant):
                 continue
-            if lists and not _can_extend(lists, read):
+            if lists and not _can_extend(lists, objects):
                 return Stopped(line="the list that it appends to")
-            if version.has_agreed:
+            if (items := listed(sources) if objects else 0) < version.trusted_below:
                 targets = targets_of(tape, launcher, sources)
                 run = launcher.forward(lasting(tape, launcher, values, targets), sources)
                 if type(run) is Paused:
@@ -192,28 +225,25 @@ class Site:
                         backward = functools.partial(
                             version.backward, launcher, self._call(f, args)
                         )
-                    return launcher, backward, run, sources, targets
+                    return launcher, backward, run, sources, objects, targets
             else:
-                trial = Trial(tape, launcher, values, sources)
+                trial = Trial(tape, launcher, values, sources, objects)
                 if type(run := trial.found) is Paused:
-                    return OnTrial(version, trial, lists, [*map(len, lists)])
+                    return OnTrial(version, trial, items, lists, [*map(len, lists)])
             stop, step = run  # type: ignore[misc]
             if stop.status is Status.UNFORESEEN:
                 continue
-            if stop.status is Status.IRREGULAR and version.is_regular:
-                version.is_regular = False
-            elif stop.status is not Status.UNTYPED:
+            if not version.mend(stop.status, self._call(f, args, tape.holds)):
                 return Stopped(step, stop.line)
-            version.compile(self._call(f, args, tape.holds))
             return self._attempt(tape, f, args, lists)
         current = [version for version in self._versions if version.generation == generation()]
         if len(current) >= _MOST_VERSIONS:
             return Stopped(line="its variables, which keep changing type")
-        self._versions = [*current, _Version(self._call(f, args, tape.holds))]
+        self._versions = [*current, _Version(self._call(f, args, tape.holds), self.terms.memory)]
         return self._attempt(tape, f, args, lists)
 
     def _call(self, f: FunctionType, args: list[Any], is_active: Any = None) -> PartCall:
-        return PartCall(f, args, is_active, self.span.rebound, self._stops, Callbacks())
+        return PartCall(f, args, is_active, self.span.rebound, self.terms.stops, Callbacks())
 
     def judge(self, waiting: OnTrial, frame: FrameType, value: Any = None) -> None:
         """Trust a version if the general tier, which has just run the span, agrees with it."""
@@ -223,10 +253,11 @@ class Site:
             added = [items[at:] for items, at in zip(waiting.lists, waiting.lengths, strict=True)]
             if (difference := trial.difference((value, *outputs, *added))) is not None:
                 self.failure = Declined(f"{difference}, which is more than rounding explains")
-            elif trial.speed < _LEAST_SPEED and self.speed is None:
+            elif trial.speed < _LEAST_SPEED and trial.seconds > self.terms.typical / 2:
                 self.failure = Declined("machine code is no faster here")
             else:
-                waiting.version.has_agreed, self.speed = True, self.speed or trial.speed
+                waiting.version.trusted_below = 4 * waiting.items + 16
+                self.speed = max(self.speed or 1, trial.speed)
         except Exception as reason:
             self.failure = Declined(repr(reason))
 

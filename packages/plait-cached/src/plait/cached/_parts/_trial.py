@@ -11,9 +11,10 @@ from plait.rules.engine import Slot
 
 from .._general import IDLE, Tape, owner_of, under, walk
 from .._native._agreement import Answer, difference
-from ._recording import as_reals, as_seed, spread, target_of, targets_of
+from ._recording import as_reals, as_seed, listed, spread, target_of, targets_of
 
 _ENTERING = 1e-5  # About the seconds that it takes to enter and leave a part.
+_PER_ITEM = 1e-6  # And for each number in a list that crosses.
 _BACKWARD_SHARE = (
     2.5  # The general tier's backward pass seldom takes longer than this many forward.
 )
@@ -24,12 +25,19 @@ class Trial:
 
     Attributes:
         found: The run, or why it stopped.
-        speed: Once they are compared, how many times faster than the general tier it was.
+        seconds: Once they are compared, what the general tier took for both passes.
+        speed: How many times faster machine code was.
     """
 
     def __init__(
-        self, tape: Tape, launcher: PartLauncher, values: Sequence[Any], sources: Sequence[Any]
+        self,
+        tape: Tape,
+        launcher: PartLauncher,
+        values: Sequence[Any],
+        sources: Sequence[Any],
+        objects: Sequence[Any],
     ) -> None:
+        self._objects = objects
         self._tape, self._launcher, self._sources = tape, launcher, sources
         self._values = [x.copy() if type(x) is np.ndarray else x for x in values]
         arrays = [sources[at] for at in launcher.trainable if type(sources[at]) is np.ndarray]
@@ -41,7 +49,7 @@ class Trial:
         self._roots = list(dict.fromkeys(self._slots_of_inputs()))
         self._others = list(set(tape.slots.values()).difference(self._roots))
         self.found, self.speed = under(IDLE, launcher.forward, self._values, sources), 1.0
-        self._started = time.perf_counter()
+        self.seconds, self._started = 0.0, time.perf_counter()
 
     def _slots_of_inputs(self) -> Iterator[Slot]:
         for at, target in self._targets.items():
@@ -60,7 +68,9 @@ class Trial:
         assert isinstance(run, Paused)
         places = [_Place(at) for at in range(len(run.outputs))]
         outputs = {final: self._sources[at] for at, final in launcher.written.items()}
-        if not _matches(launcher.result(places), result, outputs) or any(
+        outline, changes = launcher.result(places, self._objects)
+        made = [(changed, _as_changed(changed, new)) for changed, new in changes]
+        if not _matches((outline, changes), (result, made), outputs) or any(
             _form(output) != _form(run.outputs[at]) for at, output in outputs.items()
         ):
             return "the two tiers give values of different types"
@@ -91,7 +101,8 @@ class Trial:
         if native is None:
             return "machine code could not run it again"
         seconds = min(self._timed() for _ in range(2))
-        self.speed = (forward + backward) / (seconds + _ENTERING)
+        self.seconds, crossing = forward + backward, listed([*self._sources, *outputs.values()])
+        self.speed = self.seconds / (seconds + _ENTERING + _PER_ITEM * crossing)
         return difference(general, native, self._nudged, self._launcher.precision)
 
     def _answer(self, outputs: dict[int, Any], entries: list[Any], seeds: list[Any]) -> Answer:
@@ -149,18 +160,26 @@ class _Place(int):
     """Stands in a result for the output at this place."""
 
 
+def _as_changed(changed: Any, like: Any) -> Any:
+    """What an object now holds, in the places that machine code would assign."""
+    if type(changed) is list:
+        return changed.copy()
+    held = changed if type(changed) is dict else vars(changed)
+    return {key: held[key] for key in like if key in held}
+
+
 def _matches(outline: Any, result: Any, outputs: dict[int, Any]) -> bool:
     """Tell whether a result has an outline's structure, and put its leaves in ``outputs``."""
     if type(outline) is _Place:
         outputs[outline] = result
         return True
-    if type(outline) is not type(result):
-        return False
+    if outline is result or type(outline) is not type(result):
+        return outline is result
     if isinstance(outline, tuple | list):
         outline, result = dict(enumerate(outline)), dict(enumerate(result))
     elif not isinstance(outline, dict):
-        if outline is result or not hasattr(outline, "__dict__"):
-            return bool(outline is result or outline == result)
+        if not hasattr(outline, "__dict__"):
+            return bool(outline == result)
         outline, result = vars(outline), vars(result)
     return outline.keys() == result.keys() and all(
         _matches(part, result[key], outputs) for key, part in outline.items()

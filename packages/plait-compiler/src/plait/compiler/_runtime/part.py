@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._frontend.parts import STEP_WORD, Output, PartInputs
+from .._frontend._crossing.inputs import PartInputs
+from .._frontend._crossing.results import STEP_WORD, Output
 from .._ir import statements as ir
 from .._llvm.symbols import link_fortran
+from .budget import Budget
 from .callbacks import Vjp
 from .entry import Entry, Stop
 from .launch import fetching
 from .workspace import Workspace
 
 _FIRST_SIZE = 1 << 10  # A part in a loop holds a workspace for each step.
-_MOST_KEPT = 1 << 28
+_MOST_KEPT = 1 << 30
 _MOST_WORK = 1000  # For NumPy's exact test of whether two arrays overlap.
 
 
@@ -27,7 +29,8 @@ class Part:
     Attributes:
         seeds: The input for the cotangent of each output that can have one.
         block: Runs one pass or the other, as ``is_backward`` says.
-        result: Python that builds the function's result from the outputs.
+        result: Python that builds the function's result, and its changes, from outputs and objects.
+        objects: The variables of those objects.
         written: For each input that is written to, the output that holds its final contents.
         addresses: For each input that an output may be a view of, Python for its address.
         apart: Python that tells whether the complex arrays share no memory, if they may.
@@ -41,6 +44,7 @@ class Part:
     block: ir.Block
     layout: str
     result: str
+    objects: list[str]
     written: dict[int, int]
     addresses: dict[int, str]
     apart: str
@@ -73,10 +77,14 @@ class Paused:
 class PartLauncher:
     """A part's machine code, and the generated Python around it.
 
+    Args:
+        budget: A forward pass that needs more memory than this stops as `Status.FULL`.
+
     Attributes:
-        fetch: From ``(f, args, {})`` to the inputs, the objects that they come from, and the lists
+        fetch: From ``(f, args, {})`` to the inputs, the values that they come from, and the objects
             that are read. It gives NotImplemented if a guard fails.
-        result: From the outputs to the function's result.
+        result: From the outputs and those objects to the function's result, and a list of the
+            objects to change. Each comes with a list's new items, or a dict of what is assigned.
         trainable: The places of the inputs that get cotangents.
         constant: Those of the other floats, which must not need any.
         arrays: Those of the arrays.
@@ -84,7 +92,8 @@ class PartLauncher:
         precision: The spacing, near 1, of the narrowest floats in the part.
     """
 
-    def __init__(self, part: Part, vjp: Vjp) -> None:
+    def __init__(self, part: Part, vjp: Vjp, budget: Budget) -> None:
+        self._budget = budget
         given = [fetched.input for fetched in part.inputs.fetched]
         parameters = [*given, part.is_backward, *part.seeds.values()]
         self._entry = Entry(parameters, part.block, len(part.layout), vjp, True)
@@ -105,7 +114,7 @@ class PartLauncher:
         namespace = {**part.inputs.constants, "zeros": np.zeros}
         exec(compile(_python_for(part), "<plait native>", "exec"), namespace)
         self.fetch: Callable[..., Any] = namespace["fetch"]
-        self.result: Callable[[Sequence[Any]], Any] = namespace["result"]
+        self.result: Callable[..., tuple[Any, list[Any]]] = namespace["result"]
         self._passed, self._outputs = namespace["passed"], namespace["outputs"]
         self._places, self._cotangents = namespace["places"], namespace["cotangents"]
 
@@ -139,7 +148,10 @@ class PartLauncher:
         """
         while True:
             if run.space is None and (stopped := self._start(run)) is not None:
-                raise stopped[0].error or AssertionError(stopped)
+                if stopped[0].status is not ir.Status.FULL:
+                    raise stopped[0].error or AssertionError(stopped)
+                self._budget.exceed()
+                continue
             space, run.space = run.space, None
             assert space is not None
             exit = self._entry.call(
@@ -148,7 +160,9 @@ class PartLauncher:
             if not exit:
                 break
             if (stop := self._mend(exit, space)) is not None:
-                raise AssertionError(stop)  # The forward pass has made every check.
+                assert stop.status is ir.Status.FULL, "The forward pass has made every check."
+                self._budget.exceed()
+                self._mend(exit, space)
         cotangents: tuple[Any, ...] = self._cotangents(self._unpack(space.memory), *run.passed)
         self._keep(space)
         return cotangents
@@ -182,7 +196,12 @@ class PartLauncher:
     def _mend(self, exit: int, space: Workspace) -> Stop | None:
         status, line = self._entry.exits[exit]
         if status == ir.Status.FULL:
-            self._size = max(self._size, space.size * (2 if space.size < 1 << 16 else 4))
+            growth = 2 if space.size < 1 << 16 else 4
+            if (
+                larger := int(min(growth * space.size, self._budget.limit)) // 64 * 64
+            ) <= space.size:
+                return Stop(status, line)
+            self._size = max(self._size, larger)
             self._idle.clear()
         elif status == ir.Status.UNLINKED:
             link_fortran()
@@ -209,7 +228,7 @@ def _python_for(part: Part) -> str:
         if fetched.input.shape and fetched.input.is_trainable:
             names.append(f"d{at}")
             passed.append(f"zeros(p{at}.shape, p{at}.dtype)")
-    groups = [fetched.text for fetched in inputs.fetched], inputs.sources, inputs.lists
+    groups = [fetched.text for fetched in inputs.fetched], inputs.sources, part.objects
     addresses = listed(f"{text}: {at}" for at, text in part.addresses.items())
     places = listed(f"{at}: {x.place}" for at, x in enumerate(part.outputs) if x.place)
     return fetching(inputs, listed(f"[{listed(group)}]" for group in groups)) + "\n".join(
@@ -217,7 +236,7 @@ def _python_for(part: Part) -> str:
             f"def passed({listed(n for n in names if n[0] == 'p')}): return ({listed(passed)})",
             f"def outputs(r): return [{listed(output.text for output in part.outputs)}]",
             f"def places(r): return {part.apart or True} and ({{{addresses}}}, {{{places}}})",
-            f"def result(o): return {part.result}",
+            f"def result(o, x): return {part.result}",
             f"def cotangents(r, {listed(names)}): return ({listed(part.cotangents)})",
         ]
     )
