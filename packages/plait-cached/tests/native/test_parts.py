@@ -162,6 +162,18 @@ def test_inputs_that_share_memory_are_left_to_the_general_tier(runs):
     )
 
 
+def test_an_array_with_two_names_is_written_through_both(runs):
+    def f(x, is_one):
+        a = x + getpid() * 0
+        b = a if is_one else x * 2 + getpid() * 0
+        for at in range(6):
+            a[at] += np.sin(b[at - 1]) * b[at]
+        return getpid() * 0 + a @ b
+
+    settled(f, runs, lambda: (normal(6), True))
+    settled(f, runs, lambda: (normal(6), False))
+
+
 def test_a_value_that_becomes_active_is_noticed_wherever_it_is_held(runs):
     class Settings:
         pass

@@ -18,6 +18,7 @@ from ._names import blocks_of
 from ._profile import Line, Profile, lines_from
 from ._rewriting import can_step
 from ._scopes import Position, Scope
+from ._sites import declining
 from ._spans import Span
 from ._steps import SHORTEST_STRETCH
 
@@ -222,13 +223,13 @@ class Planner:
         self._checks += 1
         values, names, module = self._profile.variables[span.positions[0]]
         bound = [name for name in span.inputs if name in values and name in names]
-        f, args = FunctionType(span.code(bound, names, None), module), [*map(values.get, bound)]
         try:
-            check_part(PartCall(f, args, _never, span.rebound, self._findings.stops, Callbacks()))
+            with declining():
+                f, stops = FunctionType(span.code(bound, names, None), module), self._findings.stops
+                args = [values[name] for name in bound]
+                check_part(PartCall(f, args, _never, span.rebound, stops, Callbacks()))
         except Declined as declined:
             return declined
-        except Exception as error:
-            return Declined(repr(error))
         return None
 
     def _accept(self, span: Span) -> None:

@@ -18,10 +18,12 @@ Target = Slot | list[Slot | None]  # A list of numbers has a slot for each that 
 Backward = Callable[[Paused, Sequence[Any], Collection[int]], Sequence[Any]]
 
 
-def is_constant(tape: Tape, source: Any) -> bool:
-    if type(source) is list:
-        return tape.slots.keys().isdisjoint(map(id, source))
-    return not tape.holds(source)
+def has_active(tape: Tape, sources: Sequence[Any], places: Sequence[int]) -> bool:
+    for at in places:
+        source = sources[at]
+        if any(map(tape.holds, source)) if type(source) is list else tape.holds(source):
+            return True
+    return False
 
 
 def are_finite(values: Sequence[Any]) -> bool:

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from plait.rules.engine import generation
 from .._general import IDLE, Tape, state
 from .._native._rule import callback_vjp
 from ._profile import variable_names
-from ._recording import Backward, are_finite, is_constant, lasting, listed, record, targets_of
+from ._recording import are_finite, has_active, lasting, listed, record, targets_of
 from ._scopes import Position
 from ._spans import Layout, Span
 from ._trial import Trial
@@ -33,6 +34,17 @@ _MOST_VERSIONS = 6
 _LEAST_SPEED = 1.1
 
 _numbers = itertools.count()
+
+
+@contextmanager
+def declining() -> Iterator[None]:
+    """Nothing that goes wrong in the compiler may stop a program that already runs."""
+    try:
+        yield
+    except (Declined, Warning):
+        raise
+    except Exception as error:
+        raise Declined(repr(error)) from None
 
 
 class Stopped(NamedTuple):
@@ -87,13 +99,13 @@ class _Version:
             it crosses, so a version has another trial whenever they have grown much.
     """
 
-    def __init__(self, call: PartCall, memory: float | None) -> None:
+    def __init__(self, span: Span, terms: Terms, *call: Any) -> None:
         self.generation, self.trusted_below = generation(), 0
-        self._is_regular, self._budget = True, Budget(memory)
-        self._stops, self._callbacks = frozenset(call.stops), call.callbacks
-        self._compile(call)
+        self._is_regular, self._budget = True, Budget(terms.memory)
+        self._options = span.rebound, frozenset(terms.stops), Callbacks()
+        self._compile(*call)
 
-    def mend(self, status: Status, call: PartCall) -> bool:
+    def mend(self, status: Status, *call: Any) -> bool:
         """Compile again, if other code might finish a run that has stopped, and say if it has."""
         if status is Status.FULL:
             self._budget.tighten()
@@ -102,21 +114,25 @@ class _Version:
             self.trusted_below = 0
         else:
             return False
-        self._compile(call)
+        self._compile(*call)
         return True
 
-    def _compile(self, call: PartCall) -> None:
-        self.launcher = self._launcher_for(call, ())
+    def _compile(self, *call: Any) -> None:
+        self.launcher = self._launcher_for(*call)
         self._without: dict[tuple[int, ...], PartLauncher] = {}
 
-    def _launcher_for(self, call: PartCall, unused: Collection[int]) -> PartLauncher:
-        call = call._replace(stops=self._stops, callbacks=self._callbacks)
-        checkpoints = self._budget.checkpoints
-        part = build_part(call, is_regular=self._is_regular, checkpoints=checkpoints, unused=unused)
-        return PartLauncher(part, callback_vjp, self._budget)
+    def _launcher_for(
+        self, f: FunctionType, args: list[Any], is_active: Any, unused: Collection[int] = ()
+    ) -> PartLauncher:
+        call, checkpoints = PartCall(f, args, is_active, *self._options), self._budget.checkpoints
+        with declining():
+            part = build_part(
+                call, is_regular=self._is_regular, checkpoints=checkpoints, unused=unused
+            )
+            return PartLauncher(part, callback_vjp, self._budget)
 
     def backward(
-        self, launcher: PartLauncher, call: PartCall, run: Paused, seeds: Any, unused: Any
+        self, launcher: PartLauncher, call: Any, run: Paused, seeds: Any, unused: Any
     ) -> Any:
         """Run a backward pass, in which an output that has no cotangent gets one of zero.
 
@@ -127,13 +143,13 @@ class _Version:
         if not unused or are_finite(cotangents) or launcher is not self.launcher:
             return cotangents
         if (key := tuple(unused)) not in self._without:
-            if (fetched := launcher.fetch(call.f, call.args, None)) is NotImplemented:
+            if (fetched := launcher.fetch(*call, None)) is NotImplemented:
                 return cotangents
             sources = [fetched[1][at] for at in launcher.trainable]
             active = {
                 id(x) for found in sources for x in (found if type(found) is list else [found])
             }
-            other = self._launcher_for(call._replace(is_active=lambda x: id(x) in active), key)
+            other = self._launcher_for(call[0], call[1], lambda x: id(x) in active, key)
             self._without[key] = other if other.trainable == launcher.trainable else launcher
         return self._without[key].backward(run, seeds)
 
@@ -185,11 +201,9 @@ class Site:
         state.tape = IDLE
         try:
             found = self._attempt(tape, f, args, lists)
-        except Warning:
-            raise
-        except Exception as reason:  # Nothing that stops the compiler may stop a program that runs.
-            self.failure = reason if isinstance(reason, Declined) else Declined(repr(reason))
-            self.failure.__traceback__ = self.failure.__context__ = self.failure.__cause__ = None
+        except Declined as declined:
+            self.failure = Declined(declined.reason, declined.line)  # Its traceback holds the data.
+            self.failure.statements = declined.statements
             return Stopped()
         finally:
             state.tape = tape
@@ -210,7 +224,7 @@ class Site:
             if fetched is NotImplemented or version.generation != generation():
                 continue
             values, sources, objects = fetched
-            if not all(is_constant(tape, sources[at]) for at in launcher.constant):
+            if has_active(tape, sources, launcher.constant):
                 continue
             if lists and not _can_extend(lists, objects):
                 return Stopped(line="the list that it appends to")
@@ -220,30 +234,25 @@ class Site:
                 if type(run) is Paused:
                     if not are_finite(run.outputs) and may_raise_float_errors():
                         return Stopped(line="a result that is not finite")
-                    backward: Backward = functools.partial(_backward, launcher)
-                    if len(launcher.sources) > 1:
-                        backward = functools.partial(
-                            version.backward, launcher, self._call(f, args)
-                        )
+                    call = (f, args) if len(launcher.sources) > 1 else None
+                    backward = functools.partial(version.backward, launcher, call)
                     return launcher, backward, run, sources, objects, targets
             else:
-                trial = Trial(tape, launcher, values, sources, objects)
+                with declining():
+                    trial = Trial(tape, launcher, values, sources, objects)
                 if type(run := trial.found) is Paused:
                     return OnTrial(version, trial, items, lists, [*map(len, lists)])
             stop, step = run  # type: ignore[misc]
             if stop.status is Status.UNFORESEEN:
                 continue
-            if not version.mend(stop.status, self._call(f, args, tape.holds)):
+            if not version.mend(stop.status, f, args, tape.holds):
                 return Stopped(step, stop.line)
             return self._attempt(tape, f, args, lists)
         current = [version for version in self._versions if version.generation == generation()]
         if len(current) >= _MOST_VERSIONS:
             return Stopped(line="its variables, which keep changing type")
-        self._versions = [*current, _Version(self._call(f, args, tape.holds), self.terms.memory)]
+        self._versions = [*current, _Version(self.span, self.terms, f, args, tape.holds)]
         return self._attempt(tape, f, args, lists)
-
-    def _call(self, f: FunctionType, args: list[Any], is_active: Any = None) -> PartCall:
-        return PartCall(f, args, is_active, self.span.rebound, self.terms.stops, Callbacks())
 
     def judge(self, waiting: OnTrial, frame: FrameType, value: Any = None) -> None:
         """Trust a version if the general tier, which has just run the span, agrees with it."""
@@ -260,10 +269,6 @@ class Site:
                 self.speed = max(self.speed or 1, trial.speed)
         except Exception as reason:
             self.failure = Declined(repr(reason))
-
-
-def _backward(launcher: PartLauncher, run: Paused, seeds: Sequence[Any], unused: Any) -> Any:
-    return launcher.backward(run, seeds)
 
 
 def _can_extend(lists: list[Any], read: list[Any]) -> bool:

@@ -73,6 +73,7 @@ class PartInputs(Inputs):
         super().__init__({}, pins_settings=pins_settings)
         self._is_active, self._rebound, self._lent = is_active, rebound, lent
         self._whole: Outside | None = None  # A list or complex value that is being loaded as reals.
+        self._named: dict[int, tuple[Outside, Any]] = {}
         self.separated: list[ir.Freeze] = []
         self.sources: list[str] = []
         self.held: dict[int, Held] = {}
@@ -89,12 +90,23 @@ class PartInputs(Inputs):
         if is_number and any(map(self._is_active, source if type(source) is list else [source])):
             path = (found.name,)
             self.leaves[path] = path
+        if type(example) is np.ndarray and self._whole is None:
+            return self._one_array(replace(found, path=path))
         if type(example) is range:
             self.refuse_if(f"type({found.name}) is not {self.constant(range)}")
             return counted(*[self.member(found, bound) for bound in ("start", "stop", "step")])
         if type(example) in (list, dict) or can_lend(example):
             return self._hold(found)
         return super()._classify(replace(found, path=path))
+
+    def _one_array(self, found: Outside) -> Any:
+        """Give one input for an array that has several names, so that it can be written to."""
+        if id(found.example) not in self._named:
+            self._named[id(found.example)] = found, super()._classify(found)
+        first, value = self._named[id(found.example)]
+        if first is not found:
+            self.refuse_if(f"{found.name} is not {first.name}")
+        return value
 
     def _hold(self, found: Outside) -> Any:
         """Give one value for an object, however many names lead to it."""
