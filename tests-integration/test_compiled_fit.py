@@ -1,12 +1,14 @@
 """`fit` moves a loss to machine code, and a run that is resumed still ends with the same bits."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from plait import optimisers, train
 from plait.cached import Cached
+from plait.cached._general import Recording
 
 SERIES = np.random.default_rng(0).normal(size=(4, 60))
 
@@ -35,10 +37,12 @@ def unbroken():
     return run(10)
 
 
-def test_the_later_steps_are_compiled(unbroken):
-    compiled, general = unbroken[1].step_loss, run(10, backend=Cached(native=False))[1].step_loss
+def test_the_later_steps_are_compiled():
+    with mock.patch("plait.cached._tiers.Recording", wraps=Recording) as general_tier:
+        compiled = run(10)[1].step_loss
+    assert general_tier.call_count == 16 + 1  # The last checks the machine code.
+    general = run(10, backend=Cached(native=False))[1].step_loss
     assert compiled[:16] == general[:16]
-    assert compiled[16:] != general[16:]  # Only rounding tells the tiers apart.
     np.testing.assert_allclose(compiled, general, 1e-12)
 
 

@@ -87,10 +87,8 @@ class Partial:
         if cls in _REAL_NUMBERS:
             if isfinite(derivative):
                 return dy * derivative
-        elif cls is ndarray and derivative.size <= _SHORT and derivative.dtype in _REAL_DTYPES:
-            flat = derivative if derivative.ndim == 1 else derivative.ravel()
-            if isfinite(flat.dot(flat)):
-                return dy * derivative
+        elif cls is ndarray and _is_short_and_finite(derivative):
+            return dy * derivative
         return masked_product(dy, derivative)
 
     def _widened(self, operand: Any, dtype: np.dtype[Any]) -> Any:
@@ -119,6 +117,14 @@ def masked_product(dy: Array, derivative: Array) -> Array:
     if kind in "fc" and not _is_known_finite(plain):
         derivative = np.where((dy == 0) & ~np.isfinite(derivative), 0, derivative)
     return dy * derivative
+
+
+@inspection
+def _is_short_and_finite(x: Array) -> bool:
+    if x.size > _SHORT or x.dtype not in _REAL_DTYPES:
+        return False
+    flat = x if x.ndim == 1 else x.ravel()
+    return isfinite(flat.dot(flat))
 
 
 @inspection

@@ -18,6 +18,8 @@ from plait.rules.engine import Slot, Slots, Totals
 from .._record._arrays import read, write
 from .._record._backward import Entry, Pass, redo, undo_write
 from .._record._calls import callee
+from .._record._reach import reaches_active
+from .._record._tape import IDLE, is_active, state, under
 from ._operators import OPERATORS
 
 _add, _multiply = OPERATORS["add"], OPERATORS["mul"]
@@ -106,7 +108,7 @@ class _NestedPass(Pass):
     def pull_directly(self, entry: Entry) -> None:
         _, result, pullback, slots = entry
         if (dy := self.pop(result)) is not None:
-            for slot, part in zip(slots, callee(pullback)(dy), strict=False):
+            for slot, part in zip(slots, _pulled(pullback, dy), strict=False):
                 if slot is not None:
                     self.add(slot, part)
 
@@ -115,7 +117,7 @@ class _NestedPass(Pass):
         dy = self.pop_tree(result) if type(result) is Slots else self.pop(result)
         if dy is None:
             return
-        parts = callee(pullback)(dy)
+        parts = _pulled(pullback, dy)
         if type(parts) is not tuple:
             callee(Totals.distribute)(self, rule, parts, targets)
             return
@@ -144,6 +146,13 @@ class _NestedPass(Pass):
             undone.pop()
         if undone:
             callee(redo)(undone)
+
+
+def _pulled(pullback: Any, dy: Any) -> Any:
+    """Call a pullback. Near the loss, it often has nothing that the enclosing call needs."""
+    if is_active(dy) or reaches_active(state.tape, (dy, pullback), may_give_up=True):
+        return callee(pullback)(dy)
+    return under(IDLE, pullback, dy)
 
 
 def _is_writable(array: Any) -> bool:
