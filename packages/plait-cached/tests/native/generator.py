@@ -1,13 +1,16 @@
 """Seeded random programs in the native subset.
 
 A program has a few variables of each sort, all assigned at its start. Its statements rebind them,
-alias them and write through them, inside loops and branches. Every value is squashed, so that
+alias them and write through them, inside loops and branches. They also change objects, lists and a
+closure's variable, go through generators and draw random numbers.
+Every value is squashed, so that
 nothing overflows and finite differences stay accurate.
 """
 
 import linecache
 import math
 import random
+import re
 
 import numpy as np
 from scipy import special
@@ -28,7 +31,10 @@ EXPRESSIONS = {
         np.linalg.norm({v} + ramp); np.prod(np.tanh({v})); blend({s}, {s}); special.logsumexp({v});
         np.linalg.slogdet(spd({m}))[1]; sum(e * e for e in {v}); special.erf({s}); np.var({v});
         first_above({V}, {s}); np.sum({V}[{V} > 0.137]); {i} * 0.1; np.sum({V}[1:] * {V}[:-1]);
-        {Z} * {s}; float({Z}); np.sin({Z}); Pair({s}, {s}).mixed
+        {Z} * {s}; float({Z}); np.sin({Z}); Pair({s}, {s}).mixed; tank.level; same.pour({s});
+        pair[0].level * pair[1].flow[{i}]; tally({s}); sum(rising({V}, {s})); nest({s}, 3);
+        max(e for e in rising({V}, {s}) if e > -9); events[-1]["size"]; rng.normal({s}, 0.1);
+        (Tank({s}, {v}) + tank).level; next((e for e in {V} if e > 0.137), {s}); notes["sum"]
     """,
     "v": """
         {v} * {Z};
@@ -39,7 +45,7 @@ EXPRESSIONS = {
         np.linalg.solve(spd({m}), {v}); np.concatenate([{V}[1:], {V}[:1]]); np.diag({m}) * 1;
         np.array([{s} * e for e in {V}]); special.expit({v}); blend({v}, {v});
         ({v} if {t} else {v}); np.min({m} + ramp + 3 * ramp[:, None], axis=0);
-        np.full(n, {s} * 1.0); np.logaddexp({v}, {s})
+        np.full(n, {s} * 1.0); np.logaddexp({v}, {s}); tank.flow; pair[1].flow; rng.random(n)
     """,
     "m": """
         {m} + {m}; {m} * {v}; {m} * {s}; {m} @ {m}; ({m}).T; np.outer({v}, {v}); np.tanh({m});
@@ -61,16 +67,23 @@ STATEMENTS = """
     {Z} = {V}[..., {i}]; {Z} = {M}[{i}, {i}, ...]; {Z} = {V}[:1].squeeze(0); {Z} = {Z};
     {Z} = {M}[-1:, :1].reshape(()); {Z} += 0.3 * np.sin({s}); {Z} *= np.cos({Z});
     {Z}[...] = np.tanh({s}); {V} -= 0.5 * {Z}; {V} = {M}[np.array({i})];
-    {V} = {M}[:, picks[..., {i}]]; {V}[picks[..., {i}]] += np.sin({Z})
+    {V} = {M}[:, picks[..., {i}]]; {V}[picks[..., {i}]] += np.sin({Z});
+    same.pour({s}); pair[1].pour({s}); tank.level = np.tanh({s}); pair[1].flow = {V};
+    {V} = same.flow; tank.flow[{i}] *= np.cos({s}); tank.level, pair[1].level = pair[1].level, {S};
+    tally({s}); events.append(dict(size=np.tanh({s}), at=({i}, {S}))); remember(notes, kept, {s});
+    log.debug("%s and %.2f", {v}, {s})
 """
 ITERATORS = (
     "pairwise(_)",
     "combinations(_, 2)",
     "zip(_, reversed(_))",
     "zip(map(np.sin, _), (np.tanh(e * {S}) for e in _))",
+    "zip(_, rising(_, {S}))",
+    "zip(rising(_, {S}), _)",
 )
 PRELUDE = """
 import dataclasses
+import logging
 from itertools import combinations, pairwise
 
 @dataclasses.dataclass
@@ -81,6 +94,36 @@ class Pair:
     @property
     def mixed(self):
         return blend(self.first, self.second)
+
+log = logging.getLogger("random programs")
+
+class Tank:
+    def __init__(self, level, flow):
+        self.level, self.flow = level, flow
+
+    def __add__(self, other):
+        return Tank(self.level + other.level, self.flow)
+
+    def pour(self, amount):
+        if amount > 0.137:
+            self.flow = np.sin(self.flow + amount)
+            return self.level
+        self.level = np.tanh(self.level + amount * self.flow[0])
+        return amount
+
+def rising(vector, level):
+    yield level
+    for item in vector:
+        if item > level + 0.0137:
+            level = np.tanh(item)
+            yield level
+
+def nest(x, depth):
+    return x if depth == 0 else np.sin(x + nest(x, depth - 1))
+
+def remember(notes, kept, value):
+    notes["sum"] = np.tanh(notes["sum"] + value)
+    kept.append(notes["sum"])
 
 def blend(x, y, share=0.3):
     return share * x + (1 - share) * np.sin(y)
@@ -105,9 +148,19 @@ def program(x, data, picks):
     u, v, w = x[0], data.copy(), np.cos(x[1])
     P, Q = x[2:], np.outer(data, data)
     y, z = u[..., 1], w[..., 0]
-    kept = [0.5]
+    kept, notes, events = [0.5], {"sum": 0.0}, [{"size": a, "at": (0, b)}]
+    tank = same = Tank(c, np.sin(x[1]))
+    pair, count, rng = (tank, Tank(b, w)), 0.0, np.random.default_rng(n)
+
+    def tally(value):
+        nonlocal count
+        count = np.tanh(count + value)
+        return count
+
 """
 RESULT = "total + a + b * c + y * z + np.sum(np.sin(u) * v + w * ramp) + np.sum(P * Q) + sum(kept)"
+RESULT += " + count * tank.level + pair[1].level * (tank.flow @ pair[1].flow)"
+RESULT += " + sum(event['size'] * event['at'][1] for event in events)"
 
 
 def choices(text):
@@ -150,6 +203,9 @@ class _Writer:
         if nesting and draw < 0.32:
             lines = [self.fill("if {t}:", 0), *self.block(self.random.randint(1, 2), nesting - 1)]
             return [*lines, "else:", *self.block(1, nesting - 1)] if draw < 0.26 else lines
+        if nesting and draw < 0.36:
+            body, last = self.block(2, nesting - 1), self.fill("    {S} = np.tanh({s})", 1)
+            return ["try:", *body, "except KeyError:", "    raise", "finally:", last]
         if draw > (0.88 if self.counters else 0.98):
             jumps = [f"return {RESULT}", *["break", "continue"] * 2 * bool(self.counters)]
             return [self.fill("if {t}:", 0), f"    {self.random.choice(jumps)}"]
@@ -197,6 +253,59 @@ def compiled(source, filename):
     namespace["__name__"] = __name__  # A dataclass looks up its module.
     exec(compile(source, filename, "exec"), namespace)
     return namespace["program"]
+
+
+ALIASING_PRELUDE = """
+class Node:
+    def __init__(self, value, other):
+        self.value, self.other, self.seen = value, other, [value]
+
+def bump(node, by):
+    node.value = math.sin(node.value + by)
+    return node
+
+def program(x):
+    p, q = Node(x[0], None), Node(x[1], Node(x[2], None))
+    r, s, rows = p, x[2], [[x[3]]]
+    p.other = q
+    u = v = [x[4]]
+"""
+ALIASING_STATEMENTS = """
+    O = O; O = Node(E, O); O = O = Node(E, O); O, O = O, O; O.value = E; O.value += 0.3 * E;
+    O.other = O; O = O.other; O.other.value = E; O = bump(O, E); s = E; s = E; L = L; L = [E];
+    L.append(E); L[0] = E; L[-1] *= E; L = O.seen; O.seen = L; O.seen.append(E); L = L.copy();
+    O = O if T else O; rows.append([E]); rows[-1][0] = E; L = rows[0]
+"""
+ALIASING_PARTS = {
+    "O": "p; q; r",
+    "L": "u; v",
+    "E": "math.sin(s + O.value); math.cos(O.other.value); math.sin(sum(L)); math.sin(L[0] * s)",
+    "T": "s > 0.137; O.value > 0.437; len(L) % 2; O is O",
+}
+
+
+def random_aliasing(seed):
+    """A program that rebinds and changes objects at random, so that it may have to be declined."""
+    choose = random.Random(seed)
+
+    def fill(template):
+        return re.sub(
+            r"\b[OLET]\b", lambda m: fill(choose.choice(choices(ALIASING_PARTS[m[0]]))), template
+        )
+
+    def block(count, nesting):
+        lines = []
+        for _ in range(count):
+            if nesting and choose.random() < 0.4:
+                head = choose.choice(["if T:", "for s in x:", "for s in x[:3]:"])
+                lines += [fill(head), *block(choose.randint(1, 3), nesting - 1)]
+            else:
+                lines.append(fill(choose.choice(choices(ALIASING_STATEMENTS))))
+        return [f"    {line}" for line in lines]
+
+    last = fill(f"    return s + O.value * E + {choose.choice(['sum(L)', 'rows[0][0]', 'E'])}")
+    source = ALIASING_PRELUDE + "\n".join([*block(4, 2), last]) + "\n"
+    return compiled(source, f"<random aliasing {seed}>"), source
 
 
 def random_reduction(seed):

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from plait import ad
+from plait.cached import Declined
 from plait.cached._native import check_subset, compile_rule
 from plait.compiler._ir import statements as ir
 from plait.compiler._passes._vectorising import loops
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
 from .element_loops import SETTINGS, random_loops
-from .generator import random_arguments, random_program, random_reduction
+from .generator import random_aliasing, random_arguments, random_program, random_reduction
 
 COUNT = int(os.environ.get("PLAIT_RANDOM_PROGRAMS", "25"))
 LOOP_SEEDS = range(COUNT // 3)
@@ -29,6 +30,22 @@ def test_the_tiers_and_finite_differences_agree(seed):
         difference = f(x + direction, *rest) - f(x - direction, *rest)
         slope = np.sum(gradient * direction) / 1e-7
         assert difference / 2e-7 == pytest.approx(slope, rel=1e-4, abs=1e-4)
+
+
+def test_objects_with_many_names_are_followed_exactly_or_declined():
+    compared = 0
+    for seed in range(COUNT):
+        f, source = random_aliasing(seed)
+        try:
+            rule = compile_rule(f, (normal(6),), {}, (0,), False)
+        except Declined:
+            continue
+        for x in (normal(6, seed=seed), normal(5), normal(7)):
+            if (found := rule.value_and_grad(f, (x,), {})) is not None:
+                assert found[0] == pytest.approx(f(x)), source
+                assert found[1][0] == pytest.approx(ad.grad(f, backend=GENERAL)(x)), source
+                compared += 1
+    assert compared > COUNT
 
 
 @pytest.mark.parametrize("seed", LOOP_SEEDS)
