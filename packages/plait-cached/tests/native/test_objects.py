@@ -1,6 +1,8 @@
 """Objects, lists and dicts that the function makes and changes."""
 
 import itertools
+import subprocess
+import sys
 from dataclasses import InitVar, dataclass, field, replace
 from types import SimpleNamespace
 
@@ -213,7 +215,7 @@ def attributes_that_appear_and_change_type(x):
     for item in x:
         state.level = x * item if state.level is None else np.sin(state.level) + item
         state.leak += item
-        state.last = item
+        state.last = item * getattr(state, "last", 2) + hasattr(state, "last")
     return state.level.sum() * state.last * state.leak
 
 
@@ -398,6 +400,20 @@ def test_a_list_of_records_is_a_result():
         ]
 
     assert_tiers_agree(f, normal(5), has_aux=True)
+
+
+def test_a_constructor_that_was_typed_is_not_taken_for_a_generated_one():
+    source = """
+from dataclasses import dataclass
+from plait import ad, cached
+@dataclass
+class Doubled:
+    size: float
+    def __init__(self, size):
+        self.size = 2 * size
+print(ad.grad(lambda x: Doubled(x).size, backend=cached.Cached(native=True))(1.0))
+"""
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "2.0\n"
 
 
 def test_a_handler_that_is_needed_runs_on_the_general_tier():

@@ -3,6 +3,7 @@
 import logging
 import sys
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -16,6 +17,12 @@ from .comparing import natively, normal
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class Summary:
+    total: float
+    arrays: list
+
+
 def prints(x, name="run"):
     total, y = 0, x.copy()
     for at, item in enumerate(x):
@@ -23,7 +30,13 @@ def prints(x, name="run"):
         y[at] = total = total + item**2
         if at % 2 == 0:
             print(line, "%.2f%%" % total, f"{[item, None]}-{at}", sep="|")  # noqa: UP031
-    print("done", (x.shape, {"total": float(total)}), ", ".join([str(x[0])]), file=sys.stderr)
+    print(
+        "done",
+        Summary(total, [y]),
+        (x.shape, {"total": float(total)}),
+        ", ".join([str(x[0])]),
+        file=sys.stderr,
+    )
     return y.sum()
 
 

@@ -4,6 +4,7 @@ A run may be stopped and made again, or only rehearsed, and an effect must still
 """
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.values import Array, Number, Numeric, ScalarType, describe
 from .objects import Container, Rows, Text, check_as_tuple, has_only_fields
+from .source import is_generated
 
 Effect = Callable[[], object]
 _CONSTANTS = (int, float, str, type, np.generic, np.dtype, type(None))
@@ -100,10 +102,8 @@ def kept(value: Any) -> Kept:
 def _is_plain_record(record: Container) -> bool:
     """Tell a dataclass that runs none of the user's code to show itself."""
     cls: Any = record.cls
-    shown = getattr(cls.__repr__, "__wrapped__", None)
-    is_generated = shown is not None and shown.__code__.co_filename == "<string>"
     has_own = cls.__str__ is not object.__str__ or cls.__format__ is not object.__format__
-    return has_only_fields(record) and is_generated and not has_own
+    return has_only_fields(record) and is_generated(inspect.unwrap(cls.__repr__)) and not has_own
 
 
 def _numeric(scalar_type: ScalarType, array: Any, is_int: Any) -> Any:

@@ -12,12 +12,23 @@ from plait import rules
 
 from ... import _ir as code
 from ..._ir import Atom
-from ..._ir.declined import Declined
+from ..._ir.declined import Declined, NotConstant
 from .._numpy import memory
 from .._numpy.values import Number, Numeric, ScalarType, describe, lowering_for
-from .heap import MISSING, Mutable, made_here
+from .heap import MISSING, Conflict, Mutable, made_here
 from .library import Library, checked
-from .objects import Bound, Container, Frame, Outside, Table, is_instance, new_tuple, storable
+from .objects import (
+    Bound,
+    Container,
+    Frame,
+    Maybe,
+    Outside,
+    Table,
+    is_instance,
+    new_tuple,
+    storable,
+)
+from .source import is_generated
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__"}
@@ -141,6 +152,11 @@ class Instances(Library):
             return MISSING
         if f is object.__setattr__:
             return self._store(*args)
+        if is_instance(args[0]) and (f is hasattr or (f is getattr and len(args) == 3)):
+            is_there = _has_attribute(*args[:2])
+            if f is hasattr:
+                return is_there
+            return self.attribute(*args[:2]) if is_there else args[2]
         if f is setattr:
             return self.set_attribute(*args)
         if len(args) == 1 and (f is type or f is object.__init__):
@@ -223,14 +239,22 @@ class Instances(Library):
 
 def is_generated_init(f: FunctionType, args: Sequence[Any]) -> bool:
     """Tell a call of the constructor that `dataclasses` wrote for its first argument."""
-    if not (_is_generated(f) and args and is_instance(args[0])):
+    if not (is_generated(f) and args and is_instance(args[0])):
         return False
     found = map(vars, args[0].cls.__mro__)
     return any(own.get("__init__") is f and "__dataclass_fields__" in own for own in found)
 
 
-def _is_generated(f: Any) -> bool:
-    return isinstance(f, FunctionType) and f.__code__.co_filename == "<string>"
+def _has_attribute(owner: Container, name: str) -> bool:
+    if isinstance(owner.items.get(name), Maybe | Conflict):
+        raise NotConstant(f"`{name}` is assigned on only some paths")
+    found = inspect.getattr_static(owner.cls, name, MISSING)
+    if name in owner.items or isinstance(found, FunctionType):
+        return True
+    is_unset = found is MISSING or isinstance(found, MemberDescriptorType)
+    if not is_unset or hasattr(owner.cls, "__getattr__") or _is_private(name):
+        raise Declined(f"whether {describe(owner)} has `{name}` is left to its class")
+    return False
 
 
 def _is_placeholder(value: Any) -> bool:
@@ -245,7 +269,7 @@ def _is_private(name: str) -> bool:
 
 def _can_follow(cls: Any) -> bool:
     if issubclass(cls, tuple):
-        return _is_generated(cls.__new__) and cls.__init__ is object.__init__
+        return is_generated(cls.__new__) and cls.__init__ is object.__init__
     is_plain = cls.__new__ is object.__new__ and cls.__getattribute__ is object.__getattribute__
     return is_plain and not hasattr(cls, "__del__") and not inspect.isabstract(cls)
 

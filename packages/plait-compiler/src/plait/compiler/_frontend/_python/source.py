@@ -16,3 +16,11 @@ def definition_of(f: FunctionType) -> ast.FunctionDef | ast.Lambda:
     raise Declined(
         f"the source of {name_of(f)} cannot be found, or has changed since it was loaded"
     )
+
+
+def is_generated(f: object) -> bool:
+    """Tell a method that `dataclasses` or `collections.namedtuple` wrote."""
+    if not isinstance(f, FunctionType) or f.__code__.co_filename != "<string>":
+        return False
+    is_of_a_tuple = str(f.__globals__.get("__name__")).startswith("namedtuple_")
+    return is_of_a_tuple or f.__code__.co_qualname.startswith("__create_fn__.")
