@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from plait import ad
-from plait.cached import Cached, build_rrule
+from plait.cached import Cached, Declined, build_rrule
 from plait.cached._native import compile_rule
 
 from .comparing import natively, normal
@@ -154,6 +154,15 @@ def test_a_warning_that_is_an_error_is_raised_in_its_place(capsys):
         with pytest.raises(RuntimeWarning, match="level -1"):
             ad.grad(f, backend=Cached(native=True))(-np.ones(1))
     assert capsys.readouterr().out == "before\n"
+
+
+def test_a_warning_that_blames_a_librarys_line_is_declined():
+    def row_total(row):
+        warnings.warn("from NumPy's line", stacklevel=2)
+        return row.sum()
+
+    with pytest.raises(Declined):
+        natively(lambda x: np.apply_along_axis(row_total, 0, x).sum(), normal(2, 2))
 
 
 def test_a_string_that_cannot_be_made_raises_though_nothing_shows_it():

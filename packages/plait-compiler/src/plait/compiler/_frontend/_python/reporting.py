@@ -160,6 +160,8 @@ class Reporting(Instances):
     def _module(self, frame: Frame) -> dict[str, Any]:
         if isinstance(frame.parent, Frame):
             return self._module(frame.parent)
+        if not frame.parent.name:  # It is a composite, which stands for a library's own code.
+            raise Declined("a report is put down to a line inside a library")
         module: dict[str, Any] = frame.parent.example.__globals__
         self.inputs.refuse_if(
             f"{frame.parent.name}.__globals__ is not {self.inputs.constant(module)}"
