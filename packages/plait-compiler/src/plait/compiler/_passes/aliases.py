@@ -72,6 +72,9 @@ class Lifetimes:
                     while (wider := _united(state, self._follow(body, state))) != state:
                         state = wider
                     self._settled[statement] = dict(state)
+                case ir.Push(atoms):
+                    for pointer in atoms:
+                        self._ages |= dict.fromkeys(targets(pointer), _OLDEST)
                 case _:
                     for pointer in statement.uses():
                         for site, age in targets(pointer).items() if pointer.is_pointer else ():
@@ -152,4 +155,16 @@ def reuse_buffers(block: ir.Block) -> None:
     lifetimes, order = Lifetimes(block), Order(block)
     for statement in ir.walk(block):
         if isinstance(statement, ir.Allocate) and order.is_repeated(statement):
+            statement.ring = lifetimes.ring(statement.target)
+
+
+def reuse_kept_buffers(block: ir.Block) -> None:
+    """Reuse those that were kept for the backward pass, but of which it reads only the last few."""
+    repeated = [
+        s for loop in ir.walk(block) if isinstance(loop, ir.Loop) for s in ir.walk(loop.body)
+    ]
+    kept = [s for s in repeated if isinstance(s, ir.Allocate) and not (s.ring or s.is_zeroed)]
+    if kept and not any(isinstance(statement, ir.Callback) for statement in repeated):
+        lifetimes = Lifetimes(block)
+        for statement in kept:
             statement.ring = lifetimes.ring(statement.target)

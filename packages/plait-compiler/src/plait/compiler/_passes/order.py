@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from .._ir.statements import Block
 from ._vectorising.loops import vectorise
-from .aliases import check_frozen, reuse_buffers
+from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
+from .fusion import fuse
 from .long_sums import widen_long_sums
 
 Passes = dict[str, Callable[[Block], None]]
@@ -16,4 +17,8 @@ BEFORE_DERIVATIVES: Passes = {
     "reusing buffers": reuse_buffers,
 }
 # These see the forward and the backward pass together, once both have been pruned.
-AFTER_DERIVATIVES: Passes = {"widening sums": widen_long_sums}
+AFTER_DERIVATIVES: Passes = {
+    "reusing kept buffers": reuse_kept_buffers,
+    "fusing": fuse,
+    "widening sums": widen_long_sums,
+}

@@ -16,7 +16,7 @@ from .matrix_products import multiply
 from .matrix_vector import matrix_times_vector
 from .reductions import total
 from .shapes import flatten, moveaxis, swapaxes, with_axes
-from .values import LOWERINGS, Array, Numeric, dtype_from, lowers
+from .values import LOWERINGS, Array, Lazy, Numeric, dtype_from, lowers
 
 _BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
 
@@ -44,9 +44,10 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
     if not (a.ndim and b.ndim):
         raise Declined("a matrix product is given a number")
     code.check_equal(a.shape[-1], b.shape[-min(b.ndim, 2)])
-    if (a.ndim, b.ndim) == (2, 1):
+    # A matrix that is still to be computed, as in `2 * a @ x`, is used as it is and never stored.
+    if (a.ndim, b.ndim) == (2, 1) and not _is_unstored(a):
         return matrix_times_vector(memory.in_memory(a), memory.in_memory(b))
-    if (a.ndim, b.ndim) == (1, 2):
+    if (a.ndim, b.ndim) == (1, 2) and not _is_unstored(b):
         return matrix_times_vector(swapaxes(b, 0, 1), memory.in_memory(a))
     if b.ndim == 1:
         return _contracted(a, b, -1)
@@ -57,11 +58,23 @@ def matmul(x1: Any, x2: Any, /) -> Numeric:
     return _matrix_product(memory.in_memory(a), memory.in_memory(b))
 
 
+def _is_unstored(value: Numeric) -> bool:
+    return isinstance(value, Lazy) and value.stored is None
+
+
 def _matrix_product(a: Array, b: Array) -> Array:
     batch = maps.broadcast_shape(a.shape[:-2], b.shape[:-2])
     result = memory.allocate([*batch, a.shape[-2], b.shape[-1]], a.dtype)
-    multiply(result, a, b)
+    if a.ndim > 2 and b.ndim == 2 and a.is_contiguous:
+        multiply(_as_one_matrix(result), _as_one_matrix(a), b)
+    else:
+        multiply(result, a, b)
     return result
+
+
+def _as_one_matrix(stack: Array) -> Array:
+    """All the rows of a contiguous stack."""
+    return stack.viewed([code.product(stack.shape[:-1]), stack.shape[-1]], [stack.shape[-1], ONE])
 
 
 @lowers(np.dot, np.ndarray.dot)
