@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from plait import compiler, jit
+from plait import compiler
 from plait.compiler import _pipeline
 from plait.compiler._ir import statements as ir
 from plait.compiler._ir.verifier import verify
@@ -14,6 +14,7 @@ from plait.compiler._llvm.program import ENTRY, module_for
 from plait.compiler._llvm.symbols import link_fortran
 from plait.compiler._passes._derivatives.linearise import linearise
 from plait.compiler._passes.pruning import drop_rules, pruned
+from plait.compiler._runtime.jobs import load_program
 
 
 def recurrence(x):
@@ -66,7 +67,7 @@ def run(inputs, block, wanted, *arrays):
     drop_rules(block)
     module = module_for(inputs, pruned(block, wanted.__contains__), 1, 4)
     link_fortran()
-    code, memory = jit.load_module(str(module), module.symbols), np.zeros(1 << 20)
+    code, memory = load_program(module), np.zeros(1 << 20)
     types = [ctypes.c_void_p, ctypes.c_int64, *[ctypes.py_object] * (1 + len(arrays))]
     entry = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(code.address(ENTRY))
     assert entry(memory.ctypes.data, memory.nbytes, None, *arrays) == 0
