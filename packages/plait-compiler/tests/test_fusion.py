@@ -61,6 +61,15 @@ def stacked(x):
     return np.sum((stack @ np.outer(x[:3], x)) ** 2)
 
 
+def gram(x):
+    a = np.outer(x, x[:3]) + x[:3]
+    return np.sum((a.T @ a) * np.arange(9.0).reshape(3, 3)) + np.sum(((a @ x[:3]) @ a) ** 2)
+
+
+def only_a_part(x):
+    return np.sum(x[:4] ** 2)
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -71,6 +80,8 @@ def stacked(x):
         keeps_only_differences,
         scaled_matrix,
         stacked,
+        gram,
+        only_a_part,
     ],
 )
 def test_the_gradient_is_that_of_a_complex_step(f):

@@ -27,6 +27,7 @@ from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise
 from ._passes._derivatives.transpose import transpose
 from ._passes.aliases import Lifetimes
+from ._passes.forwarding import store_first
 from ._passes.order import AFTER_DERIVATIVES, BEFORE_DERIVATIVES
 from ._passes.pruning import drop_rules, pruned
 from ._runtime.program import Program
@@ -142,8 +143,21 @@ def _build(
         block, inputs, results, seeds, loss, is_reversed, checkpoints
     )
     gradients = trees.gradients(inputs, leaves)
+    arrays = {
+        x.input.gradient: x.input.shape for x in inputs.fetched if x.input.gradient is not None
+    }
+    filled = store_first(forward + backward, arrays)
     return Program(
-        inputs, seeds, forward, backward, results.layout, written, result, gradients, is_constant
+        inputs,
+        seeds,
+        forward,
+        backward,
+        results.layout,
+        written,
+        result,
+        gradients,
+        is_constant,
+        filled,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .._ir.statements import Block
 from ._vectorising.loops import vectorise
 from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
+from .forwarding import forward_values
 from .fusion import fuse
 from .long_sums import widen_long_sums
 
@@ -20,5 +21,6 @@ BEFORE_DERIVATIVES: Passes = {
 AFTER_DERIVATIVES: Passes = {
     "reusing kept buffers": reuse_kept_buffers,
     "fusing": fuse,
+    "forwarding values": forward_values,
     "widening sums": widen_long_sums,
 }

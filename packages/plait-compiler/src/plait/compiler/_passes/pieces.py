@@ -19,10 +19,9 @@ from .._ir import F64, FALSE, INT, ONE, TRUE, ZERO, Atom, op, select
 from .._ir import statements as ir
 from .._ir.costs import cost_of_element
 from .._ir.operations import neutral
+from .accesses import Access, accesses_in
 from .aliases import Aliases
 from .pruning import free_atoms
-
-Access = ir.Read | ir.Write
 
 _PIECE_COST = 1 << 15  # The least that is worth handing to another thread.
 _ROUND_COST = 1 << 27  # A longer job is done in rounds, between which signals are noticed.
@@ -51,9 +50,9 @@ def grouped(block: ir.Block, aliases: Aliases) -> Iterator[ir.Statement | list[i
 def _can_join(group: list[ir.Map], later: ir.Map, aliases: Aliases) -> bool:
     if later.shape != group[0].shape or len(group) == _MOST_MAPS:
         return False
-    if any(map(_is_total, _accesses([*group, later]))) or sums_of([*group, later]):
+    if any(map(_is_total, accesses_in([*group, later]))) or sums_of([*group, later]):
         return False
-    pairs = itertools.product(_accesses(group), _accesses([later]))
+    pairs = itertools.product(accesses_in(group), accesses_in([later]))
     return all(a.view == b.view or _commute(a, b) for a, b in pairs if _may_clash(a, b, aliases))
 
 
@@ -76,10 +75,6 @@ def operands_of(maps: Sequence[ir.Map]) -> list[Atom]:
         ]
         found += free_atoms([replace(loop, body=terms)])
     return list(dict.fromkeys(found))
-
-
-def _accesses(maps: Sequence[ir.Map]) -> list[Access]:
-    return [s for loop in maps for s in loop.body if isinstance(s, ir.Read | ir.Write)]
 
 
 def _is_total(statement: ir.Statement) -> bool:
@@ -179,7 +174,7 @@ class Job:
     def _hazards(self) -> tuple[Atom, Atom]:
         """Whether rows can be run in any order, and how far apart any that add to one place are."""
         is_safe, reach = TRUE, ZERO
-        distinct = {(s.view, getattr(s, "combine", "read")): s for s in _accesses(self._maps)}
+        distinct = {(s.view, getattr(s, "combine", "read")): s for s in accesses_in(self._maps)}
         for a, b in itertools.combinations_with_replacement(distinct.values(), 2):
             if not _may_clash(a, b, self._aliases):
                 continue
@@ -207,7 +202,7 @@ class Job:
     def _totals(self) -> tuple[dict[ir.Write, "_Total"], Atom]:
         """Lay out the totals of one piece, and give their size in bytes."""
         totals, size = {}, ZERO
-        for write in _accesses(self._maps):
+        for write in accesses_in(self._maps):
             if isinstance(write, ir.Write) and _is_total(write):
                 pairs = zip(self._shape, write.view.strides, strict=True)
                 shape = tuple(ONE if stride is ZERO else length for length, stride in pairs)

@@ -60,6 +60,7 @@ class Launcher:
             "retry": self._retry,
             "idle": self._idle,
             "zeros": np.zeros,
+            "empty": np.empty,
             "unpack": struct.Struct(program.layout).unpack_from,
             "isfinite": math.isfinite,
             "is_strict": lambda: "raise" in np.geterr().values(),
@@ -114,7 +115,8 @@ def _running(program: Program, *, has_callbacks: bool) -> str:
     for at, given in enumerate(parameters):
         passed.append(f"w{at}" if at in program.written else f"p{at}")
         if given.shape and given.is_trainable:
-            lines.append(f"d{at} = zeros(p{at}.shape, p{at}.dtype)")
+            maker = "empty" if given.gradient in program.filled else "zeros"
+            lines.append(f"d{at} = {maker}(p{at}.shape, p{at}.dtype)")
             passed.append(f"d{at}")
     names = "".join(f", p{at}" for at in range(len(parameters)))
     finals = {at: final for at, final in program.written.items() if final is not None}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from plait.rules.source import with_room
 
 from .._frontend._python.inputs import Inputs
-from .._ir import DType
+from .._ir import Atom, DType
 from .._ir import statements as ir
 from .._ir.listing import listing
 
@@ -22,6 +22,7 @@ class Program:
         written: For each input that is written to, Python for any final value the caller sees.
         result: Python for the function's result.
         gradients: Python for a tuple of gradient trees. Those of arrays are named ``d0``, ``d1``...
+        filled: The arrays of gradients that the backward pass fills, and which need not be zeros.
     """
 
     inputs: Inputs
@@ -33,6 +34,7 @@ class Program:
     result: str
     gradients: str
     is_constant: bool
+    filled: list[Atom]
 
     @property
     def parameters(self) -> list[ir.Input]:

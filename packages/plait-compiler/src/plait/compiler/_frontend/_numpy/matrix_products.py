@@ -1,7 +1,8 @@
 """A matrix times a matrix, and its derivatives."""
 
+from ... import _ir as code
 from ..._ir.statements import Transposing
-from . import maps, routines
+from . import maps, memory, routines
 from .indexing import broadcast
 from .operations import Tangents, clear, operation
 from .shapes import matrix_transpose
@@ -10,8 +11,14 @@ from .values import Array
 
 def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 1) -> None:
     """Store ``sign * a @ b`` in ``out``, or add it. Each of the three may be a stack."""
+    is_gram = _is_transpose(a, b) and not (adds or code.depth())
 
     def linearised(d: Tangents) -> None:
+        if is_gram:  # The two terms are each other's transposes.
+            half = memory.allocate(out.shape, out.dtype)
+            multiply(half, d[a], b, sign=sign)
+            maps.fill(d[out], half + matrix_transpose(half))
+            return
         terms = ([(d[a], b)] if a in d else []) + ([(a, d[b])] if b in d else [])
         for at, term in enumerate(terms):
             multiply(d[out], *term, adds=adds or at > 0, sign=sign)
@@ -29,3 +36,8 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
         stacks = [broadcast(m, batch + m.shape[-2:]) if batch else m for m in (out, a, b)]
         with maps.each_index(batch) as index:
             routines.multiply(*[stack.at(*index) for stack in stacks], adds=adds, sign=sign)
+
+
+def _is_transpose(a: Array, b: Array) -> bool:
+    is_same = a.pointer is b.pointer and a.offset is b.offset and a.ndim == b.ndim == 2
+    return is_same and (a.shape, a.strides) == (b.shape[::-1], b.strides[::-1])

@@ -25,6 +25,9 @@ def matrix_times_vector(matrix: Array, vector: Array) -> Array:
     atoms = (matrix.pointer, matrix.offset, *matrix.shape, *matrix.strides)
     is_repeated = code.depth() > 0 and not any(atom.depth for atom in atoms)
     is_large = _is_large(matrix)
+    if not code.depth() and matrix.dtype.kind == "f":
+        _once(result, matrix, vector)
+        return result
     if not is_repeated or is_large is code.FALSE or matrix.dtype.kind != "f":
         _by_loops(result, matrix, vector)
         return result
@@ -69,6 +72,28 @@ def _by_loops(result: Array, matrix: Array, vector: Array) -> None:
     # Lines that are far apart make steady streams, which the processor fetches ahead.
     add_products(blocks, [blocks * at for at in range(_BLOCK)])
     add_products(lines - blocks * _BLOCK, [blocks * _BLOCK])
+
+
+def _once(result: Array, matrix: Array, vector: Array) -> None:
+    """Add to the result, outside every loop.
+
+    The matrix's cotangent gets a map of its own, which can be fused with others that add to it.
+    """
+
+    def linearised(d: Tangents) -> None:
+        if matrix in d:
+            _once(d[result], d[matrix], vector)
+        if vector in d:
+            _once(d[result], matrix, d[vector])
+
+    def transposed(state: Transposing) -> None:
+        if state.is_linear(vector.pointer):
+            _once(vector, swapaxes(matrix, 0, 1), result)
+        else:
+            maps.fill(matrix, with_axes(result, [1]) * vector, "add")
+
+    with operation([result, matrix, vector], [result], linearised, transposed):
+        _by_loops(result, matrix, vector)
 
 
 def _by_blas(result: Array, matrix: Array, vector: Array) -> None:
