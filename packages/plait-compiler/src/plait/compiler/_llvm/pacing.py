@@ -21,7 +21,7 @@ STATE = Value("ptr", "%state")
 STATE_WORDS = 5
 
 _SUPPORT = Path(__file__).with_name("pacing.ll").read_text("utf-8")
-_BUDGET = 1 << 27  # In the units of `costs`: from ten to a few hundred milliseconds.
+_BUDGET = 1 << 28  # In the units of `costs`: from 15 to a few hundred milliseconds.
 _LEAST_SHARED = 1 << 18
 _THREADED_IN_BLAS = 1 << 18  # OpenBLAS does fewer multiplications than this on one thread.
 
