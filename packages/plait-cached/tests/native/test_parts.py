@@ -1,7 +1,9 @@
 """A function that cannot be compiled whole has its hot parts compiled."""
 
+import collections
 import gc
 import inspect
+import tracemalloc
 import weakref
 from os import getpid
 
@@ -131,6 +133,65 @@ def test_a_constant_may_change_before_the_backward_pass(runs):
         return total
 
     settled(f, runs, lambda: (normal(6), normal(6, seed=1)))
+
+
+def test_a_large_constant_is_not_copied_for_the_last_part(runs):
+    def f(x, data):
+        getpid()
+        return smooth(x * data[:6]).sum()
+
+    data = normal(1_000_000)
+    rule = settled(f, runs, lambda: (normal(6), data))
+    tracemalloc.start()
+    rule.value_and_grad(normal(6), data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.nbytes / 10
+
+
+def test_an_input_that_is_only_looked_at_gets_no_cotangent(runs):
+    def f(x, data):
+        check = data @ x + getpid() * 0
+        y = smooth(x) * (2 if check[0] > 0 else 1)
+        return y.sum() + getpid() * 0
+
+    settled(f, runs, lambda: (normal(6), np.full((2, 6), np.nan)))
+
+
+def test_a_seldom_line_may_assign_an_outer_variable_or_append_to_anything(runs):
+    def f(x):
+        nonlocal count
+        for at in range(40):
+            x = x + 0.1 * np.sin(x)
+            if at == 20:
+                count += 1
+                latest.append(at)
+        return getpid() * 0 + x.sum()
+
+    count, latest = 0, collections.deque()
+    settled(f, runs, served=2)
+    assert count == len(latest) == 2 * CALLS
+
+
+@pytest.mark.parametrize("order", [iter, reversed])
+def test_a_list_may_shrink_while_a_loop_goes_through_it(runs, order):
+    def forward(x):
+        rates = [0.01 * at for at in range(40 + getpid() * 0)]
+        for at, rate in enumerate(rates):
+            x = x + rate * np.sin(x)
+            if at == 20:
+                del rates[30 + getpid() * 0 :]
+        return getpid() * 0 + x.sum()
+
+    def backward(x):
+        rates = [0.01 * at for at in range(40 + getpid() * 0)]
+        for at, rate in enumerate(reversed(rates)):
+            x = x + rate * np.sin(x)
+            if at == 20:
+                del rates[30 + getpid() * 0 :]
+        return getpid() * 0 + x.sum()
+
+    settled(forward if order is iter else backward, runs, served=2)
 
 
 def test_writes_reach_every_view_and_views_come_out_as_views(runs):

@@ -1,7 +1,7 @@
 """A compiled rule, as the engine calls it."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -172,7 +172,8 @@ class NativeRule:
     ) -> Any:
         """Run the forward pass, and give its result with a pullback, or why it stopped."""
         launcher = form.launcher
-        kept, like = _copies(inputs), Arguments(args, self._argnums)
+        kept, written = _copies(inputs, range(len(inputs))), form.roles.written
+        like = Arguments(args, self._argnums)
         found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
         if type(found) is not tuple:
             return found
@@ -187,7 +188,10 @@ class NativeRule:
                 warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
             with compiler.without_effects():
-                while type(again := launcher.run(trees, *_copies(kept), True, *given)) is Stop:
+                while (
+                    type(again := launcher.run(trees, *_copies(kept, written), True, *given))
+                    is Stop
+                ):
                     if again.status is not Status.FULL:  # The forward pass has succeeded once.
                         raise again.error or AssertionError(again)
                     form.budget.exceed()
@@ -246,5 +250,7 @@ def _gradient_trees(argnums: Sequence[int], args: Sequence[Any], leaves: list[An
     return Arguments(args, argnums).gradients(cotangents)
 
 
-def _copies(inputs: Sequence[Any]) -> list[Any]:
-    return [value.copy() if type(value) is np.ndarray else value for value in inputs]
+def _copies(inputs: Sequence[Any], places: Container[int]) -> list[Any]:
+    return [
+        x.copy() if at in places and type(x) is np.ndarray else x for at, x in enumerate(inputs)
+    ]

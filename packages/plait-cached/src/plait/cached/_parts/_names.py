@@ -65,7 +65,9 @@ def read(nodes: Iterable[ast.AST | None]) -> set[str]:
                 names.add(name)
         if isinstance(node, FUNCTIONS):
             body = node.body if isinstance(node.body, list) else [node.body]
-            local = assigned(body) | {x.arg for x in ast.walk(node.args) if isinstance(x, ast.arg)}
+            local = assigned(body) | {
+                x.arg for x in own_nodes([node.args]) if isinstance(x, ast.arg)
+            }
             names |= (read(body) - local) | declared(ast.walk(node), ast.Nonlocal)
             names |= read([node.args, *getattr(node, "decorator_list", ())])
         elif isinstance(node, _COMPREHENSIONS):

@@ -1,5 +1,6 @@
 """The parts of one rule, from call to call: when to time it, and when to plan again."""
 
+import copy
 import math
 
 from ._planning import Findings, Planner
@@ -23,7 +24,7 @@ class Parts:
         self._memory = memory
         self._sources: dict[int, Source] = {}
         self._findings = Findings()
-        self._plan: Plan | None = None
+        self._chosen: dict[bool, Plan] = {}  # For calls that have one backward pass, and others.
         self._plans = 0
         self._fastest, self._slow_seconds = math.inf, 0.0
         self._parts: dict[Site, float] = {}
@@ -36,7 +37,7 @@ class Parts:
         Args:
             is_one_pass: The backward pass is run at once, and only once.
         """
-        plan = self._plan
+        plan = self._chosen.get(is_one_pass)
         is_stale = plan is None or self._slow_seconds > _SLOW_SECONDS * 2**self._plans
         for site in self._parts:
             is_stale = is_stale or site.failure is not None
@@ -50,7 +51,10 @@ class Parts:
             profile, plan.profile = plan.profile, None
             profile.finish()
             self._plans += 1
-            self._choose(profile)
+            try:
+                self._choose(profile)
+            except Exception:  # The syntax may be too deep to walk. The program runs as it did.
+                self._parts, self._plans = {}, _MOST_PLANS
         elif seconds < self._fastest:
             self._fastest = seconds
         elif seconds > _SLOW * self._fastest:
@@ -61,14 +65,14 @@ class Parts:
         findings.failures |= {site.span: site.failure for site in self._parts if site.failure}
         working = {site.span: site for site in self._parts if site.failure is None}
         scopes = [x for source in [*self._sources.values()] if source.code() for x in source.scopes]
-        self._plan, self._parts = Plan(self._sources), {}  # In case no plan can be made.
         planner = Planner(profile, scopes, findings, working)
         self._parts = {
             working.get(span) or Site(span, self._terms(span, planner.typical[span])): seconds
             for span, seconds in planner.spans.items()
         }
         self._lines, self._reasons = planner.left_over(), planner.reasons | findings.stops
-        self._plan = Plan(self._sources, self._parts)
+        self._chosen = {False: (plan := Plan(self._sources, self._parts)), True: copy.copy(plan)}
+        self._chosen[True].is_one_pass = True
         self._fastest, self._slow_seconds = math.inf, 0.0
 
     def _terms(self, span: Span, typical: float) -> Terms:

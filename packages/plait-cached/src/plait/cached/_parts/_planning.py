@@ -83,7 +83,11 @@ class Planner:
         timed = [by_position[at] for at in profile.functions if at in by_position]
         self._known = {scope.position_of(x) for scope in timed for x in scope.statements}
         for scope in timed:
-            findings.stops.update(scope.tied_statements())
+            findings.stops.update({scope.position_of(x): why for x, why in scope.tied.items()})
+            for at in profile.variables.keys() & map(scope.position_of, scope.statements):
+                values, _, module = profile.variables[at]
+                seen = {name: module[name] for name in scope.names & module.keys()} | values
+                scope.not_lists.update(name for name, x in seen.items() if type(x) is not list)
         for scope in timed:
             self._plan(scope, scope.node.body)
 

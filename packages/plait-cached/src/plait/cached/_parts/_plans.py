@@ -32,12 +32,16 @@ class Plan:
     Args:
         sources: By the identity of their code. A profile adds those that it meets.
         profile: If there is one, every statement is timed, and there are no parts.
+
+    Attributes:
+        is_one_pass: The backward pass is run at once, and only once.
     """
 
     def __init__(
         self, sources: dict[int, Source], sites: Iterable[Site] = (), profile: Profile | None = None
     ) -> None:
         self._sources, self.profile = sources, profile
+        self.is_one_pass = False
         self.sites = {site.number: site for site in sites}
         self._codes: dict[int, tuple[weakref.ref[CodeType], CodeType | None]] = {}
 

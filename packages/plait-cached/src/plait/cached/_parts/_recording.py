@@ -54,14 +54,18 @@ def targets_of(tape: Tape, launcher: PartLauncher, sources: Sequence[Any]) -> di
 
 
 def lasting(
-    tape: Tape, launcher: PartLauncher, values: list[Any], targets: Collection[int]
+    tape: Tape, launcher: PartLauncher, values: list[Any], targets: Collection[int], is_last: bool
 ) -> list[Any]:
     """The inputs, in C's order, and safe until the backward pass.
 
-    That pass undoes any write to an active array. A constant is copied, as it is for any rule.
+    That pass undoes any write to an active array. A constant is copied, as it is for any rule,
+    unless nothing can write to it: it is a file mapped for reading, or the part ``is_last``.
     """
     for at in launcher.arrays:
-        array = values[at] if at in targets or not targets else tape.snapshots.of(values[at])
+        array = values[at]
+        is_safe = not targets or at in targets or (is_last and at not in launcher.written)
+        if not (is_safe or getattr(array.base, "mode", None) == "r"):
+            array = tape.snapshots.of(array)
         values[at] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
     return values
 
@@ -87,7 +91,7 @@ def record(
                 results.append([*map(tape.activate, output)])
             else:
                 results.append(tape.activate(output))
-        tape.entries.append((_pull, results, backward, run, targets))
+        tape.entries.append((_pull, results, backward, run, targets, launcher.sources))
     for at, final in launcher.written.items():
         write(sources[at], ..., outputs[final])
     result, changes = launcher.result(outputs, objects)
@@ -111,7 +115,7 @@ class Unused(Slot):
 
 
 def _pull(totals: Totals, entry: tuple[Any, ...]) -> None:
-    _, results, backward, run, targets = entry
+    _, results, backward, run, targets, sources = entry
     if state.tape is not IDLE:
         return _pull_differentiably(totals, results, backward, run, targets)
     seeds, unused = [], []
@@ -121,7 +125,10 @@ def _pull(totals: Totals, entry: tuple[Any, ...]) -> None:
             unused.append(at)
             seed = _zero(result)
         seeds.append(as_seed(seed))
-    if len(unused) < len(results):
+    if unused:  # A cotangent of zero is not the same as none, once it meets a NaN.
+        used = [reaching for at, reaching in enumerate(sources.values()) if at not in unused]
+        targets = {at: x for at, x in targets.items() if any(at in reaching for reaching in used)}
+    if targets:
         cotangents = backward(run, seeds, unused)
         for at, target in targets.items():
             for slot, part in spread(target, cotangents[at]):

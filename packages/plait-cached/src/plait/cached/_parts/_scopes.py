@@ -9,14 +9,20 @@ from ._names import assigned, closures_in, declared, own_nodes, own_statements, 
 
 Position = tuple[str, int, int]  # The file, line and column at which a statement starts.
 
+_BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 _INSPECTING = frozenset({"locals", "eval", "exec", "breakpoint", "_getframe", "currentframe"})
 
 
 class Scope:
-    """One ``def``, which may be inside another."""
+    """One ``def``, which may be inside another.
+
+    Attributes:
+        not_lists: The names that have been seen to hold something other than a list.
+    """
 
     def __init__(self, node: ast.FunctionDef, filename: str) -> None:
         self.node, self.filename = node, filename
+        self.not_lists: set[str] = set()
 
     def position_of(self, node: ast.stmt) -> Position:
         return self.filename, node.lineno, node.col_offset
@@ -40,15 +46,26 @@ class Scope:
         loops = [x for x in self.statements if isinstance(x, ast.For | ast.While)]
         return {statement for loop in loops for statement in own_statements(loop.body)}
 
-    def tied_statements(self) -> dict[Position, str]:
-        """Those that would mean something else in another function, each with the reason."""
-        outer, found = declared(self.statements, ast.Global, ast.Nonlocal), {}
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return read(self.node.body)
+
+    @functools.cached_property
+    def outer(self) -> set[str]:
+        """The names that it declares to be another scope's."""
+        return declared(self.statements, ast.Global, ast.Nonlocal)
+
+    @functools.cached_property
+    def tied(self) -> dict[ast.stmt, str]:
+        """The statements that would mean something else in another function, and why."""
+        found = {}
         for statement in self.statements:
-            head = [x for x in ast.iter_child_nodes(statement) if not isinstance(x, ast.stmt)]
-            if names := assigned([statement] if hasattr(statement, "name") else head) & outer:
-                found[self.position_of(statement)] = f"`{min(names)}` is not a local variable"
+            head = [x for x in ast.iter_child_nodes(statement) if not isinstance(x, _BLOCKS)]
+            head += [x for x in getattr(statement, "handlers", ()) if x.name in self.outer]
+            if names := assigned([statement] if hasattr(statement, "name") else head) & self.outer:
+                found[statement] = f"`{min(names)}` is not a local variable"
             elif "super" in read(head):
-                found[self.position_of(statement)] = "`super` is compiled only in a whole method"
+                found[statement] = "`super` is compiled only in a whole method"
         return found
 
 

@@ -20,7 +20,7 @@ from plait.compiler import (
     build_part,
     may_raise_float_errors,
 )
-from plait.rules.engine import generation
+from plait.rules.engine import follow, generation
 
 from .._general import IDLE, Tape, state
 from .._native._rule import callback_vjp
@@ -198,9 +198,10 @@ class Site:
         ]
         if "raise" in np.geterr().values():
             return Stopped(line="np.errstate")
+        is_last = self.span.ends_function and tape.parts.is_one_pass and _is_outermost(frame)
         state.tape = IDLE
         try:
-            found = self._attempt(tape, f, args, lists)
+            found = self._attempt(tape, f, args, lists, is_last)
         except Declined as declined:
             self.failure = Declined(declined.reason, declined.line)  # Its traceback holds the data.
             self.failure.statements = declined.statements
@@ -216,7 +217,9 @@ class Site:
             items.extend(added)  # type: ignore[union-attr]
         return result[: -len(lists)]
 
-    def _attempt(self, tape: Tape, f: FunctionType, args: list[Any], lists: list[Any]) -> Any:
+    def _attempt(
+        self, tape: Tape, f: FunctionType, args: list[Any], lists: list[Any], is_last: bool
+    ) -> Any:
         """Give the arguments of `record`, having changed nothing so far."""
         for version in self._versions:
             launcher = version.launcher
@@ -230,7 +233,7 @@ class Site:
                 return Stopped(line="the list that it appends to")
             if (items := listed(sources) if objects else 0) < version.trusted_below:
                 targets = targets_of(tape, launcher, sources)
-                run = launcher.forward(lasting(tape, launcher, values, targets), sources)
+                run = launcher.forward(lasting(tape, launcher, values, targets, is_last), sources)
                 if type(run) is Paused:
                     if not are_finite(run.outputs) and may_raise_float_errors():
                         return Stopped(line="a result that is not finite")
@@ -239,7 +242,7 @@ class Site:
                     return launcher, backward, run, sources, objects, targets
             else:
                 with declining():
-                    trial = Trial(tape, launcher, values, sources, objects)
+                    trial = Trial(tape, launcher, values, sources, objects, is_last)
                 if type(run := trial.found) is Paused:
                     return OnTrial(version, trial, items, lists, [*map(len, lists)])
             stop, step = run  # type: ignore[misc]
@@ -247,12 +250,12 @@ class Site:
                 continue
             if not version.mend(stop.status, f, args, tape.holds):
                 return Stopped(step, stop.line)
-            return self._attempt(tape, f, args, lists)
+            return self._attempt(tape, f, args, lists, is_last)
         current = [version for version in self._versions if version.generation == generation()]
         if len(current) >= _MOST_VERSIONS:
             return Stopped(line="its variables, which keep changing type")
         self._versions = [*current, _Version(self.span, self.terms, f, args, tape.holds)]
-        return self._attempt(tape, f, args, lists)
+        return self._attempt(tape, f, args, lists, is_last)
 
     def judge(self, waiting: OnTrial, frame: FrameType, value: Any = None) -> None:
         """Trust a version if the general tier, which has just run the span, agrees with it."""
@@ -269,6 +272,11 @@ class Site:
                 self.speed = max(self.speed or 1, trial.speed)
         except Exception as reason:
             self.failure = Declined(repr(reason))
+
+
+def _is_outermost(frame: FrameType) -> bool:
+    """Tell the frame of the function that is being differentiated."""
+    return frame.f_back is not None and frame.f_back.f_code is follow.__code__
 
 
 def _can_extend(lists: list[Any], read: list[Any]) -> bool:

@@ -53,9 +53,11 @@ class Span:
     @functools.cached_property
     def returns(self) -> bool:
         """Every path through it ends the call."""
-        last = self.statements[-1]
-        ends = isinstance(last, ast.Return) or last is self.scope.node.body[-1]
-        return ends and not self.is_stepwise
+        return self.ends_function or isinstance(self.statements[-1], ast.Return)
+
+    @functools.cached_property
+    def ends_function(self) -> bool:
+        return self.statements[-1] is self.scope.node.body[-1] and not self.is_stepwise
 
     @functools.cached_property
     def jumps(self) -> list[ast.stmt]:
@@ -90,7 +92,9 @@ class Span:
                 case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [_], [])):
                     appends[name] += 1
         return sorted(
-            name for name in appends.keys() - self._assigned if appends[name] == uses[name]
+            name
+            for name in appends.keys() - self._assigned - self.scope.not_lists
+            if appends[name] == uses[name]
         )
 
     @functools.cached_property
@@ -135,7 +139,7 @@ class Span:
 
     @functools.cached_property
     def _assigned(self) -> set[str]:
-        return assigned(self._steps or self.statements)
+        return assigned(self._steps or self.statements) - self.scope.outer
 
     def _body(self, layout: Layout | None, columns: list[str] | None = None) -> list[ast.stmt]:
         block = self._edited(self._steps or self.statements)
@@ -152,7 +156,7 @@ class Span:
         return [ast.copy_location(self._edit(statement), statement) for statement in block]
 
     def _edit(self, statement: Any) -> Any:
-        if statement in self.jumps:
+        if statement in self.jumps or statement in self.scope.tied:
             return Unwritten()
         if isinstance(statement, ast.Return):
             return self._return(statement.value)

@@ -41,13 +41,13 @@ class _Column(NamedTuple):
     stride: int
     length: int
 
-    def remaining(self) -> int:
-        """A list may change as the loop goes through it."""
+    def end(self, step: int) -> int:
+        """The step at which the items run out. A list may change as the loop goes through it."""
         if type(self.sequence) is not list:
             return self.length
         if self.stride > 0:
             return len(self.sequence)
-        return self.length if len(self.sequence) >= self.length else -1
+        return self.length if self.first - step < len(self.sequence) else step
 
 
 def plain_items(source: Any) -> Any:
@@ -81,21 +81,18 @@ class _Steps:
         if self._waiting is not None and self._step == self._waiting[1]:
             site.judge(self._waiting[0], frame)
             self._waiting = None
-        end = min(column.remaining() for column in self._flat)
+        end = min(column.end(self._step) for column in self._flat)
         may_run = self._step >= self._general_until and site.failure is None
         if may_run and (ran := self._run(frame, end)) is not None:
             return ran
-        if self._step >= end and end >= 0:
+        if self._step >= end:
             raise StopIteration
         if self._waiting is None:
             site.missed += 1
             if site.missed > _PATIENCE + site.served and site.failure is None:
                 site.failure = Declined("machine code has to leave most steps of this loop")
         self._step += 1
-        try:
-            return self._item(self._columns, self._step - 1)
-        except IndexError:  # A list that has shrunk ends a loop that goes through it backward.
-            raise StopIteration from None
+        return self._item(self._columns, self._step - 1)
 
     def _run(self, frame: FrameType, end: int) -> Ran | None:
         start, layout = self._step, _layout_of(self._columns)

@@ -11,7 +11,7 @@ from plait.rules.engine import Slot
 
 from .._general import IDLE, Tape, owner_of, under, walk
 from .._native._agreement import Answer, difference
-from ._recording import as_reals, as_seed, listed, spread, target_of, targets_of
+from ._recording import as_reals, as_seed, lasting, listed, spread, target_of, targets_of
 
 _ENTERING = 1e-5  # About the seconds that it takes to enter and leave a part.
 _PER_ITEM = 1e-6  # And for each number in a list that crosses.
@@ -21,7 +21,7 @@ _BACKWARD_SHARE = (
 
 
 class Trial:
-    """Machine code's run on copies of the inputs, made just before the general tier's.
+    """Machine code's run, made just before the general tier's.
 
     Attributes:
         found: The run, or why it stopped.
@@ -36,10 +36,12 @@ class Trial:
         values: Sequence[Any],
         sources: Sequence[Any],
         objects: Sequence[Any],
+        is_last: bool,
     ) -> None:
-        self._objects = objects
+        self._objects, self._is_last = objects, is_last
         self._tape, self._launcher, self._sources = tape, launcher, sources
-        self._values = [x.copy() if type(x) is np.ndarray else x for x in values]
+        values = [x.copy() if at in launcher.written else x for at, x in enumerate(values)]
+        self._values = lasting(tape, launcher, values, (), is_last)
         arrays = [sources[at] for at in launcher.trainable if type(sources[at]) is np.ndarray]
         for array in arrays:  # So that all which leads to their buffers is recorded from here on.
             tape.expire_views(owner_of(array))
@@ -134,7 +136,9 @@ class Trial:
 
     def _timed(self) -> float:
         start = time.perf_counter()
-        self._both_passes([x.copy() if type(x) is np.ndarray else x for x in self._values])
+        self._both_passes(
+            lasting(Tape(None), self._launcher, [*self._values], self._targets, self._is_last)
+        )
         return time.perf_counter() - start
 
     def _natively(self, values: Sequence[Any]) -> Answer | None:

@@ -10,7 +10,7 @@ from plait.rules.source import with_room
 
 from .._ir import statements as ir
 from .._ir.declined import Declined
-from .._llvm.program import ENTRY, module_for
+from .._llvm.program import ENTRY, WORD, module_for
 from .callbacks import Run, Vjp
 from .jobs import load_program
 
@@ -36,6 +36,7 @@ class Entry:
     Attributes:
         call: Takes a workspace's address and size, a server, and each input, with the gradient of
             an array that trains. It gives a place in ``exits``, which is 0 if the run finished.
+        least_size: The bytes at the start of a workspace that machine code uses without a check.
         server: From a workspace to what serves one run's callbacks. It is None if there are none.
     """
 
@@ -59,6 +60,8 @@ class Entry:
         self._code, self.exits = load_program(module), list(module.exits)
         # The machine code releases the interpreter's lock itself, and may return with an error set.
         self.call = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
+        passed = [1 + len(x.args) + len(x.results) for x in module.callbacks]
+        self.least_size = WORD * (slots + max(passed, default=0))
         served = list(module.callbacks), slots, vjp, can_settle
         self.server = functools.partial(Run, *served) if module.callbacks else None
 

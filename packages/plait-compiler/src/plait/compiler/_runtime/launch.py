@@ -49,7 +49,7 @@ class Launcher:
         self._entry = entry = Entry(program.parameters, block, slots, vjp, bool(program.seeds))
         self._budget, self._written = budget or Budget(), program.written
         memory = self._budget.memory or _LARGEST_KEPT
-        self._size = _whole(max(min(_FIRST_SIZE, memory), _SMALLEST + 8 * slots))
+        self._size = _whole(max(min(_FIRST_SIZE, memory), _SMALLEST + entry.least_size))
         self._idle = _idle if memory >= _LARGEST_KEPT else []  # A shared one might be too large.
         namespace = {
             **program.inputs.constants,

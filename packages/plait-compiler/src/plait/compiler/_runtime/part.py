@@ -97,10 +97,10 @@ class PartLauncher:
         given = [fetched.input for fetched in part.inputs.fetched]
         parameters = [*given, part.is_backward, *part.seeds.values()]
         self._entry = Entry(parameters, part.block, len(part.layout), vjp, True)
-        self._size = max(_FIRST_SIZE, 1 << (8 * (len(part.layout) + 4 * len(given))).bit_length())
+        self._size = max(_FIRST_SIZE, 1 << self._entry.least_size.bit_length())
         self._unpack, self._idle = struct.Struct(part.layout).unpack_from, list[Workspace]()
         self.written = part.written
-        self.trainable = [at for at, x in enumerate(given) if x.is_trainable]
+        self.trainable = sorted(set[int]().union(*[output.sources for output in part.outputs]))
         floats = [at for at, x in enumerate(given) if x.atom.dtype.kind == "f"]
         self.constant = [at for at in floats if not given[at].is_trainable]
         self.arrays = [at for at, x in enumerate(given) if x.shape]
