@@ -8,7 +8,7 @@ pytest.importorskip("scipy")
 from scipy import integrate, interpolate, optimize, stats
 from scipy.sparse import linalg
 
-from plait.rules import _internals
+from plait.rules._internals import stats as _internals
 from plait.rules.engine import holds_coefficients, is_solver, with_followed_calls
 
 
@@ -23,7 +23,7 @@ def test_a_support_is_tested_with_or_without_its_ends():
 
 
 def test_a_missing_part_is_named_with_the_version_and_the_fix():
-    with pytest.raises(ImportError, match=r"_support_mask, which SciPy \d.* an earlier SciPy"):
+    with pytest.raises(ImportError, match=r"_support_mask, which version \d.* an earlier scipy"):
         _internals.support_test(object(), with_ends=True)
 
 

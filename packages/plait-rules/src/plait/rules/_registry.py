@@ -9,7 +9,11 @@ from plait import devices
 from ._rule import Rule
 
 # The modules of rules that `load_with` has named and that are not loaded yet, with their libraries.
-_waiting = {f"plait.rules.scipy.{name}": f"scipy.{name}" for name in ("special", "linalg", "stats")}
+_waiting = {
+    "plait.rules.scipy.linalg": "scipy.linalg",
+    "plait.rules.scipy.special": "scipy.special",
+    "plait.rules.scipy.stats": "scipy.stats",
+}
 
 _registered: dict[Any, Rule] = {}
 _ranks: dict[Any, int] = {}

@@ -8,7 +8,7 @@ import functools
 from typing import Any
 
 from ._errors import NoRuleError, name_of, user_line
-from ._internals import FORMULAS, SOLVERS
+from ._internals.solvers import FORMULAS, SOLVERS
 from ._registry import rule_for
 
 

@@ -19,7 +19,8 @@ from ._cotangents import Scattered, Slot, Slots
 from ._errors import name_of, user_line
 from ._following import follow
 from ._inspection import inspection, is_inspection
-from ._internals import holds_coefficients, with_followed_calls
+from ._internals.interpolate import holds_coefficients
+from ._internals.stats import with_followed_calls
 from ._isolation import isolated
 from ._primitive import captured_value_error
 from ._registry import generation

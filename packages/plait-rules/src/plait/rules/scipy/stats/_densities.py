@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._types import Array
-from ._cumulative import beta_density, chi2_density, gamma_density, student_log_density
+from ..._types import Array
+from ..special._cumulative import beta_density, chi2_density, gamma_density, student_log_density
 from ._univariate import define
 
 LOG_2 = math.log(2)

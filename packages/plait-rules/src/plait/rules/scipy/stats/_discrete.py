@@ -6,14 +6,14 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._conversions import as_array
-from .._define import composite
-from .._types import Array
+from ..._conversions import as_array
+from ..._define import composite
+from ..._types import Array
+from .._differences import NON_NEGATIVE, POSITIVE
+from .._limits import trials
+from ..special._cumulative import gamma_density
+from ..special._gamma import log_poch
 from ._compiled import by_differences
-from ._cumulative import gamma_density
-from ._differences import NON_NEGATIVE, POSITIVE
-from ._gamma import log_poch
-from ._limits import trials
 from ._univariate import define
 
 

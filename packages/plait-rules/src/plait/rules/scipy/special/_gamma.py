@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from .._define import composite, non_differentiable, scalar_rule
-from .._primitive import primitive
-from .._types import Array
-from ._differences import REAL, Range, measured
-from ._limits import is_nowhere
-from ._offer import offer
+from ..._define import composite, non_differentiable, scalar_rule
+from ..._primitive import primitive
+from ..._types import Array
+from .._differences import REAL, Range, measured
+from .._limits import is_nowhere
+from .._offer import offer
 
 polygamma = primitive(sp.polygamma)
 for _function in (sp.polygamma, polygamma):

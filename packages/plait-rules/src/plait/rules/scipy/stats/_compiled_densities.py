@@ -6,12 +6,12 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._types import Array, Function
+from ..._types import Array, Function
+from .._differences import NON_NEGATIVE, POSITIVE, REAL, Range
+from .._limits import power_times_exp
+from ..special._cumulative import f_density
 from ._compiled import by_density, by_differences
-from ._cumulative import f_density
 from ._densities import LOG_2, LOG_2PI, log_cauchy, log_chi2, log_normal
-from ._differences import NON_NEGATIVE, POSITIVE, REAL, Range
-from ._limits import power_times_exp
 from ._univariate import define, exp_of
 
 

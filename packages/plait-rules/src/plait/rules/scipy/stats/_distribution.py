@@ -9,12 +9,12 @@ import numpy as np
 
 from plait import functors
 
-from .._context import is_active
-from .._define import composite
-from .._errors import NoRuleError, user_line
-from .._numpy._arguments import UNSET, given
-from .._types import Array, Function
-from ._offer import offer
+from ..._context import is_active
+from ..._define import composite
+from ..._errors import NoRuleError, user_line
+from ..._numpy._arguments import UNSET, given
+from ..._types import Array, Function
+from .._offer import offer
 
 # Gives the distribution and the arguments from which one of SciPy's frozen ones was made.
 Thaw = Callable[[Any], tuple[Any, tuple[Any, ...], dict[str, Any]]]

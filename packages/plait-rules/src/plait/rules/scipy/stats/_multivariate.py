@@ -7,17 +7,17 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._conversions import cast
-from .._numpy._matrices import hermitian_from
-from .._numpy._stand_in import evaluate, with_derivatives_of
-from .._stop_gradient import stop_gradient
-from .._types import Array, Function
-from . import special  # noqa: F401 (The formulas need its rules.)
-from ._cumulative import student_log_constant
+from ..._conversions import cast
+from ..._numpy._matrices import hermitian_from
+from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Function
+from .. import special  # noqa: F401 (The formulas need its rules.)
+from .._limits import log1p_over
+from ..linalg._solves import cholesky, solve_triangular
+from ..special._cumulative import student_log_constant
+from ..special._gamma import log_poch
 from ._distribution import Distribution, serve_frozen
-from ._gamma import log_poch
-from ._limits import log1p_over
-from ._solves import cholesky, solve_triangular
 
 _SINGULAR_BELOW = 1e6 * np.finfo(np.float64).eps  # SciPy's limit, relative to the largest value.
 

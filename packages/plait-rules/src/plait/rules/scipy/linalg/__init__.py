@@ -10,6 +10,7 @@ array([[1., 0.],
 
 from scipy import linalg
 
+from .._solver import stand_in
 from ._decompositions import block_diag, det, norm, pinv, qr, svd, svdvals, toeplitz
 from ._eigen import eigh, eigvalsh
 from ._least_squares import lstsq
@@ -22,7 +23,6 @@ from ._matrix_functions import (
     solve_sylvester,
     sqrtm,
 )
-from ._solver import stand_in
 from ._solves import (
     cho_factor,
     cho_solve,

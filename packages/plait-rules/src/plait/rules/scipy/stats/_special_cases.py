@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._context import is_active
-from .._conversions import as_array
-from .._define import composite
-from .._errors import NoRuleError, user_line
-from .._internals import inside_of
-from .._stop_gradient import stop_gradient
-from .._types import Array
-from ._limits import expm1_over
+from ..._context import is_active
+from ..._conversions import as_array
+from ..._define import composite
+from ..._errors import NoRuleError, user_line
+from ..._internals.stats import inside_of
+from ..._stop_gradient import stop_gradient
+from ..._types import Array
+from .._limits import expm1_over
 
 
 @composite(inside_of("yeojohnson"))

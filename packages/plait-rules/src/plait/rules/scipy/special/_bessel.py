@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import special as sp
 
-from .._define import rrule, scalar_rule
-from .._errors import NoRuleError, user_line
-from .._scalar import masked_product
-from .._types import Array, Function, Pullback
-from ._differences import REAL, measured_rule
-from ._limits import is_nowhere
-from ._offer import offer
+from ..._define import rrule, scalar_rule
+from ..._errors import NoRuleError, user_line
+from ..._scalar import masked_product
+from ..._types import Array, Function, Pullback
+from .._differences import REAL, measured_rule
+from .._limits import is_nowhere
+from .._offer import offer
 
 
 def _real_sign(x: Array) -> Array:

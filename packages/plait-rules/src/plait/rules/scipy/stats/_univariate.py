@@ -13,16 +13,16 @@ import numpy as np
 import scipy.stats
 from scipy.stats import rv_continuous, rv_discrete
 
-from .._context import is_active
-from .._conversions import as_array, cast
-from .._define import composite, non_differentiable, scalar_rule
-from .._internals import support_test
-from .._numpy._arrays._scattering import written
-from .._primitive import primitive
-from .._stop_gradient import stop_gradient
-from .._types import Array, Function
+from ..._context import is_active
+from ..._conversions import as_array, cast
+from ..._define import composite, non_differentiable, scalar_rule
+from ..._internals.stats import support_test
+from ..._numpy._arrays._scattering import written
+from ..._primitive import primitive
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Function
+from .._limits import is_nowhere
 from ._distribution import Distribution, serve_frozen, serve_methods
-from ._limits import is_nowhere
 
 # The value of each method below the support, and above it.
 _OUTSIDE = {

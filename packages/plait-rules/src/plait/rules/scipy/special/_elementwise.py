@@ -8,10 +8,10 @@ import math
 import numpy as np
 from scipy import special as sp
 
-from .._define import scalar_rule
-from .._types import Array
-from ._differences import REAL, measured_rule
-from ._limits import log1p_over, ratio
+from ..._define import scalar_rule
+from ..._types import Array
+from .._differences import REAL, measured_rule
+from .._limits import log1p_over, ratio
 
 # Logistic functions, logarithms and entropies
 

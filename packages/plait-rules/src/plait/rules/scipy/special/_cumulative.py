@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from .._define import scalar_rule
-from .._types import Array, Function
-from ._differences import NON_NEGATIVE, POSITIVE, REAL, Range, measured, measured_rule
-from ._limits import is_nowhere, log1p_over, power_times_exp, ratio, trials
+from ..._define import scalar_rule
+from ..._types import Array, Function
+from .._differences import NON_NEGATIVE, POSITIVE, REAL, Range, measured, measured_rule
+from .._limits import is_nowhere, log1p_over, power_times_exp, ratio, trials
 
 
 @dataclass(frozen=True)

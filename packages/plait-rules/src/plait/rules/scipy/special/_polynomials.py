@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special as sp
 
-from .._define import scalar_rule
-from .._types import Array, Function
-from ._differences import REAL, Range, measured_rule
+from ..._define import scalar_rule
+from ..._types import Array, Function
+from .._differences import REAL, Range, measured_rule
 
 
 def _lower(f: Function, n: Array, *args: Array) -> Array:

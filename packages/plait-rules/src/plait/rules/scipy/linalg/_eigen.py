@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from scipy import linalg as la
 
-from .._define import composite, rrule
-from .._doubts import current_nudge
-from .._numpy._arguments import conj, is_complex, real
-from .._numpy._linalg._bases import (
+from ..._define import composite, rrule
+from ..._doubts import current_nudge
+from ..._numpy._arguments import conj, is_complex, real
+from ..._numpy._linalg._bases import (
     check_repeats,
     inverse_gaps,
     negligible,
     repeats,
     with_phase_held,
 )
-from .._numpy._linalg._splitting import splitting_hermitian
-from .._numpy._matrices import (
+from ..._numpy._linalg._splitting import splitting_hermitian
+from ..._numpy._matrices import (
     adjoint,
     diagonal,
     from_diagonal,
@@ -26,10 +26,10 @@ from .._numpy._matrices import (
     onto_triangle,
     reciprocal_or_zero,
 )
-from .._primitive import primitive
-from .._stop_gradient import stop_gradient
-from .._types import Array, Cotangents, Pullback
-from ._offer import offer
+from ..._primitive import primitive
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Cotangents, Pullback
+from .._offer import offer
 
 
 @offer(la.eigh, rrule)

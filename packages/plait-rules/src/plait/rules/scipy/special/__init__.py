@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.special
 
-from .._registry import has_built_in_rule
+from ..._registry import has_built_in_rule
 from . import (  # noqa: F401 (They hold rules.)
     _cumulative,
     _elementwise,

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._define import scalar_rule
-from .._primitive import primitive
-from .._scalar import Formula
-from .._types import Array, Function
-from ._cumulative import slopes_of
-from ._differences import Range, measured
+from ..._define import scalar_rule
+from ..._primitive import primitive
+from ..._scalar import Formula
+from ..._types import Array, Function
+from .._differences import Range, measured
+from ..special._cumulative import slopes_of
 
 
 def _with_slopes(f: Function, name: str, formulas: list[Formula]) -> Function:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg as la
 
-from .._define import rrule
-from .._errors import NoRuleError, user_line
-from .._numpy._linalg._least_squares import from_pinv, lstsq_pullback
-from .._numpy._matrices import adjoint
-from .._stop_gradient import stop_gradient
-from .._types import Array, Cotangents, Pullback
-from ._offer import offer
+from ..._define import rrule
+from ..._errors import NoRuleError, user_line
+from ..._numpy._linalg._least_squares import from_pinv, lstsq_pullback
+from ..._numpy._matrices import adjoint
+from ..._stop_gradient import stop_gradient
+from ..._types import Array, Cotangents, Pullback
+from .._offer import offer
 
 
 @offer(la.lstsq, rrule)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from .._define import rrule, scalar_rule
-from .._scalar import masked_product
-from .._types import Array, Cotangents, Function, Pullback
-from ._differences import POSITIVE, REAL, measured_rule
-from ._limits import log1p_over
+from ..._define import rrule, scalar_rule
+from ..._scalar import masked_product
+from ..._types import Array, Cotangents, Function, Pullback
+from .._differences import POSITIVE, REAL, measured_rule
+from .._limits import log1p_over
 
 
 def _expn_slope(n: Array, x: Array, y: Array) -> Array:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg as la
 
-from .._define import composite, rrule
-from .._errors import NoRuleError, user_line
-from .._numpy._arguments import conj
-from .._numpy._linalg._triangular import from_cholesky_factor
-from .._numpy._matrices import adjoint, hermitian_from, transpose, triangle
-from .._types import Array, Cotangents, Pullback
-from ._offer import offer
+from ..._define import composite, rrule
+from ..._errors import NoRuleError, user_line
+from ..._numpy._arguments import conj
+from ..._numpy._linalg._triangular import from_cholesky_factor
+from ..._numpy._matrices import adjoint, hermitian_from, transpose, triangle
+from ..._types import Array, Cotangents, Pullback
+from .._offer import offer
 
 _TRANSPOSITIONS = {"N": 0, "T": 1, "C": 2}
 

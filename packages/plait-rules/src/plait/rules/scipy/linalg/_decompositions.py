@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg as la
 
-from .._define import composite, rrule
-from .._numpy._arguments import arrays_in, conj
-from .._numpy._linalg._norms import norm_pullback
-from .._types import Array, Axis, Pullback
-from ._offer import offer
+from ..._define import composite, rrule
+from ..._numpy._arguments import arrays_in, conj
+from ..._numpy._linalg._norms import norm_pullback
+from ..._types import Array, Axis, Pullback
+from .._offer import offer
 
 _QR_MODES: dict[str, Any] = {"full": "complete", "r": "complete", "economic": "reduced"}
 

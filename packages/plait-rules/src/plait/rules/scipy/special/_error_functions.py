@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import special as sp
 
-from .._define import scalar_rule
-from .._primitive import primitive
-from .._types import Array
+from ..._define import scalar_rule
+from ..._primitive import primitive
+from ..._types import Array
 
 _ERF = 2 / math.sqrt(math.pi)
 _ROOT_2 = math.sqrt(2)

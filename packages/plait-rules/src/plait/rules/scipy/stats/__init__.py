@@ -9,6 +9,8 @@ Those of one variable have ``pdf`` or ``pmf``, ``cdf``, ``sf``, the logarithm of
 
 import scipy.stats as _scipy
 
+from .. import special  # noqa: F401 (It holds rules.)
+from .._offer import shared_names
 from . import (  # noqa: F401 (They hold rules.)
     _compiled_densities,
     _continuous,
@@ -16,9 +18,7 @@ from . import (  # noqa: F401 (They hold rules.)
     _discrete,
     _multivariate,
     _special_cases,
-    special,
 )
-from ._offer import shared_names
 from ._univariate import offered, serve_all
 
 serve_all()

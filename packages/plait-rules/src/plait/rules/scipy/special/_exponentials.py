@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from .._define import composite, rrule
-from .._errors import NoRuleError, user_line
-from .._numpy._arguments import conj, is_complex
-from .._scalar import masked_product
-from .._types import Array, Axis, Cotangents, Pullback
-from ._offer import offer
+from ..._define import composite, rrule
+from ..._errors import NoRuleError, user_line
+from ..._numpy._arguments import conj, is_complex
+from ..._scalar import masked_product
+from ..._types import Array, Axis, Cotangents, Pullback
+from .._offer import offer
 
 
 @offer(sp.logsumexp, rrule)

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from .._types import Array
+from ..._types import Array
+from .._differences import NON_NEGATIVE, POSITIVE, REAL
+from .._limits import expm1_over, log1p_over
 from ._compiled import by_density, moments_by_differences
 from ._densities import LOG_2, LOG_2PI, log_gamma, log_normal
-from ._differences import NON_NEGATIVE, POSITIVE, REAL
-from ._limits import expm1_over, log1p_over
 from ._univariate import define, exp_of
 
 # SciPy takes an absolute value or a sign, though the function is smooth at zero
