@@ -248,8 +248,8 @@ REFUSED = {
     "lent memory": (_into_lent_memory, "cannot follow"),
     "a ufunc with no rule": (lambda x: scipy.special.struve(0, x), "struve has no derivative rule"),
     "compiled code behind Python": (
-        lambda x: scipy.ndimage.laplace(x),
-        r"^scipy.ndimage.laplace has no .* as far as .*correlate1d",
+        lambda x: scipy.ndimage.fourier_gaussian(x, 1.0),
+        r"^scipy.ndimage.fourier_gaussian has no .* as far as .*fourier_filter",
     ),
     "a Series": (lambda x: pd.Series([1.0, 2.0]) * x[0], r"\.to_numpy\(\)"),
     "behind a weak proxy": (_behind_a_proxy, "no derivative rule"),
