@@ -46,6 +46,7 @@ nav:
       - migrating.md
   - Gradients:
       - differentiating.md
+      - scipy.md
       - solvers.md
       - engines.md
       - cached.md

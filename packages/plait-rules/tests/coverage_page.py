@@ -3,18 +3,23 @@
 # ruff: noqa: E501 (A row of a Markdown table cannot be wrapped.)
 
 import importlib
+import pkgutil
 import textwrap
+import warnings
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
+import scipy
 from numpy.testing import overrides
 
 from plait.rules import rule_for
+from plait.rules import scipy as stand_ins
 from plait.rules.engine import NonDifferentiable
 
 PAGE = Path(__file__).parents[3] / "docs" / "coverage.md"
 VERSION = "NumPy " + ".".join(np.__version__.split(".")[:2])
+SCIPY_VERSION = "SciPy " + ".".join(scipy.__version__.split(".")[:2])
 
 # NumPy lists only the functions of the modules that have been imported.
 MODULES = ["numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "numpy.lib.scimath"]
@@ -29,6 +34,13 @@ REASONS = {
         "frombuffer fromfile fromstring genfromtxt loadtxt"
     ),
     "It hands plain indices to a callback, and sees an array only as `like=`.": "fromfunction",
+}
+
+# SciPy's functions and classes that need no rule of their own, since Cached follows their Python to
+# routines that have one. The rule table cannot show these. Name only what a test differentiates.
+FOLLOWED = {
+    "ndimage": """gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
+        laplace prewitt sobel uniform_filter""",
 }
 
 
@@ -62,6 +74,42 @@ def verdict(name, f):
     return None
 
 
+def scipy_modules():
+    """SciPy's modules that have rules: those that `plait.rules.scipy` has under the same name."""
+    found = pkgutil.walk_packages(stand_ins.__path__, f"{stand_ins.__name__}.")
+    names = [info.name.removeprefix(f"{stand_ins.__name__}.") for info in found]
+    names = {name for name in names if "._" not in f".{name}"} | FOLLOWED.keys()
+    return sorted(name for name in names if sorted_by_engine(name))
+
+
+def sorted_by_engine(module):
+    """Give a heading and public names, for each way in which a module of SciPy's is served."""
+    theirs = importlib.import_module(f"scipy.{module}")
+    try:
+        shared = importlib.import_module(f"{stand_ins.__name__}.{module}").__all__
+    except ModuleNotFoundError:
+        shared = []
+    followed = FOLLOWED.get(module, "").split()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        members = {name: getattr(theirs, name) for name in [*theirs.__all__, *followed]}
+    everywhere = {name for name in shared if callable(getattr(theirs, name, None))}
+    on_cached = {*followed}
+    for name, member in members.items():
+        if _has_rule(member):
+            (everywhere if isinstance(member, np.ufunc | type(np.sum)) else on_cached).add(name)
+        elif isinstance(member, type):
+            methods = ("__init__", "__call__")
+            on_cached |= {name for method in methods if _has_rule(getattr(member, method))}
+    groups = {"Both engines:": everywhere, "Cached only:": on_cached - everywhere}
+    return [(heading, sorted(names)) for heading, names in groups.items() if names]
+
+
+def _has_rule(f):
+    """Those of plait-solvers, which may or may not be installed, are listed by their stand-ins."""
+    rule = rule_for(f)
+    return rule is not None and "plait.solvers" not in str(getattr(rule.body, "__module__", ""))
+
+
 def listing(names):
     return textwrap.fill(", ".join(f"`{name}`" for name in names), 100)
 
@@ -81,10 +129,11 @@ def render():
     parts += ["## No rule", "These have no use for a value that needs a gradient."]
     for reason, patterns in REASONS.items():
         parts += [reason, listing(patterns.split())]
-    parts += [SCIPY]
-    for name in ("special", "linalg", "stats"):
-        module = importlib.import_module(f"plait.rules.scipy.{name}")
-        parts += [f"### scipy.{name}", listing(module.__all__)]
+    parts += [SCIPY.format(version=SCIPY_VERSION)]
+    for module in scipy_modules():
+        parts += [f"### scipy.{module}"]
+        parts += [f"**{heading}**\n{listing(names)}" for heading, names in sorted_by_engine(module)]
+        parts += [NOTES[module]] if module in NOTES else []
     return "\n\n".join([*parts, LIMITS]) + "\n"
 
 
@@ -101,28 +150,30 @@ functions, and Cached also differentiates `math` and `cmath`. For anything else,
 SCIPY = """\
 ## SciPy
 
-These need the extra `plait-rules[scipy]`. Cached differentiates SciPy's own functions. Tracker sees
-only SciPy's ufuncs, so import the others from `plait.rules.scipy.special`, `.linalg` and `.stats`,
-which serve both engines. [Solvers](solvers.md) have a page of their own. The compiled code of
-SciPy's other modules has no rules, so write `np.fft`
-for `scipy.fft`, and `np.linalg.norm` of differences for `cdist`.
+These need the extra `plait-rules[scipy]`, and the names are those of {version}. Cached differentiates
+SciPy's own functions. It also follows any other that is written in Python, as far as compiled code that has no rule.
+Tracker sees only SciPy's ufuncs, so import the others from the module of the same name under `plait.rules.scipy`.
+[Everyday SciPy](scipy.md) and [Solvers](solvers.md) say which arguments may need a gradient."""
 
-A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of each, `ppf` and `isf`,
-frozen or not, in every argument. Those of several variables have `pdf` and `logpdf`. Tracker has only
-the distributions listed below, and of `betabinom` and `truncnorm` only the densities. Cached has all of
-SciPy's, but for those under [Limits](#limits), and follows SciPy's own code for other methods, such as
-`mean`, as far as that is written in Python.
-
-The slopes are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
-0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, the slope is the one
-from inside the range.
-
+NOTES = {
+    "special": """\
 Some slopes have no closed form: those in the order of a Bessel function, in the shapes of the incomplete
 gamma and beta functions and of the distributions built on them, in the parameters of hypergeometric
 functions, orthogonal polynomials and incomplete elliptic integrals, and in the power of `zeta`. They are
 measured by differences of SciPy's function, with a step that is chosen for each element. That takes nine
 or more evaluations, and usually gives ten digits. A slope that is neither known to six digits nor
-negligible beside the function's value is an error. The native tier does not compile these slopes."""
+negligible beside the function's value is an error. The native tier does not compile these slopes.""",
+    "stats": """\
+A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of each, `ppf` and `isf`,
+frozen or not, in every argument. Those of several variables have `pdf` and `logpdf`. Tracker has only
+the distributions listed above, and of `betabinom` and `truncnorm` only the densities. Cached has all of
+SciPy's, but for those under [Limits](#limits), and follows SciPy's own code for other methods, such as
+`mean`, as far as that is written in Python.
+
+The slopes are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
+0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, the slope is the one
+from inside the range.""",
+}
 
 LIMITS = """\
 ## Limits

@@ -8,6 +8,7 @@ from .coverage_page import (
     DIFFERENTIATED,
     PAGE,
     REASONS,
+    SCIPY_VERSION,
     VERSION,
     functions,
     render,
@@ -33,9 +34,10 @@ def names_under(heading, page):
 
 def test_the_page_is_current():
     page, fresh = PAGE.read_text(encoding="utf-8"), render()
-    if VERSION in page:
+    if VERSION in page and SCIPY_VERSION in page:
         assert page == fresh, "Run packages/plait-rules/tests/coverage_page.py."
     # Another NumPy has other functions, but those that both have must be sorted alike.
     assert not names_under(DIFFERENTIATED, page) & names_under(CONSTANT, fresh)
     assert not names_under(CONSTANT, page) & names_under(DIFFERENTIATED, fresh)
-    assert page.split("## No rule")[1] == fresh.split("## No rule")[1]
+    if SCIPY_VERSION in page:
+        assert page.split("## No rule")[1] == fresh.split("## No rule")[1]

@@ -66,7 +66,11 @@ CALLS = {
     "diagonal": (lambda x, m: ndimage.affine_transform(x, m, 0.3, (3, 6)), IMAGE, np.r_[0.8, 0.6]),
     "homogeneous": (ndimage.affine_transform, IMAGE, np.eye(2, 3) + random(2, 3) / 9),
     "rotate": (ndimage.rotate, IMAGE, 25.0),
-    "rotate planes": (lambda x, a: ndimage.rotate(x, a, (-1, 1), False, order=1), random(2, 4, 3), 25.0),
+    "rotate planes": (
+        lambda x, a: ndimage.rotate(x, a, (-1, 1), False, order=1),
+        random(2, 4, 3),
+        25.0,
+    ),
     "quarter turn": (lambda x: ndimage.rotate(x, 90), IMAGE),
     "one row": (lambda x, s: ndimage.shift(x, s, mode="reflect"), IMAGE[:1], 0.3),
     "integers": (lambda s: ndimage.shift(np.eye(4, dtype="u1"), s, float, order=1), 0.3),
