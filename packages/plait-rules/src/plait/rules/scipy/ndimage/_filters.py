@@ -186,8 +186,6 @@ def convolve(
 ) -> Array:
     axes, origins = _in_order(axes, origin, input.ndim)
     if not weights.ndim == len(origins) == len(axes):
-        raise RuntimeError(
-            f"weights and origin must each have {len(axes)} axes."
-        )
+        raise RuntimeError(f"weights and origin must each have {len(axes)} axes.")
     origins = [*map(_reversed_origin, origins, weights.shape)]
     return correlate(input, conj(np.flip(weights)), output, mode, cval, origins, axes=axes)
