@@ -9,8 +9,9 @@ from os import getpid
 
 import numpy as np
 import pytest
+import scipy.special
 
-from plait import ad
+from plait import ad, rules
 from plait.cached import Cached, build_rrule
 from plait.cached._parts import _recording, _sites
 from plait.compiler import PartLauncher
@@ -535,3 +536,105 @@ def test_parts_keep_no_data_alive(runs):
     gc.collect()
     assert runs
     assert [held() for held in watched] == [None] * CALLS
+
+
+@pytest.mark.parametrize(
+    "arrange", [lambda y: y, lambda y: y.T * 2, lambda y: (y * 2)[:, 1:], lambda y: (y * 2)[:, 0]]
+)
+def test_an_output_is_laid_out_as_numpy_lays_it_out(runs, arrange):
+    def f(x):
+        getpid()
+        y = arrange(smooth(x, 2))
+        y.ravel()[getpid() * 0] = 0  # It is a copy unless y is in C's order.
+        return np.sum(y**2) + y.ravel("K")[1 + getpid() * 0]
+
+    settled(f, runs, lambda: (normal(3, 4),))
+    settled(f, runs, lambda: (normal(4, 3).T,))
+
+
+@pytest.mark.parametrize("line", [getpid, lambda: None], ids=["parts", "whole"])
+def test_ravel_copies_an_input_that_has_become_strided(runs, line):
+    def f(x, data):
+        line()
+        flat = data.ravel()
+        flat[0] = 3.0
+        return np.sum(smooth(x, 2) * data)
+
+    for step in [1] * CALLS + [2] * CALLS:
+        ours, theirs = (normal(6 * step)[::step] for _ in range(2))
+        assert np.isclose(ad.value_and_grad(f)(normal(6), ours)[0], f(normal(6), theirs))
+        assert_trees_close(ours, theirs)
+
+
+def test_a_file_that_is_mapped_for_reading_may_still_change(runs, tmp_path):
+    def f(x):
+        writer[getpid() * 0 :] = 2
+        y = smooth(x * reader, 2) * reader
+        writer[getpid() * 0 :] = 3
+        return y.sum() + getpid() * 0
+
+    writer = np.memmap(tmp_path / "data", float, "w+", shape=6)
+    reader = np.memmap(tmp_path / "data", float, "r")
+    settled(f, runs)
+
+
+def test_a_finaliser_may_change_a_constant_of_the_last_part(runs):
+    def lend(data):
+        try:
+            yield data
+        finally:
+            data[:] = 0
+
+    def f(x, data):
+        lender = lend(data)
+        weights = next(lender)
+        return smooth(x * weights, 2).sum()
+
+    settled(f, runs, lambda: (normal(6), normal(6, seed=1)))
+
+
+def test_a_constant_that_another_path_makes_active_may_still_go_where_there_is_no_rule(runs):
+    def f(x, is_fitted):
+        getpid()
+        y, scale = smooth(x, 2), 0.5
+        if is_fitted > 0:
+            scale = y[0]
+        return y.sum() * scipy.special.besselpoly(1, 1, scale + getpid() * 0)
+
+    for _ in range(2 * CALLS):
+        expected = ad.grad(f, backend=GENERAL)(normal(6), -1.0)
+        assert_trees_close(ad.grad(f)(normal(6), -1.0), expected)
+
+
+def test_what_stops_a_callback_is_not_raised_as_the_call_ends(runs):
+    def f(x):
+        getpid()
+        values, vectors = np.linalg.eigh(np.diag(smooth(x, 2)))
+        return np.sum((vectors * np.exp(values)) @ vectors.T * weights)
+
+    weights = normal(3, 3)
+    settled(f, runs, lambda: (normal(3),))
+    assert_trees_close(ad.grad(f)(np.ones(3)), ad.grad(f, backend=GENERAL)(np.ones(3)))
+
+
+@pytest.mark.parametrize("line", [getpid, lambda: None], ids=["parts", "whole"])
+def test_a_pullback_does_not_ask_a_rule_again_whose_state_has_changed(runs, line):
+    @rules.primitive
+    def scaled(x, *, shift=0):
+        return np.cumsum(x) * state["scale"] + shift
+
+    @rules.rrule(scaled)
+    def scaled_rule(x, *, shift=0):
+        scale = state["scale"]
+        return scaled(x, shift=shift), lambda dy: (np.cumsum(dy[::-1])[::-1] * scale,)
+
+    def f(x):
+        line()
+        return scaled(smooth(scaled(x), 2), shift=1)
+
+    state, x, seed = {"scale": 2.0}, normal(4), normal(4, seed=1)
+    expected = ad.vjp(f, x, backend=GENERAL)[1](seed)
+    pullbacks = [ad.vjp(f, x)[1] for _ in range(CALLS)]
+    state["scale"] = 3.0
+    for pullback in pullbacks * 2:
+        assert_trees_close(pullback(seed), expected)

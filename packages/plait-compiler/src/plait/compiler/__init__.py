@@ -12,7 +12,7 @@ from ._ir.statements import Status
 from ._parts import PartCall, build_part, check_part
 from ._pipeline import NoScalarResult, build_program
 from ._runtime.budget import Budget
-from ._runtime.callbacks import without_effects
+from ._runtime.callbacks import remembering, without_effects
 from ._runtime.entry import Stop
 from ._runtime.launch import Launcher
 from ._runtime.part import PartLauncher, Paused
@@ -36,5 +36,6 @@ __all__ = [
     "check_part",
     "may_raise_float_errors",
     "note_step",
+    "remembering",
     "without_effects",
 ]

@@ -239,6 +239,8 @@ def _export_written(block: ir.Block, inputs: Inputs, results: Results) -> dict[i
         elif fetched.input.atom in changed:
             written[at] = results.array(_array_of(fetched))
             inputs.keep_apart(fetched)
+            if code.builder().has_raveled_a_vector:
+                inputs.keep_contiguous(fetched)
     return written
 
 

@@ -70,6 +70,25 @@ class differentiating(deferred_checks):
                 note_refusal(refusal)  # The enclosing call's code may yet catch the error.
 
 
+class tentatively:
+    """A block whose work is given up if it fails, so no `GradientError` in it is raised again.
+
+    >>> from plait.rules import GradientError
+    >>> with differentiating(), tentatively():
+    ...     error = GradientError("This is made, and never raised.")
+    """
+
+    __slots__ = ("_count", "_refusals")
+
+    def __enter__(self) -> None:
+        calls = _calls.get()
+        self._refusals = calls[-1]._refusals if calls else []
+        self._count = len(self._refusals)
+
+    def __exit__(self, *_: object) -> None:
+        del self._refusals[self._count :]
+
+
 def note_refusal(error: Exception) -> None:
     """Let the innermost gradient call see, when it ends, what became of an error."""
     calls = _calls.get()

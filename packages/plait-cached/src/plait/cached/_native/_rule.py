@@ -174,7 +174,9 @@ class NativeRule:
         launcher = form.launcher
         kept, written = _copies(inputs, range(len(inputs))), form.roles.written
         like = Arguments(args, self._argnums)
-        found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
+        answers: dict[Any, Any] = {}
+        with compiler.remembering(answers):
+            found = launcher.run(args, *inputs, False, *launcher.blank_seeds)
         if type(found) is not tuple:
             return found
         result, trees = Result(found[0]), like.rebuild(like.leaves)
@@ -187,7 +189,7 @@ class NativeRule:
             if form.is_constant:
                 warn_unused(f)
             given = [seed if seed.ndim else seed.item() for seed in seeds.values()]
-            with compiler.without_effects():
+            with compiler.without_effects(), compiler.remembering(answers):
                 while (
                     type(again := launcher.run(trees, *_copies(kept, written), True, *given))
                     is Stop
@@ -234,9 +236,9 @@ def _declining() -> Iterator[None]:
         raise Declined(declined.reason, declined.line) from None
 
 
-def callback_vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+def callback_vjp(f: Function, *args: Any, once: bool) -> tuple[Any, Function]:
     """Differentiate a callback on the general tier."""
-    recording = Recording(resolve_backend("cached"), f, args, {}, (0,), once=True)
+    recording = Recording(resolve_backend("cached"), f, args, {}, (0,), once=once)
 
     def pullback(cotangent: Any) -> Any:
         with expecting_constants():

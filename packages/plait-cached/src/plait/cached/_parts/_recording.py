@@ -3,19 +3,22 @@
 import cmath
 import itertools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from plait.compiler import PartLauncher, Paused
+from plait.compiler import Declined, PartLauncher, Paused
 from plait.rules.engine import Slot, Totals
 
 from .._general import IDLE, Tape, call, state, under, write
+from ._layouts import Order, in_order
 
 Target = Slot | list[Slot | None]  # A list of numbers has a slot for each that is active.
 Backward = Callable[[Paused, Sequence[Any], Collection[int]], Sequence[Any]]
+
+_LARGEST_FILE = 1 << 28  # In bytes. A copy of a larger one might not fit in memory.
 
 
 def has_active(tape: Tape, sources: Sequence[Any], places: Sequence[int]) -> bool:
@@ -59,12 +62,14 @@ def lasting(
     """The inputs, in C's order, and safe until the backward pass.
 
     That pass undoes any write to an active array. A constant is copied, as it is for any rule,
-    unless nothing can write to it: it is a file mapped for reading, or the part ``is_last``.
+    unless the part ``is_last``, and so nothing else can write to it.
     """
     for at in launcher.arrays:
         array = values[at]
         is_safe = not targets or at in targets or (is_last and at not in launcher.written)
-        if not (is_safe or getattr(array.base, "mode", None) == "r"):
+        if not is_safe:
+            if array.nbytes > _LARGEST_FILE and isinstance(array.base, np.memmap):
+                raise Declined("it would have to copy a large mapped file")
             array = tape.snapshots.of(array)
         values[at] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
     return values
@@ -78,8 +83,13 @@ def record(
     sources: Sequence[Any],
     objects: Sequence[Any],
     targets: dict[int, Target],
+    orders: Mapping[int, Order],
 ) -> Any:
-    """Make a run's outputs active, and its changes, and give its result."""
+    """Make a run's outputs active, and its changes, and give its result.
+
+    Args:
+        orders: For the outputs that NumPy would not give in C's order.
+    """
     outputs, run.outputs = run.outputs, []  # The backward pass need not keep them alive.
     if targets:
         results: list[Any] = []
@@ -94,6 +104,13 @@ def record(
         tape.entries.append((_pull, results, backward, run, targets, launcher.sources))
     for at, final in launcher.written.items():
         write(sources[at], ..., outputs[final])
+    if orders:  # One array may be several outputs.
+        moved = {
+            id(outputs[at]): in_order(outputs[at], order)
+            for at, order in orders.items()
+            if at not in run.views
+        }
+        outputs = [moved.get(id(output), output) for output in outputs]
     result, changes = launcher.result(outputs, objects)
     for changed, new in changes:
         if type(changed) is list:
@@ -103,6 +120,15 @@ def record(
     if run.server:
         under(IDLE, run.finish)
     return result
+
+
+def hold(tape: Tape, variables: Collection[Any]) -> None:
+    """Put off what the end of a function would finalise, until what follows has been reversed."""
+    tape.entries.append((_let_go, [x for x in variables if type(x) is not ndarray]))
+
+
+def _let_go(totals: Totals, entry: tuple[Any, ...]) -> None:
+    """The step of the backward pass for `hold`, which has only to be dropped."""
 
 
 class Unused(Slot):

@@ -20,17 +20,20 @@ from plait.compiler import (
     build_part,
     may_raise_float_errors,
 )
+from plait.rules.context import tentatively
 from plait.rules.engine import follow, generation
 
 from .._general import IDLE, Tape, state
 from .._native._rule import callback_vjp
+from ._layouts import Order, order_of
 from ._profile import variable_names
-from ._recording import are_finite, has_active, lasting, listed, record, targets_of
+from ._recording import are_finite, has_active, hold, lasting, listed, record, targets_of
 from ._scopes import Position
 from ._spans import Layout, Span
 from ._trial import Trial
 
 _MOST_VERSIONS = 6
+_MOST_IDLE_TRIALS = 4
 _LEAST_SPEED = 1.1
 
 _numbers = itertools.count()
@@ -62,12 +65,14 @@ class OnTrial(NamedTuple):
 
     Attributes:
         items: How many there are in the lists that it reads.
+        orders: Those of the arrays that it reads.
         lengths: Those that the lists which the span appends to had before it.
     """
 
     version: "_Version"
     trial: Trial
     items: int
+    orders: tuple[Order, ...]
     lists: list[list[Any]]
     lengths: list[int]
 
@@ -97,10 +102,12 @@ class _Version:
     Attributes:
         trusted_below: It may be used if its lists have fewer items than this. A list costs time as
             it crosses, so a version has another trial whenever they have grown much.
+        orders: From those of the input arrays in each trial, to those that NumPy gave the outputs.
     """
 
     def __init__(self, span: Span, terms: Terms, *call: Any) -> None:
         self.generation, self.trusted_below = generation(), 0
+        self.orders: dict[tuple[Order, ...], dict[int, Order]] = {}
         self._is_regular, self._budget = True, Budget(terms.memory)
         self._options = span.rebound, frozenset(terms.stops), Callbacks()
         self._compile(*call)
@@ -111,7 +118,7 @@ class _Version:
             self._budget.tighten()
         elif status is Status.UNTYPED or (status is Status.IRREGULAR and self._is_regular):
             self._is_regular &= status is not Status.IRREGULAR
-            self.trusted_below = 0
+            self.trusted_below, self.orders = 0, {}
         else:
             return False
         self._compile(*call)
@@ -174,6 +181,7 @@ class Site:
         self._inputs: list[str] | None = None
         self._codes: dict[tuple[tuple[str, ...], Layout | None], CodeType] = {}
         self._versions: list[_Version] = []
+        self._idle_trials = 0
 
     def enter(
         self, tape: Tape, frame: FrameType, layout: Layout | None = None, first: Sequence[Any] = ()
@@ -201,7 +209,8 @@ class Site:
         is_last = self.span.ends_function and tape.parts.is_one_pass and _is_outermost(frame)
         state.tape = IDLE
         try:
-            found = self._attempt(tape, f, args, lists, is_last)
+            with tentatively():
+                found = self._attempt(tape, f, args, lists, is_last)
         except Declined as declined:
             self.failure = Declined(declined.reason, declined.line)  # Its traceback holds the data.
             self.failure.statements = declined.statements
@@ -210,6 +219,8 @@ class Site:
             state.tape = tape
         if type(found) is not tuple:
             return found
+        if is_last:  # A generator's `finally` may write to a constant.
+            hold(tape, variables.values())
         result = record(tape, *found)
         if not lists:
             return result
@@ -231,7 +242,9 @@ class Site:
                 continue
             if lists and not _can_extend(lists, objects):
                 return Stopped(line="the list that it appends to")
-            if (items := listed(sources) if objects else 0) < version.trusted_below:
+            items = listed(sources) if objects else 0
+            orders = tuple([order_of(sources[at]) for at in launcher.arrays])
+            if items < version.trusted_below and orders in version.orders:
                 targets = targets_of(tape, launcher, sources)
                 run = launcher.forward(lasting(tape, launcher, values, targets, is_last), sources)
                 if type(run) is Paused:
@@ -239,12 +252,20 @@ class Site:
                         return Stopped(line="a result that is not finite")
                     call = (f, args) if len(launcher.sources) > 1 else None
                     backward = functools.partial(version.backward, launcher, call)
-                    return launcher, backward, run, sources, objects, targets
+                    return (
+                        launcher,
+                        backward,
+                        run,
+                        sources,
+                        objects,
+                        targets,
+                        version.orders[orders],
+                    )
             else:
                 with declining():
                     trial = Trial(tape, launcher, values, sources, objects, is_last)
                 if type(run := trial.found) is Paused:
-                    return OnTrial(version, trial, items, lists, [*map(len, lists)])
+                    return OnTrial(version, trial, items, orders, lists, [*map(len, lists)])
             stop, step = run  # type: ignore[misc]
             if stop.status is Status.UNFORESEEN:
                 continue
@@ -263,12 +284,19 @@ class Site:
         try:
             outputs = [variables[name] for name in self.span.outputs]
             added = [items[at:] for items, at in zip(waiting.lists, waiting.lengths, strict=True)]
-            if (difference := trial.difference((value, *outputs, *added))) is not None:
+            with tentatively():
+                difference = trial.difference((value, *outputs, *added))
+            if difference is not None:
                 self.failure = Declined(f"{difference}, which is more than rounding explains")
+            elif trial.has_idle_output:  # Later code may call something that has no rule on it.
+                self._idle_trials += 1
+                if self._idle_trials == _MOST_IDLE_TRIALS:
+                    self.failure = Declined("it gives a constant that could need a gradient")
             elif trial.speed < _LEAST_SPEED and trial.seconds > self.terms.typical / 2:
                 self.failure = Declined("machine code is no faster here")
             else:
                 waiting.version.trusted_below = 4 * waiting.items + 16
+                waiting.version.orders[waiting.orders] = trial.orders
                 self.speed = max(self.speed or 1, trial.speed)
         except Exception as reason:
             self.failure = Declined(repr(reason))

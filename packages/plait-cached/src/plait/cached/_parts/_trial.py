@@ -11,6 +11,7 @@ from plait.rules.engine import Slot
 
 from .._general import IDLE, Tape, owner_of, under, walk
 from .._native._agreement import Answer, difference
+from ._layouts import Order, order_of
 from ._recording import as_reals, as_seed, lasting, listed, spread, target_of, targets_of
 
 _ENTERING = 1e-5  # About the seconds that it takes to enter and leave a part.
@@ -27,6 +28,8 @@ class Trial:
         found: The run, or why it stopped.
         seconds: Once they are compared, what the general tier took for both passes.
         speed: How many times faster machine code was.
+        orders: Those of the general tier's outputs that are not in C's order.
+        has_idle_output: It gave a constant, where machine code would give an active value.
     """
 
     def __init__(
@@ -51,6 +54,8 @@ class Trial:
         self._roots = list(dict.fromkeys(self._slots_of_inputs()))
         self._others = list(set(tape.slots.values()).difference(self._roots))
         self.found, self.speed = under(IDLE, launcher.forward, self._values, sources), 1.0
+        self.orders: dict[int, Order] = {}
+        self.has_idle_output = False
         self.seconds, self._started = 0.0, time.perf_counter()
 
     def _slots_of_inputs(self) -> Iterator[Slot]:
@@ -76,6 +81,16 @@ class Trial:
             _form(output) != _form(run.outputs[at]) for at, output in outputs.items()
         ):
             return "the two tiers give values of different types"
+        for at in run.views:
+            if any(_overlap(x, outputs[at]) != _overlap(x, run.outputs[at]) for x in self._sources):
+                return "only one tier gives a view"
+        own = {at: x for at, x in outputs.items() if at not in launcher.written.values()}
+        self.orders = {at: order for at, x in own.items() if (order := order_of(x))}
+        self.has_idle_output = any(
+            np.size(outputs[at]) and target_of(self._tape, outputs[at]) is None
+            for at, reaching in launcher.sources.items()
+            if not reaching.isdisjoint(self._targets) and type(outputs[at]) is not int
+        )
         self._random = np.random.default_rng(0)
         self._weights = {
             at: self._weight_for(array)
@@ -175,8 +190,8 @@ def _as_changed(changed: Any, like: Any) -> Any:
 def _matches(outline: Any, result: Any, outputs: dict[int, Any]) -> bool:
     """Tell whether a result has an outline's structure, and put its leaves in ``outputs``."""
     if type(outline) is _Place:
-        outputs[outline] = result
-        return True
+        first = outputs.setdefault(outline, result)
+        return type(first) is not np.ndarray or not first.size or _overlap(first, result)
     if outline is result or type(outline) is not type(result):
         return outline is result
     if isinstance(outline, tuple | list):
@@ -188,6 +203,10 @@ def _matches(outline: Any, result: Any, outputs: dict[int, Any]) -> bool:
     return outline.keys() == result.keys() and all(
         _matches(part, result[key], outputs) for key, part in outline.items()
     )
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    return type(a) is type(b) is np.ndarray and np.may_share_memory(a, b)
 
 
 def _form(value: Any) -> Any:

@@ -31,6 +31,7 @@ class Builder:
         is_tracking: Derivatives flow through what is now written.
         pending: By identity, the elementwise results that nothing has used or stored yet.
         has_copied_a_box: An array of rank 0 has been copied where NumPy may have made a view.
+        has_raveled_a_vector: NumPy would have copied it, if it is part of a strided input.
         line: Where the user's code now is.
     """
 
@@ -38,7 +39,7 @@ class Builder:
         self.scopes = [Scope()]
         self.is_regular, self.keeps_items, self.is_tracking = is_regular, keeps_items, True
         self.pending: dict[int, Any] = {}
-        self.has_copied_a_box = False
+        self.has_copied_a_box = self.has_raveled_a_vector = False
         self.line = ""
 
     def __enter__(self) -> Block:

@@ -1,7 +1,8 @@
 """Serving the callbacks of one run."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -21,6 +22,7 @@ Function = Callable[..., Any]
 Vjp = Callable[..., tuple[Any, Function]]
 
 _has_effects = ContextVar("has_effects", default=True)
+_answers = ContextVar[dict[Any, Any] | None]("answers", default=None)
 
 
 @contextmanager
@@ -33,6 +35,19 @@ def without_effects() -> Iterator[None]:
         _has_effects.reset(token)
 
 
+@contextmanager
+def remembering(answers: dict[Any, Any]) -> Iterator[None]:
+    """Keep what the user's own rules give, and give the same to a later run on the same inputs.
+
+    Such a rule may read state that has changed by the time that a pullback repeats the run.
+    """
+    token = _answers.set(answers)
+    try:
+        yield
+    finally:
+        _answers.reset(token)
+
+
 class Run:
     """What machine code calls. It leaves the callback's number and arguments in the workspace.
 
@@ -42,7 +57,8 @@ class Run:
     Args:
         callbacks: Those of the program, by number.
         start: The word of the workspace at which the arguments and the results go.
-        vjp: An engine's way to differentiate a function in its first argument.
+        vjp: An engine's way to differentiate a function in its first argument. It is told whether
+            the pullback is called only ``once``.
         can_settle: The caller of the backward pass deals with any doubts that arise in it.
 
     Attributes:
@@ -63,6 +79,7 @@ class Run:
         self.kept: list[Any] = []
         self.effects: list[Callable[[], object]] = []
         self.line, self._is_serving = "", False
+        self._answers, self._counts = _answers.get(), Counter[Hashable]()
 
     def __call__(self) -> None:
         callback = self._callbacks[self._words[0]]
@@ -87,11 +104,22 @@ class Run:
     def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
         return np.ndarray(shape, dtype, self._space.memory, address - self._space.address)
 
+    def remembered(self, site: Hashable, find: Callable[[], Any]) -> Any:
+        if self._answers is None:
+            return find()
+        self._counts[site] += 1
+        if (key := (site, self._counts[site])) not in self._answers:
+            self._answers[key] = find()
+        return self._answers[key]
+
     def call(self, f: Function, *args: Any) -> Any:
         return _purely(_in_a_gradient, f, *args)
 
-    def vjp(self, f: Function, *args: Any, is_ready: bool = False) -> tuple[Any, Function]:
-        value, pullback = _purely(_in_a_gradient if is_ready else self._vjp, f, *args)
+    def vjp(
+        self, f: Function, *args: Any, is_ready: bool = False, once: bool = True
+    ) -> tuple[Any, Function]:
+        engine = _in_a_gradient if is_ready else functools.partial(self._vjp, once=once)
+        value, pullback = _purely(engine, f, *args)
         if is_ready:
             pullback = functools.partial(_in_a_gradient, pullback)
         return value, pullback if self._can_settle else lambda seeds: _purely(pullback, seeds)

@@ -30,7 +30,7 @@ class Entry:
 
     Args:
         slots: How many words of the workspace hold results.
-        vjp: For callbacks: from ``(f, *args)`` to the value and its pullback in the first argument.
+        vjp: For callbacks: from ``(f, *args, once=)`` to the value and its pullback in ``args[0]``.
         can_settle: The caller of the backward pass deals with any doubts that arise in it.
 
     Attributes:

@@ -30,7 +30,7 @@ class Launcher:
         program: What `build_program` gave.
         gradient_trees: From ``args``, and a cotangent or None for each trainable leaf, to the
             gradients. It is called for trees that have ties, classes of their own or unused leaves.
-        vjp: For callbacks: from ``(f, *args)`` to the value and its pullback in the first argument.
+        vjp: For callbacks: from ``(f, *args, once=)`` to the value and its pullback in ``args[0]``.
         budget: A run that needs more memory than this stops as `Status.FULL`.
 
     Attributes:

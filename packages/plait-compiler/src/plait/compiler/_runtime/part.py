@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from plait.rules.context import Doubts
+
 from .._frontend._crossing.inputs import PartInputs
 from .._frontend._crossing.results import STEP_WORD, Output
 from .._ir import statements as ir
 from .._llvm.symbols import link_fortran
 from .budget import Budget
-from .callbacks import Vjp
+from .callbacks import Vjp, remembering
 from .entry import Entry, Stop
 from .launch import fetching
 from .workspace import Workspace
@@ -59,8 +61,9 @@ class Paused:
         views: The places of those that share memory. They take no cotangents of their own.
     """
 
-    __slots__ = ("outputs", "passed", "server", "space", "values", "views")
+    __slots__ = ("answers", "outputs", "passed", "server", "space", "values", "views")
 
+    answers: dict[Any, Any]
     outputs: list[Any]
     views: Sequence[int]
     values: Sequence[Any]
@@ -128,7 +131,7 @@ class PartLauncher:
         if self.written and not all(_can_write(at, sources) for at in self.written):
             return Stop(ir.Status.RAISES, ""), -1
         run = Paused()
-        run.values, run.views = values, ()
+        run.values, run.views, run.answers = values, (), {}
         if (stopped := self._start(run)) is not None:
             return stopped
         assert run.space is not None
@@ -147,7 +150,8 @@ class PartLauncher:
         the first uses up the workspace.
         """
         while True:
-            if run.space is None and (stopped := self._start(run)) is not None:
+            # The doubts that later steps have raised were not there the first time.
+            if run.space is None and (stopped := Doubts().run(self._start, run)) is not None:
                 if stopped[0].status is not ir.Status.FULL:
                     raise stopped[0].error or AssertionError(stopped)
                 self._budget.exceed()
@@ -174,7 +178,7 @@ class PartLauncher:
                 space = self._idle.pop()
             except IndexError:
                 space = Workspace(self._size)
-            server = run.server = entry.server and entry.server(space)
+            server = run.server = entry.server and _serving(entry.server, space, run.answers)
             passed = run.passed = self._passed(*run.values)
             space.memory[:8] = _NO_STEP
             try:
@@ -215,6 +219,11 @@ class PartLauncher:
 
 
 _NO_STEP = struct.pack("q", -1)
+
+
+def _serving(server: Callable[[Workspace], Any], space: Workspace, answers: dict[Any, Any]) -> Any:
+    with remembering(answers):
+        return server(space)
 
 
 def _python_for(part: Part) -> str:

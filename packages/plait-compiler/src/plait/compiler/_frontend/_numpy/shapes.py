@@ -116,6 +116,8 @@ def _flat_source(array: Array) -> Array:
     if not (source is array and (array.has_c_order or array.ndim < 2)):
         memory.freeze(array, _UNSURE)
         memory.freeze(source, _UNSURE)
+    elif not array.has_c_order:
+        code.builder().has_raveled_a_vector = True
     return source
 
 

@@ -249,6 +249,12 @@ class Inputs:
                 raise Declined("an array is written to, and a view of it of rank 0 is read")
             self.refuse_if(f"{self.constant(np.may_share_memory)}({name}, {written.text})")
 
+    def keep_contiguous(self, written: Fetched) -> None:
+        """A write goes through `ravel` to its operand only if that has no gaps."""
+        if not self._arrays[written.text].flags.c_contiguous:
+            raise Declined("a strided array is written to, of which `ravel` may have made a copy")
+        self.refuse_if(f"not {written.text}.flags.c_contiguous")
+
     def _rows(self, found: Outside) -> Rows | None:
         """A list of numbers is data, whose length may change. A few integers may be a shape."""
         types = set(map(type, found.example))

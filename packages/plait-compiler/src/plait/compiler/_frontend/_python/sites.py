@@ -1,7 +1,7 @@
 """What Python does for a callback while machine code runs."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,11 +27,14 @@ class Run(Protocol):
     def array(self, address: int, shape: Sequence[int], dtype: DType) -> NDArray[Any]:
         """A view of the workspace."""
 
+    def remembered(self, site: Hashable, find: Callable[[], Any]) -> Any:
+        """Give ``find()``, or what it gave at this point of the run that this one repeats."""
+
     def call(self, f: Callable[..., Any], *args: Any) -> Any:
         """Call a function whose arguments are all constants."""
 
     def vjp(
-        self, f: Callable[..., Any], *args: Any, is_ready: bool = False
+        self, f: Callable[..., Any], *args: Any, is_ready: bool = False, once: bool = True
     ) -> tuple[Any, Callable[[Any], Any]]:
         """Call a function, and give its pullback in the first argument too.
 
@@ -74,19 +77,25 @@ class Site:
 
     def evaluate(self, run: Run, *words: int) -> Sequence[int]:
         """Make the call, and give the place at which its result is kept, and then its sizes."""
+        find = functools.partial(self._answer, run, words)
+        result, pullback = find() if self._rule.is_builtin else run.remembered(self, find)
+        run.kept.append((result, pullback))
+        return [len(run.kept) - 1, *[size for x in numbers_in(result) for size in np.shape(x)]]
+
+    def _answer(self, run: Run, words: Sequence[int]) -> tuple[Any, Any]:
         fixed, pullback = self._arguments(run, words), None
         varying = {key: fixed.pop(key) for key in {self._types[at][0] for at in self.varying}}
         if varying and self._is_direct:
             by_rule = functools.partial(_by_rule, self._rule)
             (result, is_view), pullback = run.vjp(by_rule, varying, fixed, is_ready=True)
         elif varying:
-            (result, is_view), pullback = run.vjp(_apply, varying, fixed, self._f)
+            once = self._rule.is_builtin
+            (result, is_view), pullback = run.vjp(_apply, varying, fixed, self._f, once=once)
         else:
             result, is_view = run.call(_apply, varying, fixed, self._f)
         if mapped(type_of, result) != self.outcome[0] or is_view > self.outcome[1]:
             raise TypeError(f"{self.name} gave another type of result than it did before.")
-        run.kept.append((result, pullback))
-        return [len(run.kept) - 1, *[size for x in numbers_in(result) for size in np.shape(x)]]
+        return result, pullback
 
     @functools.cached_property
     def _is_direct(self) -> bool:
