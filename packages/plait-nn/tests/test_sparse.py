@@ -65,9 +65,10 @@ def test_a_batch_that_does_not_fit_is_refused():
         nn.LayerNorm(4)(scipy.sparse.csr_array(X))
 
 
-def test_a_gradient_with_respect_to_a_batch_is_refused(backend):
-    with pytest.raises(TypeError, match="Argument 1 is a sparse matrix"):
-        ad.grad(total, 1, backend=backend)(nn.Dense(4, 1), scipy.sparse.csr_array(X))
+def test_the_gradient_with_respect_to_a_batch_has_its_pattern():
+    layer, slope = nn.Dense(4, 1), ad.grad(total, 1, backend="cached")
+    gradient = slope(layer, scipy.sparse.csr_array(X))
+    np.testing.assert_allclose(gradient.toarray(), slope(layer, X) * (X != 0), rtol=1e-5)
 
 
 class GraphConv(nn.Module):

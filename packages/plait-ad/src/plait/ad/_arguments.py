@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import inspection, level_of
+from plait.rules.engine import SparseLeaves, inspection, level_of
 
 from ._snapshots import has_own_arithmetic
 from ._values import describe, zeros_like
@@ -54,7 +54,7 @@ class Arguments:
 
     def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
         self._args, self._argnums = args, argnums
-        self._trees: list[functors.Flattened] = []
+        self._trees: list[functors.Flattened | SparseLeaves] = []
         self.leaves: list[Any] = []
         if (
             len(argnums) == 1
@@ -63,15 +63,8 @@ class Arguments:
         ):
             self.leaves.append(lone)  # The commonest call has no tree to take apart.
             return
-        self._trees = [functors.flatten(args[at]) for at in argnums]
+        self._trees = [_taken_apart(args[at]) for at in argnums]
         for at, tree in zip(argnums, self._trees, strict=True):
-            functors.check_rebuildable(tree)
-            functors.check_trainable(tree)
-            if functors.is_sparse(args[at]):
-                raise TypeError(
-                    f"Argument {at} is a sparse matrix, which is always a constant. Convert it "
-                    "with toarray(), or choose another argument."
-                )
             if not tree.parameters:
                 raise TypeError(
                     f"Argument {at}, {describe(args[at])}, has nothing to differentiate. Pass "
@@ -114,6 +107,16 @@ class Arguments:
             trees.append(tree.gradient(leaves[start:stop]))
             start = stop
         return tuple(trees)
+
+
+def _taken_apart(argument: Any) -> functors.Flattened | SparseLeaves:
+    """A sparse matrix has a gradient as a whole argument. Inside a tree it is a constant."""
+    if functors.is_sparse(argument):
+        return SparseLeaves(argument)
+    tree = functors.flatten(argument)
+    functors.check_rebuildable(tree)
+    functors.check_trainable(tree)
+    return tree
 
 
 @inspection

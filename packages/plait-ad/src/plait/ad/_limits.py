@@ -7,7 +7,7 @@ import numpy as np
 
 from plait import devices, functors, rules
 from plait.rules.context import Doubt, Doubts, Nudge, Risk
-from plait.rules.engine import user_line
+from plait.rules.engine import SparseLeaves, user_line
 
 from ._rollback import Rollback
 from ._values import copied
@@ -201,10 +201,23 @@ def _size(vector: Any) -> float:
 
 def _elements(tree: Any) -> Any:
     """All the floats of a tree, as one vector on the host."""
-    return np.concatenate([[], *[np.ravel(devices.cpu(x)) for x in functors.trainables(tree)]])
+    leaves = functors.trainables(functors.fmap(_opened, tree))
+    return np.concatenate([[], *[np.ravel(devices.cpu(x)) for x in leaves]])
+
+
+def _opened(leaf: Any) -> Any:
+    return SparseLeaves(leaf).parameters if functors.is_sparse(leaf) else leaf
+
+
+def _closed(leaf: Any, opened: Any) -> Any:
+    if not functors.is_sparse(leaf):
+        return opened
+    return SparseLeaves(leaf).gradient(opened) if opened else leaf
 
 
 def _with_elements(tree: Any, elements: Any) -> Any:
+    if any(map(functors.is_sparse, functors.fleaves(tree))):
+        return functors.fmap(_closed, tree, _with_elements(functors.fmap(_opened, tree), elements))
     flat, leaves, start = functors.flatten(tree), [], 0
     for leaf in flat.parameters:
         part = np.reshape(elements[start : start + np.size(leaf)], np.shape(leaf))

@@ -44,6 +44,8 @@ class Result:
         seeds = []
         for index, parts in enumerate(self._tree.gather(cotangent, repeats=True)):
             leaf = self.leaves[index]
+            if parts:
+                check_not_sparse([leaf])
             if not parts or not functors.trainables(leaf):
                 continue
             shape = getattr(leaf, "shape", ())
@@ -60,6 +62,15 @@ class Result:
                     part = zeros_like(leaf) + part  # Which puts a number on the result's device.
                 seeds.append((index, np.copy(part) if functors.is_array(part) else part))
         return seeds
+
+
+def check_not_sparse(values: Sequence[Any]) -> None:
+    """Raise for a sparse matrix as a result, or as an argument where it cannot have a gradient."""
+    if any(map(functors.is_sparse, values)):
+        raise TypeError(
+            "A sparse matrix can be differentiated only as an argument of grad, value_and_grad or "
+            "vjp. Pass or return an array, such as its data or toarray()."
+        )
 
 
 def split_aux(f: Any, result: Any) -> tuple[Any, Any]:

@@ -12,6 +12,8 @@ from ._rule import Rule
 _waiting = {
     "plait.rules.scipy.linalg": "scipy.linalg",
     "plait.rules.scipy.ndimage": "scipy.ndimage",
+    "plait.rules.scipy.sparse": "scipy.sparse",
+    "plait.rules.scipy.sparse.linalg": "scipy.sparse.linalg",
     "plait.rules.scipy.special": "scipy.special",
     "plait.rules.scipy.stats": "scipy.stats",
 }

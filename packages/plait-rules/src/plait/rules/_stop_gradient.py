@@ -24,6 +24,8 @@ def stop_gradient(tree: Any) -> Any:
     for at, leaf in enumerate(leaves):
         if at in trainable or is_active(leaf):
             leaves[at] = _fresh(leaf)
+        elif functors.is_sparse(leaf):
+            leaves[at] = _fresh(leaf) if leaf.dtype.kind in "fc" else leaf
         elif any(map(is_active, functors.fleaves(_contents(leaf)))):
             raise GradientError(
                 f"stop_gradient, at {user_line()}, cannot rebuild the {type(leaf).__name__} at "

@@ -3,6 +3,6 @@
 from ._cotangents import conform
 from ._indices import is_basic_index
 from ._scalar import masked_product
-from ._sparse import sparse_matmul
+from ._sparse.product import sparse_matmul
 
 __all__ = ["conform", "is_basic_index", "masked_product", "sparse_matmul"]

@@ -27,6 +27,8 @@ from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule, is_setting
 from ._scalar import ScalarRule
 from ._solvers import is_solver, solver_error
+from ._sparse.dropped_zeros import note_data_access
+from ._sparse.storage import SparseLeaves
 from ._totals import Totals, add
 
 __all__ = [
@@ -37,6 +39,7 @@ __all__ = [
     "Scattered",
     "Slot",
     "Slots",
+    "SparseLeaves",
     "Totals",
     "add",
     "as_array",
@@ -54,6 +57,7 @@ __all__ = [
     "isolated",
     "level_of",
     "name_of",
+    "note_data_access",
     "solver_error",
     "user_line",
     "with_followed_calls",

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from plait.rules.arrays import sparse_matmul
-
 
 def total(items: list[Any], start: Any) -> Any:
     for item in items:
@@ -32,10 +30,6 @@ def logarithm(log: Any, x: Any, base: Any) -> Any:
 
 def combined(real: Any = 0.0, imag: Any = 0.0) -> Any:
     return real + imag * 1j
-
-
-def sparse_product(a: Any, b: Any) -> Any:
-    return sparse_matmul(b.T, a.T).T if isinstance(a, np.ndarray) else sparse_matmul(a, b)
 
 
 def item(array: Any, *index: Any) -> Any:

@@ -36,7 +36,7 @@ class _Form:
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
         argnums = self._options["argnums"]
-        Arguments(args, argnums)  # It raises if they cannot be differentiated.
+        _check_arguments(args, argnums)
         checkpoints = self.budget.checkpoints
         program = build_program(f, args, kwargs, checkpoints=checkpoints, **self._options)
         self.launcher = Launcher(
@@ -219,12 +219,20 @@ class NativeRule:
 
 def examine(f: Function, args: Sequence[Any], argnums: tuple[int, ...], has_aux: bool) -> None:
     """Raise `Declined` if `NativeRule` would, without making any machine code."""
-    Arguments(args, argnums)
     with _declining():
+        _check_arguments(args, argnums)
         try:
             build_program(f, args, {}, argnums, has_aux=has_aux)
         except NoScalarResult:
             build_program(f, args, {}, argnums, has_pullback=True)
+
+
+def _check_arguments(args: Sequence[Any], argnums: Sequence[int]) -> None:
+    Arguments(args, argnums)  # It raises if they cannot be differentiated.
+    if any(functors.is_sparse(args[at]) for at in argnums):
+        raise compiler.Declined(
+            "a sparse matrix that needs a gradient is outside the native subset"
+        )
 
 
 @contextmanager

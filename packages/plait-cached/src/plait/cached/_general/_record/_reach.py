@@ -73,6 +73,8 @@ def reaches_active(
             if tape.is_active(value):
                 return True
             if cls not in INEXACT_SCALARS and (cls is not ndarray or value.dtype.kind == "O"):
+                if may_give_up and value.dtype.kind == "O" and value.size > _LONGEST_SEARCH:
+                    return True
                 pending.extend(() if id(value) in seen else _held_by_array(value))
                 seen.add(id(value))
         elif id(value) not in seen:

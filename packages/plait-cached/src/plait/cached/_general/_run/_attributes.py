@@ -8,7 +8,7 @@ from weakref import ProxyTypes
 import numpy as np
 
 from plait.rules import GradientError, rule_for
-from plait.rules.engine import user_line
+from plait.rules.engine import note_data_access, user_line
 
 from .._record._calls import PERMANENT, call, callee, handlers
 from .._record._reach import involves_active
@@ -46,6 +46,8 @@ def attribute(obj: Any, name: str) -> Any:
                 pass
     if state.tape is IDLE:
         return getattr(obj, name)
+    if name == "data":
+        note_data_access(obj)
     if cls is super:
         return _of_super(obj, name)
     if cls in ProxyTypes and (referent := behind_proxy(obj)) is not None:
@@ -150,6 +152,8 @@ def _visible(base: Any) -> Any:
 
 def set_attribute(obj: Any, name: str, value: Any) -> None:
     """Do ``obj.name = value``."""
+    if name == "data":
+        note_data_access(obj)
     if is_array(obj) and hasattr(np.ndarray, name):
         _set_on_array(obj, name, value)
     elif type(obj) in ProxyTypes and (referent := behind_proxy(obj)) is not None:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from plait.functors import is_sparse
 from plait.rules import rule_for
-from plait.rules.engine import Rule, solver_error
+from plait.rules.engine import Composite, Rule, solver_error
 
 from .. import _substitutes
 from .._derive._code import derived_function
@@ -34,11 +35,16 @@ from ._sourceless import without_source
 from ._special import python_method
 
 _Dispatcher: Any = type(np.sum)
+_SPECIAL_METHODS: dict[Any, str] = {np.absolute: "__abs__", np.negative: "__neg__"}
 
 
 def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that has a rule."""
     given = (*args, *kwargs.values()) if kwargs else args
+    if args and is_sparse(args[0]) and isinstance(rule, Composite):
+        # To search a matrix in LIL format at each step of its assembly would take quadratic time.
+        is_needed = reaches_active(state.tape, given, may_give_up=True)
+        return apply_rule(rule, args, kwargs) if is_needed else call_underived(f, args, kwargs)
     may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), may_give_up=True)
     if not (may_capture or involves_active(given)):
         return call_underived(f, args, kwargs)
@@ -128,6 +134,9 @@ def _overridden(f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             return method(ufunc, "__call__" if f is ufunc else f.__name__, *args, **kwargs)
         if type(f) is _Dispatcher and (method := python_method(arg, "__array_function__")):
             return method(f, (type(arg),), tuple(args), kwargs)
+        is_alone = f is ufunc and len(args) == 1 and not kwargs and is_sparse(arg)
+        if is_alone and (method := python_method(arg, _SPECIAL_METHODS.get(f, f.__name__))):
+            return method()  # NumPy calls the method of an object that is not an array.
     return NotImplemented
 
 
@@ -142,7 +151,7 @@ def _as_numpy_would(arg: Any) -> Any:
         return method()
     if type(arg) is np.flatiter:
         return _calls.call(arg.base.flatten)
-    is_sequence = hasattr(arg, "__len__") and hasattr(arg, "__getitem__")
+    is_sequence = hasattr(arg, "__len__") and hasattr(arg, "__getitem__") and not is_sparse(arg)
     return [*map(_as_numpy_would, iterate(arg))] if is_sequence and involves_active((arg,)) else arg
 
 

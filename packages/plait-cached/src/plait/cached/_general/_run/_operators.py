@@ -1,14 +1,12 @@
 """Operators: by their ufunc's rule for numbers and arrays, and by derived methods for objects."""
 
 import operator
-import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .. import _substitutes
 from .._record import _calls, _elementwise
 from .._record._arrays import write
 from .._record._reach import involves_active
@@ -73,8 +71,6 @@ class _Binary:
             return self._compute(a, b)
         if type(a) in NUMERIC and type(b) in NUMERIC:
             return self.compiled(a, b)
-        if self._name in ("matmul", "mul") and _is_sparse_product(self._name, a, b):
-            return _calls.call(_substitutes.sparse_product, a, b)
         methods = _methods(a, b, f"__{self._name}__", f"__r{self._name}__")
         for method, other in methods:
             if (result := method(other)) is not NotImplemented:
@@ -145,16 +141,6 @@ class _Binary:
             )
         write(a, ..., result)
         return a
-
-
-def _is_sparse_product(name: str, a: Any, b: Any) -> bool:
-    """Tell whether a product that needs a gradient is of an array and a sparse matrix."""
-    sparse, dense = (b, a) if is_array(a) else (a, b)
-    library = sys.modules.get("scipy.sparse")
-    if library is None or not (library.issparse(sparse) and is_array(dense)):
-        return False
-    is_product = name == "matmul" or isinstance(sparse, library.spmatrix)
-    return is_product and dense.ndim in (1, 2) and involves_active((dense, sparse))
 
 
 def _repeats(sequence: Any, count: Any) -> bool:

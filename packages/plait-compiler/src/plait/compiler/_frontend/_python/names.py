@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from plait.functors import is_sparse
+from plait.rules.engine import note_data_access
+
 from ... import _ir as code
 from ..._ir import builder
 from ..._ir.declined import Declined, NotConstant
@@ -144,6 +147,8 @@ class Names(ABC):
             case Mutable() if is_list(value):
                 return Bound(name, (value,))
             case Outside(example) if owns(example, name):
+                if name == "data" and is_sparse(example):  # It only notes, and never refuses.
+                    self.inputs.refuse_if(f"{self.inputs.constant(note_data_access)}({value.name})")
                 return self.inputs.member(value, name)
             case Outside() | Container() | tuple():
                 return self.class_attribute(value, name)

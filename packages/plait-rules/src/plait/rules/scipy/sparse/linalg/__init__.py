@@ -1,9 +1,13 @@
-"""The solvers of `scipy.sparse.linalg`, for every engine. Their rules are in plait-solvers."""
+"""The rules for `scipy.sparse.linalg`, and stand-ins for its iterative solvers.
+
+The rules of those solvers are in plait-solvers.
+"""
 
 from scipy.sparse import linalg
 
-from .._offer import shared_names
-from .._solver import stand_in
+from ..._offer import shared_names
+from ..._solver import stand_in
+from . import _direct, _eigen, _factors, _functions  # noqa: F401
 
 bicg = stand_in(linalg.bicg)
 bicgstab = stand_in(linalg.bicgstab)
