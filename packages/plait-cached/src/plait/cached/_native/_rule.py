@@ -230,9 +230,7 @@ def examine(f: Function, args: Sequence[Any], argnums: tuple[int, ...], has_aux:
 def _check_arguments(args: Sequence[Any], argnums: Sequence[int]) -> None:
     Arguments(args, argnums)  # It raises if they cannot be differentiated.
     if any(functors.is_sparse(args[at]) for at in argnums):
-        raise compiler.Declined(
-            "a sparse matrix that needs a gradient is outside the native subset"
-        )
+        raise compiler.Declined("a gradient in a sparse matrix is outside the native subset")
 
 
 @contextmanager
