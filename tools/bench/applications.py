@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy import stats
 
 Array = Any
 
@@ -73,14 +74,27 @@ def wave(velocity: Array, source: Array) -> Array:
     return np.sum(u * u)
 
 
+def pooling(p: Array, clinic: Array, dose: Array, visits: Array) -> Array:
+    """The log posterior of a negative binomial regression, with a level for each clinic."""
+    centre, effect, spread, dispersion, levels = p[0], p[1], np.exp(p[2]), np.exp(p[3]), p[4:]
+    prior = stats.norm.logpdf(centre, 0, 5) + stats.t.logpdf(effect, 3) + stats.expon.logpdf(spread)
+    prior += stats.gamma.logpdf(dispersion, 2, scale=4)
+    prior += stats.norm(centre, spread).logpdf(levels).sum()
+    mean = np.exp(levels[clinic] + effect * dose)
+    return prior + stats.nbinom.logpmf(visits, dispersion, dispersion / (dispersion + mean)).sum()
+
+
 def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     rng, source = np.random.default_rng(0), np.zeros((256, 256))
     source[100, 140] = 1
     ladder = np.eye(4, k=1, dtype=complex)
     energies = np.diag(np.arange(4, dtype=complex))
+    trial = np.random.default_rng(1)
+    patients = trial.integers(60, size=2000), trial.standard_normal(2000), trial.poisson(3, 2000)
     return {
         "tracking": (tracking, (np.array([2.0, 0.3, 0.05, 0.5]), rng.standard_normal(1000))),
         "gate": (gate, (rng.standard_normal(200), energies, ladder + ladder.T)),
+        "pooling": (pooling, (trial.standard_normal(64) / 3, *patients)),
         "wave": (wave, (rng.uniform(0.8, 1.2, source.shape), source)),
     }

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy import stats
 from jax.scipy.linalg import expm
 
 Array = Any
@@ -50,3 +51,12 @@ def wave(velocity: Array, source: Array) -> Array:
 
     (_, u), _ = lax.scan(step, (jnp.zeros_like(source), source), length=400)
     return jnp.sum(u * u)
+
+
+def pooling(p: Array, clinic: Array, dose: Array, visits: Array) -> Array:
+    centre, effect, spread, dispersion, levels = p[0], p[1], jnp.exp(p[2]), jnp.exp(p[3]), p[4:]
+    prior = stats.norm.logpdf(centre, 0, 5) + stats.t.logpdf(effect, 3) + stats.expon.logpdf(spread)
+    prior += stats.gamma.logpdf(dispersion, 2, scale=4)
+    prior += stats.norm.logpdf(levels, centre, spread).sum()
+    mean = jnp.exp(levels[clinic] + effect * dose)
+    return prior + stats.nbinom.logpmf(visits, dispersion, dispersion / (dispersion + mean)).sum()

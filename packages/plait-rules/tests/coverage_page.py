@@ -168,7 +168,7 @@ A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of
 frozen or not, in every argument. Those of several variables have `pdf` and `logpdf`. Tracker has only
 the distributions listed above, and of `betabinom` and `truncnorm` only the densities. Cached has all of
 SciPy's, but for those under [Limits](#limits), and follows SciPy's own code for other methods, such as
-`mean`, as far as that is written in Python.
+`mean`, as far as that is written in Python. The common distributions [compile to machine code](native.md#distributions).
 
 The slopes are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
 0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, the slope is the one

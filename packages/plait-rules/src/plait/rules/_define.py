@@ -117,6 +117,12 @@ def composite(f: Function) -> Callable[[F], F]:
     return define
 
 
+def traced_as(branchless: Function, body: F) -> F:
+    """Give the body of an elementwise composite a second form. See `Composite.branchless`."""
+    body.__plait_branchless__ = branchless  # type: ignore[attr-defined]
+    return body
+
+
 def non_differentiable(f: F) -> F:
     """Declare that a function's result is a constant, whatever its arguments.
 

@@ -149,6 +149,15 @@ class Rule:
 class Composite(Rule):
     """A function built from simpler ones. An engine differentiates ``body`` in its place."""
 
+    @property
+    def branchless(self) -> Function | None:
+        """For some elementwise functions, a form that a compiler may trace in place of ``body``.
+
+        It takes float64 values, and never branches on them. It gives the result, and a mask of the
+        elements that only ``body`` gets right.
+        """
+        return getattr(self.body, "__plait_branchless__", None)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise NoRuleError(
             f"{self.name} is built from simpler functions, so it takes an engine to find its "

@@ -17,6 +17,7 @@ from ._context import is_active, level_of
 from ._conversions import as_array
 from ._cotangents import Scattered, Slot, Slots
 from ._errors import name_of, user_line
+from ._families import is_family, thaw_for
 from ._following import follow
 from ._inspection import inspection, is_inspection
 from ._internals.interpolate import holds_coefficients
@@ -51,6 +52,7 @@ __all__ = [
     "inspection",
     "is_active",
     "is_compiling",
+    "is_family",
     "is_inspection",
     "is_setting",
     "is_solver",
@@ -59,6 +61,7 @@ __all__ = [
     "name_of",
     "note_data_access",
     "solver_error",
+    "thaw_for",
     "user_line",
     "with_followed_calls",
 ]

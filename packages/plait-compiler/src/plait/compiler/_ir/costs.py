@@ -4,7 +4,7 @@ They decide which maps are worth sharing among threads, and how often a run look
 """
 
 from . import statements as ir
-from .operations import BY_POLYNOMIAL, is_call
+from .operations import BY_POLYNOMIAL, SPECIAL_BY_POLYNOMIAL, is_call
 
 _ON_ONE_NUMBER = 4  # Against the same work on a lane of a vector.
 _OPERATIONS_IN_A_UNIT = 6
@@ -27,6 +27,8 @@ def _cost(statement: ir.Statement) -> int:
     match statement:
         case ir.Assign(op=name) if is_call(name):
             return 500 if name.startswith("special_") else 100
+        case ir.Assign(op=name) if name in SPECIAL_BY_POLYNOMIAL:
+            return 40
         case ir.Assign(op=name):
             return 10 if name in BY_POLYNOMIAL else 2 if name in ("divide", "sqrt") else 0
         case ir.Read(view=view):

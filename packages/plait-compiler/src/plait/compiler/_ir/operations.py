@@ -7,9 +7,14 @@ from .atoms import DType
 # The routines of BLAS and LAPACK that a `Call` may name.
 FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
 
+# SciPy computes these for one number, and polynomials do for a vector.
+SPECIAL_BY_POLYNOMIAL = frozenset(
+    f"special_{name}" for name in ("gammaln", "betaln", "psi", "erfcx", "erfc", "ndtr", "log_ndtr")
+)
 # These are computed by polynomials, which run on vectors.
 BY_POLYNOMIAL = frozenset(
     {"exp", "expm1", "log", "log1p", "power", "sin", "cos", "arctan", "sinh", "cosh", "tanh"}
+    | SPECIAL_BY_POLYNOMIAL
 )
 # These are computed by the C library, one number at a time.
 BY_C_LIBRARY = frozenset(
@@ -31,4 +36,5 @@ def neutral(combine: str, dtype: DType) -> float:
 def is_call(name: str) -> bool:
     """Tell whether an operation has no vector form, and so runs one element at a time."""
     is_division = name in ("floor_divide", "remainder")
-    return is_division or name in BY_C_LIBRARY or name.startswith("special_")
+    is_special = name.startswith("special_") and name not in SPECIAL_BY_POLYNOMIAL
+    return is_division or is_special or name in BY_C_LIBRARY

@@ -33,6 +33,7 @@ class Builder:
         has_copied_a_box: An array of rank 0 has been copied where NumPy may have made a view.
         has_raveled_a_vector: NumPy would have copied it, if it is part of a strided input.
         line: Where the user's code now is.
+        traced: The function whose branchless form is being traced, if any.
     """
 
     def __init__(self, *, is_regular: bool = True, keeps_items: bool = False) -> None:
@@ -41,6 +42,7 @@ class Builder:
         self.pending: dict[int, Any] = {}
         self.has_copied_a_box = self.has_raveled_a_vector = False
         self.line = ""
+        self.traced: object = None
 
     def __enter__(self) -> Block:
         self._token = current_writer.set(self)

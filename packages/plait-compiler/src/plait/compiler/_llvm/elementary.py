@@ -51,7 +51,7 @@ def _parts(exact: Fraction, count: int, like: Atom) -> list[float]:
     return [first, *_parts(exact - Fraction(first), count - 1, like)] if count else []
 
 
-def _polynomial(x: Atom, coefficients: Sequence[float]) -> Atom:
+def polynomial(x: Atom, coefficients: Sequence[float]) -> Atom:
     """Estrin's scheme, whose chain of dependent steps is short. The constant term comes first."""
     terms = [const(coefficient, x.dtype) for coefficient in coefficients]
     while len(terms) > 1:
@@ -76,7 +76,7 @@ def _power_of_two(exponent: Atom, form: _Format) -> Atom:
 
 def _near_zero_expm1(r: Atom) -> Atom:
     orders = range(2, _FORMATS[r.dtype].exp_terms + 1)
-    return op("multiply_add", r * r, _polynomial(r, [1 / math.factorial(n) for n in orders]), r)
+    return op("multiply_add", r * r, polynomial(r, [1 / math.factorial(n) for n in orders]), r)
 
 
 def exp(x: Atom) -> tuple[Atom, Atom]:
@@ -120,7 +120,7 @@ def _log_in_parts(x: Atom) -> tuple[Atom, Atom, Atom]:
     exponent = op("right_shift", _bits(x) - _bits(lowest), form.fraction_bits)
     f = _float(_bits(x) - op("left_shift", exponent, form.fraction_bits)) - 1
     s = f / (2 + f)  # Then log(1 + f) is 2 artanh(s), and 2 s is f - s f.
-    tail = s * s * _polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
+    tail = s * s * polynomial(s * s, [2 / (2 * n + 3) for n in range(form.log_terms)])
     doublings = _float(exponent + _bits(shifter)) - shifter
     is_valid = (x >= 2.0 ** (1 - form.bias)) & (x < math.inf)
     return doublings, op("multiply_add", s, tail - f, f), is_valid
@@ -168,8 +168,8 @@ def _sine(x: Atom, quarter_turns: int) -> tuple[Atom, Atom]:
     form = _FORMATS[x.dtype]
     quadrant, r = _reduced(x, _HALF_PI, 3)
     quadrant, square, orders = quadrant + quarter_turns, r * r, range(1, form.sine_terms + 1)
-    odd = _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in orders])
-    even = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in orders])
+    odd = polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in orders])
+    even = polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in orders])
     sine, cosine = op("multiply_add", r * square, odd, r), op("multiply_add", square, even, 1)
     value = select((quadrant & 1).equals(0), sine, cosine)
     sign = op("left_shift", quadrant & 2, 8 * x.dtype.itemsize - 2)
@@ -184,7 +184,7 @@ def arctan(x: Atom) -> tuple[Atom, Atom]:
     r = rise / select(is_steep, size, select(is_shallow, 1, size + 1))
     turn = select(is_steep, math.pi / 2, select(is_shallow, 0, math.pi / 4, x.dtype))
     orders = range(1, _FORMATS[x.dtype].arctan_terms + 1)
-    series = _polynomial(r * r, [(-1) ** n / (2 * n + 1) for n in orders])
+    series = polynomial(r * r, [(-1) ** n / (2 * n + 1) for n in orders])
     return op("copysign", turn + op("multiply_add", r * r * r, series, r), x), TRUE
 
 

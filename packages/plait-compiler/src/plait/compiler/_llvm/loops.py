@@ -9,8 +9,7 @@ import numpy as np
 
 from .._ir import BOOL, F64, INT, ONE, ZERO, Atom, DType
 from .._ir import statements as ir
-from .._ir.operations import is_call
-from .elementary import POLYNOMIALS
+from .._ir.operations import BY_POLYNOMIAL, is_call
 from .operations import cast, identity, operation
 from .text import Function, Value, literal, suffix_of, type_of
 
@@ -166,7 +165,7 @@ class MapWriter:
         """Run as much of a row on vectors as pays. Tell whether that is always the whole of it."""
         names = [s.op for s in self._map.body if isinstance(s, ir.Assign)]
         moving = [a for a in self._accesses if a not in self._fixed and a not in self._totals]
-        if any(name in POLYNOMIALS for name in names):
+        if any(name in BY_POLYNOMIAL for name in names):
             strides = [a.view.strides[-1] for a in moving if isinstance(a, ir.Write)]
             return ZERO not in strides and self._costly(strides, length, done)
         strides = [a.view.strides[-1] for a in moving if a.view.strides[-1] is not ONE]

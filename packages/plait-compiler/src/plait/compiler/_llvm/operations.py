@@ -9,6 +9,7 @@ from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
 from .._ir.operations import BY_C_LIBRARY, BY_POLYNOMIAL, neutral
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
+from .special import SPECIAL_POLYNOMIALS
 from .symbols import fortran_table
 from .text import Function, Value, literal, suffix_of, type_of
 
@@ -47,10 +48,11 @@ _INTRINSICS = {
     "fused_multiply_add": "fma",
 }
 _C_LIBRARY = {
-    **{name: name.replace("arc", "a") for name in BY_C_LIBRARY | BY_POLYNOMIAL},
+    **{name: name.replace("arc", "a") for name in BY_C_LIBRARY | POLYNOMIALS.keys()},
     "power": "pow",
 }
-_QUICKER_IN_C = ("exp", "log", "power")  # For one number, its tables beat a polynomial.
+# For one number, tables and branches beat a polynomial.
+_QUICKER_IN_C = ("exp", "log", "power", *SPECIAL_POLYNOMIALS)
 
 
 def operation(
@@ -157,7 +159,7 @@ def _on_floats(out: Function, name: str, args: Sequence[Value], mask: Value | No
         return out.like(x, f"fneg {x}")
     if name in _INTRINSICS:
         return out.call(f"llvm.{_INTRINSICS[name]}.{suffix_of(x.dtype, x.lanes)}", x, *args)
-    if name in POLYNOMIALS and not (x.lanes == 1 and name in _QUICKER_IN_C):
+    if name in BY_POLYNOMIAL and not (x.lanes == 1 and name in _QUICKER_IN_C):
         lanes_used = literal(True, BOOL, x.lanes) if mask is None else mask
         return out.call(_polynomial(out, name, args), x, *args, lanes_used)
     if x.dtype == F32:
@@ -208,7 +210,7 @@ def _polynomial(caller: Function, name: str, like: Sequence[Value]) -> str:
 
     values = {Atom(x.dtype): arg for arg in args}
     with Builder() as block:
-        value, is_valid = POLYNOMIALS[name](*values)
+        value, is_valid = (POLYNOMIALS | SPECIAL_POLYNOMIALS)[name](*values)
     out, mask = Function(caller.module), Value(type_of(BOOL, lanes), "%mask", BOOL, lanes)
 
     def operand(atom: Atom) -> Value:

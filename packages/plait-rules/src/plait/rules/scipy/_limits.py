@@ -1,5 +1,6 @@
 """Expressions that keep their slopes where the plain formula is 0 / 0, or the log of zero."""
 
+import functools
 import math
 
 import numpy as np
@@ -11,12 +12,13 @@ from .._primitive import primitive
 from .._types import Array
 
 _HIGHEST_ORDER = 8  # A higher power of zero has no slope that anyone will ask for.
+_KNOWN_MASKS = (bool, np.bool_, np.ndarray)
 
 
 @inspection
 def is_nowhere(mask: Array) -> bool:
     """Tell whether a formula may skip a rare case. One that is being compiled cannot know."""
-    return isinstance(mask, bool | np.bool_ | np.ndarray) and not np.any(mask)
+    return isinstance(mask, _KNOWN_MASKS) and not np.any(mask)
 
 
 def ratio(a: Array, b: Array) -> Array:
@@ -24,20 +26,25 @@ def ratio(a: Array, b: Array) -> Array:
     return a / (b + ((a == 0) & (b == 0)))
 
 
+def _polynomial(x: Array, coefficients: list[float]) -> Array:
+    """The constant term comes first."""
+    return functools.reduce(lambda rest, term: rest * x + term, reversed(coefficients))
+
+
 @primitive
 def log1p_over(x: Array, c: Array, order: int) -> Array:
     """``log1p(c * x) / c``, which is ``x`` at ``c = 0``, or a derivative of it in ``c``."""
-    x, c = np.broadcast_arrays(x + np.float64(0), c + np.float64(0))
+    x, c = x + np.float64(0), c + np.float64(0)
     with np.errstate(all="ignore"):
         u = np.where(c == 0, 0, c * x)
         y = np.where(np.abs(u) < 1e-17, x, np.log1p(u) / c)
         for n in range(1, order + 1):
             y = (math.factorial(n - 1) * -((-x / (1 + u)) ** n) - n * y) / c
-        if order:  # That recurrence cancels near zero.
-            y, is_near, n = np.array(y), np.abs(u) < 0.125, order + 1
-            series = sp.hyp2f1(n, n, n + 1, -u[is_near]) * math.factorial(order) / n
-            y[is_near] = -((-x[is_near]) ** n) * series
-    return y[()]
+        is_near, n = np.abs(u) < 0.125, order + 1
+        if order and not is_nowhere(is_near):  # That recurrence cancels near zero.
+            terms = [math.perm(order + k, order) / (n + k) for k in range(19 + 2 * order)]
+            y = np.where(is_near, -((-x) ** n) * _polynomial(-u, terms), y)
+    return np.positive(y)
 
 
 scalar_rule(
@@ -51,15 +58,14 @@ scalar_rule(
 @primitive
 def expm1_over(x: Array, c: Array, order: int) -> Array:
     """``expm1(c * x) / c``, which is ``x`` at ``c = 0``, or a derivative of it in ``c``."""
-    x, c = np.broadcast_arrays(x + np.float64(0), c + np.float64(0))
+    x, c = x + np.float64(0), c + np.float64(0)
     with np.errstate(all="ignore"):
         u = np.where(c == 0, 0, c * x)
         y, power = np.expm1(u) / c, np.exp(u)
         for n in range(1, order + 1):
             y = (np.where(power == 0, 0, x**n * power) - n * y) / c
-        y, is_near, n = np.array(y), np.abs(u) < 1, order + 1
-        y[is_near] = x[is_near] ** n * sp.hyp1f1(n, n + 1, u[is_near]) / n
-    return y[()]
+        terms = [1 / (math.factorial(k) * (order + 1 + k)) for k in range(19)]
+        return np.positive(np.where(np.abs(u) < 1, x ** (order + 1) * _polynomial(u, terms), y))
 
 
 scalar_rule(

@@ -105,11 +105,11 @@ def apply(ufunc: Any, *args: Any, out: Any = None) -> Numeric:
     if ufunc is np.reciprocal:
         require_floats(operands[0])
     form = _BOOLEAN_FORMS.get(ufunc, ufunc) if dtypes[0] == BOOL else ufunc
-    primitive, line = primitive_for(form), builder().line
+    primitive, line, caller = primitive_for(form), builder().line, builder().traced
     rule = builtin_rule(ufunc) if builder().is_tracking else None
 
     def compute(*atoms: Atom) -> Atom:
-        return with_links(primitive(*atoms), ufunc, rule, atoms, line)
+        return with_links(primitive(*atoms), ufunc, rule, atoms, line, caller)
 
     result = mapped(compute, _promoted(operands, dtypes), result_dtype)
     return result if out is None else into(out, result)
@@ -124,16 +124,27 @@ def builtin_rule(f: Any) -> Any:
 
 
 @lowers(rules.primitive)
-def in_a_formula(f: Any, *args: Any) -> Number:
-    """Call an elementwise primitive that one of plait's formulas uses, on numbers."""
+def in_a_formula(f: Any, *args: Any) -> Numeric:
+    """Call an elementwise primitive that one of plait's formulas uses."""
+    if f is rules.stop_gradient:
+        return mapped(lambda x: code.op("copy", x), args, args[0].dtype)
     with code.untracked():
-        value = number(f.__plait_body__(*args)).atom
-    atoms = [number(arg).atom for arg in args]
-    return Number(with_links(value, f, builtin_rule(f), atoms, builder().line))
+        value = memory.numeric(f.__plait_body__(*args))
+    rule, line, caller = builtin_rule(f), builder().line, builder().traced
+    return mapped(
+        lambda y, *atoms: with_links(y, f, rule, atoms, line, caller),
+        [value, *map(memory.numeric, args)],
+        value.dtype,
+    )
 
 
-def with_links(value: Atom, f: Any, rule: Any, atoms: Sequence[Atom], line: str) -> Atom:
-    """Give the value of a function the slopes of its rule."""
+def with_links(
+    value: Atom, f: Any, rule: Any, atoms: Sequence[Atom], line: str, caller: Any = None
+) -> Atom:
+    """Give the value of a function the slopes of its rule.
+
+    If one cannot be compiled, the function is called back, or else the ``caller`` that is given.
+    """
     if not (value.is_float and builder().is_tracking) or isinstance(rule, NonDifferentiable):
         return value
     if all(atom.value is not None for atom in atoms):
@@ -145,22 +156,25 @@ def with_links(value: Atom, f: Any, rule: Any, atoms: Sequence[Atom], line: str)
         partial = rule.partials[at] if isinstance(rule, ScalarRule) else None
         formula = _ON_REALS.get(f) if partial is None else partial.formula
         if callable(formula) or formula is None:
-            slope: Any = Formula(functools.partial(_slope, f, formula, at, line), tuple(atoms))
+            write = functools.partial(_slope, f, formula, at, (caller or f, line))
+            slope: Any = Formula(write, tuple(atoms))
         else:
             slope = code.const(formula, value.dtype)
         links.append(Link(atom, slope, partial is not None and partial.is_gate))
     return code.linked(value, links)
 
 
-def _slope(f: Any, formula: Any, at: int, line: str, *atoms: Atom) -> Atom:
+def _slope(f: Any, formula: Any, at: int, call: tuple[Any, str], *atoms: Atom) -> Atom:
     """Trace a formula. This happens only for an argument that needs a gradient."""
-    declined = Declined(f"{name_of(f)} has no formula for its derivative in argument {at}", line)
+    declined = Declined(f"{name_of(f)} has no formula for its derivative in argument {at}", call[1])
     if formula is not None:
+        # A whole constant may be a setting, such as the order of a derivative.
+        args = [Number(x) if x.is_float or x.value is None else x.value for x in atoms]
         try:
-            return code.cast(number(formula(*map(Number, atoms))).atom, atoms[-1].dtype)
+            return code.cast(number(formula(*args)).atom, atoms[-1].dtype)
         except (Declined, TypeError, AttributeError) as error:
             declined.reason = f"the derivative of {name_of(f)} cannot be compiled: {error.args[0]}"
-    declined.call = f, line
+    declined.call = call
     raise declined
 
 

@@ -57,8 +57,11 @@ def element(value: Numeric, shape: Shape) -> Atom:
     builder().pending.pop(id(value), None)
     if value.stored is not None:
         return element(value.stored, shape)
-    with nullcontext() if value.is_tracked else code.untracked():
-        return value.compute(*[element(operand, shape) for operand in value.operands])
+    known = builder().scopes[-1].known
+    if (place := (value.key, builder().is_tracking)) not in known:
+        with nullcontext() if value.is_tracked else code.untracked():
+            known[place] = value.compute(*[element(operand, shape) for operand in value.operands])
+    return known[place]
 
 
 def arrays_in(value: Numeric) -> Iterator[Array]:

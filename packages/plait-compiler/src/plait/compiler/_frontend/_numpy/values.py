@@ -177,6 +177,7 @@ class Lazy(Numeric):
     Attributes:
         compute: Gives one element, from an element of each operand.
         stored: The array that holds it, once there is one.
+        key: Stands for it in a table, so that a loop computes it once however often it is used.
     """
 
     def __init__(
@@ -184,6 +185,7 @@ class Lazy(Numeric):
     ) -> None:
         self.compute, self.operands, self.shape, self.dtype = compute, operands, shape, dtype
         self.stored: Array | None = None
+        self.key = object()
         self.is_tracked = builder().is_tracking
         for operand in operands:
             builder().pending.pop(id(operand), None)
@@ -209,7 +211,7 @@ def number(value: Any) -> Number:
         return value
     if isinstance(value, Array) and not value.ndim:
         return Number(read(value.element()), is_int=value.is_int)
-    if isinstance(value, np.generic) and value.dtype in DTYPES:
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim and value.dtype in DTYPES:
         return Number(const(value, value.dtype))
     dtype = {bool: BOOL, int: INT, float: F64}.get(type(value))
     if dtype is None or (dtype == INT and abs(value) >= 2**62):

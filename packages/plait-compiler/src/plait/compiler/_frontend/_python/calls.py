@@ -13,7 +13,7 @@ from ..._ir.declined import Declined, NotConstant
 from .._numpy import memory
 from .._numpy.values import Numeric, describe
 from . import builtins
-from .complexes import Complexes
+from .distributions import Distributions, Frozen
 from .generators import Generators, yields
 from .instances import is_generated_init
 from .library import checked
@@ -40,7 +40,7 @@ _MOST_RECURSIONS = 1000
 _Parameter = inspect.Parameter
 
 
-class Interpreter(Complexes, Generators):
+class Interpreter(Distributions, Generators):
     """Runs a function on values whose contents are not known, and so writes its typed form."""
 
     _recursions = 0
@@ -51,7 +51,11 @@ class Interpreter(Complexes, Generators):
             return self.call(f, args, kwargs)
 
     def call(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if (frozen := self.freeze(f, args, kwargs)) is not None:
+            return frozen
         match f:
+            case Frozen():
+                raise Declined("a frozen distribution is called")
             case Bound():
                 return self.call(f.function, [*f.args, *args], {**f.kwargs, **kwargs})
             case Function():

@@ -20,6 +20,7 @@ from ... import _ir as code
 from ..._ir.declined import Declined
 from .._numpy import memory
 from .._numpy.elementwise import builtin_rule, exactly_into
+from .._numpy.tracing import traced
 from .._numpy.values import Number, Numeric, constant
 from . import builtins, known, sequences
 from .objects import MISSING, Container, Function, Outside, Rows, Steps, new_list, plain
@@ -104,6 +105,8 @@ class Composites(Statements):
 
     def call_composite(self, rule: Composite, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Bind the arguments as `Rule.bind` does for an engine, and inline the body."""
+        if rule.branchless is not None:
+            return traced(rule, [*map(plain, args)], {k: plain(v) for k, v in kwargs.items()})
         signature = inspect.signature(rule.body)
         try:
             bound = signature.bind(*args, **kwargs)

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from plait import rules
+from plait.rules.context import in_machine_code
 
 from ..._ir import FALSE
 from ..._ir.declined import Declined, NotConstant
@@ -56,7 +57,7 @@ def result_of(f: Any, args: Sequence[Any], kwargs: dict[str, Any], *, is_plaits:
     Args:
         is_plaits: The caller is one of plait's composites, which calls nothing that has effects.
     """
-    if not callable(f):
+    if not callable(f) or f is in_machine_code:
         return MISSING
     try:
         if not kwargs and (f in _ON_TYPES or (is_plaits and f in _ON_TYPES_IN_PLAIT)):

@@ -12,7 +12,7 @@ from .._limits import power_times_exp
 from ..special._cumulative import f_density
 from ._compiled import by_density, by_differences
 from ._densities import LOG_2, LOG_2PI, log_cauchy, log_chi2, log_normal
-from ._univariate import define, exp_of
+from ._forms import define, exp_of
 
 
 def _skew_normal(z: Array, a: Array) -> Array:
@@ -41,10 +41,16 @@ define(stats.geninvgauss, logpdf=_generalised_inverse_gaussian)
 define(stats.genhyperbolic, logpdf=_hyperbolic)
 define(stats.skewnorm, logpdf=_skew_normal)
 define(stats.skewnorm, **by_density(stats.skewnorm, exp_of(_skew_normal), REAL))
-define(stats.cauchy, **by_density(stats.cauchy, exp_of(log_cauchy)))
 define(stats.cosine, **by_density(stats.cosine, lambda z: np.cos(z / 2) ** 2 / np.pi))
-_inverses = by_density(stats.invgauss, _inverse_gaussian_density, POSITIVE)
-define(stats.invgauss, ppf=_inverses["ppf"], isf=_inverses["isf"])
+
+
+def _with_quantiles(original: Any, pdf: Function, *shapes: Range) -> None:
+    forms = by_density(original, pdf, *shapes)
+    define(original, ppf=forms["ppf"], isf=forms["isf"])
+
+
+_with_quantiles(stats.cauchy, exp_of(log_cauchy))
+_with_quantiles(stats.invgauss, _inverse_gaussian_density, POSITIVE)
 
 
 def _with_density(original: Any, pdf: Function, *shapes: Range) -> None:

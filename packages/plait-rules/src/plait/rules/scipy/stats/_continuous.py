@@ -9,7 +9,7 @@ from .._differences import NON_NEGATIVE, POSITIVE, REAL
 from .._limits import expm1_over, log1p_over
 from ._compiled import by_density, moments_by_differences
 from ._densities import LOG_2, LOG_2PI, log_gamma, log_normal
-from ._univariate import define, exp_of
+from ._forms import define, exp_of
 
 # SciPy takes an absolute value or a sign, though the function is smooth at zero
 
@@ -87,6 +87,11 @@ def _kappa_support(h: Array, k: Array) -> tuple[Array, Array]:
     return np.where(h > 0, start, np.where(k < 0, end, -np.inf)), np.where(k > 0, end, np.inf)
 
 
+def _pareto_support(c: Array) -> tuple[Array, Array]:
+    end = np.where(c < 0, -1 / np.where(c < 0, c, 1), np.inf)
+    return np.zeros_like(end), end
+
+
 def _pearson(z: Array, skew: Array) -> Array:
     """A gamma density with shape ``4 / skew**2``, whose large terms cancel for a small skew."""
     is_near = (np.abs(skew) < 0.2) & (skew * z > -1)
@@ -133,6 +138,7 @@ define(
     stats.genpareto,
     logpdf=lambda z, c: _log_decay_rate(z, -c),
     logsf=lambda z, c: -log1p_over(z, c, 0),
+    get_support=_pareto_support,
 )
 define(
     stats.genextreme,

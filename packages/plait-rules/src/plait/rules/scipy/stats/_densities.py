@@ -8,7 +8,7 @@ from scipy import stats
 
 from ..._types import Array
 from ..special._cumulative import beta_density, chi2_density, gamma_density, student_log_density
-from ._univariate import define
+from ._forms import define
 
 LOG_2 = math.log(2)
 LOG_2PI = math.log(2 * math.pi)
@@ -37,6 +37,19 @@ def _log_normal_mass(a: Array, b: Array) -> Array:
     return high + np.log(-np.expm1(low - high))
 
 
+def _truncated_logcdf(z: Array, a: Array, b: Array) -> Array:
+    """The smaller tail is the one that has the digits."""
+    whole = _log_normal_mass(a, b)
+    below, above = _log_normal_mass(a, z) - whole, _log_normal_mass(z, b) - whole
+    return np.where(below < above, below, np.log1p(-np.exp(above)))
+
+
+def _log_logistic(z: Array, c: Array) -> Array:
+    """Beyond 1 it is written in ``1 / z``, so that no power overflows."""
+    power = np.where(z > 1, -c, c)
+    return np.log(c) + sp.xlogy(power - 1, z) - 2 * np.log1p(z**power)
+
+
 define(
     stats.norm,
     logpdf=log_normal,
@@ -49,13 +62,24 @@ define(
 define(stats.expon, logpdf=lambda z: -z)
 define(stats.gumbel_r, logpdf=lambda z: -z - np.exp(-z))
 define(stats.rayleigh, logpdf=lambda z: np.log(z) - z * z / 2)
-define(stats.cauchy, logpdf=log_cauchy)
+define(
+    stats.cauchy,
+    logpdf=log_cauchy,
+    cdf=lambda z: np.arctan2(1, -z) / math.pi,
+    sf=lambda z: np.arctan2(1, z) / math.pi,
+)
+define(stats.fisk, logpdf=_log_logistic)
 define(stats.halfcauchy, logpdf=lambda z: log_cauchy(z) + LOG_2)
 define(stats.invgamma, logpdf=lambda z, a: log_gamma(1 / z, a) - 2 * np.log(z))
 define(stats.weibull_min, logpdf=lambda z, c: np.log(c) + sp.xlogy(c - 1, z) - z**c)
 define(stats.halfnorm, logpdf=lambda z: log_normal(z) + LOG_2)
 define(stats.lognorm, logpdf=lambda z, s: log_normal(np.log(z) / s) - np.log(s * z))
-define(stats.truncnorm, logpdf=lambda z, a, b: log_normal(z) - _log_normal_mass(a, b))
+define(
+    stats.truncnorm,
+    logpdf=lambda z, a, b: log_normal(z) - _log_normal_mass(a, b),
+    logcdf=_truncated_logcdf,
+    logsf=lambda z, a, b: _truncated_logcdf(-z, -b, -a),
+)
 define(stats.t, logpdf=lambda z, df: student_log_density(df, z))
 define(stats.gamma, logpdf=log_gamma, pdf=lambda z, a: gamma_density(a, z))
 define(

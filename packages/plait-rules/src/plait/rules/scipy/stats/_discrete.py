@@ -14,7 +14,7 @@ from .._limits import trials
 from ..special._cumulative import gamma_density
 from ..special._gamma import log_poch
 from ._compiled import by_differences
-from ._univariate import define
+from ._forms import define
 
 
 def _log_choose(n: Array, k: Array) -> Array:

@@ -1,7 +1,7 @@
 """Stand-ins for SciPy's distributions, free and frozen."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,12 +12,10 @@ from plait import functors
 from ..._context import is_active
 from ..._define import composite
 from ..._errors import NoRuleError, user_line
+from ..._families import Thaw, add_family, add_thaw
 from ..._numpy._arguments import UNSET, given
 from ..._types import Array, Function
 from .._offer import offer
-
-# Gives the distribution and the arguments from which one of SciPy's frozen ones was made.
-Thaw = Callable[[Any], tuple[Any, tuple[Any, ...], dict[str, Any]]]
 
 # The methods that take a point, and then the parameters.
 _AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
@@ -39,6 +37,7 @@ def serve_methods(original: Any, methods: Mapping[str, Function]) -> None:
     for name, body in methods.items():
         composite(getattr(original, name))(body)
     _families.setdefault(_identity(original), original)
+    add_family(original)
 
 
 class Distribution:
@@ -55,6 +54,8 @@ class Distribution:
         }
         _families[_identity(original)] = self
         composite(original)(self._freeze)
+        add_family(original)
+        add_family(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._freeze(*args, **kwargs)
@@ -112,6 +113,9 @@ class Frozen:
         return self._call("rvs", random_state=random_state, **given(size=size))
 
 
+add_thaw(Frozen, lambda frozen: (frozen.family, frozen.args, frozen.kwds))
+
+
 def _only(point: tuple[Array, ...], named: dict[str, Array]) -> Array:
     """Give the one argument of a frozen method, which SciPy names ``x``, ``k`` or ``q``."""
     found = [*point, *named.values()]
@@ -126,13 +130,17 @@ def serve_frozen(example: Any, thaw: Thaw) -> None:
     Each holds a new instance of its distribution, whose bound methods would match no rule.
     """
 
+    def with_family(frozen: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        original, args, kwargs = thaw(frozen)
+        return _families.get(_identity(original), original), args, kwargs
+
     def serve(name: str) -> None:
         @composite(getattr(type(example), name))
         def method(frozen: Any, *point: Array, **named: Array) -> Array:
-            original, args, kwargs = thaw(frozen)
-            family = _families.get(_identity(original), original)
+            family, args, kwargs = with_family(frozen)
             return getattr(family, name)(_only(point, named), *args, **kwargs)
 
+    add_thaw(type(example), with_family)
     for name in _AT_A_POINT:
         if hasattr(example, name):
             serve(name)

@@ -2,8 +2,7 @@
 
 SciPy builds a method such as ``logpdf`` around ``_logpdf``, its standard form, which is for
 location 0 and scale 1, inside the support. The code around it loses slopes: it clips probabilities,
-and puts constants at the ends of ``ppf``. So that code is replaced here, for every distribution. A
-standard form is SciPy's own, unless `define` has given one with better derivatives.
+and puts constants at the ends of ``ppf``. So that code is replaced here, for every distribution.
 """
 
 from collections.abc import Sequence
@@ -15,50 +14,17 @@ from scipy.stats import rv_continuous, rv_discrete
 
 from ..._context import is_active
 from ..._conversions import as_array, cast
-from ..._define import composite, non_differentiable, scalar_rule
-from ..._internals.stats import support_test
+from ..._define import non_differentiable, scalar_rule, traced_as
 from ..._numpy._arrays._scattering import written
 from ..._primitive import primitive
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function
 from .._limits import is_nowhere
+from . import _branchless
 from ._distribution import Distribution, serve_frozen, serve_methods
+from ._forms import DENSITIES, OUTSIDE, base_of, formula_for, is_generic, is_inside, outside_value
 
-# The value of each method below the support, and above it.
-_OUTSIDE = {
-    **dict.fromkeys(["pdf", "pmf"], (0.0, 0.0)),
-    **dict.fromkeys(["logpdf", "logpmf"], (-np.inf, -np.inf)),
-    "cdf": (0.0, 1.0),
-    "logcdf": (-np.inf, 0.0),
-    "sf": (1.0, 0.0),
-    "logsf": (0.0, -np.inf),
-}
-_DENSITIES = ("pdf", "pmf", "logpdf", "logpmf")
-
-_formulas: dict[type, dict[str, Function]] = {}
-
-
-def define(original: Any, **formulas: Function) -> None:
-    """Replace standard forms, such as ``_logpdf``, with functions of the point and the shapes.
-
-    They also serve SciPy's own calls of those forms, as in ``fit``.
-    """
-    cls = type(original)
-    for name in ("pdf", "pmf"):
-        if f"log{name}" in formulas:
-            formulas.setdefault(name, exp_of(formulas[f"log{name}"]))
-    _formulas.setdefault(cls, {}).update(formulas)
-    for name, formula in formulas.items():
-        if (method := vars(cls).get(f"_{name}")) is not None:
-            composite(method)(_as_method(formula))
-
-
-def exp_of(formula: Function) -> Function:
-    return lambda *args: np.exp(formula(*args))
-
-
-def _as_method(formula: Function) -> Function:
-    return lambda _, /, *args: formula(*args)
+_DEFAULTS = {"loc": np.float64(0), "scale": np.float64(1)}
 
 
 def serve_all() -> None:
@@ -77,12 +43,12 @@ def offered(original: Any) -> Distribution:
 
 def _methods(original: Any) -> dict[str, Function]:
     """Give a body for each method, other than those that a distribution writes for itself."""
-    base = _base(original)
+    base = base_of(original)
     if original.name == "poisson_binom":  # Its one shape is a list.
         return {}
     return {
         name: _method(original, name)
-        for name in (*_OUTSIDE, "ppf", "isf")
+        for name in (*OUTSIDE, "ppf", "isf")
         if hasattr(base, name) and getattr(type(original), name) is getattr(base, name)
     }
 
@@ -91,30 +57,34 @@ def _method(original: Any, name: str) -> Function:
     shapes = original.shapes.replace(",", " ").split() if original.shapes else []
     body: Function
     if isinstance(original, rv_continuous):
-        body = _continuous if name in _OUTSIDE else _quantile
-        names = ["x" if name in _OUTSIDE else "q", *shapes, "loc", "scale"]
+        body = _continuous if name in OUTSIDE else _quantile
+        names = ["x" if name in OUTSIDE else "q", *shapes, "loc", "scale"]
     else:
-        body = _discrete if name in _OUTSIDE else _discrete_quantile
-        names = ["k" if name in _OUTSIDE else "q", *shapes, "loc"]
+        body = _discrete if name in OUTSIDE else _discrete_quantile
+        names = ["k" if name in OUTSIDE else "q", *shapes, "loc"]
     form = _Form(original, name)
 
     def method(*args: Any, **kwargs: Any) -> Array:
-        return body(form, *_bind(names, args, kwargs))
+        return body(form, *[_double(x) for x in _bind(names, args, kwargs)])
 
-    return method
+    def branchless(*args: Any, **kwargs: Any) -> tuple[Array, Array]:
+        return _branchless.evaluate(original, name, *_bind(names, args, kwargs))
+
+    return method if body is _discrete_quantile else traced_as(branchless, method)
 
 
 def _bind(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Array]:
-    """Give the arguments in order, and in double precision, in which SciPy answers."""
+    """Give the arguments in order."""
     given = dict(zip(names, args, strict=False))
-    found = {"loc": 0.0, "scale": 1.0, **given, **kwargs}
+    found = {**_DEFAULTS, **given, **kwargs}
     unknown = [name for name in kwargs if name in given or name not in names]
     if len(args) > len(names) or unknown or not found.keys() >= set(names):
         raise TypeError(f"This distribution takes the arguments {', '.join(names)}.")
-    return [_double(found[name]) for name in names]
+    return [found[name] for name in names]
 
 
 def _double(x: Any) -> Array:
+    """SciPy answers in double precision."""
     x = as_array(x) if isinstance(x, list | tuple) else x
     if not is_active(x):
         return np.asarray(x, np.float64)[()]  # It may be a range, or a column of a table.
@@ -136,7 +106,7 @@ class _Form:
         if not inside.any():
             return elsewhere[()]
         is_whole = inside.all()
-        formula = _formulas.get(type(self.original), {}).get(self.name)
+        formula = formula_for(self.original, self.name)
         if formula is not None and is_whole:
             return self._by_formula(formula, args)
         # SciPy's forms are written for vectors of one length.
@@ -154,11 +124,9 @@ class _Form:
         return y if is_defined.ndim else y[()]
 
     def _by_scipy(self, args: Sequence[Array]) -> Array:
-        form = f"_{self.name}"
-        is_generic = getattr(type(self.original), form) is getattr(_base(self.original), form)
-        if is_generic and self.name in ("logcdf", "logsf"):
+        if self.name in ("logcdf", "logsf") and is_generic(self.original, self.name):
             return self._log_tail(args)
-        return getattr(self.original, form)(*args)
+        return getattr(self.original, f"_{self.name}")(*args)
 
     def _log_tail(self, args: Sequence[Array]) -> Array:
         """SciPy chooses between two formulas by the median, which may take a solver to find."""
@@ -171,31 +139,16 @@ class _Form:
             return np.where(is_large, np.log1p(-rest), np.log(p))
 
 
-def _base(original: Any) -> type:
-    base: type = rv_continuous if isinstance(original, rv_continuous) else rv_discrete
-    return base
-
-
 @non_differentiable
 def _regions(original: Any, name: str, z: Array, scale: Array, *shapes: Array) -> tuple[Any, Any]:
     z, shapes = np.asarray(z), tuple(map(np.asarray, shapes))
     is_valid = np.asarray(original._argcheck(*shapes), bool) & (scale > 0) & ~np.isnan(z)
-    if name not in _OUTSIDE:
-        inside = (z > 0) & (z < 1)
-    else:
-        low, high = original._get_support(*shapes)
-        if isinstance(original, rv_continuous):
-            inside = support_test(original, with_ends=name in _DENSITIES)(z, *shapes)
-        elif name in _DENSITIES:
-            inside = (z >= low) & (z <= high) & (z == np.floor(z))
-        else:
-            inside = (z >= low) & (z < high) & np.isfinite(z)
     is_valid = np.broadcast_arrays(is_valid, *shapes)[0]
-    inside = np.asarray(inside & is_valid)
+    inside = np.asarray(is_inside(original, name, z, shapes) & is_valid)
     if inside.all():
         return inside, np.zeros(inside.shape)
-    elsewhere = np.where(z >= high, *_OUTSIDE[name][::-1]) if name in _OUTSIDE else np.nan
-    return inside, np.where(is_valid, elsewhere, np.nan)
+    elsewhere = np.where(is_valid, outside_value(original, name, z, shapes), np.nan)
+    return inside, elsewhere
 
 
 def _continuous(form: _Form, x: Array, *parameters: Array) -> Array:
@@ -207,7 +160,7 @@ def _continuous(form: _Form, x: Array, *parameters: Array) -> Array:
         z = np.where(offset == 0, stop_gradient(z), z)
     inside, elsewhere = form.regions(z, scale, *shapes)
     y = form(inside, elsewhere, z, *shapes)
-    if form.name not in _DENSITIES:
+    if form.name not in DENSITIES:
         return y
     scale = scale if inside.all() else np.where(inside, scale, 1)
     return y / scale if form.name == "pdf" else y - np.log(scale)
@@ -234,7 +187,7 @@ def _end_of_support(form: _Form, is_end: Array, q: Array, shapes: Sequence[Array
     for share in (0.5, 1):  # The midpoint rule, which is right to second order.
         with np.errstate(all="ignore"):
             density = _Form(form.original, "pdf")(is_end, np.ones(is_end.shape), z, *shapes)
-            if formula := _formulas.get(type(form.original), {}).get("pdf"):
+            if formula := formula_for(form.original, "pdf"):
                 is_pole = formula(*stop_gradient((end, *shapes))) == np.inf  # SciPy may say 0.
                 density = np.where(is_pole, np.inf, density)
         z = end + _zero_over(share * change, density)
