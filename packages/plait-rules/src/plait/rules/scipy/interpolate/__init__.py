@@ -1,0 +1,11 @@
+"""The functions of `scipy.interpolate` that have rules. Its classes need Cached.
+
+>>> import numpy as np
+>>> splev(0.5, splrep(np.arange(4), np.arange(4) ** 2)).round(6)
+np.float64(0.25)
+"""
+
+from . import _bsplines, _grids, _piecewise, _surfaces  # noqa: F401 - They register rules.
+from ._fitpack import splev, splint, splrep
+
+__all__ = ["splev", "splint", "splrep"]
