@@ -39,8 +39,12 @@ REASONS = {
 # SciPy's functions and classes that need no rule of their own, since Cached follows their Python to
 # routines that have one. The rule table cannot show these. Name only what a test differentiates.
 FOLLOWED = {
+    "interpolate": """Akima1DInterpolator BPoly BarycentricInterpolator CubicHermiteSpline CubicSpline
+        PPoly PchipInterpolator RegularGridInterpolator interp1d interpn pchip_interpolate splantider splder""",
     "ndimage": """gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
         laplace prewitt sobel uniform_filter""",
+    "spatial.distance": "cosine euclidean",
+    "spatial.transform": "Rotation Slerp",
 }
 
 
@@ -98,8 +102,8 @@ def sorted_by_engine(module):
         if _has_rule(member):
             (everywhere if isinstance(member, np.ufunc | type(np.sum)) else on_cached).add(name)
         elif isinstance(member, type):
-            methods = ("__init__", "__call__")
-            on_cached |= {name for method in methods if _has_rule(getattr(member, method))}
+            own = [vars(member).get(method) for method in ("__init__", "__call__")]
+            on_cached |= {name} if any(map(_has_rule, own)) else set()
     groups = {"Both engines:": everywhere, "Cached only:": on_cached - everywhere}
     return [(heading, sorted(names)) for heading, names in groups.items() if names]
 

@@ -38,7 +38,9 @@ def everything_in_fitpack(spline, p):
 CURVES = {
     "cubic": lambda x, y, p: everything(ip.CubicSpline(x, y), p),
     "natural": lambda x, y, p: ip.CubicSpline(x, y, bc_type=("natural", (1, y[0] * 2)))(p),
-    "periodic": lambda x, y, p: everything(ip.CubicSpline(x, closed(y), bc_type="periodic"), p)[::4],
+    "periodic": lambda x, y, p: everything(ip.CubicSpline(x, closed(y), bc_type="periodic"), p)[
+        ::4
+    ],
     "parabola": lambda x, y, p: ip.CubicSpline(x[:3], y[:3])(p),
     "hermite": lambda x, y, p: ip.CubicHermiteSpline(x, y, y**2)(p),
     "pchip": lambda x, y, p: ip.pchip_interpolate(x, y, p, der=[0, 1]),
@@ -46,22 +48,37 @@ CURVES = {
     "makima": lambda x, y, p: ip.Akima1DInterpolator(x, y, method="makima")(p[1:3]),
     "descending": lambda x, y, p: ip.PPoly(np.stack([y[1:], y[:-1]]), x[::-1])(p),
     "bernstein": lambda x, y, p: ip.BPoly(np.stack([y[1:], y[:-1], x[1:]]), x)(p, 1),
-    "roots": lambda x, y, p: (ip.CubicSpline(x, y).solve(p[1] / 9), ip.CubicSpline(x, y).derivative().roots()),
+    "roots": lambda x, y, p: (
+        ip.CubicSpline(x, y).solve(p[1] / 9),
+        ip.CubicSpline(x, y).derivative().roots(),
+    ),
     "B-spline": lambda x, y, p: everything(ip.make_interp_spline(x, y), p),
     "quartic": lambda x, y, p: ip.make_interp_spline(x, y, 4)(p),
     "ends": lambda x, y, p: ip.make_interp_spline(x, y, bc_type=([(1, y[2])], "natural"))(p),
     "own knots": lambda x, y, p: ip.make_interp_spline(x[1:-1], y[1:-1], t=KNOTS + p[0] / 99)(p),
-    "periodic B-spline": lambda _, y, p: everything(ip.make_interp_spline(X, closed(y), bc_type="periodic"), p)[::4],
-    "periodic quadratic": lambda _, y, p: ip.make_interp_spline(X, closed(y), 2, bc_type="periodic")(p),
-    "periodic of three": lambda _, y, p: ip.make_interp_spline(X[:3], closed(y[:3]), bc_type="periodic")(p),
+    "periodic B-spline": lambda _, y, p: everything(
+        ip.make_interp_spline(X, closed(y), bc_type="periodic"), p
+    )[::4],
+    "periodic quadratic": lambda _, y, p: ip.make_interp_spline(
+        X, closed(y), 2, bc_type="periodic"
+    )(p),
+    "periodic of three": lambda _, y, p: ip.make_interp_spline(
+        X[:3], closed(y[:3]), bc_type="periodic"
+    )(p),
     "coefficients": lambda x, y, p: ip.BSpline(KNOTS + x[1] / 99, y, 3)(p),
     "least squares": lambda x, y, p: ip.make_lsq_spline(x, y, KNOTS + p[0] / 99, w=1 + x)(p),
     "pieces": lambda _, y, p: ip.PPoly.from_spline(ip.splrep(X, y))(p[1:3]),
-    "splev": lambda x, y, p: [ip.splev(p, ip.splrep(x, y, k=2), der, ext) for der in (0, 1) for ext in (0, 1, 3)],
+    "splev": lambda x, y, p: [
+        ip.splev(p, ip.splrep(x, y, k=2), der, ext) for der in (0, 1) for ext in (0, 1, 3)
+    ],
     "splrep with knots": lambda x, y, p: ip.splev(p, ip.splrep(x, y, 1 + x, t=p[1:3])),
-    "periodic splrep": lambda _, y, p: [ip.splev(p, ip.splrep(X, closed(y), k=k, per=1)) for k in (1, 2, 3)],
+    "periodic splrep": lambda _, y, p: [
+        ip.splev(p, ip.splrep(X, closed(y), k=k, per=1)) for k in (1, 2, 3)
+    ],
     "univariate": lambda x, y, p: everything_in_fitpack(ip.InterpolatedUnivariateSpline(x, y), p),
-    "not smoothed": lambda x, y, p: ip.UnivariateSpline(x, y, bbox=[-1, 5], k=4, s=0, ext="const")(p),
+    "not smoothed": lambda x, y, p: ip.UnivariateSpline(x, y, bbox=[-1, 5], k=4, s=0, ext="const")(
+        p
+    ),
     "barycentric": lambda _, y, p: ip.BarycentricInterpolator(X, y, rng=0)(p[1:3]),
 }
 
@@ -78,7 +95,18 @@ def test_several_complex_curves_along_an_axis(make):
 
 
 @pytest.mark.parametrize(
-    "kind", "linear nearest nearest-up previous next zero slinear quadratic cubic".split()
+    "kind",
+    [
+        "linear",
+        "nearest",
+        "nearest-up",
+        "previous",
+        "next",
+        "zero",
+        "slinear",
+        "quadratic",
+        "cubic",
+    ],
 )
 def test_interp1d(kind):
     def f(x, y, p):
@@ -100,16 +128,22 @@ def test_regular_grids(method):
 
 
 SURFACES = {
-    "three axes": lambda _, z, p: ip.interpn((X[:4], X[:3], X[::7]), z.reshape(4, 3, 2, 2), p.T / 4),
+    "three axes": lambda _, z, p: ip.interpn(
+        (X[:4], X[:3], X[::7]), z.reshape(4, 3, 2, 2), p.T / 4
+    ),
     "a tuple of points": lambda x, z, p: ip.interpn((x, X[:6]), z, (p[:, :1], p[:, 1])),
     "outside": lambda x, z, p: ip.interpn((x, X[:6]), z, p * 1.2, "linear", False, z[0, 0]),
     "extrapolated": lambda x, z, p: ip.interpn((x, X[:6]), z, p * 1.2, "linear", False, None),
     "one row": lambda _, z, p: ip.interpn(([1.0], X[:6]), z[:1], (1.0, p[:, 1])),
     "splinef2d": lambda x, z, p: ip.interpn((x, X[:6]), z, p, "splinef2d"),
-    "grid": lambda x, z, p: ip.RectBivariateSpline(x, X[:6], z, ky=2)(AROUND + p[0, 0] / 9, p[:, 0]),
+    "grid": lambda x, z, p: ip.RectBivariateSpline(x, X[:6], z, ky=2)(
+        AROUND + p[0, 0] / 9, p[:, 0]
+    ),
     "slope": lambda x, z, p: ip.RectBivariateSpline(x, X[:6], z).ev(*p.T * 1.2, dx=1),
     "one point": lambda x, z, p: ip.RectBivariateSpline(x, X[:6], z).ev(*p[0]),
-    "integral": lambda x, z, p: np.float64(ip.RectBivariateSpline(x, X[:6], z).integral(*p[:2].flat)),
+    "integral": lambda x, z, p: np.float64(
+        ip.RectBivariateSpline(x, X[:6], z).integral(*p[:2].flat)
+    ),
     "NdBSpline": lambda _, z, p: ip.NdBSpline((KNOTS, KNOTS), z[:6], 3)(p, nu=(0, 1)),
 }
 

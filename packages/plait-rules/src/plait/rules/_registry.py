@@ -15,6 +15,7 @@ _waiting = {
     "plait.rules.scipy.ndimage": "scipy.ndimage",
     "plait.rules.scipy.sparse": "scipy.sparse",
     "plait.rules.scipy.sparse.linalg": "scipy.sparse.linalg",
+    "plait.rules.scipy.spatial": "scipy.spatial",
     "plait.rules.scipy.special": "scipy.special",
     "plait.rules.scipy.stats": "scipy.stats",
 }

@@ -18,7 +18,8 @@ def owner_of(array: Any) -> Any:
     while base is not None:
         if is_array(base):
             owner = base
-        base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+        beneath = base.obj if type(base) is memoryview else getattr(base, "base", None)
+        base = None if beneath is base else beneath  # Cython's own arrays are their own base.
     return owner
 
 

@@ -11,9 +11,10 @@ from ..._errors import unserved
 from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
+from .._precision import doubles
 from ._basis import antiderivative_at, spline_at, stencil
 from ._fitting import knots_through, meeting, nearest_to, periodic, with_ends
-from ._points import arranged, clamped, doubles, in_first_period, periodic_integral
+from ._points import arranged, clamped, in_first_period, periodic_integral
 
 _NAMED_CONDITIONS = {"clamped": [(1, 0.0)], "natural": [(2, 0.0)], "not-a-knot": []}
 
@@ -39,7 +40,9 @@ def _integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
     (t, c, k), limits = self.tck, np.ravel(doubles([a, b]))
     extrapolate = self.extrapolate if extrapolate is None else extrapolate
     if extrapolate == "periodic":
-        formula = periodic_integral(lambda x: antiderivative_at(t, c, k, x), limits, t[k], t[-k - 1])
+        formula = periodic_integral(
+            lambda x: antiderivative_at(t, c, k, x), limits, t[k], t[-k - 1]
+        )
     else:
         limits = limits if extrapolate else clamped(limits, t[k], t[-k - 1])
         formula = np.diff(antiderivative_at(t, c, k, limits), axis=0)

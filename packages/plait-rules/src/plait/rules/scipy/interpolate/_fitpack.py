@@ -13,9 +13,10 @@ from ..._internals.interpolate import inside, refit, tck_of
 from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array, Function
 from .._offer import in_place_of, offer
+from .._precision import doubles
 from ._basis import antiderivative_at, spline_at, stencil
 from ._fitting import knots_through, meeting, nearest_to, periodic, with_ends
-from ._points import clamped, doubles
+from ._points import clamped
 
 Tck = tuple[Array, Array, int]
 
@@ -79,7 +80,7 @@ def _has_several_curves(c: Any) -> bool:
 def splev(x: Array, tck: Any, der: int = 0, ext: int = 0) -> Any:
     if isinstance(tck, BSpline):
         if ext or tck.c.ndim > 1:
-            raise ValueError("splev takes a BSpline only with ext=0 and one curve. Call the spline.")
+            raise ValueError("splev takes a BSpline only with ext=0 and one curve.")
         return tck(x, der, extrapolate=True)
     t, c, k = tck
     if _has_several_curves(c):

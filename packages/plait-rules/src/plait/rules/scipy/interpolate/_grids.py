@@ -10,10 +10,10 @@ from ..._numpy._arguments import ensure_array
 from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
+from .._precision import doubles
 from .._stencils import gathered
 from ._basis import spline_at
 from ._fitting import knots_through, through_grid
-from ._points import doubles
 
 _FIND_INDICES, _LINEAR_2D, _MAKE_SPLINE = map(
     inside, ["find_indices", "evaluate_linear_2d", "make_ndbspl"]
@@ -26,7 +26,9 @@ def _call(self: Any, xi: Array, *, nu: Any = None, extrapolate: Any = None) -> A
     plain = evaluate(NdBSpline, t, c, k, extrapolate=self.extrapolate)
     value = evaluate(plain, xi, nu=nu, extrapolate=extrapolate)
     points = np.reshape(doubles(xi), (-1, len(t))).T
-    return with_derivatives_of(spline_at(t, c, k, points, [0] * len(t) if nu is None else nu), value)
+    return with_derivatives_of(
+        spline_at(t, c, k, points, [0] * len(t) if nu is None else nu), value
+    )
 
 
 @in_place_of(_MAKE_SPLINE)

@@ -17,7 +17,8 @@ from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
 from .._offer import in_place_of
-from ._points import arranged, doubles, in_first_period, periodic_integral
+from .._precision import doubles
+from ._points import arranged, in_first_period, periodic_integral
 
 
 @primitive
@@ -95,7 +96,9 @@ def _antiderivative(self: Any, nu: int = 1) -> Any:
     plain, c = _constant(self).antiderivative(nu), self.c
     for _ in range(nu):
         c = _integrated(c, self.x)
-    return self.construct_fast(with_derivatives_of(c, plain.c), self.x, plain.extrapolate, self.axis)
+    return self.construct_fast(
+        with_derivatives_of(c, plain.c), self.x, plain.extrapolate, self.axis
+    )
 
 
 @in_place_of(PPoly.integrate)

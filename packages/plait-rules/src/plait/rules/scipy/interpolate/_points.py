@@ -1,18 +1,8 @@
 """What SciPy's interpolators do with the points that they are given."""
 
-from typing import Any
-
 import numpy as np
 
-from ..._numpy._arguments import ensure_array
-from ..._numpy._arrays._conversion import converted
 from ..._types import Array, Function, Shape
-
-
-def doubles(x: Any) -> Array:
-    """Make an array in double precision, real or complex."""
-    x = ensure_array(x)
-    return converted(x, np.result_type(x.dtype, np.float64))
 
 
 def clamped(points: Array, low: Array, high: Array) -> Array:

@@ -9,10 +9,11 @@ from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array
 from .._offer import in_place_of
+from .._precision import doubles
 from ._basis import antiderivative_at, spline_at
 from ._fitpack import check_interpolates
 from ._fitting import knots_through, through_grid
-from ._points import clamped, doubles
+from ._points import clamped
 
 
 @in_place_of(RectBivariateSpline.__init__)
