@@ -102,8 +102,8 @@ def sorted_by_engine(module):
         if _has_rule(member):
             (everywhere if isinstance(member, np.ufunc | type(np.sum)) else on_cached).add(name)
         elif isinstance(member, type):
-            own = [vars(member).get(method) for method in ("__init__", "__call__")]
-            on_cached |= {name} if any(map(_has_rule, own)) else set()
+            methods = member.__init__, vars(member).get("__call__")
+            on_cached |= {name} if any(map(_has_rule, methods)) else set()
     groups = {"Both engines:": everywhere, "Cached only:": on_cached - everywhere}
     return [(heading, sorted(names)) for heading, names in groups.items() if names]
 

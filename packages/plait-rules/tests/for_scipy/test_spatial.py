@@ -63,7 +63,7 @@ DISTANCES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*distance_matrix:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*deprecated in favor:DeprecationWarning")
 @pytest.mark.parametrize("name", DISTANCES)
 def test_scipys_own_distances(name):
     check_along(DISTANCES[name], A, B, order=1 + (name == "mahalanobis"))
@@ -145,3 +145,9 @@ def test_aligned_vectors():
         return rotation.as_quat(), np.float64(distance)
 
     check_along(f, A[:4], B, order=1)
+
+
+def test_a_constant_whose_memory_cython_owns_is_a_constant():
+    matrix = TURN.as_matrix()
+    gradient = ad.grad(lambda x: np.sum(x * matrix), backend=GENERAL)(np.eye(3))
+    np.testing.assert_array_equal(gradient, matrix)

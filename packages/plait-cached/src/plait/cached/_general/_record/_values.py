@@ -36,7 +36,7 @@ _OPERATIONS = frozenset(vars(np.ndarray)) - {
 
 class _ArrayTypes(dict[type, bool]):
     def __missing__(self, cls: type) -> bool:
-        has_memory = all(hasattr(cls, name) for name in ("base", "strides", "__setitem__"))
+        has_memory = all(hasattr(cls, name) for name in ("base", "dtype", "strides", "__setitem__"))
         found = has_memory and not hasattr(cls, "__plait_unwrap__")
         if len(self) > _MOST_CLASSES:  # A program may make classes without end.
             self.clear()

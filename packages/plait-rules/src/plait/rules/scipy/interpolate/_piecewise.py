@@ -62,15 +62,16 @@ def _cotangents(
 
 def _constant(spline: Any) -> Any:
     """Copy a piecewise polynomial, with arrays that need no gradient."""
-    cls = BPoly if isinstance(spline, BPoly) else PPoly
-    return evaluate(cls.construct_fast, spline.c, spline.x, spline.extrapolate, spline.axis)
+    return evaluate(PPoly.construct_fast, spline.c, spline.x, spline.extrapolate, spline.axis)
 
 
 @in_place_of(PPoly.__call__, BPoly.__call__)
 def _call(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
     if isinstance(self, BPoly):
+        plain = evaluate(BPoly, self.c, self.x, self.extrapolate)
+        plain.axis = self.axis
         formula = PPoly.from_bernstein_basis(self)(x, nu, extrapolate)
-        return with_derivatives_of(formula, evaluate(_constant(self), x, nu, extrapolate))
+        return with_derivatives_of(formula, evaluate(plain, x, nu, extrapolate))
     extrapolate = self.extrapolate if extrapolate is None else extrapolate
     breaks, points = self.x, doubles(x)
     flat = np.ravel(points)

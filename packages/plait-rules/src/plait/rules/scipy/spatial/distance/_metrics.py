@@ -13,7 +13,7 @@ from ...._errors import unserved
 from ...._numpy._arguments import is_complex
 from ...._numpy._stand_in import evaluate, with_derivatives_of
 from ...._types import Array, Function
-from ..._offer import offer
+from ..._offer import in_place_of, offer
 from ..._precision import doubles
 from ._norms import form_norms, p_norms
 from ._square import squareform
@@ -95,7 +95,7 @@ def pdist(X: Array, metric: Any = "euclidean", *, out: None = None, **kwargs: An
     return squareform(_varying(pdist, squareform(value), [X], metric, kwargs), checks=False)
 
 
-@offer(spatial.distance_matrix, composite)
-def distance_matrix(x: Array, y: Array, p: float = 2.0, threshold: int = 1000000) -> Array:
+@in_place_of(getattr(spatial, "distance_matrix", None))  # SciPy 1.18 deprecates it.
+def _distance_matrix(x: Array, y: Array, p: float = 2.0, threshold: int = 1000000) -> Array:
     value = evaluate(spatial.distance_matrix, x, y, p, threshold)
-    return _varying(distance_matrix, value, [x, y], "minkowski", {"p": p})
+    return _varying(spatial.distance_matrix, value, [x, y], "minkowski", {"p": p})
