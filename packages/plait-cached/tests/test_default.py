@@ -159,6 +159,12 @@ def test_what_only_tracker_follows_goes_to_it(f):
     np.testing.assert_allclose(ad.hvp(f, X, X), ad.hvp(f, X, X, backend="tracker"))
 
 
+def test_a_pool_that_an_object_holds_goes_to_tracker():
+    with ThreadPool(2) as pool:
+        settings = types.SimpleNamespace(workers=pool)
+        check(lambda x: sum(settings.workers.map(np.sin, x)))
+
+
 class Agent:
     def __init__(self, wealth):
         self.wealth = wealth
@@ -174,10 +180,18 @@ def agents_in_a_grid(x):
     return np.roll(grid, 1)[0, 0].wealth * grid[0, 1].wealth
 
 
+def ragged(x):
+    cells = np.empty(3, object)
+    cells[0], cells[1], cells[2] = x[:2] * x[2], np.sin(x), x[3] ** 2
+    cells[1] *= cells[2]
+    return np.sum(cells.tolist()[0] * 2) * cells.item(1).sum() + (cells * 2)[2]
+
+
 @pytest.mark.parametrize(
     "f",
     [
         agents_in_a_grid,
+        ragged,
         lambda x: sum(agent.wealth for agent in np.array([*map(Agent, x)]) * 3),
         lambda x: np.random.default_rng(0).choice([*map(Agent, x)]).wealth,
     ],

@@ -70,7 +70,7 @@ def _filled_later(x):
 def _into(dtype):
     def write(x):
         target = np.zeros(2, dtype)
-        target[0] = x[0]
+        target[:1] = x[0]
 
     return write
 

@@ -139,3 +139,11 @@ def test_an_option_that_a_rule_does_not_handle_is_an_error():
 def test_a_matrix_equation_that_scipy_would_not_solve_is_refused(f, fix):
     with pytest.raises(NoRuleError, match=fix):
         ENGINE.vjp(f, np.array([[0.5, 0.25], [-0.25, 0.5]]))
+
+
+@pytest.mark.parametrize(
+    "f", [linalg.inv, lambda a: linalg.solve(a, np.ones(2)), lambda b: linalg.solve(np.eye(2), b)]
+)
+def test_a_nan_is_refused_as_scipy_refuses_it(f):
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        gradient(lambda a: f(a).sum(), np.array([[1, np.nan], [0, 1]]))

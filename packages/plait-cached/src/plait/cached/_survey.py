@@ -11,7 +11,7 @@ import inspect
 import itertools
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from numpy import ndarray
@@ -107,7 +107,7 @@ class _Survey:
         self._is_nested = False
         self._names: set[str] = set()
         self._functions: list[FunctionType] = []
-        self._namespaces: list[Any] = []  # Of modules and classes, which are looked into by name.
+        self._namespaces: list[Any] = []  # Of modules, classes and objects, looked into by name.
         self._seen: dict[int, Any] = {}
         self._beyond: str | None = None
         self._search([f, *args])
@@ -161,6 +161,8 @@ class _Survey:
         if cls is property:
             return [value.fget, value.fset]
         if cls is not FunctionType and not issubclass(cls, type):
+            if cls is SimpleNamespace or not is_installed(str(cls.__module__)):
+                self._namespaces.append(_attributes_of(value))
             return [cls, *_parts_of(value), *_code_in(value)]
         self._classify(value)
         if cls is not FunctionType:
@@ -183,6 +185,14 @@ class _Survey:
         self._is_nested |= path.startswith(_DIFFERENTIATING)
         if path.startswith(_BEYOND_CACHED):
             self._beyond = name_of(named)
+
+
+def _attributes_of(value: Any) -> dict[str, Any]:
+    """Found without running any of the object's hooks."""
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except (AttributeError, TypeError):
+        return {}
 
 
 def _code_in(tree: Any) -> list[Any]:

@@ -37,13 +37,20 @@ def item(array: Any, *index: Any) -> Any:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
     element = array[index] if len(index) > 1 else np.ravel(array)[index or 0]
-    return complex(element) if array.dtype.kind == "c" else float(element)
+    return _as_python(element, array.dtype.kind)
 
 
 def to_list(array: Any) -> Any:
-    if array.ndim:
-        return [to_list(part) for part in array]
-    return complex(array) if array.dtype.kind == "c" else float(array)
+    if array.ndim > 1:
+        return [to_list(row) for row in array]
+    kind = array.dtype.kind
+    return [_as_python(x, kind) for x in array] if array.ndim else _as_python(array[()], kind)
+
+
+def _as_python(element: Any, kind: str) -> Any:
+    if kind == "O":
+        return element
+    return complex(element) if kind == "c" else float(element)
 
 
 def copy(array: Any, memo: Any = None) -> Any:

@@ -104,10 +104,10 @@ def write(target: Any, index: Any, value: Any) -> None:
             source = tape.slots.get(id(value))
             tape.entries.append((undo_write, target, index, old, slot, index, None, source))
             return
+    if target.dtype.kind == "O" and _is_only_held(target, index, value):
+        target[index] = value  # What NumPy does with it later is checked then.
+        return
     if not is_numeric(value):
-        if target.dtype.kind == "O" and not (is_wrapper(value) or hasattr(value, "__len__")):
-            target[index] = value  # It is only held. What NumPy does with it later is checked then.
-            return
         value = _as_numeric(tape, value)
     elif type(value) not in SCALARS and value.dtype.hasobject and reaches_active(tape, (value,)):
         value = _calls.call(np.asarray, value, target.dtype)  # NumPy would call their __float__.
@@ -132,6 +132,16 @@ def write(target: Any, index: Any, value: Any) -> None:
     tape.expire_views(owner)
     tape.written[id(owner)] = owner
     tape.entries.append((undo_write, target, index, old, buffer.slot, place, phase, source))
+
+
+def _is_only_held(objects: Any, index: Any, value: Any) -> bool:
+    """Tell whether an array of objects takes a value itself, and not its elements."""
+    if is_wrapper(value) or (is_array(value) and not value.ndim):
+        return False
+    if not (is_numeric(value) or hasattr(value, "__len__")):
+        return True
+    places = index if type(index) is tuple else (index,)
+    return len(places) == objects.ndim and all(isinstance(at, int | np.integer) for at in places)
 
 
 def _copy_of_part(array: Any, index: Any) -> Any:

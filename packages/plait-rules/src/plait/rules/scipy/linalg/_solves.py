@@ -189,6 +189,11 @@ def _as_read(a: Array, structure: str | None, lower: bool) -> Array:
     raise ValueError(f"{structure!r} is not a recognized matrix structure")
 
 
+def _require_finite(a: Array) -> None:
+    if not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+
+
 @offer(la.solve, composite)
 def solve(
     a: Array,
@@ -204,6 +209,9 @@ def solve(
     is_single = a.ndim == 2 and b.ndim <= 2
     if assume_a in ("pos", "positive definite") and is_single and not transposed:
         return cho_solve(cho_factor(a, lower, check_finite=check_finite), b, False, check_finite)
+    if check_finite:
+        _require_finite(a)
+        _require_finite(b)
     a = _as_read(a, assume_a, lower)
     return np.linalg.solve(transpose(a) if transposed else a, b)
 
@@ -217,4 +225,6 @@ def inv(
     assume_a: str | None = None,
     lower: bool = False,
 ) -> Array:
+    if check_finite:
+        _require_finite(a)
     return np.linalg.inv(_as_read(a, assume_a, lower))
