@@ -83,3 +83,8 @@ def test_scipy_is_imported_only_by_the_program():
         assert rules.rule_for(scipy.special.erf) and "scipy.stats" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_stand_ins_may_be_imported_while_rules_that_build_on_them_are_due():
+    program = "import scipy.interpolate, plait.rules.scipy.linalg"
+    subprocess.run([sys.executable, "-c", program], check=True)
