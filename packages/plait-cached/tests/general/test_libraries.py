@@ -245,6 +245,13 @@ _TABLE = pd.DataFrame({"dose": [0.5, 1.0, 2.0], "group": [0, 1, 1]})
 
 
 @program
+def variables_that_pandas_finds_by_name(x):
+    least, dose = 0.7, x[0] ** 2  # noqa: F841
+    rows = _TABLE.query("dose > @least")
+    return dose * rows.eval("dose * @least").sum() + x[1] * pd.eval("least * 2")
+
+
+@program
 def data_in_a_data_frame(x):
     total = np.sum(np.exp(x[0] * _TABLE["dose"].to_numpy()) * x[_TABLE.group])
     return total + sum(x[key] ** 2 * rows.dose.mean() for key, rows in _TABLE.groupby("group"))

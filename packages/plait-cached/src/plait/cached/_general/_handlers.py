@@ -5,6 +5,7 @@ move values about is left to do so. Any other compiled code must not come near a
 """
 
 import functools
+import re
 import sys
 from types import CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
@@ -153,6 +154,8 @@ def _decide(f: FunctionType) -> Any:
         return monitored(f) if is_library(home_of(f)) else f
     if (stand_in := _functions.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
+    if f.__name__ in ("query", "eval") and home_of(f).partition(".")[0] == "pandas":
+        return functools.partial(_expression, f)
     return functools.partial(_library if treatment is Treatment.LIBRARY else call_object, f)
 
 
@@ -163,6 +166,18 @@ def _library(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     if reaches_active(state.tape, given, may_give_up=is_cheap, or_users_code=is_cheap):
         return (derived_function(f) or without_source(f))(*args, **kwargs)
     return call_underived(f, args, kwargs)
+
+
+def _expression(f: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """Give pandas the variables that a string names, which it would seek in a handler's frame."""
+    frame = sys._getframe(1 + kwargs.get("level", 0))
+    texts = [x for x in (*args, kwargs.get("expr")) if isinstance(x, str)]
+    is_method = "." in f.__qualname__  # There, a name with no "@" is a column.
+    names = re.findall(r"@(\w+)" if is_method else r"\w+", " ".join(texts))
+    for key, variables in (("local_dict", frame.f_locals), ("global_dict", frame.f_globals)):
+        if kwargs.get(key) is None:
+            kwargs[key] = {name: variables[name] for name in names if name in variables}
+    return _library(f, *args, **kwargs)
 
 
 def _class(cls: Any) -> Any:

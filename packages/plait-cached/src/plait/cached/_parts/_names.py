@@ -1,6 +1,7 @@
 """The variables that some syntax reads, assigns and captures."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -63,6 +64,8 @@ def read(nodes: Iterable[ast.AST | None]) -> set[str]:
         match node:
             case ast.Name(name, ast.Load() | ast.Del()) | ast.AugAssign(ast.Name(name)):
                 names.add(name)
+            case ast.Constant(str(text)):  # As in pandas' `query`.
+                names.update(re.findall(r"@(\w+)", text))
         if isinstance(node, FUNCTIONS):
             body = node.body if isinstance(node.body, list) else [node.body]
             local = assigned(body) | {
