@@ -281,6 +281,24 @@ def compiled_solvers_on_constants(x):
     return x[0] * area + x[1] * x[2] * scipy.optimize.brentq(math.cos, 1, 2)
 
 
+class _Reading:
+    def __init__(self, value):
+        self.value = value
+
+    def __float__(self):
+        return float(self.value)
+
+
+@program
+def arrays_of_objects(x):
+    table, floats = np.empty((2, 4), object), np.zeros(4)
+    table[0], table[1, :2], table[1, 2:] = x, [_Reading(x[0] * x[1]), 2], x[3]
+    floats[:] = table[1]
+    row = np.array(["name", x[2], 1], dtype=object)
+    total = np.prod(table.T.copy().astype(float) + 1) + row[1] * len(row[0])
+    return total + floats @ x + x.astype(object).tolist()[1] ** 2
+
+
 @program
 def trees(x):
     squares = functors.fmap(lambda v, w: v * w, {"a": x, "b": [x[0]]}, {"a": x, "b": [x[1]]})

@@ -55,12 +55,6 @@ def _behind_a_proxy(x):
     return (proxy * 2).v
 
 
-def _converted_by_a_write(x):
-    holders, floats = np.array([Number(0.0)]), np.zeros(1)
-    holders[0].v = x[0]
-    floats[:] = holders
-
-
 def _filled_later(x):
     holders = np.array([Holder(0.0), Holder(0.0)])
     holders[0].v = x[0]
@@ -251,9 +245,8 @@ REFUSED = {
         lambda x: scipy.ndimage.fourier_gaussian(x, 1.0),
         r"^scipy.ndimage.fourier_gaussian has no .* as far as .*fourier_filter",
     ),
-    "a Series": (lambda x: pd.Series([1.0, 2.0]) * x[0], r"\.to_numpy\(\)"),
+    "a part of pandas": (lambda x: pd.Series(x).unique(), "Series.unique .* cannot be followed"),
     "behind a weak proxy": (_behind_a_proxy, "no derivative rule"),
-    "converted by a write": (_converted_by_a_write, "object with a value inside"),
     "inside a container": (lambda x: array.array("d", [x[0]]), "no derivative rule"),
     "inside a closure": (
         lambda x: scipy.ndimage.generic_filter(np.ones(1), lambda r: r[0] - x[0], 1),
@@ -308,10 +301,8 @@ REFUSED = {
     "an array of objects": (lambda x: np.array([Holder(x[0])]), "object with a value inside"),
     "objects filled later": (_filled_later, "object with a value inside"),
     "times objects": (lambda x: x * np.ones(4, object), "array of objects"),
-    "into objects": (_into(object), "cannot carry one"),
     "into records": (_into([("a", float)]), "cannot carry one"),
     "a matrix": (lambda x: np.eye(4).view(np.matrix) * x[:, None], "gradient"),
-    "a masked array": (lambda x: x * np.ma.masked_less(np.arange(4.0), 1), "gradient"),
     "complex memory as floats": (_through_another_dtype, "dtype is not that of its base"),
     "a new shape": (_reshaped_in_place, "sets .shape"),
     "a thread": (_in_a_thread, "another thread"),

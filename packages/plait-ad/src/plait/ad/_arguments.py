@@ -8,12 +8,13 @@ import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import SparseLeaves, inspection, level_of
+from plait.rules.engine import SparseLeaves, TableLeaves, inspection, is_table, level_of
 
 from ._snapshots import has_own_arithmetic
 from ._values import describe, zeros_like
 
 Argnums = int | Sequence[int]
+_Tree = functors.Flattened | SparseLeaves | TableLeaves
 
 _OWNERSHIP = operator.attrgetter("flags.owndata", "flags.writeable")
 
@@ -54,7 +55,7 @@ class Arguments:
 
     def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
         self._args, self._argnums = args, argnums
-        self._trees: list[functors.Flattened | SparseLeaves] = []
+        self._trees: list[_Tree] = []
         self.leaves: list[Any] = []
         if (
             len(argnums) == 1
@@ -109,8 +110,10 @@ class Arguments:
         return tuple(trees)
 
 
-def _taken_apart(argument: Any) -> functors.Flattened | SparseLeaves:
-    """A sparse matrix has a gradient as a whole argument. Inside a tree it is a constant."""
+def _taken_apart(argument: Any) -> _Tree:
+    """A sparse matrix or a table has a gradient as a whole argument, and not inside a tree."""
+    if is_table(argument):
+        return TableLeaves(argument)
     if functors.is_sparse(argument):
         return SparseLeaves(argument)
     tree = functors.flatten(argument)

@@ -12,7 +12,7 @@ from plait import functors
 from plait.functors.origins import warn_user
 from plait.rules.arrays import conform
 from plait.rules.context import has_doubts
-from plait.rules.engine import name_of
+from plait.rules.engine import is_table, name_of
 
 from ._values import describe, zeros_like
 
@@ -45,7 +45,7 @@ class Result:
         for index, parts in enumerate(self._tree.gather(cotangent, repeats=True)):
             leaf = self.leaves[index]
             if parts:
-                check_not_sparse([leaf])
+                check_plain([leaf])
             if not parts or not functors.trainables(leaf):
                 continue
             shape = getattr(leaf, "shape", ())
@@ -64,8 +64,13 @@ class Result:
         return seeds
 
 
-def check_not_sparse(values: Sequence[Any]) -> None:
-    """Raise for a sparse matrix as a result, or as an argument where it cannot have a gradient."""
+def check_plain(values: Sequence[Any]) -> None:
+    """Raise for a sparse matrix or a DataFrame, in a place where only an array has a gradient."""
+    if any(is_table(x) and (x.ndim == 2 or x.dtype == object) for x in values):
+        raise TypeError(
+            "A DataFrame, or a Series of objects, can be differentiated only as an argument of "
+            "grad, value_and_grad or vjp. Pass or return its to_numpy(float)."
+        )
     if any(map(functors.is_sparse, values)):
         raise TypeError(
             "A sparse matrix can be differentiated only as an argument of grad, value_and_grad or "

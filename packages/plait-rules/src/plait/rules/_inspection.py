@@ -1,10 +1,13 @@
 """Functions that only look at values, which no engine need follow."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from ._types import Function
 
 F = TypeVar("F", bound=Function)
+
+_passive: set[Function] = set()
 
 
 def inspection(f: F) -> F:
@@ -22,6 +25,14 @@ def inspection(f: F) -> F:
     return f
 
 
+def declare_passive(functions: Iterable[Function]) -> None:
+    """Declare the same of a library's functions, compiled or not, without touching them."""
+    _passive.update(functions)
+
+
 def is_inspection(f: Function) -> bool:
     """Tell whether this very function, and not one that it wraps, is an `inspection`."""
-    return getattr(f, "__plait_inspection__", None) is f
+    try:
+        return f in _passive or getattr(f, "__plait_inspection__", None) is f
+    except TypeError:  # It cannot be hashed, so was not declared.
+        return False

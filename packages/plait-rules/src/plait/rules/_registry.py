@@ -10,6 +10,7 @@ from ._rule import Rule
 
 # The modules of rules that `load_with` has named and that are not loaded yet, with their libraries.
 _waiting = {
+    "plait.rules.pandas": "pandas",
     "plait.rules.scipy.interpolate": "scipy.interpolate",
     "plait.rules.scipy.linalg": "scipy.linalg",
     "plait.rules.scipy.ndimage": "scipy.ndimage",

@@ -170,6 +170,14 @@ class Composite(Rule):
         return rule.body(*args, **kwargs)
 
 
+class Substitute(Composite):
+    """Python in the place of a library's compiled routine. It gets the very objects of the call."""
+
+    def __init__(self, function: Function, body: Function) -> None:
+        super().__init__(function, body)
+        self.is_builtin = True
+
+
 class NonDifferentiable(Rule):
     """A function whose result is a constant. An engine calls it with plain values."""
 

@@ -4,11 +4,14 @@ from collections import deque
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from plait import functors
 
 from ._context import is_active
 from ._define import non_differentiable
 from ._errors import GradientError, user_line
+from ._tables import is_table
 
 
 @non_differentiable
@@ -22,7 +25,11 @@ def stop_gradient(tree: Any) -> Any:
     flat = functors.flatten(tree)
     leaves, trainable = flat.leaves.copy(), set(flat.trainable)
     for at, leaf in enumerate(leaves):
-        if at in trainable or is_active(leaf):
+        if is_table(leaf):
+            leaves[at] = _fresh_table(leaf)
+        elif isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O":
+            leaves[at] = _fresh_objects(leaf)
+        elif at in trainable or is_active(leaf):
             leaves[at] = _fresh(leaf)
         elif functors.is_sparse(leaf):
             leaves[at] = _fresh(leaf) if leaf.dtype.kind in "fc" else leaf
@@ -42,6 +49,23 @@ def _contents(leaf: Any) -> list[Any]:
     return (
         [] if isinstance(leaf, type | ModuleType) else list(getattr(leaf, "__dict__", {}).values())
     )
+
+
+def _fresh_objects(objects: Any) -> Any:
+    copy = objects.copy()
+    for at, item in np.ndenumerate(objects):
+        if is_active(item):
+            copy[at] = _fresh(item)
+    return copy
+
+
+def _fresh_table(table: Any) -> Any:
+    copy = table.copy()
+    if copy.ndim == 1 and copy.dtype == object:
+        copy.iloc[:] = _fresh_objects(table.to_numpy())
+    for at in np.flatnonzero(copy.dtypes == object) if copy.ndim == 2 else ():
+        copy.iloc[:, at] = _fresh_objects(table.iloc[:, at].to_numpy())
+    return copy
 
 
 def _fresh(leaf: Any) -> Any:

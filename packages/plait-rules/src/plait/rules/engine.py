@@ -25,11 +25,12 @@ from ._internals.stats import with_followed_calls
 from ._isolation import isolated
 from ._primitive import captured_value_error
 from ._registry import generation
-from ._rule import Composite, NonDifferentiable, Rule, is_setting
+from ._rule import Composite, NonDifferentiable, Rule, Substitute, is_setting
 from ._scalar import ScalarRule
 from ._solvers import is_solver, solver_error
 from ._sparse.dropped_zeros import note_data_access
 from ._sparse.storage import SparseLeaves
+from ._tables import TableLeaves, is_table
 from ._totals import Totals, add
 
 __all__ = [
@@ -41,6 +42,8 @@ __all__ = [
     "Slot",
     "Slots",
     "SparseLeaves",
+    "Substitute",
+    "TableLeaves",
     "Totals",
     "add",
     "as_array",
@@ -56,6 +59,7 @@ __all__ = [
     "is_inspection",
     "is_setting",
     "is_solver",
+    "is_table",
     "isolated",
     "level_of",
     "name_of",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from plait import functors
 from plait.ad import Backend
 from plait.ad.engine import (
     Arguments,
@@ -20,7 +21,7 @@ from plait.ad.engine import (
     warn_unused,
 )
 from plait.rules import GradientError, rule_for, within_gradient
-from plait.rules.engine import follow, isolated, name_of
+from plait.rules.engine import follow, is_table, isolated, name_of
 
 from ._derive._code import derived_function, derived_source, source_error
 from ._record import _calls
@@ -29,7 +30,7 @@ from ._record._arrays import keep_final_contents, note_escapes
 from ._record._backward import walk
 from ._record._results import fresh
 from ._record._tape import IDLE, Tape, is_active, state, under
-from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_wrapper
+from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_masked, is_wrapper, unmasked
 from ._run._nested_pass import walk_nested
 
 
@@ -101,15 +102,13 @@ class Recording:
             self._result, self._outputs = None, [tape.slots.get(id(self.value))]
             return
         self._result = result = Result(self.value)
-        self._outputs = [tape.slot_of(leaf) for leaf in result.leaves]
+        self._outputs = [tape.slot_of(_values_of(leaf)) for leaf in result.leaves]
         if not self._once:  # The caller may change the results before it calls the pullback.
             self._lock = threading.RLock()
             self._process: int | None = None  # The one that is in a backward pass.
             keep_final_contents(tape)
             pairs = zip(result.leaves, self._outputs, strict=True)
-            self.value = result.rebuild(
-                [fresh(tape, x) if slot and is_array(x) else x for x, slot in pairs]
-            )
+            self.value = result.rebuild([_own_copy(tape, x) if slot else x for x, slot in pairs])
 
     def pullback(self, cotangent: Any) -> tuple[Any, ...]:
         """The gradient of each differentiated argument, for a cotangent of the value."""
@@ -138,7 +137,7 @@ class Recording:
         if slot is None:
             return self._pull(self._entries, [])
         is_number = self._result is None or not is_array(loss)
-        one = slot.dtype.type(1) if is_number else np.ones_like(loss)
+        one = slot.dtype.type(1) if is_number else np.ones_like(unmasked(loss))
         return self._pull(self._entries, [(slot, one)])
 
     @isolated
@@ -160,6 +159,19 @@ class Recording:
 @np.errstate(all="ignore")  # Cheaper as a decorator than as a block.
 def _quietly(f: Callable[..., Any], *args: Any) -> Any:
     return f(*args)
+
+
+def _values_of(result: Any) -> Any:
+    """The array that holds the numbers of a Series or a masked array."""
+    if is_table(result) and functors.trainables(result):
+        return _calls.call(np.asarray, result)
+    return unmasked(result)
+
+
+def _own_copy(tape: Tape, result: Any) -> Any:
+    if is_table(result) or is_masked(result):
+        return under(tape.outer, _calls.call, result.copy)
+    return fresh(tape, result) if is_array(result) else result
 
 
 def _plain(leaf: Any) -> Any:

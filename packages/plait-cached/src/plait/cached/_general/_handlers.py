@@ -15,7 +15,7 @@ import numpy as np
 from plait import devices
 from plait.functors.origins import home_of, is_large_library, is_library, is_plaits, is_users
 from plait.rules import rule_for
-from plait.rules.engine import is_solver, level_of
+from plait.rules.engine import is_inspection, is_solver, level_of
 
 from ._derive._code import derived_function, is_derived, with_code
 from ._record import _elementwise
@@ -195,6 +195,8 @@ def _class(cls: Any) -> Any:
 def _object(f: Any) -> Any:
     if (rule := rule_for(f)) is not None:
         return functools.partial(call_with_rule, f, rule)
+    if is_inspection(f):
+        return f
     special = type(f).__call__
     if special is devices.extend.Kernel.__call__:
         return functools.partial(_kernel, f)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 
+
 def total(items: list[Any], start: Any) -> Any:
     for item in items:
         start = start + item

@@ -26,6 +26,7 @@ from ._values import (
     SCALARS,
     duplicate,
     is_array,
+    is_masked,
     is_numeric,
     is_wrapper,
     overridden_by,
@@ -92,6 +93,8 @@ class Call:
         slot = tape.slot_of(leaf)
         if slot is None and is_array(leaf) and leaf.dtype.hasobject:
             self.is_suspect |= reaches_active(tape, (leaf,))
+        if slot is not None and is_masked(leaf):
+            raise subclass_error(leaf)  # The rule would know nothing of the mask.
         if type(leaf) not in NUMERIC and "__array_wrap__" in overridden_by(leaf):
             raise subclass_error(leaf)  # NumPy would let it change the result.
         return leaf if slot is not None or type(leaf) in SCALARS else _snapshot(tape, leaf), slot

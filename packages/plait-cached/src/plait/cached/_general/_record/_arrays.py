@@ -18,7 +18,7 @@ from ._reach import reaches_active
 from ._results import fresh
 from ._swap import Swap
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, SCALARS, changes_numpy, is_array, is_numeric, is_wrapper
+from ._values import INERT, SCALARS, changes_numpy, is_array, is_masked, is_numeric, is_wrapper, unmasked
 
 # Another array could be made on the memory of these, and no base would lead from it to the first.
 _LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array", "mmap"})
@@ -60,7 +60,7 @@ def read(array: Any, index: Any) -> Any:
 def view_as(array: Any, cls: type) -> Any:
     """Give ``array.view(cls)``. It is known to be a view by its base, like any other."""
     view: Any = np.ndarray.view(array, cls)
-    if changes_numpy(view) and state.tape.is_active(array):
+    if changes_numpy(view) and not is_masked(view) and state.tape.is_active(array):
         raise subclass_error(view)
     return view
 
@@ -104,8 +104,9 @@ def write(target: Any, index: Any, value: Any) -> None:
             source = tape.slots.get(id(value))
             tape.entries.append((undo_write, target, index, old, slot, index, None, source))
             return
-    if target.dtype.kind == "O" and _is_only_held(target, index, value):
-        target[index] = value  # What NumPy does with it later is checked then.
+    if target.dtype.kind == "O" and not is_wrapper(value):
+        # It is only held. What NumPy does with it later is checked then.
+        target[index] = _as_objects(tape, value, np.broadcast_to(0, target.shape)[index].ndim)
         return
     if not is_numeric(value):
         value = _as_numeric(tape, value)
@@ -134,22 +135,32 @@ def write(target: Any, index: Any, value: Any) -> None:
     tape.entries.append((undo_write, target, index, old, buffer.slot, place, phase, source))
 
 
-def _is_only_held(objects: Any, index: Any, value: Any) -> bool:
-    """Tell whether an array of objects takes a value itself, and not its elements."""
-    if is_wrapper(value) or (is_array(value) and not value.ndim):
-        return False
-    if not (is_numeric(value) or hasattr(value, "__len__")):
-        return True
-    places = index if type(index) is tuple else (index,)
-    return len(places) == objects.ndim and all(isinstance(at, int | np.integer) for at in places)
-
-
 def _copy_of_part(array: Any, index: Any) -> Any:
     if state.tape is IDLE:
         part = array[index]
         return part if type(part) is float64 else part.copy()
     part = read(array, index)
     return _calls.call(np.copy, part) if is_array(part) else part
+
+
+def _as_objects(tape: Tape, value: Any, ndim: int) -> Any:
+    """Take apart the arrays that NumPy would, to fill so many axes, keeping each number active."""
+    if is_array(value) and not value.ndim and tape.is_active(value):
+        value = _calls.call(np.ndarray.item, unmasked(value))
+    if not ndim:
+        return value
+    if type(value) in SCALARS:
+        box = np.empty((), object)
+        box[()] = value
+        return box
+    if type(value) in (list, tuple):
+        return [x if type(x) in SCALARS else _as_objects(tape, x, ndim - 1) for x in value]
+    if hasattr(value, "__array__") and reaches_active(tape, (value,)):
+        array = _calls.call(np.asarray, value)
+        if tape.is_active(array):
+            return np.array(_calls.call(np.ndarray.tolist, array), object).reshape(array.shape)
+        return array
+    return value
 
 
 def _as_numeric(tape: Tape, value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from numpy import float64, ndarray
 
 from plait import functors
@@ -27,11 +28,12 @@ from ._arguments import Call, as_constants, kept
 from ._reach import reaches_active
 from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, SCALARS, duplicate
+from ._values import INERT, SCALARS, duplicate, is_array
 
 Args = tuple[Any, ...]
 
 _SETTINGS = INERT | SCALARS
+_MOVES = frozenset({np.concatenate, np.copy, np.repeat, np.stack, np.take, np.where})
 
 
 def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = None) -> Any:
@@ -133,9 +135,17 @@ def _evaluate_watched(tape: Tape, rule: Rule, args: Sequence[Any], kwargs: dict[
     return value, pullback
 
 
+def _moves_objects(rule: Rule, args: Args) -> bool:
+    """Tell whether a call only rearranges an array of objects, which keep their identities."""
+    is_move = rule.is_builtin and (rule.is_view or rule.function in _MOVES)
+    return is_move and any(is_array(x) and x.dtype.kind == "O" for x in functors.fleaves(args))
+
+
 def _call_watched(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -> Any:
     """Likewise for a call that has no active argument, and so needs no pullback."""
     body: Any = getattr(rule.function, "__plait_body__", rule.function)
+    if _moves_objects(rule, args):
+        return rule.call_function(args, kwargs)
     if rule.is_builtin and (body is rule.function or home_of(body).startswith("plait.rules")):
         if (value := _calls.choose.hand_over(rule, args, kwargs)) is not NotImplemented:
             return value

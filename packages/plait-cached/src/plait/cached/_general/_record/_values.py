@@ -59,6 +59,16 @@ def is_on_device(x: Any) -> bool:
     return _ARRAY_TYPES[type(x)] and not isinstance(x, np.ndarray) and devices.device_of(x) != "cpu"
 
 
+def is_masked(x: Any) -> bool:
+    """Tell whether a value is one of NumPy's masked arrays, without importing their module."""
+    return type(x).__name__ in ("MaskedArray", "MaskedConstant") and isinstance(x, np.ma.MaskedArray)
+
+
+def unmasked(x: Any) -> Any:
+    """The data of a masked array, as a view. Any other value is given back."""
+    return np.ndarray.view(x, np.ndarray) if is_masked(x) else x
+
+
 def changes_numpy(array: Any) -> bool:
     """Tell whether an array's class changes what NumPy does, so that the rules do not hold."""
     cls = type(array)

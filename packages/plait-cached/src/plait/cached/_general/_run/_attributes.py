@@ -14,7 +14,7 @@ from .._record._calls import PERMANENT, call, callee, handlers
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, behind_proxy, is_array, is_on_device, is_python_class
+from .._record._values import INERT, NUMERIC, behind_proxy, is_array, is_masked, is_on_device, is_python_class
 from ._monitor import call_monitored
 from ._special import MISSING, find, python_method
 
@@ -53,7 +53,7 @@ def attribute(obj: Any, name: str) -> Any:
     if cls in ProxyTypes and (referent := behind_proxy(obj)) is not None:
         return attribute(referent, name)
     if is_array(obj):
-        if name in _DERIVED:
+        if name in _DERIVED and not (is_masked(obj) and type(find(cls, name)) is property):
             return _of_number(obj, name)
         if is_on_device(obj):
             return getattr(obj, name)
@@ -114,6 +114,9 @@ def _getter(descriptor: Any) -> Any:
     getter = python_method(descriptor, "__get__")
     if getter is None and isinstance(descriptor, property) and descriptor.fget is not None:
         return lambda obj, _: call(descriptor.fget, obj)
+    if getter is None and hasattr(type(descriptor), "fget") and not isinstance(descriptor, property):
+        # A compiled property of another sort would run its Python underived, so it needs a rule.
+        return lambda obj, cls: call(type(descriptor).__get__, descriptor, obj, cls)
     return getter
 
 
@@ -173,12 +176,14 @@ def store(obj: Any, name: str, value: Any, compiled: Any = object.__setattr__) -
         setter(obj, value)
     elif isinstance(found, property) and found.fset is not None:
         call(found.fset, obj, value)
+    elif rule_for(setter := getattr(type(found), "__set__", None)) is not None:
+        call(setter, found, obj, value)
     else:
         compiled(obj, name, value)
 
 
 def _set_on_array(array: Any, name: str, value: Any) -> None:
-    if not involves_active((array, value)):
+    if not involves_active((array, value)) or (name == "shape" and array.dtype.kind == "O"):
         setattr(array, name, value)
     elif name == "real" or (name == "imag" and array.dtype.kind == "c"):
         call(getattr(array, name).__setitem__, ..., value)

@@ -10,7 +10,7 @@ import numpy as np
 
 from plait.functors import is_sparse
 from plait.rules import rule_for
-from plait.rules.engine import Composite, Rule, solver_error
+from plait.rules.engine import Composite, Rule, Substitute, is_inspection, solver_error
 
 from .. import _substitutes
 from .._derive._code import derived_function
@@ -22,12 +22,14 @@ from .._record._values import (
     INERT,
     NUMERIC,
     is_array,
+    is_masked,
     is_number_class,
     is_numeric,
     is_python_class,
     is_wrapper,
 )
 from ._iteration import iterate
+from ._masked import call_on_data, find_masked
 from ._monitor import call_monitored, can_monitor, has_finaliser
 from ._read_back import call_underived
 from ._refusals import refusal
@@ -65,7 +67,8 @@ def call_solver(f: Any, rule: Rule | None, /, *args: Any, **kwargs: Any) -> Any:
 def call_function(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a compiled function."""
     is_simple = len(args) == 1 and (not kwargs or INERT.issuperset(map(type, kwargs.values())))
-    if is_simple and id(args[0]) in state.tape.slots and (rule := rule_for(f)) is not None:
+    is_simple = is_simple and id(args[0]) in state.tape.slots and not is_masked(args[0])
+    if is_simple and (rule := rule_for(f)) is not None:
         return apply_rule(rule, args, kwargs)
     if involves_active((*args, *kwargs.values()) if kwargs else args):
         return call_compiled(f, args, kwargs)
@@ -87,11 +90,18 @@ def call_compiled(f: Any, args: Sequence[Any], kwargs: dict[str, Any], operator:
     if not are_numbers and any(map(has_finaliser, args)) and can_monitor():
         return call_monitored(call_compiled, f, args, kwargs, operator)
     rule = rule_for(f) or _rule_of_method(f)
-    if not are_numbers and (rule is None or rule.is_builtin):
+    if type(rule) is Substitute:
+        return _calls.call(rule.body, *args, **kwargs)
+    if rule is None and is_inspection(f):
+        return f(*args, **kwargs)
+    has_mask = (kwargs or not are_numbers) and find_masked([*args, *kwargs.values()]) is not None
+    if (has_mask or not are_numbers) and (rule is None or rule.is_builtin):
         if (result := _overridden(f, args, kwargs)) is not NotImplemented:
             return result
-        if _is_written_in_python(f) and _treats_as_an_object(f, args):
+        if _is_written_in_python(f) and (has_mask or _treats_as_an_object(f, args)):
             rule = None
+        elif rule is not None and has_mask:
+            return call_on_data(f, args, kwargs)
         elif rule is not None:
             args = [_as_numpy_would(arg) for arg in args]
     if rule is not None:

@@ -17,7 +17,7 @@ from .._record import _calls
 from .._record._arrays import read
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, state
-from .._record._values import is_array, is_raw_memory
+from .._record._values import is_array, is_masked, is_raw_memory
 from ._monitor import call_monitored, has_finaliser
 from ._refusals import check_constant
 from ._special import MISSING, find, python_method
@@ -56,6 +56,8 @@ def _iterable(obj: Any) -> Any:
 
 def compiled_iter(obj: Any) -> Any:
     """Do what the ``__iter__`` of an array does."""
+    if is_masked(obj) and obj.ndim:
+        return map(python_method(obj, "__getitem__"), range(len(obj)))
     if obj.dtype.kind not in "fc" or not obj.ndim:
         return iter(obj.view(np.ndarray) if isinstance(obj, np.ndarray) else obj)
     row = partial(call_monitored, read, obj) if has_finaliser(obj) else partial(read, obj)

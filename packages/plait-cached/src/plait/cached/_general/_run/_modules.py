@@ -38,7 +38,7 @@ _OPAQUE = {
 }
 _ADVICE = {
     **_OPAQUE,
-    "pandas": "A Series or DataFrame cannot carry one. Take .to_numpy() of your data first.",
+    "pandas": "This part of pandas cannot be followed. Do it on float columns, or in NumPy.",
 }
 _PRINTING = np.set_printoptions.__globals__["__name__"]  # NumPy's module has no public name.
 _LEFT = (

@@ -20,7 +20,7 @@ from plait.rules.engine import Totals, user_line
 from .._derive._code import is_derived
 from .._record._reach import reaches_active
 from .._record._tape import IDLE, Tape, state
-from .._record._values import INERT, NUMERIC, is_inexact, is_on_device
+from .._record._values import INERT, NUMERIC, is_inexact, is_masked, is_on_device
 
 Function = Callable[..., Any]
 
@@ -40,7 +40,8 @@ def monitored(f: Function) -> Function:
 
 def has_finaliser(x: Any) -> bool:
     """Tell whether NumPy runs Python code for each view or result that it makes from a value."""
-    return isinstance(x, ndarray) and type(type(x).__array_finalize__) is FunctionType
+    has_one = isinstance(x, ndarray) and type(type(x).__array_finalize__) is FunctionType
+    return has_one and not is_masked(x)  # Its finaliser only passes the mask on.
 
 
 def can_monitor() -> bool:

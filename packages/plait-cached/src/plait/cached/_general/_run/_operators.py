@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._record import _calls, _elementwise
+from .._record._arguments import subclass_error
 from .._record._arrays import write
 from .._record._reach import involves_active
 from .._record._tape import IDLE, state
@@ -17,8 +18,10 @@ from .._record._values import (
     SCALARS,
     is_array,
     is_container,
+    is_masked,
     is_numeric,
     is_wrapper,
+    unmasked,
 )
 from ._compiled import call_compiled
 from ._iteration import iterate
@@ -131,7 +134,9 @@ class _Binary:
             return compute(a, b)
         if not is_array(a):
             check_constant(compute, (a, b))
-        result = self.operation(a, b)
+        if is_masked(a):  # Its own methods serve the other operators, and see to the mask.
+            raise subclass_error(a)
+        result = self.operation(a, unmasked(b))
         if result.dtype != a.dtype and not np.can_cast(result.dtype, a.dtype, "same_kind"):
             compute(np.zeros(1, a.dtype), np.zeros(1, result.dtype))  # Raises NumPy's own error.
         if result.shape != a.shape:

@@ -53,7 +53,7 @@ _PASSIVE = [
     *_each(math, "isfinite isinf isnan isclose ulp"),
     *_each(cmath, "isfinite isinf isnan isclose"),
     *(functools.partial, weakref.ref, weakref.proxy, itertools.repeat, Memoised),
-    *(np.dtype, np.broadcast, sys.getsizeof),
+    *(np.dtype, np.broadcast, sys.getsizeof, sys.getrefcount),
 ]
 
 # These do no more, but they compare, hash or delete by the special methods of what they are given.

@@ -4,12 +4,15 @@ import collections
 import contextvars
 import functools
 import itertools
+import sys
 import types
 import weakref
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import numpy as np
+
+from plait.functors.origins import module_of, package_of
 
 from .. import _substitutes
 from .._record import _calls
@@ -101,7 +104,7 @@ _SPECIAL: dict[Any, Function] = {
 _DESCRIBE_NUMBERS = frozenset(
     [f"__{name}__" for name in ("len", "bool", "hash", "contains", "sizeof", "array_namespace")]
     + [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")]
-    + ["is_integer", "setflags"]
+    + ["setflags"]
 )
 _OF_NUMBERS: dict[str, Function] = {
     **NUMBER_METHODS,
@@ -141,11 +144,19 @@ def stand_in_for_method(f: Any) -> Function | None:
 def _of_number(f: Function, name: str) -> Function | None:
     if name in _REWRITTEN_FOR_NUMBERS:
         return substituted(f, _REWRITTEN_FOR_NUMBERS[name])
+    if name == "is_integer":
+        return functools.partial(_is_whole, f)
     if name in ("__repr__", "__str__", "__format__"):
         return noting(f)
     if name in _OF_NUMBERS:
         return _past_overrides(f, _OF_NUMBERS[name])
     return f if name in _DESCRIBE_NUMBERS else None
+
+
+def _is_whole(is_integer: Function, number: Any) -> bool:
+    """pandas asks so that it can store a float as an integer, which would lose its gradient."""
+    is_pandas = package_of(module_of(sys._getframe(1))) == "pandas"
+    return bool(is_integer(number)) and not (is_pandas and involves_active((number,)))
 
 
 def _past_overrides(f: Function, operation: Function) -> Function:

@@ -1,12 +1,14 @@
 """Making arrays from other values, and changing their dtype or layout."""
 
 import enum
+import inspect
 from typing import Any
 
 import numpy as np
 
-from plait import devices
+from plait import devices, functors
 
+from ..._context import is_active, level_of
 from ..._conversions import as_array, cast
 from ..._define import composite, rrule, shortcut_rule
 from ..._errors import GradientError, user_line
@@ -56,13 +58,41 @@ def converted(x: Array, dtype: Any) -> Array:
     if dtype is None or (hasattr(x, "dtype") and x.dtype == dtype):
         return x
     kind = np.dtype(dtype).kind
-    if kind in "OV":
-        raise GradientError(
-            f"{user_line()} converts a value that needs a gradient to the dtype {np.dtype(dtype)}, "
-            "which cannot carry one. Use a float or complex dtype, or a list, or wrap the value in "
-            "stop_gradient."
-        )
+    if kind == "V":
+        raise _dtype_error(dtype)
+    if kind == "O":
+        return _as_objects(x)
+    if kind in "fc" and dtype_of(x).kind == "O":
+        return cast(as_array([_as_number(item) for item in x.flat]), dtype).reshape(x.shape)
     return cast(x if kind in "fc" else stop_gradient(x), dtype)
+
+
+def _dtype_error(dtype: Any) -> GradientError:
+    return GradientError(
+        f"{user_line()} converts a value that needs a gradient to the dtype {np.dtype(dtype)}, "
+        "which cannot carry one. Use a float or complex dtype, or a list, or wrap the value in "
+        "stop_gradient."
+    )
+
+
+def _as_objects(x: Any) -> Array:
+    """Make an array of Python's numbers. Only an engine without wrappers can follow those."""
+    if any(map(level_of, functors.fleaves(x))):
+        raise _dtype_error(object)
+    objects = np.empty(np.array(stop_gradient(x), object).shape, object)
+    objects[...] = x
+    return objects
+
+
+def _as_number(item: Any) -> Any:
+    """What NumPy makes of an object, for an array of floats."""
+    if isinstance(item, complex | np.complexfloating):
+        return item
+    return np.nan if item is None else float(item)
+
+
+def _has_active_leaf(nested: Any) -> bool:
+    return any(map(is_active, functors.fleaves(nested)))
 
 
 def _has_order(a: Array, order: Any) -> bool:
@@ -88,7 +118,12 @@ def array(
     order = (order or "K").upper()
     if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
         copy = None if copy.name == "IF_NEEDED" else copy.value
-    result = converted(object if _is_array(object) else as_array(object), dtype)
+    if _is_array(object):
+        result = converted(object, dtype)
+    elif dtype is not None and np.dtype(dtype).kind == "O" and _has_active_leaf(object):
+        result = _as_objects(object)
+    else:
+        result = converted(as_array(object), dtype)
     if (copy and result is object) or not _has_order(result, order):
         result = np.copy(result, order=order)
     if copy is False and result is not object:
@@ -185,6 +220,8 @@ def to_device(a: Array, device: Any, *, stream: Any = None) -> Array:
 
 @composite(np.ndarray.view)
 def view(a: Array, dtype: Any = None, type: Any = None) -> Array:
+    if not _is_array(a) and inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
+        return a  # A scalar stays one.
     keeps_dtype = dtype is None or dtype is np.ndarray or dtype == dtype_of(a)
     if keeps_dtype and type in (None, np.ndarray):
         return a[...]

@@ -1,0 +1,144 @@
+"""Series and DataFrames that hold values that need a gradient."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+from plait import ad
+from plait.cached import Cached
+from plait.rules import GradientError, stop_gradient
+
+from .pandas_cases import CASES, DATA, DAYS, POINT, SHOPS, loss_of, sales, series
+
+GENERAL = Cached(native=False)
+DIRECTION = np.cos(1.7 * np.arange(10) + 0.3)
+COUNTS = pd.Series(np.arange(11, 41, 3), DAYS)
+
+
+def slope(f, x):
+    return (f(x + 1e-6 * DIRECTION) - f(x - 1e-6 * DIRECTION)) / 2e-6
+
+
+def check(loss, x=POINT):
+    value, gradient = ad.value_and_grad(loss, backend=GENERAL)(x)
+    assert value == pytest.approx(loss(x.copy()), rel=1e-13)
+    assert gradient @ DIRECTION == pytest.approx(slope(loss, x), rel=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_value_is_pandas_and_the_gradient_matches_differences(name):
+    check(loss_of(*CASES[name]))
+
+
+@pytest.mark.parametrize(
+    "name", ["Series: rolling spread", "Series: ewm in the rate", "sales: transform"]
+)
+def test_second_derivatives(name):
+    loss = loss_of(*CASES[name])
+    expected = slope(ad.grad(loss, backend=GENERAL), POINT)
+    np.testing.assert_allclose(ad.hvp(loss, POINT, DIRECTION), expected, rtol=1e-4, atol=1e-5)
+
+
+WHOLE = {
+    "where": lambda s: COUNTS.where(COUNTS > 20, s.iloc[0]) + COUNTS.mask(COUNTS > 20, s),
+    "clip": lambda s: COUNTS.clip(upper=2 * s.iloc[8]),
+    "fill values": lambda s: COUNTS[:3].reindex(DAYS, fill_value=s.iloc[0]),
+    "agg": lambda s: COUNTS.groupby(SHOPS).agg(lambda units: units.sum() * s.iloc[0]),
+    "best dtypes": lambda s: s.convert_dtypes().sum(),
+    "downcast": lambda s: pd.to_numeric(s, downcast="integer"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*fill.value")
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_float_that_is_whole_is_not_stored_as_an_integer(name):
+    check(loss_of(series, WHOLE[name]), np.arange(1.0, 11))
+
+
+def test_a_huge_value_spoils_no_window_that_lacks_it():
+    def loss(x):
+        return (pd.Series(x).rolling(2).sum() * [0, 1e20, 1, 1, 1]).sum()
+
+    np.testing.assert_array_equal(ad.grad(loss)(np.arange(5.0))[2:], [2, 2, 1])
+
+
+def test_long_windows():
+    check(loss_of(series, lambda s: pd.Series(np.outer(DATA + 2, s).ravel()).expanding().std()))
+
+
+def test_scipy_takes_a_series():
+    check(loss_of(series, lambda s: scipy.stats.norm.logpdf(DATA, s, s.iloc[1])))
+
+
+def test_printing_a_table_keeps_its_gradient():
+    def shown(df):
+        print(df, df.price, file=io.StringIO())
+        return df.price * df.cost
+
+    check(loss_of(sales, shown))
+
+
+def test_a_series_gets_a_gradient_with_its_labels():
+    p = pd.Series({"k": 2.0, "c": 3.0}, name="fit")
+
+    def loss(p):
+        p["c"] += 1
+        return p.k * p["c"] ** 2
+
+    pd.testing.assert_series_equal(ad.grad(loss)(p), pd.Series({"k": 16.0, "c": 16.0}, name="fit"))
+    np.testing.assert_allclose(ad.hessian(loss)(p), [[0, 8], [8, 4]])
+    assert p["c"] == 3
+
+
+def test_a_data_frame_gets_a_gradient_for_its_float_columns():
+    def loss(df):
+        return (df.price * df.units + df.cost**2)[df.shop == "a"].sum()
+
+    df = sales(POINT).fillna(0.5)
+    expected = pd.DataFrame({"price": 1.0 * df.units, "cost": 2 * df.cost}).mul(df.shop == "a", 0)
+    pd.testing.assert_frame_equal(ad.grad(loss)(df), expected)
+
+
+def test_a_data_frame_of_one_array():
+    df = pd.DataFrame(POINT.reshape(5, 2), list("vwxyz"), ["a", "a"])
+    pd.testing.assert_frame_equal(ad.grad(lambda df: (df**2).sum().sum())(df), 2 * df)
+
+
+def test_a_series_as_a_result():
+    jacobian = ad.jacobian(lambda x: pd.Series(x).cumsum())(np.ones(3))
+    np.testing.assert_array_equal(jacobian, np.tri(3))
+    value, tangent = ad.jvp(lambda x: DATA * x, (2.0,), (1.0,))
+    pd.testing.assert_series_equal(value, 2 * DATA)
+    np.testing.assert_allclose(tangent, DATA)
+
+
+def test_a_data_frame_as_a_result_is_refused():
+    with pytest.raises(TypeError, match="to_numpy"):
+        ad.jacobian(sales)(POINT)
+
+
+@pytest.mark.parametrize("make", [series, sales, lambda x: sales(x).astype(object)])
+def test_stop_gradient_stops_a_whole_table(make):
+    def loss(x):
+        table = stop_gradient(make(x))
+        return np.asarray(getattr(table, "price", table), float) @ x
+
+    np.testing.assert_allclose(ad.grad(loss)(POINT), POINT)
+
+
+REFUSED = {
+    "as categories": (lambda s: s.astype("category"), "astype is given"),
+    "as times": (lambda s: pd.to_timedelta(s, unit="D"), "Keep the times as floats"),
+    "as JSON": (lambda s: s.to_json(date_format="iso"), "to_json is given"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_followed_is_refused_by_name(name):
+    use, message = REFUSED[name]
+    with pytest.raises(GradientError, match=message) as caught:
+        ad.grad(loss_of(series, use))(np.arange(10.0))
+    assert "test_pandas.py" in str(caught.value)

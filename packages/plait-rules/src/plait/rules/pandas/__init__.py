@@ -1,0 +1,10 @@
+"""Rules for the compiled routines of pandas, which are loaded once a program has imported it.
+
+The rest of pandas is Python, which Cached follows as it stands. Nothing here is for calling.
+"""
+
+from .._inspection import declare_passive
+from .._internals.pandas import passive_routines
+from . import _columns, _dispatch, _exponential, _groups, _integers, _moving, _objects, _windows  # noqa: F401
+
+declare_passive(passive_routines())
