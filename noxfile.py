@@ -15,7 +15,7 @@ PROJECTS = {
 }
 EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
 TESTING = ["pytest", "hypothesis"]
-MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich"]  # What its examples import.
+MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich", "pandas"]  # What its examples import.
 TORCH = "torch==2.13.0"
 READING_PYTHON = [  # The tests of what differs from one version of Python to the next.
     "plait-functors",

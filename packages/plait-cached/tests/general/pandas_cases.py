@@ -77,7 +77,9 @@ OF_SERIES = {
     "sorting": lambda s: s.sort_values().to_numpy() * s.nlargest(2).sum() * s.rank().to_numpy(),
     "labels of extremes": lambda s: s[s.idxmax()] * s.sort_index(ascending=False),
     "concat": lambda s: pd.concat([s, DATA, s**2]),
-    "apply": lambda s: s.apply(np.sin) + s.map(lambda v: v * s.iloc[0]) + DATA.map(s.iloc[1].__mul__),
+    "apply": lambda s: (
+        s.apply(np.sin) + s.map(lambda v: v * s.iloc[0]) + DATA.map(s.iloc[1].__mul__)
+    ),
     "lists": lambda s: pd.Series([s.iloc[0], None, 2, s.sum()]) + sum(s.dropna().tolist()),
     "dicts": lambda s: pd.Series({"k": s.iloc[0], "c": s.max()}) * s.to_dict()[DAYS[1]],
     "one number": lambda s: pd.Series(s.iloc[0], DAYS) * DATA,
@@ -94,9 +96,13 @@ OF_SERIES = {
     "rolling apply": lambda s: s.rolling(2).apply(np.prod, raw=True) + s.rolling(2).apply(max),
     "rolling weights": lambda s: s.rolling(4, 1, win_type="exponential").mean(center=0, sym=False),
     "ewm": lambda s: s.ewm(span=4).mean() * s.ewm(alpha=0.5, adjust=False).mean(),
-    "ewm in the rate": lambda s: DATA.ewm(alpha=s.iloc[1]).mean() + s.ewm(halflife=s.iloc[0]).mean(),
+    "ewm in the rate": lambda s: (
+        DATA.ewm(alpha=s.iloc[1]).mean() + s.ewm(halflife=s.iloc[0]).mean()
+    ),
     "ewm skipping": lambda s: s.ewm(2, adjust=False, ignore_na=True).mean() + s.ewm(3).sum(),
-    "ewm over times": lambda s: s.ewm(halflife="2D", times=DAYS.delete(3).union(DAYS[:1] + pd.Timedelta(days=15))).mean(),
+    "ewm over times": lambda s: s.ewm(
+        halflife="2D", times=DAYS.delete(3).union(DAYS[:1] + pd.Timedelta(days=15))
+    ).mean(),
     "ewm spread": lambda s: s.ewm(s.iloc[0]).std() + s.ewm(2, adjust=False).cov(DATA, bias=True),
     "resample": lambda s: s.resample("3D").mean() * s.resample("3D").last(),
     "resample to bars": lambda s: s.resample("4D").ohlc(),
@@ -119,7 +125,9 @@ OF_TABLES = {
     "from rows": lambda df: pd.DataFrame([{"u": a, "v": a * a} for a in df.a]),
     "from tuples": lambda df: pd.DataFrame([(a, 1, a * a) for a in df.a]),
     "concat": lambda df: pd.concat([df, pd.concat([df.a, df.b * 2], axis=1)]),
-    "apply": lambda df: df.apply(lambda c: c / c.sum()).add(df.apply(lambda r: r.a * r.n, axis=1), 0),
+    "apply": lambda df: df.apply(lambda c: c / c.sum()).add(
+        df.apply(lambda r: r.a * r.n, axis=1), 0
+    ),
     "map": lambda df: df.map(lambda v: v * v),
     "agg": lambda df: df.agg(["sum", "max"]),
     "windows": lambda df: df.rolling(3, 1).mean() + df.ewm(1.5).mean(),
@@ -130,8 +138,12 @@ OF_TABLES = {
 
 OF_SALES = {
     "setting columns": _set_columns,
-    "assign": lambda df: df.assign(margin=lambda d: d.price - d.cost, k=df.price[0])[["margin", "k"]],
-    "sorting": lambda df: df.sort_values("price").cost.cumsum() + df.sort_values(["shop", "cost"]).price,
+    "assign": lambda df: df.assign(margin=lambda d: d.price - d.cost, k=df.price[0])[
+        ["margin", "k"]
+    ],
+    "sorting": lambda df: (
+        df.sort_values("price").cost.cumsum() + df.sort_values(["shop", "cost"]).price
+    ),
     "merge": lambda df: df.merge(TAXES, on="shop", how="outer").eval("price * tax"),
     "join": lambda df: df.join(df.groupby("shop").price.mean().rename("m"), on="shop").m,
     "lookup": lambda df: df.shop.map({"a": df.price[0], "b": df.price[1] ** 2}),
@@ -143,13 +155,19 @@ OF_SALES = {
     "group spread": lambda df: df.groupby("shop").cost.agg(["var", "std", "sem", "median", "skew"]),
     "group picks": lambda df: df.groupby("shop").cost.agg(["min", "max", "first", "last", "prod"]),
     "group quantiles": lambda df: df.groupby("shop").cost.quantile([0.3, 0.8]),
-    "named agg": lambda df: df.groupby("shop").agg(p=("price", "sum"), c=("cost", lambda c: c.sum() ** 2)),
+    "named agg": lambda df: df.groupby("shop").agg(
+        p=("price", "sum"), c=("cost", lambda c: c.sum() ** 2)
+    ),
     "two keys": lambda df: df.groupby(["shop", df.units % 2]).price.sum().unstack(),
     "missing keys": lambda df: df.groupby(df.shop.where(df.units != 2)).price.cumsum(),
     "transform": lambda df: df.price / df.groupby("shop").price.transform("sum"),
     "own transform": lambda df: df.groupby("shop").cost.transform(lambda c: c - c.mean()),
-    "group apply": lambda df: df.groupby("shop")[["price", "units"]].apply(lambda g: g.price @ g.units),
-    "group running": lambda df: df.groupby("shop").cost.cumprod() + df.groupby("shop").cost.cummax(),
+    "group apply": lambda df: df.groupby("shop")[["price", "units"]].apply(
+        lambda g: g.price @ g.units
+    ),
+    "group running": lambda df: (
+        df.groupby("shop").cost.cumprod() + df.groupby("shop").cost.cummax()
+    ),
     "group shifts": lambda df: df.groupby("shop").price.diff() + df.groupby("shop").cost.ffill(),
     "group windows": lambda df: df.groupby("shop").price.rolling(2).mean(),
     "group ewm": lambda df: df.groupby("shop").cost.ewm(2).mean(),

@@ -61,10 +61,10 @@ def _fresh_objects(objects: Any) -> Any:
 
 def _fresh_table(table: Any) -> Any:
     copy = table.copy()
-    if copy.ndim == 1 and copy.dtype == object:
-        copy.iloc[:] = _fresh_objects(table.to_numpy())
-    for at in np.flatnonzero(copy.dtypes == object) if copy.ndim == 2 else ():
-        copy.iloc[:, at] = _fresh_objects(table.iloc[:, at].to_numpy())
+    for at, dtype in enumerate([table.dtype] if table.ndim == 1 else table.dtypes):
+        if dtype == np.dtype(object):
+            column = np.s_[:] if table.ndim == 1 else np.s_[:, at]
+            copy.iloc[column] = _fresh_objects(table.iloc[column].to_numpy())
     return copy
 
 

@@ -30,7 +30,15 @@ from ._record._arrays import keep_final_contents, note_escapes
 from ._record._backward import walk
 from ._record._results import fresh
 from ._record._tape import IDLE, Tape, is_active, state, under
-from ._record._values import INEXACT_SCALARS, changes_numpy, is_array, is_inexact, is_masked, is_wrapper, unmasked
+from ._record._values import (
+    INEXACT_SCALARS,
+    changes_numpy,
+    is_array,
+    is_inexact,
+    is_masked,
+    is_wrapper,
+    unmasked,
+)
 from ._run._nested_pass import walk_nested
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 
-
 def total(items: list[Any], start: Any) -> Any:
     for item in items:
         start = start + item

@@ -7,4 +7,6 @@ from .._inspection import declare_passive
 from .._internals.pandas import passive_routines
 from . import _columns, _dispatch, _exponential, _groups, _integers, _moving, _objects, _windows  # noqa: F401
 
+__all__: list[str] = []
+
 declare_passive(passive_routines())

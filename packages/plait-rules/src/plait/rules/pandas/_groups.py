@@ -96,7 +96,9 @@ def variance(call: Call) -> None:
 @replaces("group_ohlc", _REDUCING)
 def open_high_low_close(call: Call) -> None:
     exact = _exact(call)
-    for at, statistic in enumerate([_ranges.first, _ranges.largest, _ranges.smallest, _ranges.last]):
+    for at, statistic in enumerate(
+        [_ranges.first, _ranges.largest, _ranges.smallest, _ranges.last]
+    ):
         call.out[:, at : at + 1] = _reduce(call, exact[:, at : at + 1], statistic)
 
 
@@ -106,4 +108,6 @@ def quantiles(call: Call) -> None:
     exact, values = _exact(call), np.where(call.mask, np.nan, call.values)
     for at, q in enumerate(call.qs):
         statistic = functools.partial(_ranges.quantile, q=q, method=call.interpolation)
-        call.out[:, at] = _ranges.over_ranges(exact[:, at], statistic, call.starts, call.ends, values)
+        call.out[:, at] = _ranges.over_ranges(
+            exact[:, at], statistic, call.starts, call.ends, values
+        )

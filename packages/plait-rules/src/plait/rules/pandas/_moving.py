@@ -48,7 +48,9 @@ def fill_from_neighbours(call: Call) -> None:
     call.values[...] = call.values.ravel()[sources]
 
 
-@replaces("scalar_fillna_inplace scalar_fillna_2d_inplace", "values fill_val mask is_datetimelike limit")
+@replaces(
+    "scalar_fillna_inplace scalar_fillna_2d_inplace", "values fill_val mask is_datetimelike limit"
+)
 def fill_with_number(call: Call) -> Any:
     is_gap = call.values != call.values if getattr(call, "mask", None) is None else call.mask
     marks = np.where(is_gap, np.nan, 0.0)

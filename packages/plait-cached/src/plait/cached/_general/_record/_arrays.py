@@ -18,7 +18,16 @@ from ._reach import reaches_active
 from ._results import fresh
 from ._swap import Swap
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, SCALARS, changes_numpy, is_array, is_masked, is_numeric, is_wrapper, unmasked
+from ._values import (
+    INERT,
+    SCALARS,
+    changes_numpy,
+    is_array,
+    is_masked,
+    is_numeric,
+    is_wrapper,
+    unmasked,
+)
 
 # Another array could be made on the memory of these, and no base would lead from it to the first.
 _LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array", "mmap"})

@@ -61,7 +61,9 @@ def is_on_device(x: Any) -> bool:
 
 def is_masked(x: Any) -> bool:
     """Tell whether a value is one of NumPy's masked arrays, without importing their module."""
-    return type(x).__name__ in ("MaskedArray", "MaskedConstant") and isinstance(x, np.ma.MaskedArray)
+    return type(x).__name__ in ("MaskedArray", "MaskedConstant") and isinstance(
+        x, np.ma.MaskedArray
+    )
 
 
 def unmasked(x: Any) -> Any:

@@ -14,7 +14,15 @@ from .._record._calls import PERMANENT, call, callee, handlers
 from .._record._reach import involves_active
 from .._record._rules import apply_rule
 from .._record._tape import IDLE, state
-from .._record._values import INERT, NUMERIC, behind_proxy, is_array, is_masked, is_on_device, is_python_class
+from .._record._values import (
+    INERT,
+    NUMERIC,
+    behind_proxy,
+    is_array,
+    is_masked,
+    is_on_device,
+    is_python_class,
+)
 from ._monitor import call_monitored
 from ._special import MISSING, find, python_method
 
@@ -114,7 +122,11 @@ def _getter(descriptor: Any) -> Any:
     getter = python_method(descriptor, "__get__")
     if getter is None and isinstance(descriptor, property) and descriptor.fget is not None:
         return lambda obj, _: call(descriptor.fget, obj)
-    if getter is None and hasattr(type(descriptor), "fget") and not isinstance(descriptor, property):
+    if (
+        getter is None
+        and hasattr(type(descriptor), "fget")
+        and not isinstance(descriptor, property)
+    ):
         # A compiled property of another sort would run its Python underived, so it needs a rule.
         return lambda obj, cls: call(type(descriptor).__get__, descriptor, obj, cls)
     return getter
