@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ._iteration import unpack
 from ._special import MISSING, find, python_method
 
@@ -17,8 +19,13 @@ class context:
         self._manager, self._shape = manager, shape
 
     def __enter__(self) -> Any:
-        value = (python_method(self._manager, "__enter__") or self._manager.__enter__)()
+        value = self._method("__enter__")()
         return value if self._shape is None else unpack(value, self._shape)
 
     def __exit__(self, *error: Any) -> Any:
-        return (python_method(self._manager, "__exit__") or self._manager.__exit__)(*error)
+        return self._method("__exit__")(*error)
+
+    def _method(self, name: str) -> Any:
+        """`np.errstate` only sets flags, and to search all that its token holds would be slow."""
+        derived = None if type(self._manager) is np.errstate else python_method(self._manager, name)
+        return derived or getattr(self._manager, name)

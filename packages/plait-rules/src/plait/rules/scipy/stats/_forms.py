@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
 from ..._define import composite
+from ..._inspection import inspection
 from ..._internals.stats import support_test
 from ..._types import Array, Function
 
@@ -50,6 +51,7 @@ def _as_method(formula: Function) -> Function:
     return lambda _, /, *args: formula(*args)
 
 
+@inspection
 def formula_for(original: Any, name: str) -> Function | None:
     """Give what `define` was given for a form, if anything."""
     return _formulas.get(type(original), {}).get(name)
@@ -60,6 +62,7 @@ def base_of(original: Any) -> type:
     return base
 
 
+@inspection
 def is_generic(original: Any, name: str) -> bool:
     """Tell a form that a distribution leaves to its base class."""
     return getattr(type(original), f"_{name}") is getattr(base_of(original), f"_{name}")

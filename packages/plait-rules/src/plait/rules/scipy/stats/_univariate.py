@@ -15,6 +15,7 @@ from scipy.stats import rv_continuous, rv_discrete
 from ..._context import is_active
 from ..._conversions import as_array, cast
 from ..._define import non_differentiable, scalar_rule, traced_as
+from ..._inspection import inspection
 from ..._numpy._arrays._scattering import written
 from ..._primitive import primitive
 from ..._stop_gradient import stop_gradient
@@ -65,7 +66,7 @@ def _method(original: Any, name: str) -> Function:
     form = _Form(original, name)
 
     def method(*args: Any, **kwargs: Any) -> Array:
-        return body(form, *[_double(x) for x in _bind(names, args, kwargs)])
+        return body(form, *[x if _is_double(x) else _double(x) for x in _bind(names, args, kwargs)])
 
     def branchless(*args: Any, **kwargs: Any) -> tuple[Array, Array]:
         return _branchless.evaluate(original, name, *_bind(names, args, kwargs))
@@ -73,6 +74,7 @@ def _method(original: Any, name: str) -> Function:
     return method if body is _discrete_quantile else traced_as(branchless, method)
 
 
+@inspection
 def _bind(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Array]:
     """Give the arguments in order."""
     given = dict(zip(names, args, strict=False))
@@ -81,6 +83,11 @@ def _bind(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> 
     if len(args) > len(names) or unknown or not found.keys() >= set(names):
         raise TypeError(f"This distribution takes the arguments {', '.join(names)}.")
     return [found[name] for name in names]
+
+
+@inspection
+def _is_double(x: Any) -> bool:
+    return type(x) is np.float64 or (type(x) is np.ndarray and x.ndim > 0 and x.dtype == np.float64)
 
 
 def _double(x: Any) -> Array:
