@@ -1,7 +1,7 @@
 """Side effects that happen once, however often the function around them is run."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -42,8 +42,7 @@ class Journal:
         with _handling(record):
             yield
 
-    @contextmanager
-    def replaying(self) -> Iterator[None]:
+    def replaying(self) -> AbstractContextManager[None]:
         """Give the noted results in turn, without running their thunks."""
         remaining = self._results[::-1]
 
@@ -55,8 +54,7 @@ class Journal:
                 )
             return remaining.pop()
 
-        with _handling(replay):
-            yield
+        return _handling(replay)
 
 
 @contextmanager

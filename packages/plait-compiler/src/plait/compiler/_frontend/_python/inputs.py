@@ -342,10 +342,9 @@ def _is_known_function(example: Any) -> bool:
 
 def is_collection(example: Any) -> bool:
     cls = type(example)
-    is_named = (
-        issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(example, "__dict__")
-    )
-    return cls in (tuple, list, dict) or is_named
+    if cls is tuple or cls is list or cls is dict:
+        return True
+    return issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(example, "__dict__")
 
 
 def is_record(example: Any) -> bool:

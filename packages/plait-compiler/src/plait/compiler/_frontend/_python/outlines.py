@@ -1,5 +1,6 @@
 """The types of a callback's arguments and results, in trees of tuples, lists and dicts."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from .._complex.values import COMPLEX_DTYPES
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, ScalarType, describe
 from .inputs import is_collection
+
+_PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,22 @@ class Setting:
 
 
 def type_of(value: Any) -> NumericType | Setting:
-    is_python = type(value) in (bool, int, float, complex)
-    if is_python or type(value) is np.ndarray or isinstance(value, np.generic):
-        scalar_type = ScalarType.BOXED if type(value) is np.ndarray else ScalarType.NUMPY
-        array = np.asarray(value)
-        if array.dtype in DTYPES or array.dtype in COMPLEX_DTYPES:
-            return NumericType(
-                array.dtype, array.ndim, ScalarType.PYTHON if is_python else scalar_type
-            )
-        return Setting(type(value), f"numbers of type {array.dtype}")
+    cls = type(value)
+    if cls is np.ndarray or isinstance(value, np.generic):
+        return _numeric_type(cls, value.dtype, value.ndim)
+    if cls in _PYTHON_NUMBERS:
+        return _numeric_type(cls, np.asarray(value).dtype, 0)
     is_fixed = value is None or isinstance(value, type | np.dtype)
     return Setting(type(value), value if is_fixed else describe(value))
+
+
+@functools.lru_cache(maxsize=256)
+def _numeric_type(cls: type, dtype: DType, rank: int) -> NumericType | Setting:
+    if dtype not in DTYPES and dtype not in COMPLEX_DTYPES:
+        return Setting(cls, f"numbers of type {dtype}")
+    if cls is np.ndarray:
+        return NumericType(dtype, rank, ScalarType.BOXED)
+    return NumericType(dtype, 0, ScalarType.PYTHON if cls in _PYTHON_NUMBERS else ScalarType.NUMPY)
 
 
 def mapped(f: Callable[[Any], Any], tree: Any) -> Any:
@@ -70,7 +78,10 @@ def beside(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def leaves_of(tree: Any) -> list[Any]:
-    return [leaf for leaf, _ in beside(tree, None)]
+    if not is_collection(tree):
+        return [tree]
+    parts = tree.values() if isinstance(tree, dict) else tree
+    return [leaf for part in parts for leaf in leaves_of(part)]
 
 
 def types_in(outline: Any) -> list[NumericType]:

@@ -1,7 +1,7 @@
 """What Python does for a callback while machine code runs."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -79,8 +79,9 @@ class Site:
         """Make the call, and give the place at which its result is kept, and then its sizes."""
         find = functools.partial(self._answer, run, words)
         result, pullback = find() if self._rule.is_builtin else run.remembered(self, find)
-        run.kept.append((result, pullback))
-        return [len(run.kept) - 1, *[size for x in numbers_in(result) for size in np.shape(x)]]
+        arrays = [*map(np.asarray, numbers_in(result))]
+        run.kept.append((result, pullback, arrays))
+        return [len(run.kept) - 1, *[size for x in arrays for size in x.shape]]
 
     def _answer(self, run: Run, words: Sequence[int]) -> tuple[Any, Any]:
         fixed, pullback = self._arguments(run, words), None
@@ -102,11 +103,14 @@ class Site:
         """Tell a call that its rule serves as it stands, so that no engine need follow it."""
         is_flat = not any(isinstance(tree, list | tuple | dict) for tree in self._given.values())
         is_positional = all(type(key) is int for key in self._given)
-        return is_flat and is_positional and len(self._given) in self._rule.direct_counts
+        rule = self._rule
+        is_users = type(rule) is Rule and not (rule.is_builtin or rule.serves_a_library)
+        fits = (is_users and not rule.is_view) or len(self._given) in rule.direct_counts
+        return is_flat and is_positional and fits
 
     def store(self, run: Run, place: int, *addresses: int) -> Sequence[int]:
-        result, pullback = run.kept[place]
-        for address, x in zip(addresses, map(np.asarray, numbers_in(result)), strict=True):
+        _, pullback, arrays = run.kept[place]
+        for address, x in zip(addresses, arrays, strict=True):
             run.array(address, x.shape, x.dtype)[...] = x
         if pullback is None:
             run.kept.pop()
@@ -114,15 +118,19 @@ class Site:
 
     def pull(self, run: Run, place: int, *addresses: int) -> Sequence[int]:
         """Take the cotangents of the results, and add to those of the varying operands."""
-        (result, pullback), run.kept[place], rest = run.kept[place], None, iter(addresses)
+        (result, pullback, arrays), run.kept[place] = run.kept[place], None
+        rest, outputs = iter(addresses), iter(arrays)
 
         def taken(x: Any) -> Any:
             """As in an engine, a result that nothing uses has no cotangent, and not one of zero."""
-            if not (isinstance(type_of(x), NumericType) and (address := next(rest))):
+            if not isinstance(type_of(x), NumericType):
                 return None
-            held = run.array(address, np.shape(x), np.result_type(x))
+            output, address = next(outputs), next(rest)
+            if not address:
+                return None
+            held = run.array(address, output.shape, output.dtype)
             cotangent, held[...] = held.copy()[()], 0
-            return cotangent if cotangent.any() else None
+            return cotangent if np.count_nonzero(cotangent) else None
 
         seeds = mapped(taken, result)
         if any(seed is not None for seed in leaves_of(seeds)):
@@ -149,21 +157,21 @@ def _apply(varying: dict[Any, Any], fixed: dict[Any, Any], f: Any) -> tuple[Any,
 def _by_rule(rule: Rule, varying: dict[Any, Any], fixed: dict[Any, Any]) -> Any:
     """Give what an engine would for `_apply`, in a fraction of the time."""
     args, _ = _separated(varying, fixed)
-    result, pull = rule.body(*args)
+    result, pull = rule.call_as(rule.body, args, {})
+    slots = [Slot(x) if at in varying else None for at, x in enumerate(args)]
+    pullback = functools.partial(_pulled, rule, pull, result, slots)
+    return (result, _shares_memory(result, args)), pullback
 
-    def filled(pairs: Iterator[tuple[Any, Any]], _: Any) -> Any:
+
+@np.errstate(all="ignore")
+def _pulled(rule: Rule, pull: Any, result: Any, slots: list[Slot | None], seeds: Any) -> Any:
+    def filled(_: Any) -> Any:
         x, seed = next(pairs)
         return np.zeros_like(x)[()] if seed is None and functors.trainables(x) else seed
 
-    @np.errstate(all="ignore")
-    def pullback(seeds: Any) -> tuple[dict[int, Any]]:
-        totals, slots = Totals(), {at: Slot(x) for at, x in varying.items()}
-        parts = pull(mapped(functools.partial(filled, beside(result, seeds[0])), result))
-        for at, slot in slots.items():
-            totals.add(slot, parts[at])
-        return ({at: totals.pop(slot) for at, slot in slots.items()},)
-
-    return (result, _shares_memory(result, args)), pullback
+    pairs, totals = beside(result, seeds[0]), Totals()
+    totals.distribute(rule, pull(mapped(filled, result)), slots)
+    return ({at: totals.pop(slot) for at, slot in enumerate(slots) if slot is not None},)
 
 
 @inspection
