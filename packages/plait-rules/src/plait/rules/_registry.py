@@ -11,9 +11,12 @@ from ._rule import Rule
 # The modules of rules that `load_with` has named and that are not loaded yet, with their libraries.
 _waiting = {
     "plait.rules.pandas": "pandas",
+    "plait.rules.scipy.fft": "scipy.fft",
+    "plait.rules.scipy.fftpack": "scipy.fftpack",
     "plait.rules.scipy.interpolate": "scipy.interpolate",
     "plait.rules.scipy.linalg": "scipy.linalg",
     "plait.rules.scipy.ndimage": "scipy.ndimage",
+    "plait.rules.scipy.signal": "scipy.signal",
     "plait.rules.scipy.sparse": "scipy.sparse",
     "plait.rules.scipy.sparse.linalg": "scipy.sparse.linalg",
     "plait.rules.scipy.spatial": "scipy.spatial",

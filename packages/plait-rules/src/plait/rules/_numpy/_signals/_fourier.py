@@ -1,17 +1,18 @@
 """`numpy.fft`. The adjoint of a transform is its inverse, with the opposite normalisation."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._define import rrule
+from ..._define import composite, rrule
 from ..._types import Array, Axis, Cotangents, Function, Pullback
 from .._arguments import along, beside, lying_along
 
 Sizes = Sequence[int] | None
 
-_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _INVERSES: dict[Function, Function] = {
     np.fft.fft: np.fft.ifft,
     np.fft.ifft: np.fft.fft,
@@ -33,16 +34,16 @@ def _transform(
 
     def adjoint(dy: Array) -> Array:
         if f in _TO_HALF:
-            dy = dy / _multiplicities(dy, size, axis)
-        da = _INVERSES[f](dy, size, axis, _OPPOSITE[norm])
+            dy = dy / multiplicities(dy, size, axis)
+        da = _INVERSES[f](dy, size, axis, OPPOSITE[norm])
         if f in _FROM_HALF:
-            da = da * _multiplicities(da, size, axis)
-        return _resized(da, length, axis)
+            da = da * multiplicities(da, size, axis)
+        return resized(da, length, axis)
 
     return y, adjoint
 
 
-def _multiplicities(half: Array, size: int, axis: int) -> Array:
+def multiplicities(half: Array, size: int, axis: int) -> Array:
     """How many terms of a whole spectrum each term of its first half stands for."""
     counts = np.full(size // 2 + 1, 2, np.finfo(half.dtype).dtype)
     counts[0] = 1
@@ -51,7 +52,7 @@ def _multiplicities(half: Array, size: int, axis: int) -> Array:
     return beside(half, lying_along(counts, axis, half.ndim))
 
 
-def _resized(x: Array, length: int, axis: int) -> Array:
+def resized(x: Array, length: int, axis: int) -> Array:
     """Cut an axis or pad it with zeros, which is its own adjoint."""
     axis %= x.ndim
     missing = length - x.shape[axis]
@@ -123,3 +124,14 @@ def fftshift_rule(x: Array, axes: Axis = None) -> tuple[Array, Pullback]:
 @rrule(np.fft.ifftshift)
 def ifftshift_rule(x: Array, axes: Axis = None) -> tuple[Array, Pullback]:
     return np.fft.ifftshift(x, axes), lambda dy: (np.fft.fftshift(dy, axes), None)
+
+
+@composite(np.fft.fftfreq)
+def fftfreq(n: int, d: Any = 1.0) -> Array:
+    half = operator.index(n) // 2
+    return np.roll(np.arange(n) - half, -half) * (1.0 / (n * d))
+
+
+@composite(np.fft.rfftfreq)
+def rfftfreq(n: int, d: Any = 1.0) -> Array:
+    return np.arange(operator.index(n) // 2 + 1) * (1.0 / (n * d))

@@ -1,0 +1,24 @@
+"""The functions of `scipy.signal` that have rules. Cached follows the others down to these.
+
+>>> import numpy as np
+>>> from plait.rules import rule_for
+>>> value, pullback = rule_for(lfilter)(np.ones(1), np.array([1, -0.5]), np.ones(3))
+>>> pullback(np.array([0.0, 0.0, 1.0]))[2]()
+array([0.25, 0.5 , 1.  ])
+"""
+
+from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, oaconvolve
+from ._recursive import lfilter, sosfilt
+from ._resampling import upfirdn
+
+__all__ = [
+    "convolve",
+    "convolve2d",
+    "correlate",
+    "correlate2d",
+    "fftconvolve",
+    "lfilter",
+    "oaconvolve",
+    "sosfilt",
+    "upfirdn",
+]

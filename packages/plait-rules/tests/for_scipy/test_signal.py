@@ -1,0 +1,153 @@
+"""scipy.signal: the rules against SciPy's values and differences, and the code built on them."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.signal
+
+from plait.cached import Cached
+from plait.rules import NoRuleError
+from plait.rules.scipy import signal
+
+from ..cases import R, case, table
+from ..checks import ENGINE
+
+RNG = np.random.default_rng(0)
+GENERAL = Cached(native=False)
+MODES = ("full", "same", "valid")
+
+
+def draw(*shape):
+    return RNG.normal(size=shape) + 1j * RNG.normal(size=shape)
+
+
+def like(x):
+    return draw(*np.shape(x)) if np.iscomplexobj(x) else RNG.normal(size=np.shape(x))
+
+
+def joined(result):
+    return np.concatenate([*map(np.ravel, result)]) if isinstance(result, tuple) else result
+
+
+def assert_slopes(f, args, *, reference=None, engine=ENGINE):
+    """Compare the value, and the slope along a random direction in each argument."""
+    reference = reference or f
+    y, pullback = engine.vjp(lambda *args: joined(f(*args)), *args)
+    expected = joined(reference(*args))
+    assert np.shape(y) == np.shape(expected)
+    np.testing.assert_allclose(y, expected, rtol=1e-10, atol=1e-12)
+    dy = like(y)
+    for at, dx in enumerate(pullback(dy)):
+        step = 1e-6 * like(args[at])
+        up, down = (
+            joined(reference(*args[:at], args[at] + s, *args[at + 1 :])) for s in (step, -step)
+        )
+        assert np.shape(dx) == np.shape(args[at])
+        slope = pytest.approx(np.vdot(dy, up - down).real / 2, rel=1e-5, abs=1e-13)
+        assert np.vdot(dx, step).real == slope
+
+
+def assert_rule(name, call, *args):
+    ours, theirs = (getattr(module, name) for module in (signal, scipy.signal))
+    assert_slopes(lambda *a: call(ours, *a), args, reference=lambda *a: call(theirs, *a))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_convolutions(name, mode):
+    shapes = [((), ()), ((7,), (4,)), ((3,), (6,)), ((5, 4), (2, 3)), ((2, 1, 2), (3, 4, 2))]
+    for (first, second), method in itertools.product(shapes, ("direct", "fft")):
+        assert_rule(name, lambda f, a, b, m=method: f(a, b, mode, m), draw(*first), draw(*second))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ["fftconvolve", "oaconvolve"])
+def test_convolutions_along_some_axes(name, mode):
+    for first, second, axes in [
+        ((40,), (4,), None),
+        ((3, 6), (1, 2), -1),
+        ((1, 6), (3, 2), [1]),
+        ((1, 6), (4, 2), None),
+        ((3, 2, 4), (4, 2, 5), (2, 0)),
+    ]:
+        assert_rule(name, lambda f, a, b, s=axes: f(a, b, mode, s), draw(*first), draw(*second))
+
+
+@pytest.mark.parametrize("boundary", ["fill", "wrap", "symm"])
+@pytest.mark.parametrize("name", ["convolve2d", "correlate2d"])
+def test_convolutions_of_images(name, boundary):
+    for shape, mode in itertools.product([(2, 3), (3, 4), (6, 11)], MODES):
+        arguments = draw(3, 4), draw(*shape), draw()
+        assert_rule(name, lambda f, a, b, c, m=mode: f(a, b, m, boundary, c), *arguments)
+
+
+def test_an_unknown_boundary_is_refused():
+    with pytest.raises(NoRuleError, match="boundary='reflect'"):
+        ENGINE.vjp(lambda x: signal.convolve2d(x, x, boundary="reflect"), np.eye(2))
+
+
+@pytest.mark.parametrize(("zeros", "poles"), [(1, 1), (3, 1), (1, 3), (2, 4), (4, 2), (3, 3)])
+def test_lfilter(zeros, poles):
+    b, a, order = draw(zeros), draw(poles) + 3 * np.eye(poles)[0], max(zeros, poles) - 1
+    assert_rule("lfilter", lambda f, *args: f(*args), b, a, draw(2, 7))
+    assert_rule("lfilter", lambda f, *args: f(*args), b.real, a.real, draw(2))
+    for x, zi in [(draw(6, 2), draw(order, 1)), (draw(2), draw(order))] if order else []:
+        assert_rule("lfilter", lambda f, b, a, x, zi: f(b, a, x, 0, zi), b, a, x, zi)
+
+
+def test_lfilter_takes_numbers_and_lists():
+    assert_rule("lfilter", lambda f, b, a: f(b, a, np.arange(4)), 0.5, 2.0)
+    assert_rule("lfilter", lambda f, p: f([p], [1, p - 1], [1, 2, 3], zi=[p]), 0.3)
+
+
+def test_sosfilt():
+    def sections(p):
+        return np.where(np.arange(6) == 3, 1, p / 3)
+
+    assert_rule("sosfilt", lambda f, p, x: f(sections(p), x), draw(3, 6), draw(2, 7))
+    assert_rule("sosfilt", lambda f, p, x: f(sections(p), x), draw(6).real, draw(7))
+    arguments = draw(2, 6), draw(5, 3), draw(2, 2, 3)
+    assert_rule("sosfilt", lambda f, p, x, zi: f(sections(p), x, 0, zi), *arguments)
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "constant",
+        "wrap",
+        "edge",
+        "smooth",
+        "symmetric",
+        "reflect",
+        "antisymmetric",
+        "antireflect",
+        "line",
+    ],
+)
+def test_upfirdn(mode):
+    for taps, up, down in [(1, 1, 1), (4, 3, 2), (5, 2, 4), (2, 5, 1), (14, 1, 2), (2, 2, 7)]:
+        arguments = draw(taps), draw(5, 2), 0.5
+        assert_rule("upfirdn", lambda f, h, x, c: f(h, x, up, down, 0, mode, c), *arguments)  # noqa: B023
+        assert_rule("upfirdn", lambda f, h, x: f(h, x, up, down, mode=mode), draw(taps), draw(4))  # noqa: B023
+
+
+def _sosfilt(p, x, zi):
+    return signal.sosfilt(np.where(np.arange(6) == 3, 1, p / 3), x, zi=zi)
+
+
+test_to_second_order = table(
+    case(
+        signal.lfilter,
+        R(2),
+        R(2, then=lambda a: a + np.array([3, 0])),
+        R(3),
+        0,
+        R(1),
+        dtypes=["float32"],
+    ),
+    case(_sosfilt, R(2, 6), R(3), R(2, 2), dtypes=["float64"]),
+    case(signal.upfirdn, R(3), R(3), 2, 3, dtypes=["float32"]),
+    case(signal.fftconvolve, R(3), R(2), "same", dtypes=["float32"]),
+    case(signal.correlate2d, R(2, 2), R(1, 2), "same", "symm", dtypes=["float32"]),
+)
