@@ -47,6 +47,10 @@ def large_products(x):
     return v @ v
 
 
+def spectra(x):
+    return np.sum(np.fft.irfft(np.fft.rfft(x, 4) ** 2) ** 2)
+
+
 @pytest.fixture
 def program_after(monkeypatch):
     """Give the inputs and the block as they were after a stage."""
@@ -79,7 +83,7 @@ def twin(given):
 
 
 X, DIRECTION = np.random.default_rng(0).standard_normal((2, 3, 3))
-PROGRAMS = [recurrence, writes_in_place, linear_algebra, large_products]
+PROGRAMS = [recurrence, writes_in_place, linear_algebra, large_products, spectra]
 
 
 def slope(f, step=1e-6):

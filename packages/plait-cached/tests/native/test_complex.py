@@ -60,7 +60,7 @@ def test_complex_arithmetic_is_compiled(f):
     assert "python(" not in build_rrule(f, x, native=True).source()
 
 
-def test_transforms_and_the_rest_are_called_back():
+def test_the_rest_is_called_back():
     def f(u):
         for _ in range(3):
             spectrum = np.fft.rfft(u * u)

@@ -231,11 +231,16 @@ class Region(Statement):
 
 @dataclass(eq=False)
 class Routine:
-    """A subroutine, compiled once however often it is called. It neither allocates nor fails."""
+    """A subroutine, compiled once however often it is called. It neither allocates nor fails.
+
+    Attributes:
+        stands_alone: It is a module of its own, which all programs share.
+    """
 
     name: str
     parameters: list[Atom]
     body: Block
+    stands_alone: bool = False
 
 
 class Foreign(NamedTuple):

@@ -1,12 +1,16 @@
 """The statements that any function may hold: arithmetic, memory, control flow and calls."""
 
+import functools
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from plait import jit
+
 from .._ir import Atom
 from .._ir import statements as ir
 from .._ir.operations import FORTRAN
+from .._passes.aliases import Aliases
 from .loops import MapWriter, combined, load, store
 from .operations import fortran_routine, operation
 from .text import Function, Module, Value, literal, type_of_atom
@@ -116,11 +120,14 @@ class Writer:
             return
         if isinstance(callee, ir.Foreign):
             out.module.symbols[name := f"plait_{callee.name}"] = callee.address
+        elif callee.stands_alone:
+            name = f"plait_{callee.name}"
+            out.module.symbols[name] = _loaded(callee, name, out.module.lanes).address(name)
         elif (name := f"plait.{callee.name}") not in out.module.parts:
-            Writer(out.module)._define_routine(name, callee)
+            Writer(out.module).define_routine(name, callee)
         out.call(name, None, *args)
 
-    def _define_routine(self, name: str, routine: ir.Routine) -> None:
+    def define_routine(self, name: str, routine: ir.Routine) -> None:
         given = [
             Value(type_of_atom(a), f"%p{at}", a.dtype) for at, a in enumerate(routine.parameters)
         ]
@@ -128,4 +135,13 @@ class Writer:
             self.assign(atom, value)
         self.block(routine.body)
         self.out.do("ret void")
-        self.out.finish(name, f"internal void @{name}({', '.join(map(str, given))}) noinline")
+        linkage = "" if routine.stands_alone else "internal "
+        self.out.finish(name, f"{linkage}void @{name}({', '.join(map(str, given))}) noinline")
+
+
+@functools.cache
+def _loaded(routine: ir.Routine, name: str, lanes: int) -> jit.MachineCode:
+    """The machine code of a routine that stands alone. It lasts as long as the process."""
+    module = Module(lanes, Aliases([]))
+    Writer(module).define_routine(name, routine)
+    return jit.load_module(str(module), module.symbols)

@@ -18,6 +18,7 @@ from .._numpy.reductions import dropped
 from .._numpy.shapes import with_axes
 from .._numpy.values import LOWERINGS, Numeric, ScalarType, number
 from . import arithmetic
+from ._fourier.lowerings import transform_for
 from .values import COMPLEX_DTYPES, Complex, fill, is_complex, lifted, paired
 
 Lowering = Callable[..., Any]
@@ -43,12 +44,16 @@ _UFUNCS = "add subtract multiply divide power negative positive conjugate absolu
 
 def is_involved(f: Any, values: Sequence[Any]) -> bool:
     """Tell whether a call has a complex value, or asks for one."""
-    return f is complex or any(is_complex(x) or _real_dtype(x) is not None for x in values)
+    if f is complex or transform_for(f):
+        return True
+    return any(is_complex(x) or _real_dtype(x) is not None for x in values)
 
 
 def lowering_for(f: Any, on_reals: Lowering) -> Lowering | None:
     """``on_reals`` calls the same function with real arguments."""
-    return functools.partial(_BY_REAL[f], on_reals) if f in _BY_REAL else _OWN.get(f)
+    if f in _BY_REAL:
+        return functools.partial(_BY_REAL[f], on_reals)
+    return _OWN.get(f) or transform_for(f)
 
 
 def _array(value: Any) -> Any:

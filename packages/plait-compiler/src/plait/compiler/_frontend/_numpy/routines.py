@@ -21,13 +21,17 @@ _SMALL_FACTOR = 16
 
 
 @contextmanager
-def _defining(name: str) -> Iterator[tuple[Routine, Callable[..., Atom]]]:
+def defining(
+    name: str, *, stands_alone: bool = False
+) -> Iterator[tuple[Routine, Callable[..., Atom]]]:
+    """Write the body of a routine, given it and the function that adds its next parameter."""
+
     def parameter(dtype: DType = INT, *, is_pointer: bool = False) -> Atom:
         routine.parameters.append(Atom(dtype, is_pointer=is_pointer))
         return routine.parameters[-1]
 
     with Builder() as body, code.untracked():
-        routine = Routine(name, [], body)
+        routine = Routine(name, [], body, stands_alone)
         yield routine, parameter
 
 
@@ -96,7 +100,7 @@ def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
 
 @functools.cache
 def _multiply(dtype: DType) -> Routine:
-    with _defining(f"multiply_{dtype}") as (routine, parameter):
+    with defining(f"multiply_{dtype}") as (routine, parameter):
         m, n, k = parameter(), parameter(), parameter()
         sign, keep = parameter(dtype), parameter(dtype)
         out, a, b = (_matrix(parameter, dtype, *shape) for shape in ((m, n), (m, k), (k, n)))
@@ -178,7 +182,7 @@ def _is_large_system(rows: Atom, columns: Atom) -> Atom:
 @functools.cache
 def _substitute(is_lower: bool, is_unit: bool) -> Routine:
     name = f"substitute_{'lower' if is_lower else 'upper'}{'_unit' if is_unit else ''}"
-    with _defining(name) as (routine, parameter):
+    with defining(name) as (routine, parameter):
         n, k = parameter(), parameter()
         triangle, b = _matrix(parameter, F64, n, n), _matrix(parameter, F64, n, k)
         is_large = _is_large_system(n, k)
@@ -214,7 +218,7 @@ def factorise(matrix: Array, work: Array, *, is_cholesky: bool) -> None:
 
 @functools.cache
 def _factorise(is_cholesky: bool) -> Routine:
-    with _defining("cholesky" if is_cholesky else "lu") as (routine, parameter):
+    with defining("cholesky" if is_cholesky else "lu") as (routine, parameter):
         n = parameter()
         a = _matrix(parameter, F64, n, n)
         work = Array(parameter(blas_integer(), is_pointer=True), ZERO, (n + 1,), (code.ONE,))
