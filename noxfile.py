@@ -202,5 +202,6 @@ def demo(session: nox.Session) -> None:
 @nox.session(default=False, venv_backend="venv")
 def bench(session: nox.Session) -> None:
     """Time plait beside PyTorch, JAX and autograd."""
-    install(session, *EVERYTHING, TORCH, "jax", "optax", "autograd", "scipy", "matplotlib")
+    peers = TORCH, "jax", "diffrax", "optax", "autograd"
+    install(session, *EVERYTHING, *peers, "scipy", "matplotlib")
     session.run("python", "-m", "tools.bench", *session.posargs)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 from scipy import stats
+from scipy.integrate import odeint, solve_ivp
+from scipy.optimize import brentq
 
 Array = Any
 
@@ -84,6 +86,44 @@ def pooling(p: Array, clinic: Array, dose: Array, visits: Array) -> Array:
     return prior + stats.nbinom.logpmf(visits, dispersion, dispersion / (dispersion + mean)).sum()
 
 
+def outbreak(rates: Array, days: Array, cases: Array) -> Array:
+    """The misfit of an epidemic with a latent stage."""
+    contact, onset, recovery = rates
+
+    def change(t: float, y: Array) -> list[Array]:
+        caught = contact * y[0] * y[2]
+        return [-caught, caught - onset * y[1], onset * y[1] - recovery * y[2]]
+
+    found = solve_ivp(change, (0, days[-1]), [0.99, 0, 0.01], t_eval=days, rtol=1e-7, atol=1e-9)
+    return np.sum((found.y[2] - cases) ** 2)
+
+
+def hunting(
+    y: Array, t: float, birth: Array, eaten: Array, death: Array, fed: Array
+) -> list[Array]:
+    hares, lynxes = y
+    return [hares * (birth - eaten * lynxes), lynxes * (fed * hares - death)]
+
+
+def populations(p: Array, years: Array, counts: Array) -> Array:
+    """The misfit of a predator and its prey, whose first numbers are unknown too."""
+    return np.sum(np.log(odeint(hunting, p[4:], years, args=tuple(p[:4])) / counts) ** 2)
+
+
+def orbit(p: Array, times: Array, speeds: Array) -> Array:
+    """The misfit of a star's velocities, with Kepler's equation solved for each."""
+    eccentricity, frequency, amplitude = p
+
+    def kepler(angle: float, mean: float) -> Array:
+        return angle - eccentricity * np.sin(angle) - mean
+
+    total = 0.0
+    for t, speed in zip(times, speeds, strict=True):
+        angle = brentq(kepler, 0, 2 * np.pi, args=(frequency * t,))
+        total += (amplitude * np.cos(angle) / (1 - eccentricity * np.cos(angle)) - speed) ** 2
+    return total
+
+
 def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     rng, source = np.random.default_rng(0), np.zeros((256, 256))
@@ -92,9 +132,14 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     energies = np.diag(np.arange(4, dtype=complex))
     trial = np.random.default_rng(1)
     patients = trial.integers(60, size=2000), trial.standard_normal(2000), trial.poisson(3, 2000)
+    seen = np.random.default_rng(2).uniform(0.1, 1, 120)
+    ecology = np.array([0.55, 0.028, 0.8, 0.024, 33.0, 6.0])
     return {
         "tracking": (tracking, (np.array([2.0, 0.3, 0.05, 0.5]), rng.standard_normal(1000))),
         "gate": (gate, (rng.standard_normal(200), energies, ladder + ladder.T)),
         "pooling": (pooling, (trial.standard_normal(64) / 3, *patients)),
+        "outbreak": (outbreak, (np.array([0.6, 0.25, 0.15]), np.arange(1.0, 121), seen / 10)),
+        "populations": (populations, (ecology, np.arange(21.0), 40 * seen[:42].reshape(21, 2))),
+        "orbit": (orbit, (np.array([0.4, 1.0, 2.0]), np.linspace(0.1, 6, 50), seen[:50])),
         "wave": (wave, (rng.uniform(0.8, 1.2, source.shape), source)),
     }

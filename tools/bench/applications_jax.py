@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import diffrax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy import stats
@@ -60,3 +61,45 @@ def pooling(p: Array, clinic: Array, dose: Array, visits: Array) -> Array:
     prior += stats.norm.logpdf(levels, centre, spread).sum()
     mean = jnp.exp(levels[clinic] + effect * dose)
     return prior + stats.nbinom.logpmf(visits, dispersion, dispersion / (dispersion + mean)).sum()
+
+
+def _states(change: Any, start: Array, times: Array, rtol: float, atol: float) -> Array:
+    found = diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda t, y, _: jnp.stack(change(y))),
+        diffrax.Tsit5(),
+        t0=0.0,
+        t1=times[-1],
+        dt0=None,
+        y0=start,
+        saveat=diffrax.SaveAt(ts=times),
+        stepsize_controller=diffrax.PIDController(rtol=rtol, atol=atol),
+    )
+    return found.ys
+
+
+def outbreak(rates: Array, days: Array, cases: Array) -> Array:
+    contact, onset, recovery = rates
+
+    def change(y: Array) -> list[Array]:
+        caught = contact * y[0] * y[2]
+        return [-caught, caught - onset * y[1], onset * y[1] - recovery * y[2]]
+
+    y = _states(change, jnp.array([0.99, 0, 0.01]), days, 1e-7, 1e-9)
+    return jnp.sum((y[:, 2] - cases) ** 2)
+
+
+def populations(p: Array, years: Array, counts: Array) -> Array:
+    def change(y: Array) -> list[Array]:
+        return [y[0] * (p[0] - p[1] * y[1]), y[1] * (p[3] * y[0] - p[2])]
+
+    return jnp.sum(jnp.log(_states(change, p[4:], years, 1.49012e-8, 1.49012e-8) / counts) ** 2)
+
+
+def orbit(p: Array, times: Array, speeds: Array) -> Array:
+    # All the roots are found at once by Newton's method, and only its last step is differentiated.
+    def improved(angle: Array, p: Array) -> Array:
+        return angle - (angle - p[0] * jnp.sin(angle) - p[1] * times) / (1 - p[0] * jnp.cos(angle))
+
+    fixed = lax.stop_gradient(p)
+    angle = improved(lax.fori_loop(0, 5, lambda _, x: improved(x, fixed), fixed[1] * times), p)
+    return jnp.sum((p[2] * jnp.cos(angle) / (1 - p[0] * jnp.cos(angle)) - speeds) ** 2)

@@ -21,7 +21,7 @@ from ._ir import statements as ir
 from ._ir.declined import Declined, Position, Unreachable
 from ._passes._derivatives.activity import flows
 from ._passes.aliases import Aliases, Lifetimes, check_frozen
-from ._passes.pruning import free_atoms, pruned
+from ._passes.pruning import pruned
 from ._pipeline import differentiated, in_any_way, lower
 from ._runtime.part import Part
 
@@ -206,7 +206,7 @@ def _finished(part: _Lowered, checkpoints: int) -> Part:
     saved = tuple(atom for atom in _needed_by(backward) if atom in defined)
     # What both passes define is pruned as one, so the first may still read a seed to no purpose.
     first = pruned([*forward, ir.Push(saved)], lambda atom: atom.is_pointer)
-    if not {seed.atom for seed in seeds}.isdisjoint(free_atoms(first)):
+    if not {seed.atom for seed in seeds}.isdisjoint(ir.free_atoms(first)):
         raise Declined("the forward pass of this part cannot run before its cotangents are known")
     is_backward = ir.Input(Atom(code.BOOL))
     second = [ir.Resume(PAUSE_WORD), ir.Pop(saved), *backward]
@@ -229,4 +229,4 @@ def _finished(part: _Lowered, checkpoints: int) -> Part:
 def _needed_by(block: ir.Block) -> list[Atom]:
     """The variables that a block may read before it has assigned them."""
     cells = [atom for statement in ir.walk(block) for atom in statement.uses() if atom.is_cell]
-    return list(dict.fromkeys([*free_atoms(block), *cells]))
+    return list(dict.fromkeys([*ir.free_atoms(block), *cells]))

@@ -27,8 +27,10 @@ from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise
 from ._passes._derivatives.transpose import transpose
 from ._passes.aliases import Lifetimes
+from ._passes.extents import resolve_extents
 from ._passes.forwarding import store_first
 from ._passes.order import AFTER_DERIVATIVES, BEFORE_DERIVATIVES
+from ._passes.procedures import finish_procedures
 from ._passes.pruning import drop_rules, pruned
 from ._runtime.program import Program
 
@@ -127,7 +129,9 @@ def _build(
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
     with code.Builder(is_regular=is_regular, keeps_items=keeps_items) as block:
         try:
-            value = lower(Interpreter(inputs, callbacks), f, args, kwargs, argnums)
+            run = Interpreter(inputs, callbacks)
+            run.is_one_pass = not has_pullback
+            value = lower(run, f, args, kwargs, argnums)
         except Unreachable:
             value = (0.0, None) if has_aux else 0.0
         trees.guard(inputs)
@@ -182,6 +186,11 @@ def differentiated(
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("After %s:\n%s", stage, listing(given, program))
 
+    def checked(procedure: ir.Procedure) -> None:
+        if is_verifying:
+            verify([*map(ir.Input, procedure.parameters)], procedure.body, "finishing a procedure")
+
+    resolve_extents(block, parameters)
     finished("the frontend", block)
     for stage, rewrite in BEFORE_DERIVATIVES.items():
         rewrite(block)
@@ -210,6 +219,7 @@ def differentiated(
     for stage, rewrite in AFTER_DERIVATIVES.items():
         rewrite(whole)
         finished(stage, whole)
+    finish_procedures(whole, checked)
     middle = whole.index(turn)
     backward = whole[middle + (is_reversed is code.TRUE) :]
     return Passes(whole[:middle], backward, leaves, linear.is_constant)

@@ -16,9 +16,9 @@ import numpy as np
 
 from ._engine import Array, Function
 
-_SMALLEST = 1e-5  # A jump below this share of the function's terms is not told from noise.
-_NUDGE = 1e-4
-_SHORTEST = 1e-10  # A change within this share of an interval is a jump.
+SMALLEST = 1e-5  # A jump below this share of the function's terms is not told from noise.
+NUDGE = 1e-4
+SHORTEST = 1e-10  # A change within this share of an interval is a jump.
 _MOST_HALVINGS = 300  # For one interval of the mesh, in case the function is rough everywhere.
 
 
@@ -45,7 +45,7 @@ class Survey(NamedTuple):
             for start, stop in itertools.pairwise(starts[1:])
             if levels[start] < min(levels[start - 1], levels[stop])
             and levels[start] + 3 <= levels[max(start - 32, 0) : stop + 32].max()
-            and widths[start] > _SHORTEST * np.ptp(self.mesh)
+            and widths[start] > SHORTEST * np.ptp(self.mesh)
         ]
 
 
@@ -53,7 +53,7 @@ def survey(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) -
     """Search the vector ``f(t, *inputs(t))``, given the mesh of a solver."""
     rng = np.random.default_rng(0)
     times = np.unique(mesh)
-    shares = [_NUDGE * rng.uniform(0.3, 1, np.shape(x)) for x in inputs(times[0])]
+    shares = [NUDGE * rng.uniform(0.3, 1, np.shape(x)) for x in inputs(times[0])]
     some = [inputs(t) for t in times[:: 1 + len(times) // 20]]
     sizes = [_largest(history) for history in zip(*some, strict=True)]
 
@@ -73,11 +73,11 @@ def survey(f: Function, mesh: Array, inputs: Callable[[float], Sequence[Any]]) -
     for (start, first), (stop, last) in itertools.pairwise(zip(times, values, strict=True)):
         points = [first, along((start + stop) / 2), last]
         # Rounding goes by the size of the terms, which may cancel. A nudge shows that size.
-        terms = np.abs(shrunk((start + stop) / 2) - points[1]) / _NUDGE
+        terms = np.abs(shrunk((start + stop) / 2) - points[1]) / NUDGE
         if np.any(terms > 100 * _largest(points)):  # The nudge may have crossed the jump itself.
-            terms = np.fmin(terms, np.abs(shrunk(start) - first) / _NUDGE)
-            terms = np.fmin(terms, np.abs(shrunk(stop) - last) / _NUDGE)
-        threshold = _SMALLEST * np.fmax(_largest(points), np.fmax(terms, floor))
+            terms = np.fmin(terms, np.abs(shrunk(start) - first) / NUDGE)
+            terms = np.fmin(terms, np.abs(shrunk(stop) - last) / NUDGE)
+        threshold = SMALLEST * np.fmax(_largest(points), np.fmax(terms, floor))
         middles, rough = _refined(along, start, stop, points, threshold)
         finer += middles
         for before, after in rough:
@@ -97,7 +97,7 @@ def _refined(
 
     Gives the new times, and the intervals that stayed rough.
     """
-    shortest = max(_SHORTEST * (stop - start), 64 * np.spacing(max(abs(start), abs(stop))))
+    shortest = max(SHORTEST * (stop - start), 64 * np.spacing(max(abs(start), abs(stop))))
     pending, middles, rough = [(start, stop, points)], [], []
     for _ in range(_MOST_HALVINGS):
         if not pending:

@@ -13,3 +13,6 @@ _FAMILIES = {
 for _library, _modules in _FAMILIES.items():
     for _module in _modules:
         rules.load_with(_library, f"plait.solvers._scipy.{_module}")
+
+rules.load_with("scipy.integrate", "plait.solvers._native.initial_values")
+rules.load_with("scipy.optimize", "plait.solvers._native.roots")

@@ -13,10 +13,15 @@ Answer = dict[str, Any]  # A tree for each part of it, under the name by which a
 _NUDGE = 16  # In units of the last place.
 _NUDGED_RUNS = 4
 _MARGIN = 16
+_BY_A_SOLVER = 1e-2
 
 
 def difference(
-    general: Answer, native: Answer, nudged: Callable[[float], Answer | None], precision: float
+    general: Answer,
+    native: Answer,
+    nudged: Callable[[float], Answer | None],
+    precision: float,
+    is_approximate: bool = False,
 ) -> str | None:
     """Say which part differs by more than rounding explains, if one does.
 
@@ -28,6 +33,7 @@ def difference(
         native: What machine code gave.
         nudged: Runs the machine code on inputs that are off by up to this fraction, at random.
         precision: The spacing, near 1, of the narrowest floats that were used.
+        is_approximate: Each tier finds the gradient only to a solver's tolerance.
     """
     runs = None
     for part in general:
@@ -36,6 +42,10 @@ def difference(
         sizes = np.array([_size(leaf) for leaf in found])
         # A leaf that should be zero may be so on one tier, and the others' rounding on the other.
         allowed = math.sqrt(precision) * sizes + _MARGIN * precision * sizes.max(initial=0)
+        if is_approximate and part == "the gradient":
+            allowed = np.maximum(
+                allowed, _BY_A_SOLVER * (sizes + _BY_A_SOLVER * sizes.max(initial=0))
+            )
         if np.all(gaps <= allowed):
             continue
         runs = runs or [nudged(_NUDGE * precision) for _ in range(_NUDGED_RUNS)]

@@ -22,6 +22,7 @@ class Roles:
         constant: The arrays that do not train.
         inexact: The floats that may be nudged. A constant number may be a loop's exact bound.
         precision: The spacing, near 1, of the narrowest floats in the program.
+        is_approximate: The gradient is right only to a solver's tolerance.
     """
 
     def __init__(self, program: Program) -> None:
@@ -33,6 +34,7 @@ class Roles:
         }
         narrowest = np.float32 if np.dtype(np.float32) in program.dtypes else np.float64
         self.precision = float(np.finfo(narrowest).eps)
+        self.is_approximate = program.is_approximate
 
 
 class Rehearsal:
@@ -86,7 +88,8 @@ class Rehearsal:
         with np.errstate(all="ignore"), expecting_constants():
             general = answer(value, derivative, self._originals)
             ours = native(self.found, self._after)
-            return difference(general, ours, nudged, self._roles.precision)
+            roles = self._roles
+            return difference(general, ours, nudged, roles.precision, roles.is_approximate)
 
     def adopt(self) -> Any:
         """Give what the machine code gave, and put its writes in place of the general tier's."""

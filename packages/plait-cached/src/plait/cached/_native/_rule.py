@@ -195,7 +195,7 @@ class NativeRule:
                     is Stop
                 ):
                     if again.status is not Status.FULL:  # The forward pass has succeeded once.
-                        raise again.error or AssertionError(again)
+                        raise again.too_late()
                     form.budget.exceed()
             return again[1]  # type: ignore[no-any-return]
 

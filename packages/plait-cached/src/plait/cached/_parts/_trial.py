@@ -120,7 +120,9 @@ class Trial:
         seconds = min(self._timed() for _ in range(2))
         self.seconds, crossing = forward + backward, listed([*self._sources, *outputs.values()])
         self.speed = self.seconds / (seconds + _ENTERING + _PER_ITEM * crossing)
-        return difference(general, native, self._nudged, self._launcher.precision)
+        return difference(
+            general, native, self._nudged, self._launcher.precision, self._launcher.is_approximate
+        )
 
     def _answer(self, outputs: dict[int, Any], entries: list[Any], seeds: list[Any]) -> Answer:
         totals = walk(entries, seeds, [*self._roots, *self._others])

@@ -88,7 +88,7 @@ class Results:
                 return text
             case tuple():
                 return node_text(self._constant, type(value), (), [*map(self.tree, value)])
-            case Container(cls, items) if cls in (list, dict) or has_only_fields(value):
+            case Container(cls, items) if issubclass(cls, list | dict) or has_only_fields(value):
                 return node_text(self._constant, cls, [*items], [*map(self.tree, items.values())])
             case float() | np.floating():
                 return self.tree(memory.numeric(value))
@@ -122,6 +122,9 @@ def node_text(
 
 
 def _record(cls: Any, fields: dict[str, Any]) -> Any:
+    if issubclass(cls, dict):
+        dict.update(items := dict.__new__(cls), fields)
+        return items
     record = object.__new__(cls)
     for name, value in fields.items():
         object.__setattr__(record, name, value)

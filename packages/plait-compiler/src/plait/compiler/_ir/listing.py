@@ -35,12 +35,21 @@ def listing(inputs: Sequence[ir.Input], block: ir.Block, backward: ir.Block | No
             "    # Backward",
             *printer.block(backward),
         ]
+    for procedure in ir.procedures_in([*block, *(backward or [])]):
+        lines += ["", f"def {printer.title(procedure)}({printer.join(procedure.parameters)}):"]
+        lines += printer.block(procedure.body)
     return "\n".join(lines) + "\n"
 
 
 class _Printer:
     def __init__(self) -> None:
         self._names: dict[Atom, str] = {}
+        self._procedures: dict[ir.Procedure, int] = {}
+
+    def title(self, callee: ir.Routine | ir.Procedure | ir.Foreign | str) -> str:
+        if isinstance(callee, ir.Procedure):
+            return f"{callee.name}{self._procedures.setdefault(callee, len(self._procedures))}"
+        return callee if isinstance(callee, str) else callee.name
 
     def name(self, atom: Atom) -> str:
         if atom.value is not None:
@@ -104,7 +113,7 @@ class _Printer:
                 yield from [f"for ({indices}) in simd({self.join(shape)}):", *self.block(body)]
             case ir.Call(callee, args):
                 shown = [self.element(a) if isinstance(a, ir.View) else name(a) for a in args]
-                yield f"{callee if isinstance(callee, str) else callee.name}({', '.join(shown)})"
+                yield f"{self.title(callee)}({', '.join(shown)})"
             case ir.Callback(function, args, results):
                 targets = f"{self.join(results)} = " if results else ""
                 yield f"{targets}python({function!r}, {self.join(args)})"

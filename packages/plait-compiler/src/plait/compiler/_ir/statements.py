@@ -243,6 +243,26 @@ class Routine:
     stands_alone: bool = False
 
 
+@dataclass(eq=False)
+class Procedure:
+    """A subroutine that may allocate and end the run. Its memory is freed when it returns.
+
+    No derivative flows through a call of it. Its body has the passes run on it last of all.
+
+    Attributes:
+        arrays: The parameters that are arrays, with their sizes, and with any gradients.
+        loss: If given, the procedure adds its derivative to those gradients.
+        is_approximate: It finds a derivative only to a solver's tolerance.
+    """
+
+    name: str
+    parameters: list[Atom]
+    body: Block
+    arrays: list[Input]
+    loss: Atom | None = None
+    is_approximate: bool = False
+
+
 class Foreign(NamedTuple):
     """A function of C that returns nothing."""
 
@@ -252,13 +272,13 @@ class Foreign(NamedTuple):
 
 @dataclass(eq=False)
 class Call(Statement):
-    """Call a `Routine`, a `Foreign` function, or by name a routine of BLAS or LAPACK.
+    """Call a `Routine`, a `Procedure`, a `Foreign` function, or by name one of BLAS or LAPACK.
 
     Attributes:
         work: About how many multiplications it does.
     """
 
-    callee: Routine | Foreign | str
+    callee: Routine | Procedure | Foreign | str
     args: tuple[Atom | View, ...]
     writes: tuple[Atom, ...]
     work: Atom = ZERO
@@ -270,16 +290,32 @@ class Call(Statement):
 
 @dataclass(eq=False)
 class Callback(Statement):
-    """Call Python with integers and addresses, and take integers back. An error ends the run."""
+    """Call Python with integers and addresses, and take integers back. An error ends the run.
+
+    Attributes:
+        lent: A call of a procedure, which Python may make as often as it likes. It is then given
+            a record's address first, and calls the record's first word with that address.
+    """
 
     function: Callable[..., Sequence[int]]
     args: tuple[Atom, ...]
     results: tuple[Atom, ...] = ()
     writes: tuple[Atom, ...] = ()
     line: str = ""
+    lent: Call | None = None
+
+    @property
+    def given(self) -> int:
+        """How many integers Python is given."""
+        return len(self.args) + (self.lent is not None)
+
+    @property
+    def words(self) -> int:
+        """How many words of the workspace are enough for what passes each way."""
+        return 1 + self.given + len(self.results)
 
     def uses(self) -> tuple[Atom, ...]:
-        return self.args
+        return self.args if self.lent is None else (*self.args, *self.lent.uses())
 
     def defines(self) -> tuple[Atom, ...]:
         return self.results
@@ -414,10 +450,48 @@ def inputs_of(statement: Statement) -> list[Atom]:
     return [*statement.uses(), *[a for link in links for a in (link.source, *link.factors())]]
 
 
+def free_atoms(block: Block) -> list[Atom]:
+    """The variables that a block uses and does not define, in order."""
+    statements = list(walk(block))
+    defined = {atom for statement in statements for atom in statement.defines()}
+    used = dict.fromkeys(atom for statement in statements for atom in inputs_of(statement))
+    return [atom for atom in used if atom.value is None and atom not in defined]
+
+
+def procedure_of(statement: Statement) -> Procedure | None:
+    call = statement.lent if isinstance(statement, Callback) else statement
+    return call.callee if isinstance(call, Call) and isinstance(call.callee, Procedure) else None
+
+
+def procedures_in(block: Block) -> Iterator[Procedure]:
+    """Yield each that a block may call, once. Its own calls are looked for after it is yielded."""
+    seen: set[Procedure] = set()
+    bodies = [block]
+    for body in bodies:
+        for procedure in filter(None, map(procedure_of, walk(body))):
+            if procedure not in seen:
+                seen.add(procedure)
+                yield procedure
+                bodies.append(procedure.body)
+
+
 def written_by(statement: Statement) -> tuple[Atom, ...]:
     if isinstance(statement, Write):
         return (statement.view.pointer,)
     return statement.writes if isinstance(statement, Call | Callback) else ()
+
+
+def written_through(block: Block) -> set[Atom]:
+    """The pointers that a block writes through, and all that they may be copies of."""
+    sources: dict[Atom, list[Atom]] = {}
+    for statement in walk(block):
+        if (
+            isinstance(statement, Assign)
+            and statement.target.is_pointer
+            and statement.args[0].value is None
+        ):
+            sources.setdefault(statement.target, []).append(statement.args[0])
+    return reached(sources, [pointer for s in walk(block) for pointer in written_by(s)])
 
 
 def reached(edges: dict[Atom, list[Atom]], starts: Iterable[Atom]) -> set[Atom]:

@@ -11,7 +11,6 @@ from .._ir import BOOL, Atom
 from .._ir import statements as ir
 from .._passes.aliases import Aliases
 from .._passes.pieces import Job, Plan, operands_of
-from .._passes.pruning import free_atoms
 from .text import WORD, Module, Value, literal, type_of_atom
 from .writer import Writer
 
@@ -25,7 +24,7 @@ def job_module(maps: Sequence[ir.Map], aliases: Aliases, lanes: int) -> Module:
     module, job = Module(lanes, aliases), Job(maps, aliases)
     plan = job.plan()
     operands = operands_of(maps)
-    passed = [a for a in dict.fromkeys([*operands, *free_atoms(plan.item)]) if a is not job.item]
+    passed = [a for a in dict.fromkeys([*operands, *ir.free_atoms(plan.item)]) if a is not job.item]
     _JobWriter(module).define_items(job, plan, passed)
     _JobWriter(module).define_round(job, plan, operands, passed)
     return module

@@ -168,6 +168,8 @@ class MapWriter:
         if any(name in BY_POLYNOMIAL for name in names):
             strides = [a.view.strides[-1] for a in moving if isinstance(a, ir.Write)]
             return ZERO not in strides and self._costly(strides, length, done)
+        if len(self._map.shape) == 1 and self._map.shape[0].most < self._width:
+            return False
         strides = [a.view.strides[-1] for a in moving if a.view.strides[-1] is not ONE]
         can_run = all(stride.value is None for stride in strides) and not any(map(is_call, names))
         return can_run and self._cheap(strides, length, done)

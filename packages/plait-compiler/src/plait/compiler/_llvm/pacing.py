@@ -85,14 +85,14 @@ class Pacer:
             out.do(f"store i64 1, {out.advanced(Value('ptr', f'@{TABLE}'), literal(1), WORD)}")
             out.do(f"store ptr null, {out.advanced(STATE, literal(1), WORD)}")
 
-    def write_maps(self, maps: Sequence[ir.Map]) -> None:
+    def write_maps(self, maps: Sequence[ir.Map], *, may_share: bool) -> None:
         """Write a group of maps, which are a job for the team if they prove large."""
         out, after, shape = self._out, self._out.label(), maps[0].shape
         cost = literal(least := sum(cost_of_element(loop.body) for loop in maps))
         for size in shape:
             cost = out.binary("mul", cost, self._writer.value(size))
         self._spend(cost)
-        if _may_be_large(shape, least):
+        if may_share and _may_be_large(shape, least):
             with out.when(out.binary("icmp sge", cost, _LEAST_SHARED), is_rare=True):
                 self._share(maps, cost, after)
         for loop in maps:

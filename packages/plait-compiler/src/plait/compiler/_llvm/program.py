@@ -21,10 +21,11 @@ from .._passes.pieces import grouped
 from .operations import cast, operation
 from .pacing import STATE, STATE_WORDS, Pacer, add_support
 from .stretches import Stretch, in_stretches, shared_atoms
-from .text import WORD, Module, Value, literal, type_of, type_of_atom
+from .text import WORD, Function, Module, Value, literal, type_of, type_of_atom
 from .writer import Writer
 
 ENTRY = "plait_run"
+_MAIN = "plait"
 _CACHE_LINE = 64
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _STATUS = np.dtype("int32")
@@ -40,30 +41,31 @@ def passed_as(dtype: DType) -> DType:
 
 def module_for(inputs: Sequence[ir.Input], block: ir.Block, slots: int, lanes: int) -> Module:
     block = in_stretches(block)
-    is_long = any(isinstance(statement, Stretch) for statement in ir.walk(block))
-    module = Module(lanes, Aliases(block), is_long=is_long)
-    _Entry(module, _Run(inputs, block, slots)).define(inputs, block)
+    run = _Run([atom for given in inputs for atom in given.atoms()], block, slots)
+    bodies = [s for procedure in ir.procedures_in(block) for s in procedure.body]
+    module = Module(lanes, Aliases([*block, *bodies]), is_long=run.is_long)
+    _Entry(module, run).define(inputs, block)
     add_support(module)
     return module
 
 
 class _Run:
-    """What the entry point and its stretches have in common.
+    """What the entry point, or a procedure, has in common with its stretches.
 
     Attributes:
         slots: How many words of the workspace hold results.
         frame: The place of each variable that they share, in words on the entry point's stack.
     """
 
-    def __init__(self, inputs: Sequence[ir.Input], block: ir.Block, slots: int) -> None:
-        self.slots = slots
-        self.shared = shared_atoms([atom for given in inputs for atom in given.atoms()], block)
+    def __init__(self, given: list[Atom], block: ir.Block, slots: int, name: str = _MAIN) -> None:
+        self.slots, self.name, self.shared = slots, name, shared_atoms(given, block)
+        self.is_long = any(isinstance(statement, Stretch) for statement in ir.walk(block))
         self.frame: dict[Hashable, int] = {}
         self.stretches = itertools.count()
 
 
 class _Part(Writer):
-    """Writes the entry point or a stretch. Only they may allocate, use the tape and stop early."""
+    """Writes the entry point, a procedure or a stretch. Only they may allocate and stop early."""
 
     def __init__(self, module: Module, run: _Run) -> None:
         super().__init__(module)
@@ -79,7 +81,7 @@ class _Part(Writer):
         if key not in self._variables:
             self._variables[key] = (
                 out.slot_in(_FRAME, WORD * frame.setdefault(key, len(frame)), initial)
-                if out.module.is_long
+                if self._run.is_long
                 else out.variable(initial, at_entry=True)
             )
         return self._variables[key]
@@ -108,15 +110,51 @@ class _Part(Writer):
     def _call_back(self, callback: ir.Callback) -> None:
         out, callbacks = self.out, self.out.module.callbacks
         number = literal(callbacks.setdefault(callback, len(callbacks)))
-        for at, word in enumerate([number, *map(self.value, callback.args)], self._run.slots):
+        record = [] if callback.lent is None else [self._lend(callback.lent)]
+        words = [number, *record, *map(self.value, callback.args)]
+        for at, word in enumerate(words, self._run.slots):
             out.do(f"store {word}, {self._word(at)}")
         self._take_interpreter()
         result = self._python("PyObject_CallNoArgs", _SERVER, _SERVER)
         self._python("Py_DecRef", None, result)
         self._release_interpreter()
         self._stop_if(out.value(f"icmp eq {result}, null", BOOL), ir.Status.RAISES, callback.line)
+        for start in record:
+            self._go_on_if(out.like(_GOES_ON, f"load i32, {out.advanced(start, literal(1), WORD)}"))
         for at, atom in enumerate(callback.results, self._run.slots):
             self.assign(atom, out.value(f"load i64, {self._word(at)}"))
+
+    def _procedure_call(self, call: ir.Call) -> tuple[str, list[Value]]:
+        """The name of a procedure's function, and its arguments."""
+        out, names, procedure = self.out, self.out.module.procedures, call.callee
+        assert isinstance(procedure, ir.Procedure)
+        if procedure not in names:
+            name = names[procedure] = f"plait.{procedure.name}{len(names)}"
+            body = in_stretches(procedure.body)
+            run = _Run(procedure.parameters, body, self._run.slots, name)
+            _Procedure(out.module, run).define(procedure.parameters, body)
+        args = [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
+        ends = [out.get(self._tape), out.get(self._heap)]
+        return names[procedure], [_WORKSPACE, _SERVER, STATE, *ends, *args]
+
+    def _lend(self, call: ir.Call) -> Value:
+        """A record of a function that makes a call, the status that it gave, and the arguments."""
+        name, args = self._procedure_call(call)
+        thunk, record = Function(self.out.module), Value("ptr", "%record")
+        status, *places = (
+            thunk.advanced(record, literal(1 + at), WORD) for at in range(1 + len(args))
+        )
+        loaded = [thunk.like(x, f"load {x.type}, {at}") for x, at in zip(args, places, strict=True)]
+        ended = thunk.call(name, _GOES_ON, *loaded)
+        thunk.do(f"store {ended}, {status}")
+        thunk.do(f"ret {thunk.binary('sub', ended, _GOES_ON)}")
+        thunk.finish(f"{name}.lent", f"internal i32 @{name}.lent({record})")
+        return self.out.record("lent", [Value("ptr", f"@{name}.lent"), _GOES_ON, *args])
+
+    def _go_on_if(self, status: Value) -> None:
+        """Leave, unless a function that was called has not ended the run."""
+        self.out.set(self._status, status)
+        self.out.goto_if(self.out.binary("icmp ne", status, _GOES_ON), "leave", is_rare=True)
 
     def _stop_if(self, condition: Value, status: ir.Status, line: str = "") -> None:
         exits = self.out.module.exits
@@ -127,13 +165,17 @@ class _Part(Writer):
         with self._nested():
             for part in grouped(block, self.out.module.aliases):
                 if isinstance(part, list):
-                    self._pacer.write_maps(part)
+                    self._pacer.write_maps(part, may_share=self._run.name == _MAIN)
                 else:
                     self.statement(part)
 
     def _call(self, call: ir.Call) -> None:
         self._pacer.before_call(self.value(call.work))
-        super()._call(call)
+        if isinstance(call.callee, ir.Procedure):
+            name, args = self._procedure_call(call)
+            self._go_on_if(self.out.call(name, _GOES_ON, *args))
+        else:
+            super()._call(call)
 
     def statement(self, statement: ir.Statement) -> None:
         out = self.out
@@ -193,17 +235,26 @@ class _Part(Writer):
         return self._lasting(ring, literal(-1))
 
     def _call_stretch(self, body: ir.Block) -> None:
-        out, name = self.out, f"plait.stretch{next(self._run.stretches)}"
+        out, name = self.out, f"{self._run.name}.stretch{next(self._run.stretches)}"
         callee = _Part(out.module, self._run)
         callee.block(body)
         callee._leave(_GOES_ON)
         callee.out.do(f"ret {callee.out.get(callee._status)}")
         parameters = f"{_WORKSPACE}, {_SERVER}, {STATE}, ptr noalias {_FRAME.name}"
         callee.out.finish(name, f"internal i32 @{name}({parameters}) noinline")
-        out.set(
-            self._status, status := out.call(name, _GOES_ON, _WORKSPACE, _SERVER, STATE, _FRAME)
-        )
-        out.goto_if(out.binary("icmp ne", status, _GOES_ON), "leave", is_rare=True)
+        self._go_on_if(out.call(name, _GOES_ON, _WORKSPACE, _SERVER, STATE, _FRAME))
+
+    def _finish(self, name: str, header: str) -> None:
+        """End a function that is no stretch, and so owns the frame."""
+        out = self.out
+        out.do(f"ret {out.get(self._status)}")
+        if words := len(self._run.frame):
+            out.begin_with(
+                f"{_FRAME.name} = alloca i64, i64 {words}",
+                f"call void @llvm.memset.p0.i64({_FRAME}, i8 -1, i64 {WORD * words}, i1 false)",
+            )
+            out.declare("llvm.memset.p0.i64", "void", ["ptr", "i8", "i64", "i1"])
+        out.finish(name, header)
 
     def _leave(self, at_the_end: Value) -> None:
         """Bring together all the ways out of the function."""
@@ -250,6 +301,22 @@ class _Part(Writer):
         self.assign(allocate.target, buffers[0])
 
 
+class _Procedure(_Part):
+    """It is never inlined: its notes on what memory may overlap hold only among themselves."""
+
+    def define(self, parameters: Sequence[Atom], block: ir.Block) -> None:
+        tape, heap, name = Value("ptr", "%tape"), Value("ptr", "%heap"), self._run.name
+        given = [Value(type_of_atom(a), f"%p{at}", a.dtype) for at, a in enumerate(parameters)]
+        self.out.set(self._tape, tape)
+        self.out.set(self._heap, heap)
+        for atom, value in zip(parameters, given, strict=True):
+            self.assign(atom, value)
+        self.block(block)
+        self._leave(_GOES_ON)
+        listed = ", ".join(map(str, [_WORKSPACE, _SERVER, STATE, tape, heap, *given]))
+        self._finish(name, f"internal i32 @{name}({listed}) noinline")
+
+
 class _Entry(_Part):
     def define(self, inputs: Sequence[ir.Input], block: ir.Block) -> None:
         out, size = self.out, Value("i64", "%size")
@@ -257,7 +324,7 @@ class _Entry(_Part):
         out.record("state", [_POINTER] * STATE_WORDS)
         self._release_interpreter()
         callbacks = [s for s in ir.walk(block) if isinstance(s, ir.Callback)]
-        passed = max((1 + len(s.args) + len(s.results) for s in callbacks), default=0)
+        passed = max((s.words for s in callbacks), default=0)
         out.set(self._tape, self._word(self._run.slots + passed))
         out.set(self._heap, out.advanced(_WORKSPACE, size, 1))
         for at, given in enumerate(inputs):
@@ -275,14 +342,7 @@ class _Entry(_Part):
         self.block(block)
         self._leave(literal(0, _STATUS))
         self._take_interpreter()
-        out.do(f"ret {out.get(self._status)}")
-        if words := len(self._run.frame):
-            out.begin_with(
-                f"{_FRAME.name} = alloca i64, i64 {words}",
-                f"call void @llvm.memset.p0.i64({_FRAME}, i8 -1, i64 {WORD * words}, i1 false)",
-            )
-            out.declare("llvm.memset.p0.i64", "void", ["ptr", "i8", "i64", "i1"])
-        out.finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
+        self._finish(ENTRY, f"i32 @{ENTRY}({', '.join(map(str, parameters))})")
 
     def _unpack(self, array: Value, pointer: Atom, shape: Sequence[Atom]) -> None:
         out, layout = self.out, jit.array_layout()

@@ -118,6 +118,7 @@ class Writer:
             args = [a if a.type == "ptr" else out.variable(a)._replace(type="ptr") for a in args]
             out.do(f"call void {routine.name}({', '.join(map(str, args))})")
             return
+        assert not isinstance(callee, ir.Procedure)
         if isinstance(callee, ir.Foreign):
             out.module.symbols[name := f"plait_{callee.name}"] = callee.address
         elif callee.stands_alone:

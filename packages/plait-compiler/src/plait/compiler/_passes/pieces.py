@@ -21,7 +21,6 @@ from .._ir.costs import cost_of_element
 from .._ir.operations import neutral
 from .accesses import Access, accesses_in
 from .aliases import Aliases
-from .pruning import free_atoms
 
 _PIECE_COST = 1 << 15  # The least that is worth handing to another thread.
 _ROUND_COST = 1 << 27  # A longer job is done in rounds, between which signals are noticed.
@@ -73,7 +72,7 @@ def operands_of(maps: Sequence[ir.Map]) -> list[Atom]:
             ir.Export(0, s.value) if isinstance(s, ir.Accumulate) and s.target in sums else s
             for s in loop.body
         ]
-        found += free_atoms([replace(loop, body=terms)])
+        found += ir.free_atoms([replace(loop, body=terms)])
     return list(dict.fromkeys(found))
 
 

@@ -19,7 +19,8 @@ def pruned(block: ir.Block, is_wanted: Callable[[Atom], bool]) -> ir.Block:
     frontier: list[ir.Statement] = []
     wanted: list[Atom] = []
     for statement in ir.walk(block):
-        frontier += [statement] if isinstance(statement, _EFFECTS) else []
+        if isinstance(statement, _EFFECTS) or ir.procedure_of(statement):
+            frontier.append(statement)
         wanted += filter(is_wanted, (*statement.uses(), *statement.defines()))
         parents.update({inner: statement for part in statement.blocks() for inner in part})
         for atom in statement.defines():
@@ -54,11 +55,3 @@ def drop_rules(block: ir.Block) -> None:
         for inner in statement.blocks():
             drop_rules(inner)
     block[:] = [new for s in block for new in (s.body if isinstance(s, ir.Operation) else [s])]
-
-
-def free_atoms(block: ir.Block) -> list[Atom]:
-    """The variables that a block uses and does not define, in order."""
-    statements = list(ir.walk(block))
-    defined = {atom for statement in statements for atom in statement.defines()}
-    used = dict.fromkeys(atom for statement in statements for atom in ir.inputs_of(statement))
-    return [atom for atom in used if atom.value is None and atom not in defined]

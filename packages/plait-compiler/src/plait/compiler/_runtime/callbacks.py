@@ -83,7 +83,7 @@ class Run:
 
     def __call__(self) -> None:
         callback = self._callbacks[self._words[0]]
-        self.line, args = callback.line, self._words[1 : 1 + len(callback.args)].tolist()
+        self.line, args = callback.line, self._words[1 : 1 + callback.given].tolist()
         self._is_serving = True
         for at, word in enumerate(callback.function(self, *args)):
             self._words[at] = word

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait import jit
+from plait.rules import GradientError
 from plait.rules.source import with_room
 
 from .._ir import statements as ir
 from .._ir.declined import Declined
-from .._llvm.program import ENTRY, WORD, module_for
+from .._llvm.program import ENTRY, module_for
+from .._llvm.text import WORD
 from .callbacks import Run, Vjp
 from .jobs import load_program
 
@@ -23,6 +25,13 @@ class Stop(NamedTuple):
     status: ir.Status
     line: str
     error: Exception | None = None
+
+    def too_late(self) -> Exception:
+        """The error for a backward pass, once the general tier can no longer take the call."""
+        return self.error or GradientError(
+            f"The solver that is called at {self.line} has a derivative that is not finite, or "
+            "that machine code could not find. Use backend=Cached(native=False) to see why."
+        )
 
 
 class Entry:
@@ -60,7 +69,7 @@ class Entry:
         self._code, self.exits = load_program(module), list(module.exits)
         # The machine code releases the interpreter's lock itself, and may return with an error set.
         self.call = ctypes.PYFUNCTYPE(ctypes.c_int32, *types)(self._code.address(ENTRY))
-        passed = [1 + len(x.args) + len(x.results) for x in module.callbacks]
+        passed = [x.words for x in module.callbacks]
         self.least_size = WORD * (slots + max(passed, default=0))
         served = list(module.callbacks), slots, vjp, can_settle
         self.server = functools.partial(Run, *served) if module.callbacks else None

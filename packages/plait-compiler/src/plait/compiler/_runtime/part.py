@@ -93,6 +93,7 @@ class PartLauncher:
         arrays: Those of the arrays.
         sources: For each output that can have a cotangent, the inputs whose derivatives reach it.
         precision: The spacing, near 1, of the narrowest floats in the part.
+        is_approximate: The gradient is right only to a solver's tolerance.
     """
 
     def __init__(self, part: Part, vjp: Vjp, budget: Budget) -> None:
@@ -110,6 +111,7 @@ class PartLauncher:
         self.sources = {at: part.outputs[at].sources for at in part.seeds}
         dtypes = {atom.dtype for statement in ir.walk(part.block) for atom in statement.uses()}
         self.precision = float(np.finfo(np.float32 if np.dtype("f") in dtypes else float).eps)
+        self.is_approximate = any(x.is_approximate for x in ir.procedures_in(part.block))
         self._blanks = [
             np.zeros((0,) * len(s.shape)) if s.shape else 0 for s in part.seeds.values()
         ]
@@ -164,7 +166,8 @@ class PartLauncher:
             if not exit:
                 break
             if (stop := self._mend(exit, space)) is not None:
-                assert stop.status is ir.Status.FULL, "The forward pass has made every check."
+                if stop.status is not ir.Status.FULL:
+                    raise stop.too_late()
                 self._budget.exceed()
                 self._mend(exit, space)
         cotangents: tuple[Any, ...] = self._cotangents(self._unpack(space.memory), *run.passed)

@@ -45,6 +45,11 @@ class Program:
         """Those of the numbers that the forward pass uses."""
         return {atom.dtype for statement in ir.walk(self.forward) for atom in statement.uses()}
 
+    @property
+    def is_approximate(self) -> bool:
+        """Tell whether the gradient is right only to a solver's tolerance."""
+        return any(procedure.is_approximate for procedure in ir.procedures_in(self.backward))
+
     def printer(self) -> Callable[[], str]:
         """A function that lists both passes. It keeps none of the caller's values alive."""
         return functools.partial(with_room(listing), self.parameters, self.forward, self.backward)

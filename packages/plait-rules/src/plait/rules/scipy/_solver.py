@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from .._context import within_gradient
+from .._context import in_machine_code, within_gradient
 from .._registry import rule_for
 from .._rule import Composite
 from .._types import Function
@@ -17,6 +17,8 @@ def stand_in(solver: Function) -> Function:
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if in_machine_code():
+            return solver(*args, **kwargs)
         rule = rule_for(solver) if within_gradient() else None
         return (rule.body if isinstance(rule, Composite) else solver)(*args, **kwargs)
 

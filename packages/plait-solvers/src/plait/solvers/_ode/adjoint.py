@@ -15,9 +15,9 @@ from scipy.integrate import RK45, OdeSolution, Radau
 from .._engine import Array, Function, joined
 from .flow import Flow
 
-_LONGEST = 1 / 16  # The longest step, as a share of the span, so that a brief effect is sampled.
-_MOST_SKIPPED = 6  # A step passes over no more than so many of those that the state needed.
-_NOISE = 1e-12  # Terms may cancel, so no gradient is surer than this share of the whole effect.
+LONGEST = 1 / 16  # The longest step, as a share of the span, so that a brief effect is sampled.
+MOST_SKIPPED = 6  # A step passes over no more than so many of those that the state needed.
+NOISE = 1e-15  # Terms may cancel, so no gradient is surer than this share of the whole effect.
 
 
 def pull_back(flow: Flow, times: Array, cotangents: Array) -> Array:
@@ -57,7 +57,7 @@ class _Sweep:
         self.total, self._flow, self._size = total, flow, len(flow.start)
         self._duration = abs(flow.span[1] - flow.span[0])
         self._mesh = flow.direction * flow.path.t
-        self._step = self._duration * _LONGEST
+        self._step = self._duration * LONGEST
         self._gathered = np.zeros(len(total) - self._size)  # The integral of the absolute value.
         self._peak = np.zeros(len(total) - self._size)
         self._briefest = min([1e-4 * self._duration, *[width for _, width in flow.steep_places]])
@@ -75,7 +75,7 @@ class _Sweep:
         if self._length <= 128 * np.spacing(max(abs(start), abs(stop))):
             return
         importance = np.max(np.abs(self.total[: self._size]) * self._units)
-        self._noise = _NOISE / self._flow.tolerance * importance / self._leaf_units
+        self._noise = NOISE / self._flow.tolerance * importance / self._leaf_units
         self._floor = self._decay * importance / self._units
         for done, is_stiff in self._explicit_steps(self._rates, 0.0):
             # An implicit method must first pay for a Jacobian.
@@ -100,8 +100,8 @@ class _Sweep:
 
     def _longest_step(self, done: float) -> float:
         now = self._flow.direction * self._start - done
-        far = np.searchsorted(self._mesh, now) - 1 - _MOST_SKIPPED
-        limit = min(self._duration * _LONGEST, self._flow.options["max_step"])
+        far = np.searchsorted(self._mesh, now) - 1 - MOST_SKIPPED
+        limit = min(self._duration * LONGEST, self._flow.options["max_step"])
         return float(limit if far < 0 else min(limit, now - self._mesh[far]))
 
     def _explicit_steps(self, rates: Function, done: float) -> Iterator[tuple[float, bool]]:

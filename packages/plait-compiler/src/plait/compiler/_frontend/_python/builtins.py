@@ -26,6 +26,7 @@ from .heap import MISSING, Namespace
 from .objects import (
     RETURNED,
     STOP,
+    Bound,
     Container,
     Frame,
     Maybe,
@@ -107,6 +108,10 @@ def _product(run: Statements, iterable: Any, /, *, start: Any = 1) -> Any:
 
 def _reduce(run: Statements, f: Any, iterable: Any, start: Any = MISSING, /) -> Any:
     return _fold(run, iterable, start, lambda a, b: run.call(f, [a, b], {}))
+
+
+def _partial(run: Statements, f: Any, /, *args: Any, **kwargs: Any) -> Bound:
+    return Bound(f, tuple(map(storable, args)), {k: storable(v) for k, v in kwargs.items()})
 
 
 def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
@@ -252,6 +257,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     sum: _sum,
     math.prod: _product,
     functools.reduce: _reduce,
+    functools.partial: _partial,
     min: _extreme(operator.lt),
     max: _extreme(operator.gt),
     all: _quantifier(True),

@@ -126,7 +126,7 @@ def _write_call(site: Site, operands: list[Array], words: tuple[Atom, ...]) -> l
     return outputs
 
 
-def _emit(step: _Step, args: tuple[Atom, ...], **effects: tuple[Atom, ...]) -> None:
+def _emit(step: _Step, args: tuple[Atom, ...], **effects: Any) -> None:
     code.emit(ir.Callback(step, args, line=code.builder().line, **effects))
 
 

@@ -14,6 +14,7 @@ from .._numpy import memory
 from .._numpy.values import Numeric, describe
 from . import builtins
 from .distributions import Distributions, Frozen
+from .forms import INTRINSICS
 from .generators import Generators, yields
 from .instances import is_generated_init
 from .library import checked
@@ -50,6 +51,11 @@ class Interpreter(Distributions, Generators):
         with self.entering(Frame(None, "", frozenset(), Outside(None, ""))):
             return self.call(f, args, kwargs)
 
+    def invoke(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(f, FunctionType) and f in INTRINSICS:
+            return self.call(f, args, kwargs)
+        return super().invoke(f, args, kwargs)
+
     def call(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if (frozen := self.freeze(f, args, kwargs)) is not None:
             return frozen
@@ -72,6 +78,8 @@ class Interpreter(Distributions, Generators):
             raise Declined(f"{describe(f)} is called")
         if isinstance(f, str) and f not in builtins.BUILTINS:
             raise Declined(f"the method `{f}` is outside the native subset")
+        if f in INTRINSICS:
+            return INTRINSICS[f](self, *args, **kwargs)
         if (result := self.call_on_object(f, args, kwargs)) is not MISSING:
             return result
         if (result := self.call_on_text(f, args, kwargs)) is not MISSING:

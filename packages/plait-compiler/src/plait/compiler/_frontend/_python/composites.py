@@ -35,7 +35,13 @@ class _Plaits(Outside):
 
 
 class Composites(Statements):
-    """Inlines composites."""
+    """Inlines composites.
+
+    Attributes:
+        is_one_pass: The backward pass is in the same run, so it too may hand the call over.
+    """
+
+    is_one_pass = False
 
     @abstractmethod
     def unwrapped(self, f: Any) -> Any:

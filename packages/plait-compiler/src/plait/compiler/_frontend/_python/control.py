@@ -5,7 +5,8 @@ follows them is put under a test of the flags. So the typed form has no jumps to
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -233,6 +234,17 @@ class _History:
 
 
 _enclosing: ContextVar[_History | None] = ContextVar("enclosing", default=None)
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    """Write code that has nothing to do with the branches and loops that are open."""
+    token = _enclosing.set(None)
+    try:
+        with Changes().applied():
+            yield
+    finally:
+        _enclosing.reset(token)
 
 
 def _holders_in(frame: Frame) -> list[Namespace | Mutable]:

@@ -102,8 +102,8 @@ def lifted(value: Any) -> Any:
     match value:
         case range() if len(value) <= LONGEST_UNROLLED:  # So shapes may change in a loop over it.
             return tuple(value)
-        case tuple() if type(value) is tuple:
-            return tuple(map(lifted, value))
+        case tuple() if type(value) is tuple or hasattr(value, "_fields"):
+            return tuple.__new__(type(value), map(lifted, value))
         case list():
             return new_list([*map(lifted, value)])
         case dict():

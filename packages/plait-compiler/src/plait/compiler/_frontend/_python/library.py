@@ -14,6 +14,7 @@ import numpy as np
 
 from plait import rules
 from plait.rules.engine import Composite, NonDifferentiable, Rule, ScalarRule, name_of
+from plait.rules.native import form_of, is_subroutine
 
 from ... import _ir as code
 from ..._ir import statements as ir
@@ -39,7 +40,9 @@ from .objects import (
     plain,
     storable,
 )
+from .subroutines import Subroutines
 
+_HELPERS = ("plait.rules.", "plait.solvers._native.")
 _WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
 # These write files, or look at where an array lies, and a callback is given a copy.
 _IMPURE = frozenset({np.save, np.savetxt, np.savez, np.savez_compressed})
@@ -51,12 +54,16 @@ class Library(Composites):
 
     def __init__(self, inputs: Inputs, callbacks: Callbacks) -> None:
         super().__init__(inputs)
-        self._callbacks = callbacks
+        self._callbacks, self._subroutines = callbacks, Subroutines()
 
     def call_library(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if f is rules.stop_gradient:
             return checked(f, _stopped, args, kwargs)
         rule, lowering = rules.rule_for(f), lowering_for(f)
+        if rule is not None and rule.is_builtin and isinstance(form := form_of(f), FunctionType):
+            return self.call_plaits(form, args, kwargs)
+        if is_subroutine(f) and not kwargs:
+            return self._subroutines.call(f, args, lambda given: self.call_plaits(f, given, {}))
         if self.is_in_plait:
             return self._for_plait(f, rule, lowering, args, kwargs)
         if rule is None or not _can_call_back(rule):
@@ -159,7 +166,7 @@ def _offer_callback(block: ir.Block, result: Any, call: tuple[object, str]) -> N
 
 
 def _is_a_helper(f: Any) -> bool:
-    return isinstance(f, FunctionType) and f.__module__.startswith("plait.rules.")
+    return isinstance(f, FunctionType) and f.__module__.startswith(_HELPERS)
 
 
 def _can_call_back(rule: Rule) -> bool:

@@ -115,7 +115,7 @@ def counted(*args: Any) -> Steps:
 
 def item_of(value: Any, index: Any) -> Any:
     """Do ``value[index]``, for anything but an array."""
-    if isinstance(value, Container) and value.cls is dict:
+    if isinstance(value, Container) and issubclass(value.cls, dict):
         if (key := constant(index)) not in value.items:
             raise Declined(f"the dict has no key {key!r}")
         return value.items[key]

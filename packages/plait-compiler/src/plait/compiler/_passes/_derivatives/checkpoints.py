@@ -7,14 +7,13 @@ everything kept, reverses it, and frees what it kept.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from ... import _ir as code
 from ..._ir import FALSE, ONE, ZERO, Atom
 from ..._ir import statements as ir
-from ..aliases import Aliases, Lifetimes
-from ..pruning import free_atoms
+from ..aliases import Aliases
 from .tape import Readers, restore
 
 _SHORT = 64
@@ -28,28 +27,6 @@ def can_replay(loop: ir.Loop) -> bool:
         for s in ir.walk(loop.body)
     )
     return not (is_short or has_effects or loop.is_reversed)
-
-
-def with_sizes(block: ir.Block, inputs: Sequence[ir.Input]) -> tuple[ir.Block, dict[Atom, Atom]]:
-    """Give each pointer the length of its buffer, or 0 for an input that never changes."""
-    written, sizes = Lifetimes(block).written, {}
-
-    def sized(block: ir.Block) -> ir.Block:
-        found: ir.Block = []
-        for statement in block:
-            found.append(ir.rebuilt(statement, sized))
-            match statement:
-                case ir.Allocate(target, count):
-                    sizes[target] = count
-                case ir.Assign(target, _, (source,)) if target.is_pointer:
-                    size = sizes.setdefault(target, Atom(code.INT))
-                    size.is_cell = target.is_cell
-                    found.append(ir.Assign(size, "copy", (sizes.get(source, ZERO),)))
-        return found
-
-    with code.Builder() as start:
-        sizes |= {x.atom: code.product(x.shape) for x in inputs if x.atom in written}
-    return [*start, *sized(block)], sizes
 
 
 class Replay:
@@ -69,7 +46,7 @@ class Replay:
     ) -> None:
         self._loop, self._sizes, self._aliases = loop, sizes, aliases
         self._cells = _carried(loop.body)
-        pointers = [a for a in (*self._cells, *free_atoms(loop.body)) if a.is_pointer]
+        pointers = [a for a in (*self._cells, *ir.free_atoms(loop.body)) if a.is_pointer]
         self._cotangents = [a for a in self._cells if a.is_pointer and is_linear(a)]
         touched = _touched(loop.body)
         self._arrays = [a for a in pointers if a in touched and not is_linear(a)]

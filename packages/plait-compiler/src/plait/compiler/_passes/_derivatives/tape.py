@@ -8,7 +8,6 @@ from ... import _ir as code
 from ..._ir import ZERO, Atom
 from ..._ir import statements as ir
 from ..aliases import Aliases, Order
-from ..pruning import free_atoms
 
 _CHEAP_ON_FLOATS = {"copy", "cast", "select", "add", "subtract", "multiply", "divide", "negative"}
 _CHEAP_ON_FLOATS |= {"absolute", "minimum", "maximum", "floor", "ceil", "trunc", "rint"}
@@ -52,7 +51,7 @@ def restore(forward: ir.Block, backward: ir.Block, is_constant: Callable[[Atom],
         return not atom.is_float or (is_copy and not _adds_links(makers[atom]))
 
     # Either go back to the values that cannot be repeated, or stop at the floats that are wanted.
-    wanted = free_atoms(backward)
+    wanted = ir.free_atoms(backward)
     wanted_floats, _ = closure(wanted, is_trivial)
     at_hand: set[Atom] = set()
     follows: set[Atom] = set()

@@ -13,11 +13,12 @@ from typing import NamedTuple
 from ... import _ir as code
 from ..._ir import ZERO, Atom
 from ..._ir import statements as ir
-from ..aliases import Aliases, Order
-from ..pruning import free_atoms, pruned
+from ..aliases import Aliases, Lifetimes, Order
+from ..extents import with_sizes
+from ..pruning import pruned
 from .activity import flows
 from .arithmetic import added, converted, scaled
-from .checkpoints import Replay, can_replay, with_sizes
+from .checkpoints import Replay, can_replay
 from .tape import Readers, restore
 
 
@@ -45,7 +46,10 @@ def transpose(
     The loops of so many levels, from the outermost, keep only ``checkpoints``. A program that has
     any cannot be differentiated again.
     """
-    block, sizes = with_sizes(block, inputs) if checkpoints else (block, {})
+    sizes: dict[Atom, Atom] = {}
+    if checkpoints:  # An input that never changes is not saved.
+        written = Lifetimes(block).written
+        block, sizes = with_sizes(block, [x for x in inputs if x.atom in written])
     writer = _Writer(block, tangents, result)
     writer.plan_replays(block, sizes, checkpoints)
     with code.Builder() as start:
@@ -80,7 +84,7 @@ class _Writer:
         for self._outermost in block:
             for statement in _array_statements([self._outermost]):
                 adjoint = self._array_adjoints[statement] = self._array_adjoint(statement)
-                for atom in free_atoms(adjoint):
+                for atom in ir.free_atoms(adjoint):
                     if atom.is_pointer and not self.is_linear(atom):
                         self._readers.add(statement, atom)
 
