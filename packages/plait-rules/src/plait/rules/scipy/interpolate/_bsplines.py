@@ -12,7 +12,7 @@ from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
 from .._precision import doubles
-from ._basis import antiderivative_at, spline_at, stencil
+from ._basis import antiderivative_at, curve_at, stencil
 from ._fitting import knots_through, meeting, nearest_to, periodic, with_ends
 from ._points import arranged, clamped, in_first_period, periodic_integral
 
@@ -25,13 +25,12 @@ def _constant(spline: Any) -> Any:
 
 @in_place_of(BSpline.__call__)
 def _call(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
-    value = evaluate(_constant(self), x, nu, extrapolate)
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
     (t, c, k), points = self.tck, doubles(x)
     flat = np.ravel(points)
-    if (self.extrapolate if extrapolate is None else extrapolate) == "periodic":
-        flat = in_first_period(flat, t[k], t[-k - 1])
-    formula = spline_at([t], c, [k], [flat], [nu])
-    return with_derivatives_of(arranged(formula, points.shape, self.axis), value)
+    if extrapolate == "periodic":
+        flat, extrapolate = in_first_period(flat, t[k], t[-k - 1]), False
+    return arranged(curve_at(t, c, k, flat, nu, bool(extrapolate)), points.shape, self.axis)
 
 
 @in_place_of(BSpline.integrate)

@@ -14,7 +14,7 @@ from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array, Function
 from .._offer import in_place_of, offer
 from .._precision import doubles
-from ._basis import antiderivative_at, spline_at, stencil
+from ._basis import antiderivative_at, curve_at, stencil
 from ._fitting import knots_through, meeting, nearest_to, periodic, with_ends
 from ._points import clamped
 
@@ -90,7 +90,7 @@ def splev(x: Array, tck: Any, der: int = 0, ext: int = 0) -> Any:
     # FITPACK holds the spline constant beyond its ends, but extrapolates its derivatives.
     if ext == _CONSTANT and not der:
         points = clamped(points, t[k], t[-k - 1])
-    formula = spline_at([t], doubles(c), [k], [points], [der])
+    formula = curve_at(t, doubles(c), k, points, der)
     if ext == _ZEROS:
         formula = np.where((points < t[k]) | (points > t[-k - 1]), 0, formula)
     return with_derivatives_of(formula, value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._numpy._arrays._scattering import added_at
 from ..._types import Array
-from .._stencils import Stencil
+from .._stencils import Stencil, scattered
 from ..linalg import solve_banded
 from ._basis import stencil
 
@@ -64,6 +64,5 @@ def nearest_to(t: Array, k: int, x: Array, y: Array, w: Array) -> Array:
     """Give the coefficients of the spline that makes the sum of ``(w * residual) ** 2`` least."""
     places, weights = stencil(t, k, x)
     scaled = weights * w**2
-    terms = scaled[(..., *[None] * (y.ndim - 1))] * y
-    b = added_at(np.zeros((len(t) - k - 1, *y.shape[1:]), terms.dtype), places, terms)
+    b = scattered(y, [(places, scaled)], (len(t) - k - 1,))
     return _solved(places[:, None], places, scaled[:, None] * weights, b)

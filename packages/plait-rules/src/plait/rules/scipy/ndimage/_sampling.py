@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..._define import rrule
-from ..._numpy._arguments import real
+from ..._numpy._arguments import lying_along, real
 from ..._primitive import primitive
 from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
-from .._stencils import Stencil, gathered, scattered
+from .._stencils import gathered, scattered
 from ._conventions import extended
 
 # These modes sample only between the first element and the last, and mirror the coefficients.
@@ -32,8 +32,10 @@ def _pieces(order: int) -> Array:
     return table / math.factorial(order)
 
 
-def _stencils(coordinate: Array, size: int, order: int, mode: str) -> tuple[Stencil, Stencil]:
-    """Give the stencils of the spline along one axis, and of its slope."""
+def _located(coordinate: Array, size: int, order: int, mode: str) -> tuple[Array, Array]:
+    """Give the places that each point reads along one axis, and its offset within its cell."""
+    if not np.all(np.isfinite(coordinate)):
+        coordinate = np.where(np.isfinite(coordinate), coordinate, 0)
     plain = stop_gradient(coordinate)
     if mode == "wrap" and size > 1:
         laps = np.where(plain < 0, np.ceil(plain / (size - 1)) - 1, np.floor(plain / (size - 1)))
@@ -43,16 +45,21 @@ def _stencils(coordinate: Array, size: int, order: int, mode: str) -> tuple[Sten
     cell = np.floor(plain + centring)
     if order == 1 and mode in _BOUNDED:  # At an end, the slope is that of the inside.
         cell = np.clip(cell, 0, max(size - 2, 0))
-    taps = np.reshape(np.arange(order + 1) - order // 2, (-1, *[1] * cell.ndim))
-    places = extended(cell.astype(np.intp) + taps, size, "mirror" if mode in _BOUNDED else mode)
+    places = cell.astype(np.intp) + lying_along(np.arange(order + 1) - order // 2, 0, cell.ndim + 1)
+    is_beyond = (places < 0) | (places >= size)
+    places[is_beyond] = extended(places[is_beyond], size, "mirror" if mode in _BOUNDED else mode)
+    return places, coordinate - (cell - centring)
 
-    offset, powers = coordinate - (cell - centring), [np.ones(cell.shape)]
-    for _ in range(order):
-        powers.append(powers[-1] * offset)
-    stacked, pieces = np.stack(powers), _pieces(order)
-    weights = np.tensordot(pieces, stacked, 1)
-    slopes = np.tensordot(pieces[:, 1:] * np.arange(1, order + 1), stacked[:-1], 1)
-    return (places, weights), (places, slopes)
+
+def _weights(pieces: Array, offset: Array) -> list[Array]:
+    """Evaluate each tap's polynomial."""
+    weights = []
+    for piece in pieces:
+        weight = np.full(offset.shape, piece[-1]) if len(piece) == 1 else piece[-1]
+        for coefficient in piece[-2::-1]:
+            weight = weight * offset + coefficient
+        weights.append(weight)
+    return weights
 
 
 @primitive
@@ -72,14 +79,16 @@ def sampled_rule(
 ) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         dy = dy if is_inside is None else np.where(is_inside, dy, 0)
-        pairs = [
-            _stencils(np.nan_to_num(x, posinf=0, neginf=0), size - is_padded, order, mode)
+        located = [
+            _located(x, size - is_padded, order, mode)
             for x, size in zip(coordinates, table.shape, strict=True)
         ]
-        stencils = [stencil for stencil, _ in pairs]
+        stencils = [(places, _weights(_pieces(order), offset)) for places, offset in located]
 
         def of_coordinate(axis: int) -> Array:
-            slope = gathered(table, [*stencils[:axis], pairs[axis][1], *stencils[axis + 1 :]])
+            places, offset = located[axis]
+            slopes = _weights(_pieces(order)[:, 1:] * np.arange(1, order + 1), offset)
+            slope = gathered(table, [*stencils[:axis], (places, slopes), *stencils[axis + 1 :]])
             return real(masked_product(dy, slope))
 
         return (

@@ -13,6 +13,6 @@ def squareform(X: Array, force: str = "no", checks: bool = True) -> tuple[Array,
     def pullback(dy: Array) -> Cotangents:
         if X.ndim == 1:
             return squareform(dy + dy.T, checks=False), None, None
-        return np.triu(squareform(dy))[: len(X), : len(X)], None, None
+        return squareform(dy)[: len(X), : len(X)] * ~np.tri(len(X), dtype=bool), None, None
 
     return squareform(X, force, checks), pullback
