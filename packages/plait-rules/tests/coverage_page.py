@@ -40,7 +40,7 @@ REASONS = {
 # routines that have one. The rule table cannot show these. Name only what a test differentiates.
 FOLLOWED = {
     "interpolate": """Akima1DInterpolator BPoly BarycentricInterpolator CubicHermiteSpline CubicSpline
-        PPoly PchipInterpolator RegularGridInterpolator interp1d interpn pchip_interpolate splantider splder""",
+        PPoly PchipInterpolator RegularGridInterpolator interp1d interpn make_splrep pchip_interpolate splantider splder""",
     "ndimage": """gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
         laplace prewitt sobel uniform_filter""",
     "spatial.distance": "cosine euclidean",

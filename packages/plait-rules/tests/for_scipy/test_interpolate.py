@@ -56,14 +56,14 @@ CURVES = {
     "quartic": lambda x, y, p: ip.make_interp_spline(x, y, 4)(p),
     "ends": lambda x, y, p: ip.make_interp_spline(x, y, bc_type=([(1, y[2])], "natural"))(p),
     "own knots": lambda x, y, p: ip.make_interp_spline(x[1:-1], y[1:-1], t=KNOTS + p[0] / 99)(p),
-    "periodic B-spline": lambda _, y, p: everything(
-        ip.make_interp_spline(X, closed(y), bc_type="periodic"), p
+    "periodic B-spline": lambda x, y, p: everything(
+        ip.make_interp_spline(x, closed(y), bc_type="periodic"), p
     )[::4],
-    "periodic quadratic": lambda _, y, p: ip.make_interp_spline(
-        X, closed(y), 2, bc_type="periodic"
+    "periodic quadratic": lambda x, y, p: ip.make_interp_spline(
+        x, closed(y), 2, bc_type="periodic"
     )(p),
-    "periodic of three": lambda _, y, p: ip.make_interp_spline(
-        X[:3], closed(y[:3]), bc_type="periodic"
+    "periodic of three": lambda x, y, p: ip.make_interp_spline(
+        x[:3], closed(y[:3]), bc_type="periodic"
     )(p),
     "coefficients": lambda x, y, p: ip.BSpline(KNOTS + x[1] / 99, y, 3)(p),
     "least squares": lambda x, y, p: ip.make_lsq_spline(x, y, KNOTS + p[0] / 99, w=1 + x)(p),
@@ -72,9 +72,14 @@ CURVES = {
         ip.splev(p, ip.splrep(x, y, k=2), der, ext) for der in (0, 1) for ext in (0, 1, 3)
     ],
     "splrep with knots": lambda x, y, p: ip.splev(p, ip.splrep(x, y, 1 + x, t=p[1:3])),
-    "periodic splrep": lambda _, y, p: [
-        ip.splev(p, ip.splrep(X, closed(y), k=k, per=1)) for k in (1, 2, 3)
+    "periodic splrep": lambda x, y, p: [
+        ip.splev(p, ip.splrep(x, closed(y), k=k, per=1)) for k in (1, 2, 3)
     ],
+    "path": lambda x, y, p: ip.splev(p / 9, ip.splprep([x, y], s=0)[0], 1),
+    "closed path": lambda x, y, p: ip.splev(
+        p[1] / 2, ip.splprep([closed(x), closed(y)], s=0, per=1)[0]
+    ),
+    "make_splrep": lambda x, y, p: ip.make_splrep(x, y)(p),
     "univariate": lambda x, y, p: everything_in_fitpack(ip.InterpolatedUnivariateSpline(x, y), p),
     "not smoothed": lambda x, y, p: ip.UnivariateSpline(x, y, bbox=[-1, 5], k=4, s=0, ext="const")(
         p
@@ -197,7 +202,7 @@ def smoothed_afterwards(y):
         (lambda y: ip.UnivariateSpline(X, y)(1.0), "smooths.*s=0"),
         (lambda y: ip.splrep(X, y, np.ones(8))[1][0], "smooths"),
         (lambda y: ip.RectBivariateSpline(X, X, np.outer(y, y), s=1).ev(1, 1), "smooths"),
-        (lambda y: ip.make_interp_spline(X + y / 99, X * 0, bc_type="periodic")(1), "CubicSpline"),
+        (lambda y: ip.make_splrep(X, y, s=1)(1.0), "make_splrep has no derivative rule"),
         (lambda y: ip.PPoly([[y[0] ** 2, -1.0]], X[:3]).roots()[0], "at a jump"),
         (lambda y: ip.griddata(random(8, 2), y, (0, 0)), "griddata has no derivative rule"),
         (smoothed_afterwards, "set_smoothing_factor has no derivative rule"),

@@ -6,6 +6,6 @@ np.float64(0.25)
 """
 
 from . import _bsplines, _grids, _piecewise, _surfaces  # noqa: F401 - They register rules.
-from ._fitpack import splev, splint, splrep
+from ._fitpack import splev, splint, splprep, splrep
 
-__all__ = ["splev", "splint", "splrep"]
+__all__ = ["splev", "splint", "splprep", "splrep"]

@@ -6,8 +6,6 @@ import numpy as np
 from scipy import interpolate
 from scipy.interpolate import BSpline
 
-from ..._context import is_active
-from ..._errors import unserved
 from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
@@ -75,10 +73,7 @@ def _make_interp_spline(
     if k < 2 and t is None:
         return _varying(plain, np.concatenate([x[:k], x, x[-1:]]), y)
     if isinstance(bc_type, str) and bc_type == "periodic":
-        if is_active(x):
-            reason = "the sites of a periodic spline need a gradient"
-            raise unserved(interpolate.make_interp_spline, reason, "Use CubicSpline")
-        return _varying(plain, plain.t, periodic(plain.t, k, x, y))
+        return _varying(plain, *periodic(k, x, y))
     first, last = _end_conditions(bc_type)
     if t is None:
         t = with_ends(x, k, x) if first or last else knots_through(x, k)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import interpolate
 from scipy.interpolate import BSpline, InterpolatedUnivariateSpline, UnivariateSpline
 
-from ..._context import is_active
 from ..._define import composite
 from ..._errors import unserved
 from ..._internals.interpolate import inside, refit, tck_of
@@ -37,9 +36,9 @@ def _varying(plain: Tck, t: Array, c: Array) -> Tck:
     return with_derivatives_of(t, plain[0]), with_derivatives_of(padded, plain[1]), plain[2]
 
 
-def _through(plain: Tck, x: Array, y: Array, start: Any, end: Any) -> Tck:
-    t = knots_through(x, plain[2], start, end)
-    return _varying(plain, t, meeting([stencil(t, plain[2], x)], y))
+def _through(k: int, x: Array, y: Array, start: Any, end: Any) -> tuple[Array, Array]:
+    t = knots_through(x, k, start, end)
+    return t, meeting([stencil(t, k, x)], y)
 
 
 @offer(interpolate.splrep, composite)
@@ -57,18 +56,47 @@ def splrep(
     per: int = 0,
     quiet: int = 1,
 ) -> Tck:
-    if full_output or (per and (t is not None or is_active(x))):
-        reason = "it has full_output, or is periodic with knots or sites of its own to follow"
-        raise unserved(splrep, reason, "Use CubicSpline, make_interp_spline or make_lsq_spline")
+    if full_output or (per and t is not None):
+        reason = "it has full_output, or is periodic with knots of its own"
+        raise unserved(splrep, reason, "Use make_interp_spline or make_lsq_spline")
     plain = evaluate(interpolate.splrep, x, y, w, xb, xe, k, task, s, t, 0, per, quiet)
     x, y = doubles(x), doubles(y)
     if t is not None:
         t = with_ends(doubles(t), k + 1, x, xb, xe)
         return _varying(plain, t, nearest_to(t, k, x, y, doubles(1.0 if w is None else w)))
     check_interpolates(splrep, 0 if s is None and w is None else s)
-    if per:
-        return _varying(plain, plain[0], periodic(plain[0], k, x, y))
-    return _through(plain, x, y, xb, xe)
+    return _varying(plain, *(periodic(k, x, y) if per else _through(k, x, y, xb, xe)))
+
+
+@offer(interpolate.splprep, composite)
+def splprep(
+    x: Array,
+    w: Any = None,
+    u: Any = None,
+    ub: Any = None,
+    ue: Any = None,
+    k: int = 3,
+    task: int = 0,
+    s: Any = None,
+    t: Any = None,
+    full_output: int = 0,
+    nest: Any = None,
+    per: int = 0,
+    quiet: int = 1,
+) -> tuple[list[Any], Array]:
+    check_interpolates(splprep, s)
+    if full_output or task:
+        raise unserved(splprep, "it has full_output or a task", "Use make_splprep")
+    plain, sites = evaluate(interpolate.splprep, x, w, u, ub, ue, k, 0, s, t, 0, nest, per, quiet)
+    points = doubles(x).T
+    if per:  # SciPy closes the curve, whatever its last point.
+        points = np.concatenate([points[:-1], points[:1]])
+    if u is None:
+        lengths = np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))
+        u, ub, ue = np.concatenate([np.zeros(1), lengths / lengths[-1]]), None, None
+    u = with_derivatives_of(doubles(u), sites)
+    t, c = periodic(k, u, points) if per else _through(k, u, points, ub, ue)
+    return [with_derivatives_of(t, plain[0]), [*map(with_derivatives_of, c.T, plain[1])], k], u
 
 
 def _has_several_curves(c: Any) -> bool:
@@ -124,7 +152,7 @@ def _initialise_interpolated(
 ) -> None:
     plain = evaluate(InterpolatedUnivariateSpline, x, y, w, bbox, k, ext, check_finite)
     x, y = doubles(x).flatten(), doubles(y).flatten()
-    refit(plain, x, y, _through(tck_of(plain), x, y, *bbox))
+    refit(plain, x, y, _varying(tck_of(plain), *_through(k, x, y, *bbox)))
     vars(self).update(vars(plain))
 
 

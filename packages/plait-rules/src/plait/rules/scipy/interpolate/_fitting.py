@@ -50,14 +50,18 @@ def through_grid(knots: Sequence[Array], degrees: Sequence[int], grid: Any, valu
     return values
 
 
-def periodic(t: Array, k: int, x: Array, y: Array) -> Array:
-    """Give the coefficients of the periodic spline through data whose last point repeats."""
-    size, (places, weights) = len(x) - 1, stencil(t, k, x[:-1])
+def periodic(k: int, x: Array, y: Array) -> tuple[Array, Array]:
+    """Give the knots and coefficients of the periodic spline through data whose ends agree."""
+    size = len(x) - 1
+    sites = x if k % 2 else np.concatenate([x[:1], (x[1:] + x[:-1]) / 2])
+    laps, within = np.divmod(np.arange(-k, size + k + 1), size)
+    t = sites[within] + laps * (x[-1] - x[0])
+    places, weights = stencil(t, k, x[:-1])
     # Numbering from both ends in turn brings the corners of the matrix into a band.
     steps = np.arange(size)
     ranks = np.minimum(2 * steps, 2 * (size - steps) - 1)
     solution = _solved(ranks, ranks[places % size], weights, y[np.argsort(ranks)])
-    return solution[ranks[np.arange(len(t) - k - 1) % size]]
+    return t, solution[ranks[np.arange(size + k) % size]]
 
 
 def nearest_to(t: Array, k: int, x: Array, y: Array, w: Array) -> Array:
