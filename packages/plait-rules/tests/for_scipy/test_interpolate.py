@@ -30,6 +30,11 @@ def everything(spline, p):
     return *parts, spline.integrate(p[3], p[0]), spline.integrate(p[1], p[2], False)
 
 
+def over_periods(make, x, y, p, **options):
+    spline = make(x, closed(y), bc_type="periodic", **options)
+    return spline(p), spline.integrate(p[4], p[0])
+
+
 def everything_in_fitpack(spline, p):
     parts = spline(p), spline(p, 1), spline.derivative()(p), spline.antiderivative()(p[1])
     return *parts, np.float64(spline.integral(p[3], p[0])), spline.get_coeffs(), spline.get_knots()
@@ -38,9 +43,7 @@ def everything_in_fitpack(spline, p):
 CURVES = {
     "cubic": lambda x, y, p: everything(ip.CubicSpline(x, y), p),
     "natural": lambda x, y, p: ip.CubicSpline(x, y, bc_type=("natural", (1, y[0] * 2)))(p),
-    "periodic": lambda x, y, p: everything(ip.CubicSpline(x, closed(y), bc_type="periodic"), p)[
-        ::4
-    ],
+    "periodic": lambda x, y, p: over_periods(ip.CubicSpline, x, y, p),
     "parabola": lambda x, y, p: ip.CubicSpline(x[:3], y[:3])(p),
     "hermite": lambda x, y, p: ip.CubicHermiteSpline(x, y, y**2)(p),
     "pchip": lambda x, y, p: ip.pchip_interpolate(x, y, p, der=[0, 1]),
@@ -56,15 +59,9 @@ CURVES = {
     "quartic": lambda x, y, p: ip.make_interp_spline(x, y, 4)(p),
     "ends": lambda x, y, p: ip.make_interp_spline(x, y, bc_type=([(1, y[2])], "natural"))(p),
     "own knots": lambda x, y, p: ip.make_interp_spline(x[1:-1], y[1:-1], t=KNOTS + p[0] / 99)(p),
-    "periodic B-spline": lambda x, y, p: everything(
-        ip.make_interp_spline(x, closed(y), bc_type="periodic"), p
-    )[::4],
-    "periodic quadratic": lambda x, y, p: ip.make_interp_spline(
-        x, closed(y), 2, bc_type="periodic"
-    )(p),
-    "periodic of three": lambda x, y, p: ip.make_interp_spline(
-        x[:3], closed(y[:3]), bc_type="periodic"
-    )(p),
+    "periodic B-spline": lambda x, y, p: over_periods(ip.make_interp_spline, x, y, p),
+    "periodic quadratic": lambda x, y, p: over_periods(ip.make_interp_spline, x, y, p, k=2),
+    "periodic of three": lambda x, y, p: over_periods(ip.make_interp_spline, x[:3], y[:3], p),
     "coefficients": lambda x, y, p: ip.BSpline(KNOTS + x[1] / 99, y, 3)(p),
     "least squares": lambda x, y, p: ip.make_lsq_spline(x, y, KNOTS + p[0] / 99, w=1 + x)(p),
     "pieces": lambda _, y, p: ip.PPoly.from_spline(ip.splrep(X, y))(p[1:3]),
@@ -76,9 +73,7 @@ CURVES = {
         ip.splev(p, ip.splrep(x, closed(y), k=k, per=1)) for k in (1, 2, 3)
     ],
     "path": lambda x, y, p: ip.splev(p / 9, ip.splprep([x, y], s=0)[0], 1),
-    "closed path": lambda x, y, p: ip.splev(
-        p[1] / 2, ip.splprep([closed(x), closed(y)], s=0, per=1)[0]
-    ),
+    "closed path": lambda x, y, p: ip.splprep([closed(x), closed(y)], s=0, per=1)[0][:2],
     "make_splrep": lambda x, y, p: ip.make_splrep(x, y)(p),
     "univariate": lambda x, y, p: everything_in_fitpack(ip.InterpolatedUnivariateSpline(x, y), p),
     "not smoothed": lambda x, y, p: ip.UnivariateSpline(x, y, bbox=[-1, 5], k=4, s=0, ext="const")(

@@ -101,6 +101,21 @@ def test_the_prefilter_of_long_and_short_axes(mode):
     )
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda s: stand_ins.shift(IMAGE, [s, 0.2], mode="grid-constant"),
+        lambda s: stand_ins.rotate(VOLUME, 50 * s),
+        lambda s: stand_ins.affine_transform(IMAGE, [[1, s], [0, 0.9]], (0.1, s)),
+        lambda s: stand_ins.zoom(IMAGE * s, 1.5, order=0),
+        lambda s: stand_ins.uniform_filter1d(IMAGE, 3, mode="constant", cval=s),
+        lambda s: stand_ins.shift(IMAGE, 1.4, mode="grid-constant", cval=s),
+    ],
+)
+def test_the_stand_ins_serve_tracker(f):
+    check_along(f, 0.31, backend=ENGINE)
+
+
 def test_registration_can_start_from_no_shift():
     ramp = np.arange(5.0)
     assert ad.grad(lambda s: ndimage.shift(ramp, s, order=1).sum(), backend=GENERAL)(0.0) == -5

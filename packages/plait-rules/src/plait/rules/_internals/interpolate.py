@@ -26,8 +26,9 @@ def inside(name: str) -> Any:
 
 def tck_of(spline: Any) -> tuple[Array, Array, int]:
     """Give the knots, coefficients and degree of a `UnivariateSpline`."""
-    match getattr(spline, "_eval_args", None), getattr(spline, "_data", ()):
-        case (t, c, k), data if len(data) == 14 and data[8] is t.base and data[9] is c.base:
+    data = [*getattr(spline, "_data", ())]
+    match getattr(spline, "_eval_args", None), data[_KNOTS_AND_COEFFICIENTS]:
+        case (t, c, k), (knots, coefficients) if t.base is knots and c.base is coefficients:
             return t, c, k
     reason = "this version of SciPy keeps its coefficients elsewhere"
     raise unserved(type(spline), reason, "Use make_interp_spline")

@@ -25,7 +25,7 @@ def _call(self: Any, xi: Array, *, nu: Any = None, extrapolate: Any = None) -> A
     t, c, k = self.t, self.c, self.k
     plain = evaluate(NdBSpline, t, c, k, extrapolate=self.extrapolate)
     value = evaluate(plain, xi, nu=nu, extrapolate=extrapolate)
-    points = np.reshape(doubles(xi), (-1, len(t))).T
+    points = [*np.reshape(doubles(xi), (-1, len(t))).T]
     return with_derivatives_of(
         spline_at(t, c, k, points, [0] * len(t) if nu is None else nu), value
     )

@@ -83,8 +83,9 @@ def _call(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
 def _integrated(c: Array, breaks: Array) -> Array:
     """Give the coefficients of the antiderivative that is zero at the first break."""
     c = c / lying_along(np.arange(len(c), 0, -1), 0, c.ndim)
-    widths, areas = lying_along(np.diff(breaks), 0, c.ndim - 1), 0
-    for row in c:
+    widths = lying_along(np.diff(breaks), 0, c.ndim - 1)
+    areas = c[0] * widths
+    for row in c[1:]:
         areas = (areas + row) * widths
     starts = np.concatenate([np.zeros_like(areas[:1]), np.cumsum(areas[:-1], axis=0)])
     return np.concatenate([c, starts[None]])

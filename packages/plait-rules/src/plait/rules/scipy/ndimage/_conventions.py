@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._errors import unserved
+from ..._numpy._arguments import ensure_array
+from ..._numpy._arrays._conversion import converted
 from ..._numpy._detours import rrule_with_detour
 from ..._rule import Bound, Composite, Rule
 from ..._types import Array, Function
@@ -26,6 +28,12 @@ def extended(places: Array, size: int, mode: str) -> Array:
     turn = 2 * size - (2 if mode == "mirror" else 1)
     places = places % (turn if mode == "mirror" else turn + 1)
     return np.minimum(places, turn - places)
+
+
+def framed(image: Array, margins: Any, cval: Any) -> Array:
+    """Pad an image with a value. Unlike `np.pad`, this shows Tracker a value that it follows."""
+    is_margin = np.pad(np.zeros(image.shape, bool), margins, constant_values=True)
+    return np.where(is_margin, converted(ensure_array(cval), image.dtype), np.pad(image, margins))
 
 
 def for_each_axis(setting: Any, count: int) -> list[Any]:

@@ -17,7 +17,7 @@ from ..._numpy._arrays._conversion import converted
 from ..._numpy._arrays._scattering import added_at
 from ..._types import Array, Cotangents, Function, Pullback
 from .._offer import offer
-from ._conventions import extended, for_each_axis, inexact, rrule_with_output
+from ._conventions import extended, for_each_axis, framed, inexact, rrule_with_output
 
 _CONSTANT = ("constant", "grid-constant")
 
@@ -58,8 +58,7 @@ def _cotangents(
         return np.reshape(sums, weights.shape)
 
     def of_cval() -> Array:
-        is_margin = np.pad(np.zeros(image.shape, bool), margins, constant_values=True)
-        return np.sum(spread()[is_margin]) if mode in _CONSTANT else 0.0
+        return np.sum(spread()[framed(np.zeros(image.shape, bool), margins, True)]) if mode in _CONSTANT else 0.0
 
     if not dy.size:
         return lambda: np.zeros(image.shape), lambda: np.zeros(weights.shape), lambda: 0.0
@@ -68,7 +67,7 @@ def _cotangents(
 
 def _extended_image(image: Array, margins: list[tuple[int, int]], mode: str, cval: Any) -> Array:
     if mode in _CONSTANT:
-        return np.pad(image, margins, constant_values=cval)
+        return framed(image, margins, cval)
     for axis, (before, after) in enumerate(margins):
         size = image.shape[axis]
         image = np.take(image, extended(np.arange(-before, size + after), size, mode), axis)

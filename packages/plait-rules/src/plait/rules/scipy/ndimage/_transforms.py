@@ -14,7 +14,8 @@ from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Shape
 from .._offer import offer
-from ._conventions import delivered, for_each_axis, inexact, is_buffer
+from .._precision import doubles
+from ._conventions import delivered, for_each_axis, framed, inexact, is_buffer
 from ._prefilter import spline_filter
 from ._sampling import sampled
 
@@ -70,12 +71,11 @@ class _Call:
             if mode == "nearest":
                 table, margin = np.pad(table, _MARGIN, "edge"), _MARGIN
             elif mode == "grid-constant":
-                table, margin = np.pad(table, _MARGIN, constant_values=self._cval), _MARGIN
+                table, margin = framed(table, _MARGIN, self._cval), _MARGIN
             table = spline_filter(table, self._order, np.result_type(table.dtype, np.float64), mode)
         if mode == "grid-constant":
-            table = converted(table, np.result_type(table.dtype, np.float64))
-            table = np.pad(table, (0, 1), constant_values=self._cval)
-        coordinates = [converted(x, np.float64) + margin for x in coordinates]
+            table = framed(doubles(table), (0, 1), self._cval)
+        coordinates = [doubles(x) + margin for x in coordinates]
         return sampled(value, table, coordinates, self._order, mode, is_inside)
 
     def _plane_by_plane(
@@ -200,7 +200,7 @@ def rotate(
     call = _Call(ndimage.rotate, geometry, input, output, order, mode, cval, prefilter)
     axes = sorted(int(axis) % input.ndim for axis in axes)
     old, new = [np.take(x.shape, axes) for x in (input, call.value)]
-    radians = np.deg2rad(converted(ensure_array(angle), np.float64))
+    radians = np.deg2rad(doubles(angle))
     matrix = np.cos(radians) * np.eye(2) + np.sin(radians) * np.array([[0, 1], [-1, 0]])
     offsets = (old - 1) / 2 - matrix @ ((new - 1) / 2)
     return call.sampled_at(_mapped(matrix, offsets, tuple(new)), axes)

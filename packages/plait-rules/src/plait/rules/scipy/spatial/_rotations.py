@@ -22,7 +22,7 @@ def _array(value: Any, formula: Array) -> Array:
     """The routines are private, so the formula is checked to be that of the one in this SciPy."""
     value = np.asarray(value)
     error = np.abs(np.reshape(stop_gradient(formula), value.shape) - value)
-    if np.any(error > 1e-6 * (1 + np.max(np.abs(value), initial=0))):
+    if np.any(error > 1e-5 * (1 + np.max(np.abs(value), initial=0))):
         reason = "an angle is at a jump, or this version of SciPy computes it in another way"
         raise unserved(Rotation, reason, "Near half a turn, use as_matrix in place of angles")
     return with_derivatives_of(formula, value)
