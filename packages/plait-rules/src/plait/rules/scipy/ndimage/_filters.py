@@ -58,7 +58,8 @@ def _cotangents(
         return np.reshape(sums, weights.shape)
 
     def of_cval() -> Array:
-        return np.sum(spread()[framed(np.zeros(image.shape, bool), margins, True)]) if mode in _CONSTANT else 0.0
+        is_margin = framed(np.zeros(image.shape, bool), margins, True)
+        return np.sum(spread()[is_margin]) if mode in _CONSTANT else 0.0
 
     if not dy.size:
         return lambda: np.zeros(image.shape), lambda: np.zeros(weights.shape), lambda: 0.0
