@@ -180,9 +180,15 @@ def agents_in_a_grid(x):
     return np.roll(grid, 1)[0, 0].wealth * grid[0, 1].wealth
 
 
+def cells_of(*values):
+    cells = np.empty(len(values), object)
+    for at, value in enumerate(values):
+        cells[at] = value
+    return cells
+
+
 def ragged(x):
-    cells = np.empty(3, object)
-    cells[0], cells[1], cells[2] = x[:2] * x[2], np.sin(x), x[3] ** 2
+    cells = cells_of(x[:2] * x[2], np.sin(x), x[3] ** 2)
     cells[1] *= cells[2]
     return np.sum(cells.tolist()[0] * 2) * cells.item(1).sum() + (cells * 2)[2]
 
@@ -192,6 +198,8 @@ def ragged(x):
     [
         agents_in_a_grid,
         ragged,
+        lambda x: np.concatenate(cells_of(x[:1] * x[3], x**2))[:3].sum(),
+        lambda x: np.stack(cells_of(x[0] * x[3], x[1] ** 2)).prod(),
         lambda x: sum(agent.wealth for agent in np.array([*map(Agent, x)]) * 3),
         lambda x: np.random.default_rng(0).choice([*map(Agent, x)]).wealth,
     ],

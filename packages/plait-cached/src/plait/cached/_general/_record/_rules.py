@@ -33,7 +33,8 @@ from ._values import INERT, SCALARS, duplicate, is_array
 Args = tuple[Any, ...]
 
 _SETTINGS = INERT | SCALARS
-_MOVES = frozenset({np.concatenate, np.copy, np.repeat, np.stack, np.take, np.where})
+_JOINS = frozenset({np.concatenate, np.stack})
+_MOVES = _JOINS | {np.copy, np.repeat, np.take, np.where}
 
 
 def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = None) -> Any:
@@ -144,8 +145,12 @@ def _moves_objects(rule: Rule, args: Args) -> bool:
 def _call_watched(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -> Any:
     """Likewise for a call that has no active argument, and so needs no pullback."""
     body: Any = getattr(rule.function, "__plait_body__", rule.function)
+    if rule.function in _JOINS and is_array(args[0]):  # Its elements are the arrays to be joined.
+        return _calls.call(rule.function, [*args[0]], *args[1:], **kwargs)
     if _moves_objects(rule, args):
-        return rule.call_function(args, kwargs)
+        value = rule.call_function(args, kwargs)
+        if not is_array(value) or value.dtype.kind == "O" or tape.holds(value):
+            return value
     if rule.is_builtin and (body is rule.function or home_of(body).startswith("plait.rules")):
         if (value := _calls.choose.hand_over(rule, args, kwargs)) is not NotImplemented:
             return value
