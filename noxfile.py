@@ -16,6 +16,7 @@ PROJECTS = {
 EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
 TESTING = ["pytest", "hypothesis"]
 MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich", "pandas"]  # What its examples import.
+OTHERS = ["filterpy", "pvlib", "statsmodels"]  # The tests differentiate their code as it stands.
 TORCH = "torch==2.13.0"
 READING_PYTHON = [  # The tests of what differs from one version of Python to the next.
     "plait-functors",
@@ -98,7 +99,7 @@ for _package in EVERYTHING:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Test the packages together and apart, the examples, and the code in the manual."""
-    install(session, *PROJECTS, *TESTING, *MANUAL, "uv")
+    install(session, *PROJECTS, *TESTING, *MANUAL, *OTHERS, "uv")
     apart = [f"--ignore=tests-integration/{name}" for name in ("parity", "distributed")]
     pytest(session, "tests-integration", *apart)
 

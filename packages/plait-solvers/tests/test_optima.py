@@ -216,6 +216,14 @@ def with_constant_data_in_pandas(y, sp, name):
     return sp.curve_fit(lambda t, a, b: a * np.asarray(t) + b, pd.Series(TIMES), y)[0][0]
 
 
+@case(NOISY, lambda y: line(y)[0][0], 1e-5, order=1, tracker=False, over=("data", "closure"))
+def with_a_table_that_needs_a_gradient(y, sp, name):
+    table = pd.DataFrame({"t": TIMES, "y": y, "note": "checked"})
+    if name == "data":
+        return sp.curve_fit(lambda t, a, b: a * t + b, table.t, table.y)[0][0]
+    return sp.least_squares(lambda p: p[0] * table.t + p[1] - table.y, [1.0, 1.0]).x[0]
+
+
 test_optima = case.as_test()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._context import level_of
+from ._context import is_active, level_of
 from ._errors import GradientError
 
 
@@ -28,6 +28,15 @@ def _is_inexact(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fc"
 
 
+def _may_be_active(values: Any) -> bool:
+    """For an index, or a column that is not of plain floats."""
+    if values.dtype == np.dtype(object):
+        return any(map(is_active, values))
+    if _is_inexact(values.dtype):
+        return is_active(values.to_numpy())
+    return values.dtype.kind in "fc"  # A nullable dtype, whose array has no public name.
+
+
 class TableLeaves:
     """A Series or DataFrame as a tree of parameters, with the methods of `functors.Flattened`.
 
@@ -38,7 +47,7 @@ class TableLeaves:
     """
 
     def __init__(self, table: Any) -> None:
-        self._table = table
+        self._table = table.copy(deep=False)  # The program may go on to add columns.
         dtypes = [table.dtype] if table.ndim == 1 else table.dtypes
         self._places = [at for at, dtype in enumerate(dtypes) if _is_inexact(dtype)]
         self._is_one_array = 0 < len(self._places) == len(dtypes) and (
@@ -46,6 +55,13 @@ class TableLeaves:
         )
         parts = [table] if self._is_one_array else [table.iloc[:, at] for at in self._places]
         self.parameters: list[Any] = [part.to_numpy() for part in parts]
+
+    def can_replace_active_values(self) -> bool:
+        """Tell whether it needs a gradient, and has nothing but its parameters that could."""
+        table = self._table
+        columns = [table] if table.ndim == 1 else [column for _, column in table.items()]
+        others = [*table.axes, *[column for column in columns if not _is_inexact(column.dtype)]]
+        return any(map(is_active, self.parameters)) and not any(map(_may_be_active, others))
 
     def gradient(self, leaves: Sequence[Any]) -> Any:
         """A table with the same labels, of the float columns alone."""

@@ -54,8 +54,9 @@ class Call(Constant):
         self._explicit = list(self._bound.arguments)
         self._bound.apply_defaults()
         for name, value in self._bound.arguments.items():
-            if type(value).__module__.startswith("pandas"):  # The graph cannot keep its values.
-                self._bound.arguments[name] = copy.copy(value)
+            is_pandas = type(value).__module__.startswith("pandas")
+            if is_pandas and not Graph(value, _is_active_value).leaves:
+                self._bound.arguments[name] = copy.copy(value)  # The graph cannot keep its values.
         self._graph = Graph(dict(self._bound.arguments), _is_active_value)
         if self._graph.hidden is not None:
             raise self.out_of_reach(f"a {self._graph.hidden.__name__}, which cannot be copied")

@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from plait import devices
-from plait.functors.origins import home_of, is_large_library, is_library, is_plaits, is_users
+from plait.functors.origins import (
+    home_of,
+    is_large_library,
+    is_library,
+    is_plaits,
+    is_users,
+    package_of,
+)
 from plait.rules import rule_for
 from plait.rules.engine import is_inspection, is_solver, level_of
 
@@ -118,7 +125,7 @@ def _function(f: FunctionType) -> Any:
             return with_code(f, code)
         return derived_function(f) or without_source(f)  # Most of the user's code ends here.
     handler = guarded(f, _decide(f))
-    if _is_plaits_own(f):
+    if _is_plaits_own(f) or _is_pandas_own(f):
         handlers[f] = handler
     elif _is_plaits_closure(f, handler):
         _plaits_closures[id(f.__code__)] = f.__code__
@@ -131,6 +138,12 @@ def _is_plaits_own(f: FunctionType) -> bool:
         return False
     body = getattr(f, "__plait_body__", f)
     return type(body) is FunctionType and is_plaits(home_of(body))
+
+
+def _is_pandas_own(f: FunctionType) -> bool:
+    """Likewise for pandas, which calls hundreds of small functions for each operation."""
+    is_lasting = "<" not in f.__code__.co_qualname and f.__qualname__ == f.__code__.co_qualname
+    return is_lasting and package_of(home_of(f)) == "pandas"
 
 
 def _is_plaits_closure(f: FunctionType, handler: Any) -> bool:

@@ -16,6 +16,7 @@ from types import (
 from typing import Any
 
 from plait.functors.origins import is_users
+from plait.rules.engine import TableLeaves, is_table
 
 Contents = dict[Any, Any]
 
@@ -208,6 +209,21 @@ class _Instance(Holder):
                 list.append(obj, value)
 
 
+class _Table(Holder):
+    """A Series or DataFrame that needs a gradient, as the arrays of its float columns."""
+
+    is_mutable = False
+
+    def __init__(self, leaves: TableLeaves) -> None:
+        self._leaves = leaves
+
+    def contents(self, obj: Any) -> Contents:
+        return dict(enumerate(self._leaves.parameters))
+
+    def make(self, obj: Any, contents: Contents) -> Any:
+        return self._leaves.with_parameters([*contents.values()])
+
+
 def _compiled_base(cls: type) -> type:
     """The nearest class that is written in C. Cython's need not be sealed, as in pandas."""
     return next(
@@ -249,6 +265,8 @@ def holder_for(obj: Any) -> Holder | None:
         return _TUPLE if hasattr(cls, "_fields") else None
     if issubclass(cls, dict) and cls.__module__ in ("builtins", "collections"):
         return _DICT
+    if is_table(obj) and (leaves := TableLeaves(obj)).can_replace_active_values():
+        return _Table(leaves)
     compiled = _compiled_base(cls)
     is_open = compiled in _OPEN_BASES and cls is not object and not hasattr(cls, "__del__")
     return _Instance(cls) if is_open else None

@@ -27,7 +27,7 @@ Function = Callable[..., Any]
 # The types of the compiled functions that live as long as their module.
 PERMANENT = frozenset({np.ufunc, type(np.sum), MethodDescriptorType, WrapperDescriptorType})
 
-# Only for compiled functions, and plait's own, so that it keeps no user data alive.
+# Only for compiled functions, and plait's and pandas' own, so that it keeps no user data alive.
 handlers: dict[Any, Function] = {}
 _generation = 0
 

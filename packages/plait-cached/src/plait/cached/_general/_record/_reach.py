@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from plait.functors.origins import home_of, is_users
+from plait.functors.origins import home_of, is_users, package_of
 from plait.functors.parts import words_of
 from plait.rules.engine import level_of
 
@@ -27,9 +27,12 @@ from ._values import (
 )
 
 _LOOK_UP_BY_TEXT = frozenset({"getattr", "vars", "__dict__"})
+_CYTHON_VIEWS = frozenset({"memoryview", "_memoryviewslice"})
 _SIZED = frozenset({list, tuple, dict, set})
 # Beyond this many values, deriving a function is cheaper than showing that none need be.
 _LONGEST_SEARCH = 300
+# The collector knows all that these hold. pandas' classes, which are met in thousands, join them.
+_plain_classes: set[type] = {dict, slice}
 
 
 def involves_active(values: Iterable[Any]) -> bool:
@@ -64,7 +67,11 @@ def reaches_active(
     look into.
     """
     pending, seen = list(values), {id(skipping)}
-    while pending:
+    of_objects: list[Any] = []  # Such arrays, as of a table's labels, may be long. They come last.
+    while pending or of_objects:
+        if not pending:
+            pending = _objects_in(of_objects.pop())
+            continue
         value = pending.pop()
         cls = type(value)
         if cls in INERT:
@@ -75,14 +82,20 @@ def reaches_active(
             if cls not in INEXACT_SCALARS and (cls is not ndarray or value.dtype.kind == "O"):
                 if may_give_up and value.dtype.kind == "O" and value.size > _LONGEST_SEARCH:
                     return True
-                pending.extend(() if id(value) in seen else _held_by_array(value))
-                seen.add(id(value))
+                if id(value) not in seen:
+                    seen.add(id(value))
+                    of_objects += [value] if value.dtype.kind == "O" else []
+                    if isinstance(value, ndarray):  # A subclass may have attributes.
+                        pending += getattr(value, "__dict__", {}).values()
         elif id(value) not in seen:
             seen.add(id(value))
             if may_give_up and len(seen) + (len(value) if cls in _SIZED else 0) > _LONGEST_SEARCH:
                 return True
             if cls is list or cls is tuple:
                 pending.extend(value)
+            elif cls in _plain_classes:
+                if cls is not dict or "__spec__" not in value:  # A module's globals are not data.
+                    pending += gc.get_referents(value)
             elif cls is FunctionType:
                 is_theirs = is_users(home_of(value))
                 if is_theirs and or_users_code:
@@ -95,23 +108,44 @@ def reaches_active(
                     pending += [*vars(value).values(), *value.__bases__]
             elif or_tracked and is_wrapper(value) and level_of(value):
                 return True
+            elif _is_others_cython(cls):
+                if _has_lent_to_cython(tape):
+                    return True
+                pending.extend(_contents(value))
             else:
                 pending.extend(_contents(value))
     return False
 
 
-def _held_by_array(array: Any) -> Iterator[Any]:
-    if array.dtype.kind == "O":
-        yield from array.flat
-    if isinstance(array, ndarray):  # A subclass may have attributes.
-        yield from getattr(array, "__dict__", {}).values()
+def _is_others_cython(cls: type) -> bool:
+    is_cython = hasattr(cls, "__pyx_vtable__") or hasattr(cls, "__reduce_cython__")
+    return is_cython and is_users(cls.__module__)
+
+
+def _has_lent_to_cython(tape: Tape) -> bool:
+    """Tell whether Cython has a view of an array that has since been given active values.
+
+    An object does not tell the collector of the views that it holds, so any object may hold it.
+    """
+    while tape is not IDLE:
+        key = ("lent to Cython", len(tape.written))
+        if tape.written and key not in tape.memos:
+            views = (x for x in gc.get_objects() if type(x).__name__ in _CYTHON_VIEWS)
+            tape.memos[key] = any(tape.holds(getattr(view, "base", None)) for view in views)
+        if tape.memos.get(key):
+            return True
+        tape = tape.outer
+    return False
+
+
+def _objects_in(array: Any) -> list[Any]:
+    objects: list[Any] = np.asarray(array).ravel().tolist()
+    return [] if INERT.issuperset(map(type, objects)) else objects
 
 
 def _contents(value: Any) -> Iterable[Any]:
     cls = type(value)
-    if cls is Tape or (cls is dict and "__spec__" in value):  # A module's globals, not data.
-        return ()
-    if hasattr(cls, "__plait_constant__"):
+    if cls is Tape or hasattr(cls, "__plait_constant__"):
         return ()
     if cls in weakref.ProxyTypes:
         return (behind_proxy(value),)
@@ -124,6 +158,8 @@ def _contents(value: Any) -> Iterable[Any]:
     if cls is np.nditer:
         with contextlib.suppress(ValueError):  # One that is closed has let go of them.
             return tuple(value.operands)
+    if package_of(cls.__module__) == "pandas":
+        _plain_classes.add(cls)
     return gc.get_referents(value)
 
 

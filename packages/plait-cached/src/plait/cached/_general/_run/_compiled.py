@@ -10,7 +10,15 @@ import numpy as np
 
 from plait.functors import is_sparse
 from plait.rules import rule_for
-from plait.rules.engine import Composite, Rule, Substitute, is_inspection, solver_error
+from plait.rules.engine import (
+    Composite,
+    Rule,
+    Substitute,
+    as_array,
+    is_inspection,
+    is_table,
+    solver_error,
+)
 
 from .. import _substitutes
 from .._derive._code import derived_function
@@ -50,6 +58,8 @@ def call_with_rule(f: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     may_capture = not rule.is_builtin and reaches_active(state.tape, (f,), may_give_up=True)
     if not (may_capture or involves_active(given)):
         return call_underived(f, args, kwargs)
+    if f is as_array and args and is_table(args[0]):
+        return _calls.call(np.array, args[0])
     if type(f) is FunctionType and hasattr(f, "__plait_body__"):
         return apply_rule(rule, args, kwargs)
     return call_compiled(f, args, kwargs)
