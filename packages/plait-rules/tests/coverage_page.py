@@ -40,7 +40,8 @@ REASONS = {
 # routines that have one. The rule table cannot show these. Name only what a test differentiates.
 FOLLOWED = {
     "interpolate": """Akima1DInterpolator BPoly BarycentricInterpolator CubicHermiteSpline CubicSpline
-        PPoly PchipInterpolator RegularGridInterpolator interp1d interpn make_splrep pchip_interpolate splantider splder""",
+        PPoly PchipInterpolator RegularGridInterpolator interp1d interpn make_splrep
+        pchip_interpolate splantider splder""",
     "ndimage": """gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
         laplace prewitt sobel uniform_filter""",
     "spatial.distance": "cosine euclidean",
@@ -111,7 +112,9 @@ def sorted_by_engine(module):
 def _has_rule(f):
     """Those of plait-solvers, which may or may not be installed, are listed by their stand-ins."""
     rule = rule_for(f)
-    return rule is not None and "plait.solvers" not in str(getattr(rule.body, "__module__", ""))
+    if rule is None or isinstance(rule, NonDifferentiable):
+        return False
+    return "plait.solvers" not in str(getattr(rule.body, "__module__", ""))
 
 
 def listing(names):

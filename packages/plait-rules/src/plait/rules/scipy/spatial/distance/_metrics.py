@@ -28,10 +28,16 @@ def _minkowski(
     return p_norms(value, a, b, w, p, is_squared)
 
 
+def _like_matrix(matrix: Array, value: Array) -> Array:
+    """Give distances the derivatives of a matrix of them, or of its upper triangle."""
+    formula = squareform(matrix, checks=False) if value.ndim == 1 else matrix
+    return with_derivatives_of(formula, value)
+
+
 def _cosine(value: Array, a: Array, b: Array, w: Any = None) -> Array:
     w = 1.0 if w is None else doubles(w)
     a, b = [x / np.sqrt(np.sum(w * x * x, axis=1, keepdims=True)) for x in (a, b)]
-    return with_derivatives_of((-w * a) @ b.T, value)
+    return _like_matrix((-w * a) @ b.T, value)
 
 
 def _correlation(value: Array, a: Array, b: Array, w: Any = None) -> Array:
@@ -41,7 +47,7 @@ def _correlation(value: Array, a: Array, b: Array, w: Any = None) -> Array:
 
 def _braycurtis(value: Array, a: Array, b: Array, w: Any = None) -> Array:
     apart, together = cdist(a, b, "cityblock", w=w), cdist(a, -b, "cityblock", w=w)
-    return with_derivatives_of(apart / together, value)
+    return _like_matrix(apart / together, value)
 
 
 # Each metric under all of its names. It takes the distances, both sets of points, and its options.
@@ -90,9 +96,7 @@ def pdist(X: Array, metric: Any = "euclidean", *, out: None = None, **kwargs: An
     if callable(metric):
         return doubles([metric(u, v, **kwargs) for at, u in enumerate(X) for v in X[at + 1 :]])
     value = evaluate(distance.pdist, X, metric, **kwargs)
-    if not value.size:
-        return value
-    return squareform(_varying(pdist, squareform(value), [X], metric, kwargs), checks=False)
+    return _varying(pdist, value, [X], metric, kwargs)
 
 
 @in_place_of(getattr(spatial, "distance_matrix", None))  # SciPy 1.18 deprecates it.

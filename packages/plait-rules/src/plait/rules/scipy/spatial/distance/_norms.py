@@ -1,7 +1,8 @@
 """The derivatives of a norm of ``a[i] - b[j]``, for every pair of rows.
 
 No array has an axis for each of ``i``, ``j`` and the features. Where two points coincide, the slope
-of their distance is zero, as that of any norm of zeros is.
+of their distance is zero, as that of any norm of zeros is. The norms are a matrix, or the vector
+that ``pdist`` gives when ``a`` is ``b``.
 """
 
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from ...._numpy._matrices import reciprocal_or_zero
 from ...._primitive import primitive
 from ...._stop_gradient import stop_gradient
 from ...._types import Array, Cotangents, Pullback
+from ._square import squareform
 
 _CLOSE = 1e-5  # Matrix products lose five digits on a pair so close, beside the points' spread.
 
@@ -33,9 +35,10 @@ def p_norms_rule(
         if p == 2:
             da, db, (a0, b0) = _springs(2 * dy if is_squared else _over(dy, y), a, b, y, is_squared)
             return None, da * w, db * w, lambda: (_dots(da, a0) + _dots(db, b0)) / 2, None, None
+        dy, lengths = _for_each_pair(dy), squareform(y) if y.ndim == 1 else y
         if p == np.inf:
-            return None, *_of_largest(dy, y, a, b, w), None, None, None
-        return None, *_of_powers(dy, y, a, b, w, p), None, None
+            return None, *_of_largest(dy, lengths, a, b, w), None, None, None
+        return None, *_of_powers(dy, lengths, a, b, w, p), None, None
 
     return y, pullback
 
@@ -58,6 +61,11 @@ def form_norms_rule(value: Array, a: Array, b: Array, form: Array) -> tuple[Arra
     return y, pullback
 
 
+def _for_each_pair(dy: Array) -> Array:
+    """A vector has each pair once, and a matrix has it in both orders."""
+    return squareform(dy / 2) if dy.ndim == 1 else dy
+
+
 def _over(x: Array, lengths: Array) -> Array:
     return x / np.where(lengths == 0, np.inf, lengths)
 
@@ -70,7 +78,7 @@ def _springs(
     stiffness: Array, a: Array, b: Array, lengths: Array, is_squared: bool
 ) -> tuple[Array, Array, tuple[Array, Array]]:
     """Sum ``stiffness[i, j] * (a[i] - b[j])`` over each index. Give the centred points too."""
-    centre = np.mean(stop_gradient(b), axis=0)
+    stiffness, centre = _for_each_pair(stiffness), np.mean(stop_gradient(b), axis=0)
     centred = a - centre, b - centre
     if not is_squared and np.any((lengths > 0) & (lengths < _CLOSE * np.max(lengths))):
         pulls = (stiffness * (a[:, at, None] - b[:, at]) for at in range(a.shape[1]))
