@@ -19,6 +19,10 @@ EXAMPLES = {
     for name, shapes in [*distcont, *distdiscrete]
     if isinstance(name, str) and name not in REFUSED
 }
+COMMON = """
+    beta cauchy chi2 expon f fisk gamma genextreme genpareto gumbel_r halfcauchy halfnorm invgamma
+    laplace logistic lognorm norm pareto rayleigh skewnorm t truncnorm uniform weibull_min
+"""
 SPECIAL = [0, 1, 2, -1, 0.5]
 LEFT_OUT = {
     "dpareto_lognorm": ["logsf"],
@@ -94,6 +98,21 @@ def test_slopes_at_ordinary_and_special_shapes(name):
             np.testing.assert_allclose(
                 slope[is_sure], wanted[is_sure], rtol=1e-5, atol=1e-7, err_msg=f"{method}, {at}"
             )
+
+
+@pytest.mark.parametrize("name", COMMON.split())
+def test_common_distributions_in_every_parameter(name):
+    family, points = getattr(stats, name), np.array([0.3, 0.8])
+    parameters = np.array([*EXAMPLES[name], 0.1, 1.3])
+    for method in ("logpdf", "cdf", "logcdf", "logsf", "ppf"):
+        x = points if method == "ppf" else family.ppf(points, *parameters)
+
+        def f(p, method=method, x=x):
+            return np.sum(getattr(family, method)(x, *p))
+
+        steps = 1e-5 * np.eye(len(parameters))
+        expected = [(f(parameters + step) - f(parameters - step)) / 2e-5 for step in steps]
+        np.testing.assert_allclose(gradient(f, parameters), expected, 1e-6, 1e-7, err_msg=method)
 
 
 @pytest.mark.parametrize(

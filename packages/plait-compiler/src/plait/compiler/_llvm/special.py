@@ -7,6 +7,7 @@ own function is called.
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 from numpy.polynomial import chebyshev
 
@@ -24,9 +25,9 @@ def _coefficients() -> tuple[list[float], list[float]]:
     """Those of ``gammaln(2 + t) / t``, and of ``(1 + 2 x) erfcx(x)`` with x mapped to -1..1."""
     from scipy import special  # Slow to import, and by now the user's program has done so.
 
-    def scaled_erfcx(y: float) -> float:
+    def scaled_erfcx(y: Any) -> Any:
         x = _ERFCX_MIDDLE * (1 + y) / (1 - y)
-        return (1 + 2 * x) * special.erfcx(x)  # type: ignore[no-any-return]
+        return (1 + 2 * x) * special.erfcx(x)
 
     taylor = [special.digamma(2), *[(-1) ** k * special.zetac(k) / k for k in range(2, 27)]]
     return taylor, list(chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled_erfcx, 24)))

@@ -40,7 +40,7 @@ class Setting:
 
 
 def type_of(value: Any) -> NumericType | Setting:
-    cls = type(value)
+    cls: Any = type(value)
     if cls is np.ndarray or isinstance(value, np.generic):
         return _numeric_type(cls, value.dtype, value.ndim)
     if cls in _PYTHON_NUMBERS:
