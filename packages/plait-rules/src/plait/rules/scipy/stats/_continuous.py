@@ -87,6 +87,11 @@ def _kappa_support(h: Array, k: Array) -> tuple[Array, Array]:
     return np.where(h > 0, start, np.where(k < 0, end, -np.inf)), np.where(k > 0, end, np.inf)
 
 
+def _extreme_support(c: Array) -> tuple[Array, Array]:
+    end = 1 / np.where(c == 0, 1, c)
+    return np.where(c < 0, end, -np.inf), np.where(c > 0, end, np.inf)
+
+
 def _pareto_support(c: Array) -> tuple[Array, Array]:
     end = np.where(c < 0, -1 / np.where(c < 0, c, 1), np.inf)
     return np.zeros_like(end), end
@@ -147,6 +152,7 @@ define(
     ppf=lambda q, c: -expm1_over(np.log(-np.log(q)), c, 0),
     isf=lambda q, c: -expm1_over(np.log(-np.log1p(-q)), c, 0),
     stats=moments_by_differences(stats.genextreme, REAL),
+    get_support=_extreme_support,
 )
 define(
     stats.kappa4,
