@@ -13,6 +13,7 @@ from plait.rules.engine import Totals, user_line
 from . import _calls
 from ._arguments import subclass_error, unwrapped
 from ._backward import pull_view, undo_write
+from ._matrices import plain
 from ._memory import Buffer, owner_of
 from ._reach import reaches_active
 from ._results import fresh
@@ -69,7 +70,8 @@ def read(array: Any, index: Any) -> Any:
 def view_as(array: Any, cls: type) -> Any:
     """Give ``array.view(cls)``. It is known to be a view by its base, like any other."""
     view: Any = np.ndarray.view(array, cls)
-    if changes_numpy(view) and not is_masked(view) and state.tape.is_active(array):
+    is_followed = cls is np.matrix or is_masked(view)
+    if changes_numpy(view) and not is_followed and state.tape.is_active(array):
         raise subclass_error(view)
     return view
 
@@ -116,6 +118,9 @@ def write(target: Any, index: Any, value: Any) -> None:
     if target.dtype.kind == "O" and not is_wrapper(value):
         # It is only held. What NumPy does with it later is checked then.
         target[index] = _as_objects(tape, value, np.broadcast_to(0, target.shape)[index].ndim)
+        return
+    if np.matrix in (type(target), type(value)):
+        write(plain(target), index, plain(value))
         return
     if not is_numeric(value):
         value = _as_numeric(tape, value)

@@ -1,6 +1,7 @@
 """Applying a rule to a call that has active arguments."""
 
 from collections.abc import Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -25,6 +26,7 @@ from plait.rules.engine import (
 from .._derive._code import derived_function
 from . import _calls
 from ._arguments import Call, as_constants, kept
+from ._matrices import has_matrix, on_plain_views
 from ._reach import reaches_active
 from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
@@ -35,6 +37,7 @@ Args = tuple[Any, ...]
 _SETTINGS = INERT | SCALARS
 _JOINS = frozenset({np.concatenate, np.stack})
 _MOVES = _JOINS | {np.copy, np.repeat, np.take, np.where}
+_USUAL = _SETTINGS | {ndarray}
 
 
 def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = None) -> Any:
@@ -42,10 +45,12 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
 
     An ``operator`` computes the value in place of its ufunc, so that Python floats stay floats.
     """
-    tape = state.tape
+    tape, given = state.tape, (rule, args, kwargs)
     rule, args, kwargs = rule.bind(args, kwargs)
     if (value := _apply_plainly(tape, rule, args, kwargs)) is not NotImplemented:
         return value
+    if not _USUAL.issuperset(map(type, given[1])) and _needs_plain_views(*given):
+        return on_plain_views(given[0].function, partial(apply_rule, given[0]), *given[1:])
     if isinstance(rule, Composite):
         return _calls.callee(rule.body)(*args, **kwargs)
     if isinstance(rule, NonDifferentiable):
@@ -71,6 +76,11 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
     if detecting_nans.get():
         pullback = under(IDLE, watch_for_nans, rule.name, call.args, value, pullback)
     return record(tape, rule, value, pullback, call.targets)
+
+
+def _needs_plain_views(rule: Rule, args: Args, kwargs: dict[str, Any]) -> bool:
+    is_differentiated = rule.serves_a_library and not isinstance(rule, NonDifferentiable)
+    return is_differentiated and has_matrix((*args, *kwargs.values()))
 
 
 def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -> Any:

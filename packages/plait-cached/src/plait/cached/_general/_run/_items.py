@@ -15,6 +15,7 @@ from plait.rules.engine import user_line
 
 from .._record import _calls
 from .._record._arrays import read, write
+from .._record._matrices import like, plain
 from .._record._tape import IDLE, state
 from .._record._values import INERT, INEXACT_SCALARS, is_array, is_container, is_raw_memory
 from ._iteration import iterate
@@ -36,6 +37,8 @@ def getitem(obj: Any, index: Any, /) -> Any:
         return obj[index]
     if cls is dict:
         return obj[key(index)]
+    if cls is np.matrix:
+        return like(obj[index], read(plain(obj), index))
     if cls in _TEXTS:
         return passed_on(obj[index], getattr(obj, "string", obj))
     if (method := python_method(obj, "__getitem__")) is not None:
