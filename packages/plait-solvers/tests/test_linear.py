@@ -121,3 +121,25 @@ def test_a_singular_system_is_an_error():
 def test_a_failure_is_an_error():
     with refused("failed"):
         gradient(lambda x: cg(RING + np.diag(x), WEIGHTS, maxiter=1)[0][0], [1, 2, 3, 5])
+
+
+def _band(x):
+    return sparse.diags_array([x[:3], 4 + x, x[:3]], offsets=[-1, 0, 1], format="csc")
+
+
+PRECONDITIONERS = {
+    "cg": lambda a: sparse.diags_array(1 / a.diagonal()),
+    "gmres": lambda a: LinearOperator(a.shape, sparse.linalg.spilu(a, drop_tol=0.1).solve),
+}
+
+
+@pytest.mark.parametrize("name", PRECONDITIONERS)
+def test_a_sparse_matrix_that_is_assembled_with_a_zero_in_it(name):
+    def iterated(x):
+        matrix, solve = _band(x), getattr(sparse.linalg, name)
+        return solve(matrix, WEIGHTS, M=PRECONDITIONERS[name](matrix), rtol=1e-10)[0] @ WEIGHTS
+
+    x = np.array([0.7, 0, -1.2, 0.4])
+    solution = linalg.solve(_band(x).toarray(), WEIGHTS)
+    expected = -(solution**2) - np.append(2 * solution[:3] * solution[1:], 0)
+    np.testing.assert_allclose(gradient(iterated, x), expected, 1e-6)

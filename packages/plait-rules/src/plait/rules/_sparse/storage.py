@@ -1,6 +1,5 @@
 """Where each format of sparse matrix keeps its values."""
 
-import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -30,10 +29,13 @@ def stored(matrix: Matrix) -> Any:
 @inspection
 def bare(matrix: Matrix) -> Matrix:
     """A matrix that shares all its storage with another, and has none of its dropped zeros."""
-    if ATTRIBUTE not in vars(matrix):
-        return matrix
-    twin = copy.copy(matrix)
-    del vars(twin)[ATTRIBUTE]
+    return _twin(matrix) if ATTRIBUTE in vars(matrix) else matrix
+
+
+def _twin(matrix: Matrix) -> Matrix:
+    twin = object.__new__(type(matrix))
+    vars(twin).update(vars(matrix))
+    vars(twin).pop(ATTRIBUTE, None)
     return twin
 
 
@@ -41,13 +43,12 @@ def bare(matrix: Matrix) -> Matrix:
 def with_stored(pattern: Matrix, values: Any, dtype: Any = None) -> Matrix:
     """A matrix with a copy of a pattern, around these very values, in the order of `stored`."""
     if not holds_scalars(pattern):
-        matrix = copy.copy(bare(pattern))
-        for name in ("indices", "indptr", "offsets", "coords"):
-            if name in vars(matrix):
-                setattr(matrix, name, copy.deepcopy(getattr(matrix, name)))
-        shape = pattern.data.shape
-        matrix.data = values if values.shape == shape else values.reshape(shape)
-        return matrix
+        matrix = _twin(pattern)
+        for name in vars(matrix).keys() & ("indices", "indptr", "offsets"):
+            setattr(matrix, name, getattr(matrix, name).copy())
+        if matrix.format == "coo":
+            matrix.coords = tuple([axis.copy() for axis in matrix.coords])
+        return put(matrix, values)
     matrix = type(pattern)(pattern.shape, dtype=values.dtype if dtype is None else dtype)
     remaining = iter(values)
     if pattern.format == "dok":
@@ -58,6 +59,20 @@ def with_stored(pattern: Matrix, values: Any, dtype: Any = None) -> Matrix:
             matrix.rows[at] = list(columns)
             matrix.data[at] = list(itertools.islice(remaining, len(columns)))
     return matrix
+
+
+@inspection
+def put(matrix: Matrix, values: Any) -> Matrix:
+    """Give a matrix, once these very values have replaced its array."""
+    shape = matrix.data.shape
+    matrix.data = values if values.shape == shape else values.reshape(shape)
+    return matrix
+
+
+@inspection
+def around(pattern: Matrix, values: Any) -> Matrix:
+    """Like `with_stored`, for a format with an array of values. It shares the pattern's indices."""
+    return put(_twin(pattern), values)
 
 
 class SparseLeaves:

@@ -8,7 +8,7 @@ from scipy import sparse
 from ..._context import is_active
 from ..._inspection import inspection
 from ..._sparse.dropped_zeros import ATTRIBUTE, doubt_zeros, dropped_from, keeps_zeros
-from ..._sparse.storage import Matrix, bare, stored
+from ..._sparse.storage import Matrix, bare, put, stored, with_stored
 from ..._types import Array, Function
 from ._entries import (
     Entries,
@@ -17,11 +17,11 @@ from ._entries import (
     entries,
     holding,
     merged,
-    refilled,
     shaped_as,
+    sloped,
     stored_vector,
 )
-from ._patterns import after, constant, format_of, is_sparse, numbered, plainly, shape_of, take_over
+from ._patterns import after, constant, format_of, is_sparse, plainly, shape_of, take_over
 from ._serving import followed, methods, serves
 
 
@@ -56,9 +56,37 @@ def _share_dropped(matrix: Matrix, source: Any) -> None:
         vars(matrix)[ATTRIBUTE] = zeros
 
 
+@serves(sparse.diags_array)
+def diags_array(f: Function, diagonals: Any, /, *, format: Any = None, **options: Any) -> Matrix:
+    result = plainly(f, diagonals, **options)
+    given = [diagonals] if np.ndim(options.get("offsets", 0)) == 0 else diagonals
+    slots = _slots_of_diagonals(result)
+    terms = [_fitted(np.asarray(x), len(own)) for x, own in zip(given, slots, strict=True)]
+    matrix = sloped(result, np.concatenate(slots), np.concatenate(terms))
+    return matrix if format is None else matrix.asformat(format)
+
+
+@inspection
+def _slots_of_diagonals(matrix: Matrix) -> list[Array]:
+    (rows, columns), width = matrix.shape, matrix.data.shape[1]
+    return [
+        at * width + np.arange(max(offset, 0), min(rows + offset, columns))
+        for at, offset in enumerate(matrix.offsets.tolist())
+    ]
+
+
+def _fitted(diagonal: Array, length: int) -> Array:
+    """SciPy cuts a diagonal that is too long, and repeats one of a single value."""
+    if diagonal.shape == (length,):
+        return diagonal
+    return np.broadcast_to(np.ravel(diagonal)[:length], (length,))
+
+
 @serves(*methods("tobsr", "tocoo", "tocsc", "tocsr", "todia", "todok", "tolil"))
 def convert(f: Function, matrix: Matrix, *args: Any, **kwargs: Any) -> Matrix:
     source, target = format_of(matrix), f.__name__.removeprefix("to")
+    if source == target and not (args or kwargs.get("copy") or kwargs.get("blocksize")):
+        return matrix
     if source == target or (target == "coo" and source in ("csr", "csc")):
         given = bare(matrix)
         result = followed(f)(given, *args, **kwargs)
@@ -87,13 +115,24 @@ def _blank(array: Array) -> Array:
 @serves(*methods("sort_indices"))
 def sort_indices(f: Function, matrix: Matrix) -> None:
     if not _flag(matrix, "has_sorted_indices"):
-        numbers = after(f, numbered(matrix))
-        order = np.ravel(stored(numbers)).astype(np.intp) - 1
-        _overwrite(matrix, refilled(numbers, stored_vector(matrix)[order]))
+        result, slots = _sorted(f, matrix)
+        _overwrite(matrix, sloped(result, slots, stored_vector(matrix)))
+
+
+@inspection
+def _sorted(f: Function, matrix: Matrix) -> tuple[Matrix, Array]:
+    """A sorted constant copy of a matrix, and the slot to which each value has moved."""
+    numbers = after(f, with_stored(matrix, np.arange(matrix.data.size)))
+    order = np.ravel(numbers.data)
+    slots = np.empty_like(order)
+    slots[order] = np.arange(len(order))
+    return put(numbers, np.ravel(matrix.data)[order]), slots
 
 
 @serves(*methods("sum_duplicates"))
 def sum_duplicates(f: Function, matrix: Matrix) -> None:
+    if format_of(matrix) != "coo":
+        matrix.sort_indices()  # That is quicker, and often enough.
     if not _flag(matrix, "has_canonical_format"):
         _overwrite(matrix, holding(after(f, constant(matrix)), entries(matrix)))
 

@@ -14,6 +14,8 @@ from ._entries import (
     dense,
     entries,
     holding,
+    holding_once,
+    is_constant,
     joined,
     merged,
     refilled,
@@ -25,6 +27,7 @@ from ._entries import (
 from ._moves import moved
 from ._patterns import (
     Coords,
+    directly,
     dtype_of,
     format_of,
     is_sparse,
@@ -123,7 +126,7 @@ def divide(f: Function, matrix: Matrix, other: Any) -> Any:
 
 @serves(*methods("__add__", "__sub__", "__rsub__"))
 def add(f: Function, matrix: Matrix, other: Any) -> Any:
-    result = plainly(f, matrix, other)
+    result = directly(f, matrix, other)
     if result is NotImplemented:
         return result
     left, right = (other, matrix) if f.__name__ == "__rsub__" else (matrix, other)
@@ -134,8 +137,13 @@ def add(f: Function, matrix: Matrix, other: Any) -> Any:
         )
     if is_scalar(other) and np.asarray(other).dtype.kind not in "fc" and other == 0:
         return -matrix if left is other else matrix.copy()  # As in sum(matrices).
-    first, (coords, values) = [_terms(x, shape_of(result)) for x in (left, right)]
-    return holding(result, joined(first, (coords, values if is_sum else -1 * values)))
+    if is_constant(right):
+        return holding_once(result, _terms(left, shape_of(result)))
+    coords, values = _terms(right, shape_of(result))
+    found = coords, values if is_sum else -1 * values
+    if not is_constant(left):
+        found = joined(_terms(left, shape_of(result)), found)
+    return holding_once(result, found)
 
 
 def _terms(x: Any, shape: Shape) -> Entries:

@@ -1,7 +1,7 @@
 """A sparse matrix as a list of entries, on which NumPy's rules do all the work.
 
 A rule lets SciPy compute its result from constants, which settles the class, the pattern and any
-error. It then computes the same entries differentiably, and `holding` puts them in that pattern.
+error. It then computes the entries differentiably, and `holding` gives the result their slopes.
 """
 
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from ..._context import is_active
+from ..._define import rrule
 from ..._inspection import inspection
 from ..._numpy._arrays._scattering import added_at
+from ..._primitive import primitive
 from ..._sparse.dropped_zeros import ATTRIBUTE, dropped_from, keeps_zeros
-from ..._sparse.storage import Matrix, holds_scalars, stored, with_stored
-from ..._types import Array, Shape
+from ..._sparse.storage import Matrix, holds_scalars, put, stored, with_stored
+from ..._types import Array, Pullback, Shape
 from ._patterns import (
     Coords,
     dtype_of,
@@ -39,10 +41,15 @@ def entries(x: Any) -> Entries:
     else:
         x = np.asarray(x)
         coords, values = _every_place(x.shape), np.ravel(x)
-    if not is_active(values) and not np.all(values):
+    if _has_constant_zeros(values):
         coords, values = chosen((coords, values), values != 0)
     zeros = dropped_from(x)
     return (coords, values) if zeros is None else joined((coords, values), entries(zeros))
+
+
+@inspection
+def _has_constant_zeros(values: Array) -> bool:
+    return not (is_active(values) or np.all(values))
 
 
 @inspection
@@ -62,6 +69,14 @@ def refilled(pattern: Matrix, values: Array) -> Matrix:
     return with_stored(pattern, list(values) if holds_scalars(pattern) else values, values.dtype)
 
 
+@inspection
+def is_constant(x: Any) -> bool:
+    """Tell, without a search, that an operand is a matrix in which nothing needs a gradient."""
+    if not is_sparse(x) or holds_scalars(x):
+        return False
+    return dropped_from(x) is None and not is_active(x.data)
+
+
 def chosen(found: Entries, index: Array) -> Entries:
     coords, values = found
     return tuple([axis[index] for axis in coords]), values[index]
@@ -73,23 +88,65 @@ def joined(first: Entries, second: Entries) -> Entries:
 
 
 def holding(result: Matrix, found: Entries) -> Matrix:
-    """Give SciPy's result differentiable values. Those that it lacks are the zeros it dropped."""
+    """Give SciPy's result the slopes of some entries. Those that it lacks are zeros it dropped."""
     coords, values = found
-    dtype = dtype_of(result)
-    if dtype.kind not in "fc":
-        return result
     if _has_places(result, coords):
-        return refilled(result, values.astype(dtype))
-    pattern = without_duplicates(result)
-    slots = slots_in(pattern, coords)
-    is_dropped = slots < 0
-    if not np.any(is_dropped):
-        return _summed(pattern, slots, values, dtype)
-    if keeps_zeros() or holds_scalars(pattern):
-        pattern = _widened(pattern, coords)
-        return _summed(pattern, slots_in(pattern, coords), values, dtype)
-    matrix = _summed(pattern, slots[~is_dropped], values[~is_dropped], dtype)
-    return with_dropped(matrix, chosen(found, is_dropped))
+        return sloped(result, slice(None), values)
+    return holding_once(without_duplicates(result), found)
+
+
+def holding_once(result: Matrix, found: Entries) -> Matrix:
+    """Do as `holding` does, for a result that is known to have no duplicates."""
+    coords, values = found
+    slots = slots_in(result, coords)
+    if _are_all_found(slots):
+        return sloped(result, slots, values)
+    if keeps_zeros() or holds_scalars(result):
+        return holding_once(_widened(result, coords), found)
+    matrix = sloped(result, slots[slots >= 0], values[slots >= 0])
+    dropped = chosen(found, slots < 0)
+    _attach(matrix, holding_once(_zeros_at(dropped[0], result), dropped))
+    return matrix
+
+
+def sloped(result: Matrix, slots: Any, terms: Array) -> Matrix:
+    """Make a new constant matrix differentiable, as if ``terms`` had been added at ``slots``."""
+    if dtype_of(result).kind not in "fc":
+        return result
+    values = _sloped(Known(result, slots), terms)
+    return refilled(result, values) if holds_scalars(result) else put(result, values)
+
+
+class Known:
+    """The stored values of a result, and the slots of its terms. Nothing else writes to these."""
+
+    __plait_constant__ = True
+
+    @inspection
+    def __init__(self, result: Matrix, slots: Any = None) -> None:
+        self.values, self.slots = stored_vector(result), slots
+
+
+@primitive
+def _sloped(known: Known, terms: Array) -> Array:
+    return known.values.copy()
+
+
+@rrule(_sloped)
+def _sloped_rule(known: Known, terms: Array) -> tuple[Array, Pullback]:
+    slots = known.slots
+    return _sloped(known, terms), lambda dy: (None, dy[slots])
+
+
+@inspection
+def _are_all_found(slots: Array) -> bool:
+    return bool(slots.min(initial=0) >= 0)
+
+
+@inspection
+def _zeros_at(coords: Coords, model: Matrix) -> Matrix:
+    pattern = pattern_of(coords, model.shape)
+    return with_stored(pattern, np.zeros(pattern.nnz, model.dtype))
 
 
 def with_dropped(matrix: Matrix, zeros: Entries) -> Matrix:
@@ -108,7 +165,8 @@ def merged(found: Entries, shape: Shape) -> Matrix:
     """A matrix in COO format that stores every one of some entries, with duplicates summed."""
     coords, values = found
     pattern = pattern_of(coords, shape)
-    return _summed(pattern, slots_in(pattern, coords), values, values.dtype)
+    zeros = np.zeros(size_of(pattern), values.dtype)
+    return with_stored(pattern, added_at(zeros, slots_in(pattern, coords), values))
 
 
 def values_at(matrix: Matrix, coords: Coords) -> Array:
@@ -132,17 +190,14 @@ def dense(matrix: Matrix) -> Array:
 def shaped_as(result: Any, values: Array) -> Any:
     """Give values the shape, dtype and class of a dense result of SciPy's."""
     values = np.reshape(values, shape_of(result)).astype(result.dtype, copy=False)
-    return _as_matrix(values) if isinstance(result, np.matrix) else values[()]
+    if isinstance(result, np.matrix):
+        return _as_matrix(values)
+    return values if isinstance(result, np.ndarray) else values[()]
 
 
 @inspection
 def _as_matrix(values: Array) -> Any:
     return values.view(np.matrix)
-
-
-def _summed(pattern: Matrix, slots: Array, values: Array, dtype: Any) -> Matrix:
-    values = values.astype(dtype, copy=False)
-    return refilled(pattern, added_at(np.zeros(size_of(pattern), dtype), slots, values))
 
 
 @inspection
@@ -155,16 +210,17 @@ def _has_places(matrix: Matrix, coords: Coords) -> bool:
 
 
 @inspection
-def _widened(pattern: Matrix, coords: Coords) -> Matrix:
-    both = map(np.concatenate, zip(places(pattern)[0], coords, strict=True))
-    return _in_format_of(pattern, pattern_of(tuple(both), pattern.shape))
-
-
-@inspection
-def _in_format_of(model: Matrix, pattern: Matrix) -> Matrix:
-    if model.format == "bsr":
-        return type(model)(sparse.csr_array(pattern), blocksize=model.blocksize)
-    return type(model)(pattern)
+def _widened(matrix: Matrix, coords: Coords) -> Matrix:
+    """A constant copy of a matrix with no duplicates, that stores zeros at some more places."""
+    own, index = places(matrix)
+    wide = pattern_of(tuple(map(np.concatenate, zip(own, coords, strict=True))), matrix.shape)
+    if matrix.format == "bsr":
+        wide = type(matrix)(sparse.csr_array(wide), blocksize=matrix.blocksize)
+    else:
+        wide = type(matrix)(wide)
+    values = np.zeros(size_of(wide), matrix.dtype)
+    values[slots_in(wide, own)] = stored_vector(matrix)[slice(None) if index is None else index]
+    return with_stored(wide, values)
 
 
 def whole(matrix: Matrix) -> Matrix:
@@ -172,5 +228,4 @@ def whole(matrix: Matrix) -> Matrix:
     if dropped_from(matrix) is None and not has_duplicates(matrix):
         return matrix
     coords, values = entries(matrix)
-    pattern = _widened(matrix, coords)
-    return _summed(pattern, slots_in(pattern, coords), values, values.dtype)
+    return holding_once(_widened(without_duplicates(matrix), coords), (coords, values))

@@ -8,10 +8,12 @@ from scipy import sparse
 
 from ..._context import is_active
 from ..._inspection import inspection
-from ..._sparse.storage import Matrix, holds_scalars, stored, with_stored
+from ..._sparse.storage import Matrix, around, holds_scalars, stored, with_stored
 from ..._types import Array, Function, Shape
 
 Coords: TypeAlias = tuple[Any, ...]  # An array of integers for each axis.
+
+_SHORT = 32  # Entries. A line of a matrix that has no more is quicker to scan than to sort.
 
 
 @inspection
@@ -49,7 +51,14 @@ def numbered(pattern: Matrix, start: int = 1) -> Matrix:
 @inspection
 def places(matrix: Matrix) -> tuple[Coords, Array]:
     """The coordinates of the entries, and the index of each in `stored`, or None if in order."""
-    if matrix.format in ("csr", "csc", "coo", "bsr"):
+    if matrix.format in ("csr", "csc") and matrix.ndim == 2:
+        lengths = matrix.indptr[1:] - matrix.indptr[:-1]
+        coords = (
+            np.repeat(np.arange(len(lengths), dtype=lengths.dtype), lengths),
+            matrix.indices.copy(),
+        )
+        return coords if matrix.format == "csr" else coords[::-1], None
+    if matrix.format in ("csr", "coo", "bsr"):
         return matrix.tocoo(copy=True).coords, None
     entries = numbered(matrix).tocoo()
     return entries.coords, entries.data.astype(np.intp) - 1
@@ -70,15 +79,23 @@ def slots_in(pattern: Matrix, coords: Coords) -> Array:
     """Find some places in the storage of a matrix with no duplicates. A missing one gives -1."""
     if not len(coords[0]):
         return np.zeros(0, np.intp)
+    if pattern.format in ("csr", "csc") and pattern.ndim == 2:
+        return sampled(around(pattern, np.arange(1, len(pattern.data) + 1)), coords) - 1
     table = numbered(pattern)
     if table.ndim != 2:
         *leading, last = table.shape
         table = table.tocoo().reshape((math.prod(leading), last))
         rows = np.ravel_multi_index(coords[:-1], leading) if leading else np.zeros_like(coords[0])
         coords = rows, coords[-1]
-    table = table if table.format == "csc" else table.tocsr()
-    table.sort_indices()
-    return np.ravel(table[coords]).astype(np.intp) - 1
+    return sampled(table.tocsr(), coords).astype(np.intp) - 1
+
+
+def sampled(matrix: Matrix, coords: Coords) -> Array:
+    """Read a constant matrix in a compressed format at some places."""
+    lengths = matrix.indptr[1:] - matrix.indptr[:-1]
+    if lengths.max() > _SHORT and not matrix.has_canonical_format:
+        matrix = matrix.sorted_indices()  # SciPy then searches each line by bisection.
+    return np.ravel(matrix[coords])
 
 
 @inspection
@@ -94,6 +111,13 @@ def without_duplicates(matrix: Matrix) -> Matrix:
 @inspection
 def has_duplicates(x: Any) -> bool:
     return is_sparse(x) and without_duplicates(x) is not x
+
+
+@inspection
+def directly(f: Function, matrix: Matrix, other: Any) -> Any:
+    """Like `plainly`, for an operator, which needs no copy of a format that it only reads."""
+    is_read = [not is_sparse(x) or x.format in ("csr", "csc", "dia") for x in (matrix, other)]
+    return f(matrix if is_read[0] else constant(matrix), other if is_read[1] else constant(other))
 
 
 def plainly(f: Function, *args: Any, **kwargs: Any) -> Any:

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._context import is_active
 from ..._define import rrule
 from ..._errors import unserved
 from ..._inspection import inspection
 from ..._primitive import primitive
+from ..._sparse.dropped_zeros import dropped_from
 from ..._sparse.product import product
-from ..._sparse.storage import Matrix
+from ..._sparse.storage import Matrix, around, put, stored, with_stored
 from ..._types import Array, Cotangents, Function, Pullback, Shape
 from ._elementwise import is_scalar, scaled
-from ._entries import entries, holding, shaped_as
-from ._patterns import Coords, is_sparse, plainly, shape_of
+from ._entries import Known, entries, holding, holding_once, shaped_as
+from ._patterns import Coords, directly, is_sparse, places, plainly, sampled, shape_of
 from ._serving import methods, serves
 
 _BLOCK = 1 << 22  # The most terms of a product that are computed at once, to be sampled.
@@ -26,27 +28,53 @@ class Places:
     __plait_constant__ = True
 
     @inspection
-    def __init__(self, coords: Coords, shape: Shape) -> None:
-        self.rows, self.columns = coords
-        self.shape = shape
+    def __init__(self, pattern: Matrix) -> None:
+        self._pattern = pattern
+        self._coords: Coords | None = None
+
+    @inspection
+    def coords(self) -> Coords:
+        if self._coords is None:
+            self._coords = places(self._pattern)[0]
+        return self._coords
 
     @inspection
     def transposed(self) -> "Places":
-        return Places((self.columns, self.rows), self.shape[::-1])
+        return Places(self._pattern.T)
 
+    @inspection
     def matrix(self, values: Array) -> Matrix:
-        return sparse.csr_array((values, (self.rows, self.columns)), shape=self.shape)
+        """The matrix that has these very values. It must not be changed."""
+        return around(self._pattern, values)
 
     def outer(self, left: Array, right: Array) -> Array:
         """The entries of ``left @ right.conj().T``, for two vectors or two sets of columns."""
-        terms = left[self.rows] * np.conjugate(right)[self.columns]
+        rows, columns = self.coords()
+        terms = left[rows] * np.conjugate(right)[columns]
         return terms if terms.ndim == 1 else np.sum(terms, axis=1)
 
 
 def taken_apart(matrix: Any) -> tuple[Places, Array]:
     """The places and the values of a matrix or an array with two axes."""
+    if _stores_all(matrix):
+        return _own_places(matrix), stored(matrix)
     coords, values = entries(matrix)
-    return Places(coords, shape_of(matrix)), values
+    return places_at(coords, shape_of(matrix)), values
+
+
+@inspection
+def _stores_all(x: Any) -> bool:
+    return is_sparse(x) and x.format in ("csr", "csc") and dropped_from(x) is None
+
+
+@inspection
+def _own_places(matrix: Matrix) -> Places:
+    return Places(with_stored(matrix, np.ones(len(matrix.data), bool)))
+
+
+@inspection
+def places_at(coords: Coords, shape: Shape) -> Places:
+    return Places(sparse.coo_array((np.ones(len(coords[0]), bool), coords), shape=shape))
 
 
 @serves(*methods("__matmul__", "__rmatmul__"), sparse.spmatrix.__mul__, sparse.spmatrix.__rmul__)
@@ -58,7 +86,7 @@ def matmul(f: Function, matrix: Matrix, other: Any) -> Any:
         return product(matrix, other, False)
     if is_scalar(other) and "matmul" not in f.__name__:
         return scaled(matrix, other)
-    result = plainly(f, matrix, other)
+    result = directly(f, matrix, other)
     if result is NotImplemented:
         return result
     if max(len(shape_of(matrix)), len(shape_of(other))) > 2:
@@ -79,54 +107,82 @@ def _is_plain_product(matrix: Matrix, x: Any, is_reflected: bool) -> bool:
 
 
 def _of_sparse(result: Any, a: Matrix, b: Matrix) -> Any:
+    for axis, (diagonal, other) in enumerate([(a, b), (b, a)]):
+        if _is_diagonal(diagonal) and len(shape_of(other)) == 2:  # It scales rows or columns.
+            coords, values = entries(other)
+            return holding_once(result, (coords, values * stored(diagonal)[0][coords[axis]]))
     is_row, is_column = len(shape_of(a)) == 1, len(shape_of(b)) == 1
     left, u = taken_apart(a.reshape((1, -1)) if is_row else a)
     right, v = taken_apart(b.reshape((-1, 1)) if is_column else b)
-    places = _places_of_product(left, right)
-    values = _sampled(left, u, right, v, places)
+    pattern = _pattern_of_product(left, u, right, v)
+    if _is_complete(result, pattern):
+        return put(result, _sampled(left, u, right, v, _own_places(result), Known(result)))
+    wanted = Places(pattern)
+    values = _sampled(left, u, right, v, wanted, None)
     if not is_sparse(result):
         return shaped_as(result, np.sum(values))
-    coords = (places.rows, places.columns)[is_row : 2 - is_column]
-    return holding(result, (coords, values))
+    return holding(result, (wanted.coords()[is_row : 2 - is_column], values))
 
 
 @inspection
-def _places_of_product(left: Places, right: Places) -> Places:
-    a, b = (places.matrix(np.ones(len(places.rows), bool)) for places in (left, right))
-    found = (a @ b).tocoo()
-    return Places(found.coords, found.shape)
+def _is_diagonal(matrix: Matrix) -> bool:
+    if matrix.format != "dia" or dropped_from(matrix) is not None:
+        return False
+    size = matrix.shape[0]
+    return bool(
+        matrix.shape[1] == size and matrix.data.shape == (1, size) and not matrix.offsets[0]
+    )
+
+
+@inspection
+def _pattern_of_product(left: Places, u: Array, right: Places, v: Array) -> Matrix:
+    """Every entry that has a term, though the terms be zeros that need a gradient, or cancel."""
+    a, b = (
+        places.matrix(np.ones(len(x), bool) if is_active(x) else x != 0)
+        for places, x in ((left, u), (right, v))
+    )
+    return (a if a.format == "csc" else a.tocsr()) @ b
+
+
+@inspection
+def _is_complete(result: Any, pattern: Matrix) -> bool:
+    return _stores_all(result) and (result.shape, result.nnz) == (pattern.shape, pattern.nnz)
 
 
 @primitive
-def _sampled(left: Places, u: Array, right: Places, v: Array, wanted: Places) -> Array:
-    """Give some entries of a product, which may have many more than are wanted."""
-    a, b = left.matrix(u), right.matrix(v)
-    values = np.zeros(len(wanted.rows), np.result_type(u, v))
-    terms_before = np.append(0, np.cumsum(np.diff(b.indptr)[a.indices]))[a.indptr[:-1]]
+def _sampled(left: Places, u: Array, right: Places, v: Array, wanted: Places, known: Any) -> Array:
+    """Give some entries of a product, which may have many more, unless they are already known."""
+    if known is not None:
+        return known.values.copy()
+    a, b, (rows, columns) = left.matrix(u), right.matrix(v), wanted.coords()
+    if a.format == "csc":  # The transposes are then stored by rows.
+        a, b, rows, columns = b.T, a.T, columns, rows
+    a, b = a.tocsr(), b.tocsr()
+    lengths, values = np.diff(b.indptr), np.zeros(len(rows), np.result_type(u, v))
+    if a.nnz * int(lengths.max(initial=0)) <= _BLOCK:
+        return sampled(a @ b, (rows, columns)) if len(rows) else values
+    terms_before = np.append(0, np.cumsum(lengths[a.indices]))[a.indptr[:-1]]
     starts = np.unique(terms_before // _BLOCK, return_index=True)[1].tolist()
-    for start, stop in zip(starts, [*starts[1:], a.shape[0]], strict=False):
-        index = np.flatnonzero((start <= wanted.rows) & (wanted.rows < stop))
-        if len(index):
-            block = (a if len(starts) == 1 else a[start:stop]) @ b
-            block.sort_indices()
-            values[index] = block[wanted.rows[index] - start, wanted.columns[index]]
+    for start, stop in zip(starts, [*starts[1:], a.shape[0]], strict=True):
+        if len(index := np.flatnonzero((start <= rows) & (rows < stop))):
+            values[index] = sampled(a[start:stop] @ b, (rows[index] - start, columns[index]))
     return values
 
 
 @rrule(_sampled)
 def _sampled_rule(
-    left: Places, u: Array, right: Places, v: Array, wanted: Places
+    left: Places, u: Array, right: Places, v: Array, wanted: Places, known: Any
 ) -> tuple[Array, Pullback]:
     def pullback(dw: Array) -> Cotangents:
         def of_u() -> Array:
-            return _sampled(wanted, dw, right.transposed(), np.conjugate(v), left)
+            return _sampled(wanted, dw, right.transposed(), np.conjugate(v), left, None)
 
         def of_v() -> Array:
-            return _sampled(left.transposed(), np.conjugate(u), wanted, dw, right)
+            return _sampled(left.transposed(), np.conjugate(u), wanted, dw, right, None)
 
-        return None, of_u, None, of_v, None
+        return None, of_u, None, of_v, None, None
 
-    return _sampled(left, u, right, v, wanted), pullback
+    return _sampled(left, u, right, v, wanted, known), pullback
 
 
 @serves(sparse.kron)

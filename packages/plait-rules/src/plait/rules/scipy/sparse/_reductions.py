@@ -51,5 +51,5 @@ def extreme(f: Function, matrix: Matrix, axis: Any = None, out: Any = None, **op
     (groups,), values = chosen(((groups,), values), is_tied)
     values = values / np.bincount(groups)[groups]
     if not is_sparse(result):
-        return shaped_as(np.asarray(result), np.sum(values))
+        return shaped_as(result, np.sum(values))
     return holding(result, (np.unravel_index(groups, shape_of(result)), values))

@@ -14,7 +14,7 @@ import numpy as np
 from ..._context import is_active
 from ..._inspection import inspection
 from ..._internals.sparse import dictionary_of
-from ..._sparse.storage import Matrix, stored
+from ..._sparse.storage import Matrix, stored, with_stored
 from ..._types import Function
 from ._entries import stored_vector, whole
 from ._patterns import is_sparse, numbered
@@ -59,13 +59,18 @@ def _read_element(matrix: Matrix, row: int, column: int) -> Any:
     return matrix.data[row][at] if at < len(columns) and columns[at] == column else 0
 
 
-def separated(values: Any, dtype: Any) -> tuple[Any, list[Any]]:
+def separated(x: Any, dtype: Any) -> tuple[Any, list[Any]]:
     """Give a matrix or array of the positions of some values, counted from 1, and their list."""
-    if is_sparse(values):
-        values = whole(values)
-        return numbered(values), list(stored_vector(values).astype(dtype, copy=False))
-    values = np.asarray(values).astype(dtype, copy=False)
-    return np.arange(1.0, values.size + 1).reshape(values.shape), list(np.ravel(values))
+    x = whole(x) if is_sparse(x) else np.asarray(x)
+    values = list((stored_vector(x) if is_sparse(x) else np.ravel(x)).astype(dtype, copy=False))
+    return _positions(x, values), values
+
+
+@inspection
+def _positions(x: Any, values: list[Any]) -> Any:
+    """A constant zero has the position 0, so that SciPy drops it."""
+    numbers = np.array([at * _is_kept(value) for at, value in enumerate(values, 1)], float)
+    return with_stored(x, numbers) if is_sparse(x) else numbers.reshape(x.shape)
 
 
 @inspection
@@ -84,9 +89,6 @@ def read(f: Function, matrix: Matrix, key: Any) -> tuple[Matrix, list[Any]]:
 def write(f: Function, matrix: Matrix, key: Any, positions: Any, values: list[Any]) -> None:
     """Do ``f(matrix, key, x)``, given what `separated` makes of ``x``."""
     pool, rows = [0, *values], _rows_touched(matrix, key)
-    numbers = positions.data if is_sparse(positions) else positions
-    if isinstance(numbers, np.ndarray) and numbers.dtype == float:
-        numbers.flat[[at for at, value in enumerate(values) if not _is_kept(value)]] = 0
     shadow = _shadow(matrix, rows, pool)
     f(shadow, key, positions)
     if matrix.format == "dok":

@@ -15,8 +15,10 @@ from ...._types import Array, Cotangents, Function, Pullback
 from .._entries import chosen, dense, entries
 from .._moves import quietly
 from .._patterns import format_of, is_sparse, plainly, shape_of
-from .._products import Places, taken_apart
+from .._products import Places, places_at, taken_apart
 from .._serving import serves
+
+_FEW_ROWS, _FEW_PER_ROW = 8000, 20
 
 
 class Inverse:
@@ -65,6 +67,8 @@ def _solved_rule(
 
 @serves(linalg.spsolve)
 def spsolve(f: Function, A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
+    if is_sparse(A) and format_of(A) in ("csr", "csc"):
+        A.sum_duplicates()  # As SciPy does, in place.
     right = dense(b)
     is_vector = right.ndim == 1 or right.shape[1:] == (1,)
     inverse = plainly(_factorised, A, right, permc_spec)
@@ -84,8 +88,10 @@ def _factorised(matrix: Any, b: Array, permc_spec: Any) -> Inverse:
         linalg.spsolve(matrix, b)
     dtype = np.result_type(matrix.dtype, np.float32, b.dtype)
     matrix, is_csr = matrix.astype(dtype, copy=False), matrix.format == "csr"
+    # SuperLU's wide panels repay their workspace only where the factors have large dense blocks.
+    panel = 4 if len(b) < _FEW_ROWS and matrix.nnz < _FEW_PER_ROW * len(b) else None
     try:
-        factors = linalg.splu(matrix.T if is_csr else matrix, permc_spec)
+        factors = linalg.splu(matrix.T if is_csr else matrix, permc_spec, panel_size=panel)
     except RuntimeError as error:
         if "singular" not in str(error):
             raise
@@ -125,7 +131,7 @@ def spsolve_triangular(
     is_inside = rows > columns if lower else rows < columns
     coords, values = chosen(found, is_inside if unit_diagonal else is_inside | (rows == columns))
     inverse = plainly(_substitution, A, b, lower, unit_diagonal)
-    return solved(inverse, Places(coords, shape_of(A)), values, b, "N")
+    return solved(inverse, places_at(coords, shape_of(A)), values, b, "N")
 
 
 def _substitution(matrix: Any, b: Array, lower: bool, unit_diagonal: bool) -> Inverse:

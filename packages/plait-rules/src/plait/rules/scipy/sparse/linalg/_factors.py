@@ -20,7 +20,7 @@ from .._serving import serves
 from ._direct import Inverse, solved
 
 _BLOCK = 1 << 21  # The most elements of an inverse that are held at once.
-_NOWHERE = Places((np.zeros(0, np.intp),) * 2, (0, 0))
+_NOWHERE = Places(sparse.coo_array((1, 1)))
 
 _INCOMPLETE = (
     "an incomplete factorisation",
@@ -55,7 +55,7 @@ class Factors:
 
     def _triangle(self, matrix: Matrix, *, is_upper: bool) -> Matrix:
         # A factor lacks its zeros. Those in the places of the matrix show if they are needed.
-        places = self.perm_r[self._places.rows], self.perm_c[self._places.columns]
+        places = _permuted(self._factors, self._places)
         found = joined(entries(matrix), (places, np.zeros(len(places[0]), matrix.dtype)))
         rows, columns = found[0]
         coords, values = chosen(found, rows < columns if is_upper else rows > columns)
@@ -95,6 +95,13 @@ def _inverse_for(factors: Any, rhs: Array, trans: str) -> Inverse:
     return Inverse(factors.solve, factors.solve(np.zeros((len(rhs), 0), rhs.dtype), trans).dtype)
 
 
+@inspection
+def _permuted(factors: Any, places: Places) -> tuple[Array, Array]:
+    """Where the entries of the matrix are in the product of its factors."""
+    rows, columns = places.coords()
+    return factors.perm_r[rows], factors.perm_c[columns]
+
+
 @primitive
 def _pivots(factors: Any, places: Places, values: Array) -> Array:
     """The diagonal of U, whose product is the determinant but for its sign."""
@@ -114,7 +121,7 @@ def _pivots_rule(factors: Any, places: Places, values: Array) -> tuple[Array, Pu
 def _pulled_through(factors: Any, places: Places, dpivots: Array) -> Array:
     """Sample ``inv(L.H) @ diag(dpivots * conj(pivots)) @ inv(U.H)``, some columns at a time."""
     lower, upper, size = factors.L.conj().T, factors.U.conj().T, factors.shape[0]
-    rows, columns = factors.perm_r[places.rows], factors.perm_c[places.columns]
+    rows, columns = _permuted(factors, places)
     weights, slopes = dpivots * upper.diagonal(), np.zeros(len(rows), upper.dtype)
     width = max(1, _BLOCK // size)
     for start in range(0, size, width):

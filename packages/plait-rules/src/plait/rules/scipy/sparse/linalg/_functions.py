@@ -79,7 +79,7 @@ def _degree(reach: float) -> int:
 
 @serves(linalg.norm)
 def norm(f: Function, x: Any, ord: Any = None, axis: Any = None) -> Array:
-    result, matrix = np.asarray(plainly(f, x, ord, axis)), merged(entries(x), shape_of(x))
+    result, matrix = plainly(f, x, ord, axis), merged(entries(x), shape_of(x))
     is_whole = axis is None or (isinstance(axis, tuple) and len(axis) == 2)
     if is_whole and ord in (None, "fro", "f"):
         return shaped_as(result, np.linalg.norm(stored(matrix)))
