@@ -48,6 +48,7 @@ nav:
       - differentiating.md
       - scipy.md
       - solvers.md
+      - sparse.md
       - engines.md
       - cached.md
       - native.md

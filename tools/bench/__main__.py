@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import compiling, harness
 
-NAMES = ["training", "gradients", "defaults", "lines", "contractions", "penalties"]
+NAMES = ["training", "gradients", "defaults", "lines", "contractions", "penalties", "conduction"]
 
 
 def main() -> None:

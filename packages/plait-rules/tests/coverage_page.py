@@ -39,6 +39,8 @@ REASONS = {
 # SciPy's functions and classes that need no rule of their own, since Cached follows their Python to
 # routines that have one. The rule table cannot show these. Name only what a test differentiates.
 FOLLOWED = {
+    "sparse": "diags kronsum spdiags",
+    "sparse.linalg": "expm inv matrix_power",
     "interpolate": """Akima1DInterpolator BPoly BarycentricInterpolator CubicHermiteSpline CubicSpline
         PPoly PchipInterpolator RegularGridInterpolator interp1d interpn make_splrep
         pchip_interpolate splantider splder""",

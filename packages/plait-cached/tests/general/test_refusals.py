@@ -302,7 +302,7 @@ REFUSED = {
     "objects filled later": (_filled_later, "object with a value inside"),
     "times objects": (lambda x: x * np.ones(4, object), "array of objects"),
     "into records": (_into([("a", float)]), "cannot carry one"),
-    "a matrix": (lambda x: np.eye(4).view(np.matrix) * x[:, None], "gradient"),
+    "a matrix": (lambda x: np.matrix([[x[0], x[1]]]), "gradient"),
     "complex memory as floats": (_through_another_dtype, "dtype is not that of its base"),
     "a new shape": (_reshaped_in_place, "sets .shape"),
     "a thread": (_in_a_thread, "another thread"),

@@ -88,6 +88,7 @@ TO_FIRST_ORDER = {
     "the largest eigenvalues": lambda x: values_of(stiffness(x).toarray(), 3),
     "the least eigenvalues": lambda x: values_of(stiffness(x), 3, M=mass(x), which="SA"),
     "repeated eigenvalues": membrane,
+    "expm": lambda x: linalg.expm(square(x) / 20) @ linalg.matrix_power(thinned(x), 2),
     "expm_multiply": lambda x: linalg.expm_multiply(-4j * (thinned(x) + thinned(x).T), COLUMNS),
     "from zero": lambda x: linalg.expm_multiply(thinned(x) * x[1], VECTOR),
     "at times": lambda x: linalg.expm_multiply(-square(x), x[:4], start=0, stop=x[0], num=3),

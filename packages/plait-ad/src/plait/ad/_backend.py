@@ -130,7 +130,7 @@ class Adapted(Backend):
 
 def untied(tree: Any, tangent: Any) -> Any:
     """Check a tangent, and lay it out as a gradient: once for a tied array, None for the rest."""
-    check_not_sparse([tree])
+    check_plain([tree])
     flat = functors.flatten(tree)
     found = flat.gather(tangent)
     leaves = [found[at][0] if found[at] else None for at in flat.trainable]

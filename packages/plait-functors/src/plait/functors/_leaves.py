@@ -35,7 +35,7 @@ def is_array(leaf: Any) -> bool:
 
 
 def is_sparse(leaf: Any) -> bool:
-    """Tell whether a leaf is a sparse matrix or array, such as SciPy's. Those never train.
+    """Tell whether a leaf is a sparse matrix or array, such as SciPy's. In a tree it is a constant.
 
     >>> is_sparse([[1.0, 0.0]])
     False

@@ -106,5 +106,5 @@ class SparseLeaves:
             )
         matrix = self.gradient(leaves)
         if (zeros := dropped_from(self._matrix)) is not None:  # An enclosing call needs them.
-            vars(matrix)[ATTRIBUTE] = zeros
+            setattr(matrix, ATTRIBUTE, zeros)
         return matrix

@@ -56,7 +56,7 @@ def like(model: Any, value: Any) -> Any:
         return type(model)(parts) if type(model) in _SEQUENCES else type(model)(*parts)
     if not isinstance(model, np.ndarray | np.number):
         return value
-    tolerance = np.finfo(model.dtype).eps ** 0.5 if model.dtype.kind in "fc" else 0
+    tolerance = np.finfo(model.dtype.name).eps ** 0.5 if model.dtype.kind in "fc" else 0
     scale = np.max(np.abs(np.asarray(model)), initial=0, where=np.isfinite(np.asarray(model)))
     if np.size(value) != model.size or not np.allclose(
         np.ravel(value), np.ravel(model), 0, tolerance * (1 + scale), equal_nan=True

@@ -53,7 +53,7 @@ def _only_keeps(matrix: Matrix, given: Any) -> bool:
 @inspection
 def _share_dropped(matrix: Matrix, source: Any) -> None:
     if matrix.dtype.kind in "fc" and (zeros := dropped_from(source)) is not None:
-        vars(matrix)[ATTRIBUTE] = zeros
+        setattr(matrix, ATTRIBUTE, zeros)
 
 
 @serves(sparse.diags_array)

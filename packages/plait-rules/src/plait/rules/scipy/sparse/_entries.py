@@ -158,7 +158,7 @@ def with_dropped(matrix: Matrix, zeros: Entries) -> Matrix:
 
 @inspection
 def _attach(matrix: Matrix, zeros: Matrix) -> None:
-    vars(matrix)[ATTRIBUTE] = zeros
+    setattr(matrix, ATTRIBUTE, zeros)
 
 
 def merged(found: Entries, shape: Shape) -> Matrix:
@@ -189,7 +189,7 @@ def dense(matrix: Matrix) -> Array:
 
 def shaped_as(result: Any, values: Array) -> Any:
     """Give values the shape, dtype and class of a dense result of SciPy's."""
-    values = np.reshape(values, shape_of(result)).astype(result.dtype, copy=False)
+    values = np.reshape(np.asarray(values), shape_of(result)).astype(result.dtype, copy=False)
     if isinstance(result, np.matrix):
         return _as_matrix(values)
     return values if isinstance(result, np.ndarray) else values[()]

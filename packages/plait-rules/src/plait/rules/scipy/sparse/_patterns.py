@@ -170,5 +170,4 @@ def constant(x: Any) -> Any:
 @inspection
 def take_over(matrix: Matrix, other: Matrix) -> None:
     """Make one matrix hold all that another of its class holds."""
-    vars(matrix).clear()
-    vars(matrix).update(vars(other))
+    matrix.__dict__ = dict(vars(other))
