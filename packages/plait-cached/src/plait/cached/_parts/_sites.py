@@ -288,7 +288,8 @@ class Site:
                 difference = trial.difference((value, *outputs, *added))
             if difference is not None:
                 self.failure = Declined(f"{difference}, which is more than rounding explains")
-            elif trial.has_idle_output:  # Later code may call something that has no rule on it.
+            elif trial.has_idle_output and len(self.span.statements) > 1:
+                # Later code may give it to a function with no rule, so the span is cut shorter.
                 self._idle_trials += 1
                 if self._idle_trials == _MOST_IDLE_TRIALS:
                     self.failure = Declined("it gives a constant that could need a gradient")
