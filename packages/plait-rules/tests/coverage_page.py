@@ -46,6 +46,9 @@ FOLLOWED = {
         pchip_interpolate splantider splder""",
     "ndimage": """gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
         laplace prewitt sobel uniform_filter""",
+    "signal": """ShortTimeFFT bode butter cheby1 coherence csd decimate detrend filtfilt firwin freqz
+        hilbert istft periodogram resample resample_poly savgol_filter sosfiltfilt spectrogram step
+        stft tf2zpk welch""",
     "spatial.distance": "cosine euclidean",
     "spatial.transform": "Rotation Slerp",
 }

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-import scipy.signal
+import scipy.signal as sig
 
+from plait import ad
 from plait.cached import Cached
 from plait.rules import NoRuleError
 from plait.rules.scipy import signal
@@ -33,7 +34,7 @@ def joined(result):
 def assert_slopes(f, args, *, reference=None, engine=ENGINE):
     """Compare the value, and the slope along a random direction in each argument."""
     reference = reference or f
-    y, pullback = engine.vjp(lambda *args: joined(f(*args)), *args)
+    y, pullback = ad.vjp(lambda *args: joined(f(*args)), *args, backend=engine)
     expected = joined(reference(*args))
     assert np.shape(y) == np.shape(expected)
     np.testing.assert_allclose(y, expected, rtol=1e-10, atol=1e-12)
@@ -49,7 +50,7 @@ def assert_slopes(f, args, *, reference=None, engine=ENGINE):
 
 
 def assert_rule(name, call, *args):
-    ours, theirs = (getattr(module, name) for module in (signal, scipy.signal))
+    ours, theirs = (getattr(module, name) for module in (signal, sig))
     assert_slopes(lambda *a: call(ours, *a), args, reference=lambda *a: call(theirs, *a))
 
 
@@ -151,3 +152,56 @@ test_to_second_order = table(
     case(signal.fftconvolve, R(3), R(2), "same", dtypes=["float32"]),
     case(signal.correlate2d, R(2, 2), R(1, 2), "same", "symm", dtypes=["float32"]),
 )
+
+
+WAVE, TIMES = np.cos(np.arange(40) ** 1.5), np.linspace(0, 2, 8)
+B, A = sig.butter(2, 0.3)
+SLIDING = sig.ShortTimeFFT(sig.windows.hann(16), hop=8, fs=10)
+
+IN_THE_SIGNAL = {
+    "filtfilt": lambda x: sig.filtfilt(B, A, x),
+    "resample": lambda x: (sig.resample(x, 25), sig.resample_poly(x, 3, 2, padtype="line")),
+    "decimate": lambda x: sig.decimate(x, 2, n=4),
+    "welch": lambda x: (sig.welch(x, nperseg=20)[1], sig.periodogram(x)[1]),
+    "csd": lambda x: (sig.csd(x, WAVE, nperseg=20)[1], sig.coherence(x, WAVE**2, nperseg=20)[1]),
+    "stft": lambda x: sig.istft(sig.stft(x, nperseg=16)[2] ** 2)[1],
+    "spectrogram": lambda x: (sig.spectrogram(x, nperseg=16)[2], SLIDING.stft(x)),
+    "hilbert": lambda x: sig.hilbert(sig.detrend(x)),
+    "savgol_filter": lambda x: sig.savgol_filter(x, 7, 2),
+}
+IN_THE_DESIGN = {
+    "butter": (lambda c: sig.filtfilt(*sig.butter(4, c[0]), WAVE), [0.3]),
+    "cheby1": (
+        lambda c: sig.sosfiltfilt(sig.cheby1(2, c[0], c[1:], "band", output="sos"), WAVE),
+        [1, 0.2, 0.5],
+    ),
+    "firwin": (lambda c: sig.freqz(sig.firwin(9, c[0]), worN=8)[1], [0.3]),
+    # At these values SciPy's code takes a short cut.
+    "filtfilt with a[0] of 1": (lambda a: sig.filtfilt(B, a, WAVE), A),
+    "lfiltic with a[0] of 1": (lambda a: sig.lfiltic(B, a, [1.0, 2.0], [3.0]), A),
+    "lsim with no input": (lambda u: sig.lsim(([1], [1, 2.0]), u, TIMES)[1], np.zeros(8)),
+    "step with a gain of 0": (lambda p: sig.step(([p[0], 1], [1, 2, p[1]]), T=TIMES)[1], [0, 3]),
+    "bode with a gain of 0": (lambda p: sig.bode(([p[0], 1], [1, p[1]]), TIMES)[2], [0, 3]),
+    "tf2zpk with a constant 0": (lambda p: sig.tf2zpk([0, 1, p[0]], [1, 2, 3])[0][:1], [1]),
+}
+
+
+@pytest.mark.parametrize("name", IN_THE_SIGNAL)
+def test_cached_follows_scipys_code(name):
+    assert_slopes(IN_THE_SIGNAL[name], [WAVE], engine=GENERAL)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
+@pytest.mark.parametrize("name", IN_THE_DESIGN)
+def test_designs_and_systems(name):
+    f, x = IN_THE_DESIGN[name]
+    assert_slopes(f, [np.array(x, float)], engine=GENERAL)
+
+
+def test_a_chirp_is_refused_where_it_changes_formula():
+    def f(top):
+        return sig.chirp(TIMES, 1.0, 2, top, "log", phi=30)
+
+    assert_slopes(f, [3.0], engine=GENERAL)
+    with pytest.raises(NoRuleError, match="where f0 equals f1"):
+        GENERAL.vjp(f, 1.0)

@@ -123,6 +123,13 @@ def traced_as(branchless: Function, body: F) -> F:
     return body
 
 
+def without_rule(f: Any) -> FunctionType:
+    """A twin of a Python function, through which its composite can have its own code followed."""
+    twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+    twin.__kwdefaults__ = f.__kwdefaults__
+    return twin
+
+
 def non_differentiable(f: F) -> F:
     """Declare that a function's result is a constant, whatever its arguments.
 

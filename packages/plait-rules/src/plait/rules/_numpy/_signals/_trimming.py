@@ -1,6 +1,5 @@
 """Where NumPy trims coefficients that are zero, and would trim their slopes with them."""
 
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.polynomial import (
 )
 
 from ..._context import is_active
-from ..._define import composite
+from ..._define import composite, without_rule
 from ..._doubts import Risk, current_nudge, doubt
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function
@@ -78,15 +77,14 @@ def _lone_zero(c: Array) -> Array:
     return np.shape(c)[:1] in ((), (1,)) and np.all(c == 0)
 
 
-def _guard(f: Function, name: str, is_cut: Function) -> None:
-    """Follow NumPy's own code for ``f``, which takes a short cut for some zeros in one argument."""
-    code = f.__code__
-    unguarded = FunctionType(code, f.__globals__, f.__name__, f.__defaults__)
-    at = code.co_varnames.index(name)
+def guard_zeros(f: Function, name: str, is_cut: Function) -> None:
+    """Follow the code of ``f``, which takes a short cut for some zeros in one argument."""
+    unguarded, at = without_rule(f), f.__code__.co_varnames.index(name)
 
     @composite(f)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        x = ensure_array(args[at] if at < len(args) else kwargs[name])
+        given = args[at] if at < len(args) else kwargs[name]
+        x = given if given is None else ensure_array(given)
         if (nudged := _off_zero(x, is_cut(x))) is not x:
             if at < len(args):
                 args = (*args[:at], nudged, *args[at + 1 :])
@@ -95,7 +93,7 @@ def _guard(f: Function, name: str, is_cut: Function) -> None:
         return unguarded(*args, **kwargs)
 
 
-_guard(polyutils.trimseq, "seq", _trailing_zeros)
+guard_zeros(polyutils.trimseq, "seq", _trailing_zeros)
 for _prefix, _module in {
     "poly": polynomial,
     "cheb": chebyshev,
@@ -104,5 +102,5 @@ for _prefix, _module in {
     "herm": hermite,
     "herme": hermite_e,
 }.items():
-    _guard(getattr(_module, f"{_prefix}int"), "c", _lone_zero)
-    _guard(getattr(_module, f"{_prefix}line"), "scl", _lone_zero)
+    guard_zeros(getattr(_module, f"{_prefix}int"), "c", _lone_zero)
+    guard_zeros(getattr(_module, f"{_prefix}line"), "scl", _lone_zero)

@@ -7,8 +7,9 @@
 array([0.25, 0.5 , 1.  ])
 """
 
+from . import _special_cases  # noqa: F401
 from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, oaconvolve
-from ._recursive import lfilter, sosfilt
+from ._recursive import lfilter, lfilter_zi, sosfilt
 from ._resampling import upfirdn
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "correlate2d",
     "fftconvolve",
     "lfilter",
+    "lfilter_zi",
     "oaconvolve",
     "sosfilt",
     "upfirdn",

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from ..._define import rrule
+from ..._define import composite, rrule
 from ..._numpy._arguments import conj
 from ..._numpy._signals._fourier import resized
+from ..._numpy._stand_in import evaluate
 from ..._types import Array, Cotangents, Pullback
 from .._offer import offer
 
@@ -73,6 +74,15 @@ def _lfilter_rule(
 
 
 lfilter = offer(signal.lfilter, rrule)(_lfilter_rule)
+
+
+@offer(signal.lfilter_zi, composite)
+def lfilter_zi(b: Array, a: Array) -> Array:
+    """SciPy's own code divides by ``a[0]`` only if that is not 1, and so would lose its slope."""
+    order = len(evaluate(signal.lfilter_zi, b, a))
+    b, a = np.ravel(b), np.trim_zeros(np.ravel(a), "f")
+    terms = resized(b, order + 1, 0) - resized(a, order + 1, 0) * (np.sum(b) / np.sum(a))
+    return np.cumsum(terms[:0:-1])[::-1] / a[0]
 
 
 @offer(signal.sosfilt, rrule)

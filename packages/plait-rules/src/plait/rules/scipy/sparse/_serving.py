@@ -6,7 +6,7 @@ from typing import Any
 
 from scipy import sparse
 
-from ..._define import composite
+from ..._define import composite, without_rule
 from ..._inspection import inspection
 from ..._types import Function
 
@@ -36,9 +36,7 @@ def serves(*functions: Function) -> Callable[[Function], Function]:
 
 
 def _serve(f: Any, body: Function) -> None:
-    twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
-    twin.__kwdefaults__ = f.__kwdefaults__
-    _unruled[f] = twin
+    _unruled[f] = without_rule(f)
 
     @composite(f)
     def rule(*args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,6 @@ The formula there does not mention the parameter, so following SciPy's code woul
 """
 
 import inspect
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import stats
 
 from ..._context import is_active
 from ..._conversions import as_array
-from ..._define import composite
+from ..._define import composite, without_rule
 from ..._errors import NoRuleError, user_line
 from ..._internals.stats import inside_of
 from ..._stop_gradient import stop_gradient
@@ -50,8 +49,7 @@ def _refuse_at(name: str, f: Any, parameter: str, *values: float) -> None:
     """Refuse a slope in a parameter at some values. Otherwise SciPy's code is followed."""
     f = inspect.unwrap(f)
     position = f.__code__.co_varnames.index(parameter)
-    without_rule = FunctionType(f.__code__, f.__globals__, None, f.__defaults__, f.__closure__)
-    without_rule.__kwdefaults__ = f.__kwdefaults__
+    unruled = without_rule(f)
 
     @composite(f)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -61,7 +59,7 @@ def _refuse_at(name: str, f: Any, parameter: str, *values: float) -> None:
                 f"scipy.stats.{name} has no derivative rule for {parameter} at {values}, where it "
                 f"changes formula, and {user_line()} needs one. Start from a value nearby."
             )
-        return without_rule(*args, **kwargs)
+        return unruled(*args, **kwargs)
 
 
 _refuse_at("pmean", stats.pmean, "p", 0)
