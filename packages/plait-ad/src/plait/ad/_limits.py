@@ -151,7 +151,10 @@ class _Search:
         values, (ahead, behind, further, aside) = zip(*runs, strict=True)
         spread = max(_size(value - values[0]) for value in values)
         rounding = self._doubt.epsilon**0.75 * _size(values[0])
-        is_continuous = _size(values[0] - centre.sure) <= 4 * spread + rounding
+        near, far = _size(values[0] - centre.sure), _size(values[2] - centre.sure)
+        # Beside a pole the spread is vast too, but the value comes back as the step grows.
+        is_pole = near > far + tolerance * _size(centre.sure) + rounding
+        is_continuous = near <= 4 * spread + rounding and not is_pole
 
         # At a kink, and where rounding has taken over, the bend is as large as the slope.
         slope = (ahead - behind) / 2
