@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 from scipy import stats
 from scipy.integrate import odeint, solve_ivp
@@ -124,6 +125,16 @@ def orbit(p: Array, times: Array, speeds: Array) -> Array:
     return total
 
 
+def flame(u: Array, width: float) -> Array:
+    """The roughness of a flame front, after spectral steps of the Kuramoto-Sivashinsky equation."""
+    k, dt = 2 * np.pi * scipy.fft.rfftfreq(len(u), width / len(u)), 0.02
+    growth, spectrum = np.exp(dt * (k**2 - k**4)), scipy.fft.rfft(u)
+    for _ in range(300):
+        spectrum = growth * (spectrum - 0.5j * dt * k * scipy.fft.rfft(u * u))
+        u = scipy.fft.irfft(spectrum, len(u))
+    return np.mean(u * u)
+
+
 def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     rng, source = np.random.default_rng(0), np.zeros((256, 256))
@@ -136,6 +147,7 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     ecology = np.array([0.55, 0.028, 0.8, 0.024, 33.0, 6.0])
     return {
         "tracking": (tracking, (np.array([2.0, 0.3, 0.05, 0.5]), rng.standard_normal(1000))),
+        "flame": (flame, (np.cos(np.arange(384) * np.pi / 96), 100.0)),
         "gate": (gate, (rng.standard_normal(200), energies, ladder + ladder.T)),
         "pooling": (pooling, (trial.standard_normal(64) / 3, *patients)),
         "outbreak": (outbreak, (np.array([0.6, 0.25, 0.15]), np.arange(1.0, 121), seen / 10)),

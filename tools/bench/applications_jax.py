@@ -63,6 +63,19 @@ def pooling(p: Array, clinic: Array, dose: Array, visits: Array) -> Array:
     return prior + stats.nbinom.logpmf(visits, dispersion, dispersion / (dispersion + mean)).sum()
 
 
+def flame(u: Array, width: float) -> Array:
+    k, dt = 2 * jnp.pi * jnp.fft.rfftfreq(len(u), width / len(u)), 0.02
+    growth = jnp.exp(dt * (k**2 - k**4))
+
+    def step(state: Array, _: None) -> tuple[Array, None]:
+        u, spectrum = state
+        spectrum = growth * (spectrum - 0.5j * dt * k * jnp.fft.rfft(u * u))
+        return (jnp.fft.irfft(spectrum, len(u)), spectrum), None
+
+    (u, _), _ = lax.scan(step, (u, jnp.fft.rfft(u)), length=300)
+    return jnp.mean(u * u)
+
+
 def _states(change: Any, start: Array, times: Array, rtol: float, atol: float) -> Array:
     found = diffrax.diffeqsolve(
         diffrax.ODETerm(lambda t, y, _: jnp.stack(change(y))),

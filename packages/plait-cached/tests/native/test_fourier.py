@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.fftpack
 
 from plait import ad
 from plait.cached import Cached, build_rrule
@@ -21,7 +22,7 @@ def size_of(y):
 def test_every_kind_of_length_cut_and_padded():
     def f(x, like):
         n = len(like)
-        y = np.fft.irfft(np.fft.rfft(x, n) * (1 + 2j), n) + scipy.fft.ifft(x * (2 - 1j), n=n)
+        y = np.fft.irfft(np.fft.rfft(x, n) * (1 + 2j), n) + scipy.fftpack.ifft(x * (2 - 1j), n=n)
         return size_of(y)
 
     rule = build_rrule(f, normal(1, 3), np.ones(3), native=True)

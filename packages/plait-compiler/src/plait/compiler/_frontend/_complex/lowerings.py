@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from plait.rules.engine import name_of
+
 from ... import _ir as code
 from ..._ir import ONE
 from ..._ir.declined import Declined
@@ -46,6 +48,8 @@ def is_involved(f: Any, values: Sequence[Any]) -> bool:
     """Tell whether a call has a complex value, or asks for one."""
     if f is complex or transform_for(f):
         return True
+    if name_of(f).startswith("scipy.fftpack."):  # Its composites only pass their values on.
+        return False
     return any(is_complex(x) or _real_dtype(x) is not None for x in values)
 
 

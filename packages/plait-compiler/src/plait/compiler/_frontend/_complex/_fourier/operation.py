@@ -18,7 +18,8 @@ from .planning import plan_for
 # A part that is None is zero, or is not wanted.
 Parts = Sequence[Array | None]
 
-_LANES, _ADJACENT_LANES = 8, 16
+_LANES = 8
+_CACHED_POINTS = 1024  # Two buffers of so many fit the first level of the cache.
 
 
 def dft(
@@ -57,26 +58,25 @@ class _Transform:
     adds: bool = False
 
     def write(self) -> None:
-        inputs, outputs = (
-            _present([*self.x, *self.out] if self.adds else self.x),
-            _present(self.out),
-        )
-        keeps = *self.plan, self.scale
+        outputs, keeps = _present(self.out), (*self.plan, self.scale)
+        inputs = _present(self.x) + (outputs if self.adds else [])
         with operation(inputs, outputs, self._linearised, self._transposed, keeps=keeps):
             *batch, rows = outputs[0].shape[:-1] or (ONE,)
-            most = _ADJACENT_LANES if outputs[0].strides[-2:-1] == (ONE,) else _LANES
+            most = const(_LANES)
+            if outputs[0].strides[-2:-1] == (ONE,):  # Long stretches of memory are quicker to copy.
+                fitting = (const(_CACHED_POINTS) // self.plan.size) & -_LANES
+                most = op("maximum", fitting, 2 * _LANES)
             work = memory.allocate([self.plan.work_size(op("minimum", rows, most))], F64).pointer
-            with maps.each_index(batch) as index, code.repeat((rows + (most - 1)) // most) as group:
-                self._write_group(
-                    work, index, group * most, op("minimum", rows - group * most, most)
-                )
+            with maps.each_index(batch) as index, code.repeat((rows + most - 1) // most) as group:
+                start = group * most
+                self._write_group(work, index, start, op("minimum", rows - start, most))
 
     def _linearised(self, d: Tangents) -> None:
-        out, x = (
-            [d[a] if a is not None and a in d else None for a in s] for s in (self.out, self.x)
-        )
-        if _present(x):
-            replace(self, out=out, x=x).write()
+        def tangents(parts: Parts) -> Parts:
+            return [d[part] if part is not None and part in d else None for part in parts]
+
+        if _present(tangents(self.x)):
+            replace(self, out=tangents(self.out), x=tangents(self.x)).write()
 
     def _transposed(self, _: object) -> None:
         replace(self, out=self.x, x=self.out, is_inverse=not self.is_inverse, adds=True).write()
@@ -132,8 +132,24 @@ def _copier(to: DType, of: DType, adds: bool) -> Routine:
             View(parameter(dtype, is_pointer=True), ZERO, (parameter(), parameter()))
             for dtype in (to, of)
         )
-        for _ in stockham.over_lanes(count, lanes):
-            code.write(target, scale * code.cast(code.read(source), F64), "add" if adds else None)
+
+        def move(targets: Sequence[View], sources: Sequence[View]) -> None:
+            values = [scale * code.cast(code.read(view), F64) for view in sources]
+            for view, value in zip(targets, values, strict=True):
+                code.write(view, value, "add" if adds else None)
+
+        # A transposition goes one number at a time, and a loop over so few lanes would double that.
+        is_unrolled = lanes.equals(_LANES) & ~target.strides[1].equals(source.strides[1])
+        with code.when(is_unrolled):
+            sides = [
+                [View(pointer, across * lane, (along,)) for lane in range(_LANES)]
+                for pointer, _, (along, across) in (target, source)
+            ]
+            with maps.each((count,)):
+                move(*sides)
+        with code.when(~is_unrolled):
+            for _ in stockham.over_lanes(count, lanes):
+                move([target], [source])
     return routine
 
 

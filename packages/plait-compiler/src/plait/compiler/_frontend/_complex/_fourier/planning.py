@@ -6,6 +6,7 @@ from ...._ir.statements import Call
 from ..._numpy import memory
 from .stockham import Plan, each_factor, tabulate, variable
 
+_LONGEST = 2**48  # No memory holds its table, and no size overflows.
 _LARGEST_FACTOR = 64  # The last pass takes time in proportion to what the radices leave.
 
 
@@ -20,7 +21,8 @@ def plan_for(length: Atom, *, is_real: bool) -> Plan:
     if keys[0] not in known:
         with code.untracked():
             # The check of the length may be on a branch that this code is now ahead of.
-            known.update(zip(keys, _new_plan(op("maximum", length, 1), is_real), strict=True))
+            valid = op("minimum", op("maximum", length, 1), _LONGEST)
+            known.update(zip(keys, _new_plan(valid, is_real), strict=True))
     return Plan(*map(known.__getitem__, keys))
 
 
