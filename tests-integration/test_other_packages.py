@@ -80,6 +80,7 @@ def sum_of_kernels(x):
     "f",
     [energy_of_a_roof, greatest_power_of_a_cell, kalman_filter, unscented_filter, sum_of_kernels],
 )
+@pytest.mark.filterwarnings("ignore:.*dayofyear is deprecated")
 def test_a_gradient_matches_differences(f):
     value, gradient = ad.value_and_grad(f)(POINT)
     assert value == pytest.approx(f(POINT), rel=1e-12)

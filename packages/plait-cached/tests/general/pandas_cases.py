@@ -62,7 +62,9 @@ OF_SERIES = {
     "alignment": lambda s: s[2:] * s[:7][::-1] + s.add(DATA[::2], fill_value=s.iloc[0]),
     "ufuncs": lambda s: np.exp(s) + np.maximum(s, DATA + 1) + np.arctan2(DATA, s),
     "arrays on the left": lambda s: s.to_numpy() * DATA + s.iloc[0] * DATA - POINT / s,
-    "numpy functions": lambda s: np.sum(s) * np.mean(s) + np.std(s) + np.where(s > 1, s, 0) @ POINT,
+    "numpy functions": lambda s: (
+        np.amax(s) * np.mean(s) + np.std(s) + np.where(s > 1, s, 0) @ POINT
+    ),
     "selection": lambda s: s[s > 1].sum() * s.loc["2024-01-02":"2024-01-05"] + s.iloc[[0, 3]].sum(),
     "shifts": lambda s: s.shift(2) * s.diff() + s.diff(-2) + s.shift(1, fill_value=s.iloc[0]),
     "returns": lambda s: s.dropna().pct_change(),

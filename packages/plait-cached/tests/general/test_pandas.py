@@ -115,9 +115,20 @@ def test_a_series_as_a_result():
     np.testing.assert_allclose(tangent, DATA)
 
 
-def test_a_data_frame_as_a_result_is_refused():
+def test_a_data_frame_is_refused_where_only_an_array_will_do():
     with pytest.raises(TypeError, match="to_numpy"):
-        ad.jacobian(sales)(POINT)
+        ad.jacobian(lambda x: [sales(x)])(POINT)
+    with pytest.raises(TypeError, match="to_numpy"):
+        ad.hvp(lambda df: df.price.sum(), sales(POINT), sales(POINT))
+
+
+def test_an_empty_table():
+    def loss(x):
+        empty = pd.Series(x[:0])
+        groups = empty.groupby(np.arange(0))
+        return x[0] + groups.sum().sum() + groups.cumsum().sum() + empty.rolling(2).max().sum()
+
+    np.testing.assert_array_equal(ad.grad(loss)(np.ones(2)), [1, 0])
 
 
 @pytest.mark.parametrize("make", [series, sales, lambda x: sales(x).astype(object)])
@@ -130,6 +141,7 @@ def test_stop_gradient_stops_a_whole_table(make):
 
 
 REFUSED = {
+    "read back": (lambda s: pd.read_csv(io.StringIO(s.to_csv())), "reads back a number"),
     "as categories": (lambda s: s.astype("category"), "astype is given"),
     "as times": (lambda s: pd.to_timedelta(s, unit="D"), "Keep the times as floats"),
     "as JSON": (lambda s: s.to_json(date_format="iso"), "to_json is given"),
@@ -142,3 +154,13 @@ def test_what_cannot_be_followed_is_refused_by_name(name):
     with pytest.raises(GradientError, match=message) as caught:
         ad.grad(loss_of(series, use))(np.arange(10.0))
     assert "test_pandas.py" in str(caught.value)
+
+
+def test_a_table_may_be_saved_but_not_read_back(tmp_path):
+    def saved(df):
+        df.to_csv(tmp_path / "sales.csv")
+        return df.price
+
+    check(loss_of(sales, saved))
+    with pytest.raises(GradientError, match="reads back a number"):
+        ad.grad(lambda x: saved(sales(x))[0] * pd.read_csv(tmp_path / "sales.csv").price[0])(POINT)

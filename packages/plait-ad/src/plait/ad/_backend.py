@@ -12,7 +12,7 @@ from plait.rules.engine import isolated
 
 from ._arguments import Argnums, Arguments, check_argnums
 from ._limits import settled
-from ._results import check_plain, check_scalar, expecting_constants, split_aux
+from ._results import check_plain, check_scalar, expecting_constants, split_aux, tables_in
 from ._running import running
 from ._values import describe, ones_like, unwrapped
 
@@ -103,7 +103,7 @@ class Backend(ABC):
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Give ``f(*args)`` and its derivative along the tangents, by transposing the pullback."""
         value, pullback = self.partial_vjp(f, args, {}, range(len(args)))
-        check_plain([*args, value])
+        check_plain([*args, value, *tables_in(value)])
         outputs = functors.flatten(value)
         if not outputs.parameters:
             return value, outputs.gradient([])

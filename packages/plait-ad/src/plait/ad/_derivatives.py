@@ -9,7 +9,7 @@ from ._arguments import Argnums
 from ._backend import Function, Pullback, untied
 from ._choice import chosen_engine, resolve_backend
 from ._limits import settled, settled_vjp
-from ._results import expecting_constants
+from ._results import check_plain, expecting_constants
 from ._transformed import transformed
 
 
@@ -108,6 +108,7 @@ def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
+    check_plain([x])
     engine, direction = resolve_backend(backend), untied(x, v)
 
     def find(x: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from ._backend import Function, in_every_place
 from ._choice import resolve_backend
 from ._derivatives import grad
 from ._limits import settled
-from ._results import check_plain, expecting_constants, split_aux
+from ._results import check_plain, expecting_constants, split_aux, tables_in
 from ._transformed import transformed
 from ._values import zeros_like
 
@@ -38,7 +38,7 @@ def _jacobian(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Fun
         wanted = check_argnums(argnums, args)
         result, pullback = resolve_backend(backend).partial_vjp(f, args, kwargs, wanted)
         value = split_aux(f, result)[0] if has_aux else result
-        check_plain([value, *[args[at] for at in wanted]])
+        check_plain([value, *tables_in(value), *[args[at] for at in wanted]])
         outputs = functors.flatten(value)
         inputs = [functors.flatten(args[at]) for at in wanted]
 

@@ -78,6 +78,11 @@ def check_plain(values: Sequence[Any]) -> None:
         )
 
 
+def tables_in(tree: Any) -> list[Any]:
+    """List the Series and DataFrames among the leaves of a tree."""
+    return [*filter(is_table, functors.fleaves(tree))]
+
+
 def split_aux(f: Any, result: Any) -> tuple[Any, Any]:
     """Check that a function used with ``has_aux=True`` returned a pair.
 

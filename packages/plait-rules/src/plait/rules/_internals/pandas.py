@@ -53,6 +53,8 @@ _HOMES = {
     "_libs.properties": "AxisProperty CachedProperty",
     "_libs.reshape": "unstack",
     "_libs.window.aggregations": "ewm roll_",
+    "core.arrays.string_arrow": "ArrowStringArray",
+    "core.computation.engines": "AbstractEngine PythonEngine",
     "core.computation.expressions": "_evaluate_ _where_",
     "core.dtypes.cast": "construct_1d_ convert_dtypes maybe_downcast_numeric np_can_hold_element",
     "core.arrays.timedeltas": "sequence_to_td64ns",

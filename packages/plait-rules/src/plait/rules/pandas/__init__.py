@@ -5,7 +5,17 @@ The rest of pandas is Python, which Cached follows as it stands. Nothing here is
 
 from .._inspection import declare_passive
 from .._internals.pandas import passive_routines
-from . import _columns, _dispatch, _exponential, _groups, _integers, _moving, _objects, _windows  # noqa: F401
+from . import (  # noqa: F401
+    _accelerators,
+    _columns,
+    _dispatch,
+    _exponential,
+    _groups,
+    _integers,
+    _moving,
+    _objects,
+    _windows,
+)
 
 __all__: list[str] = []
 

@@ -9,17 +9,11 @@ from . import _ranges
 from ._routines import Call, replaces
 
 
-def _of_rows(exact: Array, statistic: Function, *tables: Array) -> Array:
-    edges = np.arange(len(exact) + 1) * tables[0].shape[1]
-    series = [table.ravel() for table in tables]
-    return _ranges.over_ranges(exact, statistic, edges[:-1], edges[1:], *series)
-
-
 def _moment(statistic: Function, call: Call) -> Array:
     values = call.values if call.mask is None else np.where(call.mask, np.nan, call.values)
     if values.ndim == 1:
-        return float(_of_rows(np.array([call.run()]), statistic, values[None])[0])
-    return _of_rows(call.run(), statistic, values if call.axis else values.T)
+        return float(_ranges.over_rows(np.array([call.run()]), statistic, values[None])[0])
+    return _ranges.over_rows(call.run(), statistic, values if call.axis else values.T)
 
 
 for _name, _statistic in {"skew": _ranges.skewness, "kurt": _ranges.kurtosis}.items():
@@ -32,7 +26,7 @@ def pairwise(call: Call) -> Array:
     statistic = _ranges.covariance if call.cov else _ranges.correlation
     exact, columns = call.run(), np.where(np.isfinite(call.mat), call.mat, np.nan).T
     rows = [
-        _of_rows(row, statistic, np.broadcast_to(column, columns.shape), columns)
+        _ranges.over_rows(row, statistic, np.broadcast_to(column, columns.shape), columns)
         for row, column in zip(exact, columns, strict=True)
     ]
     return np.stack(rows)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._inspection import inspection
-from .._internals.pandas import cached_values, columns_of, routine_named, set_axis
+from .._internals.pandas import cached_values, columns_of, set_axis
 from ._routines import Call, replaces, substitute
 
 
@@ -51,5 +51,3 @@ def sliced(call: Call) -> Any:
 
 substitute("AxisProperty.__set__", set_axis)
 substitute("CachedProperty.__get__", cached_property)
-substitute("_evaluate_numexpr", routine_named("_evaluate_standard"))
-substitute("_where_numexpr", routine_named("_where_standard"))

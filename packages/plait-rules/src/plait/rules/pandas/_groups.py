@@ -58,6 +58,8 @@ def _reduction(statistic: Function, call: Call) -> None:
 
 
 def _accumulation(statistic: Function, call: Call) -> None:
+    if not call.values.size:
+        return
     exact = _exact(call)
     values, order, offsets = _sorted_columns(call)
     start = np.searchsorted(call.labels[order], call.labels)

@@ -26,6 +26,13 @@ def over_ranges(exact: Array, statistic: Function, start: Array, end: Array, *se
     return with_slopes(exact, where, formula)
 
 
+def over_rows(exact: Array, statistic: Function, *tables: Array) -> Any:
+    """Likewise where each range is one row of some tables."""
+    edges = np.arange(len(exact) + 1) * tables[0].shape[1]
+    series = [table.ravel() for table in tables]
+    return over_ranges(exact, statistic, edges[:-1], edges[1:], *series)
+
+
 def _fold(merge: Function, neutral: float, parts: Array, start: Array, end: Array) -> Array:
     """Merge the parts in each range, which lie along the last axis, by a tree of pairs.
 
@@ -126,13 +133,16 @@ def covariance(x: Array, y: Array, start: Array, end: Array, ddof: int = 1) -> A
     return _fold(_merged_comoments, 0.0, parts, start, end)[3] / (end - start - ddof)
 
 
-def variance(x: Array, start: Array, end: Array, ddof: int = 1) -> Array:
+def variance(x: Array, start: Array, end: Array, ddof: int = 0) -> Array:
     return covariance(x, x, start, end, ddof)
 
 
+def deviation(x: Array, start: Array, end: Array, ddof: int = 0) -> Array:
+    return np.sqrt(variance(x, start, end, ddof))
+
+
 def correlation(x: Array, y: Array, start: Array, end: Array) -> Array:
-    spread = np.sqrt(variance(x, start, end) * variance(y, start, end))
-    return covariance(x, y, start, end) / spread
+    return covariance(x, y, start, end, 0) / (deviation(x, start, end) * deviation(y, start, end))
 
 
 def _deviations(x: Array, start: Array, end: Array) -> tuple[Array, Array]:

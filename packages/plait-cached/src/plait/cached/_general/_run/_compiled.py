@@ -45,6 +45,7 @@ from ._sourceless import without_source
 from ._special import python_method
 
 _Dispatcher: Any = type(np.sum)
+_METHODS = {"amax": "max", "amin": "min", "around": "round"}  # Those that these functions call.
 _SPECIAL_METHODS: dict[Any, str] = {np.absolute: "__abs__", np.negative: "__neg__"}
 
 
@@ -141,7 +142,7 @@ def _treats_as_an_object(f: Any, args: Sequence[Any]) -> bool:
         return np.poly1d in map(type, args)
     cls = type(args[0])
     is_object = is_python_class(cls) and not (is_array(args[0]) or is_wrapper(args[0]))
-    return is_object and hasattr(cls, f.__name__)
+    return is_object and hasattr(cls, _METHODS.get(f.__name__, f.__name__))
 
 
 def _overridden(f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -16,12 +16,14 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
+from plait.functors.origins import home_of, package_of
 from plait.rules import GradientError
-from plait.rules.engine import user_line
+from plait.rules.engine import is_table, user_line
 
 from .._record._exports import Exports, files_in, parts_of
 from .._record._reach import involves_active
@@ -104,7 +106,9 @@ def _is_marked(values: Sequence[Any]) -> bool:
 
 
 def _shows_export(values: Sequence[Any]) -> bool:
-    shown = [value for value in values if is_inexact(value) or is_container(value)]
+    shown = [
+        value for value in values if is_inexact(value) or is_container(value) or is_table(value)
+    ]
     return involves_active(shown) or _is_marked(values)
 
 
@@ -124,7 +128,7 @@ def _holds_a_number(result: Any) -> bool:
         return result.dtype.kind in "fcV"
     if type(result) in (list, tuple, dict):
         return any(map(_holds_a_number, result.values() if type(result) is dict else result))
-    return isinstance(result, numbers.Number)
+    return isinstance(result, numbers.Number) or is_table(result)
 
 
 def _formatting(call: Function) -> Function:
@@ -145,6 +149,15 @@ def _saving(call: Function, suffix: str) -> Function:
             path = os.fsdecode(file).removesuffix(suffix) + suffix
             state.tape.start_exports().set_on_disk(path, is_marked)
         return result
+
+    return stand_in
+
+
+def _saving_a_table(call: Function) -> Function:
+    def stand_in(table: Any, path_or_buf: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if path_or_buf is None:
+            return noted(call(table, None, *args, **kwargs), (table,))
+        return _saving(lambda file, _: call(table, file, *args, **kwargs), "")(path_or_buf, table)
 
     return stand_in
 
@@ -201,7 +214,9 @@ def _loading(call: Function) -> Function:
 def _split_off_file(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
     if args:
         return args[0], [*args[1:], *kwargs.values()]
-    name = next((name for name in ("file", "fname", "fp") if name in kwargs), "")
+    name = next(
+        (name for name in ("file", "filepath_or_buffer", "fname", "fp") if name in kwargs), ""
+    )
     return kwargs.get(name), [value for key, value in kwargs.items() if key != name]
 
 
@@ -215,9 +230,18 @@ _GUARDS: dict[Any, Function] = {
 }
 
 
+_GUARDS_IN_PANDAS: dict[str, Function] = {
+    "NDFrame.to_csv": _saving_a_table,
+    **dict.fromkeys(["read_csv", "read_fwf", "read_table"], _loading),
+}
+
+
 def guarded(f: Any, handler: Function) -> Function:
     """The handler of a function, with a check around it if that function writes or reads text."""
     if f in _GUARDS:
         return _GUARDS[f](handler)  # type: ignore[no-any-return]
+    if type(f) is FunctionType and package_of(home_of(f)) == "pandas":
+        guard = _GUARDS_IN_PANDAS.get(f.__qualname__)
+        return handler if guard is None else guard(handler)
     is_for_text = getattr(f, "__objclass__", None) is str or getattr(f, "__module__", None) == "re"
     return _following(handler) if is_for_text else handler
