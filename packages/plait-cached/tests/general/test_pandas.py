@@ -141,6 +141,7 @@ def test_stop_gradient_stops_a_whole_table(make):
 
 
 REFUSED = {
+    "groups of objects": (lambda s: s.astype(object).groupby(SHOPS).sum(), "astype.float"),
     "read back": (lambda s: pd.read_csv(io.StringIO(s.to_csv())), "reads back a number"),
     "as categories": (lambda s: s.astype("category"), "astype is given"),
     "as times": (lambda s: pd.to_timedelta(s, unit="D"), "Keep the times as floats"),

@@ -1,5 +1,5 @@
-"""All that plait knows of the private parts of SciPy, in one file for each of its modules.
+"""All that plait knows of the private parts of SciPy, NumPy and pandas, a file for each module.
 
 What is looked up is checked as it is found. What is only recognised by its name is checked by the
-tests. The private parts of NumPy are used only in plait-jit.
+tests. Only plait-jit uses any other private part of NumPy.
 """

@@ -7,6 +7,7 @@ from ._arrays import (
     _applying,
     _conversion,
     _creation,
+    _delegating,
     _diagonals,
     _gathering,
     _joining,

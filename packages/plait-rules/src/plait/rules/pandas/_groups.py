@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import unserved
 from .._stop_gradient import stop_gradient
 from .._types import Array, Function
 from . import _ranges
@@ -31,6 +32,9 @@ _ACCUMULATIONS = {
 
 
 def _exact(call: Call) -> Array:
+    if call.values.dtype.kind == "O":
+        reason = "a column of objects holds a value that needs a gradient"
+        raise unserved(call.routine, reason, "Convert that column with astype(float)")
     out = stop_gradient(call.out)
     call.run(out=out)
     return out
