@@ -1,5 +1,7 @@
 """The product of one of SciPy's sparse matrices with an array."""
 
+import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -7,14 +9,57 @@ import numpy as np
 from .._define import rrule
 from .._inspection import inspection
 from .._primitive import primitive
-from .._types import Array, Cotangents, Pullback, Shape
+from .._types import Array, Cotangents, Pullback
 from .dropped_zeros import dropped_from
-from .storage import holds_scalars
+from .storage import Matrix, around, holds_scalars, with_stored
 
-# The class and shape of a matrix, and the integers that its constructor takes after the values.
-Pattern = tuple[Any, Shape, tuple[Any, ...]]
 
-_INDICES = {"coo": ("coords",), "dia": ("offsets",)}
+class _Layout:
+    """A copy of the pattern of a matrix, which serves all its products until that changes."""
+
+    __plait_constant__ = True
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._pattern = with_stored(matrix, np.ones(matrix.data.shape, bool))
+
+    def fits(self, matrix: Matrix) -> bool:
+        own = self._pattern
+        if (type(own), own.shape, own.data.shape) != (type(matrix), matrix.shape, matrix.data.shape):
+            return False
+        return all(map(np.array_equal, _indices(own), _indices(matrix)))
+
+    def matrix(self, data: Array, is_transposed: bool) -> Matrix:
+        if is_transposed and self._pattern.format in ("csr", "csc", "coo"):
+            return around(self._transposed, data)
+        matrix = around(self._pattern, data)
+        return matrix.T if is_transposed else matrix
+
+    @functools.cached_property
+    def _transposed(self) -> Matrix:
+        return self._pattern.T
+
+    @functools.cached_property
+    def places(self) -> tuple[Array, Array, Array]:
+        """The row and column of each stored value, and a mask that leaves out padding, or None."""
+        pattern = self._pattern
+        if pattern.format != "dia":
+            entries = pattern.tocoo(copy=False)
+            return entries.row, entries.col, None
+        count, width = pattern.data.shape
+        columns = np.tile(np.arange(width), count)
+        rows = columns - np.repeat(pattern.offsets, width)
+        is_inside = (rows >= 0) & (rows < pattern.shape[0]) & (columns < pattern.shape[1])
+        return rows * is_inside, columns * is_inside, is_inside
+
+
+def _indices(matrix: Matrix) -> tuple[Array, ...]:
+    if matrix.format == "coo":
+        return tuple(matrix.coords)
+    return (matrix.offsets,) if matrix.format == "dia" else (matrix.indptr, matrix.indices)
+
+
+# By the identity of a matrix. A layout lives only as long as the pullbacks that hold it.
+_layouts: weakref.WeakValueDictionary[int, _Layout] = weakref.WeakValueDictionary()
 
 
 def sparse_matmul(matrix: Any, x: Array) -> Array:
@@ -22,54 +67,41 @@ def sparse_matmul(matrix: Any, x: Array) -> Array:
     return product(matrix, x, False)
 
 
-def product(matrix: Any, x: Array, is_transposed: bool) -> Array:
+def product(matrix: Matrix, x: Array, is_transposed: bool) -> Array:
     """Give ``matrix @ x`` or ``matrix.T @ x``."""
     if holds_scalars(matrix):
         matrix = matrix.tocsr()
-    y = _product(*_taken_apart(matrix), x, is_transposed)
-    zeros = dropped_from(matrix)
+    layout, data, zeros = _taken_apart(matrix)
+    y = _product(layout, data, x, is_transposed)
     return y if zeros is None else y + product(zeros, x, is_transposed)
 
 
 @inspection
-def _taken_apart(matrix: Any) -> tuple[Pattern, Array]:
-    """Engines then copy the parts, as they do any constant arrays."""
-    names = _INDICES.get(matrix.format, ("indices", "indptr"))
-    return (type(matrix), matrix.shape, tuple([getattr(matrix, n) for n in names])), matrix.data
-
-
-def _assembled(pattern: Pattern, data: Array) -> Any:
-    cls, shape, indices = pattern
-    return cls((data, *indices), shape=shape)
+def _taken_apart(matrix: Matrix) -> tuple[_Layout, Array, Matrix]:
+    layout = _layouts.get(id(matrix))
+    if layout is None or not layout.fits(matrix):
+        layout = _layouts[id(matrix)] = _Layout(matrix)
+    return layout, matrix.data, dropped_from(matrix)
 
 
 @inspection
-def _places(pattern: Pattern, shape: Shape) -> tuple[Array, Array, Array]:
-    """The row and column of each stored value, and a mask that leaves out padding, or None."""
-    matrix = _assembled(pattern, np.ones(shape, bool))
-    if matrix.format != "dia":
-        entries = matrix.tocoo(copy=False)
-        return entries.row, entries.col, None
-    columns = np.tile(np.arange(shape[1]), shape[0])
-    rows = columns - np.repeat(matrix.offsets, shape[1])
-    is_inside = (rows >= 0) & (rows < matrix.shape[0]) & (columns < matrix.shape[1])
-    return rows * is_inside, columns * is_inside, is_inside
+def _places(layout: _Layout) -> tuple[Array, Array, Array]:
+    return layout.places
 
 
 @primitive
-def _product(pattern: Pattern, data: Array, x: Array, is_transposed: bool) -> Array:
-    matrix = _assembled(pattern, data)
-    y = (matrix.T if is_transposed else matrix) @ x
+def _product(layout: _Layout, data: Array, x: Array, is_transposed: bool) -> Array:
+    y = layout.matrix(data, is_transposed) @ x
     return np.reshape(y, (-1,)) if y.ndim < x.ndim else y  # COO gives a number for one row.
 
 
 @rrule(_product)
 def _product_rule(
-    pattern: Pattern, data: Array, x: Array, is_transposed: bool
+    layout: _Layout, data: Array, x: Array, is_transposed: bool
 ) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         def of_data() -> Array:
-            rows, columns, is_inside = _places(pattern, data.shape)
+            rows, columns, is_inside = _places(layout)
             rows, columns = (columns, rows) if is_transposed else (rows, columns)
             terms = dy[rows] * np.conjugate(x)[columns]
             terms = terms if x.ndim == 1 else np.sum(terms, axis=1)
@@ -77,8 +109,10 @@ def _product_rule(
             return np.reshape(terms, data.shape)
 
         def of_x() -> Array:
-            return np.conjugate(_product(pattern, data, np.conjugate(dy), not is_transposed))
+            if data.dtype.kind != "c":
+                return _product(layout, data, dy, not is_transposed)
+            return np.conjugate(_product(layout, data, np.conjugate(dy), not is_transposed))
 
         return None, of_data, of_x, None
 
-    return _product(pattern, data, x, is_transposed), pullback
+    return _product(layout, data, x, is_transposed), pullback

@@ -149,11 +149,11 @@ def after(method: Function, matrix: Matrix, *args: Any) -> Matrix:
 
 @inspection
 def constant(x: Any) -> Any:
-    """A copy of a matrix as it would be outside a gradient call, or of a nested list of them."""
+    """A copy of a matrix as it would be outside a gradient call, or of an array or nested list."""
     if type(x) in (list, tuple) and x and not np.isscalar(x[0]):
         return type(x)(map(constant, x))
     if not is_sparse(x):
-        return x
+        return x.copy("K") if isinstance(x, np.ndarray) and x.dtype != object else x
     if not holds_scalars(x):
         return with_stored(x, x.data.copy())
     values = stored(x)

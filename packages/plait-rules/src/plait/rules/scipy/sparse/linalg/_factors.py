@@ -47,11 +47,11 @@ class Factors:
 
     @property
     def L(self) -> Matrix:
-        return self._triangle(self._factors.L, is_upper=False)
+        return self._triangle(self._factors.L.copy(), is_upper=False)
 
     @property
     def U(self) -> Matrix:
-        return self._triangle(self._factors.U, is_upper=True)
+        return self._triangle(self._factors.U.copy(), is_upper=True)
 
     def _triangle(self, matrix: Matrix, *, is_upper: bool) -> Matrix:
         # A factor lacks its zeros. Those in the places of the matrix show if they are needed.
