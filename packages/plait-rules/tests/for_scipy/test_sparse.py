@@ -120,6 +120,13 @@ def written_over(x):
     return a @ VECTOR
 
 
+def changing_constant(x):
+    a = CONSTANT.copy()
+    first = a @ x[:4] + a @ thinned(x) @ VECTOR
+    a.data[0], a.indices[0] = 7, 1
+    return first * (a @ x[:4])
+
+
 PROGRAMS = {
     "triplets in lists": lambda x: sparse.csc_matrix((list(x), (list(ROWS), list(COLUMNS)))),
     "duplicates are kept": lambda x: sparse.tril(sparse.coo_array((x, (ROWS, COLUMNS))) * 2),
@@ -134,6 +141,8 @@ PROGRAMS = {
     "eliminate_zeros": lambda x: changed(assembled(x), "eliminate_zeros"),
     "shared memory": shared_with_its_transpose,
     "data written over": written_over,
+    "checkpoint": lambda x: ad.checkpoint(thinned)(x),
+    "a constant that changes": changing_constant,
     "deepcopy": lambda x: copy.deepcopy(thinned(x)),
     "zeros that must be dropped": lambda x: 1 / sparse.csr_array(DENSE * x[0]).data,
     "a negative power": lambda x: sparse.csr_array(DENSE * x[0]).power(-1),
@@ -243,6 +252,13 @@ def test_a_large_product_is_sampled_in_blocks(monkeypatch):
 def test_derivatives_that_have_no_pattern_are_refused(call):
     with pytest.raises(TypeError, match="only as an argument of grad"):
         call()
+
+
+def test_a_rule_that_gives_a_sparse_matrix_is_refused():
+    made = rules.primitive(assembled)
+    rules.rrule(made)(lambda x: (made(x), lambda da: (da.toarray()[ROWS, COLUMNS],)))
+    with pytest.raises(rules.GradientError, match="gives a sparse matrix"):
+        ad.grad(lambda x: made(x).sum(), backend=ENGINE)(GENERIC)
 
 
 def test_tracker_refuses():

@@ -92,7 +92,7 @@ TO_FIRST_ORDER = {
     "expm_multiply": lambda x: linalg.expm_multiply(-4j * (thinned(x) + thinned(x).T), COLUMNS),
     "from zero": lambda x: linalg.expm_multiply(thinned(x) * x[1], VECTOR),
     "at times": lambda x: linalg.expm_multiply(-square(x), x[:4], start=0, stop=x[0], num=3),
-    "norms": lambda x: np.array([linalg.norm(square(x), order) for order in (None, 1, np.inf)]),
+    "norms": lambda x: np.array([linalg.norm(square(x), order) for order in (None, 1, 2, np.inf)]),
     "norms of columns": lambda x: linalg.norm(square(x, sparse.csr_matrix), axis=0),
 }
 
@@ -127,6 +127,24 @@ def test_nothing_is_made_dense():
     tracemalloc.stop()
     np.testing.assert_allclose(gradient, -1 / springs**2, 1e-6)
     assert peak < 1000 * len(springs)
+
+
+def test_a_zero_keeps_its_slope_where_data_is_read_before_an_ill_conditioned_solve():
+    line = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(200, 200))
+    beam, load = line @ line, np.ones(200)
+
+    def compliance(ties, scale):
+        matrix = scale(beam + sparse.diags_array(ties, offsets=150).tocsr())
+        return load @ linalg.spsolve(matrix, load)
+
+    def in_its_data(matrix):
+        matrix.data *= 3
+        return matrix
+
+    slope = ad.grad(compliance, backend=ENGINE)
+    expected = slope(np.zeros(50), lambda matrix: 3 * matrix)
+    assert np.all(expected < 0)
+    np.testing.assert_allclose(slope(np.zeros(50), in_its_data), expected, 1e-5)
 
 
 def test_a_singular_matrix_warns_as_in_scipy():

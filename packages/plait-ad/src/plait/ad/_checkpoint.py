@@ -71,6 +71,8 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
     segment = _Segment(name_of(f), call, active)
     values = [call.leaves[at] for at in active]
     result = _run(segment, *values)
+    if any(map(_is_opaque, functors.fleaves(result))):
+        return segment.replayed(lambda: f(*args, **kwargs))
     if not segment.aliases:
         return result
     # A later write to an argument must reach a result that shares its memory, and the reverse.
@@ -79,6 +81,11 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
     flat = functors.flatten(result)
     same = {at: values[number] for at, number in segment.aliases.items() if number is not None}
     return flat.rebuild([same.get(at, leaf) for at, leaf in enumerate(flat.leaves)])
+
+
+def _is_opaque(leaf: Any) -> bool:
+    """Tell a result, such as a sparse matrix, whose values a rule could not give a gradient."""
+    return not (leaf is None or np.isscalar(leaf) or functors.is_array(leaf) or level_of(leaf))
 
 
 class _Segment:

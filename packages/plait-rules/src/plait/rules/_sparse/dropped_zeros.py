@@ -40,7 +40,9 @@ def keeps_zeros() -> bool:
 @inspection
 def doubt_zeros(dtype: Any) -> None:
     """Record that the gradient may lack the terms of some zeros."""
-    doubt(Risk.TRIMMED, _MESSAGE, float(np.finfo(dtype).eps))
+    # Stored zeros change the order of sums and pivots, and a solve magnifies that rounding. It must
+    # not pass for a jump in the value, so the runs are compared in half the digits.
+    doubt(Risk.TRIMMED, _MESSAGE, float(np.finfo(dtype).eps) ** 0.5)
 
 
 @inspection

@@ -24,9 +24,10 @@ class _Layout:
 
     def fits(self, matrix: Matrix) -> bool:
         own = self._pattern
-        if (type(own), own.shape, own.data.shape) != (type(matrix), matrix.shape, matrix.data.shape):
+        if type(own) is not type(matrix) or own.shape != matrix.shape:
             return False
-        return all(map(np.array_equal, _indices(own), _indices(matrix)))
+        pairs = zip(_indices(own), _indices(matrix), strict=True)
+        return own.data.shape == matrix.data.shape and all(np.array_equal(*pair) for pair in pairs)
 
     def matrix(self, data: Array, is_transposed: bool) -> Matrix:
         if is_transposed and self._pattern.format in ("csr", "csc", "coo"):

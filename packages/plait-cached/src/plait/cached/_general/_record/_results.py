@@ -36,6 +36,11 @@ def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
         value = fresh(tape, value)
         return value, tape.activate(value)
     if not is_array(value):
+        if not rule.is_builtin and functors.is_sparse(value) and value.dtype.kind in "fc":
+            raise GradientError(
+                f"{rule.name} at {user_line()} gives a sparse matrix, which the result of a rule "
+                "cannot be. Return its data, and build the matrix from that outside the rule."
+            )
         passes_for_array = rule.is_builtin and hasattr(cls, "__array_ufunc__")
         if passes_for_array or isinstance(value, float | complex):
             raise _refusal(rule, value)

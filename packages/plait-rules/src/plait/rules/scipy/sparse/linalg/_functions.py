@@ -83,6 +83,9 @@ def norm(f: Function, x: Any, ord: Any = None, axis: Any = None) -> Array:
     is_whole = axis is None or (isinstance(axis, tuple) and len(axis) == 2)
     if is_whole and ord in (None, "fro", "f"):
         return shaped_as(result, np.linalg.norm(stored(matrix)))
+    if is_whole and ord == 2 and matrix.ndim == 2:
+        both = sparse.block_array([[None, matrix], [matrix.conj().T, None]], format="csr")
+        return shaped_as(result, linalg.eigsh(both, 1, which="LA")[0])
     if not is_whole and ord in (None, 2):  # SciPy squares absolute values, which have a kink.
         return shaped_as(result, np.sqrt(matrix.multiply(matrix.conj()).real.sum(axis=axis)))
     return shaped_as(result, followed(f)(matrix, ord, axis))
