@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, special
-from scipy.integrate import odeint, solve_ivp
+from scipy.integrate import odeint, quad, solve_ivp
 
 from plait import ad
 from plait.cached import Cached, Declined, build_rrule
@@ -122,6 +122,7 @@ def every_root(c):
         optimize.bisect(lambda w: excess(w, c), -0.9, 3, xtol=1e-6, full_output=True)[1],
         optimize.newton(excess, 1, args=(c,), full_output=True)[1],
         optimize.root_scalar(excess, c, x0=1.0),
+        optimize.root_scalar(lambda w: (excess(w, c), rise(w, c)), x0=1.0, fprime=True),
         optimize.root_scalar(excess, **starts, fprime2=lambda w, c: (2 + w) * np.exp(w)),
     ]
     return sum([report.root for report in reports]), reports
@@ -135,6 +136,56 @@ def test_root_finders_take_scipys_steps(c):
         assert report.pop("root") == pytest.approx(expected.pop("root"), abs=1e-12)
         assert c == 0 or report == expected  # At zero, the last steps are all rounding.
     np.testing.assert_allclose(slope, len(found) / rise(special.lambertw(c).real, c), rtol=1e-9)
+
+
+def several_roots(c):
+    each = optimize.newton(excess, np.ones(2), args=(c,)) + optimize.newton(excess, c, rise, (c,))
+    chained = optimize.fsolve(lambda w: [excess(w[0], c[0]), w[1] - w[0] * c[1]], [1.0, 1.0])
+    return each.sum() + chained[1]
+
+
+def test_several_equations_at_once():
+    def exact(c):
+        w = special.lambertw(c).real
+        return 2 * w.sum() + w[0] * c[1]
+
+    c = np.array([0.5, 2.0])
+    rule = build_rrule(several_roots, c, native=True)
+    value, slopes = rule.value_and_grad(c)
+    assert rule.tier == "native"
+    np.testing.assert_allclose(value, several_roots(c), rtol=1e-14)
+    assert_close(slopes, differences(exact, c), 1e-8)
+
+
+def moment(x, end):
+    return quad(lambda t: (t + x[2]) ** x[0] * np.exp(-x[1] * t), 0, end * x[3])[0]
+
+
+@pytest.mark.parametrize("end", [2.0, np.inf])
+def test_quad(end):
+    x = np.array([2, 1.5, 0.3, 1])
+    rule = build_rrule(moment, x, end, native=True)
+    value, slopes = rule.value_and_grad(x, end)
+    assert rule.tier == "native"
+    np.testing.assert_allclose(value, moment(x, end), rtol=1e-13)
+    assert_close(slopes, differences(lambda x: moment(x, end), x), 1e-5)
+
+
+def test_an_integral_whose_derivative_diverges_is_still_an_error():
+    with refused("did not converge"):
+        ad.grad(moment, backend=NATIVE)(np.array([-0.5, 1, 0, 1]), 1.0)
+
+
+def reused(x):
+    rates = x.copy()
+    found = solve_ivp(lambda t, y: -rates[0] * y, (0, 1), [1.0], dense_output=True)
+    rates *= 2
+    return found.sol(0.5)[0]
+
+
+def test_a_write_to_what_dense_output_needs_is_declined():
+    with pytest.raises(Declined, match="may still need it"):
+        build_rrule(reused, np.ones(1), native=True)
 
 
 def cube_root(c, high):

@@ -72,11 +72,12 @@ def decline(reason: str) -> NoReturn:
     _only_compiled()
 
 
-def traced(f: Function, *like: Any) -> Function:
+def traced(f: Function, *like: Any, lasts: bool = False) -> Function:
     """Compile ``f`` once, as a subroutine of float64 numbers and vectors like those given.
 
     Its result must be like its last argument, and is a constant. The call is declined if ``f`` has
-    a side effect, so the subroutine may be called any number of times.
+    a side effect, so the subroutine may be called any number of times. If it ``lasts`` beyond the
+    form, any later write to an array that it reads is declined too.
     """
     _only_compiled()
 

@@ -15,4 +15,5 @@ for _library, _modules in _FAMILIES.items():
         rules.load_with(_library, f"plait.solvers._scipy.{_module}")
 
 rules.load_with("scipy.integrate", "plait.solvers._native.initial_values")
+rules.load_with("scipy.integrate", "plait.solvers._native.integrals")
 rules.load_with("scipy.optimize", "plait.solvers._native.roots")

@@ -28,19 +28,24 @@ def of_states(
     seen: tuple[Array, Array],
 ) -> tuple[Any, ...]:
     """The pullback of the states at some times, one to a row."""
-    flow, size = Flow(rates, leaves, first, last, start, limits), len(start)
-    path = path_of(flow, *seen)
+    flow = Flow(rates, leaves, first, last, start, limits)
+    return along_path(flow, path_of(flow, *seen), times, dy, can_stop)
+
+
+def along_path(flow: Flow, path: Path, times: Array, dy: Array, can_stop: bool) -> tuple[Any, ...]:
+    """The cotangents of the leaves, the first time, the start, and the times of the states."""
+    size = len(flow.start)
     if np.all(np.isfinite(dy)):
         total = _swept(flow, path, times, dy, can_stop)
     else:
-        total = np.full(size + len(leaves), np.nan)
+        total = np.full(size + len(flow.leaves), np.nan)
 
     def of_times() -> Array:
         y = states_at(path, times)
         return np.array([np.sum(dy[at] * rates_at(flow, t, y[at])) for at, t in enumerate(times)])
 
     def of_first() -> Any:
-        return -np.sum(total[:size] * rates_at(flow, first, start))
+        return -np.sum(total[:size] * rates_at(flow, flow.first, flow.start))
 
     return total[size:], of_first, total[:size], of_times
 
@@ -65,6 +70,7 @@ class _Sweep(NamedTuple):
     units: Array
     decay: Any
     briefest: Any
+    can_stop: bool
     flow: Flow
     path: Path
     method: Tableau
@@ -83,9 +89,11 @@ def _swept(flow: Flow, path: Path, times: Array, dy: Array, can_stop: bool) -> A
     units = np.concatenate([of_states, np.where(leaves > 1e-10, leaves, 1.0)])
     total, slopes = np.zeros(len(units)), np.empty((len(method.nodes), len(units)))
     gathered, peak = np.zeros(len(leaves)), np.zeros(len(leaves))
-    sweep = _Sweep(total, slopes, gathered, peak, units, decay, briefest, flow, path, method)
+    sweep = _Sweep(
+        total, slopes, gathered, peak, units, decay, briefest, can_stop, flow, path, method
+    )
     now, step = flow.last, abs(flow.last - flow.first) * LONGEST
-    spare = 4 * MOST_STEPS + 10 * len(stops) if can_stop else 2**60
+    spare = 4 * MOST_STEPS + 10 * len(stops)
     for at in np.argsort(np.sign(flow.first - flow.last) * stops, kind="stable"):
         if at >= len(times) or np.any(dy[at] != 0):
             step, spare = _cross(sweep, now, stops[at], step, spare)
@@ -117,11 +125,12 @@ def _cross(sweep: _Sweep, start: Any, stop: Any, wish: Any, spare: Any) -> tuple
         wanted = min(wish, longest if far < 0 else min(longest, abs(t - path.t[far])))
         step = left / np.ceil(left / wanted - 0.05) if left > wanted else left
         total, effect, error = _attempt(sweep, start, done, step, importance)
-        if np.isnan(error) or spare == 0:
+        is_stuck = error > 1 and step <= 16 * EPSILON * (done + step)
+        if np.isnan(error) or (sweep.can_stop and (spare == 0 or is_stuck)):
             raise HandOver
         growth, spare = min(max(0.9 * max(error, 1e-10) ** -0.2, 0.2), 5.0), spare - 1
         wish = step * growth if growth < 5 else max(5 * step, wish)
-        if error <= 1 or step <= 16 * EPSILON * (done + step):
+        if error <= 1 or is_stuck:
             sweep.gathered[:] += step * effect
             sweep.total[:], sweep.slopes[0] = total, sweep.slopes[-1]
             done = length if step == left else done + step

@@ -12,6 +12,7 @@ from plait.rules.native import decline, in_python, native_form, record, traced, 
 from .._engine import Array, Function
 from . import HandOver
 from .adjoint import of_states
+from .arguments import vector
 from .runge_kutta import EPSILON, Limits, Path, solved, states_at, step_at
 from .tableaux import TABLEAUX
 
@@ -41,15 +42,16 @@ def solve_ivp(
 ) -> Any:
     if events is not None:
         decline("solve_ivp is not compiled with events")
-    more, start = () if args is None else tuple(args), _vector(y0)
+    more, start = () if args is None else tuple(args), vector(y0)
     first, last = t_span
     span = stop_gradient((np.float64(first), np.float64(last)))
     limits = _limits(rtol, atol, max_step, start, span)
-    if vectorized:
-        f = traced(lambda t, y: np.ravel(fun(t, y[:, None], *more)), span[0], start)
-    else:
-        f = traced(lambda t, y: fun(t, y, *more), span[0], start)
-    times = None if t_eval is None else _vector(t_eval)
+
+    def rates(t: Any, y: Array) -> Any:
+        return np.ravel(fun(t, y[:, None], *more)) if vectorized else fun(t, y, *more)
+
+    f = traced(rates, span[0], start, lasts=dense_output)
+    times = None if t_eval is None else vector(t_eval)
     if times is not None:
         _check_within(times, span)
         if not np.all(np.sign(span[1] - span[0]) * np.diff(times) > 0):
@@ -62,7 +64,7 @@ def solve_ivp(
         return with_pullback(y, of_states, f, inputs, span[1], limits, seen).T
 
     def dense(t: Any) -> Array:
-        chosen = _vector(np.atleast_1d(t))
+        chosen = vector(np.atleast_1d(t))
         _check_within(chosen, span)
         y = attached(states_at(path, chosen), chosen, (path.t, path.y))
         return y if np.ndim(t) else y[:, 0]
@@ -87,7 +89,7 @@ def solve_ivp(
         times[0], times[-1] = first, last
     return record(
         _RESULT,
-        t=times,
+        t=times if t_eval is None else np.array(t_eval),
         y=attached(y, times, seen),
         sol=dense if dense_output else None,
         t_events=None,
@@ -99,16 +101,6 @@ def solve_ivp(
         message=_SUCCESS,
         success=True,
     )
-
-
-def _vector(given: Any) -> Array:
-    """A copy, in float64."""
-    vector = np.array(given)
-    if vector.ndim != 1 or np.iscomplexobj(vector):
-        decline("an ODE is compiled only for vectors of real states and times")
-    if len(vector) == 0 or not np.all(np.isfinite(vector)):
-        raise HandOver
-    return vector.astype(np.float64)
 
 
 def _limits(rtol: Any, atol: Any, max_step: Any, start: Array, span: tuple[Any, Any]) -> Limits:
@@ -176,7 +168,7 @@ def odeint(
             decline(f"odeint is not compiled with {name}")
     if not isinstance(args, tuple):
         decline("the args of odeint must be a tuple")
-    start, times = _vector(np.atleast_1d(y0)), _vector(t)
+    start, times = vector(np.atleast_1d(y0)), vector(t)
     span = stop_gradient((times[0], times[-1]))
     rtol, atol = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
     limits = _limits(rtol, atol, np.inf if hmax == 0 else hmax, start, span)

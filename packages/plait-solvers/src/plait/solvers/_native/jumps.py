@@ -9,6 +9,7 @@ from plait.rules.native import subroutine
 from .._engine import Array
 from .._jumps import NUDGE, SHORTEST, SMALLEST
 from . import HandOver
+from .arguments import probe
 from .flow import Flow, inside, tight_limits
 from .runge_kutta import EPSILON, Path, state_at
 
@@ -35,11 +36,6 @@ def stops_of(flow: Flow, path: Path) -> tuple[Array, Any]:
                 briefest = min(briefest, width)
         start = stop
     return np.array(stops), briefest
-
-
-def _shares(count: int, offset: int) -> Array:
-    """Numbers between 0.3 and 1 that have no simple ratios."""
-    return 0.3 + 0.7 * ((0.6180339887 * (np.arange(count) + 1 + offset)) % 1)
 
 
 def _nudged(x: Array, share: Array, size: Array) -> Array:
@@ -74,11 +70,11 @@ def _survey(flow: Flow, path: Path) -> tuple[Array, list[Any]]:
     for at in range(count):
         times[at] = inside(flow, path.t[at if flow.last > flow.first else count - 1 - at])
         values[at] = _along(flow, path, times[at])
-    leaves, shares = flow.leaves, NUDGE * _shares(len(flow.leaves), size)
+    leaves, shares = flow.leaves, NUDGE * probe(len(flow.leaves), size)
     search = _Search(
         flow,
         path,
-        NUDGE * _shares(size, 0),
+        NUDGE * probe(size, 0),
         np.max(np.abs(path.y), axis=0),
         1e-9 * np.max(np.abs(values), axis=0),
         leaves * (1 - shares),
@@ -168,7 +164,7 @@ def _stays(search: _Search, before: Any, after: Any, jump: Array, threshold: Arr
 def _is_blurred(flow: Flow, path: Path, t: Any) -> Any:
     """Tell whether the rates bend within the error that the state may have."""
     y, limits = state_at(path, t), tight_limits(flow)
-    error = 30 * (limits.rtol * np.abs(y) + limits.atol) * _shares(len(y), 0)
+    error = 30 * (limits.rtol * np.abs(y) + limits.atol) * probe(len(y), 0)
     low, high = flow.rates(t, y - error, flow.leaves), flow.rates(t, y + error, flow.leaves)
     usual = (np.max(path.y, axis=0) - np.min(path.y, axis=0)) / abs(flow.last - flow.first)
     bend = low - 2 * flow.rates(t, y, flow.leaves) + high

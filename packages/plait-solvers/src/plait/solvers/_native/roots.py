@@ -9,7 +9,9 @@ from plait.rules.native import decline, native_form, pull, record, subroutine, t
 
 from .._engine import Function
 from . import HandOver, root_finders
+from .arguments import with_args
 from .root_finders import Found
+from .systems import each_by_newton
 
 _EPSILON = float(np.finfo(float).eps)
 _XTOL, _RTOL = 2e-12, 4 * _EPSILON
@@ -29,7 +31,7 @@ def _serve(method: str) -> None:
         full_output: bool = False,
         disp: bool = True,
     ) -> Any:
-        found = _bracketing(method, _with_args(f, args), a, b, xtol, rtol, maxiter)
+        found = _bracketing(method, with_args(f, args), a, b, xtol, rtol, maxiter)
         return (found[0], _report(found, method)) if full_output else found[0]
 
 
@@ -51,9 +53,11 @@ def newton(
     full_output: bool = False,
     disp: bool = True,
 ) -> Any:
-    slope, curvature = _with_args(fprime, tuple(args)), _with_args(fprime2, tuple(args))
+    slope, curvature = with_args(fprime, tuple(args)), with_args(fprime2, tuple(args))
+    if np.ndim(x0) and not full_output:
+        return each_by_newton(with_args(func, tuple(args)), slope, curvature, x0, tol, maxiter)
     found = _from_a_start(
-        _with_args(func, tuple(args)), slope, curvature, x0, x1, tol, rtol, maxiter
+        with_args(func, tuple(args)), slope, curvature, x0, x1, tol, rtol, maxiter
     )
     return (found[0], _report(found, _name(slope, curvature, found))) if full_output else found[0]
 
@@ -72,20 +76,21 @@ def root_scalar(
     rtol: Any = None,
     maxiter: Any = None,
 ) -> Any:
-    if not all([x is None or callable(x) for x in (fprime, fprime2)]):  # noqa: C419
-        decline("root_scalar is compiled only if each derivative is a function of its own")
+    if _is_a_flag(fprime) or _is_a_flag(fprime2):
+        given = args, method, bracket, x0, x1, xtol, rtol, maxiter
+        return _with_own_slopes(f, fprime, fprime2, *given)
     if method is None and bracket is not None:
         method = "brentq"
     elif method is None and fprime is not None:
         method = "newton" if fprime2 is None else "halley"
     elif method is None:
         method = "newton" if x1 is None else "secant"
-    method, residual = method.lower(), _with_args(f, args)
+    method, residual = method.lower(), with_args(f, args)
     if method in tuple(_SEARCHES):
         limits = _or(xtol, _XTOL), _or(rtol, _RTOL), _or(maxiter, 100)
         return _report(_bracketing(method, residual, bracket[0], bracket[1], *limits), method)
-    slope = None if method == "secant" else _with_args(fprime, args)
-    curvature = _with_args(fprime2, args) if method == "halley" else None
+    slope = None if method == "secant" else with_args(fprime, args)
+    curvature = with_args(fprime2, args) if method == "halley" else None
     if method == "newton" and slope is None:
         slope = _by_a_difference(residual)
     elif method != _name(slope, curvature, (0.0, 1, 0)):
@@ -95,13 +100,27 @@ def root_scalar(
     return _report(found, _name(slope, curvature, found))
 
 
+def _is_a_flag(derivative: Any) -> bool:
+    return derivative is not None and not callable(derivative)
+
+
+def _with_own_slopes(
+    f: Function, first: Any, second: Any, args: Any, method: Any, *rest: Any
+) -> Any:
+    """The function returns its derivatives too, and SciPy calls it once at each place."""
+    whole, (bracket, *starts) = with_args(f, args), rest
+    is_set = all([x is None or (_is_a_flag(x) and x) for x in (first, second)])  # noqa: C419
+    if bracket is not None or method == "secant" or not is_set:
+        decline("root_scalar is not compiled with a flag for a derivative and these arguments")
+    slopes = (lambda x: whole(x)[1]), None if second is None else lambda x: whole(x)[2]
+    found = root_scalar(lambda x: whole(x)[0], (), method, None, *slopes, *starts)
+    each = 3 if found.method == "halley" else 2
+    found.function_calls = (found.function_calls + each - 1) // each
+    return found
+
+
 def _or(given: Any, default: Any) -> Any:
     return default if given is None else given
-
-
-def _with_args(f: Any, args: Any) -> Any:
-    more = args if isinstance(args, tuple) else (args,)
-    return None if f is None else lambda x: f(x, *more)
 
 
 def _by_a_difference(f: Function) -> Function:
@@ -144,7 +163,7 @@ def _from_a_start(
     residual: Function, slope: Any, curvature: Any, x0: Any, x1: Any, tol: Any, rtol: Any, most: int
 ) -> Found:
     if np.ndim(x0):
-        decline("newton is compiled only for one root at a time")
+        decline("this root finder is compiled only for one root at a time")
     if tol <= 0:
         raise HandOver
     x = np.multiply(x0, 1.0)

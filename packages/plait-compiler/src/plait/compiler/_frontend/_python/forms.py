@@ -18,7 +18,7 @@ from .._numpy import maps, memory
 from .._numpy.creation import arange
 from .._numpy.elementwise import apply, converted, detached, with_slopes
 from .._numpy.operations import Tangents, clear, operation
-from .._numpy.values import Array, Number, Numeric, ScalarType
+from .._numpy.values import Array, Number, Numeric, ScalarType, constant
 from .composites import Composites
 from .effects import Kept, Run, kept
 from .heap import made_here
@@ -32,8 +32,13 @@ def _callable(f: Traced) -> Bound:
     return Bound(Traced.value, (f,))
 
 
-def _traced(run: Composites, f: Any, *like: Any) -> Bound:
-    return _callable(trace(lambda args: run.call(f, args, {}), like))
+def _traced(run: Composites, f: Any, *like: Any, lasts: bool = False) -> Bound:
+    function = trace(lambda args: run.call(f, args, {}), like)
+    for atom in function.free_atoms if constant(lasts) else ():
+        if atom.is_pointer:
+            reason = "an array is written to, and a solver's result may still need it as it was"
+            code.emit(ir.Freeze(atom, code.refusal(reason)))
+    return _callable(function)
 
 
 def _pull(run: Composites, f: Bound, argnums: tuple[int, ...], *args: Any) -> Any:
