@@ -57,6 +57,14 @@ def _change_in_place(s):
     return s * other
 
 
+def _write_after_use(s):
+    weights, values = DATA.copy(), s.to_numpy(copy=True)
+    shared = pd.Series(values, DAYS, copy=False)
+    before = (weights * shared**2).rolling(2, 1).sum()
+    weights.iloc[:], values[0] = 0.0, 2 * values[1]
+    return before + shared
+
+
 OF_SERIES = {
     "arithmetic": lambda s: -s * s / (1 + s) ** 2 - abs(s) % 0.7 + 2**s,
     "alignment": lambda s: s[2:] * s[:7][::-1] + s.add(DATA[::2], fill_value=s.iloc[0]),
@@ -89,6 +97,7 @@ OF_SERIES = {
     "float32": lambda s: (s.astype("float32") * 0).astype(float) + s,
     "filling a constant": lambda s: _fill_a_constant(s.fillna(1)),
     "in place": _change_in_place,
+    "writes after use": _write_after_use,
     "rolling sums": lambda s: s.rolling(3, min_periods=1).sum() * s.rolling("4D").mean(),
     "rolling spread": lambda s: s.rolling(5, 2, center=True).std() + s.expanding().var(ddof=0),
     "rolling extremes": lambda s: s.rolling(3, 1).max() * s.expanding().min(),

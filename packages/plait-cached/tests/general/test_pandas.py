@@ -65,6 +65,15 @@ def test_a_huge_value_spoils_no_window_that_lacks_it():
     np.testing.assert_array_equal(ad.grad(loss)(np.arange(5.0))[2:], [2, 2, 1])
 
 
+def test_the_spread_of_equal_values_has_a_slope_of_zero():
+    def loss(scale):
+        s = scale * pd.Series([1.0, 1.0, 1.0, 3.0])
+        spreads = [s.rolling(2).std(), s.ewm(1).std(), s.groupby([0, 0, 1, 1]).std()]
+        return sum(spread.sum() for spread in spreads) + s[:3].std()
+
+    assert ad.grad(loss)(2.0) == pytest.approx(loss(1.0))
+
+
 def test_long_windows():
     check(loss_of(series, lambda s: pd.Series(np.outer(DATA + 2, s).ravel()).expanding().std()))
 

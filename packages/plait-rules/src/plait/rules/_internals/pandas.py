@@ -57,6 +57,8 @@ _HOMES = {
     "core.computation.engines": "AbstractEngine PythonEngine",
     "core.computation.expressions": "_evaluate_ _where_",
     "core.dtypes.cast": "construct_1d_ convert_dtypes maybe_downcast_numeric np_can_hold_element",
+    "core.nanops": "nanstd nanvar",
+    "core.window.common": "zsqrt",
     "core.arrays.timedeltas": "sequence_to_td64ns",
     "core.tools.datetimes": "_to_datetime_with_unit",
     "errors": "LossySetitemError",

@@ -1,12 +1,14 @@
 """The statistics of whole columns that pandas does not leave to NumPy."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
+from .._internals.pandas import routine_named
 from .._types import Array, Function
 from . import _ranges
-from ._routines import Call, replaces
+from ._routines import Call, replaces, substitute
 
 
 def _moment(statistic: Function, call: Call) -> Array:
@@ -16,9 +18,17 @@ def _moment(statistic: Function, call: Call) -> Array:
     return _ranges.over_rows(call.run(), statistic, values if call.axis else values.T)
 
 
+def _deviation(variance: Function, values: Array, /, **options: Any) -> Any:
+    return _ranges.root(variance(values, **options))
+
+
 for _name, _statistic in {"skew": _ranges.skewness, "kurt": _ranges.kurtosis}.items():
     _define = replaces(f"scalar_{_name} axis_{_name}", "values axis skipna mask")
     _define(functools.partial(_moment, _statistic))
+
+
+if (_variance := routine_named("nanvar")) is not None:
+    substitute("nanstd", functools.partial(_deviation, _variance))
 
 
 @replaces("nancorr", "mat cov minp")

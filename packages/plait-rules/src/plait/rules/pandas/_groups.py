@@ -94,7 +94,7 @@ def variance(call: Call) -> None:
         result = _ranges.variance(x, start, end, call.ddof)
         if call.name == "var":
             return result
-        return np.sqrt(result / (end - start) if call.name == "sem" else result)
+        return _ranges.root(result / (end - start) if call.name == "sem" else result)
 
     _reduction(statistic, call)
 

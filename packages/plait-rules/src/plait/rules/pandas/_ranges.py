@@ -22,7 +22,8 @@ def over_ranges(exact: Array, statistic: Function, start: Array, end: Array, *se
     where = ~np.isnan(exact) & (start < end)
     if not where.any():
         return exact
-    formula = statistic(*[x[is_seen] for x in series], start[where], end[where])
+    with np.errstate(all="ignore"):  # Some of its steps belong to no range.
+        formula = statistic(*[x[is_seen] for x in series], start[where], end[where])
     return with_slopes(exact, where, formula)
 
 
@@ -137,8 +138,14 @@ def variance(x: Array, start: Array, end: Array, ddof: int = 0) -> Array:
     return covariance(x, x, start, end, ddof)
 
 
+def root(variances: Array) -> Array:
+    """Where values are all equal their spread has a slope of zero, as it has in ``np.std``."""
+    is_flat = np.less_equal(variances, 0)
+    return np.sqrt(np.where(is_flat, 1, variances)) * ~is_flat
+
+
 def deviation(x: Array, start: Array, end: Array, ddof: int = 0) -> Array:
-    return np.sqrt(variance(x, start, end, ddof))
+    return root(variance(x, start, end, ddof))
 
 
 def correlation(x: Array, y: Array, start: Array, end: Array) -> Array:

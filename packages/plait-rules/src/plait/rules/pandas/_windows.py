@@ -36,6 +36,14 @@ def variance(call: Call) -> Array:
     return _rolled(functools.partial(_ranges.variance, ddof=call.ddof), call)
 
 
+@replaces("zsqrt", "x")
+def deviation(call: Call) -> Any:
+    if isinstance(call.x, np.ndarray):
+        return _ranges.root(call.x)
+    is_flat = call.x <= 0
+    return np.sqrt(call.x.mask(is_flat, 1)).mask(is_flat, 0)
+
+
 @replaces("roll_quantile", f"{_WINDOWS} quantile interpolation")
 def quantile(call: Call) -> Array:
     statistic = functools.partial(_ranges.quantile, q=call.quantile, method=call.interpolation)
