@@ -198,6 +198,23 @@ def test_designs_and_systems(name):
     assert_slopes(f, [np.array(x, float)], engine=GENERAL)
 
 
+@pytest.mark.parametrize("padding", ["zeros", "edge", "even", "odd"])
+@pytest.mark.parametrize("mode", ["onesided", "centered"])
+def test_segments_are_scipys(padding, mode):
+    sliding = sig.ShortTimeFFT(np.arange(1.0, 6), hop=3, fs=2, fft_mode=mode, mfft=8)
+
+    def f(x):
+        return (
+            sliding.stft(x, padding=padding, axis=0),
+            sliding.stft_detrend(x.T, "linear", 1, 3, k_offset=-4, padding=padding),
+            sliding.stft_detrend(x[:, 0], lambda s: s - s.mean(), 0, 2, padding=padding),
+            sig.stft(x, nperseg=5, noverlap=2, detrend="linear", axis=0, padded=False)[2],
+            sig.spectrogram(x.T, nperseg=4, nfft=7, return_onesided=mode == "onesided")[2],
+        )
+
+    assert_slopes(f, [WAVE[:26].reshape(13, 2)], engine=GENERAL)
+
+
 def test_a_chirp_is_refused_where_it_changes_formula():
     def f(top):
         return sig.chirp(TIMES, 1.0, 2, top, "log", phi=30)

@@ -7,7 +7,7 @@
 array([0.25, 0.5 , 1.  ])
 """
 
-from . import _special_cases  # noqa: F401
+from . import _special_cases, _spectra  # noqa: F401
 from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, oaconvolve
 from ._recursive import lfilter, lfilter_zi, sosfilt
 from ._resampling import upfirdn
