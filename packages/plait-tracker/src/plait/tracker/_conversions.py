@@ -33,8 +33,8 @@ def conversion_error(into: str) -> GradientError:
     if function is not None and _may_have_stand_in(function):
         message = (
             f"{function}, called at {user_line()}, converts its arguments to plain arrays, which "
-            "would lose the gradient. Use the function of that name in plait.rules.scipy.special, "
-            ".linalg or .stats, or use backend=Cached()."
+            "would lose the gradient. Use the function of that name in plait.rules.scipy, which "
+            "has the same modules as SciPy, or use backend=Cached()."
         )
     elif function is not None:
         message = (

@@ -7,6 +7,12 @@
 array([0.25, 0.5 , 1.  ])
 """
 
+import inspect
+
+from scipy import signal
+
+from ..._define import composite
+from ..._types import Function
 from . import _special_cases, _spectra  # noqa: F401
 from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, oaconvolve
 from ._recursive import lfilter, lfilter_zi, sosfilt
@@ -24,3 +30,13 @@ __all__ = [
     "sosfilt",
     "upfirdn",
 ]
+
+
+def _serve_inside(f: Function) -> None:
+    """With SCIPY_ARRAY_API set, SciPy exports a wrapper, and itself calls the function inside."""
+    if (inside := inspect.unwrap(f)) is not f:
+        composite(inside)(lambda *args, **kwargs: f(*args, **kwargs))
+
+
+for _name in __all__:
+    _serve_inside(getattr(signal, _name))

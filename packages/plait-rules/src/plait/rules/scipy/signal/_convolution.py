@@ -13,8 +13,8 @@ from ..._primitive import primitive
 from ..._types import Array, Cotangents, Function, Pullback
 from .._offer import offer
 
-_PADDINGS = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
-_PADDINGS |= {"symm": "symmetric", "symmetric": "symmetric"}
+_PADDINGS: dict[str, Any] = {"fill": "constant", "pad": "constant", "wrap": "wrap"}
+_PADDINGS |= {"circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
 
 
 def _pull_back(

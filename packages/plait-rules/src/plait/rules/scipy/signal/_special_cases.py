@@ -1,5 +1,6 @@
 """Functions whose code takes a short cut at some value of an argument, and so loses its slope."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from ..._numpy._signals._trimming import guard_zeros, trimmed
 from ..._numpy._stand_in import evaluate
 from ..._types import Array
 
-_chirp, _lfiltic = map(without_rule, (signal.chirp, signal.lfiltic))
+# With SCIPY_ARRAY_API set, SciPy exports wrappers, and its own code calls the functions inside them.
+_LSIM, _NORMALIZE, _LFILTIC, _CHIRP = (
+    inspect.unwrap(f) for f in (signal.lsim, signal.normalize, signal.lfiltic, signal.chirp)
+)
+_lfiltic, _chirp = without_rule(_LFILTIC), without_rule(_CHIRP)
 
-guard_zeros(signal.lsim, "U", lambda inputs: np.all(inputs == 0))
+guard_zeros(_LSIM, "U", lambda inputs: np.all(inputs == 0))
 
 
-@composite(signal.normalize)
+@composite(_NORMALIZE)
 def normalize(b: Array, a: Array) -> tuple[Array, Array]:
     """Every transfer function is made by this, which drops the leading coefficients that are 0."""
     kept, _ = evaluate(signal.normalize, b, a)
@@ -26,13 +31,13 @@ def normalize(b: Array, a: Array) -> tuple[Array, Array]:
     return trimmed(b, (..., slice(-kept.shape[-1], None))), a / a[0]
 
 
-@composite(signal.lfiltic)
+@composite(_LFILTIC)
 def lfiltic(b: Array, a: Array, y: Array, x: Array = None) -> Any:
     first = np.ravel(a)[0]
     return _lfiltic(b / first, a / first, y, x) if first == 1 else _lfiltic(b, a, y, x)
 
 
-@composite(signal.chirp)
+@composite(_CHIRP)
 def chirp(
     t: Any, f0: Any, t1: Any, f1: Any, method: str = "linear", *args: Any, **kwargs: Any
 ) -> Any:

@@ -61,7 +61,7 @@ class _Transform:
         outputs, keeps = _present(self.out), (*self.plan, self.scale)
         inputs = _present(self.x) + (outputs if self.adds else [])
         with operation(inputs, outputs, self._linearised, self._transposed, keeps=keeps):
-            *batch, rows = outputs[0].shape[:-1] or (ONE,)
+            batch, (rows,) = outputs[0].shape[:-2], outputs[0].shape[-2:-1] or (ONE,)
             most = const(_LANES)
             if outputs[0].strides[-2:-1] == (ONE,):  # Long stretches of memory are quicker to copy.
                 fitting = (const(_CACHED_POINTS) // self.plan.size) & -_LANES
@@ -119,7 +119,8 @@ class _Transform:
 
 
 def _copy(to: Array, of: Array, count: Atom, lanes: Atom, scale: Atom, *, adds: bool) -> None:
-    args = count, lanes, scale, to.element(), *to.strides, of.element(), *of.strides
+    args: tuple[Atom | View, ...] = count, lanes, scale
+    args += to.element(), *to.strides, of.element(), *of.strides
     code.emit(Call(_copier(to.dtype, of.dtype, adds), args, (to.pointer,)))
 
 
