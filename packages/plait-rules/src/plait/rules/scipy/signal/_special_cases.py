@@ -13,7 +13,7 @@ from ..._numpy._signals._trimming import guard_zeros, trimmed
 from ..._numpy._stand_in import evaluate
 from ..._types import Array
 
-# With SCIPY_ARRAY_API set, SciPy exports wrappers, and its own code calls the functions inside them.
+# With SCIPY_ARRAY_API set, SciPy exports wrappers, and itself calls the functions inside them.
 _LSIM, _NORMALIZE, _LFILTIC, _CHIRP = (
     inspect.unwrap(f) for f in (signal.lsim, signal.normalize, signal.lfiltic, signal.chirp)
 )
