@@ -155,16 +155,27 @@ def _attempt(
     for at in range(1, method.stages + 1):
         trial = sweep.total[:size] + step * weighted(method.weights[at], slopes[:, :size], at)
         _slope(sweep, at, start + back * (done + step * method.nodes[at]), trial)
-    total = sweep.total + step * weighted(method.weights[last], slopes, last)
-    effect, tolerance = np.zeros(len(sweep.peak)), tolerance_of(flow)
-    for slope in slopes:
-        effect += np.abs(slope[size:]) / len(slopes)
-        np.maximum(sweep.peak, np.abs(slope[size:]), out=sweep.peak)
+    total = sweep.total + step * _sum(lambda at: method.weights[last, at] * slopes[at], last)
+    wrong = step * _sum(lambda at: method.errors[0, at] * slopes[at], last + 1)
+    effect = np.empty_like(sweep.gathered)
+    effect[:] = _sum(lambda at: np.abs(slopes[at, size:]), last + 1) * (1 / len(slopes))
+    peak, tolerance = _largest(sweep.peak, slopes[:, size:], last + 1), tolerance_of(flow)
+    sweep.peak[:] = peak
     allowed, least = np.empty(len(total)), importance / sweep.units
     of_state = np.maximum(np.abs(total[:size]), np.abs(sweep.total[:size]))
     allowed[:size] = tolerance * (of_state + sweep.decay * least[:size])
     # Each leaf is judged by its own size. One whose effect starts with a jump has gathered nothing.
-    of_leaves = np.maximum(sweep.gathered, sweep.briefest * sweep.peak)
+    of_leaves = np.maximum(sweep.gathered, sweep.briefest * peak)
     allowed[size:] = min(tolerance, 1e-5) * np.maximum(of_leaves, NOISE / tolerance * least[size:])
-    wrong = step * weighted(method.errors[0], slopes, len(slopes))
     return total, effect, np.max(np.abs(wrong) / (allowed + 1e-300))
+
+
+def _sum(term: Function, count: int) -> Array:
+    """Written as one expression, it takes one pass over the leaves, which may be many."""
+    return term(0) if count == 1 else _sum(term, count - 1) + term(count - 1)
+
+
+def _largest(start: Array, rows: Array, count: int) -> Array:
+    if count == 0:
+        return start
+    return np.maximum(_largest(start, rows, count - 1), np.abs(rows[count - 1]))
