@@ -7,6 +7,7 @@ from ._derivatives import grad, hvp, jvp, value_and_grad, vjp
 from ._finite_diff import FiniteDiff
 from ._jacobians import hessian, jacobian
 from ._nans import detect_nans
+from ._vmap import vmap
 
 __all__ = [
     "Backend",
@@ -21,4 +22,5 @@ __all__ = [
     "using",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

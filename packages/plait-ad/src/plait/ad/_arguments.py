@@ -102,6 +102,12 @@ class Arguments:
         if not _are_finished(cotangents, self.leaves):
             owners: set[int] = set()
             leaves = [_finish(cotangents[at], leaf, owners) for at, leaf in enumerate(self.leaves)]
+        return self.gradient_trees(leaves)
+
+    def gradient_trees(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        """Lay out one value for each leaf as the gradients are laid out."""
+        if not self._trees:
+            return tuple(leaves)
         trees, start = [], 0
         for tree in self._trees:
             stop = start + len(tree.parameters)

@@ -14,10 +14,12 @@ from ._arguments import Argnums, Arguments, check_argnums
 from ._limits import settled
 from ._results import check_plain, check_scalar, expecting_constants, split_aux, tables_in
 from ._running import running
+from ._transformed import Transformed
 from ._values import describe, ones_like, unwrapped
 
 Function = Callable[..., Any]
 Pullback = Callable[[Any], tuple[Any, ...]]
+Leaves = list[Any]
 
 
 class Backend(ABC):
@@ -34,7 +36,14 @@ class Backend(ABC):
     >>> round(ad.grad(lambda p: p["x"] ** 2, backend=Announcing())({"x": 3.0})["x"], 6)
     differentiating at (3.0,)
     6.0
+
+    Attributes:
+        can_nest: It differentiates its own pullbacks, cheaply enough that `plait.ad.jacobian` may.
+        has_forward_mode: Its `pushforward` needs no pullback, so Hessians should go through that.
     """
+
+    can_nest = False
+    has_forward_mode = False
 
     @abstractmethod
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:
@@ -87,6 +96,14 @@ class Backend(ABC):
 
         return evaluate
 
+    def compiled(self, plain: Function, meaning: Transformed) -> Function:
+        """Give a function that does what ``plain`` does, perhaps faster.
+
+        ``meaning`` says what that is, such as the Jacobian of a function. The result is called only
+        outside every gradient call.
+        """
+        return plain
+
     def backed_by(self, name: str) -> "Backend":
         """Give an engine that hands what it cannot follow to the installed engine of that name."""
         return self
@@ -99,22 +116,71 @@ class Backend(ABC):
         """Like `steady`, but its rounding may depend on ``steps()``: how far a run has come."""
         return self.steady()
 
-    @isolated
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        """Give ``f(*args)`` and its derivative along the tangents, by transposing the pullback."""
-        value, pullback = self.partial_vjp(f, args, {}, range(len(args)))
-        check_plain([*args, value, *tables_in(value)])
-        outputs = functors.flatten(value)
-        if not outputs.parameters:
-            return value, outputs.gradient([])
-        # A pullback is linear, so any point would do, but a zero cotangent masks infinities.
-        ones = [ones_like(leaf) for leaf in outputs.parameters]
+        """Give ``f(*args)`` and its derivative along the tangents, one for each argument."""
+        direction = [x for a, t in zip(args, tangents, strict=True) for x in leaves_along(a, t)]
+        value, (found,) = self.pushforward(f, args, {}, range(len(args)), [direction])
+        check_plain([value, *tables_in(value)])
+        return value, in_every_place(functors.flatten(value), found)
+
+    @isolated
+    def pushforward(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        directions: Sequence[Leaves],
+        *,
+        has_aux: bool = False,
+    ) -> tuple[Any, list[Leaves]]:
+        """Run ``f`` once, and give its result and its derivative along each of some directions.
+
+        A direction has a tangent, or None, for each trainable leaf of the differentiated
+        arguments. A derivative has one for each float of the result. This default gets them by
+        differentiating the pullback, which is linear.
+        """
+        linear = Linearised(self, f, args, kwargs, argnums, has_aux)
+        return linear.result, linear.push(directions)
+
+
+class Linearised:
+    """One run of a function, with its derivative as a map between lists of leaves."""
+
+    def __init__(
+        self,
+        engine: Backend,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        self._engine, self._has_aux = engine, has_aux
+        self._inputs = [functors.flatten(args[at]) for at in argnums]
+        self.result, self._pullback = engine.partial_vjp(f, args, kwargs, argnums)
+        self._outputs = functors.flatten(split_aux(f, self.result)[0] if has_aux else self.result)
+
+    @isolated
+    def pull(self, seeds: Leaves) -> Leaves:
+        """From a cotangent, or None, for each float of the result, to one for each input."""
+        cotangent = self._outputs.gradient(seeds)
         with expecting_constants():
-            _, transposed = self.partial_vjp(
-                lambda seeds: pullback(outputs.gradient(seeds)), [ones], {}, [0], once=True
-            )
-            (leaves,) = transposed(tuple(untied(a, t) for a, t in zip(args, tangents, strict=True)))
-        return value, in_every_place(outputs, leaves)
+            trees = self._pullback((cotangent, None) if self._has_aux else cotangent)
+        pairs = zip(self._inputs, trees, strict=True)
+        return [leaf for flat, tree in pairs for leaf in _parameters_in(tree, flat)]
+
+    @isolated
+    def push(self, directions: Sequence[Leaves]) -> list[Leaves]:
+        """The transpose of `pull`, for each direction."""
+        if not self._outputs.parameters:
+            return [[] for _ in directions]
+        # A pullback is linear, so any point would do, but a zero cotangent masks infinities.
+        ones = [ones_like(leaf) for leaf in self._outputs.parameters]
+        once = len(directions) == 1
+        with expecting_constants():
+            _, transposed = self._engine.partial_vjp(self.pull, [ones], {}, [0], once=once)
+            return [transposed(direction)[0] for direction in directions]
 
 
 class Adapted(Backend):
@@ -128,19 +194,23 @@ class Adapted(Backend):
         return value, pullback
 
 
-def untied(tree: Any, tangent: Any) -> Any:
-    """Check a tangent, and lay it out as a gradient: once for a tied array, None for the rest."""
+def _parameters_in(other: Any, flat: functors.Flattened) -> Leaves:
+    found = flat.gather(other)
+    return [found[at][0] if found[at] else None for at in flat.trainable]
+
+
+def leaves_along(tree: Any, tangent: Any) -> Leaves:
+    """Check a tangent, and list its part, or None, for each trainable leaf of a tree."""
     check_plain([tree])
     flat = functors.flatten(tree)
-    found = flat.gather(tangent)
-    leaves = [found[at][0] if found[at] else None for at in flat.trainable]
+    leaves = _parameters_in(tangent, flat)
     for at, (leaf, part) in enumerate(zip(flat.parameters, leaves, strict=True)):
         if part is not None and np.shape(part) != np.shape(leaf):
             raise ValueError(
                 f"The tangent for {flat.parameter_paths()[at].describe()} has shape "
                 f"{np.shape(part)}. Give it the argument's shape, {np.shape(leaf)}."
             )
-    return flat.gradient(leaves)
+    return leaves
 
 
 def in_every_place(outputs: functors.Flattened, derivatives: Sequence[Any]) -> Any:

@@ -1,14 +1,15 @@
 """Which engine a call uses."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from plait.devices.extend import loading_lock
+from plait.rules import within_gradient
 from plait.rules.engine import inspection
 
-from ._backend import Adapted, Backend
+from ._backend import Adapted, Backend, Function
 from ._running import current
 
 
@@ -48,10 +49,40 @@ def resolve_backend(backend: Any) -> Backend:
     return Adapted(backend)
 
 
+def for_each_engine(make: Callable[[Backend], Function], backend: Any) -> Function:
+    """Give a function that calls what ``make`` gives for the engine in charge of that call."""
+    last: tuple[Any, Any] = None, None  # An engine's function may remember what it has compiled.
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        nonlocal last
+        engine, (earlier, function) = chosen_engine() if backend is None else backend, last
+        if engine is not earlier:
+            function = make(resolve_backend(engine))
+            last = engine, function
+        return function(*args, **kwargs)
+
+    return evaluate
+
+
+def sped_up(engine: Backend, plain: Function, meaning: Any) -> Function:
+    """Give what `Backend.compiled` gives, but ``plain`` wherever an engine must follow it."""
+    compiled = engine.compiled(plain, meaning)
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        return (plain if within_gradient() else compiled)(*args, **kwargs)
+
+    return evaluate
+
+
 @inspection
 def chosen_engine() -> Any:
     """The engine of the enclosing gradient call or `using` block, or else the default."""
     return current.get() or _default()
+
+
+@functools.cache
+def has_an_engine() -> bool:
+    return bool({"cached", "tracker"} & _entry_points().keys())
 
 
 @functools.cache

@@ -1,15 +1,17 @@
 """Gradients, and products with the Jacobian and the Hessian, on any engine."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+from plait import functors
 from plait.rules.engine import isolated
 
 from ._arguments import Argnums
-from ._backend import Function, Pullback, untied
-from ._choice import chosen_engine, resolve_backend
+from ._backend import Function, Pullback, leaves_along
+from ._choice import for_each_engine, resolve_backend, sped_up
 from ._limits import settled, settled_vjp
-from ._results import check_plain, expecting_constants
+from ._results import expecting_constants
 from ._transformed import transformed
 
 
@@ -36,17 +38,7 @@ def _value_and_grad(f: Function, argnums: Argnums, has_aux: bool, backend: Any) 
     if backend is not None:
         return resolve_backend(backend).value_and_grad(f, argnums, has_aux)
 
-    last: tuple[Any, Any] = None, None  # An engine's function may remember what it has compiled.
-
-    def evaluate(*args: Any, **kwargs: Any) -> Any:
-        nonlocal last
-        engine, (earlier, function) = chosen_engine(), last
-        if engine is not earlier:
-            function = engine.value_and_grad(f, argnums, has_aux)
-            last = engine, function
-        return function(*args, **kwargs)
-
-    return evaluate
+    return for_each_engine(lambda engine: engine.value_and_grad(f, argnums, has_aux), None)
 
 
 def grad(
@@ -97,7 +89,16 @@ def jvp(
     if not sequences or len(args) != len(tangents):
         raise TypeError("jvp takes a tuple of arguments and as many tangents: jvp(f, (x,), (v,)).")
     engine = resolve_backend(backend)
-    return settled(lambda args: engine.jvp(f, args, tangents), args)
+
+    def plain(args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return settled(lambda args: engine.jvp(f, args, tangents), args)
+
+    pair: tuple[Any, Any] = sped_up(engine, plain, transformed(_jvp, f))(args, tangents)
+    return pair
+
+
+def _jvp(f: Function) -> Function:
+    return functools.partial(jvp, f)
 
 
 @isolated
@@ -108,12 +109,24 @@ def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
-    check_plain([x])
-    engine, direction = resolve_backend(backend), untied(x, v)
+    engine = resolve_backend(backend)
+    slope = grad(f, backend=engine)
 
-    def find(x: Any) -> tuple[Any, Any]:
-        gradient, pullback = engine.partial_vjp(grad(f, backend=engine), [x], {}, [0], once=True)
-        return gradient, pullback(direction)[0]  # The Hessian is symmetric.
+    def plain(x: Any, v: Any) -> Any:
+        flat, direction = functors.flatten(x), leaves_along(x, v)
 
-    with expecting_constants():
-        return settled(find, x)[1]
+        def find(x: Any) -> tuple[Any, Any]:
+            if engine.has_forward_mode:
+                gradient, (leaves,) = engine.pushforward(slope, [x], {}, [0], [direction])
+                return gradient, flat.gradient(leaves)
+            gradient, pullback = engine.partial_vjp(slope, [x], {}, [0], once=True)
+            return gradient, pullback(flat.gradient(direction))[0]  # The Hessian is symmetric.
+
+        with expecting_constants():
+            return settled(find, x)[1]
+
+    return sped_up(engine, plain, transformed(_hvp, f))(x, v)
+
+
+def _hvp(f: Function) -> Function:
+    return functools.partial(hvp, f)

@@ -13,20 +13,38 @@ Function = Callable[..., Any]
 
 def transformed(transform: Callable[..., Function], f: Function, *settings: Any) -> Function:
     """Give ``transform(f, *settings)``, a closure, as a function that the same call copies."""
-    made = _Transformed(transform(f, *settings))
-    made._recipe = transform, f, *settings
+    made = Transformed(transform(f, *settings))
+    made._transform, made.function, made.settings = transform, f, settings
+    made.kind = transform.__name__[1:]
     return made
 
 
-class _Transformed(functools.partial[Any]):
-    """It is a partial, since that costs almost nothing to call, and engines see inside it."""
+class Transformed(functools.partial[Any]):
+    """A function that `plait.ad` has made from another.
 
-    __slots__ = ("_recipe",)  # Outside __dict__, which functools.wraps would pass on.
-    _recipe: tuple[Any, ...]
+    It is a partial, since that costs almost nothing to call, and engines see inside it.
+
+    Attributes:
+        kind: The name of what made it, such as ``"grad"``.
+        function: The function that it was made from.
+        settings: The other arguments that were given, in the order of their parameters.
+
+    >>> from plait import ad
+    >>> slope = ad.grad(abs)
+    >>> slope.kind, slope.function, slope.settings
+    ('grad', <built-in function abs>, (0, False, None))
+    """
+
+    # Outside __dict__, which functools.wraps would pass on.
+    __slots__ = ("_transform", "function", "kind", "settings")
+    _transform: Function
+    function: Function
+    kind: str
+    settings: tuple[Any, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        transform, f, *settings = self._recipe
-        return transformed, (transform, self._original if self._has_name_of(f) else f, *settings)
+        f = self._original if self._has_name_of(self.function) else self.function
+        return transformed, (self._transform, f, *self.settings)
 
     def _has_name_of(self, f: Function) -> bool:
         """Tell whether this was made by a decorator, so that the name of ``f`` leads here."""
@@ -39,7 +57,7 @@ class _Transformed(functools.partial[Any]):
     @functools.cached_property
     def _original(self) -> FunctionType:
         """The decorated function, under a name by which pickle can find it."""
-        f = self._recipe[1]
+        f: Any = self.function
         twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
         vars(twin).update(vars(f))
         twin.__kwdefaults__, twin.__module__ = f.__kwdefaults__, f.__module__
@@ -52,7 +70,7 @@ class _Transformed(functools.partial[Any]):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"{self._recipe[0].__name__.lstrip('_')}({self._recipe[1]!r})"
+        return f"{self.kind}({self.function!r})"
 
     @functools.cached_property
     def __name__(self) -> str:

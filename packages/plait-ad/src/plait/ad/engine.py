@@ -7,11 +7,13 @@ from ._nans import check_for_nans
 from ._results import Result, check_scalar, expecting_constants, split_aux, warn_unused
 from ._running import running
 from ._snapshots import Snapshots, has_own_arithmetic
+from ._transformed import Transformed
 
 __all__ = [
     "Arguments",
     "Result",
     "Snapshots",
+    "Transformed",
     "check_argnums",
     "check_for_nans",
     "check_scalar",

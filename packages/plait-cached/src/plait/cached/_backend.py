@@ -10,7 +10,7 @@ from plait.ad.engine import check_argnums, resolve_backend, settled_vjp
 from plait.rules import GradientError, within_gradient
 
 from ._cache import tiers_for
-from ._general import explain_fallback
+from ._general import Pushforward, explain_fallback
 from ._signature import signature_of
 from ._steady import Schedule
 from ._survey import reason_to_hand_over
@@ -46,6 +46,7 @@ class Cached(Backend):
     array([3., 1.])
     """
 
+    can_nest = has_forward_mode = True
     fallback: str | None = None
     memory: float | None = None
     _schedule: Schedule | None = None
@@ -104,11 +105,23 @@ class Cached(Backend):
 
         return evaluate
 
-    def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        """Give ``f(*args)`` and its derivative along the tangents, on the general tier."""
+    def pushforward(
+        self,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        directions: Sequence[list[Any]],
+        *,
+        has_aux: bool = False,
+    ) -> tuple[Any, list[list[Any]]]:
+        """Run ``f`` in forward mode on the general tier, which keeps no tape."""
+        call = f, args, kwargs, argnums, directions
         if reason := self._reason_to_hand_over(f, args):
-            return _explained(reason, lambda: resolve_backend(self.fallback).jvp(f, args, tangents))
-        return Backend.jvp(self._with(native=False), f, args, tangents)
+            other = resolve_backend(self.fallback)
+            return _explained(reason, lambda: other.pushforward(*call, has_aux=has_aux))
+        run = Pushforward(self, *call)
+        return run.value, run.derivatives(has_aux)
 
     def backed_by(self, name: str) -> "Cached":
         """Give an engine that hands what it cannot follow to the installed engine of that name."""

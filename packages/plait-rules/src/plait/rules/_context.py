@@ -14,6 +14,8 @@ from ._refusals import settle
 Claim = Callable[[Any], bool]
 
 _calls: ContextVar[tuple["differentiating", ...]] = ContextVar("calls", default=())
+mapping = ContextVar("mapping", default=False)
+"""Whether the running code is inside `plait.ad.vmap`, and so sees one example at a time."""
 
 
 def within_gradient() -> bool:

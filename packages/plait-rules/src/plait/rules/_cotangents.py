@@ -18,9 +18,14 @@ _SLABS = 32
 
 
 class Slot:
-    """The identity of one active value, with the shape and dtype that its cotangent must have."""
+    """The identity of one active value, with the shape and dtype that its cotangent must have.
 
-    __slots__ = ("dtype", "shape")
+    Attributes:
+        tangents: In forward mode, whatever the engine keeps of the value's derivatives.
+    """
+
+    __slots__ = ("dtype", "shape", "tangents")
+    tangents: Any
 
     def __init__(self, value: Array) -> None:
         cls = type(value)

@@ -21,7 +21,7 @@ from ._types import Function
 F = TypeVar("F", bound=Function)
 
 
-def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
+def rrule(f: Function, *, view: bool = False, linear: int = 0) -> Callable[[F], F]:
     """Register the decorated function as the rule for ``f``.
 
     The rule takes the arguments of ``f`` and returns ``(value, pullback)``. The pullback takes the
@@ -30,6 +30,8 @@ def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
     Engines sum broadcast axes and restore dtypes. Neither function may change its arguments.
 
     ``view=True`` says that ``f`` only rearranges its first argument, and may share its memory.
+    ``linear=n`` says that ``f`` is linear in each of its first ``n`` arguments, as a product is in
+    two. Forward mode then applies ``f`` to the tangents, which is quicker than using the pullback.
 
     >>> @primitive
     ... def softplus(x):
@@ -42,7 +44,7 @@ def rrule(f: Function, *, view: bool = False) -> Callable[[F], F]:
     _warn_unless_primitive(f, "rrule")
 
     def define(body: F) -> F:
-        register(Rule(f, body, is_view=view))
+        register(Rule(f, body, is_view=view, linear=linear))
         return body
 
     return define

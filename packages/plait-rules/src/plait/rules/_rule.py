@@ -29,6 +29,7 @@ class Rule:
         body: What its author wrote.
         is_view: The result may share memory with the first argument. The function only rearranges
             elements, so it does the same to any array with the same layout.
+        linear: The function is linear in each of so many first arguments, taken one at a time.
         is_builtin: It comes with plait.
         is_shortcut: The function is a `primitive` whose own code has the same derivative, so a
             compiler may use that code in place of this rule.
@@ -36,10 +37,13 @@ class Rule:
 
     is_shortcut = False
 
-    def __init__(self, function: Function, body: Function, *, is_view: bool = False) -> None:
+    def __init__(
+        self, function: Function, body: Function, *, is_view: bool = False, linear: int = 0
+    ) -> None:
         self.function = function
         self.body = body
         self.is_view = is_view
+        self.linear = linear or int(is_view)
         is_ours = is_plaits(getattr(body, "__module__", None))
         self.is_builtin = is_ours or (body is function and self.serves_a_library)
 

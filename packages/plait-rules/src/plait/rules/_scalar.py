@@ -91,6 +91,19 @@ class Partial:
             return dy * derivative
         return masked_product(dy, derivative)
 
+    def push(self, tangents: Sequence[Array], values: Sequence[Any], dtype: Any) -> list[Array]:
+        """From tangents of the argument to their parts in those of a result that has this dtype.
+
+        A zero beats infinity and NaN from either side, as it does somewhere in a backward pass.
+        """
+        if self.is_one:
+            return [*tangents]
+        slope = self.pull(dtype.type(1), values)
+        if slope is None:
+            return [None] * len(tangents)
+        slope = np.conjugate(slope) if np.iscomplexobj(slope) else slope
+        return [None if dx is None else _product_of_either(dx, slope) for dx in tangents]
+
     def _widened(self, operand: Any, dtype: np.dtype[Any]) -> Any:
         """Give an operand the result's range and precision: the log of a uint8 is a float16."""
         if dtype.kind == "c" and self._function not in _POWERS:  # An order must stay real.
@@ -117,6 +130,14 @@ def masked_product(dy: Array, derivative: Array) -> Array:
     if kind in "fc" and not _is_known_finite(plain):
         derivative = np.where((dy == 0) & ~np.isfinite(derivative), 0, derivative)
     return dy * derivative
+
+
+def _product_of_either(a: Array, b: Array) -> Array:
+    product = a * b
+    if _is_known_finite(devices.unwrap(product)):
+        return product
+    is_zero = ((a == 0) & ~np.isfinite(b)) | ((b == 0) & ~np.isfinite(a))
+    return np.where(is_zero, 0, a) * np.where(is_zero, 0, b)
 
 
 @inspection

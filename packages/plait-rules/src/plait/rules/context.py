@@ -4,7 +4,7 @@ It lies here because rules and layers do not depend on `plait.ad`. An engine nee
 `plait.ad.detect_nans`, or to give its wrappers a ``__plait_call__``.
 """
 
-from ._context import differentiating, in_machine_code, tentatively
+from ._context import differentiating, in_machine_code, mapping, tentatively
 from ._doubts import Doubt, Doubts, Nudge, Risk, has_doubts
 from ._effects import Journal
 from ._following import followed_call
@@ -21,6 +21,7 @@ __all__ = [
     "followed_call",
     "has_doubts",
     "in_machine_code",
+    "mapping",
     "tentatively",
     "watch_for_nans",
 ]

@@ -31,6 +31,8 @@ class Tracker(ad.Backend):
     array([0. , 1.5, 1. ])
     """
 
+    can_nest = True
+
     def __repr__(self) -> str:
         return "Tracker()"
 

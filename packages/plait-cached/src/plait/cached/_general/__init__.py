@@ -15,6 +15,7 @@ from . import _handlers
 from ._derive._code import HOOKS, SourceError, derived_code, derived_count, is_derived, link_to
 from ._derive._rewrite import Rewriter, located
 from ._gradient import Recording, check_derivable, source_of
+from ._pushforward import Pushforward
 from ._record._arrays import write
 from ._record._backward import walk
 from ._record._calls import call
@@ -29,6 +30,7 @@ from ._run._sourceless import is_sourceless
 __all__ = [
     "HOOKS",
     "IDLE",
+    "Pushforward",
     "Recording",
     "Rewriter",
     "SourceError",

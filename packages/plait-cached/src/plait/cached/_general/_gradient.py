@@ -81,6 +81,7 @@ class Recording:
         tape = Tape(state.tape)
         tape.parts = parts
         tape.borrowed = {} if once and not tape.is_outermost else None
+        self._prepare(tape)
         try:
             leaves, self._inputs = [], []
             for leaf in arguments.leaves:  # f may write to one, and use the original as a constant.
@@ -96,6 +97,9 @@ class Recording:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Recording":
         """A pullback is a method of this. Like any other function, it is its own copy."""
         return self
+
+    def _prepare(self, tape: Tape) -> None:
+        """Set up the tape, before anything is on it."""
 
     def _run(self, tape: Tape, leaves: list[Any], kwargs: dict[str, Any]) -> None:
         args = self._arguments.rebuild(leaves)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from plait import functors, rules
+from plait.rules.context import mapping
+from plait.rules.engine import user_line
 
 from .._activations._fused import fused_name, identity
 from .._errors import shape_error
@@ -77,6 +79,12 @@ class BatchNorm(Module):
             mean, variance = as_parameter(self.running_mean, x), as_parameter(self.running_var, x)
             y = batch_norm(x, mean, variance, *settings)
             return y if name else self.activation(y)
+        if mapping.get():
+            raise RuntimeError(
+                f"BatchNorm would update its running statistics inside ad.vmap, at {user_line()}, "
+                "where it sees one example or one model at a time. Put it in test mode with "
+                "nn.testmode, or use GroupNorm or LayerNorm."
+            )
         count = math.prod(x.shape[:-1])
         if count < 2:
             raise shape_error(self, "more than one value for each channel in training", x)

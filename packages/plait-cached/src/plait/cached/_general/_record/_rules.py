@@ -27,6 +27,7 @@ from .._derive._code import derived_function
 from . import _calls
 from ._arguments import Call, as_constants, kept
 from ._matrices import has_matrix, on_plain_views
+from ._forward import Applied
 from ._reach import reaches_active
 from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
@@ -75,6 +76,8 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
         return under(tape.outer, _call_without, rule, args, kwargs, operator)
     if detecting_nans.get():
         pullback = under(IDLE, watch_for_nans, rule.name, call.args, value, pullback)
+    elif tape.is_forward:
+        pullback = Applied(rule, call.args, kwargs, value, pullback)
     return record(tape, rule, value, pullback, call.targets)
 
 
@@ -109,6 +112,8 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
         value, pullback = (rule.body if tape.is_outermost else _calls.callee(rule.body))(*values)
     finally:
         state.tape = tape
+    if tape.is_forward:
+        pullback = Applied(rule, values, {}, value, pullback)
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
     if type(value) is float64:
         value = duplicate(value) if tape.is_outermost else fresh(tape, value)

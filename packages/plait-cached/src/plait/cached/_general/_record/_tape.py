@@ -1,5 +1,6 @@
 """The record of one gradient call."""
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -45,6 +46,7 @@ class Tape:
             under that one, so an enclosing call differentiates the forward pass and the rules.
         is_outermost: There is no enclosing call, so values can be computed directly.
         exports: The strings and files that active values have gone into, or None if there are none.
+        is_forward: Its ``entries`` carry tangents on as each comes, and keep nothing.
         memos: What stands in for each ``lru_cache`` during this call.
         borrowed: The owners of the arrays that pullbacks keep uncopied, though they are constant
             here. Each is active on an enclosing tape, so its writes are seen, and can be undone.
@@ -56,6 +58,7 @@ class Tape:
     __slots__ = (
         *("_allowance", "_buffers", "_kept", "_views", "_watched", "entries", "exports"),
         *("is_outermost", "memos", "outer", "slots", "snapshots", "written", "borrowed", "parts"),
+        "is_forward",
     )
 
     def __init__(self, outer: "Tape | None") -> None:
@@ -67,6 +70,7 @@ class Tape:
         self.written: dict[int, Any] = {}
         self.borrowed: dict[int, Any] | None = None
         self.parts: Any = None
+        self.is_forward = False
         self.memos: dict[Any, Any] = {}
         self.exports: Exports | None = None if outer is None else outer.exports
         self._kept: list[Any] = []  # While a value lives, no other can take its identity.
@@ -81,6 +85,21 @@ class Tape:
             self._views.popitem()[1].clear()
         self._watched.clear()
         self.slots.clear()
+
+    def forget_the_dead(self) -> int:
+        """Let go of all that only a backward pass would need, and count the values still held."""
+        self._kept.append(object())
+        *counts, alone = map(sys.getrefcount, self._kept)
+        alive = []
+        for x, count in zip(self._kept, counts, strict=False):
+            if count > alone:
+                alive.append(x)
+            else:
+                self.slots.pop(id(x), None)
+                self._views.pop(id(x), None)
+        self._kept, self.snapshots = alive, Snapshots()
+        self.written.clear()
+        return len(alive)
 
     def start_exports(self) -> Exports:
         """Give ``exports``, made if need be. It is shared with the enclosing calls."""

@@ -22,12 +22,12 @@ def cast_rule(x: Array, dtype: Any) -> tuple[Array, Pullback]:
     return cast(x, dtype), lambda dy: (dy, None)
 
 
-@rrule(np.copy)
+@rrule(np.copy, linear=1)
 def copy_rule(a: Array, order: Any = "K", subok: bool = False) -> tuple[Array, Pullback]:
     return np.copy(a, order=order), lambda dy: (dy, None, None)
 
 
-@rrule(as_array)
+@rrule(as_array, linear=1)
 def as_array_rule(nested: Any) -> tuple[Array, Pullback]:
     layout = layout_of_nested(nested)
     return as_array(nested), lambda dy: (cotangent_of_nested(dy, layout),)

@@ -23,11 +23,11 @@ def diagflat(v: Array, k: int = 0) -> Array:
     return written(zeros, (steps + max(-k, 0), steps + max(k, 0)), v)
 
 
-@rrule(np.tril)
+@rrule(np.tril, linear=1)
 def tril_rule(m: Array, k: int = 0) -> tuple[Array, Pullback]:
     return np.tril(m, k), lambda dy: (np.tril(dy, k), None)
 
 
-@rrule(np.triu)
+@rrule(np.triu, linear=1)
 def triu_rule(m: Array, k: int = 0) -> tuple[Array, Pullback]:
     return np.triu(m, k), lambda dy: (np.triu(dy, k), None)

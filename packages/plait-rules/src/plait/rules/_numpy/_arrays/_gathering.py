@@ -96,7 +96,7 @@ def index_along_axis(indices: Array, shape: Shape, axis: int) -> tuple[Array, ..
     return tuple(index)
 
 
-@rrule(np.take_along_axis)
+@rrule(np.take_along_axis, linear=1)
 def take_along_axis_rule(
     arr: Array, indices: Array, axis: int | None = UNSET
 ) -> tuple[Array, Pullback]:
@@ -138,7 +138,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     return np.take(pool, beside(arr, np.insert(old, obj, new, axis)))
 
 
-@rrule(np.roll)
+@rrule(np.roll, linear=1)
 def roll_rule(a: Array, shift: Any, axis: Any = None) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         return np.roll(dy, (-np.asarray(shift, np.intp)).tolist(), axis), None, None

@@ -26,7 +26,7 @@ class Pieces:
         return [cotangent_of_nested(*pair) for pair in zip(parts, self._layouts, strict=True)]
 
 
-@rrule(np.concatenate)
+@rrule(np.concatenate, linear=1)
 def concatenate_rule(
     arrays: Any, axis: int | None = 0, out: Any = None, *, dtype: Any = UNSET, casting: Any = UNSET
 ) -> tuple[Array, Pullback]:
@@ -45,7 +45,7 @@ def concatenate_rule(
     return y, pullback
 
 
-@rrule(np.stack)
+@rrule(np.stack, linear=1)
 def stack_rule(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = UNSET, casting: Any = UNSET
 ) -> tuple[Array, Pullback]:

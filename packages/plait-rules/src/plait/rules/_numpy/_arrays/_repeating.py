@@ -12,7 +12,7 @@ from .._arguments import beside, ensure_array, shape_of
 from ._gathering import cotangent_of_take
 
 
-@rrule(np.repeat)
+@rrule(np.repeat, linear=1)
 def repeat_rule(a: Array, repeats: Any, axis: int | None = None) -> tuple[Array, Pullback]:
     shape = shape_of(a)
 
@@ -29,7 +29,7 @@ def repeat_rule(a: Array, repeats: Any, axis: int | None = None) -> tuple[Array,
     return np.repeat(a, repeats, axis), pullback
 
 
-@rrule(np.tile)
+@rrule(np.tile, linear=1)
 def tile_rule(A: Array, reps: Any) -> tuple[Array, Pullback]:
     shape, counts = shape_of(A), tuple(np.ravel(reps).tolist())
 

@@ -26,7 +26,7 @@ def imag_rule(val: Array) -> tuple[Array, Pullback]:
     return np.imag(val), lambda dy: (1j * dy if varies else None,)
 
 
-@rrule(np.conjugate)
+@rrule(np.conjugate, linear=1)
 def conjugate_rule(x: Array) -> tuple[Array, Pullback]:
     return np.conjugate(x), lambda dy: (conj(dy),)
 

@@ -34,7 +34,7 @@ def contract(a: Array, b: Array, of_a: str, of_b: str, of_y: str) -> Array:
     return y.reshape(plan.shape).transpose(plan.axes)[()]
 
 
-@rrule(contract)
+@rrule(contract, linear=2)
 def contract_rule(a: Array, b: Array, of_a: str, of_b: str, of_y: str) -> tuple[Array, Pullback]:
     pullback = contraction_pullback(a, b, of_a, of_b, of_y)
     return contract(a, b, of_a, of_b, of_y), lambda dy: (*pullback(dy), None, None, None)

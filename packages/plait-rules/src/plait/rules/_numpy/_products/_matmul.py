@@ -15,7 +15,7 @@ from .._matrices import adjoint, product
 _LARGE = 1024  # Elements. A smaller outer product is quicker to make than to put off.
 
 
-@rrule(np.matmul)
+@rrule(np.matmul, linear=2)
 def matmul_rule(a: Array, b: Array, *, axes: Any = None) -> tuple[Array, Pullback]:
     if axes is not None:
         return _along_axes(a, b, axes)
@@ -31,7 +31,7 @@ def matmul_rule(a: Array, b: Array, *, axes: Any = None) -> tuple[Array, Pullbac
     return a @ b if all(ranks) else np.matmul(a, b), _PULLBACKS.get(ranks, _of_stacks)(a, b)
 
 
-@rrule(np.dot)
+@rrule(np.dot, linear=2)
 def dot_rule(a: Array, b: Array, out: None = None) -> tuple[Array, Pullback]:
     y = np.dot(a, b)
     ranks = getattr(a, "ndim", 0), getattr(b, "ndim", 0)

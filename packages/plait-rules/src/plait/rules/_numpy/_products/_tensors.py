@@ -17,7 +17,7 @@ _LONGEST_CHAIN = 50  # `np.einsum` has only 52 subscripts.
 _vecdot: Function = np.vecdot  # NumPy's type stubs omit its keywords.
 
 
-@rrule(np.tensordot)
+@rrule(np.tensordot, linear=2)
 def tensordot_rule(a: Array, b: Array, axes: Any = 2) -> tuple[Array, Pullback]:
     y = np.tensordot(a, b, axes)
     if isinstance(axes, int | np.integer):
@@ -26,7 +26,7 @@ def tensordot_rule(a: Array, b: Array, axes: Any = 2) -> tuple[Array, Pullback]:
     return y, lambda dy: (*pullback(dy), None)
 
 
-@rrule(np.inner)
+@rrule(np.inner, linear=2)
 def inner_rule(a: Array, b: Array) -> tuple[Array, Pullback]:
     joined = (-1,) if np.ndim(a) and np.ndim(b) else ()
     return np.inner(a, b), _joining(a, b, joined, joined)
@@ -44,7 +44,7 @@ def _joining(a: Array, b: Array, axes_a: Any, axes_b: Any) -> Pullback:
     return contraction_pullback(a, b, of_a, "".join(of_b), "".join(of_y))
 
 
-@rrule(np.outer)
+@rrule(np.outer, linear=2)
 def outer_rule(a: Array, b: Array, out: None = None) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         return (
@@ -56,7 +56,7 @@ def outer_rule(a: Array, b: Array, out: None = None) -> tuple[Array, Pullback]:
     return np.outer(a, b), pullback
 
 
-@rrule(np.vdot)
+@rrule(np.vdot, linear=2)
 def vdot_rule(a: Array, b: Array) -> tuple[Array, Pullback]:
     def pullback(dy: Array) -> Cotangents:
         return (
@@ -67,7 +67,7 @@ def vdot_rule(a: Array, b: Array) -> tuple[Array, Pullback]:
     return np.vdot(a, b), pullback
 
 
-@rrule(np.vecdot)
+@rrule(np.vecdot, linear=2)
 def vecdot_rule(
     a: Array, b: Array, *, axis: int = -1, keepdims: bool = False
 ) -> tuple[Array, Pullback]:
@@ -109,7 +109,7 @@ if hasattr(np, "matvec"):  # New in NumPy 2.2.
     rrule(np.vecmat)(vecmat_rule)
 
 
-@rrule(np.kron)
+@rrule(np.kron, linear=2)
 def kron_rule(a: Array, b: Array) -> tuple[Array, Pullback]:
     rank = max(np.ndim(a), np.ndim(b))
     padded_a, padded_b = [(1,) * (rank - np.ndim(x)) + np.shape(x) for x in (a, b)]
@@ -156,7 +156,7 @@ def cross_rule(
     return y, pullback
 
 
-@rrule(np.trace)
+@rrule(np.trace, linear=1)
 def trace_rule(
     a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
 ) -> tuple[Array, Pullback]:

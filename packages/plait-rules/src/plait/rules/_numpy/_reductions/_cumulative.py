@@ -11,7 +11,7 @@ from ..._types import Array, Cotangents, Function, Pullback
 from .._arguments import along, as_read_in, conj, dtype_of, shape_of
 
 
-@rrule(np.cumsum)
+@rrule(np.cumsum, linear=1)
 def cumsum_rule(
     a: Array, axis: int | None = None, dtype: Any = None, out: Any = None
 ) -> tuple[Array, Pullback]:

@@ -66,7 +66,7 @@ def _split_axes(merged: Array, shape: Shape, axes: tuple[int, ...]) -> Array:
     return np.transpose(unmerged, [order.index(at) for at in range(len(shape))])
 
 
-@rrule(np.sum)
+@rrule(np.sum, linear=1)
 def sum_rule(
     a: Array,
     axis: Axis = None,
@@ -88,7 +88,7 @@ def sum_rule(
 
 
 def _define_mean(f: Function, *, skips_nan: bool) -> None:
-    @rrule(f)
+    @rrule(f, linear=0 if skips_nan else 1)
     def mean_rule(
         a: Array,
         axis: Axis = None,

@@ -9,7 +9,7 @@ from ..._types import Array, Cotangents, Pullback
 from .._arguments import conj
 
 
-@rrule(np.convolve)
+@rrule(np.convolve, linear=2)
 def convolve_rule(a: Array, v: Array, mode: Any = "full") -> tuple[Array, Pullback]:
     y = np.convolve(a, v, mode)
     start = (np.size(a) + np.size(v) - 1 - y.size) // 2
@@ -24,7 +24,7 @@ def convolve_rule(a: Array, v: Array, mode: Any = "full") -> tuple[Array, Pullba
     return y, pullback
 
 
-@rrule(np.correlate)
+@rrule(np.correlate, linear=2)
 def correlate_rule(a: Array, v: Array, mode: Any = "valid") -> tuple[Array, Pullback]:
     y = np.correlate(a, v, mode)
     # NumPy swaps the operands to put the longer first, which moves an uneven window by one.

@@ -63,7 +63,7 @@ def resized(x: Array, length: int, axis: int) -> Array:
 
 
 def _define_along_one_axis(f: Function) -> None:
-    @rrule(f)
+    @rrule(f, linear=1)
     def rule(
         a: Array, n: int | None = None, axis: int = -1, norm: Any = None, out: None = None
     ) -> tuple[Array, Pullback]:
@@ -74,7 +74,7 @@ def _define_along_one_axis(f: Function) -> None:
 def _define_along_many_axes(f: Function, last: Function, others: Function, usual: Sizes) -> None:
     """Register a function that transforms the last of its axes one way, and the rest another."""
 
-    @rrule(f)
+    @rrule(f, linear=1)
     def rule(
         a: Array, s: Sizes = None, axes: Sizes = usual, norm: Any = None, out: None = None
     ) -> tuple[Array, Pullback]:
