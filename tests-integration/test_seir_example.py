@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy import optimize
+from scipy import integrate, optimize
 
 EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "seir.py"
 
@@ -20,9 +20,13 @@ def test_estimates_and_standard_errors_match_fishers_information(tmp_path, monke
     assert (abs(estimates - truth) < 3 * errors).all()
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
+    def tightly(*args, **options):  # At the example's tolerance, differences are 5% off.
+        return integrate.solve_ivp(*args, **options | {"rtol": 1e-11})
+
     def cases(parameters):
         return example["daily_cases"](np.log(parameters))
 
-    slopes = optimize.approx_fprime(estimates, cases, 2e-3 * estimates)
+    example["daily_cases"].__globals__["solve_ivp"] = tightly
+    slopes = optimize.approx_fprime(estimates, cases, 1e-5 * estimates)
     information = slopes.T @ (slopes / cases(estimates)[:, None])
-    np.testing.assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(information))), rtol=0.05)
+    np.testing.assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(information))), rtol=0.02)

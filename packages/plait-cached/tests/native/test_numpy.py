@@ -8,7 +8,7 @@ from scipy import linalg, special
 
 from plait import ad
 from plait.cached._native import compile_rule
-from plait.compiler._runtime import launch
+from plait.compiler._runtime import entry
 
 from .comparing import (
     GENERAL,
@@ -344,7 +344,7 @@ def test_every_length_of_row_is_right_for_each_width_of_vector(monkeypatch, lane
     def f(x):
         return np.sum(np.tanh(x[:, 1:] * x[:, :-1]).sum(1) * (x @ x[0])) + np.sum(x.max(1) ** 2)
 
-    monkeypatch.setattr(launch, "_lanes", lambda: lanes)
+    monkeypatch.setattr(entry, "_lanes", lambda: lanes)
     rule = compile_rule(f, (normal(2, 2),), {}, (0,), False)
     for length in range(1, 36):
         args = (normal(length % 7 + 1, length),)

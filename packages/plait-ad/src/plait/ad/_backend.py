@@ -39,11 +39,9 @@ class Backend(ABC):
 
     Attributes:
         can_nest: It differentiates its own pullbacks, cheaply enough that `plait.ad.jacobian` may.
-        has_forward_mode: Its `pushforward` needs no pullback, so Hessians should go through that.
     """
 
     can_nest = False
-    has_forward_mode = False
 
     @abstractmethod
     def vjp(self, f: Function, *args: Any) -> tuple[Any, Pullback]:

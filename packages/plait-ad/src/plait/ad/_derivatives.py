@@ -113,14 +113,11 @@ def hvp(f: Function, x: Any, v: Any, *, backend: Any = None) -> Any:
     slope = grad(f, backend=engine)
 
     def plain(x: Any, v: Any) -> Any:
-        flat, direction = functors.flatten(x), leaves_along(x, v)
+        direction = functors.flatten(x).gradient(leaves_along(x, v))
 
         def find(x: Any) -> tuple[Any, Any]:
-            if engine.has_forward_mode:
-                gradient, (leaves,) = engine.pushforward(slope, [x], {}, [0], [direction])
-                return gradient, flat.gradient(leaves)
             gradient, pullback = engine.partial_vjp(slope, [x], {}, [0], once=True)
-            return gradient, pullback(flat.gradient(direction))[0]  # The Hessian is symmetric.
+            return gradient, pullback(direction)[0]  # The Hessian is symmetric.
 
         with expecting_constants():
             return settled(find, x)[1]

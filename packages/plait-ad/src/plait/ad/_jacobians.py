@@ -68,8 +68,8 @@ def hessian(
 def _hessian(f: Function, argnums: Argnums, has_aux: bool, backend: Any) -> Function:
     def make(engine: Backend) -> Function:
         slope = grad(f, argnums, has_aux=has_aux, backend=engine)
-        mode: Mode = "forward" if engine.has_forward_mode else "reverse"
-        plain = _matrices(engine, slope, argnums, has_aux, mode)
+        # Forward mode gains in machine code. In Python it is the slower, most of all in a solver.
+        plain = _matrices(engine, slope, argnums, has_aux, "reverse")
         return sped_up(engine, plain, hessian(f, argnums, has_aux=has_aux))
 
     return for_each_engine(make, backend)

@@ -46,7 +46,7 @@ class Cached(Backend):
     array([3., 1.])
     """
 
-    can_nest = has_forward_mode = True
+    can_nest = True
     fallback: str | None = None
     memory: float | None = None
     _schedule: Schedule | None = None
