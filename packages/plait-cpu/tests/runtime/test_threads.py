@@ -28,7 +28,7 @@ def train(seed=0, steps=4):
     x, labels = rng.standard_normal((48, 16, 16, 2), np.float32), rng.integers(10, size=48)
     state = optimisers.setup(optimisers.Momentum(0.01), model)
     for _ in range(steps):
-        optimisers.step(state, model, ad.grad(loss)(model, x, labels))
+        optimisers.step(state, model, ad.grad(loss, backend="tracker")(model, x, labels))
     return np.concatenate([leaf.ravel() for leaf in functors.trainables(model)])
 
 
