@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from plait.ad import Backend
-from plait.ad.engine import check_argnums, resolve_backend, settled_vjp
+from plait.ad.engine import Transformed, check_argnums, resolve_backend, settled_vjp
 from plait.rules import GradientError, within_gradient
 
 from ._cache import tiers_for
@@ -104,6 +104,22 @@ class Cached(Backend):
             return (found[0], found[1][0]) if is_single else found
 
         return evaluate
+
+    def compiled(self, plain: Function, meaning: Transformed) -> Function:
+        """Give a function that moves to machine code as a gradient does."""
+        last: Any = None
+
+        def evaluate(*args: Any, **kwargs: Any) -> Any:
+            nonlocal last
+            found = last and can_run_natively() and last.value_and_grad(meaning, args, kwargs)
+            if type(found) is tuple:
+                return found[0]
+            tiers = tiers_for(meaning, signature_of(args, kwargs), (), False, self.memory)
+            result = tiers.value(self.native, meaning, args, kwargs, plain)
+            last = tiers.compiled
+            return result
+
+        return evaluate if self.native else plain
 
     def pushforward(
         self,

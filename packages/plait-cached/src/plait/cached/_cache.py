@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from plait.ad.engine import Transformed
 from plait.devices.extend import loading_lock
 
 from ._general import derived_count
@@ -47,10 +48,12 @@ def cache_info() -> CacheInfo:
 
 
 def function_in(f: Any) -> Any:
-    """The Python function that a method, partial or callable object runs, or else ``f`` itself."""
+    """The Python function that a method, partial, derivative or object runs, or else ``f`` itself."""
     while type(f) is not FunctionType:
         if isinstance(f, MethodType):
             f = f.__func__
+        elif type(f) is Transformed:
+            f = f.function
         elif isinstance(f, functools.partial):
             f = f.func
         elif type(type(f).__call__) is FunctionType:
@@ -66,11 +69,16 @@ def code_of(f: Any) -> Any:
     return function.__code__ if type(function) is FunctionType else type(function)
 
 
+def transforms_of(f: Any) -> list[str]:
+    """What `plait.ad` has done to a function, the last thing first."""
+    return [f.kind, *transforms_of(f.function)] if type(f) is Transformed else []
+
+
 def tiers_for(
     f: Any, signature: Signature, argnums: tuple[int, ...], has_aux: bool, memory: float | None
 ) -> Tiers:
     """Find the rule for a call, or begin one."""
-    code, key = code_of(f), (signature, argnums, has_aux, memory)
+    code, key = code_of(f), ((signature, *transforms_of(f)), argnums, has_aux, memory)
     try:
         return _rules[id(code)][key]
     except KeyError:

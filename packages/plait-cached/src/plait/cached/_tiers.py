@@ -1,13 +1,12 @@
 """Which tier serves a call."""
 
-import functools
 import numbers
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from plait.ad import Backend
-from plait.ad.engine import settled
+from plait.ad.engine import Transformed, settled
 from plait.rules import within_gradient
 from plait.rules.context import detecting_nans
 
@@ -80,6 +79,25 @@ class Tiers:
             self._judge(found, result, gradients)
         return result, gradients
 
+    def value(
+        self,
+        native: Native,
+        f: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        plain: Function,
+    ) -> Any:
+        """Give the result of ``f``, for a rule with no ``argnums``. ``plain`` gives it too."""
+        found = self._natively("value_and_grad", native, f, args, kwargs)
+        if type(found) is tuple:
+            return found[0]
+        start = time.perf_counter()
+        result = plain(*args, **kwargs)
+        self._count_general_call(start, None, None)
+        if found is not None:
+            self._judge(found, result, ())
+        return result
+
     def vjp(
         self,
         backend: Backend,
@@ -146,7 +164,7 @@ class Tiers:
         """Give the native tier's answer, or None or a `_Trial` if the general tier is to run."""
         if self.declined is not None and not self._variants and native is not True:
             return None
-        if native is False or not can_run_natively() or _is_a_derivative(f):
+        if native is False or not can_run_natively():
             return None
         self.stopped_at = ""
         try:
@@ -201,9 +219,7 @@ def can_run_natively() -> bool:
 
 def _is_a_derivative(f: Function) -> bool:
     """Tell a function that `plait.ad` made, such as the gradient that a Hessian differentiates."""
-    closure = f.func if isinstance(f, functools.partial) else f
-    module = getattr(closure, "__globals__", {}).get("__name__", "")
-    return str(module).startswith(("plait.ad.", "plait.cached."))
+    return type(f) is Transformed and f.kind != "checkpoint"
 
 
 def check_memory(memory: Any) -> float | None:

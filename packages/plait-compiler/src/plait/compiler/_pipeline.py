@@ -25,6 +25,7 @@ from ._ir.declined import Declined, StaleItem, Unreachable
 from ._ir.listing import listing
 from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise
+from ._passes._derivatives.nested import expand_derivatives
 from ._passes._derivatives.transpose import transpose
 from ._passes.aliases import Lifetimes
 from ._passes.extents import resolve_extents
@@ -71,7 +72,7 @@ def build_program(
     integer, it serves only the value that this has now.
 
     Args:
-        argnums: The places of the arguments that need gradients.
+        argnums: The places of the arguments that need gradients. With none, it gives only the value.
         callbacks: Pass the same one again after a run has stopped as `Status.UNTYPED`.
         options: With ``has_aux``, only the first of two results is differentiated. With
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With
@@ -130,15 +131,18 @@ def _build(
     with code.Builder(is_regular=is_regular, keeps_items=keeps_items) as block:
         try:
             run = Interpreter(inputs, callbacks)
-            run.is_one_pass = not has_pullback
+            run.is_one_pass, run.is_in_gradient = not has_pullback, bool(argnums)
             value = lower(run, f, args, kwargs, argnums)
         except Unreachable:
             value = (0.0, None) if has_aux else 0.0
         trees.guard(inputs)
-        results = Results(inputs)
+        results = Results(inputs, is_final=not argnums)
         result = results.tree(value)
         seeds: list[ir.Input] = []
-        loss = _weighted(results.leaves, seeds) if has_pullback else _loss_in(value, has_aux)
+        if has_pullback:
+            loss = _weighted(results.leaves, seeds)
+        else:
+            loss = _loss_in(value, has_aux) if argnums else code.const(0, code.F64)
         written = _export_written(block, inputs, results)
     if callbacks.has_foreign and any(written.values()):
         raise Declined("an array is written to, which a rule that is called back might read")
@@ -160,7 +164,7 @@ def _build(
         written,
         result,
         gradients,
-        is_constant,
+        is_constant and bool(argnums),
         filled,
     )
 
@@ -195,6 +199,8 @@ def differentiated(
     for stage, rewrite in BEFORE_DERIVATIVES.items():
         rewrite(block)
         finished(stage, block)
+    expand_derivatives(block, parameters)
+    finished("expanding derivatives", block)
     linear = linearise(block, parameters, tangents, [loss])
     finished("linearising", linear.block, *tangents.values())
     forward, backward, cotangents = transpose(

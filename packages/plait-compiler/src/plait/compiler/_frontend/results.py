@@ -28,13 +28,16 @@ class Cell:
 class Results:
     """Exports values, and writes the Python that reads them from a tuple named ``r``.
 
+    Args:
+        is_final: No backward pass follows.
+
     Attributes:
         layout: The `struct` code of each exported word.
         leaves: The floats and arrays of floats in the result, in order, with a tied one once.
     """
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._constant = inputs.constant
+    def __init__(self, inputs: Inputs, *, is_final: bool = False) -> None:
+        self._constant, self._is_final = inputs.constant, is_final
         self._arrays: dict[int, tuple[Array, str]] = {}
         self.layout = ""
         self.leaves: list[Numeric] = []
@@ -54,8 +57,9 @@ class Results:
 
     def array(self, value: Array) -> str:
         """Export a copy, since the backward pass undoes writes."""
+        can_stay = self._is_final and value.offset is code.ZERO and value.is_contiguous
         with code.untracked():
-            copy = memory.copied(value)
+            copy = value if can_stay else memory.copied(value)
         words = ", ".join(self.word(atom) for atom in (copy.pointer, *copy.shape))
         return f"{self._constant(_copied_out)}({self._constant(copy.dtype)}, {words})"
 

@@ -119,6 +119,11 @@ class _Printer:
                 yield f"{targets}python({function!r}, {self.join(args)})"
             case ir.Operation(body=body):
                 yield from ["with its_own_rule:", *self.block(body)]
+            case ir.Derivative(body, sources, results, is_forward):
+                given, found = ([f"{name(a)}: {name(b)}" for a, b in x] for x in (sources, results))
+                mode = "forward" if is_forward else "reverse"
+                yield f"with {mode}({{{', '.join(given)}}}, {{{', '.join(found)}}}):"
+                yield from self.block(body)
             case ir.Region(body, frees):
                 yield from [f"with region({frees=}):", *self.block(body)]
             case ir.Export(slot, value):

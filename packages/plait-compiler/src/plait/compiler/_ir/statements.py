@@ -181,7 +181,11 @@ class If(Statement):
 
 @dataclass(eq=False)
 class Loop(Statement):
-    """Run a body ``count`` times, or until it leaves ``stop`` true and sets ``trips``."""
+    """Run a body ``count`` times, or until it leaves ``stop`` true and sets ``trips``.
+
+    Attributes:
+        outputs: If the steps carry no cell, the new arrays of which each step fills its own part.
+    """
 
     counter: Atom
     count: Atom
@@ -189,6 +193,7 @@ class Loop(Statement):
     stop: Atom | None = None
     trips: Atom | None = None
     is_reversed: bool = False
+    outputs: tuple[Atom, ...] = ()
 
     def uses(self) -> tuple[Atom, ...]:
         return (self.count,) if self.stop is None else (self.count, self.stop)
@@ -276,12 +281,14 @@ class Call(Statement):
 
     Attributes:
         work: About how many multiplications it does.
+        as_maps: Writes the same work as maps, for a pass that must see inside it.
     """
 
     callee: Routine | Procedure | Foreign | str
     args: tuple[Atom | View, ...]
     writes: tuple[Atom, ...]
     work: Atom = ZERO
+    as_maps: Callable[[None], Block] | None = None
 
     def uses(self) -> tuple[Atom, ...]:
         args = (*self.args, self.work)
@@ -295,6 +302,7 @@ class Callback(Statement):
     Attributes:
         lent: A call of a procedure, which Python may make as often as it likes. It is then given
             a record's address first, and calls the record's first word with that address.
+        is_effect: It is there for what the user sees, such as a printed line.
     """
 
     function: Callable[..., Sequence[int]]
@@ -303,6 +311,7 @@ class Callback(Statement):
     writes: tuple[Atom, ...] = ()
     line: str = ""
     lent: Call | None = None
+    is_effect: bool = False
 
     @property
     def given(self) -> int:
@@ -355,6 +364,37 @@ class Operation(Statement):
 
     def uses(self) -> tuple[Atom, ...]:
         return self.atoms
+
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
+class Derivative(Statement):
+    """Run a body, and take a derivative of it. A pass replaces this with the statements that do.
+
+    Attributes:
+        sources: The numbers and pointers that it is taken in, which only the body uses. In forward
+            mode each has its tangent. In reverse each has a variable for its gradient, which for
+            an array points to zeros.
+        results: Those of the body. In forward mode each has a variable for its tangent. In reverse
+            there is one number, with its cotangent, 1.
+    """
+
+    body: Block
+    sources: tuple[tuple[Atom, Atom], ...]
+    results: tuple[tuple[Atom, Atom], ...]
+    is_forward: bool
+    line: str = ""
+
+    def uses(self) -> tuple[Atom, ...]:
+        made = self.defines()
+        return tuple(a for pair in (*self.sources, *self.results) for a in pair if a not in made)
+
+    def defines(self) -> tuple[Atom, ...]:
+        if self.is_forward:
+            return tuple(tangent for _, tangent in self.results)
+        return tuple(gradient for _, gradient in self.sources if not gradient.is_pointer)
 
     def blocks(self) -> tuple[Block, ...]:
         return (self.body,)

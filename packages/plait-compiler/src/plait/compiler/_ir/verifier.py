@@ -26,6 +26,8 @@ def verify(inputs: Sequence[ir.Input], block: ir.Block, stage: str) -> None:
         for statement in block:
             faults = [*_wrong_types(statement), *_misplaced(statement, rank)]
             uses = (statement.count,) if isinstance(statement, ir.Loop) else statement.uses()
+            if isinstance(statement, ir.Derivative):  # Its results are made inside it.
+                uses = tuple(source for source, _ in statement.sources)
             if any(atom.value is None and atom not in defined for atom in uses):
                 faults.append("uses a variable before it is defined")
             if any(atom.value is not None for atom in statement.defines()):

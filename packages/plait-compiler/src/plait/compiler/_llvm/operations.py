@@ -79,6 +79,9 @@ def operation(
         case "gate" | "pull":
             is_stopped = out.binary("fcmp oeq", x if name == "gate" else last, zero)
             return out.select(is_stopped, zero, out.binary("fmul", x, last))
+        case "push":
+            is_stopped = out.binary("or", *[out.binary("fcmp oeq", arg, zero) for arg in args])
+            return out.select(is_stopped, zero, out.binary("fmul", x, last))
         case "minimum" | "maximum":
             wins = operation(out, "less", args if name == "minimum" else args[::-1], BOOL)
             if dtype.kind == "f":

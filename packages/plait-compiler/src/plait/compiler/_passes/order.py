@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from .._ir.statements import Block
+from ._batching.loops import batch
 from ._vectorising.loops import vectorise
 from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
 from .forwarding import forward_values
@@ -19,6 +20,7 @@ BEFORE_DERIVATIVES: Passes = {
 }
 # These see the forward and the backward pass together, once both have been pruned.
 AFTER_DERIVATIVES: Passes = {
+    "batching": batch,
     "reusing kept buffers": reuse_kept_buffers,
     "fusing": fuse,
     "forwarding values": forward_values,

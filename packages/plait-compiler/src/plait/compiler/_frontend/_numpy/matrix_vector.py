@@ -145,7 +145,7 @@ class _Queue:
     def add(self, *vectors: Array) -> None:
         length = code.read(self._length)
         for side, vector in zip(self._sides, vectors, strict=True):
-            maps.fill(side.at(length), vector)
+            maps.fill(side.at(length), vector, overwrites=True)
         code.write(self._length, length + 1)
         with code.when((length + 1).equals(_QUEUE)):
             self._flush()

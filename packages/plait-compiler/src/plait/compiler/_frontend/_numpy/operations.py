@@ -72,5 +72,5 @@ def _atoms_of(part: Array | Atom) -> tuple[Atom, ...]:
 
 
 def clear(*arrays: Array) -> None:
-    for array in arrays:
-        fill(array, number(0))
+    for array in arrays:  # A further derivative may need what was there.
+        fill(replace(array, is_read_only=False), number(0), overwrites=True)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from plait.jit import blas_integer
 from ... import _ir as code
 from ..._ir import BOOL, F64, INT, ZERO, Atom, Builder, DType, const, op, select
 from ..._ir.operations import FORTRAN
-from ..._ir.statements import Call, Routine, Status, View
-from .values import Array
+from ..._ir.statements import Block, Call, Routine, Status, View
+from . import maps
+from .values import Array, number
 
 _CHAR = np.dtype("int8")
 _TILE = 4
@@ -45,14 +47,14 @@ def _passed(matrix: Array) -> tuple[Atom | View, ...]:
 
 
 def _fortran(
-    name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = (), work: Atom = ZERO
+    name: str, *args: Atom | Array | str, writes: tuple[Atom, ...] = (), **more: Any
 ) -> None:
     def converted(arg: Atom | Array | str) -> Atom | View:
         if isinstance(arg, Atom):
             return code.cast(arg, blas_integer()) if arg.dtype == INT else arg
         return const(ord(arg), _CHAR) if isinstance(arg, str) else arg.element()
 
-    code.emit(Call(name, tuple(map(converted, args)), writes, work))
+    code.emit(Call(name, tuple(map(converted, args)), writes, **more))
 
 
 def _fits(size: Atom) -> Atom:
@@ -86,7 +88,25 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
     args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
     work = code.product(sizes[:3])
     _may_call(_blas("gemm", out.dtype), work > _SMALL_WORK)
-    code.emit(Call(_multiply(out.dtype), args, (out.pointer,), work))
+    code.emit(
+        Call(_multiply(out.dtype), args, (out.pointer,), work, _as_maps(out, a, b, adds, sign))
+    )
+
+
+def _as_maps(out: Array, a: Array, b: Array, adds: bool, sign: int) -> Callable[[None], Block]:
+    def write(_: None) -> None:
+        (m, n), k = out.shape, a.shape[1]
+        rows = out.viewed((m, k, n), (out.strides[0], ZERO, out.strides[1]))
+        left, right = (
+            a.viewed((m, k, n), (*a.strides, ZERO)),
+            b.viewed((m, k, n), (ZERO, *b.strides)),
+        )
+        with code.untracked():
+            if not adds:
+                maps.fill(out, number(0))
+            maps.fill(rows, left * right if sign == 1 else -left * right, "add")
+
+    return code.later(write)
 
 
 def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
@@ -143,7 +163,9 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
     )
     operands = one, matrix, leading, vector, vector.strides[0], one, out, out.strides[0]
     _may_call(_blas("gemv", out.dtype), code.TRUE)
-    _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,), work=m * n)
+    columns = [x.viewed((*x.shape, code.ONE), (*x.strides, ZERO)) for x in (out, vector)]
+    effects = {"work": m * n, "as_maps": _as_maps(columns[0], matrix, columns[1], True, 1)}
+    _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,), **effects)
 
 
 def _multiply_tiles(out: Array, a: Array, b: Array, sign: Atom, keep: Atom, tile: int) -> None:

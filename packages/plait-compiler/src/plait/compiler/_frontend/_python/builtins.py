@@ -281,7 +281,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     replace: _replace_fields,
     getattr: _getattr,
     slice: lambda run, *args: slice(*args),
-    rules.within_gradient: lambda run: True,
+    rules.within_gradient: lambda run: run.is_in_gradient,
     in_machine_code: lambda run: True,
     "_replace": _replace,
     **{name: functools.partial(_view, name) for name in ("keys", "values", "items")},

@@ -147,13 +147,15 @@ def call_back(
     action: Action,
     results: tuple[Atom, ...] = (),
     writes: tuple[Atom, ...] = (),
+    *,
+    is_effect: bool = False,
 ) -> None:
     """Write a call of Python, which gives the results. If it raises, the run stops."""
     with code.untracked():
         arrays = [x if isinstance(x, Array) else memory.copied(x) for x in given.leaves()]
     words = tuple(word for x in arrays for word in (x.pointer, *x.shape))
-    reading = _Reading(name, given, action)
-    code.emit(ir.Callback(reading, words, results, writes, code.builder().line))
+    reading, line = _Reading(name, given, action), code.builder().line
+    code.emit(ir.Callback(reading, words, results, writes, line, is_effect=is_effect))
 
 
 def record(name: str, given: Kept, effect: Callable[[Any], Effect | None]) -> None:
@@ -164,7 +166,7 @@ def record(name: str, given: Kept, effect: Callable[[Any], Effect | None]) -> No
             run.effects.append(made)
         return ()
 
-    call_back(name, given, note)
+    call_back(name, given, note, is_effect=True)
 
 
 def _relay(f: Effect) -> object: return f()  # fmt: skip

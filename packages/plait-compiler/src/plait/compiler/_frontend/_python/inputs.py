@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from plait import rules
+from plait import ad, rules
+from plait.ad.engine import Transformed
 from plait.rules.context import in_machine_code
 
 from ... import _ir as code
@@ -40,6 +41,10 @@ from .objects import (
 _PYTHON_NUMBERS = {float: F64, int: INT, bool: BOOL}
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class, such as `dict`, that cannot be changed.
 _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Ellipsis))
+_INTERPRETED = (
+    *(rules.within_gradient, in_machine_code, dataclasses.replace),
+    *(ad.grad, ad.value_and_grad, ad.jacobian, ad.hessian, ad.jvp, ad.hvp, ad.vmap),
+)
 
 
 @dataclasses.dataclass
@@ -150,6 +155,9 @@ class Inputs:
             return self._bits(found)
         if cls is MethodType:
             return Bound(self.member(found, "__func__"), (self.member(found, "__self__"),))
+        if cls is Transformed and example.kind != "checkpoint":
+            kind, f, settings = (self.member(found, x) for x in ("kind", "function", "settings"))
+            return Bound(f"ad.{kind}", (f, *settings))
         if isinstance(example, functools.partial) and cls.__call__ is functools.partial.__call__:
             keywords = self.member(found, "keywords").items
             return Bound(self.member(found, "func"), self.member(found, "args"), keywords)
@@ -332,7 +340,7 @@ def _below(path: Path, key: Hashable) -> Path:
 def _is_known_function(example: Any) -> bool:
     if not callable(example):
         return False
-    if any(example is f for f in (rules.within_gradient, in_machine_code, dataclasses.replace)):
+    if any(example is f for f in _INTERPRETED):
         return True
     if example is np.random.default_rng or rules.rule_for(example) is not None:
         return True

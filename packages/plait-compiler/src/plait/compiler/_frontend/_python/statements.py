@@ -48,6 +48,8 @@ _UNCHECKED: dict[type, Callable[[], bool]] = {
 class Statements(Expressions):
     """Executes statements."""
 
+    is_in_gradient = True
+
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
         self._iterated: list[Any] = []  # What the open loops hold, which no variable may.

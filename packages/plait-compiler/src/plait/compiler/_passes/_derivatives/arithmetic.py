@@ -6,8 +6,12 @@ from ..._ir.declined import Declined
 from ..._ir.statements import Assign, Formula, Link
 
 
-def scaled(derivative: Atom, link: Link, result: Atom) -> Atom | None:
-    """Multiply by the slope of a result in one source. Give None where that is always zero."""
+def scaled(derivative: Atom, link: Link, result: Atom, *, is_kept: bool = False) -> Atom | None:
+    """Multiply by the slope of a result in one source. Give None where that is always zero.
+
+    Args:
+        is_kept: The product is a tangent that will be computed, and not transposed.
+    """
     slope = link.slope
     if isinstance(slope, Declined):
         raise slope
@@ -16,7 +20,9 @@ def scaled(derivative: Atom, link: Link, result: Atom) -> Atom | None:
     if slope.value in (0, 1):
         return derivative if slope.value else None
     # In `pull` a zero derivative beats an infinite slope, and in `gate` a zero slope wins.
-    name = "gate" if link.is_gate else "pull" if slope.value is None else "multiply"
+    # In `push` both do, since a zero slope makes the zero cotangent that reverse mode would meet.
+    name = "multiply" if slope.value is not None else "push" if is_kept else "pull"
+    name = "gate" if link.is_gate else name
     links = [Link(derivative, slope, link.is_gate)]
     links += [Link(slope, derivative)] if slope.is_float and slope.value is None else []
     return _written(name, (slope, derivative), derivative.dtype, links)

@@ -29,23 +29,35 @@ class Linearised(NamedTuple):
 
 
 def linearise(
-    block: ir.Block, inputs: Sequence[ir.Input], given: Mapping[Atom, Atom], results: Sequence[Atom]
+    block: ir.Block,
+    inputs: Sequence[ir.Input],
+    given: Mapping[Atom, Atom],
+    results: Sequence[Atom],
+    *,
+    kept: Mapping[Atom, Atom] | None = None,
 ) -> Linearised:
-    """Write a block again, with the tangents that lead from those given to those of the results."""
+    """Write a block again, with the tangents that lead from those given to those of the results.
+
+    Args:
+        kept: Given if the block is to run as it is, and not be transposed. It has the variables
+            to use for the tangents of the results that are arrays.
+    """
     active = Activity(block, given, results)
-    writer = _Writer(active, given)
+    writer = _Writer(active, {**given, **(kept or {})}, is_kept=kept is not None)
     with code.Builder() as start:
         for constant in inputs:  # One may be written to, or share a variable with an active array.
             if constant.shape and constant.atom in active and constant.atom not in given:
                 count = code.product(constant.shape)
-                code.emit(ir.Allocate(writer.kept(constant.atom), count, is_zeroed=True))
+                zeros = writer.kept(constant.atom)
+                zeros.is_copy = False
+                code.emit(ir.Allocate(zeros, count, is_zeroed=True))
     whole = [*start, *writer.block(block)]
     return Linearised(whole, writer.tangents, not any(result in active for result in results))
 
 
 class _Writer:
-    def __init__(self, active: Activity, given: Mapping[Atom, Atom]) -> None:
-        self._active, self.tangents = active, dict(given)
+    def __init__(self, active: Activity, given: dict[Atom, Atom], *, is_kept: bool) -> None:
+        self._active, self.tangents, self._is_kept = active, given, is_kept
         self._pushed: dict[tuple[Atom, ...], dict[Atom, Atom]] = {}
 
     def kept(self, atom: Atom) -> Atom:
@@ -113,7 +125,8 @@ class _Writer:
         for link in statement.links:
             if link.source in self._active and link.source in self.tangents:
                 tangent = converted(self.tangents[link.source], statement.target.dtype)
-                total = added(total, scaled(tangent, link, statement.target))
+                term = scaled(tangent, link, statement.target, is_kept=self._is_kept)
+                total = added(total, term)
         return total
 
     def _moved(self, view: ir.View) -> ir.View:

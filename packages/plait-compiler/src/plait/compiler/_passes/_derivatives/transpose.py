@@ -252,11 +252,14 @@ class _Writer:
             for statement in filter(self._computes_tangents, reversed(loop.body)):
                 self._transpose(statement)
         local = {s.target for s in (*again, *transposed) if isinstance(s, ir.Assign | ir.Read)}
+        # A further derivative will compute these values again, when the cells have moved on.
+        before = [s for s in transposed if _reads_a_cell(s) and local.isdisjoint(s.uses())]
+        transposed = [s for s in transposed if s not in before]
         bodies = [
             pruned([replace(s) for s in (*again, *part)], lambda atom: atom not in local)
             for part in ([transposed] if loop.is_blocked else _unstacked(transposed))
         ]
-        return [ir.Map(loop.shape, body) for body in bodies if body]
+        return [*before, *[ir.Map(loop.shape, body) for body in bodies if body]]
 
 
 def _depending_on(tangents: Collection[Atom], block: ir.Block, aliases: Aliases) -> set[Atom]:
@@ -269,6 +272,10 @@ def _depending_on(tangents: Collection[Atom], block: ir.Block, aliases: Aliases)
             for source in statement.args:
                 onward[source].append(statement.target)
     return ir.reached(onward, map(aliases.__getitem__, tangents))
+
+
+def _reads_a_cell(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Assign) and any(arg.is_cell for arg in statement.args)
 
 
 def _keeps(statement: ir.Statement) -> bool:

@@ -1,0 +1,68 @@
+"""Trees of numbers and arrays, as `plait.functors` sees them, while compiling."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..._ir.declined import Declined
+from .._numpy import memory
+from .._numpy.ints_as_floats import require_floats
+from .._numpy.values import Numeric, describe
+from .objects import Bound, Container, Function, has_only_fields, made_here, new_tuple
+
+_PASSIVE = (type(None), str, Function, Bound)
+
+
+def children_of(node: Any) -> dict[Any, Any] | None:
+    """Give None for a leaf."""
+    if isinstance(node, tuple):
+        return dict(enumerate(node))
+    if not isinstance(node, Container):
+        return None
+    has_a_say = hasattr(node.cls, "trainable") or hasattr(node.cls, "__plait_functor__")
+    if node.cls not in (list, dict) and (has_a_say or not has_only_fields(node)):
+        raise Declined(f"{describe(node)} is taken apart as a tree")
+    return dict(node.items)
+
+
+def mapped(f: Callable[..., Any], tree: Any, *others: Any, keeps_rest: bool = True) -> Any:
+    """Rebuild a tree with a function of each number or array, and of what other trees have there.
+
+    A leaf of another tree stands for all of the branch that it is in place of. Without
+    ``keeps_rest``, the other leaves of the tree become None.
+    """
+    if (children := children_of(tree)) is None:
+        if isinstance(tree, _PASSIVE):
+            return tree if keeps_rest else None
+        if not isinstance(tree, Numeric | int | float):
+            raise Declined(f"{describe(tree)} is in a tree that is differentiated or stacked")
+        require_floats(leaf := memory.stored(memory.numeric(tree)))
+        return f(leaf, *others)
+    branches = [children_of(other) for other in others]
+    if any(branch is not None and branch.keys() != children.keys() for branch in branches):
+        raise Declined("two trees that must have one structure do not")
+    made = {}
+    for key, child in children.items():
+        below = [
+            x if parts is None else parts[key] for x, parts in zip(others, branches, strict=True)
+        ]
+        made[key] = mapped(f, child, *below, keeps_rest=keeps_rest)
+    if isinstance(tree, tuple):
+        return new_tuple(type(tree), made.values())
+    return Container(tree.cls, made, made_here())
+
+
+def floats_in(tree: Any) -> list[Numeric]:
+    """The leaves that can have derivatives, in the order in which `with_floats` replaces them."""
+    found: list[Numeric] = []
+    mapped(found.append, tree)
+    return [leaf for leaf in found if leaf.dtype.kind == "f"]
+
+
+def with_floats(tree: Any, values: Any, *, keeps_rest: bool = False) -> Any:
+    """Put the next of some values in place of each float. The rest becomes None, or is kept."""
+    remaining = iter(values)
+
+    def replaced(leaf: Numeric) -> Any:
+        return next(remaining) if leaf.dtype.kind == "f" else leaf if keeps_rest else None
+
+    return mapped(replaced, tree, keeps_rest=keeps_rest)

@@ -1,0 +1,1 @@
+"""Running many steps of an independent loop at once, one in each lane of a vector."""
