@@ -26,8 +26,8 @@ from plait.rules.engine import (
 from .._derive._code import derived_function
 from . import _calls
 from ._arguments import Call, as_constants, kept
-from ._matrices import has_matrix, on_plain_views
 from ._forward import Applied
+from ._matrices import has_matrix, on_plain_views
 from ._reach import reaches_active
 from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
