@@ -113,10 +113,11 @@ assert jit.team_board()[0]
 import pathlib
 import runpy
 import numpy as np
-from plait import compiler
+from plait import ad, compiler
 pathlib.Path("model.py").write_text("def f(x): return x @ x")
 f, args = runpy.run_path("model.py")["f"], (np.array([1.0, 2.0]),)
-launcher = compiler.Launcher(compiler.build_program(f, args, {}, (0,)), lambda _, leaves: leaves)
+program = compiler.build_program(f, args, {}, (0,))
+launcher = compiler.Launcher(program, lambda _, leaves: leaves, ad.vjp)
 value, (gradient,) = launcher.run(args, *launcher.fetch(f, args, {}))
 assert value == 5 and gradient.tolist() == [2, 4]
 """,

@@ -6,19 +6,15 @@ from collections.abc import Sequence
 
 from . import applications, kernels
 from .gradients import jitted
-from .harness import Benchmark, Job, Timings
+from .harness import Benchmark, Job, Timings, warmed_up
 
-_WARM_UP = 5  # Calls. A function that is called only once or twice is not compiled.
 
 
 def _plait(case: str) -> Job:
     from plait import ad
 
     f, args = (kernels.cases() | applications.cases())[case]
-    job = functools.partial(ad.value_and_grad(f), *args)
-    for _ in range(_WARM_UP):
-        job()
-    return job
+    return warmed_up(functools.partial(ad.value_and_grad(f), *args))
 
 
 def _jax(case: str) -> Job:
@@ -40,4 +36,5 @@ BENCHMARK = Benchmark(
     sides={"jax": _jax, "plait": _plait},
     ratios=[("plait", "jax")],
     epilogue=_mean_ratio,
+    shows_first_call=False,
 )

@@ -38,6 +38,7 @@ class Benchmark:
         ratios: The ``(side, peer)`` pairs whose ratio of times is shown.
         tolerance: How far results may differ, relative to their largest element.
         epilogue: Prints whatever else is measured, given the cases and the timings.
+        shows_first_call: False if a side's job has been `warmed_up`.
     """
 
     cases: Sequence[str]
@@ -45,6 +46,7 @@ class Benchmark:
     ratios: Sequence[tuple[str, str]]
     tolerance: float = 1e-8
     epilogue: Callable[[Sequence[str], "Timings"], None] | None = None
+    shows_first_call: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ Timings = dict[str, dict[str, Timing]]  # By case, then by side.
 def load(name: str) -> Benchmark:
     benchmark: Benchmark = importlib.import_module(f"{__package__}.{name}").BENCHMARK
     return benchmark
+
+
+def warmed_up(job: Job) -> Job:
+    """Call a job until plait has compiled it, so that its machine code is what is checked."""
+    calls, deadline = 0, time.perf_counter() + 0.3
+    while calls < 7 or time.perf_counter() < deadline:
+        job()
+        calls += 1
+    return job
 
 
 def _process() -> ProcessPoolExecutor:
@@ -166,7 +177,8 @@ def show(benchmark: Benchmark, timings: Timings, sides: Sequence[str]) -> None:
             [case, *(format_time(row[side].first) if side in row else "" for side in sides)]
         )
     print_table(["steady", *sides, *(f"{side} / {peer}" for side, peer in pairs)], steady)
-    print_table(["first call", *sides], first)
+    if benchmark.shows_first_call:
+        print_table(["first call", *sides], first)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

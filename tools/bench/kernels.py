@@ -123,7 +123,7 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
     """Each case's program and arguments."""
     rng = np.random.default_rng(0)
     normal, uniform = rng.standard_normal, rng.uniform
-    arguments = {
+    arguments: dict[Callable[..., Array], tuple[Array, ...]] = {
         seidel: (normal((60, 60)),),
         substitution: (np.tril(normal((400, 400))) / 40 + np.eye(400), normal(400)),
         durbin: (0.5 ** np.arange(1, 401) + normal(400) / 1000,),

@@ -29,8 +29,8 @@ def _plait(engine: str, case: str) -> Job:
     from plait import ad, nn
 
     x, (*hidden, last) = _arrays(case)
-    activation = {"tanh": np.tanh, "relu": nn.relu}[CRITICS[case][2]]
-    layers = [nn.Dense(*weight.shape, activation, init=weight) for weight in hidden]
+    activation: Any = {"tanh": np.tanh, "relu": nn.relu}[CRITICS[case][2]]
+    layers = [nn.Dense(w.shape[0], w.shape[1], activation, init=w) for w in hidden]
     critic = nn.Chain(*layers, nn.Dense(*last.shape, init=last))
 
     def penalty(critic: Any) -> Any:

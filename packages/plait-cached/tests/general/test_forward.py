@@ -81,9 +81,8 @@ def blur(x):
 @rules.rrule(blur)
 def blur_rule(x):
     def pullback(dy):  # Compiled code with no rule, so that it cannot be transposed.
-        return (
-            scipy.special.struve(0, 1.0) * scipy.special.agm(t := np.cumsum(dy[::-1]), t)[::-1],
-        )
+        sums = np.cumsum(dy[::-1])[::-1]
+        return (scipy.special.struve(0, 1.0) * scipy.special.agm(sums, sums),)
 
     return blur(x), pullback
 

@@ -45,7 +45,7 @@ def _vmap(f: Function, in_axes: Any, out_axes: Any) -> Function:
                 "positional arguments. Give an axis, or None, for each."
             )
         given = in_axes if isinstance(in_axes, tuple) else (in_axes,) * len(args)
-        pairs = [*enumerate(zip(args, given, strict=True))]
+        pairs: list[tuple[Any, Any]] = [*enumerate(zip(args, given, strict=True))]
         pairs += [(name, (value, 0)) for name, value in kwargs.items()]
         batches = [_Batch(f"argument {name}", tree, axes) for name, (tree, axes) in pairs]
         results = []
@@ -105,15 +105,17 @@ class _Batch:
 @inspection
 def _axes_of(flat: functors.Flattened, axes: Any) -> list[int | None]:
     """The axis for each leaf. In a tree of axes, one entry may stand for a whole branch."""
+    if _is_axis(axes):
+        return [axes] * len(flat.leaves)
     found = []
-    for path in flat.paths() if not _is_axis(axes) else [()] * len(flat.leaves):
+    for path in flat.paths():
         entry = axes
         for key in path:
             if _is_axis(entry):
                 break
             try:
                 is_field = isinstance(key, str) and not isinstance(entry, dict)
-                entry = getattr(entry, key) if is_field else entry[key]
+                entry = getattr(entry, str(key)) if is_field else entry[key]
             except (AttributeError, LookupError, TypeError):
                 break
         if not _is_axis(entry):

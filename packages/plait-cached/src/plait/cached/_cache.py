@@ -48,7 +48,7 @@ def cache_info() -> CacheInfo:
 
 
 def function_in(f: Any) -> Any:
-    """The Python function that a method, partial, derivative or object runs, or else ``f`` itself."""
+    """The Python function that a method, partial, derivative or object runs, or else ``f``."""
     while type(f) is not FunctionType:
         if isinstance(f, MethodType):
             f = f.__func__

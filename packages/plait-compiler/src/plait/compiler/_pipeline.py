@@ -72,7 +72,7 @@ def build_program(
     integer, it serves only the value that this has now.
 
     Args:
-        argnums: The places of the arguments that need gradients. With none, it gives only the value.
+        argnums: The places of the arguments that need gradients. There may be none.
         callbacks: Pass the same one again after a run has stopped as `Status.UNTYPED`.
         options: With ``has_aux``, only the first of two results is differentiated. With
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With

@@ -111,7 +111,7 @@ class Traced:
         )
         return [memory.copied(x) if x.ndim else x for x in found]
 
-    def reverse(self, loss: Callable[[], Numeric]) -> list[Numeric]:
+    def reverse(self, loss: Callable[[], Any]) -> list[Numeric]:
         """Give the gradient in each source of a number, which ``loss`` writes from the result."""
         with code.inside(self._scope):
             total = number(loss())
@@ -120,8 +120,8 @@ class Traced:
         return found
 
     def _write(self, is_forward: bool, sources: Any, results: Any) -> None:
-        pairs = [tuple((_atom_of(a), _atom_of(b)) for a, b in side) for side in (sources, results)]
-        code.emit(ir.Derivative(self._scope.block, *pairs, is_forward, code.builder().line))
+        given, found = (tuple((_atom_of(a), _atom_of(b)) for a, b in x) for x in (sources, results))
+        code.emit(ir.Derivative(self._scope.block, given, found, is_forward, code.builder().line))
 
 
 def _untied(tree: Any) -> list[Numeric]:

@@ -297,7 +297,7 @@ def _make_vmap(run: Statements, f: Any, in_axes: Any = 0, out_axes: Any = 0) -> 
     return Bound("ad.vmap", (f, in_axes, out_axes))
 
 
-# A string stands for the functions that one of these has made, which are given their settings first.
+# A string stands for a function that one of these has made. It is given its settings first.
 builtins.BUILTINS.update(
     {
         ad.grad: _of_a_gradient("grad"),

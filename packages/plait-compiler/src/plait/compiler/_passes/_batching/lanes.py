@@ -186,7 +186,7 @@ class Lanes:
         self._out.append(replace(statement, condition=passed))
 
     def _tape(self, atoms: tuple[Atom, ...], *, is_push: bool) -> None:
-        """The numbers that vary are saved in an array for each dtype, and the tape has its address."""
+        """The numbers that vary go in an array for each dtype, whose address goes on the tape."""
         numbers = [atom for atom in atoms if atom in self._varying and not atom.is_pointer]
         if not is_push:
             self._close()
