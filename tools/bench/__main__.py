@@ -5,7 +5,17 @@ from pathlib import Path
 
 from . import compiling, harness
 
-NAMES = ["training", "gradients", "defaults", "lines", "transforms", "examples", "contractions", "penalties", "conduction"]
+NAMES = [
+    "training",
+    "gradients",
+    "defaults",
+    "lines",
+    "transforms",
+    "examples",
+    "contractions",
+    "penalties",
+    "conduction",
+]
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ from .gradients import jitted
 from .harness import Benchmark, Job, Timings, warmed_up
 
 
-
 def _plait(case: str) -> Job:
     from plait import ad
 

@@ -82,7 +82,9 @@ def _torch(case: str) -> Job:
 
     if case != "ensemble":
         x, labels = x[:, None], labels[:, None]
-    each = torch.func.vmap(torch.func.grad(loss), (0, None, None) if case == "ensemble" else (None, 0, 0))
+    each = torch.func.vmap(
+        torch.func.grad(loss), (0, None, None) if case == "ensemble" else (None, 0, 0)
+    )
     return lambda: each((weights, biases), x, labels)[0][-1]
 
 

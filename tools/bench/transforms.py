@@ -62,7 +62,11 @@ def _cases() -> dict[str, tuple[str, Function, tuple[Array, ...]]]:
     p, curve = np.array([0.1, 0.1, 0.8]), np.array([2.0, 0.3, 4.0, 0.5, 0.1])
     examples = normal((64, 200, 25)), np.sign(normal((64, 200)))
     return {
-        "jacobian_ringing": ("jacobian", ringing, (curve, np.linspace(0, 10, 10_000), normal(10_000))),
+        "jacobian_ringing": (
+            "jacobian",
+            ringing,
+            (curve, np.linspace(0, 10, 10_000), normal(10_000)),
+        ),
         "jacobian_covariance": ("jacobian", covariance, (normal((4, 4)) / 4,)),
         "jacobian_diffusion": ("jacobian", diffusion, (normal(100),)),
         "hessian_garch": ("hessian", programs.garch, (p, normal(1000))),
@@ -94,7 +98,10 @@ def _jax(case: str) -> Job:
     jax.config.update("jax_enable_x64", True)
     kind, f, args = _cases()[case]
     kind = "jacfwd" if kind == "jacobian" else kind
-    compiled, given = jax.jit(_transformed(jax, kind, _for_jax()[f], len(args))), jax.device_put(args)
+    compiled, given = (
+        jax.jit(_transformed(jax, kind, _for_jax()[f], len(args))),
+        jax.device_put(args),
+    )
     return lambda: compiled(*given).block_until_ready()
 
 
