@@ -52,10 +52,53 @@ def both_ways(kind, *sizes):
     return nn.Bidirectional(kind(*sizes), kind(*sizes))
 
 
-def encoder_layer(**options):
+def encoder_layer(norm_first=True, **options):
     return tn.TransformerEncoderLayer(
-        4, 2, 6, 0.0, "gelu", batch_first=True, norm_first=True, **options
+        4, 2, 6, 0.0, "gelu", batch_first=True, norm_first=norm_first, **options
     )
+
+
+def padded_with(mode, kernel, shape, **options):
+    options["padding_mode"] = mode
+    theirs = getattr(tn, f"Conv{len(kernel)}d")(4, 3, kernel, **options)
+    return on_images(nn.Conv(kernel, 4, 3, **options), theirs, shape)
+
+
+def their_attention(q, k, v, mask=None, causal=False):
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=True)
+    return y.transpose(1, 2)
+
+
+def masked(q, k, v, mask):
+    return nn.attention(q, k, v, mask=mask)
+
+
+def their_rotary(x, positions, base=10_000):
+    """Multiply by unit complex numbers, with the real parts in the first half of each head."""
+    half = x.shape[-1] // 2
+    angles = positions[..., None, None] / base ** (torch.arange(half, dtype=x.dtype) / half)
+    z = torch.complex(*x.chunk(2, -1)) * torch.exp(1j * angles)
+    return torch.cat([z.real, z.imag], -1)
+
+
+def llama_attention():
+    widths = {"query": 16, "key": 8, "value": 8, "output": 16}
+    return tn.ModuleDict({name: tn.Linear(16, width) for name, width in widths.items()})
+
+
+def their_llama(layers, x):
+    q, k, v = (layers[name](x).unflatten(2, (-1, 4)) for name in ("query", "key", "value"))
+    q, k = (their_rotary(each, torch.arange(x.shape[1]), 50) for each in (q, k))
+    return layers["output"](their_attention(q, k, v, causal=True).flatten(2))
+
+
+def in_pieces(layer, x):
+    ys, cache = [], None
+    for piece in (x[:, :2], x[:, 2:3], x[:, 3:]):
+        y, cache = layer(piece, causal=True, cache=cache, return_cache=True)
+        ys.append(y)
+    return np.concatenate(ys, axis=1)
 
 
 def on_each_branch(join):
@@ -107,6 +150,9 @@ for mode in "mean", "sum", "max":
     DENSE[f"EmbeddingBag, {mode}, with offsets"] = bags(IDS.ravel(), OFFSETS)
 
 CONVOLUTIONS = {
+    "Conv, reflected": padded_with("reflect", (3, 3), IMAGES, padding=(2, 1), stride=2),
+    "Conv, replicated": padded_with("replicate", (4,), SIGNALS, padding="same"),
+    "Conv, circular": padded_with("circular", (3, 3, 3), VOLUMES, padding=1),
     "Conv 1d": on_images(
         nn.Conv((3,), 4, 5, stride=2, padding=2), tn.Conv1d(4, 5, 3, 2, 2), SIGNALS
     ),
@@ -282,7 +328,28 @@ RECURRENT = {
 }
 
 attention = partial(case, nn.MultiHeadAttention(4, 2), tn.MultiheadAttention(4, 2, **BATCH_FIRST))
+llama = partial(
+    case,
+    nn.MultiHeadAttention(16, 4, kv_heads=2, rotary_base=50),
+    llama_attention(),
+    (2, 5, 16),
+    their_call=their_llama,
+)
+Q, KV = (2, 5, 4, 6), (2, 6, 2, 6)
 ATTENTION = {
+    "attention, grouped": case(nn.attention, their_attention, Q, KV, KV),
+    "attention, causal": case(
+        partial(nn.attention, causal=True), partial(their_attention, causal=True), Q, Q, Q
+    ),
+    "attention, masked": case(masked, their_attention, Q, KV, KV, MAY_ATTEND),
+    "attention, biased": case(masked, their_attention, Q, KV, KV, (1, 4, 5, 6)),
+    "rotary": case(nn.rotary, their_rotary, Q, np.arange(3, 8)),
+    "rotary, at learnt positions": case(nn.rotary, their_rotary, Q, (2, 5)),
+    "Llama's attention": llama(our_call=lambda m, x: m(x, causal=True)),
+    "Llama's attention, with a cache": llama(our_call=in_pieces),
+    "TransformerBlock, post-norm": case(
+        nn.TransformerBlock(4, 2, 6, norm_first=False), encoder_layer(False), SEQUENCES
+    ),
     "self-attention": attention(SEQUENCES, their_call=lambda m, x: m(x, x, x)[0]),
     "attention with a mask of floats": attention(
         SEQUENCES,

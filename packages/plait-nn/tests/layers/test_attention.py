@@ -1,7 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from plait import ad, functors, nn
+from plait import ad, devices, functors, nn
 
 
 @pytest.fixture
@@ -127,3 +129,74 @@ def test_dropout_removes_whole_weights_and_only_in_training():
     q, values = np.zeros((1, 50, 4), np.float32), np.eye(4, dtype=np.float32)[None]
     np.testing.assert_allclose(layer(q, values), 0.25)  # With these values it gives the weights.
     assert np.unique(nn.trainmode(layer)(q, values)).tolist() == [0, 0.5]
+
+
+@pytest.mark.parametrize("rows", [1, 400])
+def test_a_long_sequence_is_attended_to_in_bands(rng, rows):
+    (q, k, v), mask = rng.standard_normal((3, 1, 400, 2, 2)), rng.random((rows, 400)) < 0.7
+
+    def loss(inputs, mask):
+        return np.sum(np.sin(nn.attention(*inputs, mask=mask, causal=True)))
+
+    whole = ad.value_and_grad(loss)((q, k, v), np.where(mask, 0, -np.inf))
+    banded = ad.value_and_grad(loss)((q, k, v), mask)
+    for found, expected in zip(functors.fleaves(banded), functors.fleaves(whole), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+def test_the_scores_of_a_long_sequence_are_never_held_at_once(backend):
+    length = 3000
+    q, is_real = np.ones((1, length, 1, 2), np.float32), np.ones((1, length), bool)
+    gradient = ad.grad(
+        lambda q: nn.attention(q, q, q, mask=is_real[:, : q.shape[1]]).sum(), backend=backend
+    )
+    gradient(q[:, :2])
+    tracemalloc.start()
+    try:
+        with devices.portable():
+            gradient(q)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < length**2
+
+
+@pytest.mark.parametrize("as_floats", [False, True])
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_decoding_with_a_cache_matches_one_call(rng, norm_first, as_floats):
+    options = {"kv_heads": 1, "rotary_base": 100, "rng": 0, "dtype": np.float64}
+    block = nn.TransformerBlock(8, 2, 8, causal=True, norm_first=norm_first, **options)
+    x, is_real = rng.standard_normal((2, 6, 8)), np.arange(6) >= np.array([[0], [2]])
+    positions, mask = np.cumsum(is_real, axis=1), is_real[:, None]
+    mask = np.where(mask, 0, -np.inf) if as_floats else mask
+    expected, cache = block(x, mask=mask, positions=positions), None
+    np.testing.assert_allclose(expected[1:, 2:], block(x[1:, 2:]), atol=1e-12)
+    for start, stop in [(0, 3), (3, 4), (4, 6)]:
+        given = {"mask": mask[..., :stop], "positions": positions[:, start:stop], "cache": cache}
+        y, cache = block(x[:, start:stop], return_cache=True, **given)
+        np.testing.assert_allclose(y, expected[:, start:stop], atol=1e-12)
+    assert cache[0].shape == cache[1].shape == (2, 6, 4)
+
+
+HEADS, WORDS = np.ones((1, 3, 4, 2)), np.ones((1, 3, 6))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: nn.attention(WORDS, WORDS, WORDS), r"\(batch, queries, heads, depth\)"),
+        (lambda m: nn.attention(HEADS, HEADS[:, :, :3], HEADS[:, :, :3]), "dividing heads"),
+        (lambda m: nn.attention(HEADS, HEADS, HEADS, mask=np.tri(3)), "boolean mask"),
+        (lambda m: nn.rotary(HEADS[..., :1], np.arange(3)), "even depth"),
+        (lambda m: nn.rotary(HEADS, np.arange(4)), r"positions of shape \(3,\)"),
+        (lambda m: nn.rotary(HEADS, np.arange(3), base=0), "positive base"),
+        (lambda m: nn.MultiHeadAttention(8, 4, kv_heads=3), "divides heads"),
+        (lambda m: nn.MultiHeadAttention(6, 2, rotary_base=100), "in pairs"),
+        (lambda m: m(WORDS, positions=np.arange(3)), "rotary_base"),
+        (lambda m: m(WORDS, cache=WORDS), "a pair"),
+        (lambda m: m(WORDS, cache=(HEADS, HEADS)), r"shape \(1, time, 6\)"),
+    ],
+)
+def test_misuse_of_heads_positions_or_the_cache_is_refused(layer, call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(layer)

@@ -114,3 +114,13 @@ def test_a_wrong_shape_is_explained(shape, words):
 def test_bad_settings_are_refused(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()
+
+
+def test_reflected_padding_mirrors_the_input_about_its_edge():
+    layer = nn.Conv((1,), 1, 1, padding=((2, 1),), padding_mode="reflect", init=[[[1]]])
+    assert layer(np.arange(3).reshape(1, 3, 1)).ravel().tolist() == [2, 1, 0, 1, 2, 1]
+    assert "padding_mode='reflect'" in repr(layer)
+    with pytest.raises(nn.ShapeError, match=r"at least \(3,\) to reflect"):
+        layer(np.ones((1, 2, 1), np.float32))
+    with pytest.raises(ValueError, match="padding_mode"):
+        nn.Conv((1,), 1, 1, padding_mode="mirror")

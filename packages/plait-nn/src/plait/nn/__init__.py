@@ -29,6 +29,7 @@ from ._activations._smooth import (
     softsign,
     tanhshrink,
 )
+from ._attending import attention, rotary
 from ._errors import ShapeError
 from ._layers._attention import MultiHeadAttention, TransformerBlock
 from ._layers._batch_norm import BatchNorm
@@ -101,6 +102,7 @@ __all__ = [
     "TransformerBlock",
     "Upsample",
     "WeightNorm",
+    "attention",
     "automode",
     "celu",
     "elu",
@@ -127,6 +129,7 @@ __all__ = [
     "mode",
     "relu",
     "relu6",
+    "rotary",
     "rrelu",
     "selu",
     "sigmoid",

@@ -15,7 +15,7 @@ from ._operands import Array, Floats, serves, shaped
 _ATTEND = routine("attention.attend")
 _BAND = 64
 _CAUSAL_BAND = 32  # A narrower band skips more of what a short sequence may not see.
-_NO_MASK = np.array([-1, 0, 0])
+_NO_MASK = np.array([-1, 0, 0, 0])
 
 
 def _agree(q: Array, k: Array, v: Array, heads: int, mask: Any) -> bool:
@@ -39,9 +39,11 @@ def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -
     )
     strides = _NO_MASK
     if mask is not None:
-        shape = (*mask.shape[:2], keys, queries)
+        # One vector's worth of queries stands for them all in a mask of padding.
+        step, width = (0, lanes) if mask.shape[2] == 1 else (1, queries)
+        shape = (*mask.shape[:2], mask.shape[3], width)
         mask = np.ascontiguousarray(np.broadcast_to(np.swapaxes(mask, 2, 3), shape))
-        strides = np.array(np.broadcast_to(mask, (batch, heads, keys, queries)).strides)
+        strides = np.array([*np.broadcast_to(mask, (batch, heads, keys, width)).strides[:3], step])
 
     parts = min(batch * heads, 4 * threads())
     longest = max(band, keys, size)

@@ -5,7 +5,7 @@ and a softmax needs no sum across lanes. The mask is transposed likewise.
 
 A job's items are parts of the heads of the whole batch, and each part has two such matrices in
 `work`. `units`, `by_size` and `by_band` are the multiples of 1, of `size` and of `band`. `strides`
-holds those of the mask's first three axes, or begins with -1 if there is no mask.
+holds those of the mask's four axes, or begins with -1 if there is no mask.
 """
 
 import math
@@ -151,7 +151,7 @@ def attend(
             for j in range(0, height, LANES):
                 first, left = top + j if causal else keys, height - j
                 column = weights + j, band, min(count, first + LANES)
-                own = allowed + (top + j), strides[2], left, strides[0] >= 0
+                own = allowed + (top + j) * strides[3], strides[2], left, strides[0] >= 0
                 best = _score(column, gain, first, own)
                 totals = log_totals + (item * queries + top + j)
                 if backward:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,7 @@ from .._errors import shape_error
 from .._inputs import as_input, as_parameter
 from .._module import Module
 from .._ops._conv import conv, conv_transposed
-from .._types import Activation, Array, Seed
+from .._types import Activation, Array, Padding, Seed
 from ..init import glorot_uniform
 from ._geometry import (
     PaddingSetting,
@@ -29,11 +29,15 @@ from ._geometry import (
 from ._parameters import Bias, Init, ParameterMaker
 from ._settings import check_layer, check_sizes
 
+_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
 
 class _Convolution(Module):
     """The parameters and settings that a convolution and its transpose share."""
 
     _IS_TRANSPOSED: ClassVar[bool] = False
+    # Only a layer that sets this holds it, so its tree matches those in older checkpoints.
+    padding_mode = "zeros"
 
     def __init__(
         self,
@@ -44,6 +48,7 @@ class _Convolution(Module):
         *,
         stride: PerAxis = 1,
         padding: PaddingSetting = 0,
+        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
         dilation: PerAxis = 1,
         groups: int = 1,
         bias: Bias = True,
@@ -69,6 +74,13 @@ class _Convolution(Module):
         self.dilation = read_per_axis(self, "dilation", dilation, len(kernel))
         self.padding = read_padding(self, padding, kernel, self.dilation)
         self.groups = int(groups)
+        if padding_mode not in ("zeros", *_NUMPY_MODES):
+            raise ValueError(
+                f'The padding_mode of {type(self).__name__} must be "zeros", "reflect", '
+                f'"replicate" or "circular", and got {padding_mode!r}.'
+            )
+        if padding_mode != "zeros":
+            self.padding_mode = padding_mode
 
     def _channels(self) -> tuple[int, int]:
         """The counts of input and output channels."""
@@ -103,6 +115,9 @@ class Conv(_Convolution):
     ``ceil(size / stride)`` places. With ``groups``, each run of output channels sees only its own
     run of input channels.
 
+    ``padding_mode`` fills the padding: ``"reflect"`` mirrors the input about its edge,
+    ``"replicate"`` repeats the edge, and ``"circular"`` wraps round.
+
     Attributes:
         weight: ``(*kernel, in // groups, out)``.
         bias: ``(out,)``, or None with ``bias=False``.
@@ -114,10 +129,20 @@ class Conv(_Convolution):
     def __call__(self, x: Array) -> Array:
         x = self._checked(x)
         check_window_fits(self, x, self.weight.shape[:-2], self.padding, self.dilation)
-        geometry = self.stride, self.padding, self.dilation, self.groups
+        padding: Padding = self.padding
+        if self.padding_mode != "zeros":
+            x, padding = self._padded(x), ((0, 0),) * len(padding)
+        geometry = self.stride, padding, self.dilation, self.groups
         name = fused_name(self.activation)
         y = conv(x, self.weight, as_parameter(self.bias, x), geometry, name or "identity")
         return y if name else self.activation(y)
+
+    def _padded(self, x: Array) -> Array:
+        if self.padding_mode == "reflect":
+            least = tuple([max(pair) + 1 for pair in self.padding])
+            if any(size < needed for size, needed in zip(x.shape[1:-1], least, strict=True)):
+                raise shape_error(self, f"spatial sizes of at least {least} to reflect", x)
+        return np.pad(x, ((0, 0), *self.padding, (0, 0)), mode=_NUMPY_MODES[self.padding_mode])
 
 
 class ConvTranspose(_Convolution):
