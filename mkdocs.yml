@@ -46,6 +46,7 @@ nav:
       - migrating.md
   - Gradients:
       - differentiating.md
+      - transforms.md
       - scipy.md
       - solvers.md
       - sparse.md
