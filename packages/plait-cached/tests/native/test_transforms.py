@@ -1,6 +1,7 @@
 """Jacobians, Hessians, vmap and nested derivatives in machine code."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -161,6 +162,30 @@ def test_lanes_read_and_write_at_indices_that_are_data(batches):
         return y @ y
 
     assert_compiles(ad.vmap(ad.grad(f)), normal(9, 4), np.arange(9) % 4)
+    assert len(batches) == 1
+
+
+def test_short_branches_keep_the_lanes_together(batches):
+    def f(p, data):
+        total = 0.0
+        for value in data:
+            if value > 0:
+                total = total * np.log(value * p[1]) + p[0] * math.sqrt(value)
+            else:
+                total -= p[2] * value
+        return total
+
+    assert_compiles(ad.vmap(ad.grad(f), (None, 0)), P, normal(9, 6))
+    assert len(batches) == 1
+
+
+@pytest.mark.parametrize(
+    "product",
+    [lambda w, x: w @ x[0], lambda w, x: w @ x.T, lambda w, x: x @ w, lambda w, x: w @ x[::2].T],
+)
+def test_products_with_a_shared_matrix_become_larger_ones(product, batches):
+    w = normal(96, 96) / 10
+    assert_compiles(ad.vmap(lambda x: np.tanh(product(w, np.sin(x)))), normal(9, 3, 96))
     assert len(batches) == 1
 
 

@@ -275,20 +275,32 @@ class Foreign(NamedTuple):
     address: int
 
 
+class Product(NamedTuple):
+    """What batching must know of a matrix product.
+
+    Attributes:
+        views: The result and the two factors, each with two strides.
+        in_lanes: Writes a product for each lane, given the views with a third stride, and how many.
+    """
+
+    views: tuple[View, ...]
+    in_lanes: Callable[[tuple[Sequence[View], Atom]], Block]
+
+
 @dataclass(eq=False)
 class Call(Statement):
     """Call a `Routine`, a `Procedure`, a `Foreign` function, or by name one of BLAS or LAPACK.
 
     Attributes:
         work: About how many multiplications it does.
-        as_maps: Writes the same work as maps, for a pass that must see inside it.
+        product: Given if it multiplies two matrices.
     """
 
     callee: Routine | Procedure | Foreign | str
     args: tuple[Atom | View, ...]
     writes: tuple[Atom, ...]
     work: Atom = ZERO
-    as_maps: Callable[[None], Block] | None = None
+    product: Product | None = None
 
     def uses(self) -> tuple[Atom, ...]:
         args = (*self.args, self.work)

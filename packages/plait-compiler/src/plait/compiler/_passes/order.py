@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from .._ir.statements import Block
+from ._batching.branches import flatten_branches
 from ._batching.loops import batch
 from ._vectorising.loops import vectorise
 from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
@@ -15,6 +16,7 @@ Passes = dict[str, Callable[[Block], None]]
 # These see what the frontend wrote, and must keep its links and its operations' rules.
 BEFORE_DERIVATIVES: Passes = {
     "vectorising": vectorise,
+    "flattening branches": flatten_branches,
     "checking frozen arrays": check_frozen,
     "reusing buffers": reuse_buffers,
 }

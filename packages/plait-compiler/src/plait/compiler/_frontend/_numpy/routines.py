@@ -1,7 +1,7 @@
 """Dense linear algebra in the typed form: plain loops when small, and BLAS or LAPACK when large."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 from plait.jit import blas_integer
 
 from ... import _ir as code
-from ..._ir import BOOL, F64, INT, ZERO, Atom, Builder, DType, const, op, select
+from ..._ir import BOOL, F64, INT, ONE, ZERO, Atom, Builder, DType, const, op, select
 from ..._ir.operations import FORTRAN
-from ..._ir.statements import Block, Call, Routine, Status, View
+from ..._ir.statements import Call, Product, Routine, Status, View
 from . import maps
 from .values import Array, number
 
@@ -88,25 +88,47 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
     args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
     work = code.product(sizes[:3])
     _may_call(_blas("gemm", out.dtype), work > _SMALL_WORK)
-    code.emit(
-        Call(_multiply(out.dtype), args, (out.pointer,), work, _as_maps(out, a, b, adds, sign))
-    )
+    product = _product(out, a, b, adds, sign)
+    code.emit(Call(_multiply(out.dtype), args, (out.pointer,), work, product))
 
 
-def _as_maps(out: Array, a: Array, b: Array, adds: bool, sign: int) -> Callable[[None], Block]:
-    def write(_: None) -> None:
-        (m, n), k = out.shape, a.shape[1]
-        rows = out.viewed((m, k, n), (out.strides[0], ZERO, out.strides[1]))
-        left, right = (
-            a.viewed((m, k, n), (*a.strides, ZERO)),
-            b.viewed((m, k, n), (ZERO, *b.strides)),
-        )
+def _product(out: Array, a: Array, b: Array, adds: bool, sign: int) -> Product:
+    def in_lanes(given: tuple[Sequence[View], Atom]) -> None:
+        views, width = given
+        stacks = [
+            Array(view.pointer, view.offset, (*x.shape, width), view.strides)
+            for view, x in zip(views, (out, a, b), strict=True)
+        ]
         with code.untracked():
-            if not adds:
-                maps.fill(out, number(0))
-            maps.fill(rows, left * right if sign == 1 else -left * right, "add")
+            _multiply_in_lanes(*stacks, adds=adds, sign=sign)
 
-    return code.later(write)
+    views = tuple(View(x.pointer, x.offset, x.strides) for x in (out, a, b))
+    return Product(views, code.later(in_lanes))
+
+
+def _multiply_in_lanes(out: Array, a: Array, b: Array, *, adds: bool, sign: int) -> None:
+    """A factor that all the lanes share makes them columns of one larger product."""
+    (m, n, width), k = out.shape, a.shape[1]
+    shares_a, shares_b = a.strides[2] is ZERO, b.strides[2] is ZERO
+    if shares_a == shares_b or ((m * n * k).example or 0) <= _SMALL_WORK:
+        sums, left, right = (
+            x.viewed((m, k, n, width), [*x.strides[:at], ZERO, *x.strides[at:]])
+            for x, at in ((out, 1), (a, 2), (b, 0))
+        )
+        if not adds:
+            maps.fill(out, number(0))
+        maps.fill(sums, left * right if sign == 1 else -left * right, "add")
+        return
+    if shares_b:
+        out, a, b = (x.permuted([1, 0, 2]) for x in (out, b, a))
+    shared = a.viewed(a.shape[:2], a.strides[:2])
+    if all(x.strides[2] is ONE and code.is_product(x.strides[1], width) for x in (out, b)):
+        out, b = (x.viewed((x.shape[0], x.shape[1] * width), x.strides[::2]) for x in (out, b))
+        multiply(out, shared, b, adds=adds, sign=sign)
+        return
+    with code.repeat(out.shape[1]) as at:
+        result, factor = (x.permuted([1, 0, 2]).at(at) for x in (out, b))
+        multiply(result, shared, factor, adds=adds, sign=sign)
 
 
 def _blas_layout(matrix: Array) -> tuple[Atom, Atom, Atom]:
@@ -163,8 +185,8 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
     )
     operands = one, matrix, leading, vector, vector.strides[0], one, out, out.strides[0]
     _may_call(_blas("gemv", out.dtype), code.TRUE)
-    columns = [x.viewed((*x.shape, code.ONE), (*x.strides, ZERO)) for x in (out, vector)]
-    effects = {"work": m * n, "as_maps": _as_maps(columns[0], matrix, columns[1], True, 1)}
+    columns = [x.viewed((*x.shape, ONE), (*x.strides, ZERO)) for x in (out, vector)]
+    effects = {"work": m * n, "product": _product(columns[0], matrix, columns[1], True, 1)}
     _fortran(_blas("gemv", out.dtype), *layout, *operands, writes=(out.pointer,), **effects)
 
 
@@ -243,7 +265,7 @@ def _factorise(is_cholesky: bool) -> Routine:
     with defining("cholesky" if is_cholesky else "lu") as (routine, parameter):
         n = parameter()
         a = _matrix(parameter, F64, n, n)
-        work = Array(parameter(blas_integer(), is_pointer=True), ZERO, (n + 1,), (code.ONE,))
+        work = Array(parameter(blas_integer(), is_pointer=True), ZERO, (n + 1,), (ONE,))
         code.write(work.element(n), ZERO)
         with code.when(n > _SMALL_FACTOR):
             if is_cholesky:
@@ -255,7 +277,7 @@ def _factorise(is_cholesky: bool) -> Routine:
         with code.repeat(n) as at:
             pivot = _get(a, at, at)
             with code.when(~(pivot > 0) if is_cholesky else pivot.equals(0)):
-                code.write(work.element(n), code.ONE)
+                code.write(work.element(n), ONE)
     return routine
 
 

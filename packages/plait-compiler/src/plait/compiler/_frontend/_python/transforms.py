@@ -22,6 +22,8 @@ from .derivatives import Traced, enclosed, outside, shape_outside
 from .objects import Bound, is_list, storable
 from .statements import Statements
 
+_SMALL = 256  # Elements.
+
 
 def _traced(run: Statements, f: Any, argnums: Any, args: Any, kwargs: Any) -> Traced:
     args = [*map(storable, args)]
@@ -232,7 +234,15 @@ def _vmap(
     whole = tuple(map(storable, (*args, *kwargs.values())))
     is_each = isinstance(in_axes, tuple) or is_list(in_axes)
     axes = sequences.unpacked(in_axes, len(args)) if is_each else [in_axes] * len(args)
-    axes, lengths, batch = [*axes, *[0] * len(kwargs)], [], _Batch()
+    axes, lengths = [*axes, *[0] * len(kwargs)], []
+
+    def own(x: Any) -> Any:
+        """A loop can carry a small array on lanes only if it starts as a copy."""
+        is_small = isinstance(x, Array) and 1 < (code.product(x.shape).example or 0) <= _SMALL
+        if not (is_small and copies is not None):
+            return x
+        copies.append(copy := memory.copied(x))
+        return copy
 
     def sliced(leaf: Numeric, axis: Any) -> Numeric:
         if axis is None:
@@ -245,10 +255,17 @@ def _vmap(
 
     def call() -> Any:
         pairs = zip(whole, axes, strict=True)
-        given = [x if axis is None else trees.mapped(sliced, x, axis) for x, axis in pairs]
+        given = [own(x if axis is None else trees.mapped(sliced, x, axis)) for x, axis in pairs]
         return run.call(f, given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True)))
 
-    result = enclosed(batch.scope, call)
+    copies: list[Array] | None
+    for copies in ([], None):
+        batch = _Batch()
+        lengths.clear()
+        result, body = enclosed(batch.scope, call), batch.scope.block
+        seen = [*ir.free_atoms(body), *[copy.pointer for copy in copies or ()]]
+        if not copies or ir.written_through([*_overwriting(body)]).isdisjoint(seen):
+            break
     if not lengths:
         raise Declined("vmap has no array to go along")
     count = functools.reduce(code.check_equal, lengths)
@@ -268,6 +285,14 @@ def _vmap(
     found = trees.mapped(stacked, result, out_axes)
     batch.write(count)
     return found
+
+
+def _overwriting(block: ir.Block) -> Iterator[ir.Statement]:
+    """What changes an array that the program has seen, with the copies of pointers."""
+    for statement in ir.walk(block):
+        is_write = isinstance(statement, ir.Write) and statement.overwrites
+        if is_write or isinstance(statement, ir.Assign | ir.Callback):
+            yield statement
 
 
 def _of_a_gradient(kind: str) -> Callable[..., Bound]:

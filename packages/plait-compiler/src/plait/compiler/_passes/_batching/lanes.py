@@ -76,6 +76,10 @@ class Lanes:
                 self._access(statement)
             case ir.Check():
                 self._check(statement)
+            case ir.Call(product=ir.Product(views, in_lanes)):
+                self._close()
+                written = in_lanes(([*map(self._view, views)], self._width))
+                self._out += written
             case _:
                 raise Divergent
 

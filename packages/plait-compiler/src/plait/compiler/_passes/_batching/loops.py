@@ -1,6 +1,7 @@
 """Choosing the loops to batch: those that `vmap` and Jacobians write, where it pays."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from .lanes import Lanes
 from .variation import Divergent, Variation
 
 _WIDEST = 32  # Four vectors, so that the work on one fills the waits of the others.
+_WIDEST_FOR_BLAS = 256
 _SMALL = 16  # A map of so few elements gains little from vectors by itself.
 _IN_CACHE = 1 << 16  # Elements of one array, with its lanes.
 _SMALL_PRODUCT = 1 << 13  # Multiplications. BLAS is quicker for more, even one step at a time.
@@ -50,7 +52,6 @@ def _batched(loop: ir.Loop) -> ir.Block:
     written = ir.written_through(loop.body) & {*ir.free_atoms(loop.body)}
     if not written <= {*loop.outputs} or loop.count.example is None:
         raise Divergent
-    loop = replace(loop, body=_without_calls(loop.body, Variation(loop)))
     varying = Variation(loop)
     width = const(_width(loop, varying))
     number, first, reached, last, most, batches = (Atom(INT) for _ in range(6))
@@ -71,53 +72,61 @@ def _batched(loop: ir.Loop) -> ir.Block:
     ]
 
 
-def _without_calls(block: ir.Block, varying: Variation) -> ir.Block:
-    """Write out the small products that vary, since no routine knows of lanes."""
-    found: ir.Block = []
-    for statement in block:
-        if not (isinstance(statement, ir.Call) and varying.touches(statement)):
-            found.append(ir.rebuilt(statement, lambda inner: _without_calls(inner, varying)))
-        elif statement.as_maps is None or (statement.work.example or 0) > _SMALL_PRODUCT:
-            raise Divergent
-        else:
-            found += statement.as_maps(None)
-    return found
-
-
 def _width(loop: ir.Loop, varying: Variation) -> int:
-    """Choose by the sizes in the call being compiled. Large maps run on vectors as they are."""
-    maps = [s for s in ir.walk(loop.body) if isinstance(s, ir.Map)]
-    mixed = [x for x in maps if any(map(varying.touches, x.body))]
-    largest = max(map(_size, mixed), default=1)
-    inner = [s for s in ir.walk(loop.body) if isinstance(s, ir.Loop)]
-    has_small_steps = any(_is_small(x.body, mixed, varying) for x in inner)
-    shares_work = any(
-        isinstance(s, ir.Assign) and s.target.is_float and not varying.touches(s)
-        for x in maps
-        for s in x.body
+    """Choose by the sizes in the call being compiled."""
+    arrays = [s for s in ir.walk(loop.body) if isinstance(s, ir.Allocate) and s.target in varying]
+    largest, count = max([1, *[_size([s.count]) for s in arrays]]), loop.count.example
+    calls = [s for s in ir.walk(loop.body) if isinstance(s, ir.Call) and varying.touches(s)]
+    has_blas = any(_size([call.work]) > _SMALL_PRODUCT for call in calls)
+    width = min(
+        count, _WIDEST_FOR_BLAS if has_blas else _WIDEST, max(8, _IN_CACHE // largest // 8 * 8)
     )
-    count = loop.count.example
-    width = min(count, _WIDEST, max(8, _IN_CACHE // largest // 8 * 8))
     if count > width:  # Batches of one width, which overlap as little as can be.
         width = min(width, math.ceil(count / math.ceil(count / width) / 8) * 8)
-    pays = (
-        largest <= _SMALL or has_small_steps or (shares_work and largest * width <= 2 * _IN_CACHE)
-    )
-    if not pays or width < 2:
+    if width < 2 or not _pays(loop.body, varying, largest, width):
         raise Divergent
     return int(width)
 
 
-def _size(loop: ir.Map) -> int:
-    return max(
-        1, math.prod(_UNKNOWN if size.example is None else size.example for size in loop.shape)
-    )
-
-
-def _is_small(body: ir.Block, mixed: list[ir.Map], varying: Variation) -> bool:
-    """Tell the body of a loop that varies, but only in numbers and in small arrays."""
+def _pays(body: ir.Block, varying: Variation, largest: int, width: int) -> bool:
+    """Large arrays run on vectors as they are. They gain only by what the steps have in common."""
     steps = [*ir.walk(body)]
-    has_work = any(
-        isinstance(s, ir.Assign) and s.target.is_float and varying.touches(s) for s in steps
+    maps = [s for s in steps if isinstance(s, ir.Map) and any(map(varying.touches, s.body))]
+    products = [s for s in steps if isinstance(s, ir.Call) and varying.touches(s)]
+    for call in products:
+        factors = call.product.views[1:] if call.product else ()
+        is_shared = any(not varying.moves(view) for view in factors)
+        if not is_shared and _size([call.work]) > _SMALL_PRODUCT:
+            return False
+    if any(_size(x.shape) > max(largest, _SMALL) and _gathers(x, varying) for x in maps):
+        return False
+    if largest <= _SMALL or any(_is_small(s, varying) for s in steps if isinstance(s, ir.Loop)):
+        return True
+    work = [*[_size(x.shape) for x in maps], *[_size([call.work]) for call in products]]
+    reuses_a_factor = max(work, default=0) >= 4 * largest
+    shares_values = any(
+        isinstance(s, ir.Assign) and s.target.is_float and s.op != "copy" and not varying.touches(s)
+        for x in maps
+        for s in x.body
     )
-    return has_work and all(_size(x) <= _SMALL for x in mixed if x in steps)
+    return (reuses_a_factor or shares_values) and largest * width <= 2 * _IN_CACHE
+
+
+def _gathers(loop: ir.Map, varying: Variation) -> bool:
+    """Tell a map that reads each step's own data, which is not laid out in lanes."""
+    views = [s.view for s in loop.body if isinstance(s, ir.Read)]
+    return any(view.pointer in varying.shared and varying.moves(view) for view in views)
+
+
+def _size(shape: Sequence[Atom]) -> int:
+    return max(1, math.prod(_UNKNOWN if size.example is None else size.example for size in shape))
+
+
+def _is_small(loop: ir.Loop, varying: Variation) -> bool:
+    """Tell a loop whose work varies, but only in numbers and in small arrays."""
+    steps = [*ir.walk(loop.body)]
+    maps = [s for s in steps if isinstance(s, ir.Map) and any(map(varying.touches, s.body))]
+    has_work = any(
+        isinstance(s, ir.Assign) and s.target.is_float and s.target in varying for s in steps
+    )
+    return has_work and all(_size(x.shape) <= _SMALL for x in maps)

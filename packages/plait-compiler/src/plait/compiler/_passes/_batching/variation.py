@@ -36,6 +36,9 @@ class Variation:
     def touches(self, statement: ir.Statement) -> bool:
         return any(atom in self for atom in (*statement.uses(), *statement.defines()))
 
+    def moves(self, view: ir.View) -> bool:
+        return any(atom in self for atom in view.atoms())
+
     def are_one(self, a: Atom, b: Atom) -> bool:
         """Tell pointers that may address the same memory."""
         return self._aliases[a] is self._aliases[b]
