@@ -126,6 +126,31 @@ def resumable():
     return nn.state(model) | {"own_draw": model[2].rng.random(), "own_calls": len(calls)}
 
 
+def by_steps():
+    """With the option ``stop``, a callback ends the run in the middle of its second epoch."""
+
+    def with_size(model, x, y):
+        return loss(model, x, y), {"size": np.mean(y)}
+
+    model = make_model()
+    order = train.WholeMetric(lambda model, x, y: model(x)[:, 0], lambda z: z @ np.arange(len(z)))
+    history = train.fit(
+        with_size,
+        model,
+        train.DataLoader((x, y), 7, shuffle=True, rng=rng, workers=2),
+        optimisers.Momentum(0.1),
+        epochs=2,
+        has_aux=True,
+        checkpoint=Path(folder, "run.safetensors"),
+        validation=train.DataLoader((x[:9], y[:9]), 4),
+        validate_every=3,
+        metrics={"order": order},
+        callbacks=[train.Every(7, lambda _, history: history.stop())] if options else [],
+        distributed=True,
+    )
+    return nn.state(model) | history.curves
+
+
 def fail_by_hand():
     if world.rank == 1:
         raise RuntimeError("The disk of this rank has gone")

@@ -119,3 +119,11 @@ def test_an_error_in_a_hand_written_loop_ends_the_job(tmp_path, scenario, messag
     status, logs = launch(2, scenario, tmp_path)
     assert status != 0
     assert message in "".join(logs)
+
+
+def test_a_run_resumes_in_mid_epoch_and_measures_as_one_process_does(tmp_path):
+    (alone,) = outcome(1, "by_steps", tmp_path / "alone")
+    assert len(outcome(2, "by_steps", tmp_path / "two", "stop")[0]["loss"]) == 1
+    for rank in outcome(2, "by_steps", tmp_path / "two"):
+        for name, expected in alone.items():
+            assert_allclose(rank[name], expected, rtol=1e-10, err_msg=name)

@@ -1,11 +1,13 @@
 """Batches, the training loop, checkpoints and data-parallel training."""
 
+from ._callbacks import Every
 from ._checkpoints.contents import load, save
 from ._checkpoints.file import CheckpointError
 from ._distributed.world import World
 from ._early_stopping import EarlyStopping
-from ._evaluate import evaluate
+from ._evaluate import WholeMetric, evaluate
 from ._fit import fit
+from ._gradients import value_and_grad
 from ._history import History
 from ._loader import DataLoader
 from ._pytorch.load import load_pytorch
@@ -15,12 +17,15 @@ __all__ = [
     "CheckpointError",
     "DataLoader",
     "EarlyStopping",
+    "Every",
     "History",
     "NonFiniteError",
+    "WholeMetric",
     "World",
     "evaluate",
     "fit",
     "load",
     "load_pytorch",
     "save",
+    "value_and_grad",
 ]

@@ -1,24 +1,51 @@
 """Going through the batches of an epoch, whatever gives them."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeGuard
 
 from plait import functors
 from plait.devices.frames import is_pandas
 
+from . import _torch
 from ._distributed.world import Solo
 from ._loader import DataLoader
 
+Weighted = tuple[Any, float]
 
-def weighted(data: Iterable[Any], world: Solo) -> Iterator[tuple[tuple[Any, ...], float]]:
-    """Yield the arguments that each batch gives the loss, and its number of samples."""
-    pairs: Iterable[tuple[Any, float]]
-    if isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:
-        pairs = data._weighted(world)
-    else:
-        pairs = ((batch, _size(batch)) for batch in data)
-    for batch, weight in pairs:
-        yield (batch if isinstance(batch, tuple) else (batch,)), weight
+
+def weighted(data: Iterable[Any], world: Solo, skip: int = 0) -> Iterator[Weighted]:
+    """Give each batch with its number of samples. ``skip`` is for data that `skips_unread`."""
+    if skips_unread(data):
+        return ((_torch.without_tensors(x), size) for x, size in data._weighted(world, skip))
+    return ((batch, _size(batch)) for batch in map(_torch.without_tensors, data))
+
+
+def skips_unread(data: Any) -> TypeGuard[DataLoader]:
+    return isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__
+
+
+class Caller:
+    """Makes batches into the arguments of a loss or a metric, which follow the model."""
+
+    def __init__(self, function: Callable[..., Any], keywords: Iterable[str] = ()) -> None:
+        self._function, self._keywords = function, dict.fromkeys(keywords)
+
+    def arguments(self, batch: Any) -> tuple[Any, ...]:
+        is_spread = isinstance(batch, tuple) or (isinstance(batch, list) and self._needs_several)
+        return tuple(batch) if is_spread else (batch,)
+
+    @functools.cached_property
+    def _needs_several(self) -> bool:
+        """PyTorch's loader gives a list where the samples are tuples."""
+        try:
+            inspect.signature(self._function).bind("model", "batch", **self._keywords)
+        except TypeError:
+            return True
+        except ValueError:  # It has no signature.
+            pass
+        return False
 
 
 def check_batches(name: str, data: Any, passes: int) -> None:

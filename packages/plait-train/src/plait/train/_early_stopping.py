@@ -13,6 +13,7 @@ from ._history import History
 class EarlyStopping:
     """A callback that ends the run after ``patience`` epochs with no improvement.
 
+    With ``validate_every``, it counts validations, and `fit` calls it after each of them.
     It reads only the history, so a resumed run stops where an unbroken one would.
 
     Args:
@@ -39,6 +40,11 @@ class EarlyStopping:
         waited = self._epochs_since_best(history[self.monitor])
         history._wants_best |= self.restore_best
         if waited == 0 and self.restore_best:
+            if history.measured_at.get(self.monitor, [history.steps])[-1] != history.steps:
+                raise ValueError(
+                    f"The model has trained since {self.monitor!r} was measured, so it is not the "
+                    "best one. Put EarlyStopping itself in callbacks, and fit will time it."
+                )
             history.best = devices.cpu(nn.state(model))
         if waited >= max(self.patience, 1):
             history.stop()

@@ -1,5 +1,6 @@
 """The record of a run."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,9 @@ class History:
     """What `fit` has done, since the first start of a resumed run.
 
     ``history[name]`` is a curve, with one value for each epoch: ``"loss"``, the mean training
-    loss, and with validation data ``"validation_loss"`` and each of the metrics.
+    loss, and with validation data ``"validation_loss"`` and each of the metrics. An extra value
+    of the loss has two, such as ``"kl"`` and ``"validation_kl"``. With ``validate_every``, the
+    curves of validation have one value for each time that it ran.
 
     Attributes:
         state: The optimiser's state, which is up to date.
@@ -23,6 +26,9 @@ class History:
         stopped: Whether a callback has ended the run.
         best: The model's best arrays so far, as `plait.nn.state` gives them, if `EarlyStopping`
             keeps them.
+        step_extras: Each extra value of the loss at each step, or NaN where it gave none.
+        measured_at: For each curve, the number of steps that had been taken at each value.
+        aux: All that the loss returned beside its value in the latest step, on this rank.
 
     >>> history = History(optimisers.setup(optimisers.Adam(), 1.0), {"loss": [0.5, 0.25]})
     >>> history.epochs, history["loss"]
@@ -34,6 +40,9 @@ class History:
     step_loss: list[float] = field(default_factory=list, repr=False)
     stopped: bool = False
     best: dict[str, Any] | None = field(default=None, repr=False)
+    step_extras: dict[str, list[float]] = field(default_factory=dict, repr=False)
+    measured_at: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    aux: Any = field(default=None, repr=False)
     # Whether the run is to end with the best arrays, and those of the last epoch once it has.
     _wants_best: bool = field(default=False, init=False, repr=False)
     _last: dict[str, Any] | None = field(default=None, init=False, repr=False)
@@ -48,6 +57,11 @@ class History:
         """The number of epochs that are complete."""
         return len(self.loss)
 
+    @property
+    def steps(self) -> int:
+        """The number of steps that have been taken."""
+        return len(self.step_loss)
+
     def __getitem__(self, name: str) -> list[float]:
         if name not in self.curves:
             raise KeyError(
@@ -57,7 +71,7 @@ class History:
         return self.curves[name]
 
     def stop(self) -> None:
-        """End the run after this epoch. A callback calls this."""
+        """End the run once the callbacks that are now due have run. A callback calls this."""
         self.stopped = True
 
     def plot(self, path: Any = None) -> Any:
@@ -72,12 +86,15 @@ class History:
         figure, axes = pyplot.subplots(
             1, len(panels), figsize=(5 * len(panels), 3.5), squeeze=False, layout="constrained"
         )
+        ends = set(self.measured_at.get("loss", ()))
+        by_steps = not all(map(ends.issuperset, self.measured_at.values()))
         for panel, names in zip(axes[0], panels, strict=True):
             for name in names:
-                curve = self.curves[name]  # It starts late if a resumed run added it.
-                epochs = range(self.epochs - len(curve) + 1, self.epochs + 1)
-                panel.plot(epochs, curve, marker=".", label=name)
-            panel.set_xlabel("epoch")
+                times = self.measured_at.get(name, []) if by_steps else range(1, self.epochs + 1)
+                # They end together. A curve starts late if a resumed run added it.
+                points = [*zip(times[::-1], self.curves[name][::-1], strict=False)][::-1]
+                panel.plot([x for x, _ in points], [y for _, y in points], marker=".", label=name)
+            panel.set_xlabel("step" if by_steps else "epoch")
             panel.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
             panel.legend()
         if path is not None:
@@ -85,8 +102,20 @@ class History:
         return figure
 
     def _append(self, values: dict[str, float]) -> None:
-        longer = {name: [*self.curves.get(name, ()), value] for name, value in values.items()}
-        self.curves.update(longer)  # In one step, which Ctrl-C cannot split.
+        def append() -> None:
+            for name, value in values.items():
+                self.curves[name] = [*self.curves.get(name, ()), value]
+                self.measured_at.setdefault(name, []).append(self.steps)
+
+        devices.extend.uninterrupted(append)
+
+    def _note_step(self, taken: int, values: dict[str, float], aux: Any) -> None:
+        """Record the step after so many. If Ctrl-C splits this, it can be called again."""
+        for name in {**self.step_extras, **values}:
+            if name != "loss":
+                curve = self.step_extras.setdefault(name, [])
+                curve[taken:] = [*[math.nan] * (taken - len(curve)), values.get(name, math.nan)]
+        self.step_loss[taken:], self.aux = [values["loss"]], aux
 
     def _is_over(self, epochs: int) -> bool:
         return self.stopped or self.epochs >= epochs

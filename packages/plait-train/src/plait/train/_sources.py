@@ -56,6 +56,13 @@ def take(source: Any, rows: Rows) -> Any:
     return _collate([source[index] for index in indices], indices)
 
 
+def sample(source: Any, row: int) -> Any:
+    """Read one sample. That of a sparse matrix is a matrix of one row."""
+    if functors.is_sparse(source):
+        return source[[row]]
+    return take(source, slice(row, row + 1))[0] if is_pandas(source) else source[row]
+
+
 def _collate(samples: list[Any], indices: Sequence[int]) -> Any:
     """Stack trees of the same structure along a new first axis."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,13 @@ import numpy as np
 from plait import ad, devices, functors, optimisers
 from plait.rules.engine import isolated
 
-from ._distributed.world import Solo
+from ._batches import Caller, Weighted
+from ._evaluate import VALIDATION
+from ._extras import Extras, Means, numbers_in
 from ._generators import generators_in, set_states, states_of
+from ._gradients import check_fits, value_and_grad, zero_gradient
 from ._history import History
+from ._resuming.run import Run
 
 
 class NonFiniteError(FloatingPointError):
@@ -33,64 +36,76 @@ class NonFiniteError(FloatingPointError):
 
 
 class Trainer:
-    """Takes the steps of one epoch. Between epochs, a callback may change the model."""
+    """Takes the steps of a run."""
 
-    def __init__(
-        self,
-        loss: Callable[..., Any],
-        model: Any,
-        history: History,
-        engine: ad.Backend,
-        keywords: dict[str, Any],
-        world: Solo,
-    ) -> None:
-        state = history.state
-        self._loss, self._model, self._state = loss, model, state
-        self._losses = history.step_loss
-        self._earlier_steps = earlier_steps(history)
-        self._engine, self._keywords, self._world = engine, keywords, world
-        self._whole = ad.value_and_grad(loss, backend=engine)
-        self._is_harmful = _harm_test(state.rules)
+    def __init__(self, run: Run, engine: ad.Backend) -> None:
+        self._run, self._history, self._state = run, run.history, run.history.state
+        self._gradient = value_and_grad(run.loss, self._state, has_aux=run.has_aux, backend=engine)
+        self._caller = Caller(run.loss, run.keywords)
+        self._is_harmful = _harm_test(self._state.rules)
+        self.look_again()
 
-        flat = functors.flatten(model)
-        if list(map(str, flat.parameter_paths())) != [names[0] for names in state.paths]:
-            raise ValueError("The optimiser's state is for another model. Call setup on this one.")
-        if all(state.frozen):
-            raise ValueError("Every parameter is frozen, so there is nothing to fit. Thaw some.")
+    def look_again(self) -> None:
+        """Find what a failed step must put back. A callback may have changed the model."""
+        self._earlier_steps = earlier_steps(self._history)
+        flat = functors.flatten(self._run.model)
+        check_fits(self._state, flat)
         trainable = set(flat.trainable)
         others = [leaf for at, leaf in enumerate(flat.leaves) if at not in trainable]
         arrays = [devices.unwrap(leaf) for leaf in others if functors.is_array(leaf)]
         self._buffers = [array for array in arrays if getattr(array.flags, "writeable", True)]
-        self._generators = generators_in((model, keywords))
+        self._generators = generators_in((self._run.model, self._run.keywords))
 
-    def step(self, arguments: tuple[Any, ...] | None, weight: float) -> tuple[float, float]:
-        """Give the mean loss over all ranks, and their samples: none, once all have finished.
+    def step(self, pair: Weighted | None) -> tuple[Extras, float]:
+        """Give the means of the loss and its extra values over all ranks, and their samples.
 
-        The loss is added to the history. A rank that has run out of batches goes on with
-        ``arguments=None``, and adds nothing to the gradient.
+        They are added to the history. A rank that has run out of batches goes on with None, and
+        adds nothing to the gradient. There are no samples once all have finished.
         """
+        world, history = self._run.world, self._history
+        weight = 0.0 if pair is None else pair[1]
         buffers = [buffer.copy() for buffer in self._buffers]
         draws = states_of(self._generators)
-        taken, mean = len(self._losses), math.nan
+        taken, aux, values = history.steps, None, {}
         try:
-            value, grads, vetted = self._checked_gradient(arguments)
-            total, count = self._world.sum([vetted * weight, weight])
+            value, aux, grads, vetted = self._checked_gradient(pair)
+            total, count = world.sum([vetted * weight, weight])
             if not math.isfinite(total):
                 raise NonFiniteError(self._diagnose(value, grads))
             if not count:
-                return 0.0, 0.0
-            mean = total / count
-            optimisers.step(self._state, self._model, self._world.average(grads, weight))
-            self._losses.append(mean)
+                return {}, 0.0
+            values = {"loss": total / count, **self._extras(aux, weight)}
+            optimisers.step(self._state, self._run.model, world.average(grads, weight))
+            history._note_step(taken, values, aux)
         except BaseException:
-            devices.extend.uninterrupted(self._settle, taken, mean, buffers, draws)
+            devices.extend.uninterrupted(self._settle, taken, values, aux, buffers, draws)
             raise
-        return mean, count
+        return values, count
 
-    def _settle(self, taken: int, mean: float, buffers: list[Any], draws: dict[str, Any]) -> None:
+    def _extras(self, aux: Any, weight: float) -> Extras:
+        run = self._run
+        if not run.has_aux:
+            return {}
+        extras = numbers_in(aux)
+        if run.world.size > 1:
+            ours = Means()
+            ours.add(extras, weight)
+            extras = Means.joined(run.world.gather(ours)).values()
+        for name in extras:
+            is_taken = name in run.metrics or VALIDATION + name in run.metrics
+            if is_taken or name == "loss" or name.startswith(VALIDATION):
+                raise ValueError(
+                    f"The loss returns an extra value {name!r}, whose curves would be confused "
+                    "with those of the loss, a metric or validation. Rename it."
+                )
+        return extras
+
+    def _settle(
+        self, taken: int, values: Extras, aux: Any, buffers: list[Any], draws: dict[str, Any]
+    ) -> None:
         """Finish a step that Ctrl-C stopped after the optimiser had taken it, or else undo it."""
         if _optimiser_steps(self._state) - self._earlier_steps > taken:
-            self._losses[taken:] = [mean]
+            self._history._note_step(taken, values, aux)
             return
         # The forward pass has already moved the running statistics and the generators.
         for buffer, earlier in zip(self._buffers, buffers, strict=True):
@@ -98,35 +113,15 @@ class Trainer:
         set_states(self._generators, draws)
 
     @isolated
-    def _checked_gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any, float]:
+    def _checked_gradient(self, pair: Weighted | None) -> tuple[Any, Any, Any, float]:
+        run = self._run
+        if pair is None:
+            return 0.0, None, zero_gradient(self._state, run.model), 0.0
         with devices.extend.deferred_checks():  # One wait serves the labels and the loss.
-            value, grads = self._gradient(arguments)
-            return value, grads, devices.extend.checked_float(self._vetted(value, grads))
-
-    def _gradient(self, arguments: tuple[Any, ...] | None) -> tuple[Any, Any]:
-        frozen = self._state.frozen
-        if arguments is not None and True not in frozen:
-            value, grads = self._whole(self._model, *arguments, **self._keywords)
-            return value, grads
-
-        # Frozen parameters are left out of the argument, so the engine takes them as constants.
-        flat = functors.flatten(self._model)
-        functors.check_rebuildable(flat)
-        constants = [devices.unwrap(leaf) for leaf in flat.parameters]
-        places = [at for at, is_frozen in enumerate(frozen) if not is_frozen]
-        thawed = [constants[at] for at in places]
-        if arguments is None:
-            value, parts = 0.0, [np.zeros_like(leaf) for leaf in thawed]
-        else:
-            loss = self._loss
-
-            def partial_loss(thawed: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
-                model = flat.with_parameters(_placed(constants, places, thawed))
-                return _Whole(model).measure(loss, arguments, keywords)
-
-            differentiate = ad.value_and_grad(partial_loss, backend=self._engine)
-            value, parts = differentiate(thawed, *arguments, **self._keywords)
-        return value, flat.gradient(_placed([None] * len(frozen), places, parts))
+            arguments = self._caller.arguments(pair[0])
+            result, grads = self._gradient(run.model, *arguments, **run.keywords)
+            value, aux = result if run.has_aux else (result, None)
+            return value, aux, grads, devices.extend.checked_float(self._vetted(value, grads))
 
     def _vetted(self, value: Any, grads: Any) -> Any:
         """The loss, or NaN if the gradient would spoil the model, with no wait for the device."""
@@ -147,21 +142,6 @@ class Trainer:
         return "The loss or gradient of another rank is not finite"
 
 
-@dataclass
-class _Whole:
-    """Shows layers that a frozen part is in the model that trains, and so is no teacher.
-
-    They look for it in the differentiated argument, and in the objects whose methods are running.
-    """
-
-    model: Any
-
-    def measure(
-        self, loss: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
-        return loss(self.model, *arguments, **keywords)
-
-
 def earlier_steps(history: History) -> int:
     """How many steps the optimiser had taken before this history began."""
     return _optimiser_steps(history.state) - len(history.step_loss)
@@ -179,10 +159,3 @@ def _harm_test(rules: list[optimisers.Rule]) -> Callable[[Any], Any] | None:
     if rules and isinstance(rules[0], optimisers.ClipValue):  # It clips infinities, but not NaN.
         return lambda leaf: np.isnan(leaf).any()
     return lambda leaf: ~np.isfinite(leaf).all()
-
-
-def _placed(items: list[Any], places: list[int], values: list[Any]) -> list[Any]:
-    items = items.copy()
-    for at, value in zip(places, values, strict=True):
-        items[at] = value
-    return items

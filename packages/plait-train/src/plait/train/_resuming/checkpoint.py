@@ -15,21 +15,29 @@ from .._checkpoints.visits import Left, note_visit, visits_of
 from .._generators import check_states, diverge, set_states, states_of
 from .comparison import Comparison, Start
 from .controls import controls_of, merged
-from .run import Run
+from .epoch import Epoch
+from .run import HELD, Run
 
 Resume = Literal["same", "file", "memory"]
 
 _STEP_LOSS = "@fit.step_loss"
+_STEP_EXTRAS = "@fit.step_extras."
 _BEST = "@fit.best."
 _LAST = "@fit.last."
 
 
 class Checkpoint:
-    """Only the first rank reads and writes the file, but every rank makes every call."""
+    """Only the first rank reads and writes the file, but every rank makes every call.
+
+    Attributes:
+        generators: Those whose states are saved.
+        epoch: The epoch that the file left unfinished, once the run has been resumed.
+    """
 
     def __init__(self, path: Path, run: Run) -> None:
         self._path, self._run = path, run
-        self._generators = run.generators()
+        self.generators = run.saved_generators()
+        self.epoch: Epoch | None = None
         self._callbacks = [run.callback_digest(callback) for callback in run.callbacks]
         self._stopped_by: list[str] = []
         self._start = Start(
@@ -67,22 +75,28 @@ class Checkpoint:
         now = self._run.callback_digest(self._run.callbacks[at])
         self._stopped_by = [self._callbacks[at], now]
 
-    def save(self) -> None:
+    def save(self, epoch: Epoch | None) -> None:
+        """Save the run, with its place in an epoch that is under way."""
         run, history = self._run, self._run.history
-        ranks = run.world.gather((states_of(self._generators), self._stopped_by))
+        ours = states_of(self.generators), self._stopped_by, epoch and epoch.record()
+        generators, stopped_by, places = zip(*run.world.gather(ours), strict=True)
         if run.world.rank != 0:
             return
         contents = pack(run.model, history.state)
         contents.arrays[_STEP_LOSS] = np.array(history.step_loss)
+        contents.arrays |= {_STEP_EXTRAS + k: np.array(v) for k, v in history.step_extras.items()}
         for prefix, arrays in ((_BEST, history.best), (_LAST, history._last)):
             contents.arrays |= {prefix + name: array for name, array in (arrays or {}).items()}
         contents.record["fit"] = {
             "curves": history.curves,
+            "measured_at": history.measured_at,
             "stopped": history.stopped,
-            "stopped_by": sorted({word for _, stopped_by in ranks for word in stopped_by}),
-            "generators": [states for states, _ in ranks],
+            "stopped_by": sorted({word for words in stopped_by for word in words}),
+            "generators": generators,
             "start": self._start.record(),
         }
+        if epoch is not None:
+            contents.record["fit"]["epoch"] = places
         write(self._path, contents)
 
     def leave(self) -> None:
@@ -101,6 +115,8 @@ class Checkpoint:
         return {
             "curves": {"loss": curves["loss"], **curves},
             "step_loss": contents.arrays[_STEP_LOSS].tolist(),
+            "step_extras": {k: v.tolist() for k, v in contents.arrays_under(_STEP_EXTRAS).items()},
+            "measured_at": dict(saved.get("measured_at", {})),
             "stopped": saved["stopped"] and (is_over or self._still_stops(saved)),
             "best": contents.arrays_under(_BEST) or None,
         }
@@ -124,26 +140,41 @@ class Checkpoint:
         vars(history).update(progress)
 
     def _load(self, contents: Contents, comparison: Comparison, is_strict: bool) -> None:
-        run, state, generators = self._run, self._run.history.state, self._generators
+        run, state, generators = self._run, self._run.history.state, self.generators
         with refusing(self._path):
             ranks = contents.record["fit"]["generators"]
             has_same_ranks = len(ranks) == run.world.size
             states = ranks[run.world.rank if has_same_ranks else 0]
-            if not is_strict:
-                generators = {name: rng for name, rng in generators.items() if name in states}
-                states = {name: states[name] for name in generators}
+            odd = generators.keys() ^ states.keys()
+            excused = {name for name in odd if name.startswith(HELD) or not is_strict}
+            generators = {name: rng for name, rng in generators.items() if name not in excused}
+            states = {name: state for name, state in states.items() if name not in excused}
             check_states(generators, states)
+            epoch = self._unfinished(contents.record["fit"].get("epoch"), is_strict)
             saved = merged(contents.record["optimiser"], state.record(), comparison.changed)
         contents = Contents(contents.arrays, contents.record | {"optimiser": saved})
         has_state = is_strict or comparison.has_same_rules
         unpack(self._path, contents, run.model, state if has_state else None)
         set_states(generators, states)
+        self.epoch = epoch
         if not has_same_ranks:
-            diverge(self._generators, run.world.rank)
+            diverge(run.generators(), run.world.rank)
+
+    def _unfinished(self, ranks: list[Any] | None, is_same_data: bool) -> Epoch | None:
+        if ranks is None:
+            return None
+        world = self._run.world
+        has_same_ranks = len(ranks) == world.size
+        epoch = Epoch.from_record(ranks[world.rank if has_same_ranks else 0])
+        if not (has_same_ranks and is_same_data):
+            epoch.last_checksum = None
+        return epoch
 
     def _announce(self, how: Resume, epochs: int, is_unchecked: bool) -> None:
         history = self._run.history
         done = f"{history.epochs} epoch{'s' * (history.epochs != 1)}"
+        if self.epoch is not None:
+            done += f" and {self.epoch.batches} step{'s' * (self.epoch.batches != 1)}"
         if history.epochs >= epochs:
             news = f"{self._path} already holds {done}, so there is nothing to train."
         elif history.stopped:

@@ -6,16 +6,20 @@ from typing import Any
 
 from plait import functors, nn
 
+from .. import _torch
+from .._callbacks import Callback
 from .._distributed.world import Solo
 from .._early_stopping import EarlyStopping
 from .._evaluate import Metrics
-from .._generators import Generators, generators_in
+from .._generators import Generators, generators_held_by, generators_in
 from .._history import History
+from .._loader import DataLoader
 from .arrays import describe_values
 from .code import is_same_code
 from .description import Describer, Description, digest
 
-Callback = Callable[[Any, History], object]
+HELD = "held."
+"""Starts the names of the generators inside the data, which a checkpoint need not have."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Run:
     """What `fit` was given. ``keywords`` are those for the loss."""
 
     loss: Callable[..., Any]
+    has_aux: bool
     model: Any
     data: Iterable[Any]
     validation: Iterable[Any] | None
@@ -33,10 +38,24 @@ class Run:
     world: Solo
 
     def generators(self) -> Generators:
-        """All that draws random numbers. Any source of batches may offer an ``rng``."""
-        sources = {"data": self.data, "validation": self.validation}
-        loaders = {name: getattr(source, "rng", None) for name, source in sources.items()}
+        """Those that differ between the ranks. Any source of batches may offer an ``rng``."""
+        loaders = {name: getattr(source, "rng", None) for name, source in self._sources().items()}
         return generators_in({"model": self.model, **loaders, **self.keywords})
+
+    def saved_generators(self) -> Generators:
+        """All that draws random numbers, with what data sets and samplers hold."""
+        found = self.generators()
+        for name, source in self._sources().items():
+            held = {}
+            if isinstance(source, DataLoader):
+                held = source._generators() | generators_held_by({"sampler": source.sampler})
+            elif _torch.draws_by_default(source):
+                held = generators_held_by(source)
+            found |= {f"{HELD}{name}.{key}": rng for key, rng in held.items()}
+        return found
+
+    def _sources(self) -> dict[str, Any]:
+        return {"data": self.data, "validation": self.validation}
 
     def identity(self) -> Description:
         """Describe what decides the steps and the curves, apart from what a checkpoint restores."""
