@@ -11,7 +11,7 @@ def loss(model):
     return np.sum(model(np.ones((2, 1), np.float32)))
 
 
-@pytest.fixture(params=[ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+@pytest.fixture(params=[ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
 def model(request):
     model = nn.Chain(nn.Dense(1, 1), nn.Dense(1, 1))
     model[1].bias = np.ones(1, request.param)

@@ -172,6 +172,22 @@ def test_precision_is_kept(case, point, backend, dtype, tolerance):
     assert {each.dtype for each in (value, *functors.trainables(gradients))} == {np.dtype(dtype)}
 
 
+def test_bfloat16_is_stored_narrow_and_computed_in_float32(case, point, backend):
+    narrow = devices.bf16(point)
+    wide = devices.f32(narrow)
+    # One branch of that case is np.sin, which gives bfloat16 for bfloat16.
+    given = (narrow[0], wide[1]) if case is CASES["parallel"] else narrow
+    for y, exact in zip(outputs(case, given), outputs(case, wide), strict=True):
+        np.testing.assert_allclose(y, exact, rtol=1e-5, atol=1e-5, strict=True)
+    gradient = ad.grad(loss_of(case), backend=backend)
+    found, expected = functors.trainables(gradient(narrow)), functors.trainables(gradient(wide))
+    for part, exact in zip(found, expected, strict=True):
+        assert functors.is_bfloat16(part.dtype)
+        np.testing.assert_allclose(devices.f32(part), exact, rtol=2**-8, atol=1e-5)
+    by_input = ad.grad(lambda x: loss_of(case)((narrow[0], x)), backend=backend)(wide[1])
+    np.testing.assert_allclose(by_input, expected[-1], rtol=1e-4, atol=1e-5, strict=True)
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from plait import functors
-from plait.rules.engine import SparseLeaves, TableLeaves, inspection, is_table, level_of
+from plait.rules.engine import SparseLeaves, TableLeaves, inspection, is_active, is_table, level_of
 
 from ._snapshots import has_own_arithmetic
 from ._values import describe, zeros_like
@@ -42,7 +43,8 @@ class Arguments:
     """The differentiated arguments of a call, as one list of trainable leaves.
 
     Attributes:
-        leaves: Those leaves. One that is tied within an argument is listed once.
+        leaves: Those leaves. One that is tied within an argument is listed once. One in bfloat16 is
+            widened to float32, so that no engine meets that type, and its gradient is narrowed.
 
     >>> arguments = Arguments([{"a": 2.0, "b": 3.0}, "setting"], [0])
     >>> arguments.leaves, arguments.rebuild([4.0, 5.0])
@@ -51,12 +53,13 @@ class Arguments:
     ({'a': 1.0, 'b': 0.0},)
     """
 
-    __slots__ = ("_argnums", "_args", "_trees", "leaves")
+    __slots__ = ("_argnums", "_args", "_narrow", "_trees", "leaves")
 
     def __init__(self, args: Sequence[Any], argnums: Sequence[int]) -> None:
         self._args, self._argnums = args, argnums
         self._trees: list[_Tree] = []
         self.leaves: list[Any] = []
+        self._narrow: dict[int, Any] = {}
         if (
             len(argnums) == 1
             and type(lone := args[argnums[0]]) is ndarray
@@ -78,6 +81,9 @@ class Arguments:
                         "that of an array. Convert it with np.asarray."
                     )
             self.leaves += tree.parameters
+        self._narrow = _in_bfloat16(self.leaves)
+        for at in self._narrow:
+            self.leaves[at] = self.leaves[at].astype(np.float32)
 
     def rebuild(self, leaves: Sequence[Any]) -> list[Any]:
         """All the arguments, with the differentiated ones rebuilt around other leaves."""
@@ -108,12 +114,28 @@ class Arguments:
         """Lay out one value for each leaf as the gradients are laid out."""
         if not self._trees:
             return tuple(leaves)
+        if self._narrow:
+            leaves = [_narrowed(leaf, self._narrow.get(at)) for at, leaf in enumerate(leaves)]
         trees, start = [], 0
         for tree in self._trees:
             stop = start + len(tree.parameters)
             trees.append(tree.gradient(leaves[start:stop]))
             start = stop
         return tuple(trees)
+
+
+@inspection
+def _in_bfloat16(leaves: list[Any]) -> dict[int, Any]:
+    """Give the dtype of each such leaf, by its place."""
+    dtypes = [*map(getattr, leaves, repeat("dtype"), repeat(None))]
+    if not any(map(functors.is_bfloat16, {*dtypes})):
+        return {}
+    return {at: dtype for at, dtype in enumerate(dtypes) if functors.is_bfloat16(dtype)}
+
+
+def _narrowed(gradient: Any, dtype: Any) -> Any:
+    """A gradient that an enclosing call differentiates stays in float32."""
+    return gradient if dtype is None or is_active(gradient) else gradient.astype(dtype)
 
 
 def _taken_apart(argument: Any) -> _Tree:

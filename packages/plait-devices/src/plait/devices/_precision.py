@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from plait import functors
 
 from ._checks import are_checks_deferred
+from ._narrow import bfloat16
 from ._wrappers import rewrap, unwrap
 
 
@@ -23,7 +24,7 @@ def astype(tree: Any, dtype: DTypeLike) -> Any:
     {'x': array([1., 1.], dtype=float32), 'labels': array([0, 1])}
     """
     real = np.dtype(dtype)
-    if real.kind != "f":
+    if real.kind != "f" and not functors.is_bfloat16(real):
         raise TypeError(f"astype sets a precision, and {real} is not one. Pass a float dtype.")
     targets = {"f": real, "c": np.promote_types(real, np.complex64)}
 
@@ -61,6 +62,17 @@ def _state_of_layers(tree: Any) -> set[int]:
     layers = [functors.flatten(node) for node in functors.fcollect(tree) if callable(node)]
     arrays = {id(leaf) for layer in layers for leaf in layer.leaves if functors.is_array(leaf)}
     return arrays - {id(leaf) for layer in layers for leaf in layer.parameters}
+
+
+def bf16(tree: Any) -> Any:
+    """Copy a tree in bfloat16, which needs the package ml_dtypes: see `astype`.
+
+    It is a type for storage: layers, gradient calls and optimisers compute with it in float32.
+
+    >>> bf16(np.array([1.001])).tolist()
+    [1.0]
+    """
+    return astype(tree, bfloat16())
 
 
 def f16(tree: Any) -> Any:

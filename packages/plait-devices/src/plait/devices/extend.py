@@ -6,6 +6,7 @@ from ._interrupts import uninterrupted
 from ._kernels import Kernel
 from ._loading import loading_lock
 from ._mixing import mixed_devices_error
+from ._narrow import bfloat16, convert, is_half
 from ._placement import Device, register_device
 from ._plugins import load_plugins
 
@@ -14,8 +15,11 @@ __all__ = [
     "Device",
     "Kernel",
     "activations",
+    "bfloat16",
     "checked_float",
+    "convert",
     "deferred_checks",
+    "is_half",
     "load_plugins",
     "loading_lock",
     "mixed_devices_error",

@@ -6,7 +6,7 @@ marked ``@functor``. Everything else, ``None`` included, is a leaf.
 
 from ._flattened import Flattened
 from ._keypath import KeyPath
-from ._leaves import is_array, is_sparse
+from ._leaves import is_array, is_bfloat16, is_sparse
 from ._maps import (
     fcollect,
     fleaves,
@@ -35,6 +35,7 @@ __all__ = [
     "fmapstructure",
     "functor",
     "is_array",
+    "is_bfloat16",
     "is_sparse",
     "trainables",
 ]

@@ -43,12 +43,24 @@ def is_sparse(leaf: Any) -> bool:
     return SORTS[type(leaf)] == SPARSE
 
 
+def is_bfloat16(dtype: Any) -> bool:
+    """Tell whether a dtype is the bfloat16 of ml_dtypes, whose ``kind`` is that of a record.
+
+    >>> import numpy as np
+    >>> is_bfloat16(np.dtype(np.float16))
+    False
+    """
+    return getattr(dtype, "kind", None) == "V" and dtype.type.__name__ == "bfloat16"
+
+
 def is_foreign_float(leaf: Any) -> bool:
-    """Tell whether a leaf holds floats of a type that is not NumPy's own, such as bfloat16."""
+    """Tell whether a leaf holds floats that cannot train, such as 8-bit ones or a tensor's."""
     if not SCALAR <= SORTS[type(leaf)] <= ARRAY:
         return False
     dtype = leaf.dtype
     if getattr(dtype, "isbuiltin", None) in (0, 1):  # NumPy gives 2 for a type of another package.
+        return False
+    if is_bfloat16(dtype):
         return False
     return str(dtype).rpartition(".")[2].startswith(("float", "bfloat", "complex", "bcomplex"))
 
@@ -57,5 +69,5 @@ def is_inexact(leaf: Any, python_floats: bool = True) -> bool:
     """Tell whether a leaf is a float or complex array or number."""
     sort = SORTS[type(leaf)]
     if SCALAR <= sort <= ARRAY:
-        return getattr(leaf.dtype, "kind", None) in ("f", "c")
+        return getattr(leaf.dtype, "kind", None) in ("f", "c") or is_bfloat16(leaf.dtype)
     return python_floats and sort == PYTHON_FLOAT

@@ -5,7 +5,7 @@ from ._flattened import Flattened
 
 
 def check_trainable(flat: Flattened) -> None:
-    """Raise a TypeError, by path, if a leaf would train but for its type of float, as in bfloat16.
+    """Raise a TypeError, by path, if a leaf would train but for its type of float, as in float8.
 
     >>> from plait.functors import flatten
     >>> check_trainable(flatten({"rate": 0.5, "steps": 3}))

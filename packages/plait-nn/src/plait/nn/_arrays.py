@@ -1,12 +1,15 @@
 """Reshaping, summing and widening arrays, as several kernels and layers do."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from plait import rules
+from plait import functors, rules
+from plait.devices.extend import convert, is_half
 from plait.rules.arrays import conform
+from plait.rules.engine import inspection
 
 from ._types import Array, Pullback
 
@@ -64,9 +67,26 @@ def means(x: Array, axis: int) -> Array:
 
 def widened(x: Array) -> Array:
     """Give half precision as single, in which sums neither overflow nor stall at 2,048 terms."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
+    return convert(x, np.float32) if _is_half(x) else x
 
 
 def narrowed(x: Array, like: Array) -> Array:
-    """Undo `widened`."""
-    return x if x.dtype == like.dtype else x.astype(like.dtype)
+    """Undo `widened`, but for bfloat16, in which only parameters are kept."""
+    if x.dtype == like.dtype:
+        return x
+    return convert(x, working_dtype(like)) if _is_half(like) else x.astype(like.dtype)
+
+
+def working_dtype(parameter: Array) -> Any:
+    """Give the dtype in which a layer computes with this parameter."""
+    return np.dtype(np.float32) if is_bfloat16(parameter) else parameter.dtype
+
+
+@inspection
+def is_bfloat16(x: Array) -> bool:
+    return functors.is_bfloat16(x.dtype)
+
+
+@inspection
+def _is_half(x: Array) -> bool:
+    return is_half(x.dtype)

@@ -10,6 +10,7 @@ from plait import devices, functors, rules
 from plait.functors.origins import warn_user
 from plait.rules.engine import inspection
 
+from ._arrays import working_dtype
 from ._errors import RangeError, name_layer, require_of_layer, shape_error
 from ._plain import as_plain, is_foreign
 from ._types import Array
@@ -57,7 +58,9 @@ def as_input(layer: Any, x: Any, parameter: Array | None = None) -> Array:
     given = x.dtype
     if given.kind == "f" and (parameter is None or given == parameter.dtype):
         return x
-    wanted = np.dtype(np.float32) if parameter is None else parameter.dtype
+    wanted = np.dtype(np.float32) if parameter is None else working_dtype(parameter)
+    if given == wanted and given.kind == "f":
+        return x
     if given.kind not in "fiub" or wanted.kind != "f":
         raise TypeError(
             f"{name_layer(layer)} works on real numbers with float parameters, and got an input of "
@@ -110,8 +113,8 @@ def _warn_once(layer: Any, parameter: Array, given: np.dtype[Any]) -> None:
     _warned_parameters[id(array)] = array
     message = (
         f"{name_layer(layer)} has {array.dtype} parameters, so its {given} input is converted. "
-        f"Convert the data with devices.astype(x, np.{array.dtype}), or make the layer with "
-        f"dtype=np.{given}."
+        f"Convert the data with devices.astype(x, np.{working_dtype(array)}), or make the layer "
+        f"with dtype=np.{given}."
     )
     if _warned_in_gradients.get(message) is warnings.filters:
         return

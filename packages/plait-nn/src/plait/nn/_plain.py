@@ -8,13 +8,17 @@ from plait import devices, functors
 from plait.devices import frames
 from plait.rules.engine import inspection, is_compiling, user_line
 
-_PLAIN = frozenset({np.ndarray, float, int, bool, list, tuple, type(None)})
+_PLAIN = frozenset({float, int, bool, list, tuple, type(None)})
 
 
 @inspection
 def is_foreign(x: Any) -> bool:
     """Tell whether a value stands for an array, and may not have an array's arithmetic."""
-    if is_compiling() or (cls := type(x)) in _PLAIN or isinstance(x, np.generic):
+    if is_compiling():
+        return False
+    if (cls := type(x)) is np.ndarray or isinstance(x, np.generic):
+        return x.dtype.kind == "V" and functors.is_bfloat16(x.dtype)
+    if cls in _PLAIN:
         return False
     if hasattr(cls, "__plait_primitive__") or hasattr(cls, "__plait_unwrap__"):
         return False  # An engine's own value, which would lose its gradient as an ndarray.
@@ -27,6 +31,7 @@ def as_plain(x: Any) -> Any:
     """Give a foreign value as an ndarray, and any other as it is.
 
     ``*`` would otherwise multiply an ``np.matrix`` as a matrix, and align a table by its index.
+    A bfloat16 array is given in float32, since its own sums stop growing at 256 terms.
     """
     if not is_foreign(x):
         return x
@@ -49,4 +54,4 @@ def as_plain(x: Any) -> Any:
             f"{user_line()} passes a table whose columns {odd} do not hold numbers. Drop them, or "
             "encode them, as pandas.get_dummies does."
         )
-    return array
+    return array.astype(np.float32) if functors.is_bfloat16(array.dtype) else array

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors
+from plait.devices.extend import convert, is_half
 
 from ._rule import Array
 
@@ -43,7 +44,7 @@ def as_leaf(like: Any, array: Array) -> Any:
 
 def working_dtype(x: Array) -> np.dtype[Any]:
     """In half precision, ``eps`` and most squared gradients would underflow to zero."""
-    dtype: np.dtype[Any] = np.promote_types(np.finfo(x.dtype).dtype, np.float32)
+    dtype: np.dtype[Any] = np.dtype(np.float32) if is_half(x.dtype) else np.finfo(x.dtype).dtype
     return dtype
 
 
@@ -52,7 +53,7 @@ def widen(value: Array, x: Array) -> Array:
     if x.dtype.kind == "c":
         value = np.stack([np.real(value), np.imag(value)], axis=-1)
     dtype = working_dtype(x)
-    return value if value.dtype == dtype else value.astype(dtype)
+    return value if value.dtype == dtype else convert(value, dtype)
 
 
 def narrow(change: Array, x: Array) -> Array:

@@ -59,7 +59,8 @@ class Binding:
             for at, item in enumerate(memory):
                 if functors.is_array(item):
                     self._check_device("optimiser's state", item, slot.index)
-                    if item.dtype.kind == "f" and item.dtype != working_dtype(x):
+                    is_float = item.dtype.kind == "f" or functors.is_bfloat16(item.dtype)
+                    if is_float and item.dtype != working_dtype(x):
                         memory[at] = item.astype(working_dtype(x))
             slot.memory = tuple(memory)
 

@@ -37,6 +37,8 @@ def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:
         )
     parts = _as_arrays(leaves, devices.device_of(model))
     vector = np.concatenate([part.reshape(-1) for part in parts]) if parts else np.zeros(0)
+    if functors.is_bfloat16(vector.dtype):  # A search along it needs float32's arithmetic.
+        vector = vector.astype(np.float32)
     stops = list(itertools.accumulate(part.size for part in parts))
     size = vector.size
 

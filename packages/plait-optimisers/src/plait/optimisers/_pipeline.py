@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.devices.extend import uninterrupted
+from plait.devices.extend import convert, uninterrupted
 
 from ._arrays import widen
 from ._rule import Array, Fused, Memory, Rule
@@ -47,7 +47,7 @@ class Pass:
         groups: dict[tuple[int, int, type, bool], list[Slot]] = {}
         for slot in slots:
             x = xs[slot.index]
-            is_direct = slot.is_last and wide[slot.index] is x
+            is_direct = slot.is_last and (wide[slot.index] is x or x.dtype.kind != "c")
             groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
         for (*_, is_direct), group in groups.items():
             rule: Any = _scheduled(group[0].rule, stage.steps).given(everything)
@@ -83,11 +83,13 @@ class Pass:
 
     def commit(self) -> None:
         """Advance the state, and run the kernels."""
-        xs = self._xs
+        xs, wide = self._xs, self._wide
         for rule, slots, dxs in self._kernels:
             memories = [slot.memory for slot in slots]
-            rule._descend(memories, [xs[slot.index] for slot in slots], dxs, slots[0].count + 1)
+            rule._descend(memories, [wide[slot.index] for slot in slots], dxs, slots[0].count + 1)
             for slot in slots:
+                if (x := xs[slot.index]) is not wide[slot.index]:
+                    x[...] = convert(wide[slot.index], x.dtype)
                 slot.count += 1
         for slot, memory in self._memories:
             slot.memory = memory

@@ -100,7 +100,9 @@ def _minus(x: Array, change: Array | None) -> Array:
 
 def _detached(leaf: Any) -> Any:
     """Training the new model writes to its running statistics, and must spare the old one's."""
-    is_float_array = functors.is_array(leaf) and leaf.dtype.kind in "fc"
+    is_float_array = functors.is_array(leaf) and (
+        leaf.dtype.kind in "fc" or functors.is_bfloat16(leaf.dtype)
+    )
     return np.copy(leaf) if is_float_array and bare(leaf) is leaf else leaf
 
 

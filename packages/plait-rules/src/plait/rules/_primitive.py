@@ -37,6 +37,18 @@ def primitive(f: F) -> F:
     return cast(F, call)
 
 
+def check_not_bfloat16(name: str, result: Any) -> None:
+    """Refuse a rule's result in bfloat16, which an engine would take for a constant.
+
+    >>> check_not_bfloat16("numpy.sum", 1.0)
+    """
+    if functors.is_bfloat16(getattr(result, "dtype", None)):
+        raise GradientError(
+            f"{name} at {user_line()} gives a result in bfloat16, which cannot carry a gradient. "
+            "Compute in float32, and round the result with astype."
+        )
+
+
 def captured_value_error(f: Function) -> GradientError:
     """The error for an active value that reached a primitive other than as an argument."""
     return GradientError(

@@ -23,7 +23,7 @@ from ._inspection import inspection, is_inspection
 from ._internals.interpolate import holds_coefficients
 from ._internals.stats import with_followed_calls
 from ._isolation import isolated
-from ._primitive import captured_value_error
+from ._primitive import captured_value_error, check_not_bfloat16
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule, Substitute, is_setting
 from ._scalar import ScalarRule
@@ -48,6 +48,7 @@ __all__ = [
     "add",
     "as_array",
     "captured_value_error",
+    "check_not_bfloat16",
     "follow",
     "fused_rrule",
     "generation",

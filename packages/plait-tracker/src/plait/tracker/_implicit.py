@@ -27,6 +27,8 @@ def param(x: Any) -> Any:
             "the value itself, or param(data(x)) to start afresh."
         )
     array = np.copy(plain(x))
+    if functors.is_bfloat16(array.dtype):
+        array = array.astype(np.float32)
     if array.dtype.kind not in "fciub":
         raise TypeError(
             f"param takes an array or number, and got a {type(x).__name__}. For a tree, use track."

@@ -15,6 +15,7 @@ from plait.rules.engine import (
     Slots,
     Totals,
     captured_value_error,
+    check_not_bfloat16,
     is_setting,
     level_of,
 )
@@ -120,6 +121,7 @@ def _track_tree(rule: Rule, tape: Tape, result: Any) -> tuple[Any, Slot | Slots]
         if level_of(leaf) >= tape.level:
             raise captured_value_error(rule.function)
         check_constant(leaf)
+        check_not_bfloat16(rule.name, leaf)
         leaves.append(tracked(leaf, tape) if at in trainable else plain_copy(leaf))
     output = flat.rebuild(leaves)
     if isinstance(output, Tracked):

@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import functors
 
+from .._ir.declined import Declined
 from ._python.inputs import Inputs, is_collection, is_record
 from ._python.objects import LONGEST_UNROLLED, Path
 from .results import node_text
@@ -28,6 +29,8 @@ class Differentiated:
         start = 0
         for at in argnums:
             flat = functors.flatten(args[at])
+            if any(functors.is_bfloat16(getattr(x, "dtype", None)) for x in flat.parameters):
+                raise Declined("parameters in bfloat16 are not compiled")
             paths = flat.all_paths()
             for number, index in enumerate(flat.trainable, start):
                 self.leaves |= {(at, *path): number for path in paths[index]}

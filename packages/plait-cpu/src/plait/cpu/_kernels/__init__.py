@@ -11,6 +11,7 @@ from . import (  # noqa: F401  (they register)
     _cross_entropy,
     _dense,
     _embedding,
+    _halves,
     _normalisation,
     _optimisers,
     _pooling,

@@ -10,7 +10,7 @@ from .._registers import registers
 from .._runtime._buffers import empty
 from .._runtime._launch import routine
 from ._contraction import calls, offsets
-from ._operands import Array, Floats, serves, shaped
+from ._operands import Array, Floats, Statistics, serves, shaped
 
 _ATTEND = routine("attention.attend")
 _BAND = 64
@@ -60,7 +60,7 @@ def _attend(heads: int, mask: Any, causal: bool, *arrays: Any, backward: bool) -
     )
 
 
-@serves("attention")
+@serves("attention", statistics=(1,))
 def attention(q: Floats, k: Floats, v: Floats, heads: int, mask: Any, causal: bool) -> Any:
     if not _agree(q, k, v, heads, mask):
         return NotImplemented
@@ -76,7 +76,7 @@ def attention_gradient(
     k: Floats,
     v: Floats,
     y: Floats,
-    log_totals: Floats,
+    log_totals: Statistics,
     heads: int,
     mask: Any,
     causal: bool,

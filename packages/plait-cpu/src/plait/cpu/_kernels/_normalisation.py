@@ -8,7 +8,7 @@ from plait.devices.extend import activations
 
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._launch import Variants, routine
-from ._operands import Array, Floats, serves, shaped
+from ._operands import Array, Floats, Statistics, serves, shaped
 from ._sums import in_parts, summed
 
 _MOMENTS = routine("batch_norm.moments")
@@ -30,7 +30,7 @@ def _vectors(count: int, width: int) -> list[Array]:
     return [np.empty(width, FLOAT) for _ in range(count)]
 
 
-@serves("channel_moments")
+@serves("channel_moments", statistics=(0, 1))
 def channel_moments(x: Floats) -> Any:
     if x.ndim < 2:
         return NotImplemented
@@ -44,8 +44,8 @@ def channel_moments(x: Floats) -> Any:
 @serves("batch_norm")
 def batch_norm(
     x: Floats,
-    mean: Floats,
-    variance: Floats,
+    mean: Statistics,
+    variance: Statistics,
     scale: Floats,
     bias: Floats | None,
     eps: float,
@@ -68,8 +68,8 @@ def batch_norm(
 def batch_norm_gradient(
     dy: Floats,
     x: Floats,
-    mean: Floats,
-    variance: Floats,
+    mean: Statistics,
+    variance: Statistics,
     scale: Floats,
     bias: Floats | None,
     eps: float,

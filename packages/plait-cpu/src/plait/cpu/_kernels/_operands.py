@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from plait import devices, jit
+from plait.devices.extend import convert, is_half
 
 from .._runtime._buffers import FLOAT, empty
 from .._runtime._buffers import Array as Array
@@ -20,9 +21,12 @@ Floats = Annotated[Array, "row-major"]
 """An array of float32 that is not empty. The implementation gets it contiguous and aligned."""
 Matrix = Annotated[Array, "either order"]
 """Like `Floats`, but a transposed matrix is not copied."""
+Statistics = Annotated[Array, "in single precision"]
+"""Like `Floats`, but it may be float32 where the other arrays are float16."""
 Integers = Annotated[Array, "integers"]
 """An array of integers that is not empty. The implementation gets it as contiguous int64."""
 
+HALF = np.dtype(np.float16)
 _INDEX = np.dtype(np.int64)
 
 
@@ -69,6 +73,7 @@ _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
     Floats: as_floats,
     Floats | None: as_floats,
     Matrix: _as_matrix,
+    Statistics: as_floats,
     Integers: _as_integers,
 }
 
@@ -84,23 +89,53 @@ def guarded({defaults}, /, *extra, **keywords):
 _CHECK = """
     if not ({optional} type({x}) is ndarray and {x}.dtype is {x}_dtype
             and {x}.flags.carray and {x}.size):
-        if ({x} := {x}_convert({x})) is NotImplemented:
-            return NotImplemented
+        if (converted := {x}_convert({x})) is NotImplemented:
+            return widening({names}) if getattr({x}, "itemsize", 0) == 2 else NotImplemented
+        {x} = converted
 """
 
 
-def serves(name: str) -> Callable[[Function], Function]:
-    """Register an implementation, which is called only with arrays that are as annotated."""
+def serves(name: str, *, statistics: Sizes = ()) -> Callable[[Function], Function]:
+    """Register an implementation, which is called only with arrays that are as annotated.
+
+    It serves 16-bit floats too, by way of float32. ``statistics`` has the places of the results
+    that then stay in float32.
+    """
 
     def register(implementation: Function) -> Function:
         if _can_compile():
-            devices.implements(name, device="cpu")(_guarded(implementation))
+            devices.implements(name, device="cpu")(_guarded(implementation, statistics))
         return implementation
 
     return register
 
 
-def _guarded(implementation: Callable[..., Any]) -> Callable[..., Any]:
+def _in_single_precision(
+    guarded: Callable[..., Any], hints: list[Any], statistics: Sizes, *args: Any
+) -> Any:
+    """Serve a call that is all in float16, or one in float32 with some bfloat16 parameters."""
+    arrays = {
+        at: x
+        for at, (x, hint) in enumerate(zip(args, hints, strict=True))
+        if hint in _CONVERSIONS and hint != Integers and type(x) is np.ndarray
+    }
+    dtypes = {x.dtype for at, x in arrays.items() if hints[at] != Statistics}
+    halves = {at for at, x in arrays.items() if is_half(x.dtype)}
+    if not halves or not (dtypes == {HALF} or (FLOAT in dtypes and HALF not in dtypes)):
+        return NotImplemented
+    result = guarded(*[convert(x, FLOAT) if at in halves else x for at, x in enumerate(args)])
+    if FLOAT in dtypes:
+        return result
+    if type(result) is tuple:
+        return tuple([y if at in statistics else _narrowed(y) for at, y in enumerate(result)])
+    return _narrowed(result)
+
+
+def _narrowed(y: Any) -> Any:
+    return convert(y, HALF) if hasattr(y, "dtype") and y.dtype == FLOAT else y
+
+
+def _guarded(implementation: Callable[..., Any], statistics: Sizes) -> Callable[..., Any]:
     parameters = inspect.signature(implementation).parameters.values()
     hints = {f"x{at}": parameter.annotation for at, parameter in enumerate(parameters)}
     scope: dict[str, Any] = {
@@ -108,20 +143,25 @@ def _guarded(implementation: Callable[..., Any]) -> Callable[..., Any]:
         "ndarray": np.ndarray,
         "absent": object(),
     }
-    checks = ""
+    checks, names = "", ", ".join(hints)
     for x, hint in hints.items():
         if hint in _CONVERSIONS:
             scope[f"{x}_dtype"] = _INDEX if hint == Integers else FLOAT
             scope[f"{x}_convert"] = _CONVERSIONS[hint]
-            checks += _CHECK.format(x=x, optional=f"{x} is None or" * (hint == Floats | None))
+            optional = f"{x} is None or" * (hint == Floats | None)
+            checks += _CHECK.format(x=x, names=names, optional=optional)
     source = _GUARD.format(
         defaults=", ".join(f"{x}=absent" for x in hints),
         last=list(hints)[-1],
         checks=checks,
-        names=", ".join(hints),
+        names=names,
     )
     exec(compile(source, f"<guard of {implementation.__name__}>", "exec"), scope)
-    return functools.wraps(implementation)(scope["guarded"])
+    guarded = scope["guarded"]
+    scope["widening"] = functools.partial(
+        _in_single_precision, guarded, [*hints.values()], statistics
+    )
+    return functools.wraps(implementation)(guarded)
 
 
 def shaped(shape: Sizes, *arrays: Array | None) -> bool:

@@ -23,7 +23,7 @@ class ParameterMaker:
         self._layer = type(layer).__name__
         self._rng = np.random.default_rng(rng)
         self.dtype = np.dtype(dtype)
-        if self.dtype.kind != "f":
+        if self.dtype.kind != "f" and not functors.is_bfloat16(self.dtype):
             raise TypeError(f"{self._layer} needs a real float dtype, and got {self.dtype}.")
 
     def weight(self, init: Init, shape: Sizes, name: str = "weight") -> Array:
@@ -31,7 +31,7 @@ class ParameterMaker:
         value: Any = init(self._rng, shape) if callable(init) else init
         if isinstance(value, np.ndarray) or not functors.is_array(value):
             value = np.asarray(value)  # A subclass, such as np.memmap, is not kept.
-        if value.dtype.kind not in "fiub":
+        if value.dtype.kind not in "fiub" and not functors.is_bfloat16(value.dtype):
             raise TypeError(
                 f"The {name} of {self._layer} must be real numbers, and got {value.dtype}. Pass an "
                 "array, or an initialiser such as nn.init.glorot_uniform."

@@ -4,7 +4,7 @@ import numpy as np
 
 from plait import rules
 
-from .._arrays import narrowed, rows, widened
+from .._arrays import is_bfloat16, narrowed, rows, widened
 from .._kernels._embedding import embedding_gradient
 from .._types import Array, Pullback
 
@@ -15,6 +15,8 @@ _MOST_TERMS = 4096  # A running total of more could be wrong in the fourth digit
 
 def lookup(table: Array, ids: Array) -> Array:
     """Give ``table[ids]``, for ids known to be in range."""
+    if is_bfloat16(table):
+        return widened(table[ids])
     # In half precision, scattering would round away the many small parts of a common id.
     if ids.ndim and ids.size < _FEW_ROWS * table.shape[0] and table.dtype != np.float16:
         return table[ids]

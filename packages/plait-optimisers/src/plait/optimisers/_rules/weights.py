@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.devices.extend import is_half
 
 from .._arrays import as_leaf, bare, narrow
 from .._binding import Binding
@@ -16,7 +17,7 @@ from .._state import State
 
 @dataclass(frozen=True)
 class MasterWeights(Rule):
-    """Keep float16 parameters in float32 too, so that changes too small for float16 add up.
+    """Keep float16 and bfloat16 parameters in float32 too, so that very small changes add up.
 
     >>> from plait.optimisers import Descent, chain, setup, step
     >>> x = np.ones(1, np.float16)
@@ -31,16 +32,16 @@ class MasterWeights(Rule):
     _widens = False
 
     def init(self, x: Array) -> Memory:
-        return (x.astype(np.float32),) if x.dtype == np.float16 else ()
+        return (x.astype(np.float32),) if is_half(x.dtype) else ()
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
-        if x.dtype != np.float16:
+        if not is_half(x.dtype):
             return memory, dx
         wide = x.astype(np.float32)
         master = memory[0] if memory else wide
         # Weights that were written from outside, as by loading, replace their masters.
-        master = np.where(master.astype(np.float16) == x, master, wide) - dx
-        return (master,), wide - master.astype(np.float16)
+        master = np.where(master.astype(x.dtype) == x, master, wide) - dx
+        return (master,), wide - master.astype(x.dtype)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from plait import devices
+from plait import devices, functors
 
 from .._paths import PathLike
 
@@ -95,7 +95,10 @@ def read(path: PathLike) -> Contents:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            names = file.keys()
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+                devices.extend.bfloat16()  # safetensors asks NumPy for it by name.
+            arrays = {name: file.get_tensor(name) for name in names}
         _check_sums(path, arrays, metadata)
         record = json.loads(metadata["record"])
         for name in record["complex"]:
@@ -134,7 +137,7 @@ def _checksums(arrays: dict[str, Any], record: str) -> dict[str, int]:
     sums = {_RECORD: zlib.crc32(record.encode())}
     for name, array in arrays.items():
         layout = f"{array.dtype.name}{array.shape}"
-        sums[name] = zlib.crc32(array, zlib.crc32(layout.encode()))
+        sums[name] = zlib.crc32(array.reshape(-1).view(np.uint8), zlib.crc32(layout.encode()))
     return sums
 
 
@@ -154,6 +157,8 @@ def _storable(path: PathLike, name: str, array: Any) -> Any:
     array = devices.cpu(array)
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
+    if functors.is_bfloat16(array.dtype):
+        return np.asarray(array, order="C")
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise TypeError(
             f"The checkpoint {path} cannot hold {name}, an array of {array.dtype}. Convert it to "

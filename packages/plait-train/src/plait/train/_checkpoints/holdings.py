@@ -84,7 +84,7 @@ def _inside(
         elif functors.is_sparse(value):
             yield from _sparse(place, value)
         elif isinstance(value, np.ndarray) or _is_on_a_device(value):
-            if value.dtype.kind in "biufc":
+            if value.dtype.kind in "biufc" or functors.is_bfloat16(value.dtype):
                 yield str(place), Holding(value, _writer(value), is_private)
                 yield from _beside_values(place, value)
         elif _may_hold_arrays(value):

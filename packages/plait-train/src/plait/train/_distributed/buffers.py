@@ -16,7 +16,7 @@ def reduce_in_buffers(leaves: list[Any], scale: float, add: Callable[[Any], None
     results: list[Any] = [None] * len(leaves)
     for indices in _by_kind(arrays):
         joined = np.concatenate([arrays[at].reshape(-1) for at in indices])
-        if joined.dtype == np.float16:  # MPI has no such type, and the sum could overflow.
+        if devices.extend.is_half(joined.dtype):  # MPI has no such types, and sums need more bits.
             joined = joined.astype(np.float32)
         if scale:
             joined *= scale

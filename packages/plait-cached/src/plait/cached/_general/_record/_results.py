@@ -6,7 +6,7 @@ import numpy as np
 
 from plait import functors
 from plait.rules import GradientError
-from plait.rules.engine import Rule, Slot, Slots, Totals, user_line
+from plait.rules.engine import Rule, Slot, Slots, Totals, check_not_bfloat16, user_line
 
 from . import _calls
 from ._backward import pull_view
@@ -36,6 +36,7 @@ def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
         value = fresh(tape, value)
         return value, tape.activate(value)
     if not is_array(value):
+        check_not_bfloat16(rule.name, value)
         if not rule.is_builtin and functors.is_sparse(value) and value.dtype.kind in "fc":
             raise GradientError(
                 f"{rule.name} at {user_line()} gives a sparse matrix, which the result of a rule "
@@ -49,6 +50,7 @@ def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
     if kind == "O" or changes_numpy(value):
         raise _refusal(rule, value)
     if kind not in "fc":
+        check_not_bfloat16(rule.name, value)
         return value, None
     owner = value if value.base is None else owner_of(value)
     is_taken = tape.holds(owner)

@@ -15,6 +15,7 @@ from ..._errors import GradientError, user_line
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Pullback
 from .._arguments import dtype_of, shape_of
+from .._stand_in import with_derivatives_of
 
 
 @shortcut_rule(cast)
@@ -59,12 +60,20 @@ def converted(x: Array, dtype: Any) -> Array:
         return x
     kind = np.dtype(dtype).kind
     if kind == "V":
+        if functors.is_bfloat16(np.dtype(dtype)):
+            return _rounded(converted(x, np.float32), dtype)
         raise _dtype_error(dtype)
     if kind == "O":
         return _as_objects(x)
     if kind in "fc" and dtype_of(x).kind == "O":
         return cast(as_array([_as_number(item) for item in x.flat]), dtype).reshape(x.shape)
     return cast(x if kind in "fc" else stop_gradient(x), dtype)
+
+
+def _rounded(x: Array, dtype: Any) -> Array:
+    """Engines hold a bfloat16 that needs a gradient as a float32 of the same value."""
+    rounded = cast(stop_gradient(x), dtype)
+    return with_derivatives_of(x, cast(rounded, np.float32)) if is_active(x) else rounded
 
 
 def _dtype_error(dtype: Any) -> GradientError:
