@@ -116,8 +116,9 @@ def test_a_data_frame_of_one_array():
     pd.testing.assert_frame_equal(ad.grad(lambda df: (df**2).sum().sum())(df), 2 * df)
 
 
-def test_a_series_as_a_result():
-    jacobian = ad.jacobian(lambda x: pd.Series(x).cumsum())(np.ones(3))
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_series_as_a_result(mode):
+    jacobian = ad.jacobian(lambda x: pd.Series(x).cumsum(), mode=mode)(np.ones(3))
     np.testing.assert_array_equal(jacobian, np.tri(3))
     value, tangent = ad.jvp(lambda x: DATA * x, (2.0,), (1.0,))
     pd.testing.assert_series_equal(value, 2 * DATA)

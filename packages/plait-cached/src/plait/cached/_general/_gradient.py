@@ -114,7 +114,7 @@ class Recording:
             self._result, self._outputs = None, [tape.slots.get(id(self.value))]
             return
         self._result = result = Result(self.value)
-        self._outputs = [tape.slot_of(_values_of(leaf)) for leaf in result.leaves]
+        self._outputs = [tape.slot_of(values_of(leaf)) for leaf in result.leaves]
         if not self._once:  # The caller may change the results before it calls the pullback.
             self._lock = threading.RLock()
             self._process: int | None = None  # The one that is in a backward pass.
@@ -173,7 +173,7 @@ def _quietly(f: Callable[..., Any], *args: Any) -> Any:
     return f(*args)
 
 
-def _values_of(result: Any) -> Any:
+def values_of(result: Any) -> Any:
     """The array that holds the numbers of a Series or a masked array."""
     if is_table(result) and functors.trainables(result):
         return _calls.call(np.asarray, result)

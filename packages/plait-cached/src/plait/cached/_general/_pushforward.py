@@ -12,7 +12,7 @@ from plait.ad.engine import check_for_nans, running, split_aux
 from plait.rules import GradientError
 from plait.rules.engine import Slot, Slots, Totals, isolated
 
-from ._gradient import Recording
+from ._gradient import Recording, values_of
 from ._record import _forward
 from ._record._backward import Entry, pull_view, undo_write, walk
 from ._record._calls import call
@@ -58,7 +58,7 @@ class Pushforward(Recording):
 
     def _finish(self, tape: Tape) -> None:
         floats = functors.flatten(self.value).parameters
-        self._slots = {id(leaf): tape.slot_of(leaf) for leaf in floats}
+        self._slots = {id(leaf): tape.slot_of(values_of(leaf)) for leaf in floats}
 
     @isolated
     def derivatives(self, has_aux: bool) -> list[Tangents]:
