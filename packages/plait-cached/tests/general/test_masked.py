@@ -89,3 +89,9 @@ def test_a_rule_of_the_users_is_not_given_a_mask():
     rules.rrule(total)(lambda x: (total(x), lambda dy: (dy * np.ones(x.shape),)))
     with pytest.raises(rules.GradientError, match="MaskedArray"):
         ad.grad(lambda x: total(x * DATA))(POINT)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_masked_array_as_a_result(mode):
+    observed = ma.masked_invalid([1.0, np.nan, 3.0])
+    np.testing.assert_array_equal(ad.jacobian(lambda k: observed * k, mode=mode)(2.0), [1, 0, 3])

@@ -132,6 +132,45 @@ def test_a_data_frame_is_refused_where_only_an_array_will_do():
         ad.hvp(lambda df: df.price.sum(), sales(POINT), sales(POINT))
 
 
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_jacobian_in_a_series(mode):
+    p = pd.Series({"k": 2.0, "c": 3.0})
+    np.testing.assert_array_equal(ad.jacobian(lambda p: p * p.k, mode=mode)(p), [[4, 0], [3, 2]])
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("make", [pd.Index, pd.array, lambda x: pd.Series(x, dtype="Float64")])
+def test_other_arrays_of_pandas_are_refused_as_results(make, mode):
+    with pytest.raises(TypeError, match="to_numpy"):
+        ad.jacobian(lambda x: make(2 * x), mode=mode)(POINT)
+
+
+def test_a_data_frame_among_parameters_is_refused():
+    with pytest.raises(TypeError, match="inside a dict"):
+        ad.grad(lambda p: p["k"] * p["tables"][0].price.sum())({"k": 2.0, "tables": [sales(POINT)]})
+
+
+def test_a_tangent_or_cotangent_with_other_labels_is_refused():
+    p = pd.Series({"k": 2.0, "c": 3.0})
+    assert ad.jvp(lambda p: p.k, (p,), (p,))[1] == 2
+    with pytest.raises(ValueError, match="reindex"):
+        ad.jvp(lambda p: p.k, (p,), (p[::-1],))
+    with pytest.raises(ValueError, match="reindex"):
+        ad.vjp(lambda x: x * p, 1.0)[1](p[::-1])
+
+
+@pytest.mark.parametrize("table", [pd.Series([1.0, 0, 0, 1]), pd.DataFrame(np.eye(2))])
+def test_a_gradient_in_a_table_is_right_at_a_repeated_eigenvalue(table):
+    def exponential(table):
+        matrix = table.to_numpy().reshape(2, 2)
+        values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+        return ((vectors * np.exp(values)) @ vectors.T)[0, 1]
+
+    gradient = ad.grad(exponential)(table)
+    assert type(gradient) is type(table)
+    np.testing.assert_allclose(np.ravel(gradient), [0, np.e / 2, np.e / 2, 0], atol=1e-7)
+
+
 def test_an_empty_table():
     def loss(x):
         empty = pd.Series(x[:0])

@@ -17,6 +17,7 @@ from ._values import describe, zeros_like
 Argnums = int | Sequence[int]
 _Tree = functors.Flattened | SparseLeaves | TableLeaves
 
+_CONTAINERS = frozenset({dict, list, tuple})
 _OWNERSHIP = operator.attrgetter("flags.owndata", "flags.writeable")
 
 
@@ -147,7 +148,26 @@ def _taken_apart(argument: Any) -> _Tree:
     tree = functors.flatten(argument)
     functors.check_rebuildable(tree)
     functors.check_trainable(tree)
+    if type(argument) in _CONTAINERS and len(tree.leaves) > len(tree.parameters):
+        _check_for_frames(argument)
     return tree
+
+
+@inspection
+def _check_for_frames(argument: Any) -> None:
+    """A DataFrame in a model is taken for its data. Among bare parameters it may well be one."""
+    pending, seen = [argument], set()
+    while pending:
+        item = pending.pop()
+        if type(item) in _CONTAINERS and id(item) not in seen:
+            seen.add(id(item))
+            pending += item.values() if type(item) is dict else item
+        elif is_table(item) and item.ndim == 2 and TableLeaves(item).parameters:
+            raise TypeError(
+                "A DataFrame has a gradient only as a whole argument, and this one is inside a "
+                f"{type(argument).__name__}. Pass it as an argument of its own, and list it in "
+                "argnums if it needs a gradient."
+            )
 
 
 @inspection

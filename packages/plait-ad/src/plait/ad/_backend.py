@@ -12,7 +12,7 @@ from plait.rules.engine import isolated
 
 from ._arguments import Argnums, Arguments, check_argnums
 from ._limits import settled
-from ._results import check_plain, check_scalar, expecting_constants, split_aux, tables_in
+from ._results import check_labels, check_plain, check_scalar, expecting_constants, split_aux
 from ._running import running
 from ._transformed import Transformed
 from ._values import describe, ones_like, unwrapped
@@ -118,7 +118,7 @@ class Backend(ABC):
         """Give ``f(*args)`` and its derivative along the tangents, one for each argument."""
         direction = [x for a, t in zip(args, tangents, strict=True) for x in leaves_along(a, t)]
         value, (found,) = self.pushforward(f, args, {}, range(len(args)), [direction])
-        check_plain([value, *tables_in(value)])
+        check_plain([value, *functors.fleaves(value)])
         return value, in_every_place(functors.flatten(value), found)
 
     @isolated
@@ -203,6 +203,7 @@ def leaves_along(tree: Any, tangent: Any) -> Leaves:
     flat = functors.flatten(tree)
     leaves = _parameters_in(tangent, flat)
     for at, (leaf, part) in enumerate(zip(flat.parameters, leaves, strict=True)):
+        check_labels(leaf, part)
         if part is not None and np.shape(part) != np.shape(leaf):
             raise ValueError(
                 f"The tangent for {flat.parameter_paths()[at].describe()} has shape "

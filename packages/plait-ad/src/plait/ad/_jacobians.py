@@ -14,7 +14,7 @@ from ._backend import Backend, Function, Leaves, Linearised, in_every_place
 from ._choice import for_each_engine, sped_up
 from ._derivatives import grad
 from ._limits import settled
-from ._results import check_plain, split_aux, tables_in
+from ._results import check_plain, split_aux
 from ._transformed import transformed
 from ._values import unwrapped, zeros_like
 
@@ -91,7 +91,7 @@ def _matrices(
             linear = Linearised(engine, f, args, kwargs, wanted, has_aux)
             result, columns = linear.result, None
         outputs = functors.flatten(split_aux(f, result)[0] if has_aux else result)
-        check_plain([*outputs.leaves, *tables_in(outputs.leaves)])
+        check_plain(outputs.leaves)
         _check_real(f, inputs, outputs.parameters)
         if mode == "auto" and engine.can_nest:
             columns = _columns_if_fewer(linear, inputs, outputs.parameters)

@@ -7,7 +7,7 @@ import numpy as np
 
 from plait import devices, functors, rules
 from plait.rules.context import Doubt, Doubts, Nudge, Risk
-from plait.rules.engine import SparseLeaves, user_line
+from plait.rules.engine import SparseLeaves, TableLeaves, is_table, user_line
 
 from ._rollback import Rollback
 from ._values import copied
@@ -209,17 +209,28 @@ def _elements(tree: Any) -> Any:
 
 
 def _opened(leaf: Any) -> Any:
+    """Give the arrays of a table or a sparse matrix in place of it."""
+    if is_table(leaf):
+        return TableLeaves(leaf).parameters
     return SparseLeaves(leaf).parameters if functors.is_sparse(leaf) else leaf
 
 
 def _closed(leaf: Any, opened: Any) -> Any:
-    if not functors.is_sparse(leaf):
+    if not _holds_arrays(leaf):
         return opened
-    return SparseLeaves(leaf).gradient(opened) if opened else leaf
+    if not opened:
+        return leaf
+    if is_table(leaf):
+        return TableLeaves(leaf).with_parameters(opened)
+    return SparseLeaves(leaf).gradient(opened)
+
+
+def _holds_arrays(leaf: Any) -> bool:
+    return is_table(leaf) or functors.is_sparse(leaf)
 
 
 def _with_elements(tree: Any, elements: Any) -> Any:
-    if any(map(functors.is_sparse, functors.fleaves(tree))):
+    if any(map(_holds_arrays, functors.fleaves(tree))):
         return functors.fmap(_closed, tree, _with_elements(functors.fmap(_opened, tree), elements))
     flat, leaves, start = functors.flatten(tree), [], 0
     for leaf in flat.parameters:

@@ -51,6 +51,7 @@ class Result:
             shape = getattr(leaf, "shape", ())
             dtype = leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))
             for part in parts:
+                check_labels(leaf, part)
                 part = np.array(part) if isinstance(part, list | tuple) else part
                 if getattr(part, "shape", ()) != shape:
                     raise ValueError(
@@ -71,6 +72,11 @@ def check_plain(values: Sequence[Any]) -> None:
             "A DataFrame, or a Series of objects, can be differentiated only as an argument of "
             "grad, value_and_grad or vjp. Pass or return its to_numpy(float)."
         )
+    if others := [*filter(_is_other_pandas_array, values)]:
+        raise TypeError(
+            f"A {type(others[0]).__name__} of dtype {others[0].dtype} cannot be differentiated "
+            "here. Pass or return its to_numpy(float)."
+        )
     if any(map(functors.is_sparse, values)):
         raise TypeError(
             "A sparse matrix can be differentiated only as an argument of grad, value_and_grad or "
@@ -78,9 +84,20 @@ def check_plain(values: Sequence[Any]) -> None:
         )
 
 
-def tables_in(tree: Any) -> list[Any]:
-    """List the Series and DataFrames among the leaves of a tree."""
-    return [*filter(is_table, functors.fleaves(tree))]
+def _is_other_pandas_array(x: Any) -> bool:
+    """Tell floats that pandas holds other than in a plain Series: an Index, or a nullable array."""
+    if not type(x).__module__.startswith("pandas") or not hasattr(x, "dtype"):
+        return False
+    return x.dtype.kind in "fc" and not (is_table(x) and isinstance(x.dtype, np.dtype))
+
+
+def check_labels(value: Any, vector: Any) -> None:
+    """Raise if a tangent or cotangent would be misread, since it is taken by position."""
+    if is_table(value) and is_table(vector) and not value.index.equals(vector.index):
+        raise ValueError(
+            "A tangent or cotangent is a Series with other labels than its value, or with the same "
+            "in another order. Give it that value's index, with reindex."
+        )
 
 
 def split_aux(f: Any, result: Any) -> tuple[Any, Any]:

@@ -64,7 +64,9 @@ class TableLeaves:
         return any(map(is_active, self.parameters)) and not any(map(_may_be_active, others))
 
     def gradient(self, leaves: Sequence[Any]) -> Any:
-        """A table with the same labels, of the float columns alone."""
+        """A table with the same labels, of the float columns alone. A Jacobian stays an array."""
+        if np.ndim(leaves[0]) > self._table.ndim:
+            return leaves[0]
         return self._around(leaves, self._places)
 
     def with_parameters(self, leaves: Sequence[Any]) -> Any:
