@@ -186,6 +186,40 @@ IN_THE_DESIGN = {
 }
 
 
+def _gain(zeros, poles):
+    return np.sum(np.abs(sig.freqz(*sig.zpk2tf(zeros, poles, 2.0), worN=4)[1]))
+
+
+def _energy(pole):
+    return np.sum(sig.lfilter(*sig.zpk2tf([], [pole, np.conj(pole)], 2.0), WAVE) ** 2)
+
+
+AT_CONJUGATE_ROOTS = {
+    "poles that move apart": lambda x: _gain([0.5], x[:2] + 1j * x[2:]),
+    "zeros that move apart": lambda x: _gain(x[:2] + 1j * x[2:], [0.5]),
+    "poles that move as a pair": lambda x: _energy(x[0] + 1j * x[2]),
+}
+
+
+@pytest.mark.parametrize("name", AT_CONJUGATE_ROOTS)
+def test_coefficients_from_conjugate_roots(name):
+    f, x = AT_CONJUGATE_ROOTS[name], np.array([0.3, 0.3, 0.5, -0.5])
+    # SciPy compares only the imaginary parts, so each step must move those.
+    steps = 1e-6 * np.random.default_rng(0).normal(size=(4, 4))
+    expected = [(f(x + step) - f(x - step)) / 2 for step in steps]
+    np.testing.assert_allclose(steps @ ad.grad(f, backend=GENERAL)(x), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("output", ["ba", "sos"])
+def test_a_design_runs_once(output, capsys):
+    def total(cutoff):
+        print("run")
+        return np.sum(sig.butter(4, cutoff, output=output))
+
+    ad.grad(total, backend=GENERAL)(0.3)
+    assert capsys.readouterr().out == "run\n"
+
+
 @pytest.mark.parametrize("name", IN_THE_SIGNAL)
 def test_cached_follows_scipys_code(name):
     assert_slopes(IN_THE_SIGNAL[name], [WAVE], engine=GENERAL)

@@ -13,7 +13,7 @@ from scipy import signal
 
 from ..._define import composite
 from ..._types import Function
-from . import _special_cases, _spectra  # noqa: F401
+from . import _roots, _special_cases, _spectra  # noqa: F401
 from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, oaconvolve
 from ._recursive import lfilter, lfilter_zi, sosfilt
 from ._resampling import upfirdn
