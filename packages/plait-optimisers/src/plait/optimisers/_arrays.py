@@ -7,16 +7,11 @@ import numpy as np
 from plait import devices, functors
 from plait.devices.extend import convert, is_half
 
-from ._rule import Array
+from ._rule import Array, is_recording
 
 # For code that writes in place. Under np.seterr(all="raise"), or with warnings as errors, an
 # overflow or underflow in one parameter would otherwise leave only the earlier ones stepped.
 quietly = np.errstate(all="ignore")
-
-
-def is_recording(leaf: Any) -> bool:
-    """Tell whether a wrapper carries a gradient, which unwrapping it would lose."""
-    return hasattr(type(leaf), "__plait_level__") and bool(leaf.__plait_level__)
 
 
 def bare(leaf: Any) -> Any:

@@ -10,10 +10,10 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._arrays import as_array, bare, is_recording, widen, working_dtype
+from ._arrays import as_array, bare, widen, working_dtype
 from ._overlap import check_overlap
 from ._reader import Reader
-from ._rule import Array
+from ._rule import Array, is_recording
 from ._state import State
 
 _FORM = operator.attrgetter("shape", "dtype")

@@ -8,8 +8,8 @@ import numpy as np
 
 from plait import devices, functors
 
-from ._arrays import as_array, as_leaf, is_recording
-from ._rule import Array
+from ._arrays import as_array, as_leaf
+from ._rule import Array, is_recording
 
 
 def destructure(model: Any) -> tuple[Array, Callable[[Array], Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 from plait.devices.extend import convert, uninterrupted
 
 from ._arrays import widen
-from ._rule import Array, Fused, Memory, Rule
+from ._rule import Array, Fused, Memory, Rule, is_recording
 from ._stage import Slot, Stage
 from ._state import State
 
@@ -18,14 +18,24 @@ class Pass:
     Attributes:
         changes: What to subtract from each parameter, in working form. It is None for one that
             stays as it is, or that a kernel changes in `commit`.
+        is_learnt: Whether a setting carries a gradient, which a change in place would lose.
     """
 
-    __slots__ = ("_fuse", "_kernels", "_memories", "_stages", "_wide", "_xs", "changes")
+    __slots__ = (
+        "_fuse",
+        "_kernels",
+        "_memories",
+        "_stages",
+        "_wide",
+        "_xs",
+        "changes",
+        "is_learnt",
+    )
 
     def __init__(
         self, state: State, xs: list[Array], dxs: list[Array | None], is_plain: bool, fuse: bool
     ) -> None:
-        self.changes = dxs
+        self.changes, self.is_learnt = dxs, False
         self._xs, self._fuse = xs, fuse
         self._wide = xs if is_plain else [widen(x, x) for x in xs]
         self._kernels: list[tuple[Fused, list[Slot], list[Array]]] = []
@@ -50,7 +60,10 @@ class Pass:
             is_direct = slot.is_last and (wide[slot.index] is x or x.dtype.kind != "c")
             groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
         for (*_, is_direct), group in groups.items():
-            rule: Any = _scheduled(group[0].rule, stage.steps).given(everything)
+            rule: Any = _scheduled(group[0].rule, stage.steps)
+            if rule._is_learnt():
+                self.is_learnt, self._fuse = True, False
+            rule = rule.given(everything)
             if is_direct and self._fuse and getattr(rule, "_has_kernel", False):
                 self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
                 for slot in group:
@@ -113,7 +126,9 @@ def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:
             return False
     if not getattr(rule, "_has_kernel", False):
         return False
-    uninterrupted(_run_kernel, _scheduled(rule, stage.steps), stage, xs, dxs)
+    if (rule := _scheduled(rule, stage.steps))._is_learnt():
+        return False
+    uninterrupted(_run_kernel, rule, stage, xs, dxs)
     return True
 
 
@@ -129,7 +144,9 @@ def _scheduled(rule: Rule, step: int) -> Rule:
     lr = getattr(rule, "lr", None)
     if not callable(lr):
         return rule
-    value = float(lr(step))
+    value = lr(step)
+    if not is_recording(value):
+        value = float(value)
     if not value >= 0:
         raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
     return rule._unchecked(lr=value)

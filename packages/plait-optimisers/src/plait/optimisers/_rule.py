@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
-from plait import functors
+from plait import devices, functors
 
 Array: TypeAlias = Any
 Memory: TypeAlias = tuple[Any, ...]
@@ -69,6 +69,7 @@ class Rule(ABC):
                 raise ValueError(f"{type(self).__name__} needs two betas, and got {value!r}.")
 
     def _require(self, name: str, values: Sequence[Any], most: float, wanted: str) -> None:
+        values = [_as_python(devices.unwrap(x)) if is_recording(x) else x for x in values]
         if not all(isinstance(value, int | float) and 0 <= value <= most for value in values):
             value = getattr(self, name)
             is_model = any(map(functors.is_array, functors.fleaves(value)))
@@ -76,6 +77,16 @@ class Rule(ABC):
                 f"{type(self).__name__} got {name}={reprlib.repr(value)}. It must be {wanted}."
                 + (" The model goes to setup(rule, model)." if is_model else "")
             )
+
+    def _is_learnt(self) -> bool:
+        """Tell whether a setting is a wrapper that carries a gradient."""
+        for value in vars(self).values():
+            if type(value) is tuple:
+                if any(type(x) is not float and is_recording(x) for x in value):
+                    return True
+            elif type(value) is not float and is_recording(value):
+                return True
+        return False
 
     def _with(self, **settings: Any) -> Self:
         """Copy the rule with other settings, which are checked."""
@@ -104,9 +115,16 @@ class Fused(Rule):
         cls._has_kernel = "_descend" in vars(cls) or (cls._has_kernel and is_unchanged)
 
 
+def is_recording(leaf: Any) -> bool:
+    """Tell whether a wrapper carries a gradient, which unwrapping it would lose."""
+    return hasattr(type(leaf), "__plait_level__") and bool(leaf.__plait_level__)
+
+
 def _as_python(value: Any) -> Any:
     """A NumPy float64 among the settings would promote float32 arrays."""
     if isinstance(value, tuple | list):
         return tuple(map(_as_python, value))
+    if is_recording(value):
+        return value
     is_number = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
     return value.item() if is_number and hasattr(value, "item") else value

@@ -8,10 +8,10 @@ import numpy as np
 from plait import functors
 from plait.devices.extend import uninterrupted
 
-from ._arrays import as_leaf, bare, is_recording, narrow, quietly
+from ._arrays import as_leaf, bare, narrow, quietly
 from ._binding import Binding, RepeatedBinding
 from ._pipeline import Pass, descend_at_once
-from ._rule import Array
+from ._rule import Array, is_recording
 from ._state import State
 
 # Kept beside the states, which stay plain data that can be copied, converted and pickled.
@@ -38,7 +38,7 @@ def step(state: State, model: Any, grads: Any) -> None:
     if usual is None:
         _checked_step(state, binding, _unfrozen(state, binding.gradients(grads)))
     elif not descend_at_once(state, binding.xs, usual):
-        work = Pass(state, binding.xs, _unfrozen(state, usual), is_plain=True, fuse=True)
+        work = _in_place(state, binding, _unfrozen(state, usual))
         uninterrupted(_descend, work, binding.xs)
 
 
@@ -58,24 +58,36 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
     dxs = _unfrozen(state, binding.gradients(grads))
     flat = binding.flat
 
-    if _is_differentiated(state, flat.parameters, dxs):
+    if is_differentiated := _is_differentiated(state, flat.parameters, dxs):
         pairs = zip(flat.parameters, binding.xs, strict=True)
         xs = [leaf if is_recording(leaf) else x for leaf, x in pairs]
-        work = Pass(state, xs, dxs, binding.is_plain, fuse=False)
+    else:
+        xs = [np.copy(x) for x in binding.xs]
+    work = Pass(state, xs, dxs, binding.is_plain, fuse=not is_differentiated)
+    if is_differentiated or work.is_learnt:
         work.commit()
         xs = [_minus(x, change) for x, change in zip(xs, work.changes, strict=True)]
     else:
-        xs = [np.copy(x) for x in binding.xs]
-        _descend(Pass(state, xs, dxs, binding.is_plain, fuse=True), xs)
+        _descend(work, xs)
 
     new = dict(zip(flat.trainable, map(as_leaf, flat.parameters, xs), strict=True))
     leaves = [new[at] if at in new else _detached(leaf) for at, leaf in enumerate(flat.leaves)]
     return state, flat.rebuild(leaves)
 
 
+def _in_place(state: State, binding: Binding, dxs: list[Array | None]) -> Pass:
+    work = Pass(state, binding.xs, dxs, binding.is_plain, fuse=True)
+    if work.is_learnt:
+        raise TypeError(
+            "step works in place, and a setting of the optimiser is being differentiated. Use "
+            "update, which gives a new model."
+        )
+    return work
+
+
 def _checked_step(state: State, binding: Binding, dxs: list[Array | None]) -> None:
     setters = {at: _check_writable(binding, at, dx) for at, dx in enumerate(dxs) if dx is not None}
-    work = Pass(state, binding.xs, dxs, binding.is_plain, fuse=True)
+    work = _in_place(state, binding, dxs)
 
     def write() -> None:
         _descend(work, binding.xs)

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._kernels import adam_step
-from .._rule import Array, Fused, Memory, Rate, Rule
+from .._rule import Array, Fused, Memory, Rate, Rule, is_recording
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,8 @@ class NAdam(Moments):
         blend = (1 - now) / (1 - product) * dx + ahead / (1 - product * ahead) * mean
         return (mean, square, product), self.lr * blend / self._scale(square, t)
 
-    def _momentum(self, t: int) -> float:
-        return self.betas[0] * (1 - 0.5 * math.pow(0.96, t * self.momentum_decay))
+    def _momentum(self, t: int) -> Array:
+        return self.betas[0] * (1 - 0.5 * 0.96 ** (t * self.momentum_decay))
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,8 @@ class RAdam(Moments):
         length = limit - 2 * t * beta2**t / (1 - beta2**t)
         if length > 5:
             trust = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-            change = change * math.sqrt(trust * (1 - beta2**t)) / (np.sqrt(square) + self.eps)
+            root: Any = np.sqrt if is_recording(trust) else math.sqrt  # NumPy's would promote.
+            change = change * root(trust * (1 - beta2**t)) / (np.sqrt(square) + self.eps)
         return (mean, square), change
 
 
