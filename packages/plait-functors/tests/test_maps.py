@@ -187,3 +187,27 @@ def test_classes_that_are_defined_again_and_again_are_not_kept_for_ever():
     first, *_ = [define_and_walk() for _ in range(600)]
     gc.collect()
     assert [watched() for watched in first] == [None, None]
+
+
+def test_arithmetic_on_parameters_keeps_settings_and_ties():
+    tied = np.ones(2)
+    model = {"a": tied, "b": tied, "bias": None, "act": abs, "count": np.arange(2)}
+    grads = flatten(model).gradient([np.full(2, 3.0)])
+    moved = functors.fmap_trainables(lambda w, g: w - g, model, grads)
+    assert moved["a"] is moved["b"] and moved["a"].tolist() == [-2, -2]
+    assert moved["bias"] is None and moved["act"] is abs and moved["count"] is model["count"]
+    decayed = functors.fmap_trainables(lambda g, h, w: g + h + w, grads, grads, model)
+    assert decayed["a"].tolist() == [7, 7] and decayed["b"] is None
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "message"),
+    [
+        ([1.0, 2.0], [1.0, None], "Tree 1 has a parameter at 1, and tree 2 has None"),
+        ([1.0, None], [1.0, 2.0], "Tree 2 has a parameter at 1, and tree 1 has None"),
+        ([np.ones(1)] * 2, [np.ones(1), np.zeros(1)], "different values, where it is tied"),
+    ],
+)
+def test_parameters_that_do_not_pair_off_are_refused(one, other, message):
+    with pytest.raises(ValueError, match=message):
+        functors.fmap_trainables(np.add, one, other)

@@ -97,3 +97,18 @@ def test_importing_nn_loads_no_engine_and_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     heavy = {"scipy", "numba", "plait.ad", "plait.tracker", "plait.cached", "plait.cpu"}
     assert not heavy.intersection(output.stdout.decode().split())
+
+
+def test_a_step_made_by_arithmetic_on_a_model_is_differentiated(backend):
+    model = nn.Dense(1, 1, nn.relu, bias=False, init=[[2]], dtype=np.float64)
+
+    def loss(model):
+        return np.sum(model(np.ones(1)) ** 2)
+
+    def loss_after_step(model, rate):
+        return loss(
+            functors.fmap_trainables(lambda w, g: w - rate * g, model, ad.grad(loss)(model))
+        )
+
+    grads, slope = ad.grad(loss_after_step, argnums=(0, 1), backend=backend)(model, 0.25)
+    assert (grads.weight, slope) == (1, -8)  # The loss is (w * (1 - 2 * rate)) ** 2.

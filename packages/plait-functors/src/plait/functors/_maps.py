@@ -14,12 +14,28 @@ def fmap(f: Callable[..., Any], tree: Any, *others: Any, is_leaf: IsLeaf = None)
 
     ``f`` sees a tied array once, and its result is tied again. The other trees must have the same
     keys; None may stand for any part of them. ``is_leaf`` stops the walk at the nodes it accepts.
+    ``f`` sees every leaf, settings and None too: for arithmetic on models, use `fmap_trainables`.
 
     >>> fmap(lambda a, b: a + b, {"x": 1, "y": [2, 3]}, {"x": 10, "y": [20, 30]})
     {'x': 11, 'y': [22, 33]}
     """
     flat = Flattened(tree, is_leaf)
     return flat.rebuild([f(*row) for row in _rows(flat, others)])
+
+
+def fmap_trainables(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Do arithmetic on models or gradients: like `fmap`, but only for the leaves that train.
+
+    The result shares the first tree's other leaves, such as settings, None and running
+    statistics. Each other tree must have one value for each parameter, and no further parameters.
+
+    >>> model = {"weight": 1.0, "bias": None, "steps": 3}
+    >>> fmap_trainables(lambda w, g: w - 0.5 * g, model, {**model, "weight": 4.0, "steps": None})
+    {'weight': -1.0, 'bias': None, 'steps': 3}
+    """
+    flat = Flattened(tree)
+    columns = [_partners(flat, other, number) for number, other in enumerate(others, 2)]
+    return flat.with_parameters([f(*row) for row in zip(flat.parameters, *columns, strict=True)])
 
 
 def fmap_with_path(f: Callable[..., Any], tree: Any, *others: Any, is_leaf: IsLeaf = None) -> Any:
@@ -80,6 +96,30 @@ def trainables(tree: Any) -> list[Any]:
     [0.5]
     """
     return Flattened(tree).parameters
+
+
+def _partners(flat: Flattened, other: Any, number: int) -> list[Any]:
+    """List what another tree has for each parameter, or raise if they do not pair off."""
+    found = flat.gather(other)
+    partners = []
+    for at in flat.trainable:
+        if len(found[at]) != 1:
+            fault = "different values, where it is tied" if found[at] else "None"
+            raise ValueError(
+                f"Tree 1 has a parameter at {flat.paths()[at].describe()}, and tree {number} has "
+                f"{fault}. Pass models and gradients with the same parameters and ties."
+            )
+        partners.append(found[at][0])
+    theirs = Flattened(other)
+    if len(theirs.trainable) > len(partners):
+        ours = dict(zip(flat.paths(), flat.leaves, strict=True))
+        for path in theirs.parameter_paths():
+            if path in ours and ours[path] is None:
+                raise ValueError(
+                    f"Tree {number} has a parameter at {path.describe()}, and tree 1 has None. "
+                    "Pass models and gradients with the same parameters and ties."
+                )
+    return partners
 
 
 def _rows(flat: Flattened, others: tuple[Any, ...]) -> list[tuple[Any, ...]]:
