@@ -3,9 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from plait import ad, functors, nn
+from plait import ad, devices, functors, nn, train
 from plait.tracker import Tracker
 
 from .cases_functions import ACTIVATIONS, LOSSES
@@ -13,6 +14,8 @@ from .cases_layers import LAYERS
 from .comparison import Comparison, channels_first
 
 CASES = LAYERS | ACTIVATIONS | LOSSES
+LLAMA = {"names": {"output": "output"}}  # Which would otherwise be PyTorch's out_proj.
+SAVING = {"Llama's attention": LLAMA, "Llama's attention, with a cache": LLAMA}
 
 each_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
@@ -34,6 +37,34 @@ def test_gradients(name, dtype, backend, tmp_path):
 def test_second_derivatives(name, tmp_path):
     with sdpa_kernel(SDPBackend.MATH):  # PyTorch's fused attention has only a first derivative.
         Comparison(CASES[name], np.float64, tmp_path).check_second_derivatives(Tracker())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in LAYERS
+        if isinstance(LAYERS[name].theirs, torch.nn.Module)
+        and functors.trainables(LAYERS[name].ours)
+    ],
+)
+def test_pytorch_computes_the_same_from_saved_weights(name, tmp_path):
+    comparison, path = Comparison(LAYERS[name], np.float64, tmp_path), tmp_path / "ours.safetensors"
+    train.save_pytorch(path, comparison.ours, **SAVING.get(name, LAYERS[name].loading or {}))
+    for tensor in comparison.theirs.state_dict().values():
+        tensor.zero_()
+    comparison.theirs.load_state_dict(load_file(path))
+    comparison.check_outputs()
+
+
+def test_tied_channels_last_weights_in_bfloat16_go_both_ways(tmp_path):
+    theirs = torch.nn.Sequential(*[torch.nn.Conv2d(2, 2, 3)] * 2)
+    theirs.to(torch.bfloat16, memory_format=torch.channels_last)
+    ours, path = devices.bf16(nn.Chain(*[nn.Conv((3, 3), 2, 2)] * 2)), tmp_path / "m.safetensors"
+    state = {key: x.contiguous().clone() for key, x in theirs.state_dict().items()}  # The manual's.
+    save_file(state, path)
+    train.save_pytorch(path, train.load_pytorch(path, ours))
+    torch.testing.assert_close(load_file(path), state, rtol=0, atol=0)
 
 
 def test_every_layer_has_a_case():

@@ -6,10 +6,10 @@ import struct
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from plait import nn, tracker
-from plait.train import load_pytorch
+from plait.train import load_pytorch, save_pytorch
 
 WEIGHT, BIAS = np.arange(6, dtype=np.float32).reshape(2, 3), np.array([7, 8], np.float32)
 
@@ -162,3 +162,50 @@ def test_a_damaged_file_is_named(write, damage):
 def test_a_type_that_numpy_lacks_is_named(tmp_path):
     with pytest.raises(ValueError, match="holds weight as F8_E4M3"):
         load_pytorch(write_raw(tmp_path / "model", "F8_E4M3", [1, 1], b"\0"), nn.Dense(1, 1))
+
+
+def decoder(seed):
+    table = nn.Embedding(5, 4, rng=seed)
+    return {"table": table, "blocks": [nn.TransformerBlock(4, 2, 6, rng=seed)], "head": table}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, {"blocks.0.self_attn.in_proj_weight": (12, 4), "head.weight": (5, 4)}),
+        (
+            {"names": {"h.*.c_attn": "blocks.*.attention.in_proj"}, "transposed": ["h"]},
+            {"h.0.c_attn.weight": (4, 12), "blocks.0.norm1.weight": (4,)},
+        ),
+        (
+            {"names": {"h": "blocks", "h.*.q_proj": "blocks.*.attention.query"}},
+            {"h.0.q_proj.weight": (4, 4), "h.0.self_attn.key.bias": (4,)},
+        ),
+    ],
+)
+def test_saving_undoes_loading_with_the_same_options(tmp_path, options, expected):
+    save_pytorch(path := tmp_path / "model.safetensors", decoder(0), **options)
+    assert expected.items() <= {key: x.shape for key, x in load_file(path).items()}.items()
+    np.testing.assert_equal(
+        nn.state(load_pytorch(path, decoder(1), **options)), nn.state(decoder(0))
+    )
+
+
+def test_a_tied_array_may_be_saved_once(tmp_path):
+    save_pytorch(path := tmp_path / "model.safetensors", decoder(0), ignore=["head"])
+    assert {"table.weight", "head.weight"} & load_file(path).keys() == {"table.weight"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "reads flattened images"),
+        ({"flattened": {"2": 3}}, "misshapen"),
+        ({"flattened": {"2": 2}, "names": {"fc": "7"}}, "matches nothing"),
+    ],
+)
+def test_what_would_not_load_back_is_not_saved(tmp_path, options, message):
+    model = nn.Chain(nn.Conv((3,), 1, 2), nn.flatten, nn.Dense(8, 1))
+    with pytest.raises(ValueError, match=message):
+        save_pytorch(tmp_path / "model.safetensors", model, **options)
+    assert not list(tmp_path.iterdir())

@@ -11,6 +11,7 @@ from ._gradients import value_and_grad
 from ._history import History
 from ._loader import DataLoader
 from ._pytorch.load import load_pytorch
+from ._pytorch.save import save_pytorch
 from ._trainer import NonFiniteError
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "load",
     "load_pytorch",
     "save",
+    "save_pytorch",
     "value_and_grad",
 ]

@@ -47,7 +47,6 @@ class Contents:
 
 
 def write(path: PathLike, contents: Contents) -> None:
-    """Replace a file in one step: after any failure or crash it is the old one or the new."""
     arrays = {name: _storable(path, name, array) for name, array in contents.arrays.items()}
     pairs = [name for name, array in contents.arrays.items() if array.dtype.kind == "c"]
     record = json.dumps({**contents.record, "complex": pairs})
@@ -57,7 +56,11 @@ def write(path: PathLike, contents: Contents) -> None:
         "record": record,
         "checksums": json.dumps(_checksums(arrays, record)),
     }
-    data = safetensors.numpy.save(arrays, metadata)
+    replace_file(path, safetensors.numpy.save(arrays, metadata))
+
+
+def replace_file(path: PathLike, data: bytes) -> None:
+    """Replace a file in one step: after any failure or crash it is the old one or the new."""
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:

@@ -10,6 +10,10 @@ def channels_last(channels: int, weight: Any) -> Any:
     return weight.reshape(len(weight), channels, -1).swapaxes(1, 2).reshape(weight.shape)
 
 
+def channels_first(channels: int, weight: Any) -> Any:
+    return weight.reshape(len(weight), -1, channels).swapaxes(1, 2).reshape(weight.shape)
+
+
 def readers_of_images(model: Any) -> Iterator[tuple[str, int]]:
     """Find each weight that follows a convolution and then `nn.flatten`, and guess its channels.
 

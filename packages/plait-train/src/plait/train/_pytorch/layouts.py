@@ -8,6 +8,16 @@ import numpy as np
 
 from plait import functors, nn
 
+NORMS = nn.BatchNorm | nn.LayerNorm | nn.RMSNorm | nn.GroupNorm | nn.InstanceNorm | nn.Scale
+PROJECTIONS = "query", "key", "value"
+BLOCK_NAMES = {
+    "norm1": "attention_norm",
+    "self_attn": "attention",
+    "norm2": "mlp_norm",
+    "linear1": "expand",
+    "linear2": "contract",
+}
+
 
 class Tensor(NamedTuple):
     """An array on its way from a file to a model.
@@ -41,7 +51,7 @@ def translate(node: Any, tensors: list[Tensor]) -> list[Tensor]:
         if isinstance(node, types):
             tensors = layout(node, tensors)
             break
-    for path, layer in _sublayers(node):
+    for path, layer in sublayers(node):
         prefix = f"{path}."
         inside = [each for each in tensors if each.name.startswith(prefix)]
         inside = translate(layer, [each.changed(each.name.removeprefix(prefix)) for each in inside])
@@ -50,7 +60,7 @@ def translate(node: Any, tensors: list[Tensor]) -> list[Tensor]:
     return tensors
 
 
-def _sublayers(node: Any) -> list[tuple[functors.KeyPath, nn.Module]]:
+def sublayers(node: Any) -> list[tuple[functors.KeyPath, nn.Module]]:
     """List the nearest modules below a node. A shared one is listed under each of its paths."""
 
     def is_sublayer(part: Any) -> bool:
@@ -88,7 +98,7 @@ def _attention(_: Any, tensors: list[Tensor]) -> list[Tensor]:
     result = []
     for each in _renamed(tensors, {"out_proj": "output"}):
         if stacked := re.fullmatch(r"in_proj[._](weight|bias)", each.name):
-            for at, part in enumerate(["query", "key", "value"]):
+            for at, part in enumerate(PROJECTIONS):
                 result.append(each.changed(f"{part}.{stacked[1]}", _third(at)))
         else:
             result.append(each)
@@ -100,14 +110,7 @@ def _third(at: int) -> Callable[[Any], Any]:
 
 
 def _transformer_block(_: Any, tensors: list[Tensor]) -> list[Tensor]:
-    names = {
-        "norm1": "attention_norm",
-        "self_attn": "attention",
-        "norm2": "mlp_norm",
-        "linear1": "expand",
-        "linear2": "contract",
-    }
-    return _renamed(tensors, names)
+    return _renamed(tensors, BLOCK_NAMES)
 
 
 def _recurrence(layer: Any, tensors: list[Tensor]) -> list[Tensor]:
@@ -152,10 +155,10 @@ def _bidirectional(_: Any, tensors: list[Tensor]) -> list[Tensor]:
 
 def _container(container: Any, tensors: list[Tensor]) -> list[Tensor]:
     """A ``Sequential`` has no ``layers`` in its keys, and a stacked RNN numbers them at the end."""
-    keys = [str(key) for key in _keys(container.layers)]
+    keys = [str(key) for key in keys_of(container.layers)]
     recurrent = [
         key
-        for key in _keys(container.layers)
+        for key in keys_of(container.layers)
         if isinstance(container.layers[key], nn.RNN | nn.LSTM | nn.GRU | nn.Bidirectional)
     ]
     result = []
@@ -170,7 +173,7 @@ def _container(container: Any, tensors: list[Tensor]) -> list[Tensor]:
     return result
 
 
-def _keys(layers: Any) -> list[Any]:
+def keys_of(layers: Any) -> list[Any]:
     return list(layers if isinstance(layers, dict) else range(len(layers)))
 
 
@@ -199,7 +202,7 @@ _LAYOUTS: list[tuple[Any, Layout]] = [
     (nn.Dense, _weight_layout(np.transpose)),
     (nn.Conv | nn.ConvTranspose, _weight_layout(lambda w: np.moveaxis(w, (0, 1), (-1, -2)))),
     (nn.Bilinear, _weight_layout(lambda w: np.moveaxis(w, 0, -1))),
-    (nn.BatchNorm | nn.LayerNorm | nn.RMSNorm | nn.GroupNorm | nn.InstanceNorm | nn.Scale, _norm),
+    (NORMS, _norm),
     (nn.MultiHeadAttention, _attention),
     (nn.TransformerBlock, _transformer_block),
     (nn.RNN | nn.LSTM | nn.GRU | nn.RNNCell | nn.LSTMCell | nn.GRUCell, _recurrence),

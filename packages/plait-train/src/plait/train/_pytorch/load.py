@@ -58,8 +58,30 @@ def load_pytorch(
     array([[1.],
            [2.]], dtype=float32)
     """
-    names, flattened = dict(names or {}), dict(flattened or {})
     arrays = read_model(expanded(path))
+    state, faults = fitted(arrays, model, names or {}, transposed, flattened or {}, ignore, keep)
+    if faults:
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise ValueError(
+            f"{path} does not fit the model, so nothing was loaded:{listed}\n"
+            "Map keys with names=, drop them with ignore=, or spare a part of the model with keep=."
+        )
+    try:
+        return nn.load_state(model, state)
+    except ValueError as error:
+        raise ValueError(f"{path} could not be loaded. {error}") from None
+
+
+def fitted(
+    arrays: Mapping[str, Any],
+    model: Any,
+    names: Mapping[str, str],
+    transposed: Iterable[str],
+    flattened: Mapping[str, int],
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+) -> tuple[dict[str, Any], list[str]]:
+    """Give the model's state from the arrays of a file, and a list of what does not fit."""
     places = _places(model)
     paths = [name for _, aliases in places for name in aliases]
     faults: list[str] = []
@@ -90,17 +112,7 @@ def load_pytorch(
                 f"order: {name} reads flattened images, which PyTorch orders channels first. If "
                 f"they have {channels} channels, pass flattened={ {found[name].source: channels} }"
             )
-    state = _match(places, found, kept, arrays, faults)
-    if faults:
-        listed = "".join(f"\n  {fault}" for fault in faults)
-        raise ValueError(
-            f"{path} does not fit the model, so nothing was loaded:{listed}\n"
-            "Map keys with names=, drop them with ignore=, or spare a part of the model with keep=."
-        )
-    try:
-        return nn.load_state(model, state)
-    except ValueError as error:
-        raise ValueError(f"{path} could not be loaded. {error}") from None
+    return _match(places, found, kept, arrays, faults), faults
 
 
 def _places(model: Any) -> list[tuple[Any, list[str]]]:
