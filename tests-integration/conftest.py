@@ -66,7 +66,7 @@ def new_environment(tmp_path):
 
 @pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
-    """A wheel for each package, by its short name."""
+    """A wheel for each package, by its short name, and one for the whole, named ``plait``."""
     builder = Environment(tmp_path_factory.mktemp("wheels"))
     builder.uv("build", "--all-packages", "--wheel", "--out-dir", builder.folder, ROOT)
     return {
@@ -82,7 +82,8 @@ def clone(tmp_path_factory):
     unwanted = shutil.ignore_patterns(".*", "__pycache__", "tests")
     for part in ("packages", "docs/examples"):
         shutil.copytree(ROOT / part, folder / part, ignore=unwanted)
-    shutil.copy(ROOT / "pyproject.toml", folder)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
     variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     variables["GIT_CONFIG_GLOBAL"] = os.devnull  # No signing, and no hooks of the user's.
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]

@@ -221,16 +221,52 @@ def install_lines():
     return sorted(set(re.findall(r"(?:uv )?pip install [^`\n]*", "\n".join(texts))))
 
 
-@pytest.mark.parametrize("line", [line for line in install_lines() if "packages/" in line])
+def installs_plait(line):
+    return re.search(r"packages/|git\+file|install \"?\.", line)
+
+
+@pytest.mark.parametrize("line", [*filter(installs_plait, install_lines())])
 def test_a_line_that_installs_plait_works_as_written(line, clone, new_environment):
-    assert not re.search(r"[ \"']plait", line), "This would look for plait on PyPI."
+    assert not re.search(r"[ \"']plait(?!\S+ @ git)", line), "This would look for plait on PyPI."
     environment = new_environment("--seed")
     environment.run("bash", "-c", line, cwd=clone)
     names = re.findall(r"packages/plait-(\w+)", line) or PACKAGES
     environment.execute("\n".join(f"import plait.{name}" for name in names))
 
 
-@pytest.mark.parametrize("line", [line for line in install_lines() if "packages/" not in line])
+def test_the_whole_runs_the_first_example_from_a_file_and_a_string(wheels, new_environment):
+    environment = new_environment()
+    environment.install(wheels["plait"])
+    assert {name for name in environment.installed() if "plait" in name} == {"plait"}
+    example = (ROOT / "README.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+    program = f"{example}\nprint('slope', np.isfinite(slope).all())\n"
+    assert "slope True" in environment.execute(program)
+    assert "slope True" in environment.run(environment.python, "-c", program)
+    for job in (JOBS["cpu"], JOBS["solvers tracker"], EXTRA_JOBS["cached[native]"]):
+        environment.execute(job)
+
+
+def test_the_whole_declares_what_its_packages_do():
+    def project(folder):
+        return tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+
+    whole, needs, extras, points = project(ROOT), set(), {}, {}
+    for package in (project(ROOT / f"packages/plait-{name}") for name in PACKAGES):
+        assert package["version"] == whole["version"]
+        optional = package.get("optional-dependencies", {})
+        for need in [*package["dependencies"], *[x for xs in optional.values() for x in xs]]:
+            assert "plait" not in need or need.endswith(f"=={whole['version']}")
+        needs |= {need for need in package["dependencies"] if "plait" not in need}
+        extras |= optional
+        for group, entries in package.get("entry-points", {}).items():
+            points.setdefault(group, {}).update(entries)
+    del extras["native"]  # The whole always has this, and the next two.
+    needs |= {*extras.pop("scipy"), *extras.pop("bfloat16")}
+    assert (needs, extras) == (set(whole["dependencies"]), whole["optional-dependencies"])
+    assert points == whole["entry-points"]
+
+
+@pytest.mark.parametrize("line", [line for line in install_lines() if not installs_plait(line)])
 def test_any_other_install_line_resolves_on_the_index(line, new_environment):
     assert "plait" not in line, "This would look for plait on PyPI."
     requirements = shlex.split(line.partition(" install ")[2], comments=True)

@@ -2,7 +2,7 @@
 
 import contextvars
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from ._results import expecting_constants
 from ._snapshots import Snapshots
 from ._transformed import transformed
 
+P = ParamSpec("P")
 
-def checkpoint(f: Function) -> Function:
+
+def checkpoint(f: Callable[P, Any]) -> Callable[P, Any]:
     """Make a function that keeps only its arguments for the backward pass, and runs again there.
 
     ``f`` may be a layer, a bound method or a closure. Side effects marked with `plait.rules.once`,

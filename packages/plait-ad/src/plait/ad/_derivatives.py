@@ -1,8 +1,8 @@
 """Gradients, and products with the Jacobian and the Hessian, on any engine."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
 
 from plait import functors
 from plait.rules.engine import isolated
@@ -14,10 +14,12 @@ from ._limits import settled, settled_vjp
 from ._results import expecting_constants
 from ._transformed import transformed
 
+P = ParamSpec("P")
+
 
 def value_and_grad(
-    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
-) -> Function:
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
+) -> Callable[P, Any]:
     """Make a function that gives the value of ``f``, a real scalar, and its gradient.
 
     The gradient is a tree of the argument's own types, with None for what does not train. A
@@ -42,8 +44,8 @@ def _value_and_grad(f: Function, argnums: Argnums, has_aux: bool, backend: Any) 
 
 
 def grad(
-    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
-) -> Function:
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
+) -> Callable[P, Any]:
     """Make a function that gives the gradient of ``f``, or ``(gradient, aux)``.
 
     The arguments are those of `value_and_grad`.

@@ -1,7 +1,7 @@
 """Whole matrices of derivatives: by rows in reverse mode, or by columns in forward mode."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, ParamSpec
 
 import numpy as np
 
@@ -20,16 +20,17 @@ from ._values import unwrapped, zeros_like
 
 Mode = Literal["auto", "forward", "reverse"]
 Blocks = list[Leaves]  # For each float of the result, its derivative in each input.
+P = ParamSpec("P")
 
 
 def jacobian(
-    f: Function,
+    f: Callable[P, Any],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
     mode: Mode = "auto",
     backend: Any = None,
-) -> Function:
+) -> Callable[P, Any]:
     """Make a function that gives the Jacobian of ``f``, whose leaves have shape ``(*out, *in)``.
 
     For a tree of results, it is that tree with a tree like the argument in place of each leaf.
@@ -54,8 +55,8 @@ def _jacobian(f: Function, argnums: Argnums, has_aux: bool, mode: Mode, backend:
 
 
 def hessian(
-    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
-) -> Function:
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: Any = None
+) -> Callable[P, Any]:
     """Make a function that gives the Hessian of ``f``: the `jacobian` of its gradient.
 
     >>> hessian(lambda x: x[0] * x[1] ** 2)(np.array([1.0, 3.0]))
