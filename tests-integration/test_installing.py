@@ -124,9 +124,9 @@ assert value == 5 and gradient.tolist() == [2, 4]
     "cpu": """
 import numpy as np
 from plait import devices
-activation = devices.kernel("activation")(lambda x, name: None)
+add = devices.kernel("add")(lambda x, y: None)
 x = np.linspace(-2, 2, 100_000, dtype=np.float32)
-assert np.allclose(activation(x, "tanh"), np.tanh(x), atol=1e-6)
+assert np.array_equal(add(x, x), 2 * x)
 """,
     "gpu": """
 import numpy as np
