@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -36,3 +37,16 @@ def test_layer_norm_matches_its_twins(new, rows, width, centre):
     x, scale = new(new.batch(rows), width, nan=True), new(width)
     check(kernels.layer_norm, x, scale, new.maybe(width), 1e-2, centre)
     check(kernels.layer_norm_gradient, new(*x.shape), x, scale, 1e-2, centre)
+
+
+@pytest.mark.parametrize("flavour", ["plain", "layouts", "nan", "empty"])
+@pytest.mark.parametrize(
+    ("places", "width", "groups", "name"),
+    [(1, 6, 2, "identity"), (700, 33, 3, "silu"), (9, 16, 16, "silu")],
+)
+def test_group_norm_matches_its_twin(places, width, groups, name, flavour):
+    new = Arrays(width, flavour)
+    x, scale = new(new.batch(3), places, width, nan=True), np.maximum(new(width), 0)
+    settings = scale, new.maybe(width), groups, 1e-5, name
+    _, mean, variance = check(kernels.group_norm, x, *settings)
+    check(kernels.group_norm_gradient, new(*x.shape), x, mean, variance, *settings)

@@ -11,9 +11,11 @@ from . import (  # noqa: F401  (they register)
     _cross_entropy,
     _dense,
     _embedding,
+    _group_norm,
     _halves,
     _normalisation,
     _optimisers,
     _pooling,
     _recurrent,
+    _resampling,
 )

@@ -6,10 +6,10 @@ import numpy as np
 
 from plait import devices
 
-from .._arrays import channel_sums, means, narrowed, widened
+from .._arrays import channel_sums, means, narrowed, sums, widened
 from .._types import Array
 from ._activation import activation as activate
-from ._activation import keeps_input
+from ._activation import activation_gradient, keeps_input
 from ._dense import bias_activation_gradient
 
 
@@ -64,17 +64,68 @@ def batch_norm_gradient(
     """
     spread = np.sqrt(widened(variance) + eps)
     centred, gain = widened(x) - mean, scale / spread
-    z = y = None
-    if keeps_input(activation, centred):
-        z = _shifted(centred * gain, bias)
-    elif activation != "identity":
-        y = activate(_shifted(centred * gain, bias), activation)
+    z, y = _for_slope(centred, gain, bias, activation)
     dz, dbias = bias_activation_gradient(widened(dy), z, y, activation)
     dscale = channel_sums(dz * centred) / spread
     if training:
         count = math.prod(x.shape[:-1])
         dz = dz - dbias / count - centred * (dscale / (spread * count))
     return narrowed(dz * gain, x), narrowed(dscale, x), narrowed(dbias, x)
+
+
+@devices.kernel("group_norm")
+def group_norm(
+    x: Array, scale: Array, bias: Array | None, groups: int, eps: float, activation: str
+) -> tuple[Array, Array, Array]:
+    """Give ``(y, mean, variance)``, where ``y`` is "batch_norm" by each example's own statistics.
+
+    ``x`` is ``(batch, places, channels)``. The statistics are taken over the places and a run of
+    ``channels // groups`` channels. They are ``(batch, 1, channels)``, and float32 for float16.
+    """
+    mean = _pooled(means(widened(x), 1), groups)
+    centred = widened(x) - mean
+    variance = _pooled(means(centred * centred, 1), groups)
+    z = _shifted(centred * (scale / np.sqrt(variance + eps)), bias)
+    return narrowed(z if activation == "identity" else activate(z, activation), x), mean, variance
+
+
+@devices.kernel("group_norm_gradient")
+def group_norm_gradient(
+    dy: Array,
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    groups: int,
+    eps: float,
+    activation: str,
+) -> tuple[Array, Array, Array]:
+    """Give ``(dx, dscale, dbias)`` for "group_norm". The last two are like ``mean``."""
+    spread = np.sqrt(variance + eps)
+    centred, gain = widened(x) - mean, scale / spread
+    dz = activation_gradient(widened(dy), *_for_slope(centred, gain, bias, activation), activation)
+    dbias, dscale = sums(dz, 1), sums(dz * centred, 1) / spread
+    offset = _pooled(dbias * gain, groups) / x.shape[1]
+    slope = _pooled(dscale * gain, groups) / (x.shape[1] * spread)
+    return narrowed(dz * gain - offset - centred * slope, x), dscale, dbias
+
+
+def _pooled(x: Array, groups: int) -> Array:
+    """Replace each channel of ``(batch, 1, channels)`` by the mean of its group."""
+    runs = np.reshape(x, (x.shape[0], groups, x.shape[2] // groups))
+    return np.reshape(np.broadcast_to(means(runs, 2), runs.shape), x.shape)
+
+
+def _for_slope(
+    centred: Array, gain: Array, bias: Array | None, activation: str
+) -> tuple[Array | None, Array | None]:
+    """Compute again the activation's input or its output, whichever its slope is found from."""
+    if keeps_input(activation, centred):
+        return _shifted(centred * gain, bias), None
+    if activation == "identity":
+        return None, None
+    return None, activate(_shifted(centred * gain, bias), activation)
 
 
 @devices.kernel("layer_norm")

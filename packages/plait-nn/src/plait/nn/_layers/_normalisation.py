@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._activations._fused import identity
-from .._arrays import narrowed, widened
+from .._activations._fused import fused_name, identity
 from .._errors import shape_error
 from .._inputs import as_features, as_input, as_parameter
 from .._module import Module
-from .._ops._normalisation import layer_norm, scale_or_ones
-from .._ops._pooling import global_mean_pool
+from .._ops._normalisation import group_norm, layer_norm, scale_or_ones
 from .._types import Activation, Array, Seed, Sizes
 from ..init import ones
 from ._geometry import check_channels
@@ -155,12 +153,12 @@ class GroupNorm(Module):
         places, width = math.prod(x.shape[1:-1]), x.shape[-1] // self.groups
         if x.ndim < 2 or places * width < 2:
             raise shape_error(self, "a batch axis, and more than one value in each group", x)
-        grouped = np.reshape(widened(x), (x.shape[0], places, self.groups, width))
-        centred = grouped - _group_means(grouped)
-        normal = centred / np.sqrt(_group_means(centred * centred) + self.eps)
-        y = narrowed(np.reshape(normal, x.shape), x)
-        y = y if self.scale is None else y * self.scale
-        return self.activation(y if self.bias is None else y + as_parameter(self.bias, x))
+        name, scale = fused_name(self.activation), scale_or_ones(self.scale, x)
+        examples = np.reshape(x, (x.shape[0], places, self.channels))
+        bias = as_parameter(self.bias, x)
+        y = group_norm(examples, scale, bias, self.groups, self.eps, name or "identity")
+        y = np.reshape(y, x.shape)
+        return y if name else self.activation(y)
 
     def _settings(self) -> dict[str, Any]:
         return affine_settings(self)
@@ -196,10 +194,3 @@ def affine_settings(norm: Any) -> dict[str, Any]:
     if norm.scale is not None:
         return {}
     return {"affine": False, "bias": None} if hasattr(norm, "bias") else {"affine": False}
-
-
-def _group_means(x: Array) -> Array:
-    """Average ``(batch, places, groups, width)`` over places, then width, which is quickest."""
-    batch, places, groups, width = x.shape
-    channels = global_mean_pool(np.reshape(x, (batch, places, groups * width)))
-    return np.mean(np.reshape(channels, (batch, 1, groups, width)), axis=3, keepdims=True)

@@ -1,4 +1,4 @@
-"""Batch and layer normalisation."""
+"""Batch, group and layer normalisation."""
 
 import numpy as np
 
@@ -102,6 +102,35 @@ def batch_norm_rule(
 def _variance_cotangent(dscale: Array, scale: Array, variance: Array, eps: float) -> Array:
     """Give the cotangent of ``variance + eps``, which once summed is also that of ``eps``."""
     return -dscale * scale / (2 * (variance + eps))
+
+
+@rules.primitive
+def group_norm(
+    x: Array, scale: Array, bias: Array | None, groups: int, eps: float, activation: str
+) -> Array:
+    """Normalise ``(batch, places, channels)`` over the places and each run of channels."""
+    return kernels.group_norm(x, scale, bias, groups, eps, activation)[0]
+
+
+@rules.rrule(group_norm)
+def group_norm_rule(
+    x: Array, scale: Array, bias: Array | None, groups: int, eps: float, activation: str
+) -> tuple[Array, Pullback]:
+    settings = scale, bias, groups, eps, activation
+    y, mean, variance = kernels.group_norm(x, *settings)
+
+    def pullback(dy: Array) -> Cotangents:
+        dx, dscale, dbias = kernels.group_norm_gradient(dy, x, mean, variance, *settings)
+        return (
+            dx,
+            dscale,
+            dbias,
+            None,
+            lambda: _variance_cotangent(dscale, scale, variance, eps),
+            None,
+        )
+
+    return y, pullback
 
 
 @rules.primitive

@@ -8,6 +8,7 @@ import numpy as np
 from plait import rules
 
 from .._inputs import beside
+from .._kernels import _resampling as kernels
 from .._types import Array, Pullback
 
 
@@ -24,14 +25,9 @@ class Grid(NamedTuple):
 @rules.primitive
 def resample(x: Array, axis: int, grid: Grid, transposed: bool) -> Array:
     """Multiply one axis by the grid's sparse matrix, or by its transpose."""
-    total = None
-    for sources, weights in zip(*_taps(grid, transposed), strict=True):
-        term = np.take(x, beside(sources, x), axis=axis)
-        if (weights != 1).any():
-            weights = beside(weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1)), x)
-            term = weights * np.where(weights == 0, 0, term)
-        total = term if total is None else np.add(total, term, out=total)
-    return total
+    sources, weights = _taps(grid, transposed)
+    shares = None if (weights == 1).all() else beside(weights.astype(x.dtype), x)
+    return kernels.resample(x, axis, beside(sources, x), shares)
 
 
 @rules.rrule(resample)
