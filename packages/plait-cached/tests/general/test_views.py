@@ -10,6 +10,14 @@ WORKSPACE = np.zeros(4)
 
 
 @program
+def a_few_of_many_windows(x):
+    y = np.sin(np.arange(160.0) * x[0]) * x[1]
+    segments = sliding_window_view(y, 64)[::16]
+    y[20] = x[2]
+    return np.sum(segments**2 * np.arange(64)) / 1000
+
+
+@program
 def a_view_made_while_its_base_was_constant(x):
     out = np.zeros((2, 3))
     column, backwards = out[:, 1], out.ravel()[::-1]

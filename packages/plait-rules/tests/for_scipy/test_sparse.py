@@ -183,7 +183,16 @@ def rescaled(a):
     return a.multiply(1 / sums)
 
 
+def written(a):
+    dense = a.todense()
+    dense[:, 1] *= 2
+    dense[:, 2] = dense.sum(axis=1)
+    dense.flat[::5] = max(dense.flat)
+    return dense
+
+
 MATRIX_CODE = {
+    "written": written,
     "a Laplacian": lambda a: sparse.diags(np.asarray(a.sum(axis=1)).ravel()) - a,
     "flattened": lambda a: np.power(a.sum(1) + 5, -0.5).A1 * a.sum(0).T.A[:, 0],
     "rescaled": rescaled,

@@ -34,6 +34,7 @@ from ._values import (
 _LENDERS = frozenset({"PyCapsule", "nditer", "bytearray", "array", "mmap"})
 _LONGEST_SEARCH = 10_000  # Values. A list of data that is longer would slow every call.
 _LARGE_VIEW = 4096  # Elements.
+_FEW_WINDOWS = 3  # To take fewer than one window in this many, index the memory beneath them.
 
 
 def read(array: Any, index: Any) -> Any:
@@ -47,7 +48,7 @@ def read(array: Any, index: Any) -> Any:
     is_basic = type(index) is int or is_basic_index(index)
     is_view = is_basic and is_array(part) and is_array(array)
     is_new_view = array.base is not None and tape.entries and tape.entries[-1][1] is source
-    if is_new_view and array.size > _LARGE_VIEW * np.size(part):
+    if is_new_view and _is_little_of(array, part):
         source = None  # As in x.T[i, j], where the view's own cotangent would be mostly zeros.
     if source is None:  # A view from before the last write. Only the part read need be found.
         if not is_view:
@@ -65,6 +66,14 @@ def read(array: Any, index: Any) -> Any:
     index = index if type(index) is int else _frozen(tape, index)
     tape.entries.append((Totals.pull_read, slot, source, index))
     return part
+
+
+def _is_little_of(view: Any, part: Any) -> bool:
+    """Less is asked of a view that repeats its memory, as sliding windows do: it may be vast."""
+    if view.size <= _LARGE_VIEW:
+        return False
+    repeats = view.nbytes > owner_of(view).nbytes
+    return bool(view.size > (_FEW_WINDOWS if repeats else _LARGE_VIEW) * np.size(part))
 
 
 def view_as(array: Any, cls: type) -> Any:
@@ -120,6 +129,8 @@ def write(target: Any, index: Any, value: Any) -> None:
         target[index] = _as_objects(tape, value, np.broadcast_to(0, target.shape)[index].ndim)
         return
     if np.matrix in (type(target), type(value)):
+        if type(target) is np.matrix and is_basic_index(index) and np.ndim(part := target[index]):
+            target, index = part, ...  # A column keeps both its axes.
         write(plain(target), index, plain(value))
         return
     if not is_numeric(value):

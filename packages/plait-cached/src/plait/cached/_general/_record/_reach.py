@@ -159,6 +159,8 @@ def _contents(value: Any) -> Iterable[Any]:
         with contextlib.suppress(ValueError):  # One that is closed has let go of them.
             return tuple(value.operands)
     if package_of(cls.__module__) == "pandas":
+        if cls.__name__ == "BlockValuesRefs":  # It lists a column's views, only to count them.
+            return ()
         _plain_classes.add(cls)
     return gc.get_referents(value)
 

@@ -53,7 +53,7 @@ def compiled_getitem(obj: Any, index: Any, /) -> Any:
     if is_array(obj) or isinstance(obj, np.inexact):
         return read(obj, index)
     if type(obj) is np.flatiter:
-        return read(obj.base, _unravelled(obj.base, index))
+        return read(plain(obj.base), _unravelled(obj.base, index))
     if isinstance(obj, dict):
         if not dict.__contains__(obj, key(index)):
             if (fallback := python_method(obj, "__missing__")) is not None:
@@ -90,7 +90,7 @@ def compiled_setitem(obj: Any, index: Any, value: Any, /) -> None:
         write(obj, index, value)
     elif type(obj) is np.flatiter:
         place = _unravelled(obj.base, index)
-        write(obj.base, place, _calls.call(np.resize, value, np.shape(place[0])))
+        write(plain(obj.base), place, _calls.call(np.resize, value, np.shape(place[0])))
     elif (method := _compiled_method(obj, "__setitem__")) is None:
         obj[index] = value
     else:
