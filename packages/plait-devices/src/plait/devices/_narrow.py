@@ -21,7 +21,8 @@ def bfloat16() -> np.dtype[Any]:
         raise ImportError(
             "NumPy has no bfloat16 of its own. Install it with: pip install ml_dtypes"
         ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_half(dtype: Any) -> bool:
