@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plait import devices, functors, rules
+from plait.devices.extend import blocks_of, is_mapped
 from plait.rules.engine import level_of, user_line
 
 from ._errors import check_tree
@@ -16,11 +17,12 @@ from ._types import Array
 Model = TypeVar("Model")
 
 
-def state(model: Any) -> dict[str, Array]:
+def state(model: Any, *, copy: bool = True) -> dict[str, Array]:
     """Copy a model's parameters and other arrays, such as running statistics, by dotted path.
 
     A tied array is listed once, under its first path. An absent bias is not listed. Inside a
-    gradient call, the copies are differentiated.
+    gradient call, the copies are differentiated. With ``copy=False``, the result may share the
+    model's memory.
 
     >>> from plait import nn
     >>> list(state(nn.Chain(nn.Dense(2, 3, bias=False), nn.BatchNorm(3))))
@@ -29,7 +31,8 @@ def state(model: Any) -> dict[str, Array]:
     """
     check_tree(model)
     flat = functors.flatten(model)
-    return {names[0]: _copy_of(flat.leaves[at]) for at, names in _saved(flat).items()}
+    leaves = {names[0]: flat.leaves[at] for at, names in _saved(flat).items()}
+    return {k: x if type(x) is np.ndarray and not copy else _copy_of(x) for k, x in leaves.items()}
 
 
 def _copy_of(leaf: Any) -> Array:
@@ -42,6 +45,7 @@ def load_state(model: Model, state: Mapping[str, Any]) -> Model:
 
     Values take the dtype and device of the model's own. A tied array may stand under any of its
     paths. If anything is missing, extra or misshapen, a ValueError lists it and nothing is loaded.
+    An array that is memory-mapped for reading is never held whole.
 
     >>> from plait import nn
     >>> load_state(nn.Dense(1, 1), {"weight": [[2.0]], "bias": [1.0]})([3])
@@ -92,7 +96,10 @@ def _saved(flat: functors.Flattened) -> dict[int, list[str]]:
 
 
 def _value_for(leaf: Any, names: list[str], state: Mapping[str, Any]) -> Array:
-    """Give a copy of what the state holds for a leaf, ready to be written, or say what is wrong."""
+    """Give what the state holds for a leaf, ready to be written, or say what is wrong.
+
+    It is a copy, since an earlier write could change the original, unless that lies in a file.
+    """
     given = [_as_array(state[name]) for name in names if state.get(name) is not None]
     if not given:
         raise ValueError("is missing")
@@ -101,13 +108,28 @@ def _value_for(leaf: Any, names: list[str], state: Mapping[str, Any]) -> Array:
         raise ValueError(f"has shape {target.shape}, but is given {value.shape}")
     if not np.can_cast(value.dtype, target.dtype, "same_kind"):
         raise ValueError(f"is {target.dtype}, but is given {value.dtype}")
-    if not all(np.array_equal(value, other, equal_nan=True) for other in given[1:]):
+    if not all(_are_equal(value, other) for other in given[1:]):
         raise ValueError(f"is tied to {', '.join(names[1:])}, but they are given different values")
-    value = beside(value, target)
+    is_plain = type(devices.unwrap(leaf)) is np.ndarray and type(value) in (np.ndarray, np.memmap)
+    if not (is_plain and target.flags.writeable and is_mapped(value)):
+        return _converted(beside(value, target), target.dtype)
+    if value.dtype != target.dtype:
+        for block in blocks_of(value):
+            _converted(value[block], target.dtype)
+    return value
+
+
+def _are_equal(value: Array, other: Array) -> bool:
+    if not is_mapped(value) or value.shape != other.shape:
+        return np.array_equal(value, other, equal_nan=True)
+    return all(np.array_equal(value[at], other[at], equal_nan=True) for at in blocks_of(value))
+
+
+def _converted(value: Array, dtype: Any) -> Array:
     with np.errstate(over="ignore"):
-        converted = value.astype(target.dtype)
-    if value.dtype != target.dtype and _has_overflowed(value, converted):
-        raise ValueError(f"is {target.dtype}, which cannot hold the values that it is given")
+        converted = value.astype(dtype)
+    if value.dtype != dtype and _has_overflowed(value, converted):
+        raise ValueError(f"is {dtype}, which cannot hold the values that it is given")
     return converted
 
 
@@ -127,11 +149,16 @@ def _writer(flat: functors.Flattened, at: int, value: Array) -> Callable[[Array]
             raise ValueError("is read-only")
         if hasattr(plain, "iloc"):  # A pandas series, to which NumPy cannot copy.
             return functools.partial(plain.iloc.__setitem__, slice(None))
-        return functools.partial(np.copyto, plain)
+        return functools.partial(_stream if is_mapped(value) else np.copyto, plain)
     setter = flat.setter(at)
     if setter is None:
         raise ValueError("is a number in a tuple or frozen class. Make it an array")
     return lambda value: setter(devices.rewrap(leaf, type(plain)(value.item())))
+
+
+def _stream(target: Array, value: Array) -> None:
+    for block in blocks_of(value):
+        target[block] = value[block]
 
 
 def _as_array(value: Any) -> Array:

@@ -37,6 +37,13 @@ def as_leaf(like: Any, array: Array) -> Any:
     return devices.rewrap(like, array)
 
 
+def zeros_like(like: Array) -> Array:
+    """Zeros that take no memory until they are written, as a frozen parameter's never are."""
+    if type(like) is np.ndarray and (like.flags.c_contiguous or like.flags.f_contiguous):
+        return np.zeros(like.shape, like.dtype, "C" if like.flags.c_contiguous else "F")
+    return np.zeros_like(like)
+
+
 def working_dtype(x: Array) -> np.dtype[Any]:
     """In half precision, ``eps`` and most squared gradients would underflow to zero."""
     dtype: np.dtype[Any] = np.dtype(np.float32) if is_half(x.dtype) else np.finfo(x.dtype).dtype

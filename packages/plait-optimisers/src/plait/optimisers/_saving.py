@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import devices, functors
 
+from ._arrays import zeros_like
 from ._rule import Array, Memory, Rule
 from ._stage import Slot, Stage
 
@@ -84,8 +85,12 @@ def _filled(like: Array, key: str, arrays: Mapping[str, Array]) -> Array:
             f"The saved optimiser's array {key} is {saved.dtype} of shape {saved.shape}, and this "
             f"one's is {like.dtype} of shape {like.shape}."
         )
-    array = np.empty_like(like)
-    array[...] = devices.to(saved, devices.device_of(like))
+    array = zeros_like(like)
+    for block in devices.extend.blocks_of(saved):
+        part = devices.to(saved[block], devices.device_of(like))
+        # Writing zeros over zeros would only make their pages take memory.
+        if type(part) is not np.ndarray or part.ravel("K").view(np.uint8).any():
+            array[block] = part
     return array
 
 

@@ -152,6 +152,8 @@ def _initial(rule: Rule, x: Any) -> Memory:
             f"{type(rule).__name__}.init returned a {type(memory).__name__}. Return a tuple of "
             "arrays and numbers."
         )
+    if rule.init.__module__.startswith("plait.optimisers."):
+        return memory  # These are new arrays, and copying their zeros would make them take memory.
     return tuple(_private(item) for item in memory)
 
 

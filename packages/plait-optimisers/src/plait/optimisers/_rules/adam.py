@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import zeros_like
 from .._kernels import adam_step
 from .._rule import Array, Fused, Memory, Rate, Rule, is_recording
 
@@ -19,7 +20,7 @@ class Moments(Rule):
     eps: float = 1e-8
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x)
 
     def _moments(self, memory: Memory, dx: Array) -> tuple[Array, Array]:
         beta1, beta2 = self.betas
@@ -78,7 +79,7 @@ class AMSGrad(Moments):
     """
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x), zeros_like(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         mean, square = self._moments(memory, dx)
@@ -115,7 +116,7 @@ class NAdam(Moments):
     momentum_decay: float = 4e-3
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x), 1.0
+        return zeros_like(x), zeros_like(x), 1.0
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         mean, square = self._moments(memory, dx)
@@ -160,7 +161,7 @@ class OAdam(Moments):
     betas: tuple[float, float] = (0.5, 0.9)
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x), zeros_like(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         mean, square = self._moments(memory, dx)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import zeros_like
 from .._rule import Array, Memory, Rate, Rule
 
 
@@ -19,7 +20,7 @@ class AdaGrad(Rule):
     eps: float = 1e-10
 
     def init(self, x: Array) -> Memory:
-        return (np.zeros_like(x),)
+        return (zeros_like(x),)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         total = memory[0] + dx * dx
@@ -43,7 +44,7 @@ class RMSProp(Rule):
     centred: bool = False
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x), zeros_like(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         mean, square, velocity = memory
@@ -68,7 +69,7 @@ class AdaDelta(Rule):
     eps: float = 1e-6
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         square, square_change = memory

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import zeros_like
 from .._kernels import momentum_step
 from .._rule import Array, Fused, Memory, Rate, Rule
 
@@ -35,7 +36,7 @@ class Momentum(Fused):
     momentum: float = 0.9
 
     def init(self, x: Array) -> Memory:
-        return (np.zeros_like(x),)
+        return (zeros_like(x),)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         velocity = self.momentum * memory[0] + dx
@@ -74,7 +75,7 @@ class Lion(Rule):
     weight_decay: float = 0.0
 
     def init(self, x: Array) -> Memory:
-        return (np.zeros_like(x),)
+        return (zeros_like(x),)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         (mean,), (beta1, beta2) = memory, self.betas
@@ -98,7 +99,7 @@ class Rprop(Rule):
     step_sizes: tuple[float, float] = (1e-6, 50.0)
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), np.zeros_like(x)
+        return zeros_like(x), zeros_like(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         (previous, size), (shrink, grow) = memory, self.etas

@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import devices
 
+from .._arrays import zeros_like
 from .._rule import Array, Memory, Rule
 
 _TINY = float(np.finfo(np.float32).tiny)
@@ -125,7 +126,7 @@ class Accumulate(Rule):
             raise ValueError(f"Accumulate got steps={self.steps!r}. It must be a positive integer.")
 
     def init(self, x: Array) -> Memory:
-        return np.zeros_like(x), 0
+        return zeros_like(x), 0
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
         total, count = memory[0] + dx, memory[1] + 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import zeros_like
 from .._rule import Array, Memory
 from .adam import Moments
 
@@ -27,7 +28,7 @@ class Muon(Moments):
     iterations: int = 5
 
     def init(self, x: Array) -> Memory:
-        return (np.zeros_like(x),) if _is_matrix(x) else super().init(x)
+        return (zeros_like(x),) if _is_matrix(x) else super().init(x)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         if _is_matrix(x):

@@ -59,7 +59,7 @@ class MovingAverage(Rule):
     decay: float = 0.999
 
     def init(self, x: Array) -> Memory:
-        return (x,)
+        return (np.copy(x),)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         decay = self.decay if t > 1 else 0.0

@@ -49,7 +49,7 @@ def load(path: PathLike, model: Model, state: optimisers.State | None = None) ->
 
 def pack(model: Any, state: optimisers.State | None) -> Contents:
     _check_state(state)
-    arrays = nn.state(model)
+    arrays = nn.state(model, copy=False)
     if clashes := [name for name in arrays if name.startswith((_RESERVED, "__metadata__"))]:
         raise ValueError(f"A checkpoint keeps names like {clashes[0]!r} for itself. Rename it.")
     if not arrays:

@@ -17,6 +17,7 @@ import safetensors.numpy
 from plait import devices, functors
 
 from .._paths import PathLike
+from .._tensors import TensorFile
 
 VERSION = 1
 _RECORD = "@record"
@@ -36,6 +37,10 @@ class CheckpointError(ValueError):
 class Contents:
     arrays: dict[str, Any]
     record: dict[str, Any]
+
+    def copies_under(self, prefix: str) -> dict[str, Any]:
+        """Those of `arrays_under`, in memory, so that they outlive the file."""
+        return {name: np.copy(array) for name, array in self.arrays_under(prefix).items()}
 
     def arrays_under(self, prefix: str) -> dict[str, Any]:
         """The arrays whose names start with a prefix, by the rest of their names."""
@@ -92,16 +97,13 @@ def prepare(path: PathLike) -> None:
 
 
 def read(path: PathLike) -> Contents:
-    with open(path, "rb") as file:  # Its errors name the file, and those of safetensors do not.
+    """The arrays are read-only views of the file. Copy any that is to be kept."""
+    with open(path, "rb") as file:
         start = file.read(9)
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            _check_version(path, metadata)
-            names = file.keys()
-            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
-                devices.extend.bfloat16()  # safetensors asks NumPy for it by name.
-            arrays = {name: file.get_tensor(name) for name in names}
+        tensors = TensorFile(path)
+        _check_version(path, metadata := tensors.metadata)
+        arrays = tensors.arrays()
         _check_sums(path, arrays, metadata)
         record = json.loads(metadata["record"])
         for name in record["complex"]:
@@ -140,7 +142,9 @@ def _checksums(arrays: dict[str, Any], record: str) -> dict[str, int]:
     sums = {_RECORD: zlib.crc32(record.encode())}
     for name, array in arrays.items():
         layout = f"{array.dtype.name}{array.shape}"
-        sums[name] = zlib.crc32(array.reshape(-1).view(np.uint8), zlib.crc32(layout.encode()))
+        sums[name], data = zlib.crc32(layout.encode()), array.reshape(-1).view(np.uint8)
+        for block in devices.extend.blocks_of(data):
+            sums[name] = zlib.crc32(data[block], sums[name])
     return sums
 
 

@@ -118,7 +118,7 @@ class Checkpoint:
             "step_extras": {k: v.tolist() for k, v in contents.arrays_under(_STEP_EXTRAS).items()},
             "measured_at": dict(saved.get("measured_at", {})),
             "stopped": saved["stopped"] and (is_over or self._still_stops(saved)),
-            "best": contents.arrays_under(_BEST) or None,
+            "best": contents.copies_under(_BEST) or None,
         }
 
     def _still_stops(self, saved: dict[str, Any]) -> bool:
@@ -135,7 +135,7 @@ class Checkpoint:
         history = self._run.history
         if how != "memory":
             self._load(contents, comparison, is_strict=how == "same")
-            history._last = contents.arrays_under(_LAST) or None
+            history._last = contents.copies_under(_LAST) or None
             self._start = comparison.start_to_keep(how == "same")
         vars(history).update(progress)
 

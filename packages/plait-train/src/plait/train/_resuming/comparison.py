@@ -155,8 +155,8 @@ class Comparison:
         saved = self._contents.arrays
         return {
             name
-            for name, array in nn.state(self._run.model).items()
-            if name in saved and np.array_equal(devices.cpu(array), saved[name], equal_nan=True)
+            for name, array in nn.state(self._run.model, copy=False).items()
+            if name in saved and _are_equal(devices.cpu(array), saved[name])
         }
 
     def _has_trained_array(self) -> bool:
@@ -175,6 +175,13 @@ class Comparison:
             f"{listed}\nTo start a new run, give it another path or delete the file. To go on "
             'regardless, pass resume="file" for the saved model, or resume="memory" for this one.'
         )
+
+
+def _are_equal(ours: Any, saved: Any) -> bool:
+    if ours.shape != saved.shape:
+        return False
+    blocks = devices.extend.blocks_of(saved)
+    return not sum(not np.array_equal(ours[at], saved[at], equal_nan=True) for at in blocks)
 
 
 def _shared(identities: list[Description]) -> Description:

@@ -73,7 +73,7 @@ class Run:
         return identity | describer.describe("model", self._settings(), has_arrays=False)
 
     def weights(self) -> Description:
-        return {name: describe_values(x) for name, x in nn.state(self.model).items()}
+        return {name: describe_values(x) for name, x in nn.state(self.model, copy=False).items()}
 
     def callback_digest(self, callback: Callback) -> str:
         return digest(self._describer().describe("callback", callback))

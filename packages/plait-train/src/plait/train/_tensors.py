@@ -1,0 +1,66 @@
+"""The tensors of a safetensors file, as views of it that take memory only while they are read."""
+
+import json
+import mmap
+from typing import Any
+
+import numpy as np
+import safetensors
+
+from plait import devices
+
+from ._paths import PathLike
+
+_DTYPES = {"BOOL": "?", "C64": "<c8", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
+}
+
+
+class TensorFile:
+    """A file whose layout is sound, or else a ``SafetensorError``.
+
+    Attributes:
+        metadata: The text in its header.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        # The errors of open name the file, and those of safetensors, which checks it, do not.
+        with open(path, "rb") as file, safetensors.safe_open(path, framework="numpy"):
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._start = 8 + int.from_bytes(self._mapping[:8], "little")
+        self._entries = json.loads(self._mapping[8 : self._start])
+        self.metadata: dict[str, str] = self._entries.pop("__metadata__", None) or {}
+
+    def arrays(self, *, may_widen: bool = False) -> dict[str, Any]:
+        """With ``may_widen``, bfloat16 is read as float32 if the package for it is missing."""
+        return {name: self._array(name, may_widen) for name in sorted(self._entries)}
+
+    def _array(self, name: str, may_widen: bool) -> Any:
+        kind = self._entries[name]["dtype"]
+        if kind in _DTYPES:
+            return self._view(name, _DTYPES[kind])
+        if kind != "BF16":
+            raise TypeError(
+                f"{self._path} holds {name} as {kind}, which NumPy does not have. Save it in "
+                "bfloat16 or a wider type."
+            )
+        try:
+            return self._view(name, devices.extend.bfloat16())
+        except ImportError:
+            if not may_widen:
+                raise
+        return _widened(self._view(name, "<u2"))
+
+    def _view(self, name: str, dtype: Any) -> Any:
+        entry = self._entries[name]
+        offset = self._start + entry["data_offsets"][0]
+        return np.ndarray(entry["shape"], dtype, self._mapping, offset)
+
+
+def _widened(halves: Any) -> Any:
+    """A bfloat16 is the upper half of a float32."""
+    bits = np.empty(halves.shape, np.uint32)
+    for block in devices.extend.blocks_of(halves):
+        bits[block] = halves[block].astype(np.uint32) << 16
+    return bits.view(np.float32)
