@@ -9,7 +9,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from plait import nn, optimisers
 from plait.optimisers import Descent
-from plait.train import DataLoader, EarlyStopping, Every, WholeMetric, evaluate, fit, load
+from plait.train import (
+    CheckpointError,
+    DataLoader,
+    EarlyStopping,
+    Every,
+    WholeMetric,
+    evaluate,
+    fit,
+    load,
+)
 
 X = np.random.default_rng(0).normal(size=(14, 2)).astype(np.float32)
 QUIET = {"progress": False, "backend": "tracker"}
@@ -198,3 +207,14 @@ def test_a_mistake_is_named_before_any_step(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fit(lambda m, x: (m["w"], {"size": 1}), model, [X], Descent(), **QUIET, **options)
     assert model == {"w": 1.0}
+
+
+def test_a_sampler_or_collate_function_makes_another_run_and_workers_do_not(tmp_path):
+    def resume(**options):
+        return climb(DataLoader(X, 4, **options), checkpoint=tmp_path / "run")
+
+    resume()
+    assert resume(workers=2)[1].steps == 4
+    for options in ({"sampler": range(14)}, {"collate": np.stack}):
+        with pytest.raises(CheckpointError, match="data was a DataLoader, and is now"):
+            resume(**options)

@@ -147,6 +147,12 @@ class Describer:
         if isinstance(value, DataLoader):
             samples = dict(zip(map(str, value._flat.paths()), value._sources, strict=True))
             parts = {**_public(parts), **self._of_class(cls), "samples": samples}
+            # Options that are not used are left out, as they were before the loader had them.
+            for option in ("sampler", "collate"):
+                if parts[option] is None:
+                    del parts[option]
+                else:
+                    kind += f" with {option}="
             return kind, parts, _Scope(depth=scope.depth)
         if not is_installed(cls):
             parts = self._of_class(cls) | self._chosen(parts)
