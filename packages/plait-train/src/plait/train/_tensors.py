@@ -26,7 +26,7 @@ class TensorFile:
     def __init__(self, path: PathLike) -> None:
         self._path = path
         # The errors of open name the file, and those of safetensors, which checks it, do not.
-        with open(path, "rb") as file, safetensors.safe_open(path, framework="numpy"):
+        with open(path, "rb", buffering=0) as file, safetensors.safe_open(path, framework="numpy"):
             self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._start = 8 + int.from_bytes(self._mapping[:8], "little")
         self._entries = json.loads(self._mapping[8 : self._start])

@@ -98,7 +98,7 @@ def prepare(path: PathLike) -> None:
 
 def read(path: PathLike) -> Contents:
     """The arrays are read-only views of the file. Copy any that is to be kept."""
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         start = file.read(9)
     try:
         tensors = TensorFile(path)
