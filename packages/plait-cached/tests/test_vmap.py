@@ -46,6 +46,35 @@ def test_side_effects_and_buffers_are_as_in_the_loop():
     np.testing.assert_allclose(ad.vmap(f)(X), np.cumsum(X * draws, axis=0))
 
 
+def test_each_place_of_a_tied_array_has_its_own_axis():
+    a = X[:, 1:]
+    np.testing.assert_allclose(ad.vmap(lambda p: p[0] @ p[1], ((0, None),))((a, a)), a @ a)
+    rows, columns, again = ad.vmap(lambda x: (x, x, x), 0, (0, 1, 0))(a)
+    assert again is rows and np.array_equal(rows, a) and np.array_equal(columns, a.T)
+
+
+@pytest.mark.parametrize("axes", [0, ([0, 0],)])
+def test_a_tie_along_one_axis_keeps_its_one_gradient(axes):
+    first, second = ad.vmap(ad.grad(lambda p: p[0] @ p[1]), axes)([X, X])
+    assert second is None and np.array_equal(first, 2 * X)
+
+
+@pytest.mark.parametrize("backend", ["cached", "tracker"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_results_may_be_one_array_in_only_some_calls(sign, backend):
+    def f(x):
+        best, latest = ad.vmap(lambda row: (row if sign * (row[0] - 0.5) > 0 else -row, row))(x)
+        return np.sum(best * latest)
+
+    expected = 2 * sign * X * [[-1], [1]]
+    np.testing.assert_allclose(ad.grad(f, backend=backend)(X), expected)
+
+
+def test_a_python_number_takes_the_precision_of_the_other_results():
+    found = ad.vmap(lambda x: max(x[0], 0.5))(X.astype(np.float32))
+    assert found.dtype == np.float32 and found.tolist() == [0.5, 0.75]
+
+
 def test_it_calls_scipy():
     roots = ad.vmap(lambda a: optimize.brentq(lambda z: z * z - a, 0, 9))(np.array([4.0, 9.0]))
     np.testing.assert_allclose(roots, [2, 3])

@@ -211,3 +211,10 @@ def test_arithmetic_on_parameters_keeps_settings_and_ties():
 def test_parameters_that_do_not_pair_off_are_refused(one, other, message):
     with pytest.raises(ValueError, match=message):
         functors.fmap_trainables(np.add, one, other)
+
+
+def test_an_untied_tree_has_a_leaf_for_each_place():
+    shared = [np.ones(2), "name"]
+    flat = flatten({"a": shared, "b": shared}).untied()
+    assert flat.trainable == [0, 2]
+    assert flat.rebuild([1, 2, 3, 4]) == {"a": [1, 2], "b": [3, 4]}

@@ -116,3 +116,43 @@ def test_a_step_that_is_right_only_for_some_uses_is_checked_by_its_uses():
     np.testing.assert_allclose(forward(leading)(X), ad.jacobian(leading, mode="reverse")(X), 1e-9)
     with pytest.raises(rules.GradientError, match="completes its basis"):
         forward(lambda x: np.linalg.svd(np.outer(x, [1.0, 2.0]) + np.eye(4, 2))[0][0])(X)
+
+
+@pytest.mark.parametrize("engine", [GENERAL, Tracker()])
+@pytest.mark.parametrize("mode", ["forward", "auto"])
+def test_a_pullback_may_iterate(mode, engine):
+    matrix = 3 * np.eye(4) - np.roll(np.eye(4), 1, 0) - np.roll(np.eye(4), -1, 0)
+
+    def conjugate_gradients(b):  # They take one step if all of b is the same.
+        x, residual, direction = 0 * b, b, b
+        while (size := residual @ residual) > 1e-24:
+            step = size / (direction @ matrix @ direction)
+            x, residual = x + step * direction, residual - step * (matrix @ direction)
+            direction = residual + (residual @ residual) / size * direction
+        return x
+
+    @rules.primitive
+    def solve(b):
+        return conjugate_gradients(b)
+
+    rules.rrule(solve)(lambda b: (solve(b), lambda dy: (conjugate_gradients(dy),)))
+    found = ad.jacobian(lambda b: np.tile(solve(b), 3), mode=mode, backend=engine)(X)
+    np.testing.assert_allclose(found, np.tile(np.linalg.inv(matrix), (3, 1)))
+
+
+def test_a_real_argument_has_no_complex_tangent():
+    with pytest.raises(TypeError, match="is complex, and the argument is real"):
+        ad.jvp(np.sin, (X,), (1j * X,))
+
+
+def test_a_pullback_that_clips_is_not_differentiated():
+    @rules.primitive
+    def clipping(x):
+        return x + 0
+
+    rules.rrule(clipping)(lambda x: (clipping(x), lambda dy: (np.clip(dy, -1, 1),)))
+    np.testing.assert_array_equal(forward(clipping)(X), np.eye(4))
+    tall = ad.jacobian(lambda x: np.tile(clipping(x), 3))
+    np.testing.assert_array_equal(tall(X), np.tile(np.eye(4), (3, 1)))
+    with pytest.raises(rules.GradientError, match="linear in its cotangent"):
+        ad.jvp(clipping, (X,), (X,), backend=Tracker())

@@ -284,3 +284,34 @@ def test_random_programs_agree_between_the_modes_and_with_a_loop(seed):
     assert_compiles(ad.hessian(f), x, *rest)
     each = compiled(ad.vmap(ad.grad(f), (0, *[None] * len(rest))), stack, *rest)
     assert_trees_close(each, np.stack([gradient(row, *rest) for row in stack]), 1e-9)
+
+
+def test_a_result_may_be_an_integer_on_a_path_that_is_not_taken():
+    def f(x):
+        return x * x if x > 0 else 0
+
+    assert compiled(ad.vmap(f), P).tolist() == (P * P).tolist()
+    assert compiled(lambda x: ad.jvp(f, (x,), (1.0,)), 3.0) == (9, 6)
+
+
+def test_slices_of_a_tied_array_are_not_taken_for_two():
+    def f(x):
+        y = 2 * x
+        return ad.vmap(ad.grad(lambda p: p[0] @ p[1]))((y, y))
+
+    with pytest.raises(Declined, match="one array twice"):
+        compiled(f, normal(3, 2))
+
+
+def test_the_rule_of_a_third_party_is_not_called_for_each_row():
+    calls = []
+
+    @rules.primitive
+    def double(x):
+        calls.append(x)
+        return 2 * x
+
+    rules.rrule(double)(lambda x: (double(x), lambda dy: (2 * dy,)))
+    with pytest.raises(Declined, match="no side effect"):
+        compiled(ad.jacobian(lambda x: x * double(x[0])), P)
+    assert len(calls) <= 1

@@ -113,3 +113,13 @@ def test_a_subclass_that_adds_a_parameter_must_list_it():
     with pytest.raises(TypeError, match=r"Gated\.gate would not train"):
         Gated()
     assert len(functors.trainables(Listed())) == 3
+
+
+def test_it_cannot_train_inside_vmap():
+    layer, x = nn.BatchNorm(3), np.arange(24, dtype=np.float32).reshape(2, 4, 3)
+    with pytest.raises(RuntimeError, match=r"inside ad\.vmap"):
+        ad.vmap(ad.grad(lambda layer, x: layer(x).sum()), (None, 0))(layer, x)
+    assert not layer.running_mean.any()
+    np.testing.assert_allclose(ad.vmap(layer)(x), layer(x))
+    ad.grad(lambda layer: layer(x).sum())(layer)  # The error has left nothing behind.
+    assert layer.running_mean.all()

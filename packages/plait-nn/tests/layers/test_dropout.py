@@ -51,3 +51,9 @@ def test_the_extreme_probabilities_keep_all_and_nothing(kind):
 def test_what_is_no_probability_is_refused(p):
     with pytest.raises(ValueError, match="from 0 to 1"):
         nn.Dropout(p)
+
+
+def test_each_example_under_vmap_has_its_own_draws():
+    layer = nn.Dropout(0.5)
+    masks = ad.vmap(ad.grad(lambda x: layer(x).sum()))(np.ones((2, 64)))
+    assert set(masks.flat) == {0, 2} and not np.array_equal(*masks)

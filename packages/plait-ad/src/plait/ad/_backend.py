@@ -15,6 +15,7 @@ from ._limits import settled
 from ._results import check_labels, check_plain, check_scalar, expecting_constants, split_aux
 from ._running import running
 from ._transformed import Transformed
+from ._transposing import check_linear, irregular_like
 from ._values import describe, ones_like, unwrapped
 
 Function = Callable[..., Any]
@@ -173,12 +174,14 @@ class Linearised:
         """The transpose of `pull`, for each direction."""
         if not self._outputs.parameters:
             return [[] for _ in directions]
-        # A pullback is linear, so any point would do, but a zero cotangent masks infinities.
-        ones = [ones_like(leaf) for leaf in self._outputs.parameters]
+        seeds = [irregular_like(leaf) for leaf in self._outputs.parameters]
         once = len(directions) == 1
         with expecting_constants():
-            _, transposed = self._engine.partial_vjp(self.pull, [ones], {}, [0], once=once)
-            return [transposed(direction)[0] for direction in directions]
+            pulled, transposed = self._engine.partial_vjp(self.pull, [seeds], {}, [0], once=once)
+            found = [transposed(direction)[0] for direction in directions]
+        for direction, pushed in zip(directions, found, strict=True):
+            check_linear(seeds, pulled, direction, pushed)
+        return found
 
 
 class Adapted(Backend):
@@ -208,6 +211,11 @@ def leaves_along(tree: Any, tangent: Any) -> Leaves:
             raise ValueError(
                 f"The tangent for {flat.parameter_paths()[at].describe()} has shape "
                 f"{np.shape(part)}. Give it the argument's shape, {np.shape(leaf)}."
+            )
+        if np.iscomplexobj(unwrapped(part)) and not np.iscomplexobj(unwrapped(leaf)):
+            raise TypeError(
+                f"The tangent for {flat.parameter_paths()[at].describe()} is complex, and the "
+                "argument is real. Make the argument complex, or take the tangent's parts in turn."
             )
     return leaves
 

@@ -131,7 +131,7 @@ def _columns_if_fewer(linear: Linearised, inputs: Leaves, outputs: Leaves) -> li
         return None
     try:
         return linear.push([*_basis(inputs)])
-    except GradientError:  # A pullback cannot be differentiated, which rows do not need.
+    except GradientError:  # A pullback cannot be transposed, which rows do not need.
         return None
 
 

@@ -14,6 +14,8 @@ from ._choice import for_each_engine, has_an_engine, sped_up
 from ._transformed import transformed
 from ._values import describe
 
+Kept = tuple[functors.Flattened, dict[int, Any]]  # A result, and a copy of each array by its id.
+
 
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """Make a function that calls ``f`` on each slice of its arguments, and stacks the results.
@@ -74,7 +76,7 @@ class _Batch:
         self.lengths: dict[str, int] = {}
         if axes is None:
             return
-        self._flat = flat = functors.flatten(tree)
+        self._flat = flat = _for_axes(functors.flatten(tree), axes)
         is_bare = len(flat.leaves) == 1 and flat.leaves[0] is tree
         for at, (leaf, axis) in enumerate(zip(flat.leaves, _axes_of(flat, axes), strict=True)):
             # A model's settings are numbers too, and a stack of models shares them.
@@ -96,10 +98,17 @@ class _Batch:
     def slice(self, at: int) -> Any:
         if not self._axes:
             return self._tree
-        leaves = [*self._flat.leaves]
+        leaves, parts = [*self._flat.leaves], dict[tuple[int, int], Any]()
         for number, axis in self._axes.items():
-            leaves[number] = leaves[number][(*[slice(None)] * axis, at) if axis else at]
+            whole = leaves[number]
+            part = whole[(*[slice(None)] * axis, at) if axis else at]
+            leaves[number] = parts.setdefault((id(whole), axis), part)  # What is tied stays so.
         return self._flat.rebuild(leaves)
+
+
+def _for_axes(flat: functors.Flattened, axes: Any) -> functors.Flattened:
+    """A tree of axes may give each place of a tied array its own."""
+    return flat if _is_axis(axes) else flat.untied()
 
 
 @inspection
@@ -144,26 +153,24 @@ def _length(batches: list[_Batch]) -> int:
     return length
 
 
-def _kept(result: Any) -> tuple[functors.Flattened, list[Any]]:
+def _kept(result: Any) -> Kept:
     """Take a result apart, and copy its arrays, since the next call may use the same buffer."""
     flat = functors.flatten(result)
-    return flat, [np.copy(x) if functors.is_array(x) else x for x in flat.leaves]
+    return flat, {id(x): np.copy(x) for x in flat.leaves if functors.is_array(x)}
 
 
-def _stacked(f: Function, results: list[tuple[functors.Flattened, list[Any]]], axes: Any) -> Any:
-    first, leaves = results[0][0], []
-    structure = first.structure()
-    for number, (flat, _) in enumerate(results):
-        if flat.structure() != structure:
-            raise ValueError(
-                f"vmap cannot stack the results of {name_of(f)}: that of call {number} is a tree "
-                "of another structure than the first. Return the same structure on every path."
-            )
+def _stacked(f: Function, results: list[Kept], axes: Any) -> Any:
+    flats = _in_one_structure(f, [_for_axes(flat, axes) for flat, _ in results])
+    first, leaves, stacks = flats[0], [], dict[tuple[int, ...], Any]()
     for at, axis in enumerate(_axes_of(first, axes)):
-        parts = [kept[at] for _, kept in results]
+        pairs = zip(flats, results, strict=True)
+        parts = [copies.get(id(flat.leaves[at]), flat.leaves[at]) for flat, (_, copies) in pairs]
         is_numeric = all(hasattr(x, "dtype") or isinstance(x, int | float | complex) for x in parts)
         if is_numeric and axis is not None and len({np.shape(x) for x in parts}) == 1:
-            leaves.append(np.stack(parts, axis))
+            stack = _stack(parts, axis)
+            if functors.is_array(parts[0]):  # What is tied in every call stays so.
+                stack = stacks.setdefault((axis, *map(id, parts)), stack)
+            leaves.append(stack)
         elif (axis is None or not is_numeric) and _are_same(rules.stop_gradient(parts)):
             leaves.append(parts[0])
         else:
@@ -175,6 +182,31 @@ def _stacked(f: Function, results: list[tuple[functors.Flattened, list[Any]]], a
                 "out_axes."
             )
     return first.rebuild(leaves)
+
+
+@inspection
+def _in_one_structure(f: Function, flats: list[functors.Flattened]) -> list[functors.Flattened]:
+    """Two results may be one array in only some calls, as the best and the latest point are."""
+    if len({flat.structure() for flat in flats}) == 1:
+        return flats
+    flats = [flat.untied() for flat in flats]
+    for number, flat in enumerate(flats):
+        if flat.structure() != flats[0].structure():
+            raise ValueError(
+                f"vmap cannot stack the results of {name_of(f)}: that of call {number} is a tree "
+                "of another structure than the first. Return the same structure on every path."
+            )
+    return flats
+
+
+def _stack(parts: list[Any], axis: int) -> Any:
+    """A Python number, such as the 0.0 of one branch, takes the precision of the other results."""
+    stack = np.stack(parts, axis)
+    numbers = [cls(0) for cls in {type(x) for x in parts if not hasattr(x, "dtype")}]
+    dtypes = {x.dtype for x in parts if hasattr(x, "dtype")}
+    if not numbers or not any(dtype.kind in "fc" for dtype in dtypes):
+        return stack
+    return stack.astype(np.result_type(*dtypes, *numbers), copy=False)
 
 
 def _are_same(parts: list[Any]) -> bool:

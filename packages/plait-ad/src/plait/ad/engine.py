@@ -8,6 +8,7 @@ from ._results import Result, check_scalar, expecting_constants, split_aux, warn
 from ._running import running
 from ._snapshots import Snapshots, has_own_arithmetic
 from ._transformed import Transformed
+from ._transposing import check_linear, irregular_like
 
 __all__ = [
     "Arguments",
@@ -16,9 +17,11 @@ __all__ = [
     "Transformed",
     "check_argnums",
     "check_for_nans",
+    "check_linear",
     "check_scalar",
     "expecting_constants",
     "has_own_arithmetic",
+    "irregular_like",
     "resolve_backend",
     "running",
     "settled",

@@ -46,6 +46,16 @@ def list_paths(place: Branch | int, path: tuple[Hashable, ...], found: list[list
             list_paths(child, (*path, key), found)
 
 
+def unshared(place: Branch | int, branches: list[Branch], origins: list[int]) -> Branch | int:
+    """Copy a place so that nothing in it occurs twice. ``origins`` gets each leaf's old index."""
+    if isinstance(place, int):
+        origins.append(place)
+        return len(origins) - 1
+    branches.append(branch := Branch(place.kind, place.node, place.keys, []))
+    branch.children += [unshared(child, branches, origins) for child in place.children]
+    return branch
+
+
 def build(branch: Branch, leaves: Sequence[Any], built: dict[Branch, Any] | None) -> Any:
     """Make a node around new leaves. ``built`` keeps a shared node shared, if the tree has any."""
     if built is not None and branch in built:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ._branches import Branch, build, build_untied, list_paths, places
+from ._branches import Branch, build, build_untied, list_paths, places, unshared
 from ._keypath import KeyPath
 from ._leaves import OPAQUE, SORTS, SPARSE, is_foreign_float, is_inexact
 from ._matching import gather_into
@@ -64,6 +64,18 @@ class Flattened:
             )
             for b in self._branches
         )
+
+    def untied(self) -> "Flattened":
+        """The same tree, with a tied leaf listed again for each of its places."""
+        if not self._is_tied:
+            return self
+        twin, origins, trainable = object.__new__(Flattened), list[int](), set(self.trainable)
+        twin._branches, twin._is_tied = [], False
+        twin._root = unshared(self._root, twin._branches, origins)
+        twin.leaves = [self.leaves[index] for index in origins]
+        twin.trainable = [at for at, index in enumerate(origins) if index in trainable]
+        twin.parameters = [twin.leaves[at] for at in twin.trainable]
+        return twin
 
     def rebuild(self, leaves: Sequence[Any]) -> Any:
         """Make a tree of the same types and ties around one new value for each leaf."""

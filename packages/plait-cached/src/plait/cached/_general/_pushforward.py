@@ -8,7 +8,7 @@ import numpy as np
 
 from plait import devices, functors
 from plait.ad import Backend
-from plait.ad.engine import check_for_nans, running, split_aux
+from plait.ad.engine import check_for_nans, check_linear, irregular_like, running, split_aux
 from plait.rules import GradientError
 from plait.rules.engine import Slot, Slots, Totals, isolated
 
@@ -133,9 +133,10 @@ class _Stream(list[Entry]):
         if not (size := math.prod(result.shape)):
             return [None] * self._count
         if size > _FEW_ROWS:
+            seed = irregular_like(result.zeros(like))
             try:
-                return self._differentiated(entries, result, sources, result.zeros(like) + 1)
-            except GradientError:  # A pullback may run compiled code. Rows need no derivative.
+                return self._differentiated(entries, result, sources, seed)
+            except GradientError:  # A pullback may run compiled code, or clip. Rows only call it.
                 pass
         rows = []
         for unit in (1, 1j) if result.dtype.kind == "c" else (1,):
@@ -147,21 +148,23 @@ class _Stream(list[Entry]):
         return found
 
     def _differentiated(
-        self, entries: list[Entry], result: Slot, sources: list[Slot], ones: Any
+        self, entries: list[Entry], result: Slot, sources: list[Slot], seed: Any
     ) -> Tangents:
-        """A backward pass is linear, so any seed would do, but a zero one masks infinities."""
+        """Transpose a backward pass by taking its own, at some seed."""
         local = Tape(state.tape)
         try:
-            start = local.activate(ones)
-            parts = under(local, walk_nested, [*entries], [(result, ones)], sources)
+            start = local.activate(seed)
+            parts = under(local, walk_nested, [*entries], [(result, seed)], sources)
             ends = [None if part is None else local.slot_of(part) for part in parts]
         finally:
             local.close()
         columns, found = [_forward.shared(source) for source in sources], []
         for at in range(self._count):
-            pairs = [(end, column[at]) for end, column in zip(ends, columns, strict=True)]
+            tangents = [column[at] for column in columns]
+            pairs = zip(ends, tangents, strict=True)
             seeds = [(end, tangent) for end, tangent in pairs if end and tangent is not None]
             found += _walk(local.entries.copy(), seeds, [start])
+            check_linear([seed], parts, tangents, found[-1:])
         return found
 
 

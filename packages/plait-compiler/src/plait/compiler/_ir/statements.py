@@ -314,7 +314,7 @@ class Callback(Statement):
     Attributes:
         lent: A call of a procedure, which Python may make as often as it likes. It is then given
             a record's address first, and calls the record's first word with that address.
-        is_effect: It is there for what the user sees, such as a printed line.
+        is_effect: The user could see it made twice, as with a printed line.
     """
 
     function: Callable[..., Sequence[int]]

@@ -127,7 +127,8 @@ def _write_call(site: Site, operands: list[Array], words: tuple[Atom, ...]) -> l
 
 
 def _emit(step: _Step, args: tuple[Atom, ...], **effects: Any) -> None:
-    code.emit(ir.Callback(step, args, line=code.builder().line, **effects))
+    line, is_foreign = code.builder().line, not step.site.rule.is_builtin
+    code.emit(ir.Callback(step, args, line=line, is_effect=is_foreign, **effects))
 
 
 def _outline(value: Any, operands: list[Array]) -> Any:

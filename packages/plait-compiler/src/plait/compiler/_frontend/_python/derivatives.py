@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import _ir as code
-from ..._ir import ZERO, Atom
+from ..._ir import FALSE, ZERO, Atom
 from ..._ir import statements as ir
 from ..._ir.declined import Declined, Unreachable
 from .._numpy import memory
@@ -33,7 +33,8 @@ def enclosed(scope: code.Scope, write: Callable[[], Any]) -> Any:
 
 
 def _own_copy(leaf: Numeric) -> Numeric:
-    return memory.copied(leaf) if leaf.ndim else number(leaf)
+    """It has been checked to hold floats, and the flag that says so does not outlast the block."""
+    return replace(memory.copied(leaf) if leaf.ndim else number(leaf), is_int=FALSE)
 
 
 def outside(leaf: Numeric) -> Numeric:
@@ -100,7 +101,7 @@ class Traced:
 
     @property
     def has_effects(self) -> bool:
-        """It prints, logs or warns."""
+        """It prints, logs, warns, or calls back a third party's rule, which may do anything."""
         return any(isinstance(s, ir.Callback) and s.is_effect for s in ir.walk(self._scope.block))
 
     def forward(self, tangents: Sequence[Numeric], outputs: Sequence[Numeric]) -> list[Numeric]:
@@ -131,7 +132,7 @@ def _untied(tree: Any) -> list[Numeric]:
         raise Declined("an argument has nothing to differentiate")
     arrays = [leaf for leaf in leaves if isinstance(leaf, Array)]
     for a, b in itertools.combinations(arrays, 2):
-        if a is b:
+        if (a.element(), a.shape, a.strides) == (b.element(), b.shape, b.strides):
             raise Declined("an argument that is differentiated holds one array twice")
         if (a.ndim, a.dtype) == (b.ndim, b.dtype) and a.pointer is not b.pointer:
             code.check(code.op("not_equal", a.pointer, b.pointer))

@@ -51,7 +51,7 @@ class Site:
     """
 
     def __init__(self, rule: Rule, given: dict[int | str, Any], outcome: Any) -> None:
-        self._rule, self._f, self.name = rule, rule.function, rule.name
+        self.rule, self._f, self.name = rule, rule.function, rule.name
         self._given, self.outcome = given, outcome
         self._types = [(key, x) for key, tree in given.items() for x in types_in(tree)]
         self.varying: list[int] = []
@@ -78,7 +78,7 @@ class Site:
     def evaluate(self, run: Run, *words: int) -> Sequence[int]:
         """Make the call, and give the place at which its result is kept, and then its sizes."""
         find = functools.partial(self._answer, run, words)
-        result, pullback = find() if self._rule.is_builtin else run.remembered(self, find)
+        result, pullback = find() if self.rule.is_builtin else run.remembered(self, find)
         arrays = [*map(np.asarray, numbers_in(result))]
         run.kept.append((result, pullback, arrays))
         return [len(run.kept) - 1, *[size for x in arrays for size in x.shape]]
@@ -87,10 +87,10 @@ class Site:
         fixed, pullback = self._arguments(run, words), None
         varying = {key: fixed.pop(key) for key in {self._types[at][0] for at in self.varying}}
         if varying and self._is_direct:
-            by_rule = functools.partial(_by_rule, self._rule)
+            by_rule = functools.partial(_by_rule, self.rule)
             (result, is_view), pullback = run.vjp(by_rule, varying, fixed, is_ready=True)
         elif varying:
-            once = self._rule.is_builtin
+            once = self.rule.is_builtin
             (result, is_view), pullback = run.vjp(_apply, varying, fixed, self._f, once=once)
         else:
             result, is_view = run.call(_apply, varying, fixed, self._f)
@@ -103,7 +103,7 @@ class Site:
         """Tell a call that its rule serves as it stands, so that no engine need follow it."""
         is_flat = not any(isinstance(tree, list | tuple | dict) for tree in self._given.values())
         is_positional = all(type(key) is int for key in self._given)
-        rule = self._rule
+        rule = self.rule
         is_users = type(rule) is Rule and not (rule.is_builtin or rule.serves_a_library)
         fits = (is_users and not rule.is_view) or len(self._given) in rule.direct_counts
         return is_flat and is_positional and fits
