@@ -249,12 +249,16 @@ def test_what_would_happen_more_than_once_is_declined():
             compiled(ad.jacobian(f), np.ones(2))
 
 
-def test_a_tied_argument_keeps_its_one_gradient():
-    g, a = ad.vmap(lambda pair, x: ad.grad(lambda p: p[0] @ p[1] * x)(pair), (None, 0)), normal(2)
-    with ad.using(Cached(native=True)):
-        g((a, a.copy()), np.ones(1))
-        first, second = g((a, a), np.ones(1))
-    assert second is None and first.tolist() == [(2 * a).tolist()]
+@pytest.mark.parametrize("a", [normal(2), normal(4)[::2], np.array(2.0)])
+def test_a_tied_argument_keeps_its_one_gradient(a):
+    def slopes(pair):
+        return ad.grad(lambda p: np.sum(p[0] * p[1]))(pair)
+
+    rule = compile_rule(slopes, [(a, a.copy())], {}, (), False)
+    assert type(rule.value_and_grad(slopes, [(a, a.copy())], {})) is tuple
+    assert type(rule.value_and_grad(slopes, [(a, a)], {})) is not tuple
+    with pytest.raises(Declined, match="one array twice"):
+        compiled(slopes, (a, a))
 
 
 def test_a_rule_that_is_called_back_gives_rows():
@@ -315,3 +319,15 @@ def test_the_rule_of_a_third_party_is_not_called_for_each_row():
     with pytest.raises(Declined, match="no side effect"):
         compiled(ad.jacobian(lambda x: x * double(x[0])), P)
     assert len(calls) <= 1
+
+
+def test_the_nan_of_a_side_not_taken_stays_out_of_second_derivatives():
+    def branch(x):
+        return np.sqrt(x[0]) * x[1] if x[0] > 0 else x[0] ** 2 / x[1]
+
+    def selection(x):
+        return np.where(x[0] > 0, np.sqrt(x[0]) * x[1], x[0] ** 2 / x[1])
+
+    x, expected = np.array([-1.0, 2.0]), [[1, 0.5], [0.5, 0.25]]
+    for f in (branch, selection):
+        assert compiled(ad.jacobian(ad.grad(f), mode="reverse"), x).tolist() == expected

@@ -12,7 +12,8 @@ from plait.rules.engine import name_of
 from ..._ir.declined import Declined, NotConstant
 from .._numpy import memory
 from .._numpy.values import Numeric, describe
-from . import builtins, transforms  # noqa: F401 (It adds to the builtins.)
+from . import builtins
+from ._transforms import table  # noqa: F401 (It adds to the builtins.)
 from .distributions import Distributions, Frozen
 from .forms import INTRINSICS
 from .generators import Generators, yields

@@ -257,6 +257,16 @@ class Inputs:
                 raise Declined("an array is written to, and a view of it of rank 0 is read")
             self.refuse_if(f"{self.constant(np.may_share_memory)}({name}, {written.text})")
 
+    def keep_distinct(self, atoms: set[Atom]) -> None:
+        """Two inputs may be one array, though the program is given a number or a copy for each."""
+        texts = [x.text.removesuffix(".item()") for x in self.fetched if x.input.atom in atoms]
+        names = [name for name in texts if name in self._arrays]
+        if len({id(self._arrays[name]) for name in names}) < len(names):
+            raise Declined("an argument that is differentiated holds one array twice")
+        if len(names) > 1:
+            identities = ", ".join(f"id({name})" for name in names)
+            self.refuse_if(f"len({{{identities}}}) != {len(names)}")
+
     def keep_contiguous(self, written: Fetched) -> None:
         """A write goes through `ravel` to its operand only if that has no gaps."""
         if not self._arrays[written.text].flags.c_contiguous:

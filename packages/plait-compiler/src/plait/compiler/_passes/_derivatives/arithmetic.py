@@ -21,7 +21,9 @@ def scaled(derivative: Atom, link: Link, result: Atom, *, is_kept: bool = False)
         return derivative if slope.value else None
     # In `pull` a zero derivative beats an infinite slope, and in `gate` a zero slope wins.
     # In `push` both do, since a zero slope makes the zero cotangent that reverse mode would meet.
-    name = "multiply" if slope.value is not None else "push" if is_kept else "pull"
+    # So they do if the slope is an earlier derivative, which has beaten an infinity itself.
+    either_wins = is_kept or slope.is_derivative
+    name = "multiply" if slope.value is not None else "push" if either_wins else "pull"
     name = "gate" if link.is_gate else name
     links = [Link(derivative, slope, link.is_gate)]
     links += [Link(slope, derivative)] if slope.is_float and slope.value is None else []

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ... import _ir as code
-from ..._ir import FALSE, ZERO, Atom
-from ..._ir import statements as ir
-from ..._ir.declined import Declined, Unreachable
-from .._numpy import memory
-from .._numpy.values import Array, Number, Numeric, number
-from . import trees
-from .heap import Changes
+from .... import _ir as code
+from ...._ir import FALSE, ZERO, Atom
+from ...._ir import statements as ir
+from ...._ir.declined import Declined, Unreachable
+from ..._numpy import memory
+from ..._numpy.values import Array, Number, Numeric, may_be_boxed, number
+from .. import trees
+from ..heap import Changes
+from ..inputs import Inputs
 
 
 def enclosed(scope: code.Scope, write: Callable[[], Any]) -> Any:
@@ -65,7 +66,7 @@ class Traced:
             raise Declined("a derivative is taken inside a primitive")
         self.arguments = tuple(args[at] for at in argnums)
         self._shared: list[tuple[ir.Assign, Atom]] = []
-        self.sources = [self._source(x) for tree in self.arguments for x in _untied(tree)]
+        self.sources = [*map(self._source, trees.floats_in(self.arguments))]
         given, self._scope = [*args], code.Scope()
         rebuilt = trees.with_floats(self.arguments, self.sources, keeps_rest=True)
         for at, tree in zip(argnums, rebuilt, strict=True):
@@ -125,18 +126,25 @@ class Traced:
         code.emit(ir.Derivative(self._scope.block, given, found, is_forward, code.builder().line))
 
 
-def _untied(tree: Any) -> list[Numeric]:
-    """The floats of a tree. An array that it holds twice has one gradient, so that is declined."""
+def check_untied(inputs: Inputs, tree: Any) -> None:
+    """An array that a tree holds twice has one gradient, so that is declined."""
     leaves = trees.floats_in(tree)
     if not leaves:
         raise Declined("an argument has nothing to differentiate")
-    arrays = [leaf for leaf in leaves if isinstance(leaf, Array)]
-    for a, b in itertools.combinations(arrays, 2):
-        if (a.element(), a.shape, a.strides) == (b.element(), b.shape, b.strides):
+    inputs.keep_distinct({*map(_atom_of, leaves)})
+    for a, b in itertools.combinations(leaves, 2):
+        if _are_one(a, b):
             raise Declined("an argument that is differentiated holds one array twice")
-        if (a.ndim, a.dtype) == (b.ndim, b.dtype) and a.pointer is not b.pointer:
-            code.check(code.op("not_equal", a.pointer, b.pointer))
-    return leaves
+        first, second = _atom_of(a), _atom_of(b)
+        is_alike = (a.ndim, a.dtype) == (b.ndim, b.dtype)
+        if is_alike and first.is_pointer and second.is_pointer and first is not second:
+            code.check(code.op("not_equal", first, second))
+
+
+def _are_one(a: Numeric, b: Numeric) -> bool:
+    if isinstance(a, Array) and isinstance(b, Array):
+        return (a.element(), a.shape, a.strides) == (b.element(), b.shape, b.strides)
+    return may_be_boxed(a) and may_be_boxed(b) and _atom_of(a) is _atom_of(b)
 
 
 def _blank(like: Numeric) -> Numeric:
