@@ -257,7 +257,7 @@ class Inputs:
                 raise Declined("an array is written to, and a view of it of rank 0 is read")
             self.refuse_if(f"{self.constant(np.may_share_memory)}({name}, {written.text})")
 
-    def keep_distinct(self, atoms: set[Atom]) -> None:
+    def keep_untied(self, atoms: set[Atom]) -> None:
         """Two inputs may be one array, though the program is given a number or a copy for each."""
         texts = [x.text.removesuffix(".item()") for x in self.fetched if x.input.atom in atoms]
         names = [name for name in texts if name in self._arrays]

@@ -131,7 +131,7 @@ def check_untied(inputs: Inputs, tree: Any) -> None:
     leaves = trees.floats_in(tree)
     if not leaves:
         raise Declined("an argument has nothing to differentiate")
-    inputs.keep_distinct({*map(_atom_of, leaves)})
+    inputs.keep_untied({*map(_atom_of, leaves)})
     for a, b in itertools.combinations(leaves, 2):
         if _are_one(a, b):
             raise Declined("an argument that is differentiated holds one array twice")
