@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+from scipy.interpolate import CubicSpline
 
 from plait import ad
 from plait.cached import Cached
@@ -187,6 +188,15 @@ def test_stop_gradient_stops_a_whole_table(make):
         return np.asarray(getattr(table, "price", table), float) @ x
 
     np.testing.assert_allclose(ad.grad(loss)(POINT), POINT)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: series(x).groupby(SHOPS), lambda x: CubicSpline(np.arange(10), x)]
+)
+def test_stop_gradient_refuses_an_object_that_would_keep_its_gradient(make):
+    with pytest.raises(GradientError, match="cannot rebuild"):
+        ad.grad(lambda x: stop_gradient(make(x)))(POINT)
+    assert ad.grad(lambda k: k * len([stop_gradient(make(POINT))]))(2.0) == 1
 
 
 REFUSED = {

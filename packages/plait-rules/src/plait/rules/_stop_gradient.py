@@ -11,7 +11,7 @@ from plait import functors
 from ._context import is_active
 from ._define import non_differentiable
 from ._errors import GradientError, user_line
-from ._tables import is_table
+from ._tables import TableLeaves, is_table
 
 
 @non_differentiable
@@ -33,22 +33,38 @@ def stop_gradient(tree: Any) -> Any:
             leaves[at] = _fresh(leaf)
         elif functors.is_sparse(leaf):
             leaves[at] = _fresh(leaf) if leaf.dtype.kind in "fc" else leaf
-        elif any(map(is_active, functors.fleaves(_contents(leaf)))):
+        elif _holds_active(leaf):
             raise GradientError(
                 f"stop_gradient, at {user_line()}, cannot rebuild the {type(leaf).__name__} at "
                 f"{flat.paths()[at].describe()}, which holds a value that needs a gradient. Use a "
-                "list, mark the class with @functor, or stop each value."
+                "list, mark the class with @functor, or stop each value before you make it."
             )
     return flat.rebuild(leaves)
+
+
+def _holds_active(leaf: Any) -> bool:
+    """Look through objects that are not nodes, to any depth."""
+    pending, seen = [leaf], {}
+    while pending:
+        if is_active(item := pending.pop()):
+            return True
+        if id(item) not in seen:
+            seen[id(item)] = item  # Kept, so that nothing else takes its id.
+            pending += functors.fleaves(_contents(item))
+    return False
 
 
 def _contents(leaf: Any) -> list[Any]:
     """What a leaf holds, if it is a container or object that is not a node."""
     if isinstance(leaf, deque):
         return list(leaf)
-    return (
-        [] if isinstance(leaf, type | ModuleType) else list(getattr(leaf, "__dict__", {}).values())
-    )
+    if is_table(leaf):
+        return TableLeaves(leaf).parameters
+    if isinstance(leaf, type | ModuleType) or functors.is_array(leaf):
+        return []
+    state = object.__getstate__(leaf)  # Its attributes, with those in slots as a second part.
+    parts: Any = state if isinstance(state, tuple) else (state,)
+    return [value for part in parts if part for value in part.values()]
 
 
 def _fresh_objects(objects: Any) -> Any:
