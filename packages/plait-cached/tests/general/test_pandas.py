@@ -172,6 +172,17 @@ def test_a_gradient_in_a_table_is_right_at_a_repeated_eigenvalue(table):
     np.testing.assert_allclose(np.ravel(gradient), [0, np.e / 2, np.e / 2, 0], atol=1e-7)
 
 
+def test_a_checkpoint_may_take_and_return_a_table():
+    scaled = ad.checkpoint(lambda table, k: table * k)
+    check(lambda x: scaled(ad.checkpoint(sales)(x).price, x[0]).sum())
+
+    def closing_over(x):
+        prices = series(x)
+        return ad.checkpoint(lambda k: (prices * k).sum())(x[0])
+
+    check(closing_over)
+
+
 def test_an_empty_table():
     def loss(x):
         empty = pd.Series(x[:0])

@@ -142,6 +142,7 @@ PROGRAMS = {
     "shared memory": shared_with_its_transpose,
     "data written over": written_over,
     "checkpoint": lambda x: ad.checkpoint(thinned)(x),
+    "into a checkpoint": lambda x: ad.checkpoint(lambda a, v: a @ v)(thinned(x), x[:4]),
     "a constant that changes": changing_constant,
     "deepcopy": lambda x: copy.deepcopy(thinned(x)),
     "zeros that must be dropped": lambda x: 1 / sparse.csr_array(DENSE * x[0]).data,

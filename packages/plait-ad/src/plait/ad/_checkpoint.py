@@ -12,7 +12,7 @@ from plait.rules.engine import is_active, level_of, name_of, user_line
 
 from ._backend import Function, Pullback
 from ._choice import resolve_backend
-from ._closures import closed, opened
+from ._closures import closed, hides_a_gradient, is_opaque, opened
 from ._results import expecting_constants
 from ._snapshots import Snapshots
 from ._transformed import transformed
@@ -68,12 +68,12 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
         return f(*args, **kwargs)
     call = functors.flatten(([opened(part) for part in (f, *args)], kwargs))
     active = [at for at, leaf in enumerate(call.leaves) if is_active(leaf)]
-    if not active:
+    if not active or any(map(hides_a_gradient, call.leaves)):
         return f(*args, **kwargs)
     segment = _Segment(name_of(f), call, active)
     values = [call.leaves[at] for at in active]
     result = _run(segment, *values)
-    if any(map(_is_opaque, functors.fleaves(result))):
+    if any(map(is_opaque, functors.fleaves(result))):
         return segment.replayed(lambda: f(*args, **kwargs))
     if not segment.aliases:
         return result
@@ -83,11 +83,6 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
     flat = functors.flatten(result)
     same = {at: values[number] for at, number in segment.aliases.items() if number is not None}
     return flat.rebuild([same.get(at, leaf) for at, leaf in enumerate(flat.leaves)])
-
-
-def _is_opaque(leaf: Any) -> bool:
-    """Tell a result, such as a sparse matrix, whose values a rule could not give a gradient."""
-    return not (leaf is None or np.isscalar(leaf) or functors.is_array(leaf) or level_of(leaf))
 
 
 class _Segment:
@@ -153,7 +148,9 @@ class _Segment:
 
 @rules.primitive
 def _run(segment: _Segment, *values: Any) -> Any:
-    return segment.run(values)
+    """Give a bare object in place of an opaque result, which an engine would refuse."""
+    result = segment.run(values)
+    return object() if any(map(is_opaque, functors.fleaves(result))) else result
 
 
 @rules.rrule(_run)

@@ -7,12 +7,18 @@ from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from plait import functors
 from plait.functors.origins import is_users
 from plait.functors.parts import global_names
-from plait.rules.engine import is_active
+from plait.rules.engine import holds_active, inspection, is_active, level_of
+
+from ._snapshots import has_own_arithmetic
 
 Function = Callable[..., Any]
+
+_LIBRARIES = ("numpy.", "scipy.", "pandas.", "plait.rules.scipy.")
 
 
 @dataclass
@@ -45,6 +51,21 @@ def closed(f: Any) -> Any:
     return f.close(*map(closed, f.parts)) if isinstance(f, _Opened) else f
 
 
+@inspection
+def is_opaque(leaf: Any) -> bool:
+    """Tell a leaf, such as a sparse matrix or a Series, that a rule could not give a gradient."""
+    if has_own_arithmetic(type(leaf)):
+        return True
+    return not (leaf is None or np.isscalar(leaf) or functors.is_array(leaf) or level_of(leaf))
+
+
+@inspection
+def hides_a_gradient(leaf: Any) -> bool:
+    """Tell a library's object that needs one. A user's own class could be made a node instead."""
+    is_librarys = f"{type(leaf).__module__}.".startswith(_LIBRARIES)
+    return is_librarys and is_opaque(leaf) and holds_active(leaf)
+
+
 def _contents(f: FunctionType) -> dict[int | str, Any]:
     """What a function holds: its defaults, its cells by position, and its globals by name."""
     held: dict[int | str, Any] = {
@@ -63,7 +84,7 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
 
 def _holds_active(value: Any) -> bool:
     try:
-        return any(map(is_active, functors.fleaves(value)))
+        return any(is_active(leaf) or hides_a_gradient(leaf) for leaf in functors.fleaves(value))
     except ValueError:  # With a cycle it is no tree, and checkpoint refuses what it may hide.
         return False
 

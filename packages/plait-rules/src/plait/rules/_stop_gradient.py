@@ -11,6 +11,7 @@ from plait import functors
 from ._context import is_active
 from ._define import non_differentiable
 from ._errors import GradientError, user_line
+from ._inspection import inspection
 from ._tables import TableLeaves, is_table
 
 
@@ -33,7 +34,7 @@ def stop_gradient(tree: Any) -> Any:
             leaves[at] = _fresh(leaf)
         elif functors.is_sparse(leaf):
             leaves[at] = _fresh(leaf) if leaf.dtype.kind in "fc" else leaf
-        elif _holds_active(leaf):
+        elif holds_active(leaf):
             raise GradientError(
                 f"stop_gradient, at {user_line()}, cannot rebuild the {type(leaf).__name__} at "
                 f"{flat.paths()[at].describe()}, which holds a value that needs a gradient. Use a "
@@ -42,8 +43,13 @@ def stop_gradient(tree: Any) -> Any:
     return flat.rebuild(leaves)
 
 
-def _holds_active(leaf: Any) -> bool:
-    """Look through objects that are not nodes, to any depth."""
+@inspection
+def holds_active(leaf: Any) -> bool:
+    """Tell whether a leaf needs a gradient, or has an attribute, at any depth, that does.
+
+    >>> holds_active(deque([1.0]))
+    False
+    """
     pending, seen = [leaf], {}
     while pending:
         if is_active(item := pending.pop()):

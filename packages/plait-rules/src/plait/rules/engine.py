@@ -30,6 +30,7 @@ from ._scalar import ScalarRule
 from ._solvers import is_solver, solver_error
 from ._sparse.dropped_zeros import note_data_access
 from ._sparse.storage import SparseLeaves
+from ._stop_gradient import holds_active
 from ._tables import TableLeaves, is_table
 from ._totals import Totals, add
 
@@ -52,6 +53,7 @@ __all__ = [
     "follow",
     "fused_rrule",
     "generation",
+    "holds_active",
     "holds_coefficients",
     "inspection",
     "is_active",
