@@ -638,3 +638,12 @@ def test_a_pullback_does_not_ask_a_rule_again_whose_state_has_changed(runs, line
     state["scale"] = 3.0
     for pullback in pullbacks * 2:
         assert_trees_close(pullback(seed), expected)
+
+
+def test_a_part_may_take_derivatives_and_map(runs):
+    def f(x):
+        getpid()
+        slope = ad.grad(lambda pair: np.sum(np.sin(pair[0]) * pair[1]))((x, x * x))[0]
+        return np.sum(ad.vmap(lambda a, b: a * np.cos(b))(slope, smooth(x)))
+
+    settled(f, runs)
