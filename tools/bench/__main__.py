@@ -14,6 +14,7 @@ NAMES = [
     "examples",
     "contractions",
     "penalties",
+    "parts_of_networks",
     "conduction",
 ]
 

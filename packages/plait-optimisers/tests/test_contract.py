@@ -16,13 +16,15 @@ from plait import devices, functors, optimisers
 from plait.optimisers import Descent, Rule, adjust, chain, freeze, setup, step, update
 
 EXPORTED = [getattr(optimisers, name) for name in optimisers.__all__]
-CLASSES = [c for c in EXPORTED if isinstance(c, type) and issubclass(c, Rule) and c is not Rule]
+BASES = Rule, optimisers.Sparse
+CLASSES = [c for c in EXPORTED if isinstance(c, type) and issubclass(c, Rule) and c not in BASES]
 SETTINGS = {
     "Accumulate": {"steps": 2},
     "AdaDelta": {"eps": 1e-3},
     "AdaGrad": {"lr": 0.3},
     "ClipNorm": {"max_norm": 1.0},
     "ClipValue": {"limit": 0.5},
+    "SparseAdaGrad": {"lr": 0.3},
 }
 
 

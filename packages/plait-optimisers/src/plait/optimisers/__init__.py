@@ -7,12 +7,14 @@ from . import schedules
 from ._combine import Optimiser, by_path, chain
 from ._control import adjust, freeze, thaw
 from ._destructure import destructure
-from ._rule import Rule
+from ._rows import Rows
+from ._rule import Rule, Sparse
 from ._rules.adam import AdaBelief, Adam, AdaMax, AdamW, AMSGrad, NAdam, OAdam, RAdam
 from ._rules.adaptive import AdaDelta, AdaGrad, RMSProp
 from ._rules.descent import Descent, Lion, Momentum, Nesterov, Rprop
 from ._rules.gradients import Accumulate, ClipNorm, ClipValue, SignDecay, SkipNonFinite, WeightDecay
 from ._rules.muon import Muon
+from ._rules.sparse import SparseAdaGrad, SparseAdam, SparseDescent
 from ._rules.weights import MasterWeights, MovingAverage, averaged
 from ._state import State, setup
 from ._step import step, update
@@ -40,10 +42,15 @@ __all__ = [
     "Optimiser",
     "RAdam",
     "RMSProp",
+    "Rows",
     "Rprop",
     "Rule",
     "SignDecay",
     "SkipNonFinite",
+    "Sparse",
+    "SparseAdaGrad",
+    "SparseAdam",
+    "SparseDescent",
     "State",
     "WeightDecay",
     "adjust",

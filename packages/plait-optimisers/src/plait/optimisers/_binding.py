@@ -3,6 +3,7 @@
 import functools
 import numbers
 import operator
+from collections.abc import Sequence
 from itertools import repeat, zip_longest
 from typing import Any
 
@@ -13,6 +14,7 @@ from plait import devices, functors
 from ._arrays import as_array, bare, widen, working_dtype
 from ._overlap import check_overlap
 from ._reader import Reader
+from ._rows import Rows, whole
 from ._rule import Array, is_recording
 from ._state import State
 
@@ -74,8 +76,11 @@ class Binding:
                 f"the {theirs}. Move them to one device with devices.to."
             )
 
-    def gradients(self, grads: Any) -> list[Array | None]:
-        """List the gradient of each parameter in working form, or None where it has none."""
+    def gradients(self, grads: Any, sparse: Sequence[bool] = ()) -> list[Array | None]:
+        """List the gradient of each parameter in working form, or None where it has none.
+
+        `Rows` are made whole, except for the parameters that ``sparse`` marks.
+        """
         if hasattr(grads, "__plait_gradient_tree__"):
             grads = grads.__plait_gradient_tree__(self.model)
         try:
@@ -92,9 +97,18 @@ class Binding:
                 )
         dxs = []
         for index, at in enumerate(self.flat.trainable):
-            parts = [self._conform(part, index) for part in found[at]]
+            if sparse and sparse[index] and self._are_rows(found[at], index):
+                dxs.append(found[at][0])
+                continue
+            parts = [self._conform(whole(part), index) for part in found[at]]
             dxs.append(functools.reduce(operator.add, parts) if parts else None)
         return dxs
+
+    def _are_rows(self, parts: Sequence[Any], index: int) -> bool:
+        """Tell whether a gradient is `Rows` that need no conversion."""
+        x = self.xs[index]
+        is_plain = type(x) is np.ndarray and x.dtype == working_dtype(x)
+        return is_plain and [*map(type, parts)] == [Rows] and _FORM(parts[0]) == _FORM(x)
 
     def _conform(self, dx: Any, index: int) -> Array:
         x, name = self.xs[index], self.paths[index].describe()

@@ -1,5 +1,6 @@
 """Passing gradients through the rules of a state."""
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from plait.devices.extend import convert, uninterrupted
 
 from ._arrays import widen
+from ._rows import Rows
 from ._rule import Array, Fused, Memory, Rule, is_recording
 from ._stage import Slot, Stage
 from ._state import State
@@ -19,6 +21,7 @@ class Pass:
         changes: What to subtract from each parameter, in working form. It is None for one that
             stays as it is, or that a kernel changes in `commit`.
         is_learnt: Whether a setting carries a gradient, which a change in place would lose.
+        rows: For each parameter whose gradient is `Rows`, their ids. Its rules see only those rows.
     """
 
     __slots__ = (
@@ -30,6 +33,7 @@ class Pass:
         "_xs",
         "changes",
         "is_learnt",
+        "rows",
     )
 
     def __init__(
@@ -38,6 +42,10 @@ class Pass:
         self.changes, self.is_learnt = dxs, False
         self._xs, self._fuse = xs, fuse
         self._wide = xs if is_plain else [widen(x, x) for x in xs]
+        self.rows: dict[int, Array] = {}
+        for index, dx in enumerate(dxs):
+            if type(dx) is Rows:
+                self.rows[index], dxs[index] = dx.ids, dx.values
         self._kernels: list[tuple[Fused, list[Slot], list[Array]]] = []
         self._memories: list[tuple[Slot, Memory]] = []
         self._stages: list[Stage] = []
@@ -75,7 +83,11 @@ class Pass:
     def _apply(self, rule: Rule, slot: Slot) -> None:
         x: Array = (self._wide if rule._widens else self._xs)[slot.index]
         dx: Array = self.changes[slot.index]
-        result: Any = rule.apply(slot.memory, x, dx, slot.count + 1)
+        earlier = slot.memory
+        if (ids := self.rows.get(slot.index)) is not None:
+            x, *parts = [_picked(item, ids) for item in (x, *earlier)]
+            earlier = tuple(parts)
+        result: Any = rule.apply(earlier, x, dx, slot.count + 1)
         if not (type(result) is tuple and len(result) == 2 and isinstance(result[0], tuple | list)):
             raise TypeError(
                 f"{type(rule).__name__}.apply must return (memory, change), where the memory is a "
@@ -87,7 +99,7 @@ class Pass:
                 f"{type(rule).__name__}.apply gave a change of shape {np.shape(change)} for a "
                 f"gradient of shape {dx.shape}. The shapes must be the same."
             )
-        if memory is not slot.memory:
+        if memory is not earlier:
             memory = tuple([_keepable(item, x, dx) for item in memory])
         self._memories.append((slot, memory))
         # Parameters are written one by one, so a change must not be one of them.
@@ -105,6 +117,8 @@ class Pass:
                     x[...] = convert(wide[slot.index], x.dtype)
                 slot.count += 1
         for slot, memory in self._memories:
+            if (ids := self.rows.get(slot.index)) is not None:
+                memory = tuple(map(_put_back, slot.memory, memory, repeat(ids)))
             slot.memory = memory
             slot.count += 1
         for stage in self._stages:
@@ -150,6 +164,17 @@ def _scheduled(rule: Rule, step: int) -> Rule:
     if not value >= 0:
         raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
     return rule._unchecked(lr=value)
+
+
+def _picked(item: Any, ids: Array) -> Any:
+    return item.take(ids, axis=0) if np.ndim(item) else item
+
+
+def _put_back(item: Any, part: Any, ids: Array) -> Any:
+    if not np.ndim(item):
+        return part
+    item[ids] = part
+    return item
 
 
 def _keepable(item: Any, x: Array, dx: Array) -> Any:

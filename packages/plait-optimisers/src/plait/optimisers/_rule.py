@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+
 from plait import devices, functors
 
 Array: TypeAlias = Any
@@ -40,6 +42,9 @@ class Rule(ABC):
 
     _widens: ClassVar[bool] = True
     """Whether ``x`` is given in the working precision, and not as the model stores it."""
+
+    _takes_rows: ClassVar[bool] = False
+    """Whether rows with no gradient neither change nor matter, and so may be left out."""
 
     def init(self, x: Array) -> Memory:
         """Give the tuple of arrays and numbers that the rule remembers for the parameter ``x``."""
@@ -112,7 +117,36 @@ class Fused(Rule):
     def __init_subclass__(cls) -> None:
         # A subclass with mathematics of its own must not inherit its parent's kernel.
         is_unchanged = vars(cls).keys().isdisjoint({"init", "apply", "given"})
+        is_unchanged &= not cls._takes_rows  # Its other base class has changed them.
         cls._has_kernel = "_descend" in vars(cls) or (cls._has_kernel and is_unchanged)
+
+
+class Sparse(Rule):
+    """A first base class that makes an elementwise rule pass over rows with no gradient.
+
+    Such a row keeps its values and its memory, so a step need cost only the other rows.
+
+    >>> from plait.optimisers import Momentum, setup, update
+    >>> class SparseMomentum(Sparse, Momentum): ...
+    >>> state, x = setup(SparseMomentum(1.0), np.zeros(2)), np.zeros(2)
+    >>> for gradient in np.eye(2):
+    ...     state, x = update(state, x, gradient)
+    >>> x
+    array([-1., -1.])
+    """
+
+    _takes_rows = True
+
+    def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
+        new, change = super().apply(memory, x, dx, t)  # type: ignore[safe-super]
+        is_read = np.any(dx != 0, axis=tuple(range(1, dx.ndim)), keepdims=True)
+        if type(is_read) is np.ndarray and is_read.all():
+            return new, change
+        kept = [
+            np.where(is_read, after, before) if hasattr(before, "shape") else after
+            for before, after in zip(memory, new, strict=True)
+        ]
+        return tuple(kept), None if change is None else np.where(is_read, change, 0)
 
 
 def is_recording(leaf: Any) -> bool:

@@ -10,7 +10,7 @@ from plait import functors
 from ._arrays import as_array, widen
 from ._combine import Optimiser, assign, checked
 from ._overlap import check_overlap
-from ._rule import Memory, Rule
+from ._rule import Memory, Rule, Sparse
 from ._saving import describe, revive
 from ._stage import Slot, Stage
 
@@ -46,6 +46,16 @@ class State:
     def rules(self) -> list[Rule]:
         """The single rules that the optimiser is made of, in order, as they were set up."""
         return [stage.rule for stage in self._stages]
+
+    @property
+    def sparse(self) -> list[bool]:
+        """Whether each parameter has a `Sparse` rule, and no rule that needs all of its rows."""
+        if not any(isinstance(stage.rule, Sparse) for stage in self._stages):
+            return [False] * len(self.paths)
+        slots = [slot for stage in self._stages for slot in stage.slots]
+        chosen = {slot.index for slot in slots if isinstance(slot.rule, Sparse)}
+        chosen -= {slot.index for slot in slots if not slot.rule._takes_rows}
+        return [index in chosen for index in range(len(self.paths))]
 
     def __repr__(self) -> str:
         count = len(self.paths)

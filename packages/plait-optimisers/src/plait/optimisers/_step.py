@@ -36,7 +36,7 @@ def step(state: State, model: Any, grads: Any) -> None:
         binding = _bindings[state] = RepeatedBinding(state, model)
     usual = binding.usual_gradients(grads)
     if usual is None:
-        _checked_step(state, binding, _unfrozen(state, binding.gradients(grads)))
+        _checked_step(state, binding, _unfrozen(state, binding.gradients(grads, state.sparse)))
     elif not descend_at_once(state, binding.xs, usual):
         work = _in_place(state, binding, _unfrozen(state, usual))
         uninterrupted(_descend, work, binding.xs)
@@ -101,8 +101,10 @@ def _checked_step(state: State, binding: Binding, dxs: list[Array | None]) -> No
 @quietly
 def _descend(work: Pass, xs: list[Array]) -> None:
     work.commit()
-    for x, change in zip(xs, work.changes, strict=True):
-        if change is not None:
+    for index, (x, change) in enumerate(zip(xs, work.changes, strict=True)):
+        if change is not None and index in work.rows:
+            x[work.rows[index]] -= change
+        elif change is not None:
             x -= narrow(change, x)
 
 

@@ -36,10 +36,10 @@ def scatter_add(total: Any, index: Any, values: Any) -> None:
         and total.dtype in (np.float16, np.float32, np.complex64)
         and _may_be_crowded(index)
     ):
-        _add_at(total, index, values)
+        combine_at(np.add, total, index, values)
         return
     sums = np.zeros(total.shape, np.promote_types(total.dtype, np.float64))
-    _add_at(sums, index, values.astype(np.result_type(sums, values)))
+    combine_at(np.add, sums, index, values.astype(np.result_type(sums, values)))
     changed = index if values.size < total.size else ...  # Whichever has fewer elements.
     total[changed] += sums[changed]
 
@@ -61,8 +61,8 @@ def _may_be_crowded(index: Any) -> bool:
     return True
 
 
-def _add_at(total: Any, index: Any, values: Any) -> None:
-    """``np.add.at``, with whole rows added as elements of a vector, for which it is far quicker."""
+def combine_at(ufunc: Any, total: Any, index: Any, values: Any) -> None:
+    """``ufunc.at``, with whole rows taken as elements of a vector, for which it is far quicker."""
     rows = index[0] if type(index) is tuple and len(index) == 1 else index
     if (
         type(total) is type(rows) is type(values) is np.ndarray
@@ -75,4 +75,4 @@ def _add_at(total: Any, index: Any, values: Any) -> None:
         width = values.size // rows.size
         starts = np.multiply(rows.reshape(-1, 1), width, dtype=np.intp)
         total, index, values = total.ravel(), (starts + np.arange(width)).ravel(), values.ravel()
-    np.add.at(total, index, values)
+    ufunc.at(total, index, values)

@@ -1,13 +1,18 @@
-"""Gradients for the parameters that are not frozen."""
+"""Gradients for the parameters that are not frozen, and for the rows of tables that are read."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from plait import ad, devices, functors, optimisers
 from plait.rules import within_gradient
+
+from ._generators import generators_in, set_states, states_of
+from ._tables import Reads, Table
 
 
 def value_and_grad(
@@ -22,6 +27,9 @@ def value_and_grad(
     The model is its first argument. A frozen parameter is a constant, which costs no backward
     work, and its gradient is None. Each call sees what is frozen at that time.
 
+    A parameter that has a sparse rule, and is used only as ``table[ids]``, costs the rows that are
+    read, and its gradient is `optimisers.Rows`.
+
     >>> model = {"body": 2.0, "head": 3.0}
     >>> state = optimisers.freeze(optimisers.setup(optimisers.Adam(), model), "body")
     >>> value_and_grad(lambda model: model["body"] * model["head"], state)(model)
@@ -29,29 +37,109 @@ def value_and_grad(
     """
     if not isinstance(state, optimisers.State):
         raise TypeError(f"state must come from optimisers.setup, and is a {type(state).__name__}.")
-    whole = ad.value_and_grad(loss, has_aux=has_aux, backend=backend)
+    return _Gradient(loss, state, has_aux, backend).evaluate
 
-    def evaluate(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if True not in state.frozen:
-            return whole(model, *arguments, **keywords)
+
+class _Gradient:
+    """Differentiates a list of what is not frozen, with a small array in place of each table."""
+
+    def __init__(
+        self, loss: Callable[..., Any], state: optimisers.State, has_aux: bool, backend: Any
+    ) -> None:
+        self._loss, self._state = loss, state
+        self._differentiate = partial(ad.value_and_grad, has_aux=has_aux, backend=backend)
+        self._whole = self._differentiate(loss)
+        self._sparse = [at for at, is_sparse in enumerate(state.sparse) if is_sparse]
+        self._rooms: dict[int, int] = {}
+
+    def evaluate(self, model: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if True not in self._state.frozen and not self._sparse:
+            return self._whole(model, *arguments, **keywords)
         flat = functors.flatten(model)
         functors.check_rebuildable(flat)
-        check_fits(state, flat)
-        parameters = flat.parameters
-        places = [at for at, is_frozen in enumerate(state.frozen) if not is_frozen]
+        check_fits(self._state, flat)
+        if within_gradient():  # An enclosing call needs the gradient of every leaf as it is.
+            return self._run(model, flat, flat.parameters, {}, arguments, keywords)
+        parameters = [devices.unwrap(leaf) for leaf in flat.parameters]
+        tables = [at for at in self._sparse if _is_table(parameters[at])]
+        tables = [at for at in tables if not self._state.frozen[at]]
+        undo = _undoing(flat, (model, arguments, keywords)) if tables else lambda: None
+        while True:
+            reads = {at: Reads(parameters[at], self._rooms.get(at, sys.maxsize)) for at in tables}
+            try:
+                found = self._run(model, flat, parameters, reads, arguments, keywords)
+            except Exception:
+                if not tables:
+                    raise
+                # An engine may refuse a stand-in unseen. A fault in the loss will come again.
+                found, whole = None, [at for at in tables if reads[at].needs_whole] or tables
+            else:
+                whole = [at for at in tables if reads[at].needs_whole]
+                for at in tables:
+                    self._rooms[at] = max(self._rooms.get(at, 0), reads[at].ample_room())
+            if found is not None:
+                self._sparse = [at for at in self._sparse if at in reads or self._state.frozen[at]]
+                return found
+            tables = [at for at in tables if at not in whole]
+            undo()
+
+    def _run(
+        self,
+        model: Any,
+        flat: functors.Flattened,
+        parameters: list[Any],
+        reads: dict[int, Reads],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Any:
+        """Give the result and the gradient, or None if the reads of some table were not enough."""
+        if not reads and True not in self._state.frozen:
+            return self._whole(model, *arguments, **keywords)
+        loss = self._loss
+        places = [at for at, is_frozen in enumerate(self._state.frozen) if not is_frozen]
 
         # Frozen parameters are left out of the argument, so the engine takes them as constants.
         def partial_loss(thawed: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
-            model = flat.with_parameters(_placed(parameters, places, thawed))
-            return _Whole(model).measure(loss, arguments, keywords)
+            leaves = _placed(parameters, places, thawed)
+            for at, read in reads.items():
+                leaves[at] = Table(read, leaves[at])
+            return _Whole(flat.with_parameters(leaves)).measure(loss, arguments, keywords)
 
-        if not within_gradient():  # Or an enclosing call would lose its own gradient.
-            parameters = [devices.unwrap(leaf) for leaf in parameters]
-        differentiate = ad.value_and_grad(partial_loss, has_aux=has_aux, backend=backend)
-        result, parts = differentiate([parameters[at] for at in places], *arguments, **keywords)
-        return result, flat.gradient(_placed([None] * len(parameters), places, parts))
+        thawed = [reads[at].zeros() if at in reads else parameters[at] for at in places]
+        result, parts = self._differentiate(partial_loss)(thawed, *arguments, **keywords)
+        if any(read.needs_whole or read.count > read.room for read in reads.values()):
+            return None
+        parts = _placed([None] * len(parameters), places, parts)
+        for at, read in reads.items():
+            parts[at] = read.gradient(parts[at])
+        return result, flat.gradient(parts)
 
-    return evaluate
+
+def _is_table(leaf: Any) -> bool:
+    is_array = type(leaf) is np.ndarray and leaf.ndim > 0 and leaf.size > 0
+    return is_array and leaf.dtype in (np.float32, np.float64)
+
+
+def _undoing(flat: functors.Flattened, holders: Any) -> Callable[[], None]:
+    """Make a function that puts back the running statistics and the generators of a model."""
+    buffers = [(buffer, buffer.copy()) for buffer in buffers_in(flat)]
+    generators = generators_in(holders)
+    draws = states_of(generators)
+
+    def undo() -> None:
+        for buffer, earlier in buffers:
+            buffer[...] = earlier
+        set_states(generators, draws)
+
+    return undo
+
+
+def buffers_in(flat: functors.Flattened) -> list[Any]:
+    """The arrays of a model that calling it may change."""
+    trainable = set(flat.trainable)
+    others = [leaf for at, leaf in enumerate(flat.leaves) if at not in trainable]
+    arrays = [devices.unwrap(leaf) for leaf in others if functors.is_array(leaf)]
+    return [array for array in arrays if getattr(array.flags, "writeable", True)]
 
 
 def zero_gradient(state: optimisers.State, model: Any) -> Any:

@@ -13,7 +13,7 @@ from ._batches import Caller, Weighted
 from ._evaluate import VALIDATION
 from ._extras import Extras, Means, numbers_in
 from ._generators import generators_in, set_states, states_of
-from ._gradients import check_fits, value_and_grad, zero_gradient
+from ._gradients import buffers_in, check_fits, value_and_grad, zero_gradient
 from ._history import History
 from ._resuming.run import Run
 
@@ -50,10 +50,7 @@ class Trainer:
         self._earlier_steps = earlier_steps(self._history)
         flat = functors.flatten(self._run.model)
         check_fits(self._state, flat)
-        trainable = set(flat.trainable)
-        others = [leaf for at, leaf in enumerate(flat.leaves) if at not in trainable]
-        arrays = [devices.unwrap(leaf) for leaf in others if functors.is_array(leaf)]
-        self._buffers = [array for array in arrays if getattr(array.flags, "writeable", True)]
+        self._buffers = buffers_in(flat)
         self._generators = generators_in((self._run.model, self._run.keywords))
 
     def step(self, pair: Weighted | None) -> tuple[Extras, float]:
@@ -129,7 +126,8 @@ class Trainer:
             return value
         is_spoilt: Any = False
         for leaf in functors.flatten(grads).parameters:
-            is_spoilt = self._is_harmful(leaf) | is_spoilt
+            values = leaf.values if isinstance(leaf, optimisers.Rows) else leaf
+            is_spoilt = self._is_harmful(values) | is_spoilt
         return np.where(is_spoilt, np.nan, value)
 
     def _diagnose(self, value: Any, grads: Any) -> str:

@@ -15,7 +15,7 @@ _MOST_TERMS = 4096  # A running total of more could be wrong in the fourth digit
 
 def lookup(table: Array, ids: Array) -> Array:
     """Give ``table[ids]``, for ids known to be in range."""
-    if is_bfloat16(table):
+    if is_bfloat16(table) or hasattr(table, "__plait_rows__"):  # The last can only be indexed.
         return widened(table[ids])
     # In half precision, scattering would round away the many small parts of a common id.
     if ids.ndim and ids.size < _FEW_ROWS * table.shape[0] and table.dtype != np.float16:

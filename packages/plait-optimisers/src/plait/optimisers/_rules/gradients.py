@@ -53,6 +53,8 @@ class ClipValue(Rule):
     3.0
     """
 
+    _takes_rows = True
+
     limit: float
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
@@ -68,6 +70,8 @@ class ClipNorm(Rule):
     >>> update(state, [0.0, 0.0], [6.0, 8.0])[1]
     [-3.0, -4.0]
     """
+
+    _takes_rows = True
 
     max_norm: float
 
@@ -144,6 +148,8 @@ class SkipNonFinite(Rule):
     >>> update(state, [4.0, 4.0], [1.0, np.inf])[1]
     [4.0, 4.0]
     """
+
+    _takes_rows = True
 
     def given(self, dxs: Sequence[Array]) -> Rule:
         faults = sum(np.any(~np.isfinite(dx)) for dx in dxs)  # One wait for the device, not many.

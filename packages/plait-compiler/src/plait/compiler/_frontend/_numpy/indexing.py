@@ -197,13 +197,6 @@ def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
         maps.fill(target, row if ufunc is None else apply(ufunc, target, row), overwrites=True)
 
 
-@lowers("numpy.add.at")
-def add_at(a: Any, indices: Any, b: Any, /) -> None:
-    if not isinstance(a, Array):
-        raise Declined("np.add.at needs an array to add to")
-    put(a, indices, b, np.add)
-
-
 @lowers(np.nonzero, np.ndarray.nonzero)
 def nonzero(a: Any) -> tuple[Array, ...]:
     mask = memory.in_memory(a)

@@ -8,7 +8,8 @@ from ..._define import composite, non_differentiable
 from ..._types import Array, Axis, Function
 from .._arguments import UNSET, axes_of, beside, ensure_array, given, shape_of
 from .._arrays._conversion import converted
-from .._arrays._scattering import added_at, apply_at, written
+from .._arrays._scattering import apply_at, written
+from ._segments import reduce_segments
 from ._totals import keep_axes, merge_axes
 
 _REDUCTIONS: dict[Any, Function] = {
@@ -70,21 +71,6 @@ def _accumulate(ufunc: Any, a: Array) -> Array:
     return written(written(a, slice(1, None, 2), odd), slice(2, None, 2), even)
 
 
-def _reduceat(ufunc: Any, a: Array, indices: Any) -> Array:
-    """Reduce segments of the first axis."""
-    starts = np.array([int(start) for start in indices], dtype=np.intp)
-    np.logical_or.reduceat(np.broadcast_to(False, len(a)), starts)  # NumPy checks the bounds.
-    stops = np.maximum(np.append(starts[1:], len(a)), starts + 1)
-    if ufunc is not np.add and len(starts):
-        bounds = zip(starts.tolist(), stops.tolist(), strict=True)
-        return np.stack([ufunc.reduce(a[start:stop], initial=None) for start, stop in bounds])
-    lengths = stops - starts
-    segments = np.repeat(np.arange(len(starts)), lengths)
-    members = np.arange(len(segments)) + (stops - np.cumsum(lengths))[segments]
-    totals = np.zeros_like(a, shape=(len(starts), *a.shape[1:]))
-    return added_at(totals, beside(a, segments), a[beside(a, members)])
-
-
 def _define_binary(ufunc: Any) -> None:
     @composite(ufunc.reduce)
     def reduce(
@@ -117,7 +103,7 @@ def _define_binary(ufunc: Any) -> None:
         array: Array, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
     ) -> Array:
         a = np.moveaxis(converted(array, dtype), axis, 0)
-        return np.moveaxis(_reduceat(ufunc, a, indices), 0, axis)
+        return np.moveaxis(reduce_segments(ufunc, a, indices), 0, axis)
 
     @composite(ufunc.at)
     def at(a: Any, indices: Any, b: Array) -> None:
