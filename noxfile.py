@@ -117,7 +117,10 @@ def parity(session: nox.Session) -> None:
         "scikit-learn",
         "pillow",
     )
-    pytest(session, "tests-integration/parity")
+    lora = "tests-integration/parity/test_lora.py"
+    pytest(session, "tests-integration/parity", f"--ignore={lora}")
+    session.install("transformers>=5")  # Only now, since it brings an older tokenizers.
+    pytest(session, lora, "-n", "0")  # Importing it is most of the work.
 
 
 @nox.session
@@ -204,5 +207,6 @@ def demo(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time plait beside PyTorch, JAX and autograd."""
     peers = TORCH, "jax", "diffrax", "optax", "autograd"
-    install(session, *EVERYTHING, *peers, "scipy", "matplotlib")
+    extras = ["transformers>=5", "ml_dtypes"] if "lora" in session.posargs else []
+    install(session, *EVERYTHING, *peers, *extras, "scipy", "matplotlib")
     session.run("python", "-m", "tools.bench", *session.posargs)

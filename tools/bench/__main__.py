@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import compiling, harness
+from . import compiling, harness, lora
 
 NAMES = [
     "training",
@@ -21,9 +21,8 @@ NAMES = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python tools/run.py bench", description=__doc__)
-    parser.add_argument(
-        "name", nargs="?", choices=[*NAMES, "compiling", "gpu"], help="one benchmark (default: all)"
-    )
+    choices = [*NAMES, "compiling", "gpu", "lora"]
+    parser.add_argument("name", nargs="?", choices=choices, help="one benchmark (default: all)")
     parser.add_argument("cases", nargs="*", help="some of its cases (default: all)")
     parser.add_argument("--sides", nargs="+", help="some of its sides (default: all)")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
@@ -33,7 +32,9 @@ def main() -> None:
     if options.name in ("compiling", None):
         print("## compiling\n", flush=True)
         compiling.show()
-    if options.name == "compiling":
+    if options.name == "lora":
+        lora.show()
+    if options.name in ("compiling", "lora"):
         return
     for name in [options.name] if options.name else NAMES:
         benchmark = harness.load(name)
