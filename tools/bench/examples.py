@@ -28,7 +28,7 @@ def _model(weights: list[Any]) -> Any:
 
     layers: list[Any] = []
     for weight in weights:
-        activation = {} if weight is weights[-1] else {"activation": nn.relu}
+        activation: dict[str, Any] = {} if weight is weights[-1] else {"activation": nn.relu}
         if weight.ndim == 2:
             layers += [nn.flatten] if weights[0].ndim == 4 else []
             layers.append(nn.Dense(weight.shape[0], weight.shape[1], init=weight, **activation))
