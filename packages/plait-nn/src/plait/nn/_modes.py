@@ -43,10 +43,17 @@ def is_training(layer: Module) -> bool:
     return rules.once(_automatic_layers_train)
 
 
-def _automatic_layers_train() -> bool:
+def mode_of_block() -> str | None:
+    """Give the mode of the innermost open `mode` block, if there is one."""
     for block in _blocks.get():
         if not block.closed:
-            return block.name == "train"
+            return block.name
+    return None
+
+
+def _automatic_layers_train() -> bool:
+    if (name := mode_of_block()) is not None:
+        return name == "train"
     return rules.within_gradient() and not is_in_teacher()
 
 

@@ -14,6 +14,7 @@ from ._errors import GradientError
 from ._types import Function
 
 __all__ = [
+    "assumed",
     "decline",
     "form_of",
     "in_python",
@@ -34,7 +35,10 @@ _subroutines: set[Any] = set()
 
 
 def native_form(f: Function) -> Callable[[F], F]:
-    """Have the compiler inline the decorated function in place of ``f``, which must have a rule."""
+    """Have the compiler inline the decorated function in place of ``f``, which is plait's own.
+
+    If ``f`` is a library's, it must have one of plait's rules. Any other rule takes its place.
+    """
 
     def register(form: F) -> F:
         _forms[f] = form
@@ -65,6 +69,11 @@ def subroutine(f: F) -> F:
 def is_subroutine(f: Any) -> bool:
     """Tell a function that `subroutine` has marked."""
     return f in _subroutines
+
+
+def assumed(f: Callable[[], str | None]) -> str | None:
+    """Call ``f`` now, and have the code serve only the calls before which it gives the same."""
+    _only_compiled()
 
 
 def decline(reason: str) -> NoReturn:

@@ -92,7 +92,7 @@ class Maxout(_Branches):
     def __call__(self, x: Any) -> Array:
         outputs = [as_plain(layer(x)) for layer in self]
         shapes = [output.shape for output in outputs]
-        if len(set(shapes)) > 1:
+        if any(shape != shapes[0] for shape in shapes):
             raise ShapeError(f"{name_layer(self)} needs outputs of one shape, and got {shapes}.")
         return np.max(np.stack(outputs), axis=0)
 

@@ -14,7 +14,7 @@ from .._types import Array
 
 Reduction = Literal["mean", "sum", "none"]
 
-_ROUNDING = 1e-2  # How far outside [0, 1] a probability may stray, even in half precision.
+ROUNDING = 1e-2  # How far outside [0, 1] a probability may stray, even in half precision.
 
 
 def as_prediction(x: Any) -> Array:
@@ -116,8 +116,11 @@ def _label_error(loss: str, unsigned: Array, classes: int) -> RangeError:
 
 def as_probabilities(loss: str, prediction: Array) -> Array:
     """Refuse logits given in place of probabilities, and bring back what rounding took too far."""
-    if not _has_strayed(loss, prediction):
-        return prediction
+    return within_unit_range(prediction) if _has_strayed(loss, prediction) else prediction
+
+
+def within_unit_range(prediction: Array) -> Array:
+    """Clip to ``[0, 1]``, and keep the whole slope at either end."""
     return np.where(prediction < 0, 0, np.where(prediction > 1, 1, prediction))
 
 
@@ -126,7 +129,7 @@ def _has_strayed(loss: str, prediction: Array) -> bool:
     if type(prediction) is not np.ndarray or not prediction.size:  # Asking a GPU would wait.
         return False
     low, high = prediction.min(), prediction.max()
-    if low < -_ROUNDING or high > 1 + _ROUNDING:
+    if low < -ROUNDING or high > 1 + ROUNDING:
         raise ValueError(
             f"{loss} takes probabilities, and got values from {low:.3g} to {high:.3g}. For "
             "logits, use logit_cross_entropy or logit_binary_cross_entropy, or apply softmax "

@@ -86,6 +86,8 @@ class Composites(Statements):
 
     def attribute(self, value: Any, name: str) -> Any:
         is_library = isinstance(value, ModuleType | np.ufunc | type)
+        if name == "__class__" and self.is_in_plait and isinstance(value, Numeric):
+            return self.invoke(type, [value], {})
         if isinstance(value, known.IMMUTABLE) or (is_library and self.is_in_plait):
             return known.fixed(getattr(value, name))
         return super().attribute(value, name)
@@ -104,7 +106,7 @@ class Composites(Statements):
             value = parameters[name].default
             return MISSING if value is inspect.Parameter.empty else known.fixed(value)
 
-        scope = _Plaits(f, "")
+        scope = _Plaits(f, self.inputs.constant(f))
         return self.call(
             Function(definition_of(f), f.__code__.co_filename, scope, default), args, kwargs
         )

@@ -45,6 +45,10 @@ def _pull(run: Composites, f: Bound, argnums: tuple[int, ...], *args: Any) -> An
     return f.args[0].pull(argnums, *args)
 
 
+def _assumed(run: Composites, f: Callable[[], Any]) -> Any:
+    return run.inputs.load(f"{run.inputs.constant(f)}()", f())
+
+
 def _decline(run: Composites, reason: str) -> None:
     raise Declined(reason)
 
@@ -210,6 +214,7 @@ def _in_python(run: Composites, job: Any, f: Bound, outputs: tuple[Array, ...], 
 
 INTRINSICS: dict[Any, Callable[..., Any]] = {
     Traced.value: lambda run, f, *args: f.value(*args),
+    native.assumed: _assumed,
     native.decline: _decline,
     native.in_python: _in_python,
     native.pull: _pull,

@@ -28,6 +28,7 @@ from .._numpy.values import DTYPES, Array, Number, ScalarType, lowering_for
 from . import bits
 from .heap import OUTSIDE
 from .objects import (
+    IMMUTABLE_TYPE,
     LONGEST_UNROLLED,
     Bound,
     Container,
@@ -35,11 +36,12 @@ from .objects import (
     Path,
     Rows,
     check_as_tuple,
+    is_functor,
     new_tuple,
 )
 
 _PYTHON_NUMBERS = {float: F64, int: INT, bool: BOOL}
-_IMMUTABLE_TYPE = 1 << 8  # The flag of a class, such as `dict`, that cannot be changed.
+_LAYERS = ("plait.nn._", "plait.nn.losses.")
 _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Ellipsis))
 _INTERPRETED = (
     *(rules.within_gradient, in_machine_code, dataclasses.replace),
@@ -102,7 +104,7 @@ class Inputs:
         That settles which hooks Python runs, and what is a method or a property. The attributes'
         values are fetched where they are used, so they may change.
         """
-        changeable = [base for base in cls.__mro__ if not base.__flags__ & _IMMUTABLE_TYPE]
+        changeable = [base for base in cls.__mro__ if not base.__flags__ & IMMUTABLE_TYPE]
         if not changeable or cls in self._watched:
             return
         self._watched.add(cls)
@@ -289,9 +291,9 @@ class Inputs:
     def _container(self, found: Outside) -> Any:
         example, name, cls = found.example, found.name, type(found.example)
         if is_record(example):
-            fields = tuple(vars(example))
-            self.refuse_if(f"tuple(vars({name})) != {self.constant(fields)}")
-            return Container(cls, {key: self.member(found, key) for key in fields}, OUTSIDE)
+            return self._attributes(found)
+        if is_functor(cls):  # Most code reads few of a model's attributes.
+            return dataclasses.replace(found, opened=lambda: self._attributes(found))
         if not is_collection(example) or len(example) > LONGEST_UNROLLED:
             return found
         if cls is dict:
@@ -308,6 +310,14 @@ class Inputs:
             if cls is list
             else new_tuple(cls, items)
         )
+
+    def _attributes(self, found: Outside) -> Container:
+        names = tuple(vars(found.example))
+        if not all(owns(found.example, name) for name in names):
+            raise Declined(f"reading the attributes of {found.description} runs its code")
+        self.refuse_if(f"tuple(vars({found.name})) != {self.constant(names)}")
+        items = {name: self.member(found, name) for name in names}
+        return Container(type(found.example), items, OUTSIDE)
 
     def item(self, found: Outside, key: Any) -> Any:
         text = f"{found.name}[{self.constant(key)}]"
@@ -350,12 +360,19 @@ def _below(path: Path, key: Hashable) -> Path:
 def _is_known_function(example: Any) -> bool:
     if not callable(example):
         return False
-    if any(example is f for f in _INTERPRETED):
+    if any(example is f for f in _INTERPRETED) or is_of_the_layers(example):
         return True
     if example is np.random.default_rng or rules.rule_for(example) is not None:
         return True
     is_routine = inspect.isroutine(example) and not isinstance(example, MethodType)
     return is_routine and lowering_for(example) is not None
+
+
+def is_of_the_layers(f: Any) -> bool:
+    """Tell a function or a method of `plait.nn` that holds nothing of the user's."""
+    if type(f) is not FunctionType or not str(f.__globals__.get("__name__")).startswith(_LAYERS):
+        return False
+    return f.__code__.co_freevars in ((), ("__class__",))
 
 
 def is_collection(example: Any) -> bool:

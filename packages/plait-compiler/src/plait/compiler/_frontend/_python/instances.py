@@ -24,6 +24,7 @@ from .objects import (
     Maybe,
     Outside,
     Table,
+    is_functor,
     is_instance,
     new_tuple,
     storable,
@@ -278,7 +279,8 @@ def _class_of(value: Any) -> type | None:
     """That of an object which is no number, array or collection."""
     if isinstance(value, Outside):
         cls: Any = type(value.example)
-        return cls if cls.__new__ is object.__new__ and not _is_library(value) else None
+        is_ordinary = cls.__new__ is object.__new__ or is_functor(cls)
+        return cls if is_ordinary and not _is_library(value) else None
     return value.cls if is_instance(value) else None
 
 

@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
-from types import BuiltinMethodType, FunctionType
+from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ _MOST_CASES = 64
 
 _PURE = frozenset({normalize_axis_index, normalize_axis_tuple, np.dtype, np.iinfo, np.finfo})
 _PURE |= {np.promote_types, np.issubdtype, np.isdtype, np.can_cast, issubclass}
+_BY_CONTEXT = in_machine_code, rules.within_gradient, super
 _ON_TYPES = frozenset({np.result_type, np.common_type, np.isrealobj, np.isscalar})
 _ON_TYPES_IN_PLAIT = frozenset({isinstance, hasattr, callable, type})
 
@@ -57,7 +58,7 @@ def result_of(f: Any, args: Sequence[Any], kwargs: dict[str, Any], *, is_plaits:
     Args:
         is_plaits: The caller is one of plait's composites, which calls nothing that has effects.
     """
-    if not callable(f) or f is in_machine_code:
+    if not callable(f) or any(f is other for other in _BY_CONTEXT):
         return MISSING
     try:
         if not kwargs and (f in _ON_TYPES or (is_plaits and f in _ON_TYPES_IN_PLAIT)):
@@ -124,6 +125,8 @@ def are_identical(a: Any, b: Any) -> bool:
 
 def is_unique(value: Any) -> bool:
     """Tell a constant that no value of the program can turn out to be."""
+    if type(value) is BuiltinMethodType:
+        return isinstance(value.__self__, ModuleType)
     return isinstance(value, type(None) | type(...) | type | _UNSET | np.ufunc)
 
 

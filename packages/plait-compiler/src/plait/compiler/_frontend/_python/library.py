@@ -27,7 +27,7 @@ from .._numpy.values import Numeric, describe, lowering_for
 from .callbacks import Callbacks
 from .composites import Composites
 from .heap import Conflict, Mutable
-from .inputs import Inputs
+from .inputs import Inputs, is_of_the_layers
 from .objects import (
     Bound,
     Container,
@@ -42,7 +42,7 @@ from .objects import (
 )
 from .subroutines import Subroutines
 
-_HELPERS = ("plait.rules.", "plait.solvers._native.")
+_HELPERS = ("plait.rules.", "plait.solvers._native.", "plait.nn.")
 _WITH_OUT = frozenset({np.matmul, np.dot, np.outer, np.clip, np.sum, np.mean, np.cumsum, np.einsum})
 # These write files, or look at where an array lies, and a callback is given a copy.
 _IMPURE = frozenset({np.save, np.savetxt, np.savez, np.savez_compressed})
@@ -60,8 +60,11 @@ class Library(Composites):
         if f is rules.stop_gradient:
             return checked(f, _stopped, args, kwargs)
         rule, lowering = rules.rule_for(f), lowering_for(f)
-        if rule is not None and rule.is_builtin and isinstance(form := form_of(f), FunctionType):
+        is_plaits = lowering is None if rule is None else rule.is_builtin
+        if is_plaits and isinstance(form := form_of(f), FunctionType):
             return self.call_plaits(form, args, kwargs)
+        if rule is None and is_of_the_layers(f):
+            return self.call_plaits(f, args, kwargs)
         if is_subroutine(f) and not kwargs:
             return self._subroutines.call(f, args, lambda given: self.call_plaits(f, given, {}))
         if self.is_in_plait:

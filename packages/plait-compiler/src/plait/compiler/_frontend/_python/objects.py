@@ -24,6 +24,7 @@ from .heap import made_here as made_here
 Take = Callable[[Any], Atom]  # Writes what is done with an item, and tells if it is to be the last.
 Path = tuple[Hashable, ...] | None
 LONGEST_UNROLLED = 64
+IMMUTABLE_TYPE = 1 << 8  # The flag of a class, such as `dict`, that cannot be changed.
 _OF_A_SEQUENCE = ("__len__", "__getitem__", "__iter__", "__reversed__", "__contains__", "__bool__")
 _OF_AN_ARRAY = (*_OF_A_SEQUENCE, "__array__", "__array_ufunc__", "__array_function__")
 
@@ -38,11 +39,13 @@ class Outside:
     Attributes:
         name: The variable that holds it in the code that fetches the inputs.
         path: Its place in a differentiated argument, which comes first, or None.
+        opened: If it is a tree of its attributes, this fetches them all.
     """
 
     example: Any
     name: str
     path: Path = None
+    opened: Callable[[], Container] | None = None
 
     @property
     def description(self) -> str:
@@ -313,8 +316,16 @@ def _structure(value: Any) -> Any:
 
 
 def has_only_fields(record: Container) -> bool:
-    """Tell a dataclass that is a tree of its fields, in their order."""
+    """Tell an object that is a tree of its attributes, in their order."""
+    if is_functor(record.cls):
+        return not any(vars(base).get("__slots__") for base in record.cls.__mro__)
     return is_dataclass(record.cls) and [*record.items] == [f.name for f in fields(record.cls)]
+
+
+def is_functor(cls: type) -> bool:
+    """Tell a class that `functors.functor` has marked, and whose objects are only attributes."""
+    is_in_python = not any(base.__flags__ & IMMUTABLE_TYPE for base in cls.__mro__[:-1])
+    return is_in_python and hasattr(cls, "__plait_functor__")
 
 
 def new_tuple(cls: type, items: Any) -> tuple[Any, ...]:

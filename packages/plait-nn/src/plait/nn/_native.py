@@ -1,0 +1,135 @@
+"""What the compiler takes in place of the parts of layers and losses that it cannot follow.
+
+The rest of their source is compiled as it stands. A check only has to stop the run, since the
+general tier then makes the call and words the error. A primitive with no form here, such as a
+convolution, keeps its kernel: the call that uses it stays on the general tier.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from plait import functors, rules
+from plait.rules import native
+from plait.rules.native import native_form
+
+from . import _arrays, _inputs, _modes
+from ._activations._fused import fused_name
+from ._kernels import _normalisation as norm_kernels
+from ._layers._branching import _check_broadcast
+from ._layers._dense import _name_if_ready
+from ._module import Module
+from ._ops import _dense, _embedding, _normalisation
+from ._softmax import log_softmax
+from ._types import Array
+from .losses import _arguments, _binary, _fused
+
+
+@native_form(functors.is_array)
+def _is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray)
+
+
+@native_form(functors.is_sparse)
+def _is_sparse(x: Any) -> bool:
+    np.ndim(x)  # It declines all but numbers, arrays and lists of them.
+    return False
+
+
+@native_form(_inputs.is_ready)
+def _is_ready(x: Any, parameter: Array | None, size: int | None = None) -> bool:
+    return False  # The longer way costs nothing in machine code.
+
+
+@native_form(_name_if_ready)
+@native_form(fused_name)
+def _unfused(*_: Any) -> None:
+    """The compiler joins any activation to the code around it."""
+
+
+@native_form(_inputs._check_devices)
+@native_form(_arguments._check_devices)
+@native_form(_inputs._warn_once)
+@native_form(_check_broadcast)
+def _nothing(*_: Any) -> None:
+    """Machine code is on the CPU, checks its own broadcasts, and leaves warnings to earlier calls."""
+
+
+@native_form(_inputs.beside)
+def _beside(constant: Array, like: Array) -> Array:
+    return constant
+
+
+@native_form(_inputs._check_range)
+def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
+    if np.any((indices < 0) | (indices >= stop)):
+        raise IndexError
+
+
+@native_form(_arguments.check_labels)
+def _check_labels(loss: str, labels: Array, classes: int) -> None:
+    _check_range(loss, labels, "labels", classes)
+
+
+@native_form(_binary._check_signs)
+def _check_signs(loss: str, labels: Array) -> None:
+    if np.any(np.abs(labels) != 1):
+        raise ValueError
+
+
+@native_form(_arguments.as_probabilities)
+def _as_probabilities(loss: str, prediction: Array) -> Array:
+    if np.any((prediction < -_arguments.ROUNDING) | (prediction > 1 + _arguments.ROUNDING)):
+        raise ValueError
+    return _arguments.within_unit_range(prediction)
+
+
+@native_form(_modes.is_training)
+def _is_training(layer: Module) -> bool:
+    if not isinstance(layer, Module):
+        raise TypeError
+    name = layer._mode or native.assumed(_modes.mode_of_block)
+    if name is None and rules.within_gradient():
+        native.decline("whether a layer trains is found from the calls around it")
+    return name == "train"
+
+
+@native_form(_arrays.sums)
+def _sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
+    return np.sum(x, axis=axis, keepdims=True)  # The compiler's own long sums do not drift.
+
+
+@native_form(_dense.dense)
+def _affine(x: Array, weight: Array, bias: Array | None, activation: str) -> Array:
+    if activation != "identity":
+        native.decline("a layer with a fused activation keeps its kernel")
+    product = _arrays.times_matrix(x, weight)
+    return product if bias is None else product + bias
+
+
+@native_form(_dense.dense_transposed)
+def _transposed(x: Array, weight: Array) -> Array:
+    return _arrays.times_matrix(x, weight.T)
+
+
+@native_form(_normalisation.layer_norm)
+def _layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: bool) -> Array:
+    scaled = norm_kernels.standardised(x, eps, centre)[0] * scale
+    return _arrays.narrowed(scaled if bias is None else scaled + bias, x)
+
+
+@native_form(_embedding.lookup)
+def _lookup(table: Array, ids: Array) -> Array:
+    return np.take(table, ids, axis=0)
+
+
+@native_form(_fused.label_losses)
+def _label_losses(logits: Array, labels: Array) -> Array:
+    return 0 - np.take_along_axis(log_softmax(logits), labels[..., None], axis=-1)[..., 0]
+
+
+@native_form(_fused.mean_label_loss)
+def _mean_label_loss(logits: Array, labels: Array) -> Array:
+    logits, labels = _arguments.categorical_pair("logit_cross_entropy", logits, labels)
+    _check_labels("logit_cross_entropy", labels, logits.shape[-1])
+    return np.mean(_label_losses(logits, labels))
