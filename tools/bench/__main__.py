@@ -7,6 +7,7 @@ from . import compiling, harness, lora
 
 NAMES = [
     "training",
+    "handwritten",
     "gradients",
     "defaults",
     "lines",

@@ -240,12 +240,16 @@ class Routine:
 
     Attributes:
         stands_alone: It is a module of its own, which all programs share.
+        is_product: It multiplies two stacks of float32 matrices, so a large call is a job for the
+            team. It takes the two sizes of the stack, ``m``, ``n``, ``k``, a sign and whether to
+            add, and then a pointer and four strides for the result and for each factor.
     """
 
     name: str
     parameters: list[Atom]
     body: Block
     stands_alone: bool = False
+    is_product: bool = False
 
 
 @dataclass(eq=False)
@@ -279,8 +283,8 @@ class Product(NamedTuple):
     """What batching must know of a matrix product.
 
     Attributes:
-        views: The result and the two factors, each with two strides.
-        in_lanes: Writes a product for each lane, given the views with a third stride, and how many.
+        views: The result and the two factors, which may be stacks.
+        in_lanes: Writes a product for each lane, given the views with one more stride, and how many.
     """
 
     views: tuple[View, ...]

@@ -5,13 +5,16 @@ null, to work alone), scratch memory, and the number of a round. It does that ro
 many are left. It returns -1, having done nothing, if the maps cannot be shared.
 """
 
+import functools
 from collections.abc import Sequence
 
 from .._ir import BOOL, Atom
 from .._ir import statements as ir
 from .._passes.aliases import Aliases
 from .._passes.pieces import Job, Plan, operands_of
+from .products import ProductJob
 from .text import WORD, Module, Value, literal, type_of_atom
+from .tiles import define_tiles, panel_width
 from .writer import Writer
 
 JOB = "plait_job"
@@ -21,10 +24,20 @@ _ROUND, _START, _STOP = (Value("i64", f"%{name}") for name in ("round", "start",
 
 
 def job_module(maps: Sequence[ir.Map], aliases: Aliases, lanes: int) -> Module:
-    module, job = Module(lanes, aliases), Job(maps, aliases)
+    return _with_job(Module(lanes, aliases), Job(maps, aliases), operands_of(maps))
+
+
+@functools.cache
+def product_module(routine: ir.Routine, lanes: int) -> Module:
+    """The job for a matrix product, which all programs share."""
+    define_tiles(module := Module(lanes, Aliases([])))
+    return _with_job(module, ProductJob(routine, panel_width(module)), routine.parameters)
+
+
+def _with_job(module: Module, job: Job | ProductJob, operands: Sequence[Atom]) -> Module:
     plan = job.plan()
-    operands = operands_of(maps)
-    passed = [a for a in dict.fromkeys([*operands, *ir.free_atoms(plan.item)]) if a is not job.item]
+    needed = dict.fromkeys([*operands, *ir.free_atoms(plan.item)])
+    passed = [atom for atom in needed if atom is not job.item and atom is not job.own_scratch]
     _JobWriter(module).define_items(job, plan, passed)
     _JobWriter(module).define_round(job, plan, operands, passed)
     return module
@@ -39,17 +52,19 @@ class _JobWriter(Writer):
             place, type = self.out.advanced(_WORDS, literal(at), WORD), type_of_atom(atom)
             self.assign(atom, self.out.value(f"load {type}, {place}", atom.dtype, type=type))
 
-    def define_items(self, job: Job, plan: Plan, passed: Sequence[Atom]) -> None:
+    def define_items(self, job: Job | ProductJob, plan: Plan, passed: Sequence[Atom]) -> None:
         out = self.out
         self._take(passed)
+        self.assign(job.own_scratch, _SCRATCH)
         with out.loop(_START, _STOP) as (item, _):
             self.assign(job.item, item)
             self.block(plan.item)
         out.do("ret void")
-        out.finish(_ITEMS, f"internal void @{_ITEMS}({_WORDS}, {_START}, {_STOP}, ptr) noinline")
+        parameters = f"{_WORDS}, {_START}, {_STOP}, {_SCRATCH}"
+        out.finish(_ITEMS, f"internal void @{_ITEMS}({parameters}) noinline")
 
     def define_round(
-        self, job: Job, plan: Plan, operands: Sequence[Atom], passed: Sequence[Atom]
+        self, job: Job | ProductJob, plan: Plan, operands: Sequence[Atom], passed: Sequence[Atom]
     ) -> None:
         out, left = self.out, self.out.variable(literal(-1))
         self._take(operands)
@@ -72,8 +87,9 @@ class _JobWriter(Writer):
         """Post a job as `plait.jit.team_board` describes."""
         out, items = self.out, Value("ptr", f"@{_ITEMS}")
         is_alone = out.value(f"icmp eq {_BOARD}, null", BOOL)
+        is_alone = out.binary("or", is_alone, out.binary("icmp eq", count, 1))
         with out.when(is_alone):
-            out.do(f"call void {items.name}({words}, i64 0, {count}, ptr null)")
+            out.do(f"call void {items.name}({words}, i64 0, {count}, {_SCRATCH})")
         with out.when(out.binary("xor", is_alone, True)):
             request, lead = out.record("request", [_BOARD, items, words]), out.get(_BOARD)
-            out.do(f"call void {lead.name}({request}, {count}, {count}, ptr null)")
+            out.do(f"call void {lead.name}({request}, {count}, {count}, {_SCRATCH})")

@@ -23,6 +23,7 @@ STATE_WORDS = 5
 _SUPPORT = Path(__file__).with_name("pacing.ll").read_text("utf-8")
 _BUDGET = 1 << 28  # In the units of `costs`: from 15 to a few hundred milliseconds.
 _LEAST_SHARED = 1 << 18
+_PRODUCTS_IN_A_UNIT = 4
 _THREADED_IN_BLAS = 1 << 18  # OpenBLAS does fewer multiplications than this on one thread.
 
 
@@ -85,6 +86,29 @@ class Pacer:
             out.do(f"store i64 1, {out.advanced(Value('ptr', f'@{TABLE}'), literal(1), WORD)}")
             out.do(f"store ptr null, {out.advanced(STATE, literal(1), WORD)}")
 
+    def write_product(self, call: ir.Call, by_blas: Callable[[ir.Call], None]) -> None:
+        """Write a product, which is a job for the team if it is large and suitably laid out."""
+        out, writer, routine = self._out, self._writer, call.callee
+        assert isinstance(routine, ir.Routine)
+        after, work, jobs = out.label(), writer.value(call.work), out.module.jobs
+        if routine not in jobs:
+            jobs.append(routine)
+        with out.when(out.binary("icmp sge", work, _THREADED_IN_BLAS)):
+            cost = out.binary("udiv", work, _PRODUCTS_IN_A_UNIT)
+            words = out.record("operands", writer.arguments(call))
+            out.goto_if(self._is_done(jobs.index(routine), words, cost), after)
+        self.before_call(work)
+        by_blas(call)
+        out.goto(after)
+        out.start(after)
+
+    def _is_done(self, job: int, words: Value, cost: Value) -> Value:
+        """Run a job, and tell whether it took the work."""
+        out = self._out
+        outcome = out.value(f"call coldcc i64 @plait.share({STATE}, i64 {job}, {words}, {cost})")
+        self._raise_if(out.binary("icmp slt", outcome, 0))
+        return out.binary("icmp ne", outcome, 0)
+
     def write_maps(self, maps: Sequence[ir.Map], *, may_share: bool) -> None:
         """Write a group of maps, which are a job for the team if they prove large."""
         out, after, shape = self._out, self._out.label(), maps[0].shape
@@ -105,12 +129,8 @@ class Pacer:
         operands, cells = [*map(writer.value, operands_of(maps))], sums_of(maps)
         sums = [identity("add", F64 if cell.is_float else INT) for cell in cells]
         words = out.record("operands", [*operands, *sums])
-        outcome = out.value(
-            f"call coldcc i64 @plait.share({STATE}, i64 {len(jobs)}, {words}, {cost})"
-        )
         jobs.append(maps)
-        with out.when(out.binary("icmp ne", outcome, 0)):
-            self._raise_if(out.binary("icmp slt", outcome, 0))
+        with out.when(self._is_done(len(jobs) - 1, words, cost)):
             for at, (cell, like) in enumerate(zip(cells, sums, strict=True), len(operands)):
                 total = out.like(
                     like, f"load {like.type}, {out.advanced(words, literal(at), WORD)}"

@@ -133,9 +133,8 @@ class _Part(Writer):
             body = in_stretches(procedure.body)
             run = _Run(procedure.parameters, body, self._run.slots, name)
             _Procedure(out.module, run).define(procedure.parameters, body)
-        args = [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
         ends = [out.get(self._tape), out.get(self._heap)]
-        return names[procedure], [_WORKSPACE, _SERVER, STATE, *ends, *args]
+        return names[procedure], [_WORKSPACE, _SERVER, STATE, *ends, *self.arguments(call)]
 
     def _lend(self, call: ir.Call) -> Value:
         """A record of a function that makes a call, the status that it gave, and the arguments."""
@@ -170,6 +169,10 @@ class _Part(Writer):
                     self.statement(part)
 
     def _call(self, call: ir.Call) -> None:
+        is_product = isinstance(call.callee, ir.Routine) and call.callee.is_product
+        if is_product and self._run.name == _MAIN:
+            self._pacer.write_product(call, super()._call)
+            return
         self._pacer.before_call(self.value(call.work))
         if isinstance(call.callee, ir.Procedure):
             name, args = self._procedure_call(call)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._ir import BOOL, INT, Atom, DType
-from .._ir.statements import Callback, Map, Procedure, Status
+from .._ir.statements import Callback, Map, Procedure, Routine, Status
 from .._passes.aliases import Aliases
 
 WORD = 8
@@ -64,7 +64,7 @@ class Module:
         exits: A number for each way that a run can end: why, and at which of the user's lines.
         callbacks: A number for each.
         procedures: The name of each one's function.
-        jobs: The groups of maps that may prove large enough to share among threads.
+        jobs: The products and groups of maps that may prove large enough to share among threads.
         aliases: Those of the program's pointers.
     """
 
@@ -75,7 +75,7 @@ class Module:
         self.exits = {(Status.DONE, ""): 0}
         self.callbacks: dict[Callback, int] = {}
         self.procedures: dict[Procedure, str] = {}
-        self.jobs: list[Sequence[Map]] = []
+        self.jobs: list[Sequence[Map] | Routine] = []
         self._groups: dict[Atom, int] = {}
         self._metadata: dict[str, str] = {}
 

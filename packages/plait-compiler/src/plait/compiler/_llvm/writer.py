@@ -110,9 +110,11 @@ class Writer:
                 out.set(self._slot(loop.trips), done)
                 out.goto_if(self.value(loop.stop), after)
 
+    def arguments(self, call: ir.Call) -> list[Value]:
+        return [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
+
     def _call(self, call: ir.Call) -> None:
-        out, callee = self.out, call.callee
-        args = [self.address(a) if isinstance(a, ir.View) else self.value(a) for a in call.args]
+        out, callee, args = self.out, call.callee, self.arguments(call)
         if isinstance(callee, str):  # Fortran takes everything by address.
             routine = fortran_routine(out, literal(FORTRAN.index(callee)))
             args = [a if a.type == "ptr" else out.variable(a)._replace(type="ptr") for a in args]

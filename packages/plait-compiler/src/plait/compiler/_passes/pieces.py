@@ -119,6 +119,7 @@ class Job:
     Attributes:
         sums: For each cell that they add to, a pointer to its total, a float64 or an int64.
         scratch: The address of memory for the pieces' totals.
+        own_scratch: That of the memory of whichever thread does an item.
         round: With ``turn`` and ``item``, the counters that a `Plan` uses.
     """
 
@@ -127,6 +128,7 @@ class Job:
             cell: Atom(F64 if cell.is_float else INT, is_pointer=True) for cell in sums_of(maps)
         }
         self.scratch = Atom(np.dtype("uint8"), is_pointer=True)
+        self.own_scratch = Atom(self.scratch.dtype, is_pointer=True)
         self.round, self.turn, self.item = (Atom(INT) for _ in range(3))
         self._maps = [replace(loop, body=list(self._in_memory(loop))) for loop in maps]
         self._aliases, self._shape = aliases, maps[0].shape

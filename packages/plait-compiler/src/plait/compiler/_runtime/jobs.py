@@ -6,7 +6,8 @@ import weakref
 from plait import jit
 from plait.devices.extend import loading_lock
 
-from .._llvm.jobs import JOB, job_module
+from .._ir.statements import Routine
+from .._llvm.jobs import JOB, job_module, product_module
 from .._llvm.pacing import FIRST_JOB, STATE_WORDS, TABLE
 from .._llvm.text import Module
 
@@ -15,7 +16,7 @@ class _Jobs:
     """What one program's machine code calls, before the first large map of a run."""
 
     def __init__(self, module: Module, table: int) -> None:
-        self._maps, self._aliases, self._lanes = module.jobs, module.aliases, module.lanes
+        self._jobs, self._aliases, self._lanes = module.jobs, module.aliases, module.lanes
         self._table = (ctypes.c_size_t * (FIRST_JOB + len(module.jobs))).from_address(table)
         self._table[0] = id(self)
         self._in_use: dict[int, object] = {}  # By address, all that a run may still be using.
@@ -23,7 +24,10 @@ class _Jobs:
     def __call__(self, address: int) -> None:
         state = (ctypes.c_size_t * STATE_WORDS).from_address(address)
         if not self._table[FIRST_JOB + (number := state[3])]:
-            module = job_module(self._maps[number], self._aliases, self._lanes)
+            if isinstance(work := self._jobs[number], Routine):
+                module = product_module(work, self._lanes)
+            else:
+                module = job_module(work, self._aliases, self._lanes)
             code = jit.load_module(str(module), module.symbols)
             self._in_use[code.address(JOB)] = code
             self._table[FIRST_JOB + number] = code.address(JOB)

@@ -34,8 +34,7 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
     with operation([a, b, out] if adds else [a, b], [out], linearised, transposed):
         batch = maps.broadcast_shape(*[m.shape[:-2] for m in (out, a, b)])
         stacks = [broadcast(m, batch + m.shape[-2:]) if batch else m for m in (out, a, b)]
-        with maps.each_index(batch) as index:
-            routines.multiply(*[stack.at(*index) for stack in stacks], adds=adds, sign=sign)
+        routines.multiply(*stacks, adds=adds, sign=sign)
 
 
 def _is_transpose(a: Array, b: Array) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from plait.jit import blas_integer
 
 from ... import _ir as code
-from ..._ir import BOOL, F64, INT, ONE, ZERO, Atom, Builder, DType, const, op, select
+from ..._ir import BOOL, F32, F64, INT, ONE, ZERO, Atom, Builder, DType, const, op, select
 from ..._ir.operations import FORTRAN
 from ..._ir.statements import Call, Product, Routine, Status, View
 from . import maps
@@ -18,6 +18,7 @@ from .values import Array, number
 
 _CHAR = np.dtype("int8")
 _TILE = 4
+_STACKED = 2  # The axes of a stack of float32 products that one call goes through.
 _SMALL_WORK = 400  # Below so many multiplications, calling a library costs more than it saves.
 _SMALL_FACTOR = 16
 
@@ -83,13 +84,35 @@ def _get(array: Array, *indices: Atom) -> Atom:
 
 
 def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 1) -> None:
-    """Store ``sign * a @ b`` in a matrix, or add it."""
-    sizes = (*out.shape, a.shape[1], const(sign, out.dtype), const(adds, out.dtype))
-    args = (*sizes, *_passed(out), *_passed(a), *_passed(b))
-    work = code.product(sizes[:3])
-    _may_call(_blas("gemm", out.dtype), work > _SMALL_WORK)
-    product = _product(out, a, b, adds, sign)
-    code.emit(Call(_multiply(out.dtype), args, (out.pointer,), work, product))
+    """Store ``sign * a @ b`` in a stack of matrices, or add it. The three stacks have one shape."""
+    together = min(out.ndim - 2, _STACKED if out.dtype == F32 else 0)
+    # The first axes are seldom broadcast, and so give the threads the most to share.
+    order = [*range(together, out.ndim - 2), *range(together), -2, -1]
+    with maps.each_index(out.shape[together:-2]) as index:
+        out, a, b = (x.permuted(order).at(*index) for x in (out, a, b))
+        sizes, product = (*out.shape, a.shape[-1]), _product(out, a, b, adds, sign)
+        _may_call(_blas("gemm", out.dtype), code.product(sizes[-3:]) > _SMALL_WORK)
+        callee, missing = _multiply(out.dtype), 0
+        if out.dtype == F32:
+            callee, missing = _multiply_stacks(), _STACKED - together
+        args = [*[ONE] * missing, *sizes, const(sign, out.dtype), const(adds, out.dtype)]
+        stacks = [arg for x in (out, a, b) for arg in (x.element(), *[ZERO] * missing, *x.strides)]
+        code.emit(Call(callee, (*args, *stacks), (out.pointer,), code.product(sizes), product))
+
+
+@functools.cache
+def _multiply_stacks() -> Routine:
+    with defining("multiply_stacks") as (routine, parameter):
+        routine.is_product = True
+        batch, (m, n, k) = ([parameter() for _ in range(count)] for count in (_STACKED, 3))
+        settings, stacks = (parameter(F32), parameter(F32)), []
+        for shape in ((*batch, m, n), (*batch, m, k), (*batch, k, n)):
+            pointer = parameter(F32, is_pointer=True)
+            stacks.append(Array(pointer, ZERO, shape, tuple(parameter() for _ in shape)))
+        with maps.each_index(tuple(batch)) as index:
+            matrices = [arg for stack in stacks for arg in _passed(stack.at(*index))]
+            code.emit(Call(_multiply(F32), (m, n, k, *settings, *matrices), (stacks[0].pointer,)))
+    return routine
 
 
 def _product(out: Array, a: Array, b: Array, adds: bool, sign: int) -> Product:
@@ -99,8 +122,8 @@ def _product(out: Array, a: Array, b: Array, adds: bool, sign: int) -> Product:
             Array(view.pointer, view.offset, (*x.shape, width), view.strides)
             for view, x in zip(views, (out, a, b), strict=True)
         ]
-        with code.untracked():
-            _multiply_in_lanes(*stacks, adds=adds, sign=sign)
+        with code.untracked(), maps.each_index(out.shape[:-2]) as index:
+            _multiply_in_lanes(*[stack.at(*index) for stack in stacks], adds=adds, sign=sign)
 
     views = tuple(View(x.pointer, x.offset, x.strides) for x in (out, a, b))
     return Product(views, code.later(in_lanes))
