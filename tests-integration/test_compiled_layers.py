@@ -1,12 +1,12 @@
 """Layers and losses compile with the code around them, and give what their kernels give."""
 
 import contextlib
-import functools
+import copy
 
 import numpy as np
 import pytest
 
-from plait import ad, functors, nn
+from plait import ad, compiler, functors, nn
 from plait.cached import Cached, Declined, build_rrule
 from plait.nn import losses
 from plait.tracker import Tracker
@@ -142,7 +142,9 @@ def test_bad_input_raises_the_usual_errors():
 def test_a_changed_layer_is_seen():
     model, gradient = MODELS["dense"](), ad.grad(classify, backend=NATIVE)
     for model["a"].activation in (nn.relu, np.sin):
-        assert_same(gradient(model, X, LABELS), ad.grad(classify, backend=Tracker())(model, X, LABELS))
+        assert_same(
+            gradient(model, X, LABELS), ad.grad(classify, backend=Tracker())(model, X, LABELS)
+        )
 
 
 def test_a_layer_with_a_kernel_of_its_own_is_declined():
@@ -152,7 +154,7 @@ def test_a_layer_with_a_kernel_of_its_own_is_declined():
 
 def test_derivatives_in_a_model_compile():
     def penalty(model):
-        slopes = ad.grad(classify)(model, X, LABELS)
+        slopes = ad.grad(lambda m: losses.mse(m.decay * m.gate(m.norm(X + m.leak)), P))(model)
         return np.sum(slopes.gate.weight**2) + slopes.decay * np.sum(slopes.norm.scale)
 
     check(penalty, Gated())
@@ -170,3 +172,66 @@ def test_vmap_over_a_models_gradient_compiles(is_ensemble):
         expected = each(*args)
     with ad.using(NATIVE):
         assert_same(each(*args), expected)
+
+
+def test_dropout_draws_the_same_masks_in_each_mode():
+    model = nn.Chain(nn.Dropout(0.3, rng=1), nn.Dense(4, 4, **DOUBLE))
+    twin, compiled = copy.deepcopy(model), ad.value_and_grad(classify, backend=NATIVE)
+    general = ad.value_and_grad(classify, backend=Cached(native=False))
+    cases = [(nn.automode, None), (nn.automode, "test"), (nn.trainmode, "test")]
+    for set_mode, block in [*cases, (nn.testmode, None), *cases]:
+        with nn.mode(block) if block else contextlib.nullcontext():
+            found = compiled(set_mode(model), X, LABELS)
+            assert_same(found, general(set_mode(twin), X, LABELS))
+    assert model[0].rng.random() == twin[0].rng.random()
+    rule = build_rrule(classify, nn.automode(model), X, LABELS, native=True)
+    rule.value_and_grad(model, X, LABELS)
+    assert rule.tier == "native"
+
+
+class Consulted(nn.Module):
+    def __init__(self):
+        self.weight = np.ones(4)
+
+    def __call__(self, layer):
+        return layer(X * self.weight)
+
+
+TEACHER, CONSULTED = nn.Chain(nn.Dense(4, 4, **DOUBLE), nn.Dropout(0.5)), Consulted()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda m: m(TEACHER(X)).sum(),
+        lambda m: m[0](CONSULTED(m[1])).sum(),
+    ],
+)
+def test_dropout_in_a_teacher_is_declined(f):
+    with pytest.raises(Declined, match="may be in a teacher"):
+        ad.grad(f, backend=NATIVE)(nn.Chain(nn.Dense(4, 4, **DOUBLE), nn.Dropout(0.5)))
+
+
+def test_running_statistics_are_declined():
+    with pytest.raises(Declined):
+        ad.grad(classify, backend=NATIVE)(nn.BatchNorm(4, **DOUBLE), X, LABELS)
+
+
+def by_hand(model, x, labels):
+    return losses.logit_cross_entropy(np.tanh(x @ model.weight + model.bias), labels)
+
+
+@pytest.mark.parametrize(
+    ("f", "width", "weighing", "moves"),
+    [
+        (classify, 4, "by sizes", True),
+        (classify, 2000, "by sizes", False),
+        (classify, 4, "by counts", False),
+        (by_hand, 2000, "by sizes", True),
+        (by_hand, 4, "by counts", True),
+    ],
+)
+def test_a_function_that_is_mostly_kernels_keeps_them(f, width, weighing, moves):
+    args = nn.Dense(width, width, nn.relu, init=nn.init.zeros), np.ones((5, width), "f"), LABELS
+    with contextlib.nullcontext() if moves else pytest.raises(compiler.Declined, match="kernels"):
+        compiler.build_program(f, args, {}, (0,), weighing=weighing)

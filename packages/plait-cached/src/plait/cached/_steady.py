@@ -73,7 +73,9 @@ class Schedule:
         for rule in self._rules:
             if (found := _call(rule, f, args, kwargs)) is not NotImplemented:
                 return rule, found
-        rule = compile_rule(f, args, kwargs, *options)
+        # A resumed run compiles for another batch, so the sizes of this one must have no say.
+        argnums, has_aux, memory = options
+        rule = compile_rule(f, args, kwargs, argnums, has_aux, memory, "by counts")
         self._rules.append(rule)
         self._is_over = len(self._rules) == _MOST_BUILDS
         found = _call(rule, f, args, kwargs)

@@ -121,9 +121,12 @@ class Tiers:
             self._judge(found, recording.value, recording.pullback)
         return recording.value, recording.pullback
 
-    def compile(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> NativeRule:
+    def compile(
+        self, f: Function, args: Sequence[Any], kwargs: dict[str, Any], native: Native = True
+    ) -> NativeRule:
         """Build a native rule, or raise `Declined`, or ImportError without the native extra."""
-        rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux, self.memory)
+        weighing = None if native is True or self.memory is not None else "by sizes"
+        rule = compile_rule(f, args, kwargs, self.argnums, self.has_aux, self.memory, weighing)
         self._variants = [rule, *self._variants][:_MOST_VARIANTS]
         self.compiled, self.declined, self._calls, self._seconds = rule, None, 0, 0.0
         self._builds = min(self._builds + 1, _MOST_VARIANTS)
@@ -177,7 +180,8 @@ class Tiers:
             is_hot = is_hot or (self.memory is not None and not self._builds)
             if native is not True and (self.declined is not None or not is_hot):
                 return None
-            found = self._ask(self.compile(f, args, kwargs), method, native, f, args, kwargs)
+            rule = self.compile(f, args, kwargs, native)
+            found = self._ask(rule, method, native, f, args, kwargs)
         except Exception as reason:
             if native is True or isinstance(reason, Warning):
                 raise

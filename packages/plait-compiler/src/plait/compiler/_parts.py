@@ -109,6 +109,7 @@ class _Lowered:
                 value = lower(run, call.f, call.args, {}, ())
             except Unreachable:
                 value = None
+            run.gains.check("by sizes")
             self.result = results.result(value)
             inputs.keep_distinct()
             aliases = Aliases(self.block)

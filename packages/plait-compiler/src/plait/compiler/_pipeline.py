@@ -15,6 +15,7 @@ from ._frontend._numpy.reductions import total
 from ._frontend._numpy.values import Array, Number, Numeric, number
 from ._frontend._python.callbacks import Callbacks
 from ._frontend._python.calls import Interpreter
+from ._frontend._python.gains import Weighing
 from ._frontend._python.inputs import Fetched, Inputs
 from ._frontend._python.objects import Container
 from ._frontend.arguments import Differentiated
@@ -78,6 +79,7 @@ def build_program(
             ``has_pullback``, the program takes cotangents, and its result may be any tree. With
             ``is_regular=False``, sizes that broadcast together may differ. The loops of as many
             levels as ``checkpoints`` keep only some of their steps, and compute the rest again.
+            With a ``weighing``, a function is declined if its layers' kernels would be as fast.
     """
     callbacks = callbacks or Callbacks()
     build = functools.partial(_build, f, args, kwargs, argnums, callbacks, **options)
@@ -125,6 +127,7 @@ def _build(
     pins_settings: bool = False,
     keeps_items: bool = False,
     checkpoints: int = 0,
+    weighing: Weighing | None = None,
 ) -> Program:
     trees = Differentiated(args, argnums)
     inputs = Inputs(trees.leaves, pins_settings=pins_settings)
@@ -135,6 +138,7 @@ def _build(
             value = lower(run, f, args, kwargs, argnums)
         except Unreachable:
             value = (0.0, None) if has_aux else 0.0
+        run.gains.check(weighing)
         trees.guard(inputs)
         results = Results(inputs, is_final=not argnums)
         result = results.tree(value)

@@ -18,11 +18,13 @@ from ._activations._fused import fused_name
 from ._kernels import _normalisation as norm_kernels
 from ._layers._branching import _check_broadcast
 from ._layers._dense import _name_if_ready
+from ._layers._dropout import _mask_for
 from ._module import Module
 from ._ops import _dense, _embedding, _normalisation
-from ._softmax import log_softmax
 from ._types import Array
 from .losses import _arguments, _binary, _fused
+
+_PER_ELEMENT = 32  # A pass over an array takes about as long as so many multiplications for each.
 
 
 @native_form(functors.is_array)
@@ -39,6 +41,12 @@ def _is_sparse(x: Any) -> bool:
 @native_form(_inputs.is_ready)
 def _is_ready(x: Any, parameter: Array | None, size: int | None = None) -> bool:
     return False  # The longer way costs nothing in machine code.
+
+
+@native_form(_arrays.is_bfloat16)
+@native_form(_arrays._is_half)
+def _is_narrow(x: Array) -> bool:
+    return x.dtype.itemsize == 2 and x.dtype.kind not in "iu"
 
 
 @native_form(_name_if_ready)
@@ -88,10 +96,17 @@ def _as_probabilities(loss: str, prediction: Array) -> Array:
 def _is_training(layer: Module) -> bool:
     if not isinstance(layer, Module):
         raise TypeError
-    name = layer._mode or native.assumed(_modes.mode_of_block)
-    if name is None and rules.within_gradient():
-        native.decline("whether a layer trains is found from the calls around it")
-    return name == "train"
+    name = layer._mode or rules.once(lambda: native.assumed(_modes.mode_of_block))
+    if name is not None or not rules.within_gradient():
+        return name == "train"
+    if not native.is_in_training_model(layer):
+        native.decline("a layer that may be in a teacher needs nn.trainmode or nn.testmode")
+    return True
+
+
+@native_form(_mask_for)
+def _mask(x: Array, shape: tuple[int, ...], p: float, rng: np.random.Generator) -> Array:
+    return rng.random(shape, np.float32) >= p
 
 
 @native_form(_arrays.sums)
@@ -103,29 +118,37 @@ def _sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
 def _affine(x: Array, weight: Array, bias: Array | None, activation: str) -> Array:
     if activation != "identity":
         native.decline("a layer with a fused activation keeps its kernel")
+    native.in_place_of_kernel(x.size * weight.shape[1])
     product = _arrays.times_matrix(x, weight)
     return product if bias is None else product + bias
 
 
 @native_form(_dense.dense_transposed)
 def _transposed(x: Array, weight: Array) -> Array:
-    return _arrays.times_matrix(x, weight.T)
+    return _affine(x, weight.T, None, "identity")
 
 
 @native_form(_normalisation.layer_norm)
 def _layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: bool) -> Array:
+    native.in_place_of_kernel(_PER_ELEMENT * x.size)
     scaled = norm_kernels.standardised(x, eps, centre)[0] * scale
     return _arrays.narrowed(scaled if bias is None else scaled + bias, x)
 
 
 @native_form(_embedding.lookup)
 def _lookup(table: Array, ids: Array) -> Array:
+    native.in_place_of_kernel(_PER_ELEMENT * ids.size * table.shape[1])
     return np.take(table, ids, axis=0)
 
 
 @native_form(_fused.label_losses)
 def _label_losses(logits: Array, labels: Array) -> Array:
-    return 0 - np.take_along_axis(log_softmax(logits), labels[..., None], axis=-1)[..., 0]
+    native.in_place_of_kernel(_PER_ELEMENT * logits.size)
+    peak = rules.stop_gradient(np.max(logits, axis=-1, keepdims=True))
+    if not np.all(np.isfinite(peak)):
+        raise FloatingPointError
+    chosen = np.take_along_axis(logits, labels[..., None], axis=-1) - peak
+    return np.log(np.sum(np.exp(logits - peak), axis=-1)) - chosen[..., 0]
 
 
 @native_form(_fused.mean_label_loss)

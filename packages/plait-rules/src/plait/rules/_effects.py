@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from . import native
 from ._errors import GradientError
 
 T = TypeVar("T")
@@ -21,6 +22,17 @@ def once(thunk: Callable[[], T]) -> T:
     handler = _effects.get()
     result: T = thunk() if handler is None else handler(thunk)
     return result
+
+
+@native.native_form(once)
+def _once_in_machine_code(thunk: Callable[[], T]) -> T:
+    if native.assumed(_is_journalled):
+        native.decline("a checkpoint must replay a side effect")
+    return thunk()
+
+
+def _is_journalled() -> bool:
+    return _effects.get() is not None
 
 
 class Journal:

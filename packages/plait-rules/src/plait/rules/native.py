@@ -17,7 +17,9 @@ __all__ = [
     "assumed",
     "decline",
     "form_of",
+    "in_place_of_kernel",
     "in_python",
+    "is_in_training_model",
     "is_subroutine",
     "native_form",
     "pull",
@@ -29,6 +31,7 @@ __all__ = [
 ]
 
 F = TypeVar("F", bound=Function)
+T = TypeVar("T")
 
 _forms: dict[Any, Function] = {}
 _subroutines: set[Any] = set()
@@ -71,13 +74,29 @@ def is_subroutine(f: Any) -> bool:
     return f in _subroutines
 
 
-def assumed(f: Callable[[], str | None]) -> str | None:
+def assumed(f: Callable[[], T]) -> T:
     """Call ``f`` now, and have the code serve only the calls before which it gives the same."""
     _only_compiled()
 
 
 def decline(reason: str) -> NoReturn:
     """Refuse to compile this call, whether or not a run would get here."""
+    _only_compiled()
+
+
+def in_place_of_kernel(work: int) -> None:
+    """Say that a tuned kernel is given up, which takes as long as so many multiplications.
+
+    A function that is mostly such kernels is compiled only on request.
+    """
+    _only_compiled()
+
+
+def is_in_training_model(layer: Any) -> bool:
+    """Tell whether a layer is being differentiated, as is the nearest running model that trains.
+
+    False means only that the compiler cannot be sure.
+    """
     _only_compiled()
 
 

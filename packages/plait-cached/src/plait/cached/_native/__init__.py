@@ -22,13 +22,17 @@ def compile_rule(
     argnums: tuple[int, ...],
     has_aux: bool,
     memory: float | None = None,
+    weighing: str | None = None,
 ) -> NativeRule:
-    """Compile a function for arguments of these types, or raise `Declined`."""
+    """Compile a function for arguments of these types, or raise `Declined`.
+
+    With a ``weighing``, "by sizes" or "by counts", it is declined if its layers' kernels are as fast.
+    """
     _require_compiler()
     with loading_lock:
         from ._rule import NativeRule
 
-    return NativeRule(f, args, kwargs, argnums, has_aux, memory)
+    return NativeRule(f, args, kwargs, argnums, has_aux, memory, weighing)
 
 
 def check_subset(

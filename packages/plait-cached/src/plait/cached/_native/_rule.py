@@ -33,6 +33,7 @@ class _Form:
         self.budget = Budget(memory)
         self._options, self.generation = {**options, "callbacks": Callbacks()}, generation()
         self.compile(f, args, kwargs)
+        self._options["weighing"] = None  # Only the first call is weighed.
 
     def compile(self, f: Function, args: Sequence[Any], kwargs: Any) -> None:
         argnums = self._options["argnums"]
@@ -82,6 +83,7 @@ class NativeRule:
         argnums: tuple[int, ...],
         has_aux: bool,
         memory: float | None,
+        weighing: str | None,
     ) -> None:
         self._argnums, self._has_aux, self._memory = argnums, has_aux, memory
         self.stopped_at = ""
@@ -89,11 +91,12 @@ class NativeRule:
         self._gradient: _Form | None = None
         self._pullback: _Form | None = None
         self._refusal: tuple[str, str] | None = None  # Why there is no pullback, if that is known.
+        form = functools.partial(_Form, f, args, kwargs, memory, argnums=argnums, weighing=weighing)
         with _declining():
             try:
-                self._gradient = _Form(f, args, kwargs, memory, argnums=argnums, has_aux=has_aux)
+                self._gradient = form(has_aux=has_aux)
             except NoScalarResult:
-                self._pullback = _Form(f, args, kwargs, memory, argnums=argnums, has_pullback=True)
+                self._pullback = form(has_pullback=True)
 
     def source(self) -> str:
         """The forward and backward passes, as they are given to LLVM."""

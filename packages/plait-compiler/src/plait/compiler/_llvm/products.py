@@ -66,7 +66,10 @@ class ProductJob:
             panels, matrices = _parts(n, self._width), code.product(apart)
             wanted = _parts(_least(most, code.const(_ENOUGH_TASKS)), panels * matrices)
             blocks = op("maximum", _parts(m, _TALLEST), _least(wanted, m // _SHORTEST))
-            height, depth = _parts(m, blocks * TILE_ROWS) * TILE_ROWS, _parts(k, _parts(k, _DEEPEST))
+            height, depth = (
+                _parts(m, blocks * TILE_ROWS) * TILE_ROWS,
+                _parts(k, _parts(k, _DEEPEST)),
+            )
             counts = [*apart, _parts(m, height), panels]
             tasks = code.product(counts)
             items = op("maximum", _least(most, tasks), 1)

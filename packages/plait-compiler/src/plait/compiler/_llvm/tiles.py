@@ -35,7 +35,11 @@ def _integers(*names: str) -> list[Value]:
 
 class _Writer:
     def __init__(self, module: Module) -> None:
-        self._out, self._lanes, self._width = Function(module), 2 * module.lanes, panel_width(module)
+        self._out, self._lanes, self._width = (
+            Function(module),
+            2 * module.lanes,
+            panel_width(module),
+        )
         self._zero = literal(0, F32, self._lanes)
 
     def _at(self, start: Value, *terms: tuple[Value | int, Value | int]) -> Value:
@@ -126,9 +130,14 @@ class _Writer:
                 for count in range(1, self._width // lanes + 1):
                     name = f"plait.tile{height}x{count}"
                     _Writer(out.module)._define_tile(name, height, count, pointers, sizes, settings)
-                    fits = out.binary("icmp eq", even, height), out.binary("icmp eq", vectors, count)
+                    fits = (
+                        out.binary("icmp eq", even, height),
+                        out.binary("icmp eq", vectors, count),
+                    )
                     with out.when(out.binary("and", *fits)):
-                        out.call(name, None, *places, step, down, across, depth, width, left, *settings)
+                        out.call(
+                            name, None, *places, step, down, across, depth, width, left, *settings
+                        )
         self._finish(MULTIPLY, *pointers, *sizes, *settings)
 
     def _define_tile(
@@ -163,6 +172,8 @@ class _Writer:
                     address = self._at(c, (row, step), (at, lanes))
                     out.set(total, out.binary("fmul", out.get(total), out.splat(sign, lanes)))
                     with out.when(adds):
-                        out.set(total, out.binary("fadd", out.get(total), self._load(address, mask)))
+                        out.set(
+                            total, out.binary("fadd", out.get(total), self._load(address, mask))
+                        )
                     self._store(address, out.get(total), mask)
         self._finish(name, *pointers, *sizes, *settings)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.functors.origins import is_plaits
 from plait.rules.engine import Composite
 
 from ... import _ir as code
@@ -23,6 +24,8 @@ from .._numpy.elementwise import builtin_rule, exactly_into
 from .._numpy.tracing import traced
 from .._numpy.values import Number, Numeric, constant
 from . import builtins, known, sequences
+from .gains import Gains
+from .inputs import Inputs, is_of_the_layers
 from .objects import MISSING, Container, Function, Outside, Rows, Steps, new_list, plain
 from .source import definition_of
 from .statements import Statements
@@ -39,9 +42,14 @@ class Composites(Statements):
 
     Attributes:
         is_one_pass: The backward pass is in the same run, so it too may hand the call over.
+        gains: Those of what has been written so far.
     """
 
     is_one_pass = False
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
+        self.gains = Gains()
 
     @abstractmethod
     def unwrapped(self, f: Any) -> Any:
@@ -97,7 +105,14 @@ class Composites(Statements):
         if f is getattr and is_in_plait and len(args) == 3:
             return self.attribute(*args[:2]) if self.invoke(hasattr, args[:2], {}) else args[2]
         result = known.result_of(f, args, kwargs, is_plaits=is_in_plait)
-        return self.call(f, args, kwargs) if result is MISSING else result
+        if result is not MISSING:
+            return result
+        result = self.call(f, args, kwargs)
+        is_own = is_plaits(getattr(self.scope_of("").example, "__module__", None))  # type: ignore[union-attr]
+        is_operation = callable(f) and not (is_own or is_of_the_layers(f))
+        if is_operation and isinstance(result, Numeric) and result.ndim:
+            self.gains.note_operation()
+        return result
 
     def call_plaits(self, f: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         parameters = inspect.signature(f, follow_wrapped=False).parameters

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from plait import functors
 from plait.rules import native
 
 from ... import _ir as code
@@ -22,7 +23,7 @@ from .._numpy.values import Array, Number, Numeric, ScalarType, constant
 from .composites import Composites
 from .effects import Kept, Run, kept
 from .heap import made_here
-from .objects import Bound, Container, Function, plain, reachable, storable
+from .objects import Bound, Container, Function, Outside, plain, reachable, storable
 from .procedures import Traced, calling, procedure, trace
 
 _THUNK = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -46,7 +47,20 @@ def _pull(run: Composites, f: Bound, argnums: tuple[int, ...], *args: Any) -> An
 
 
 def _assumed(run: Composites, f: Callable[[], Any]) -> Any:
-    return run.inputs.load(f"{run.inputs.constant(f)}()", f())
+    run.inputs.refuse_if(f"{run.inputs.constant(f)}() != {run.inputs.constant(value := f())}")
+    return value
+
+
+def _is_in_training_model(run: Composites, layer: Any) -> bool:
+    methods = [frame for frame in reversed(run.frames) if "self" in frame.names]
+    for owner in [layer, *[frame.variables.get("self") for frame in methods]]:
+        if not isinstance(owner, Outside) or owner.path is None:
+            return False
+        if any(path and path[: len(owner.path)] == owner.path for path in run.inputs.leaves):
+            return True
+        if functors.trainables(owner.example):  # It is frozen by a model around it.
+            return False
+    return True
 
 
 def _decline(run: Composites, reason: str) -> None:
@@ -216,7 +230,9 @@ INTRINSICS: dict[Any, Callable[..., Any]] = {
     Traced.value: lambda run, f, *args: f.value(*args),
     native.assumed: _assumed,
     native.decline: _decline,
+    native.in_place_of_kernel: lambda run, work: run.gains.note_kernel(memory.size_from(work)),
     native.in_python: _in_python,
+    native.is_in_training_model: _is_in_training_model,
     native.pull: _pull,
     native.record: _record,
     native.traced: _traced,
