@@ -148,7 +148,7 @@ def test_a_changed_layer_is_seen():
 
 
 def test_a_layer_with_a_kernel_of_its_own_is_declined():
-    with pytest.raises(Declined, match="test_compiled_layers.py"):
+    with pytest.raises(Declined, match=r"test_compiled_layers\.py"):
         ad.grad(lambda conv: conv(X[None]).sum(), backend=NATIVE)(nn.Conv((3,), 4, 2, **DOUBLE))
 
 

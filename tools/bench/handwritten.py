@@ -121,7 +121,8 @@ def _arrays(case: str) -> tuple[list[dict[str, Any]], Any, Any]:
 
     layers = [{"table": (TOKENS, WIDTH), "head": (WIDTH, TOKENS)}, *MODELS[case][1]]
     parameters = [{name: initial(shape) for name, shape in layer.items()} for layer in layers]
-    return parameters, *rng.integers(TOKENS, size=(2, BATCH, LENGTH))
+    tokens, labels = rng.integers(TOKENS, size=(2, BATCH, LENGTH))
+    return parameters, tokens, labels
 
 
 def _logits(on: Any, layers: Callable[..., Any], parameters: Any, tokens: Any) -> Any:
@@ -175,7 +176,7 @@ def _torch(case: str) -> Job:
         optimiser.zero_grad()
         logits = _logits(on, MODELS[case][0], parameters, tokens)
         loss = functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         return loss.detach()
 

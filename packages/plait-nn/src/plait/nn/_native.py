@@ -60,7 +60,7 @@ def _unfused(*_: Any) -> None:
 @native_form(_inputs._warn_once)
 @native_form(_check_broadcast)
 def _nothing(*_: Any) -> None:
-    """Machine code is on the CPU, checks its own broadcasts, and leaves warnings to earlier calls."""
+    """Machine code is on the CPU, checks its own broadcasts, and gives no warning of this."""
 
 
 @native_form(_inputs.beside)

@@ -26,7 +26,7 @@ def compile_rule(
 ) -> NativeRule:
     """Compile a function for arguments of these types, or raise `Declined`.
 
-    With a ``weighing``, "by sizes" or "by counts", it is declined if its layers' kernels are as fast.
+    With a ``weighing``, "by sizes" or "by counts", it is declined if its kernels are as fast.
     """
     _require_compiler()
     with loading_lock:

@@ -284,7 +284,7 @@ class Product(NamedTuple):
 
     Attributes:
         views: The result and the two factors, which may be stacks.
-        in_lanes: Writes a product for each lane, given the views with one more stride, and how many.
+        in_lanes: Writes a product for each lane, given views with one more stride, and how many.
     """
 
     views: tuple[View, ...]

@@ -95,9 +95,11 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
         callee, missing = _multiply(out.dtype), 0
         if out.dtype == F32:
             callee, missing = _multiply_stacks(), _STACKED - together
-        args = [*[ONE] * missing, *sizes, const(sign, out.dtype), const(adds, out.dtype)]
-        stacks = [arg for x in (out, a, b) for arg in (x.element(), *[ZERO] * missing, *x.strides)]
-        code.emit(Call(callee, (*args, *stacks), (out.pointer,), code.product(sizes), product))
+        args: list[Atom | View] = [*[ONE] * missing, *sizes]
+        args += [const(sign, out.dtype), const(adds, out.dtype)]
+        for x in (out, a, b):
+            args += [x.element(), *[ZERO] * missing, *x.strides]
+        code.emit(Call(callee, tuple(args), (out.pointer,), code.product(sizes), product))
 
 
 @functools.cache

@@ -26,7 +26,7 @@ class Gains:
         self._is_repeated |= code.depth() > 0
 
     def note_kernel(self, work: code.Atom) -> None:
-        """A kernel's place is taken. ``work`` is its time, in multiplications of a large product."""
+        """A kernel is given up. ``work`` is its time, in multiplications of a large product."""
         self._kernels, self._line = self._kernels + 1, code.builder().line
         self._work += _SMALL_WORK if work.example is None else work.example
         self._is_repeated |= code.depth() > 0
