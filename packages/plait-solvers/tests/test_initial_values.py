@@ -318,3 +318,10 @@ def test_a_failure_of_odeint_still_warns_and_is_an_error():
 def test_dense_output_outside_the_span_is_an_error():
     with refused("outside t_span"):
         gradient(lambda x: solve_ivp(lambda t, y: x, (0, 1), [0], dense_output=True).sol(2)[0], [1])
+
+
+def test_a_second_derivative_in_float32_under_a_tight_tolerance():
+    def end(rate):
+        return integrate.odeint(lambda y, t: -rate * y, 1.0, [0, 2], rtol=1e-11, atol=1e-11)[-1, 0]
+
+    assert ad.hessian(end)(np.float32(0.5)) == pytest.approx(4 / np.e, rel=1e-5)

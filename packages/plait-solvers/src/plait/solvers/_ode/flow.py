@@ -90,7 +90,9 @@ class Flow(Constant):
             within = steps[(times[-1] < steps) & (steps < stop)]
             pieces = np.array_split(within, 1 + len(within) // _STEPS_PER_PIECE)
             times += [*[piece[0] for piece in pieces[1:]], stop]
-        return Table(self.jacobian, np.unique(times), self.tolerance)
+        # The columns of a float32 leaf are rounded, and no polynomial follows that noise.
+        noise = max([32 * np.finfo(np.result_type(x)).eps for x in self.values], default=0.0)
+        return Table(self.jacobian, np.unique(times), max(self.tolerance, float(noise)))
 
     @functools.cached_property
     def path(self) -> Path:
