@@ -10,6 +10,8 @@ import numpy as np
 
 from plait import functors
 
+from ._loans import current_loans
+
 _IMMUTABLE = frozenset(
     {int, float, bool, complex, str, type, type(None), type(...), FunctionType}
     | {np.float64, np.float32, np.int64}
@@ -22,10 +24,19 @@ _DISCRETE = frozenset({int, bool, str, type(None)})
 class Snapshots:
     """Copies for one gradient call. A large array that does not change is held once."""
 
-    __slots__ = ("_last",)
+    __slots__ = ("_last", "_loans")
 
     def __init__(self) -> None:
         self._last: dict[Any, Any] = {}
+        self._loans = current_loans.get()
+
+    def of_operand(self, value: Any) -> Any:
+        """Like `of`, for one of plait's own rules, which may keep an array that `lending` has."""
+        return value if self._loans is not None and self._loans.lend(value) else self.of(value)
+
+    def is_lent(self, owner: Any) -> bool:
+        """Tell whether a rule has been given the program's own array, and so might return it."""
+        return self._loans is not None and self._loans.has_lent(owner)
 
     def of(self, value: Any) -> Any:
         """Give a leaf or tree whose contents later writes to ``value`` do not reach."""

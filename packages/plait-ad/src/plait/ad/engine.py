@@ -3,6 +3,7 @@
 from ._arguments import Arguments, check_argnums
 from ._choice import resolve_backend
 from ._limits import settled, settled_vjp
+from ._loans import lending
 from ._nans import check_for_nans
 from ._results import Result, check_scalar, expecting_constants, split_aux, warn_unused
 from ._running import running
@@ -22,6 +23,7 @@ __all__ = [
     "expecting_constants",
     "has_own_arithmetic",
     "irregular_like",
+    "lending",
     "resolve_backend",
     "running",
     "settled",

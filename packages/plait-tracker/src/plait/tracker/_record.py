@@ -57,7 +57,7 @@ def record_directly(rule: Rule, args: tuple[Any, ...]) -> Any:
     if has_constants:
         for at, slot in enumerate(slots):
             if slot is None:
-                values[at] = tape.snapshots.of(values[at])
+                values[at] = tape.snapshots.of_operand(values[at])
     result, pullback = rule.body(*values)
     if type(result) in _RESULTS and result.dtype.kind == "f":
         output = tracked(result, tape)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import ad, devices, functors, optimisers
+from plait.ad.engine import lending
 from plait.rules import within_gradient
 
 from ._generators import generators_in, set_states, states_of
@@ -61,6 +62,19 @@ class _Gradient:
         if within_gradient():  # An enclosing call needs the gradient of every leaf as it is.
             return self._run(model, flat, flat.parameters, {}, arguments, keywords)
         parameters = [devices.unwrap(leaf) for leaf in flat.parameters]
+        leaves = zip(self._state.paths, parameters, self._state.frozen, strict=True)
+        with lending({names[0]: leaf for names, leaf, is_frozen in leaves if is_frozen}):
+            return self._run_until_read(model, flat, parameters, arguments, keywords)
+
+    def _run_until_read(
+        self,
+        model: Any,
+        flat: functors.Flattened,
+        parameters: list[Any],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Any:
+        """Run again for as long as some table turns out to need more than its rows."""
         tables = [at for at in self._sparse if _is_table(parameters[at])]
         tables = [at for at in tables if not self._state.frozen[at]]
         undo = _undoing(flat, (model, arguments, keywords)) if tables else lambda: None

@@ -70,7 +70,8 @@ def lasting(
         if not is_safe:
             if array.nbytes > _LARGEST_FILE and isinstance(array.base, np.memmap):
                 raise Declined("it would have to copy a large mapped file")
-            array = tape.snapshots.of(array)
+            keep = tape.snapshots.of if at in launcher.written else tape.snapshots.of_operand
+            array = keep(array)
         values[at] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
     return values
 

@@ -111,6 +111,8 @@ def kept(tape: Tape, x: Any) -> Any:
     """What one of plait's own pullbacks may keep of a value that is constant on this tape."""
     if type(x) is not ndarray:
         return x
+    if tape.is_outermost:
+        return tape.snapshots.of_operand(x)
     if tape.borrowed is None or not tape.outer.is_active(x):
         return _snapshot(tape, x)
     owner = owner_of(x)

@@ -59,7 +59,7 @@ def _adopt(tape: Tape, rule: Rule, value: Any) -> tuple[Any, Slot | None]:
             return value, None
         return value, tape.activate_view(value)
     # A rule from outside may return an array that it, or the program, goes on using.
-    is_taken = is_taken or id(owner) in (tape.borrowed or ())
+    is_taken = is_taken or tape.has_borrowed(owner)
     if is_taken or not (rule.is_builtin and (value is owner or is_dense(value))):
         value = owner = fresh(tape, value)
     return value, tape.activate(value) if value is owner else tape.activate_buffer(value, owner)

@@ -97,7 +97,7 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
                 if arg.base is not None:
                     targets[at] = tape.slot_of(arg)
                 if targets[at] is None:
-                    values[at] = tape.snapshots.of(arg) if tape.is_outermost else kept(tape, arg)
+                    values[at] = kept(tape, arg)
             elif cls is not tuple or not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
                 return NotImplemented
     if not any(targets) or detecting_nans.get():
@@ -117,7 +117,7 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
     if type(value) is float64:
         value = duplicate(value) if tape.is_outermost else fresh(tape, value)
-    elif not owns_memory or tape.holds(value) or id(value) in (tape.borrowed or ()):
+    elif not owns_memory or tape.holds(value) or tape.has_borrowed(value):
         return record(tape, rule, value, pullback, slots)
     tape.entries.append((Totals.pull_directly, tape.activate(value), pullback, slots))
     return value

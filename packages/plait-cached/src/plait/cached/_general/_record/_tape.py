@@ -86,6 +86,10 @@ class Tape:
         self._watched.clear()
         self.slots.clear()
 
+    def has_borrowed(self, owner: Any) -> bool:
+        """Tell whether rules are given this constant itself, and not a copy."""
+        return id(owner) in (self.borrowed or ()) or self.snapshots.is_lent(owner)
+
     def forget_the_dead(self) -> int:
         """Let go of all that only a backward pass would need, and count the values still held."""
         self._kept.append(object())
