@@ -8,6 +8,7 @@ import pytest
 
 from plait import ad, compiler, functors, nn
 from plait.cached import Cached, Declined, build_rrule
+from plait.cached._native import compile_rule
 from plait.nn import losses
 from plait.tracker import Tracker
 
@@ -235,3 +236,12 @@ def test_a_function_that_is_mostly_kernels_keeps_them(f, width, weighing, moves)
     args = nn.Dense(width, width, nn.relu, init=nn.init.zeros), np.ones((5, width), "f"), LABELS
     with contextlib.nullcontext() if moves else pytest.raises(compiler.Declined, match="kernels"):
         compiler.build_program(f, args, {}, (0,), weighing=weighing)
+
+
+def test_code_for_small_layers_leaves_large_ones_to_their_kernels():
+    def call(width):
+        return nn.Dense(width, width, init=nn.init.zeros), np.ones((5, width), "f"), LABELS
+
+    rule = compile_rule(classify, call(4), {}, (0,), False, weighing="by sizes")
+    assert np.isclose(rule.value_and_grad(classify, call(8), {})[0], np.log(8))
+    assert rule.value_and_grad(classify, call(3000), {}) is NotImplemented

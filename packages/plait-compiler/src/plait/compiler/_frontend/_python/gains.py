@@ -6,6 +6,7 @@ No clock has a say, so the same call always gets the same answer.
 from typing import Literal
 
 from ... import _ir as code
+from ..._ir import statements as ir
 from ..._ir.declined import Declined
 
 Weighing = Literal["by sizes", "by counts"]
@@ -17,8 +18,9 @@ class Gains:
     """A tally of what one program has been written for."""
 
     def __init__(self) -> None:
-        self._operations = self._kernels = self._work = 0
+        self._operations = self._kernels = 0
         self._is_repeated, self._line = False, ""
+        self._work, self._limits = code.ZERO, list[ir.Check]()
 
     def note_operation(self) -> None:
         """The user's own code has made an array."""
@@ -28,12 +30,19 @@ class Gains:
     def note_kernel(self, work: code.Atom) -> None:
         """A kernel is given up. ``work`` is its time, in multiplications of a large product."""
         self._kernels, self._line = self._kernels + 1, code.builder().line
-        self._work += _SMALL_WORK if work.example is None else work.example
         self._is_repeated |= code.depth() > 0
+        if not self._is_repeated:
+            self._work += work
+            self._limits.append(ir.Check(self._work < 2 * _SMALL_WORK, ir.Status.UNFORESEEN))
+            code.emit(self._limits[-1])
 
     def check(self, weighing: Weighing | None) -> None:
-        """Decline a program that is mostly kernels, unless it is small and its sizes may count."""
-        is_small = weighing == "by sizes" and self._work < _SMALL_WORK
-        is_mostly_kernels = self._kernels > self._operations and not self._is_repeated
-        if weighing and is_mostly_kernels and not is_small:
+        """Decline a program that is mostly kernels, unless it is small and its sizes may count.
+
+        A program that passes only by being small does not serve much larger calls.
+        """
+        if not weighing or self._is_repeated or self._kernels <= self._operations:
+            for limit in self._limits:
+                limit.condition = code.TRUE
+        elif weighing == "by counts" or (self._work.example or _SMALL_WORK) >= _SMALL_WORK:
             raise Declined("most of the work is in layers, whose kernels are as fast", self._line)
