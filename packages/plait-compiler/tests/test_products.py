@@ -56,6 +56,20 @@ def test_stacks_that_broadcast():
     check(np.matmul, [((*a, 65, 33), (*b, 33, 37)) for a, b in stacks])
 
 
+@pytest.mark.parametrize(
+    ("subscripts", "left", "right"),
+    [
+        ("bqhd,bkhd->bhqk", (3, 40, 2, 33), (1, 41, 2, 33)),
+        ("btd,hde->htbe", (3, 40, 33), (2, 33, 35)),
+        ("...hd,dhe", (120, 2, 33), (33, 2, 35)),
+        ("iij,jk->ik", (3, 3, 4), (4, 5)),
+        ("ijl,jk->ik", (3, 4, 2), (4, 5)),
+    ],
+)
+def test_contractions(subscripts, left, right):
+    check(lambda a, b: np.einsum(subscripts, a, b), [(left, right)])
+
+
 def test_narrower_vectors(monkeypatch):
     monkeypatch.setattr(entry, "_lanes", lambda: 4)
     check(LAYOUTS["plain"], [((m, k), (k, n)) for m, k, n in MATRICES])

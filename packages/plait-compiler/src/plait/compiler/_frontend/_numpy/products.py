@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import _ir as code
-from ..._ir import BOOL, ONE, ZERO, Atom
+from ..._ir import BOOL, F32, ONE, ZERO, Atom
 from ..._ir.declined import Declined
 from . import maps, memory
 from .elementwise import apply, builtin_rule, converted
@@ -131,7 +131,7 @@ def cross(a: Any, b: Any) -> Numeric:
 
 @lowers(np.einsum)
 def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Numeric:
-    """One loop over every index, as NumPy's own does."""
+    """One loop over every index, as NumPy's own does, unless it is a product of matrices."""
     if not isinstance(subscripts, str):
         raise Declined("np.einsum is compiled for subscripts in a string only")
     if optimize is not False and len(operands) > 2:
@@ -154,6 +154,8 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Numeric
     is_valid = len(set(wanted) & set(letters)) == len(wanted) and all(map(str.isalpha, letters))
     if not is_valid or [len(term) for term in terms] != [array.ndim for array in arrays]:
         raise Declined(f"the subscripts {subscripts!r} do not fit the operands")
+    if (result := _as_matrix_product(arrays, terms, wanted)) is not None:
+        return result
     letters = [*wanted, *[letter for letter in letters if letter not in wanted]]
     aligned = [_aligned(array, term, letters) for array, term in zip(arrays, terms, strict=True)]
     if len(arrays) == 1:  # NumPy may return a view.
@@ -163,6 +165,38 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Numeric
     if len(arrays) == 1 and isinstance(result, Array):
         memory.freeze(result, "the result of np.einsum, which may be a view, is written to")
     return result
+
+
+def _as_matrix_product(arrays: list[Array], terms: list[str], wanted: str) -> Numeric | None:
+    """Serve the contractions of networks, whose float32 matrices are large."""
+    if len(arrays) != 2 or arrays[0].dtype != F32:
+        return None
+    left, right = terms
+    batch = [x for x in wanted if x in left and x in right]
+    rows, columns = ([x for x in wanted if x not in other] for other in (right, left))
+    inner = [x for x in left if x in right and x not in wanted]
+    groups = (rows, inner), (inner, columns)
+    pairs = zip(terms, groups, strict=True)
+    if not (rows and inner and columns) or any(
+        sorted(term) != sorted({*batch, *down, *across}) for term, (down, across) in pairs
+    ):
+        return None
+    sizes = [dict(zip(term, x.shape, strict=True)) for term, x in zip(terms, arrays, strict=True)]
+    for letter in inner:
+        code.check_equal(sizes[0][letter], sizes[1][letter])
+    factors = []
+    for array, term, size, (down, across) in zip(arrays, terms, sizes, groups, strict=True):
+        factor = array.permuted([term.index(x) for x in (*batch, *down, *across)])
+        if len(down) + len(across) > 2:
+            sides = [code.product([size[x] for x in side]) for side in (down, across)]
+            shape = [*factor.shape[: len(batch)], *sides]
+            factor = memory.contiguous(memory.copied(factor).pointer, shape)
+        factors.append(factor)
+    stack = _matrix_product(*factors)
+    shape = [*stack.shape[:-2], *[sizes[0][x] for x in rows], *[sizes[1][x] for x in columns]]
+    order = [[*batch, *rows, *columns].index(x) for x in wanted]
+    result = memory.contiguous(stack.pointer, shape)
+    return result if order == sorted(order) else memory.copied(result.permuted(order))
 
 
 def _aligned(array: Array, term: str, letters: list[str]) -> Array:

@@ -67,7 +67,7 @@ class Library(Composites):
             return self.call_plaits(f, args, kwargs)
         if is_subroutine(f) and not kwargs:
             return self._subroutines.call(f, args, lambda given: self.call_plaits(f, given, {}))
-        if self.is_in_plait:
+        if self.is_in_plait and (rule is None or rule.is_builtin):
             return self._for_plait(f, rule, lowering, args, kwargs)
         if rule is None or not _can_call_back(rule):
             return self._compiled(f, rule, lowering, args, kwargs)
