@@ -6,7 +6,7 @@ import copy
 import numpy as np
 import pytest
 
-from plait import ad, compiler, functors, nn
+from plait import ad, compiler, devices, functors, nn
 from plait.cached import Cached, Declined, build_rrule
 from plait.cached._native import compile_rule
 from plait.nn import losses
@@ -33,7 +33,8 @@ def check(f, *args, rtol=1e-9):
     rule = build_rrule(f, *args, argnums=0, native=True)
     value, gradient = rule.value_and_grad(*args)
     assert rule.tier == "native", rule.explain()
-    assert_same((value, gradient), ad.value_and_grad(f, backend=Tracker())(*args), rtol)
+    with devices.portable():
+        assert_same((value, gradient), ad.value_and_grad(f, backend=Tracker())(*args), rtol)
 
 
 LOSSES = {
