@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from plait import nn, optimisers, train
 
@@ -34,6 +34,13 @@ def test_pytorchs_weights_are_never_held_whole(tmp_path, dtype):
     save_file({"0.weight": weight, "1.weight": weight}, tmp_path / "file")
     assert allocated(train.load_pytorch, tmp_path / "file", [layer, layer]) < WEIGHT.nbytes / 4
     assert_array_equal(layer.weight, WEIGHT.T)
+
+
+@pytest.mark.parametrize("save", [train.save, train.save_pytorch])
+def test_a_file_is_written_from_the_models_own_memory(tmp_path, save):
+    model = {"half": np.ones(3, np.float16), "w": WEIGHT, "none": np.ones(0), "one": np.array(2.0)}
+    assert allocated(save, tmp_path / "file", model) < WEIGHT.nbytes / 4
+    assert_equal(load_file(tmp_path / "file"), model)
 
 
 def test_bfloat16_is_read_without_its_package(tmp_path, monkeypatch):

@@ -105,14 +105,23 @@ def test_a_run_resumes_in_mid_epoch_to_the_same_bits(tmp_path, source, capsys):
     assert history.measured_at["validation_mean"] == [3, 6, 9, 12]
 
 
-def test_data_that_does_not_repeat_is_reported_and_the_work_is_kept(tmp_path, capsys):
-    class Unseeded:
-        def __iter__(self):
-            return (np.random.default_rng().random((4, 2), np.float32) for _ in range(4))
+class Unseeded:
+    def __iter__(self):
+        return (np.random.default_rng().random((4, 2), np.float32) for _ in range(4))
 
+
+class UnseededSampler:
+    def __iter__(self):
+        return iter(np.random.default_rng().permutation(14))
+
+
+@pytest.mark.parametrize(
+    "source", [lambda _: Unseeded(), lambda _: DataLoader(X, 4, sampler=UnseededSampler())]
+)
+def test_data_that_does_not_repeat_is_reported_and_the_work_is_kept(tmp_path, capsys, source):
     with pytest.raises(Killed):
-        run(tmp_path / "run", lambda _: Unseeded(), 3, save_every=2)
-    assert run(tmp_path / "run", lambda _: Unseeded())[2] == [*range(3, 13)]
+        run(tmp_path / "run", source, 3, save_every=2)
+    assert run(tmp_path / "run", source)[2] == [*range(3, 13)]
     assert "did not give its first 2 batches" in capsys.readouterr().err
 
 

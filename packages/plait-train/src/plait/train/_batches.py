@@ -15,10 +15,12 @@ from ._loader import DataLoader
 Weighted = tuple[Any, float]
 
 
-def weighted(data: Iterable[Any], world: Solo, skip: int = 0) -> Iterator[Weighted]:
-    """Give each batch with its number of samples. ``skip`` is for data that `skips_unread`."""
+def weighted(
+    data: Iterable[Any], world: Solo, skip: int = 0, note: Callable[[Any], None] | None = None
+) -> Iterator[Weighted]:
+    """Give each batch with its number of samples. The options are for data that `skips_unread`."""
     if skips_unread(data):
-        return ((_torch.without_tensors(x), size) for x, size in data._weighted(world, skip))
+        return ((_torch.without_tensors(x), size) for x, size in data._weighted(world, skip, note))
     return ((batch, _size(batch)) for batch in map(_torch.without_tensors, data))
 
 

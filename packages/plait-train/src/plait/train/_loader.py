@@ -89,10 +89,13 @@ class DataLoader:
         for batch, _ in self._weighted(Solo()):
             yield batch
 
-    def _weighted(self, world: Solo, skip: int = 0) -> Iterator[tuple[Any, float]]:
+    def _weighted(
+        self, world: Solo, skip: int = 0, note: Callable[[Any], None] | None = None
+    ) -> Iterator[tuple[Any, float]]:
         """Give this rank's batches, each with the number of samples that it stands for.
 
         The epoch's draws from ``rng`` are made at once, so no batch depends on when it is read.
+        ``note`` is given the order that a sampler chose.
         """
         world = self._world or world
         sizes = world.gather((self._count, self.batch_size, self.drop_last))
@@ -105,6 +108,8 @@ class DataLoader:
         seed = self.rng.bytes(16) if _takes_rng(self.collate) else None
         # The ranks' generators need not agree, so the first rank's draws hold.
         (order, edges), seed = world.share((plan, seed))
+        if note is not None and self.sampler is not None:
+            note(order)
 
         def read(at: int) -> tuple[Any, float]:
             start, stop, weight = _shard(int(edges[at]), int(edges[at + 1]), world)

@@ -1,19 +1,38 @@
-"""The tensors of a safetensors file, as views of it that take memory only while they are read."""
+"""Reading and writing the tensors of a safetensors file, with no copy of them in memory."""
 
 import json
 import mmap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import safetensors
 
-from plait import devices
+from plait import devices, functors
 
 from ._paths import PathLike
 
 _DTYPES = {"BOOL": "?", "C64": "<c8", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
 }
+_KINDS = {np.dtype(dtype): kind for kind, dtype in _DTYPES.items()}
+
+
+def pieces_of_file(arrays: Mapping[str, Any], metadata: dict[str, str]) -> list[Any]:
+    """Give the bytes of a file in pieces: its header, and views of arrays that are in C's order."""
+    header: dict[str, Any] = {"__metadata__": metadata}
+    views, start = [], 0
+    # The widest go first, so that each array is aligned.
+    for name, array in sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])):
+        kind = "BF16" if functors.is_bfloat16(array.dtype) else _KINDS.get(array.dtype)
+        if kind is None:
+            raise TypeError(f"safetensors cannot hold {name}, an array of {array.dtype}.")
+        offsets = [start, start := start + array.nbytes]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": offsets}
+        views.append(array.reshape(-1).view(np.uint8))
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [len(text).to_bytes(8, "little"), text, *views]
 
 
 class TensorFile:

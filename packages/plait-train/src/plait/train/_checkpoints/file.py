@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from plait import devices, functors
 
 from .._paths import PathLike
-from .._tensors import TensorFile
+from .._tensors import TensorFile, pieces_of_file
 
 VERSION = 1
 _RECORD = "@record"
@@ -61,16 +60,17 @@ def write(path: PathLike, contents: Contents) -> None:
         "record": record,
         "checksums": json.dumps(_checksums(arrays, record)),
     }
-    replace_file(path, safetensors.numpy.save(arrays, metadata))
+    replace_file(path, pieces_of_file(arrays, metadata))
 
 
-def replace_file(path: PathLike, data: bytes) -> None:
+def replace_file(path: PathLike, pieces: list[Any]) -> None:
     """Replace a file in one step: after any failure or crash it is the old one or the new."""
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(data)
+            for piece in pieces:
+                file.write(piece)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from .._checkpoints.file import replace_file
 from .._paths import PathLike, expanded
+from .._tensors import pieces_of_file
 from .exports import Export, export
 from .flattening import channels_first
 from .layouts import PROJECTIONS
@@ -32,6 +32,7 @@ def save_pytorch(
     is written.
 
     >>> import tempfile
+    >>> import safetensors.numpy
     >>> from plait import nn
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = f"{folder}/model.safetensors"
@@ -59,9 +60,8 @@ def save_pytorch(
     if faults:
         listed = "".join(f"\n  {fault}" for fault in faults)
         raise ValueError(f"{path} would not load back into the model, so it was not saved:{listed}")
-    # safetensors writes memory as it lies, whatever the strides.
     kept = {key: np.asarray(x, order="C") for key, x in arrays.items() if key not in ignored}
-    replace_file(expanded(path), safetensors.numpy.save(kept, {"format": "pt"}))
+    replace_file(expanded(path), pieces_of_file(kept, {"format": "pt"}))
 
 
 def _key_of(export: Export, names: Mapping[str, str]) -> str:

@@ -27,7 +27,8 @@ class Epoch:
         draws: The states of the run's generators when the epoch began.
         batches: How many this rank has taken.
         means: Of the loss and its extra values, so far.
-        last_checksum: Of the latest batch before the save, to tell whether the data repeats.
+        last_checksum: Of the latest batch before the save, or of a sampler's order, to tell whether
+            the data repeats.
     """
 
     draws: dict[str, Any]
@@ -50,12 +51,19 @@ class Epoch:
         self, data: Iterable[Any], generators: Generators, world: Solo
     ) -> Generator[Weighted, None, None]:
         """Yield the batches that are still to come."""
-        pairs = self._wound_on(data, generators, world) if self.batches else weighted(data, world)
+        if self.batches:
+            pairs = self._wound_on(data, generators, world)
+        else:
+            pairs = weighted(data, world, note=self._note)
         is_replayed = not skips_unread(data)
         for batch, weight in pairs:
             self.batches += 1
-            self._last = batch if is_replayed else None
+            if is_replayed:
+                self._note(batch)
             yield batch, weight
+
+    def _note(self, last: Any) -> None:
+        self._last = last
 
     def _wound_on(
         self, data: Iterable[Any], generators: Generators, world: Solo
@@ -65,16 +73,17 @@ class Epoch:
         set_states(known, self.draws)
         try:
             if skips_unread(data):
-                return weighted(data, world, skip=self.batches)
-            pairs = weighted(data, world)
-            last = next(itertools.islice(pairs, self.batches - 1, None), (None,))[0]
+                pairs = weighted(data, world, self.batches, self._note)
+            else:
+                pairs = weighted(data, world)
+                self._note(next(itertools.islice(pairs, self.batches - 1, None), (None,))[0])
         finally:
             set_states(known, now)
-        if self.last_checksum not in (None, _checksum(last)):
+        if self.last_checksum not in (None, _checksum(self._last)):
             print(
                 f"The data did not give its first {self.batches} batches as it did before, so the "
-                "rest of this epoch may repeat some samples and miss others. Let it draw from an "
-                "attribute rng, which fit saves.",
+                "rest of this epoch may repeat some samples and miss others. Let the data, or its "
+                "sampler, draw from an attribute rng, which fit saves.",
                 file=sys.stderr,
                 flush=True,
             )
