@@ -47,6 +47,20 @@ def test_either_side_may_be_complex(mode, backend):
     np.testing.assert_allclose(sizes, (2 + 4j) * T)
 
 
+def test_a_result_that_holds_its_floats_as_objects_is_refused(backend):
+    def f(x):
+        y = np.empty(2, object)
+        y[0], y[1] = 2 * x[0], x[0] * x[1]
+        return y
+
+    with pytest.raises(TypeError, match="array of objects"):
+        ad.jacobian(f, backend=backend)(np.ones(2))
+    with pytest.raises(TypeError, match="array of objects"):
+        ad.jvp(f, (np.ones(2),), (np.ones(2),), backend=backend)
+    with pytest.raises(TypeError, match="array of objects"):
+        ad.vjp(f, np.ones(2), backend="cached")[1](np.ones(2))
+
+
 def test_an_unknown_mode_is_named():
     with pytest.raises(ValueError, match="'backward'"):
         ad.jacobian(np.sin, mode="backward")

@@ -77,11 +77,19 @@ def check_plain(values: Sequence[Any]) -> None:
             f"A {type(others[0]).__name__} of dtype {others[0].dtype} cannot be differentiated "
             "here. Pass or return its to_numpy(float)."
         )
+    if any(map(_holds_floats_as_objects, values)):
+        raise TypeError(
+            "An array of objects cannot be differentiated here. Convert it with astype(float)."
+        )
     if any(map(functors.is_sparse, values)):
         raise TypeError(
             "A sparse matrix can be differentiated only as an argument of grad, value_and_grad or "
             "vjp. Pass or return an array, such as its data or toarray()."
         )
+
+
+def _holds_floats_as_objects(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype == object and bool(functors.trainables([*x.flat]))
 
 
 def _is_other_pandas_array(x: Any) -> bool:
