@@ -36,6 +36,7 @@ def gradients():
         values = rng.normal(size=(3, 2))
         values[0] = 0  # A row that was read, to no effect.
         yield Rows(rng.permutation(7)[:3], values, 7)
+    yield Rows([4], np.zeros((1, 2)), 7)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ class Pass:
         "_fuse",
         "_kernels",
         "_memories",
+        "_row_kernels",
         "_stages",
         "_wide",
         "_xs",
@@ -47,6 +48,7 @@ class Pass:
             if type(dx) is Rows:
                 self.rows[index], dxs[index] = dx.ids, dx.values
         self._kernels: list[tuple[Fused, list[Slot], list[Array]]] = []
+        self._row_kernels: list[tuple[Fused, Slot, Array]] = []
         self._memories: list[tuple[Slot, Memory]] = []
         self._stages: list[Stage] = []
         offered = dxs.copy()
@@ -72,12 +74,17 @@ class Pass:
             if rule._is_learnt():
                 self.is_learnt, self._fuse = True, False
             rule = rule.given(everything)
-            if is_direct and self._fuse and getattr(rule, "_has_kernel", False):
+            can_fuse = is_direct and self._fuse
+            if can_fuse and getattr(rule, "_has_kernel", False):
                 self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
                 for slot in group:
                     changes[slot.index] = None
-            else:
-                for slot in group:
+                continue
+            for slot in group:
+                if can_fuse and slot.index in self.rows and getattr(rule, "_fuses_rows", False):
+                    self._row_kernels.append((rule, slot, changes[slot.index]))
+                    changes[slot.index] = None
+                else:
                     self._apply(rule, slot)
 
     def _apply(self, rule: Rule, slot: Slot) -> None:
@@ -116,6 +123,8 @@ class Pass:
                 if (x := xs[slot.index]) is not wide[slot.index]:
                     x[...] = convert(wide[slot.index], x.dtype)
                 slot.count += 1
+        for rule, slot, dx in self._row_kernels:
+            _descend_rows(rule, slot, xs[slot.index], self.rows[slot.index], dx)
         for slot, memory in self._memories:
             if (ids := self.rows.get(slot.index)) is not None:
                 memory = tuple(map(_put_back, slot.memory, memory, repeat(ids)))
@@ -164,6 +173,17 @@ def _scheduled(rule: Rule, step: int) -> Rule:
     if not value >= 0:
         raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
     return rule._unchecked(lr=value)
+
+
+def _descend_rows(rule: Fused, slot: Slot, x: Array, ids: Array, dx: Array) -> None:
+    """Run a rule's kernel on a copy of the rows that have a gradient, and write them back."""
+    if not (is_read := np.any(dx != 0, axis=tuple(range(1, dx.ndim)))).all():
+        ids, dx = ids[is_read], dx[is_read]
+    rows, *memory = [_picked(item, ids) for item in (x, *slot.memory)]
+    rule._descend([tuple(memory)], [rows], [dx], slot.count + 1)
+    for item, part in zip((x, *slot.memory), (rows, *memory), strict=True):
+        item[ids] = part
+    slot.count += 1
 
 
 def _picked(item: Any, ids: Array) -> Any:

@@ -109,6 +109,7 @@ class Fused(Rule):
     """A rule with a kernel, which stands in for `apply` where nothing follows the rule."""
 
     _has_kernel: ClassVar[bool] = False
+    _fuses_rows: ClassVar[bool] = False  # Its kernel serves only rows that have a gradient.
 
     @abstractmethod
     def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
@@ -117,8 +118,10 @@ class Fused(Rule):
     def __init_subclass__(cls) -> None:
         # A subclass with mathematics of its own must not inherit its parent's kernel.
         is_unchanged = vars(cls).keys().isdisjoint({"init", "apply", "given"})
-        is_unchanged &= not cls._takes_rows  # Its other base class has changed them.
-        cls._has_kernel = "_descend" in vars(cls) or (cls._has_kernel and is_unchanged)
+        inherits = (cls._has_kernel or cls._fuses_rows) and is_unchanged
+        is_right = "_descend" in vars(cls) or inherits
+        cls._has_kernel = is_right and not cls._takes_rows
+        cls._fuses_rows = is_right and cls._takes_rows
 
 
 class Sparse(Rule):
