@@ -81,7 +81,7 @@ def _messages(method: str) -> Job:
     def loss(nodes: Any, sources: Any, targets: Any, starts: Any) -> Any:
         messages = np.tanh(nodes)[sources]
         if method == "maximum_at":
-            pooled = np.full(nodes.shape, -np.inf, nodes.dtype)
+            pooled = np.full_like(nodes, -np.inf)
             np.maximum.at(pooled, targets, messages)
         elif method == "maximum_reduceat":
             pooled = np.maximum.reduceat(messages, starts)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import ad, rules
+from plait import ad, functors, rules
 from plait.ad.engine import Transformed
 from plait.rules.context import in_machine_code
 
@@ -46,6 +46,7 @@ _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Elli
 _INTERPRETED = (
     *(rules.within_gradient, in_machine_code, dataclasses.replace),
     *(ad.grad, ad.value_and_grad, ad.jacobian, ad.hessian, ad.jvp, ad.hvp, ad.vmap),
+    functors.fmap_trainables,
 )
 
 

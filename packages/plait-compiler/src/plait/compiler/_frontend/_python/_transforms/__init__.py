@@ -1,1 +1,1 @@
-"""The functions of `plait.ad`, when compiled code calls them. Each takes the interpreter first."""
+"""Compiled calls of `plait.ad`, and of `fmap_trainables`. Each takes the interpreter first."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from plait import ad
+from plait import ad, functors
 
 from ...._ir.declined import Declined
 from .. import builtins
 from ..objects import Bound
 from ..statements import Statements
+from .arithmetic import fmap_trainables
 from .gradients import grad, hvp, jvp, value_and_grad
 from .jacobians import hessian, jacobian
 from .mapping import vmap
@@ -51,6 +52,7 @@ builtins.BUILTINS.update(
         ad.vmap: _make_vmap,
         ad.jvp: jvp,
         ad.hvp: hvp,
+        functors.fmap_trainables: fmap_trainables,
         "ad.grad": grad,
         "ad.value_and_grad": value_and_grad,
         "ad.hessian": hessian,
