@@ -149,9 +149,10 @@ def test_a_changed_layer_is_seen():
         )
 
 
-def test_a_layer_with_a_kernel_of_its_own_is_declined():
+@pytest.mark.parametrize("layer", [nn.Conv((3,), 4, 2, **DOUBLE), nn.RNN(4, 2, **DOUBLE)])
+def test_a_layer_with_a_kernel_of_its_own_is_declined(layer):
     with pytest.raises(Declined, match=r"test_compiled_layers\.py"):
-        ad.grad(lambda conv: conv(X[None]).sum(), backend=NATIVE)(nn.Conv((3,), 4, 2, **DOUBLE))
+        ad.grad(lambda layer: layer(X[None]).sum(), backend=NATIVE)(layer)
 
 
 def test_derivatives_in_a_model_compile():

@@ -1,12 +1,14 @@
 """Under "auto", a function moves to machine code only if that gives the general tier's answer."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from plait import ad
 from plait.cached import Cached, _tiers, build_rrule
+from plait.cached._native import _rule
 from plait.compiler._frontend._numpy import elementwise, values
 
 from .comparing import GENERAL, assert_trees_close, normal
@@ -134,3 +136,14 @@ def test_a_constant_function_is_warned_of_once():
         ad.grad(lambda x: 1.0, backend=Cached())(1.0)
         ad.vjp(lambda x: 1.0, 1.0, backend=Cached())[1](1.0)
     assert len(caught) == 2
+
+
+def test_what_is_declined_after_a_callback_is_not_compiled_at_every_call():
+    def f(x):
+        return np.sum(np.linalg.eigvalsh(np.diag(x))) + eval("0")
+
+    gradient = ad.grad(f, backend=Cached())
+    gradient(normal(3))
+    with mock.patch.object(_rule, "build_program", wraps=_rule.build_program) as build:
+        assert_trees_close(gradient(normal(3)), np.ones(3))
+    assert not build.called

@@ -75,7 +75,8 @@ class Schedule:
                 return rule, found
         # A resumed run compiles for another batch, so the sizes of this one must have no say.
         argnums, has_aux, memory = options
-        rule = compile_rule(f, args, kwargs, argnums, has_aux, memory, "by counts")
+        weighing = "by counts" if memory is None else None
+        rule = compile_rule(f, args, kwargs, argnums, has_aux, memory, weighing)
         self._rules.append(rule)
         self._is_over = len(self._rules) == _MOST_BUILDS
         found = _call(rule, f, args, kwargs)

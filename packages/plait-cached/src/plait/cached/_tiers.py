@@ -199,7 +199,12 @@ class Tiers:
                 self.compiled = rule
             return found
         self.compiled = None
-        found = rule.rehearse(method, *call)
+        try:
+            found = rule.rehearse(method, *call)
+        except Declined:
+            if not rule.agreed:  # Or what follows a callback would be declined again at every call.
+                self._variants = [other for other in self._variants if other is not rule]
+            raise
         self.stopped_at, rule.stopped_at = rule.stopped_at, ""
         return found if found is None or found is NotImplemented else _Trial(rule, method, found)
 

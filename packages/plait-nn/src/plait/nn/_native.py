@@ -19,6 +19,7 @@ from ._kernels import _normalisation as norm_kernels
 from ._layers._branching import _check_broadcast
 from ._layers._dense import _name_if_ready
 from ._layers._dropout import _mask_for
+from ._layers._recurrence import Recurrence
 from ._module import Module
 from ._ops import _dense, _embedding, _normalisation
 from ._types import Array
@@ -112,6 +113,11 @@ def _mask(x: Array, shape: tuple[int, ...], p: float, rng: np.random.Generator) 
 @native_form(_arrays.sums)
 def _sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
     return np.sum(x, axis=axis, keepdims=True)  # The compiler's own long sums do not drift.
+
+
+@native_form(Recurrence._checked_input)
+def _recurrent_input(*_: Any) -> None:
+    native.decline("a recurrent layer keeps its kernel")
 
 
 @native_form(_dense.dense)
