@@ -40,6 +40,7 @@ def test_pytorchs_weights_are_never_held_whole(tmp_path, dtype):
 def test_a_file_is_written_from_the_models_own_memory(tmp_path, save):
     weight = np.tile(WEIGHT, 8)  # Much larger than a file's buffer.
     model = {"half": np.ones(3, np.float16), "w": weight, "none": np.ones(0), "one": np.array(2.0)}
+    save(tmp_path / "file", {"w": np.ones(1)})  # The first save imports modules.
     assert allocated(save, tmp_path / "file", model) < weight.nbytes / 4
     assert_equal(load_file(tmp_path / "file"), model)
 
