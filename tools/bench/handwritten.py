@@ -1,6 +1,6 @@
 """One training step of models that are written in NumPy, with plait's own loss. In float32.
 
-Each model is written once, for a namespace that is NumPy's or PyTorch's. Where PyTorch has a kernel
+Each model is written once, for a namespace that is NumPy's or a peer's. Where the peer has a kernel
 for a piece, as for a norm or for attention, its side uses that.
 """
 
@@ -110,6 +110,7 @@ MODELS: dict[str, tuple[Callable[..., Any], list[dict[str, Any]]]] = {
     "selective_scan": (_selective_scan, [_SCAN]),
     "mixer": (_mixer, [{"across": (LENGTH, WIDTH), "back": (WIDTH, LENGTH), **_MLP}] * 2),
 }
+_LOOPS = ("gated_cell", "selective_scan")
 
 
 def _arrays(case: str) -> tuple[list[dict[str, Any]], Any, Any]:
@@ -148,10 +149,12 @@ def _plait(case: str) -> Job:
     return step
 
 
-def _torch(case: str) -> Job:
+def _torch(case: str, *, is_compiled: bool = False) -> Job | None:
     import torch
     from torch.nn import functional
 
+    if is_compiled and case in _LOOPS:  # torch.compile would unroll every step.
+        return None
     arrays, *data = _arrays(case)
     tokens, labels = map(torch.from_numpy, data)
     parameters = [{k: torch.from_numpy(v).requires_grad_() for k, v in x.items()} for x in arrays]
@@ -172,20 +175,37 @@ def _torch(case: str) -> Job:
         steps=lambda x: x.unbind(1),
     )
 
+    def forward() -> Any:
+        logits = _logits(on, MODELS[case][0], parameters, tokens)
+        return functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+    loss = torch.compile(forward) if is_compiled else forward
+
     def step() -> Any:
         optimiser.zero_grad()
-        logits = _logits(on, MODELS[case][0], parameters, tokens)
-        loss = functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        loss.backward()
+        (value := loss()).backward()
         optimiser.step()
-        return loss.detach()
+        return value.detach()
 
     return step
 
 
+def _jax(case: str) -> Job:
+    from . import handwritten_jax
+
+    layers = getattr(handwritten_jax, case) if case in _LOOPS else MODELS[case][0]
+    on = handwritten_jax.namespace(_NUMPY.cos, _NUMPY.sin)
+    return handwritten_jax.job(functools.partial(_logits, on, layers), *_arrays(case))
+
+
 BENCHMARK = Benchmark(
     cases=list(MODELS),
-    sides={"torch": _torch, "plait": _plait},
+    sides={
+        "torch": _torch,
+        "torch.compile": functools.partial(_torch, is_compiled=True),
+        "jax": _jax,
+        "plait": _plait,
+    },
     ratios=[("plait", "torch")],
     tolerance=1e-4,
 )
