@@ -64,7 +64,7 @@ def job(logits: Callable[..., Any], *arrays: Any) -> Job:
     def loss(p: Any) -> Any:
         return optax.softmax_cross_entropy_with_integer_labels(logits(p, tokens), labels).mean()
 
-    @functools.partial(jax.jit, donate_argnums=0)  # type: ignore[untyped-decorator]
+    @functools.partial(jax.jit, donate_argnums=0)
     def update(state: Any) -> Any:
         value, gradient = jax.value_and_grad(loss)(state[0])
         changes, moments = adam.update(gradient, state[1])
