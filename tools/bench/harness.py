@@ -15,7 +15,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,6 +37,7 @@ class Benchmark:
             them, must agree with that of every other side.
         ratios: The ``(side, peer)`` pairs whose ratio of times is shown.
         tolerance: How far results may differ, relative to their largest element.
+        case_tolerances: Others for some cases, such as those that the sides solve differently.
         epilogue: Prints whatever else is measured, given the cases and the timings.
         shows_first_call: False if a side's job has been `warmed_up`.
     """
@@ -45,6 +46,7 @@ class Benchmark:
     sides: Mapping[str, Callable[[str], Job | None]]
     ratios: Sequence[tuple[str, str]]
     tolerance: float = 1e-8
+    case_tolerances: Mapping[str, float] = field(default_factory=dict)
     epilogue: Callable[[Sequence[str], "Timings"], None] | None = None
     shows_first_call: bool = True
 
@@ -106,7 +108,8 @@ def _compare_case(
         if (started := process.submit(_start, name, side, case).result()) is not None:
             firsts[side], result = started
             other, expected = reference = reference or (side, result)
-            _check(result, expected, load(name).tolerance, f"{side} and {other} disagree on {case}")
+            tolerance = load(name).case_tolerances.get(case, load(name).tolerance)
+            _check(result, expected, tolerance, f"{side} and {other} disagree on {case}")
     turns: dict[str, list[float]] = {side: [] for side in firsts}
     for _ in range(rounds):
         for side, times in turns.items():
