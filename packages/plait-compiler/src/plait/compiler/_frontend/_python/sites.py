@@ -92,11 +92,19 @@ class Site:
         elif varying:
             once = self.rule.is_builtin
             (result, is_view), pullback = run.vjp(_apply, varying, fixed, self._f, once=once)
+        elif self._is_plain:
+            result, is_view = _apply(varying, fixed, self._f)
         else:
             result, is_view = run.call(_apply, varying, fixed, self._f)
         if mapped(type_of, result) != self.outcome[0] or is_view > self.outcome[1]:
             raise TypeError(f"{self.name} gave another type of result than it did before.")
         return result, pullback
+
+    @functools.cached_property
+    def _is_plain(self) -> bool:
+        """Tell a call that runs only NumPy or SciPy, and so cannot have an effect or a doubt."""
+        settings = [x.value for x in leaves_of(self._given) if isinstance(x, Setting)]
+        return self.rule.serves_a_library and not any(map(callable, settings))
 
     @functools.cached_property
     def _is_direct(self) -> bool:
@@ -182,6 +190,8 @@ def _separated(varying: dict[Any, Any], fixed: dict[Any, Any]) -> tuple[list[Any
 
 @inspection
 def _shares_memory(result: Any, given: Any) -> bool:
+    if type(result) is np.ndarray and result.base is None:  # The arguments own their memory too.
+        return id(result) in map(id, leaves_of(given))
     made, others = ([x for x in leaves_of(t) if isinstance(x, np.ndarray)] for t in (result, given))
     return any(
         a is b or np.may_share_memory(a, b) for at, a in enumerate(made) for b in made[:at] + others
