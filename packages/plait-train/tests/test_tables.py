@@ -1,5 +1,7 @@
 """A table with a sparse rule is differentiated through the rows that are read."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -30,6 +32,20 @@ def penalised(m, ids):
     return embedding(m, ids) + sum(np.sum(x**2) for x in functors.trainables(m))
 
 
+def penalised_by_type(m, ids):
+    arrays = [x for x in functors.fleaves(m) if isinstance(x, np.ndarray)]
+    return embedding(m, ids) + sum(np.sum(x**2) for x in arrays)
+
+
+def penalised_by_attribute(m, ids):
+    table = m["layer"].weight
+    return embedding(m, ids) + (np.sum(table**2) if hasattr(table, "nbytes") else 0)
+
+
+def copied(m, ids):
+    return embedding(copy.deepcopy(m), ids // 2) + embedding(m, ids)
+
+
 def sliced(m, ids):
     return np.sum(m["layer"].weight[2:5] ** 2)
 
@@ -41,7 +57,8 @@ def forgiving(m, ids):
         return embedding(m, ids)
 
 
-NEED_WHOLE = tied, penalised, sliced, forgiving, recomputed
+NEED_WHOLE = tied, penalised, sliced, forgiving, recomputed, copied
+NEED_WHOLE += penalised_by_type, penalised_by_attribute
 
 
 def make(layer=nn.Embedding):

@@ -86,6 +86,11 @@ class Table(NDArrayOperatorsMixin):
         self.shape, self.dtype, self.ndim = table.shape, table.dtype, table.ndim
         self.size, self.device = table.size, table.device
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that a penalty which looks for arrays with ``isinstance`` does not miss it."""
+        return np.ndarray
+
     def __len__(self) -> int:
         return int(self.shape[0])
 
@@ -94,7 +99,7 @@ class Table(NDArrayOperatorsMixin):
         return rows + self._zeros[places]
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name == "T" or (not name.startswith("_") and callable(getattr(np.ndarray, name, None))):
+        if not name.startswith("_") and hasattr(np.ndarray, name):
             _refuse(self._reads)
         raise AttributeError(name)
 
@@ -102,3 +107,4 @@ class Table(NDArrayOperatorsMixin):
         _refuse(self._reads)
 
     __array__ = __array_function__ = __array_ufunc__ = __iter__ = __setitem__ = _abandon
+    __reduce_ex__ = _abandon  # A deep copy would give out places that the original does not know.
