@@ -72,6 +72,7 @@ nav:
       - kernels.md
       - machine-code.md
   - About:
+      - glossary.md
       - limits.md
       - performance.md
       - architecture.md
