@@ -39,9 +39,9 @@ def test_an_enclosing_gradient_sees_through_frozen_parameters(backend):
 
 @pytest.fixture
 def large():
-    """A model with 33 MB of frozen parameters, and its state."""
+    """A model with 37 MB of frozen parameters, and its state."""
     rng = np.random.default_rng(0)
-    model = {"head": rng.random(1024), "body": rng.random((1024, 4099))}
+    model = {"head": rng.random(1024), "body": rng.random((1024, 9 * 509))}
     state = optimisers.freeze(optimisers.setup(optimisers.Descent(), model), "body")
     return model, state
 
@@ -68,6 +68,7 @@ def test_large_frozen_parameters_are_not_copied(large, backend):
         lambda body: body.__setitem__((-1, -1), 0.0),
         lambda body: body.__setitem__([0, 1], body[[1, 0]]),
         lambda body: np.negative(body, out=body),
+        lambda body: body.__setitem__(..., body[::-1].copy()),
     ],
 )
 def test_a_write_to_a_large_frozen_parameter_is_refused_after_its_use(large, backend, change):

@@ -1,18 +1,17 @@
 """Constants that are too large to copy. Pullbacks keep them, and checksums show a change."""
 
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from plait.rules import GradientError
 
 _LEAST_TOTAL = 1 << 25  # Bytes. Below this, copies cost little, and they allow any write.
 _LEAST = 1 << 16
-_COLUMNS = 509  # A prime, so that moving an array's rows moves words to other columns.
 
 
 class Loans:
@@ -38,7 +37,7 @@ class Loans:
 
     def _check(self, key: int) -> None:
         name, x = self._arrays[key]
-        now = _checksum(x)
+        now = xxhash.xxh3_64_intdigest(x.ravel("K").view(np.uint8))
         if self._checksums.setdefault(key, now) != now:
             raise GradientError(
                 f"The function changed {name} after using it. The frozen parameters are too large "
@@ -73,11 +72,3 @@ def lending(frozen: Mapping[str, Any]) -> Iterator[None]:
 
 def _is_worth_lending(x: Any) -> bool:
     return type(x) is np.ndarray and x.nbytes >= _LEAST and x.flags.forc and x.flags.owndata
-
-
-def _checksum(x: Any) -> int:
-    """Sums of integers are exact, and run at the speed of memory, unlike a CRC of it all."""
-    data = x.ravel("K").view(np.uint8)
-    end = len(data) - len(data) % (8 * _COLUMNS)
-    sums = data[:end].view(np.uint64).reshape(-1, _COLUMNS).sum(axis=0)
-    return zlib.crc32(data[end:], zlib.crc32(sums))

@@ -33,7 +33,7 @@ from .statements import Statements
 _AXES = re.compile(r"ax[ie]s\w?")
 
 
-class _Plaits(Outside):
+class PlaitScope(Outside):
     """The scope of one of plait's own functions."""
 
 
@@ -57,14 +57,14 @@ class Composites(Statements):
 
     @property
     def is_in_plait(self) -> bool:
-        return isinstance(self.scope_of(""), _Plaits)
+        return isinstance(self.scope_of(""), PlaitScope)
 
     def line_of(self, node: ast.expr | ast.stmt) -> str:
         return code.builder().line if self.is_in_plait else super().line_of(node)
 
     def visit_Name(self, node: ast.Name) -> Any:
         scope = self.scope_of(node.id)
-        if not isinstance(scope, _Plaits):
+        if not isinstance(scope, PlaitScope):
             return super().visit_Name(node)
         f = scope.example
         if node.id in f.__code__.co_freevars:
@@ -121,7 +121,7 @@ class Composites(Statements):
             value = parameters[name].default
             return MISSING if value is inspect.Parameter.empty else known.fixed(value)
 
-        scope = _Plaits(f, self.inputs.constant(f))
+        scope = PlaitScope(f, self.inputs.constant(f))
         return self.call(
             Function(definition_of(f), f.__code__.co_filename, scope, default), args, kwargs
         )

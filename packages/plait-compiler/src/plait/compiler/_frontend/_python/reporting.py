@@ -15,6 +15,7 @@ from typing import Any
 from ..._ir.declined import Declined
 from .._numpy.values import constant, describe
 from . import effects
+from .composites import PlaitScope
 from .effects import Effect, Kept, kept
 from .heap import MISSING
 from .instances import Instances
@@ -160,7 +161,7 @@ class Reporting(Instances):
     def _module(self, frame: Frame) -> dict[str, Any]:
         if isinstance(frame.parent, Frame):
             return self._module(frame.parent)
-        if not frame.parent.name:  # It is a composite, which stands for a library's own code.
+        if isinstance(frame.parent, PlaitScope) or not frame.parent.name:
             raise Declined("a report is put down to a line inside a library")
         module: dict[str, Any] = frame.parent.example.__globals__
         self.inputs.refuse_if(
