@@ -1,6 +1,6 @@
 """Sort every function that NumPy lets an engine see. Run this file to write docs/coverage.md."""
 
-# ruff: noqa: E501 (A row of a Markdown table cannot be wrapped.)
+# ruff: noqa: E501 (The lines of the page are longer than those of code.)
 
 import importlib
 import pkgutil
@@ -134,11 +134,11 @@ def render():
 
     parts = [INTRODUCTION.format(version=VERSION)]
     for heading, meaning in [
-        (DIFFERENTIATED, "Each has a rule, or is built from functions that have."),
-        (CONSTANT, "These give plain values, through which no gradient flows."),
+        (DIFFERENTIATED, "Each has a derivative rule, or is built from functions that do."),
+        (CONSTANT, "The results of these are constants: no gradient flows through them."),
     ]:
         parts += [f"## {heading}", meaning, listing(having(heading))]
-    parts += ["## No rule", "These have no use for a value that needs a gradient."]
+    parts += ["## No rule", "These never compute with a value that needs a gradient."]
     for reason, patterns in REASONS.items():
         parts += [reason, listing(patterns.split())]
     parts += [SCIPY.format(version=SCIPY_VERSION)]
@@ -146,7 +146,7 @@ def render():
         parts += [f"### scipy.{module}"]
         parts += [f"**{heading}**\n{listing(names)}" for heading, names in sorted_by_engine(module)]
         parts += [NOTES[module]] if module in NOTES else []
-    return "\n\n".join([*parts, LIMITS]) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 INTRODUCTION = """\
@@ -154,62 +154,40 @@ INTRODUCTION = """\
 
 # Coverage
 
-This page sorts every function and ufunc that `numpy.testing.overrides` lists in {version}. Names
-are under `numpy`. Operators, array methods and ufunc methods such as `np.add.reduce` follow the
-functions, and Cached also differentiates `math` and `cmath`. For anything else,
-[write a rule](writing-a-rule.md)."""
+This page says which functions of NumPy and [SciPy](#scipy) have a derivative. For any other,
+[write a derivative rule](writing-a-rule.md). [Limits](limits.md#numpy-and-linear-algebra) lists the arguments and options that are refused.
+
+The NumPy lists hold every function and ufunc that `numpy.testing.overrides` names in {version}, without the prefix `numpy`.
+Operators, array methods and ufunc methods such as `np.add.reduce` work like the matching functions. The default engine also
+differentiates `math` and `cmath`."""
 
 SCIPY = """\
 ## SciPy
 
-These need the extra `plait-rules[scipy]`, and the names are those of {version}. Cached differentiates
-SciPy's own functions. It also follows any other that is written in Python, as far as compiled code that has no rule.
-Tracker sees only SciPy's ufuncs, so import the others from the module of the same name under `plait.rules.scipy`.
-[Everyday SciPy](scipy.md) and [Solvers](solvers.md) say which arguments may need a gradient."""
+These are the names in {version}. Cached, the default [engine](engines.md), differentiates them as you import them from SciPy. It also
+differentiates any other function that SciPy writes in Python, unless that calls compiled code with no rule.
+For Tracker, import those under "Both engines" from the module of the same name in `plait.rules.scipy`, unless they are ufuncs.
+[Everyday SciPy](scipy.md) and [Solvers](solvers.md) say which arguments can be differentiated."""
 
 NOTES = {
     "special": """\
-Some slopes have no closed form: those in the order of a Bessel function, in the shapes of the incomplete
+Some derivatives have no closed form. They are those in the order of a Bessel function, in the shape parameters of the incomplete
 gamma and beta functions and of the distributions built on them, in the parameters of hypergeometric
-functions, orthogonal polynomials and incomplete elliptic integrals, and in the power of `zeta`. They are
-measured by differences of SciPy's function, with a step that is chosen for each element. That takes nine
-or more evaluations, and usually gives ten digits. A slope that is neither known to six digits nor
-negligible beside the function's value is an error. The native tier does not compile these slopes.""",
+functions, orthogonal polynomials and incomplete elliptic integrals, and in the power of `zeta`. plait finds these
+by finite differences of SciPy's function, with a step that is chosen for each element. That takes nine
+or more evaluations, and usually gives ten digits. If it gives fewer than six, and the derivative is not
+negligible beside the function's value, you get an error. These derivatives are not compiled to machine code.""",
     "stats": """\
-A distribution of one variable has `pdf` or `pmf`, `cdf`, `sf`, the logarithm of each, `ppf` and `isf`,
-frozen or not, in every argument. Those of several variables have `pdf` and `logpdf`. Tracker has only
-the distributions listed above, and of `betabinom` and `truncnorm` only the densities. Cached has all of
-SciPy's, but for those under [Limits](#limits), and follows SciPy's own code for other methods, such as
-`mean`, as far as that is written in Python. The common distributions [compile to machine code](native.md#distributions).
+For a distribution of one variable, frozen or not, you can differentiate `pdf` or `pmf`, `cdf`, `sf`, their logarithms, `ppf` and `isf`
+in every argument. For one of several variables, you can differentiate `pdf` and `logpdf`.
 
-The slopes are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
-0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, the slope is the one
-from inside the range.""",
+Cached supports all of SciPy's distributions except [a few](limits.md#scipy), and other methods, such as `mean`, where SciPy writes
+them in Python. The common distributions [compile to machine code](native.md#distributions). Tracker supports only the distributions listed
+above, and for `betabinom` and `truncnorm` only their densities.
+
+The derivatives are right at the values where SciPy changes formula, such as shape 0 of `genextreme` or power
+0 of `yeojohnson`. At the end of a parameter's range, as in `binom.pmf(k, n, 0)`, you get the one-sided derivative.""",
 }
-
-LIMITS = """\
-## Limits
-
-| Function | Limit |
-|---|---|
-| `cholesky`, `eigh`, `eigvalsh` | They read one triangle, so the gradient is zero in the other. Pass `(a + a.T) / 2` for a symmetric gradient |
-| `eigh`, `eig`, `svd` | At a repeated value, a smooth function of the matrix gets [the limit of the gradients nearby](meanings.md#repeated-eigenvalues-and-trimmed-zeros). A result that depends on the choice of vectors is an error |
-| `eig`, `eigvals` | A defective matrix is an error, unless the result is smooth there, as `np.poly` is |
-| `svd`, `qr` | Where a full factor has several extra columns, only a function of the space that they span has a derivative |
-| `svd` | A result that depends on the phase of a wide complex matrix's vectors is an error |
-| `qr` | `mode="raw"` and linearly dependent leading columns are errors |
-| `pinv`, `lstsq` | The rank is held as it was found |
-| `sqrtm`, `logm`, `fractional_matrix_power` | A singular matrix is an error, except for `sqrtm` of one whose rank cannot rise, such as `x @ x.T` |
-| `multivariate_normal`, `multivariate_t` | The rank of a singular covariance is held as it was found |
-| `interp` | Knots that do not increase are an error |
-| `roots` | A repeated root is an error, unless the result is smooth there, as a sum over all the roots is |
-| `np.poly1d` | It may be an argument, but polynomial arithmetic then gives an array of coefficients |
-| `numpy.polynomial` | Each `*val` and `*vander` has a rule. NumPy does not show them to Tracker, which differentiates `*val` in `x` alone: coefficients that need a gradient, `*vander` and classes such as `Polynomial` are errors there |
-| `polygamma`, `yn`, `kn`, `expn`, `bdtr`, `nbdtr`, `spherical_*`, `eval_*` | A whole order, count or degree has no derivative. `yv` and `kv` take any order |
-| `irwinhall`, `ksone`, `kstwo`, `levy_stable`, `poisson_binom`, `studentized_range` | These distributions are errors. So are the tails and quantiles of `genhyperbolic` and `geninvgauss`, and the upper tail of `dpareto_lognorm` |
-| `pmean`, `power_divergence` | The slope in the power is an error at the values where SciPy changes formula |
-| The far tail of a distribution | Where SciPy's own formula overflows or loses its digits, the slope does too, and may be NaN. Use `logpdf` and `logsf` |
-| `scipy.linalg` | Options that a rule does not handle, such as `pivoting` in `qr`, are errors. So are real and complex matrices in one matrix equation, and a stack of matrices for `lstsq`, `lu_factor`, `lu_solve` or `solve_banded`. `check_finite` may go unchecked |"""
 
 if __name__ == "__main__":
     PAGE.write_text(render(), encoding="utf-8")

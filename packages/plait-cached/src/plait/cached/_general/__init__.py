@@ -8,7 +8,22 @@ Each part imports only those before it:
 - ``_stand_ins`` takes the place of the built-ins that compute, or that call back.
 - ``_handlers`` chooses among all these for each thing that derived code calls.
 
-Values stay real floats and arrays. Which of them are active is looked up by identity.
+Values stay real floats and arrays. Which of them are active is looked up by identity: a tape maps
+the ``id`` of each to a slot for its cotangent. Inputs and results are made fresh objects, so that
+no constant shares an identity with them. Large arrays are held weakly, and are freed unless a
+pullback needs them.
+
+An array's memory has one cotangent. A view finds its part of that by its offset and strides, so a
+view that was made before its base became active is right too. A write logs only what it overwrites.
+The backward pass undoes each write, so that pullbacks see the values that they were made with, and
+then does all the writes again.
+
+Nesting needs nothing more. Each operation on an inner tape runs under the outer one, and the
+backward pass is ordinary Python that the outer call can derive.
+
+Code that is not derived would drop a gradient unseen. So every function that is called is derived,
+or has a rule, or is a listed built-in that only moves values, or else a search of all that it can
+reach must find nothing active.
 """
 
 from . import _handlers
