@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 from cupy.cuda import nvrtc
 
@@ -12,10 +14,10 @@ from ..simulation.compiler import kernels_in
 FILES = sorted(path.stem for path in Path(_launch.__file__).with_name("_cuda").glob("*.cu"))
 
 
-@pytest.mark.parametrize("dtype", _launch.REALS, ids=str)
+@pytest.mark.parametrize("dtype", _launch.STORED)
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_compiles_to_machine_code_with_no_warning(file, dtype):
-    source = _launch.source_of(file, dtype)
+    source = _launch.source_of(file, np.dtype(getattr(ml_dtypes, dtype, dtype)))
     program = nvrtc.createProgram(source, f"{file}.cu", [], [])
     try:
         # CuPy adds the last two. ptxas warns of any kernel that falls back on slow local memory.

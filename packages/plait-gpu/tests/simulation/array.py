@@ -195,7 +195,7 @@ def call(f, twin, args, kwargs):
         kwargs = {**kwargs, "mode": "wrap"}
     with np.errstate(all="ignore"):
         result = f(*host_view(args), **host_view(kwargs))
-    if name.startswith("empty") and result.dtype.kind == "f":
+    if name.startswith("empty") and "float" in result.dtype.name:
         result[...] = np.nan
     return result if name in GIVING_HOST_VALUES else wrap(result, given)
 

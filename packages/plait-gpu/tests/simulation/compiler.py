@@ -51,7 +51,7 @@ class Guarded:
     def __init__(self, array):
         assert array.flags.c_contiguous, "A kernel was given an array that is not contiguous."
         self.array = array
-        filler = np.nan if array.dtype.kind == "f" else 77
+        filler = np.nan if array.dtype.kind in "fV" else 77
         self.margin = np.full(MARGIN, filler).astype(array.dtype)
         self.whole = np.concatenate([self.margin, array.ravel(), self.margin])
         self.inside = self.whole[MARGIN:-MARGIN]
@@ -87,4 +87,5 @@ def run(name, function, blocks, threads, arguments):
 
 
 def code_of(dtype):
-    return dtype.itemsize * 256 + ord(dtype.kind if dtype.kind in "fV" else "i")
+    kind = "V" if dtype == np.float16 else dtype.kind  # A kernel takes it as a structure.
+    return dtype.itemsize * 256 + ord(kind if kind in "fV" else "i")

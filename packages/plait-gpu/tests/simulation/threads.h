@@ -18,7 +18,10 @@ static Dimensions gridDim, blockDim, blockIdx, threadIdx;
 
 inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
-inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+inline unsigned short to_half(float x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
 
 namespace simulation {
 

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from plait import ad, devices, functors, nn
 
@@ -51,6 +52,14 @@ def test_a_layer_runs_in_half_precision(name, rng):
     point = point_of(LAYERS[name], rng, np.float16)
     gradient = ad.value_and_grad(of_pair)
     assert_same(gradient(*devices.gpu(copy.deepcopy(point))), gradient(*point), tolerance=0.05)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_stored_in_bfloat16_computes_in_float32(name, rng):
+    point, options = point_of(LAYERS[name], rng, bfloat16)
+    on_both(of_pair, point, options)
+    on_both(ad.value_and_grad(total, 1), point[0], devices.f32(point[1]), options)
+    on_both(ad.value_and_grad(of_pair), point, options)
 
 
 @each_engine

@@ -17,7 +17,8 @@ Function: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], tuple[Any, ...
 LANES = 32
 WARPS = 8
 
-REALS = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
+# By name, since bfloat16 has a dtype only where ml_dtypes is installed.
+STORED = {"float64": "double", "float32": "float", "float16": "Float16", "bfloat16": "BFloat16"}
 OPTIONS = ("--std=c++17",)
 _NULL = np.uint64(0)  # For None itself CuPy passes no value, and the kernel gets a stray address.
 _MOST_BLOCKS = 4096  # Enough to fill a card. Each kernel loops over whatever lies beyond.
@@ -28,6 +29,11 @@ class Grid(NamedTuple):
 
     blocks: tuple[int, ...]
     threads: tuple[int, ...]
+
+
+def real_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Give the dtype in which the kernels compute with arrays of this one."""
+    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 def over_elements(size: int) -> Grid:
@@ -41,7 +47,7 @@ def over_rows(rows: int) -> Grid:
 
 
 def launch(path: str, dtype: np.dtype[Any], grid: Grid, *arguments: Any) -> None:
-    """Queue the kernel ``file.name``, in which ``real`` stands for ``dtype``.
+    """Queue the kernel ``file.name``, in which ``stored`` stands for ``dtype``.
 
     An array must be contiguous, and None is a null pointer. The kernel takes an integer or a
     boolean as an ``Index``, a float as a ``double``, and a result of `structure` by value.
@@ -68,9 +74,11 @@ def source_of(file: str, dtype: np.dtype[Any]) -> str:
     from importlib import resources  # Slow to import, and a program with no GPU never needs it.
 
     folder = resources.files(__package__) / "_cuda"
-    common, own = [(folder / name).read_text("utf-8") for name in ("common.cuh", f"{file}.cu")]
+    names = "storage.cuh", "common.cuh", f"{file}.cu"
+    storage, common, own = [(folder / name).read_text("utf-8") for name in names]
+    types = f"typedef {STORED[dtype.name]} stored;\ntypedef {STORED[real_of(dtype).name]} real;"
     fused = activation_functions(is_double=dtype == np.float64)
-    return "\n".join([f"typedef {REALS[dtype]} real;", common, fused, own])
+    return "\n".join([storage, types, common, fused, own])
 
 
 @functools.cache

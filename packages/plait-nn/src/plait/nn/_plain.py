@@ -23,7 +23,9 @@ def is_foreign(x: Any) -> bool:
     if hasattr(cls, "__plait_primitive__") or hasattr(cls, "__plait_unwrap__"):
         return False  # An engine's own value, which would lose its gradient as an ndarray.
     if functors.is_array(x):
-        return devices.device_of(x) == "cpu" and hasattr(x, "__array__")
+        if devices.device_of(x) != "cpu":
+            return functors.is_bfloat16(x.dtype)
+        return hasattr(x, "__array__")
     return hasattr(x, "__array__") or functors.is_sparse(x)
 
 
@@ -46,6 +48,8 @@ def as_plain(x: Any) -> Any:
             "leave out. Replace them with filled(value). To leave them out of a loss, use "
             "ignore_label, or select from the losses that reduction='none' gives."
         )
+    if functors.is_array(x) and devices.device_of(x) != "cpu":
+        return x.astype(np.float32)
     array = np.asarray(frames.as_numbers(x))
     if array.dtype.kind not in "biufc" and frames.is_pandas(x):
         columns = frames.columns_of(x)

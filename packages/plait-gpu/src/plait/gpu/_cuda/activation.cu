@@ -1,17 +1,21 @@
 // Activations, alone and with the bias of a product.
 
-KERNEL activation(real* y, const real* x, Index size, Index name) {
+KERNEL activation(stored* y, const stored* x, Index size, Index name) {
     EACH_ELEMENT(at, size) y[at] = activate(x[at], name);
 }
 
-KERNEL activation_gradient(real* dx, const real* dy, const real* seen, Index size, Index name) {
+KERNEL activation_gradient(
+    stored* dx, const stored* dy, const stored* seen, Index size, Index name
+) {
     EACH_ELEMENT(at, size) dx[at] = pull_back(dy[at], seen[at], name);
 }
 
 // Add the bias, if any, to `z` in place. Where `y` is `z` itself, the activation replaces the sum.
-KERNEL bias_activation(real* y, real* z, const real* bias, Index size, Index columns, Index name) {
+KERNEL bias_activation(
+    stored* y, stored* z, const stored* bias, Index size, Index columns, Index name
+) {
     EACH_ELEMENT(at, size) {
-        const real sum = bias ? z[at] + bias[at % columns] : z[at];
+        const real sum = z[at] + or_zero(bias, at % columns);
         if (y != z) z[at] = sum;
         y[at] = activate(sum, name);
     }
@@ -19,7 +23,8 @@ KERNEL bias_activation(real* y, real* z, const real* bias, Index size, Index col
 
 // For the identity, `dz` and `seen` are null.
 KERNEL bias_activation_gradient(
-    real* parts, Index rows, Index columns, real* dz, const real* dy, const real* seen, Index name
+    real* parts, Index rows, Index columns, stored* dz, const stored* dy, const stored* seen,
+    Index name
 ) {
     sum_columns<1>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;

@@ -1,4 +1,7 @@
-// What every file of kernels starts with. `real` is float or double, and arrays are contiguous.
+// What every file of kernels starts with. Arrays are contiguous.
+//
+// `stored` is the dtype of a launch. `real` is that of its arithmetic and of the sums and statistics
+// that it keeps: double for double, and otherwise float.
 
 typedef long long Index;
 
@@ -19,7 +22,10 @@ typedef long long Index;
 #define EACH_COLUMN(column, columns) \
     for (Index column = threadIdx.x; column < (columns); column += LANES)
 
-__device__ inline real minus_infinity() { return __int_as_float(0xff800000); }
+__device__ inline real minus_infinity() { return __uint_as_float(0xff800000); }
+
+// An element of an array that may be null, as an absent bias is.
+__device__ inline real or_zero(const stored* x, Index at) { return x ? real(x[at]) : real(0); }
 
 // A running total that keeps what rounding loses, so that a long sum of floats does not drift.
 struct Sum {

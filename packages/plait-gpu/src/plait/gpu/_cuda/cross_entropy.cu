@@ -8,14 +8,14 @@ __device__ inline real shifted(real logit, real greatest) {
 }
 
 KERNEL cross_entropy(
-    real* losses, real* probabilities, const real* logits, const Index* labels, Index rows,
+    stored* losses, stored* probabilities, const stored* logits, const Index* labels, Index rows,
     Index classes
 ) {
     EACH_ROW(row, rows) {
-        const real* scores = logits + row * classes;
+        const stored* scores = logits + row * classes;
         real greatest = minus_infinity(), of_label = 0;
         Sum powers;
-        EACH_COLUMN(column, classes) greatest = fmax(greatest, scores[column]);
+        EACH_COLUMN(column, classes) greatest = fmax(greatest, real(scores[column]));
         greatest = warp_max(greatest);
         EACH_COLUMN(column, classes) {
             const real z = shifted(scores[column], greatest);
@@ -33,8 +33,8 @@ KERNEL cross_entropy(
 
 // `step` is 1 for a cotangent for each row, and 0 for one that serves them all.
 KERNEL cross_entropy_gradient(
-    real* dlogits, const real* dlosses, Index step, const real* probabilities, const Index* labels,
-    Index rows, Index classes
+    stored* dlogits, const stored* dlosses, Index step, const stored* probabilities,
+    const Index* labels, Index rows, Index classes
 ) {
     EACH_ROW(row, rows) EACH_COLUMN(column, classes) {
         const Index at = row * classes + column;

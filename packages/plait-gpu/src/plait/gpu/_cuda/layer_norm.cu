@@ -6,7 +6,7 @@ struct Statistics {
     __device__ real normal(real x) const { return (x - mean) * inverse_spread; }
 };
 
-__device__ inline Statistics measure(const real* row, Index columns, real eps, bool centre) {
+__device__ inline Statistics measure(const stored* row, Index columns, real eps, bool centre) {
     Sum sum, squares;
     if (centre) EACH_COLUMN(column, columns) sum += row[column];
     const real mean = warp_sum(sum) / columns;
@@ -15,7 +15,7 @@ __device__ inline Statistics measure(const real* row, Index columns, real eps, b
 }
 
 KERNEL layer_norm(
-    real* y, const real* x, Index rows, Index columns, const real* scale, const real* bias,
+    stored* y, const stored* x, Index rows, Index columns, const stored* scale, const stored* bias,
     double eps, Index centre
 ) {
     EACH_ROW(row, rows) {
@@ -23,15 +23,15 @@ KERNEL layer_norm(
         const Statistics statistics = measure(x + start, columns, eps, centre);
         EACH_COLUMN(column, columns) {
             const real scaled = statistics.normal(x[start + column]) * scale[column];
-            y[start + column] = bias ? scaled + bias[column] : scaled;
+            y[start + column] = scaled + or_zero(bias, column);
         }
     }
 }
 
 // This also leaves each row's two statistics in `kept`, for `layer_norm_sums`.
 KERNEL layer_norm_gradient(
-    real* dx, real* kept, const real* dy, const real* x, Index rows, Index columns,
-    const real* scale, double eps, Index centre
+    stored* dx, real* kept, const stored* dy, const stored* x, Index rows, Index columns,
+    const stored* scale, double eps, Index centre
 ) {
     EACH_ROW(row, rows) {
         const Index start = row * columns;
@@ -57,7 +57,7 @@ KERNEL layer_norm_gradient(
 
 // The two sums are the cotangents of the scale and of the bias.
 KERNEL layer_norm_sums(
-    real* parts, Index rows, Index columns, const real* kept, const real* dy, const real* x
+    real* parts, Index rows, Index columns, const real* kept, const stored* dy, const stored* x
 ) {
     sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;

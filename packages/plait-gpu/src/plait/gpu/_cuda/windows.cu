@@ -64,15 +64,15 @@ __device__ real sum_over_viewers(const Geometry& g, int flat_pixel, Term term) {
 }
 
 // `patches` is (batch * places, taps, channels).
-KERNEL gather_patches(real* patches, Index size, Geometry g, const real* x) {
+KERNEL gather_patches(stored* patches, Index size, Geometry g, const stored* x) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels, view = int(at) / g.channels;
         const int pixel = pixel_seen(g, Point(view / g.taps(), g.places), view % g.taps());
-        patches[at] = pixel < 0 ? real(0) : x[pixel * g.channels + channel];
+        patches[at] = pixel < 0 ? real(0) : real(x[pixel * g.channels + channel]);
     }
 }
 
-KERNEL scatter_patches(real* dx, Index size, Geometry g, const real* patches) {
+KERNEL scatter_patches(stored* dx, Index size, Geometry g, const stored* patches) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         dx[at] = sum_over_viewers(g, int(at) / g.channels, [&](int place, int tap) {
@@ -82,7 +82,7 @@ KERNEL scatter_patches(real* dx, Index size, Geometry g, const real* patches) {
 }
 
 // The first of equal values is chosen, but the last NaN. `chosen` may be null.
-KERNEL max_pool(real* y, Index size, Geometry g, const real* x, unsigned char* chosen) {
+KERNEL max_pool(stored* y, Index size, Geometry g, const stored* x, unsigned char* chosen) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         const Point place(int(at) / g.channels, g.places);
@@ -103,18 +103,18 @@ KERNEL max_pool(real* y, Index size, Geometry g, const real* x, unsigned char* c
 }
 
 KERNEL max_pool_gradient(
-    real* dx, Index size, Geometry g, const real* dy, const unsigned char* chosen
+    stored* dx, Index size, Geometry g, const stored* dy, const unsigned char* chosen
 ) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         dx[at] = sum_over_viewers(g, int(at) / g.channels, [&](int place, int tap) {
             const int output = place * g.channels + channel;
-            return chosen[output] == tap ? dy[output] : real(0);
+            return chosen[output] == tap ? real(dy[output]) : real(0);
         });
     }
 }
 
-KERNEL mean_pool(real* y, Index size, Geometry g, const real* x) {
+KERNEL mean_pool(stored* y, Index size, Geometry g, const stored* x) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         const Point place(int(at) / g.channels, g.places);
@@ -127,7 +127,7 @@ KERNEL mean_pool(real* y, Index size, Geometry g, const real* x) {
     }
 }
 
-KERNEL mean_pool_gradient(real* dx, Index size, Geometry g, const real* dy) {
+KERNEL mean_pool_gradient(stored* dx, Index size, Geometry g, const stored* dy) {
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
         const real total = sum_over_viewers(g, int(at) / g.channels, [&](int place, int) {

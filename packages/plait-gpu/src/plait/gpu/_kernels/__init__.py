@@ -1,6 +1,6 @@
 """The launches of the CUDA kernels. Each stands in for the portable kernel of its name.
 
-They serve float32 and float64, and decline whatever else they do not handle.
+They serve float64, float32, float16 and bfloat16, and decline whatever else they do not handle.
 """
 
 from . import (  # noqa: F401  (they register)

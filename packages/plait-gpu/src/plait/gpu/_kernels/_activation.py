@@ -7,7 +7,7 @@ from plait.devices.extend import activations
 
 from .._activations import number_of
 from .._launch import Array, launch, over_elements
-from ._operands import are_served, column_sums, empty, have_shape, packed
+from ._operands import are_served, column_sums, empty, have_shape, narrowed, packed
 
 
 def _needs_input(name: str, like: Array) -> bool:
@@ -46,7 +46,7 @@ def bias_activation_gradient(dy: Array, z: Array | None, y: Array | None, activa
     dz = None if activation == "identity" else empty(dy)
     arguments = dz, packed(dy), packed(seen), number_of(activation)
     dbias = column_sums("activation.bias_activation_gradient", 1, dy, *arguments)[0]
-    return dy if dz is None else dz, dbias
+    return dy if dz is None else dz, narrowed(dbias, dy)
 
 
 def finish(z: Array, bias: Array | None, activation: str, keep: bool) -> tuple[Array, Array | None]:

@@ -11,7 +11,7 @@ from plait.devices.extend import activations
 
 from .._launch import Array
 from ._activation import finish
-from ._operands import are_served, empty, have_shape, matrix
+from ._operands import are_served, empty, have_shape, matrix, serves
 from ._windows import MOST_ELEMENTS, Padding, Sizes, Windows
 
 # Patches are many times the size of the input, so a large batch goes in parts of about this size.
@@ -43,7 +43,7 @@ class Patches(Windows):
         return self.fill(empty(x, (len(x) * self._rows, self._columns)), "gather_patches", x)
 
 
-@implements("conv", device="gpu")
+@serves("conv")
 def conv(
     x: Array,
     weight: Array,
@@ -66,7 +66,7 @@ def conv(
     return finish(z, bias, activation, keep)
 
 
-@implements("conv_input_gradient", device="gpu")
+@serves("conv_input_gradient")
 def conv_input_gradient(
     dz: Array,
     weight: Array,

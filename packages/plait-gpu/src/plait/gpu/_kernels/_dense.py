@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from plait.devices import implements
 from plait.devices.extend import activations
 
 from .._launch import Array
 from ._activation import finish
-from ._operands import are_served, empty, have_shape, matrix
+from ._operands import are_served, empty, have_shape, matrix, serves
 
 
-@implements("dense", device="gpu")
+@serves("dense")
 def dense(x: Array, weight: Array, bias: Array | None, activation: str, keep: bool) -> Any:
     if not (activation in activations and are_served(x, weight, bias)):
         return NotImplemented

@@ -7,7 +7,18 @@ from plait.devices.extend import activations
 
 from .._activations import number_of
 from .._launch import Array, launch, over_elements, over_rows
-from ._operands import are_served, column_sums, empty, have_shape, packed
+from ._operands import (
+    are_reals,
+    are_served,
+    column_sums,
+    empty,
+    empty_reals,
+    have_shape,
+    narrowed,
+    packed,
+    serves,
+    widened,
+)
 
 
 def _fit(x: Array, *vectors: Array | None) -> bool:
@@ -18,16 +29,20 @@ def _are_alike(x: Array, dy: Array) -> bool:
     return are_served(x, dy) and have_shape(x.shape, dy)
 
 
+def _are_statistics(x: Array, shape: tuple[int, ...], mean: Array, variance: Array) -> bool:
+    return are_reals(x, mean, variance) and have_shape(shape, mean, variance)
+
+
 @implements("channel_moments", device="gpu")
 def channel_moments(x: Array) -> Any:
     if not are_served(x):
         return NotImplemented
     x = packed(x)
-    mean = column_sums("batch_norm.channel_mean", 1, x, x)[0]
-    return mean, column_sums("batch_norm.channel_variance", 1, x, x, mean)[0]
+    mean = column_sums("channel_norm.channel_mean", 1, x, x)[0]
+    return mean, column_sums("channel_norm.channel_variance", 1, x, x, mean)[0]
 
 
-@implements("batch_norm", device="gpu")
+@serves("batch_norm")
 def batch_norm(
     x: Array,
     mean: Array,
@@ -37,16 +52,19 @@ def batch_norm(
     eps: float,
     activation: str,
 ) -> Any:
-    if activation not in activations or not _fit(x, mean, variance, scale, bias):
+    mean, variance = widened(mean), widened(variance)
+    if not (activation in activations and _fit(x, scale, bias)):
+        return NotImplemented
+    if not _are_statistics(x, x.shape[-1:], mean, variance):
         return NotImplemented
     y = empty(x)
     channels = *map(packed, (mean, variance, scale, bias)), float(eps), number_of(activation)
     arguments = y, packed(x), x.size, x.shape[-1], *channels
-    launch("batch_norm.batch_norm", x.dtype, over_elements(x.size), *arguments)
+    launch("channel_norm.batch_norm", x.dtype, over_elements(x.size), *arguments)
     return y
 
 
-@implements("batch_norm_gradient", device="gpu")
+@serves("batch_norm_gradient")
 def batch_norm_gradient(
     dy: Array,
     x: Array,
@@ -58,17 +76,19 @@ def batch_norm_gradient(
     activation: str,
     training: bool,
 ) -> Any:
-    vectors = mean, variance, scale, bias
-    if not (activation in activations and _are_alike(x, dy) and _fit(x, *vectors)):
+    mean, variance = widened(mean), widened(variance)
+    if not (activation in activations and _are_alike(x, dy) and _fit(x, scale, bias)):
         return NotImplemented
-    inputs = *map(packed, (dy, x, *vectors)), float(eps), number_of(activation)
-    dx, sums = empty(x), column_sums("batch_norm.batch_norm_sums", 2, x, *inputs)
+    if not _are_statistics(x, x.shape[-1:], mean, variance):
+        return NotImplemented
+    inputs = *map(packed, (dy, x, mean, variance, scale, bias)), float(eps), number_of(activation)
+    dx, sums = empty(x), column_sums("channel_norm.batch_norm_sums", 2, x, *inputs)
     arguments = dx, x.size, x.shape[-1], sums if training else None, *inputs
-    launch("batch_norm.batch_norm_gradient", x.dtype, over_elements(x.size), *arguments)
-    return dx, sums[0], sums[1]
+    launch("channel_norm.batch_norm_gradient", x.dtype, over_elements(x.size), *arguments)
+    return dx, *narrowed(sums, x)
 
 
-@implements("layer_norm", device="gpu")
+@serves("layer_norm")
 def layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: bool) -> Any:
     if not _fit(x, scale, bias):
         return NotImplemented
@@ -78,13 +98,13 @@ def layer_norm(x: Array, scale: Array, bias: Array | None, eps: float, centre: b
     return y
 
 
-@implements("layer_norm_gradient", device="gpu")
+@serves("layer_norm_gradient")
 def layer_norm_gradient(dy: Array, x: Array, scale: Array, eps: float, centre: bool) -> Any:
     if not (_are_alike(x, dy) and _fit(x, scale)):
         return NotImplemented
     dx, rows = empty(x), x.size // scale.size
-    inputs = empty(x, (rows, 2)), packed(dy), packed(x)
+    inputs = empty_reals(x, (rows, 2)), packed(dy), packed(x)
     arguments = dx, *inputs, rows, scale.size, packed(scale), float(eps), centre
     launch("layer_norm.layer_norm_gradient", x.dtype, over_rows(rows), *arguments)
     sums = column_sums("layer_norm.layer_norm_sums", 2, x, *inputs)
-    return dx, sums[0], sums[1]
+    return dx, *narrowed(sums, x)

@@ -1,13 +1,15 @@
 // Normalising each column of a matrix, which is a channel, over the rows.
 
-KERNEL channel_mean(real* parts, Index rows, Index columns, const real* x) {
+KERNEL channel_mean(real* parts, Index rows, Index columns, const stored* x) {
     sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, Sum* sums) {
         sums[0] += x[row * columns + column];
     });
 }
 
 // A second pass, since the mean of the squares would cancel where the mean is large.
-KERNEL channel_variance(real* parts, Index rows, Index columns, const real* x, const real* mean) {
+KERNEL channel_variance(
+    real* parts, Index rows, Index columns, const stored* x, const real* mean
+) {
     sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, Sum* sums) {
         const real centred = x[row * columns + column] - mean[column];
         sums[0] += centred * centred;
@@ -15,8 +17,8 @@ KERNEL channel_variance(real* parts, Index rows, Index columns, const real* x, c
 }
 
 #define CHANNEL_PARAMETERS \
-    const real *mean, const real *variance, const real *scale, const real *bias, double eps, \
-        Index activation
+    const real *mean, const real *variance, const stored *scale, const stored *bias, \
+        double eps, Index activation
 #define CHANNEL_ARGUMENTS mean, variance, scale, bias, eps, activation
 
 // One element on its way through the layer.
@@ -28,7 +30,7 @@ struct Element {
         const real inverse_spread = rsqrt(variance[channel] + real(eps));
         normal = (x - mean[channel]) * inverse_spread;
         gain = scale[channel] * inverse_spread;
-        z = normal * scale[channel] + (bias ? bias[channel] : real(0));
+        z = normal * scale[channel] + or_zero(bias, channel);
     }
 
     __device__ real dz(real dy) const {
@@ -36,7 +38,7 @@ struct Element {
     }
 };
 
-KERNEL batch_norm(real* y, const real* x, Index size, Index columns, CHANNEL_PARAMETERS) {
+KERNEL batch_norm(stored* y, const stored* x, Index size, Index columns, CHANNEL_PARAMETERS) {
     EACH_ELEMENT(at, size) {
         y[at] = activate(Element(x[at], at % columns, CHANNEL_ARGUMENTS).z, activation);
     }
@@ -44,7 +46,7 @@ KERNEL batch_norm(real* y, const real* x, Index size, Index columns, CHANNEL_PAR
 
 // The two sums are the cotangents of the scale and of the bias.
 KERNEL batch_norm_sums(
-    real* parts, Index rows, Index columns, const real* dy, const real* x, CHANNEL_PARAMETERS
+    real* parts, Index rows, Index columns, const stored* dy, const stored* x, CHANNEL_PARAMETERS
 ) {
     sum_columns<2>(parts, rows, columns, 1, [=](Index row, Index column, Sum* sums) {
         const Index at = row * columns + column;
@@ -57,7 +59,7 @@ KERNEL batch_norm_sums(
 
 // `sums` is null where the statistics do not depend on `x`.
 KERNEL batch_norm_gradient(
-    real* dx, Index size, Index columns, const real* sums, const real* dy, const real* x,
+    stored* dx, Index size, Index columns, const real* sums, const stored* dy, const stored* x,
     CHANNEL_PARAMETERS
 ) {
     const real share = real(1) / (size / columns);
