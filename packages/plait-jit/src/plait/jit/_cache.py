@@ -46,8 +46,13 @@ def write(key: str, object_code: bytes) -> None:
     # With this suffix, what a killed process leaves is evicted in its turn.
     with tempfile.NamedTemporaryFile(dir=folder, suffix=".o", delete=False) as file:
         file.write(_seal(key, object_code) + object_code)
-    os.replace(file.name, folder / f"{key}.o")
-    with contextlib.suppress(FileNotFoundError):  # Another process is evicting.
+    try:
+        os.replace(file.name, folder / f"{key}.o")
+    except PermissionError:  # Windows keeps a file that another process is reading.
+        os.unlink(file.name)
+        if read(key) is None:
+            raise
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # Others evict and read too.
         _evict(list(folder.glob("*.o")))
 
 

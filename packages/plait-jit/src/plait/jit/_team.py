@@ -45,17 +45,22 @@ this_thread = _ThisThread()
 """Its ``scratch`` is the calling thread's working space: bytes that start on a cache line."""
 
 
-@functools.cache
-def _sharing() -> MachineCode:
+def sharing_module() -> str:
+    """The team's LLVM assembly, with the two functions that depend on the target."""
     triple = target().triple
     pause = "call void @llvm.x86.sse2.pause()" if triple.startswith("x86") else ""
     give_way = "SwitchToThread" if "windows" in triple else "sched_yield"
-    code = load_module(f"""{_SHARING}
+    return f"""{_SHARING}
         declare void @llvm.x86.sse2.pause()
         declare i32 @{give_way}()
         define internal void @pause() {{ {pause} ret void }}
         define internal void @give_way() {{ call i32 @{give_way}() ret void }}
-    """)
+    """
+
+
+@functools.cache
+def _sharing() -> MachineCode:
+    code = load_module(sharing_module())
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # A worker may be in it when Python exits.
     return code
 

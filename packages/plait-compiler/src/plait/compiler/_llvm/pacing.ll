@@ -5,12 +5,14 @@
 ;   0       the Python function that prepares a job, given the address of the run's state
 ;   1       whether the program has given BLAS work for its own threads
 ;   2 + n   the function of job n, once it has been compiled
+;
+; It also fills in the calling convention that spares the caller's registers.
 
 ; The run's state: its thread, the team's board, scratch memory, the job that it asks for, and the
 ; cost of the jobs since it last looked for signals. pacing.py fills in the budget for that.
 %State = type { ptr, ptr, ptr, i64, i64 }
 
-define internal coldcc i64 @plait.notice_signals(ptr %thread) cold noinline nounwind willreturn memory(inaccessiblemem: readwrite) {
+define internal SPARING i64 @plait.notice_signals(ptr %thread) cold noinline nounwind willreturn memory(inaccessiblemem: readwrite) {
   call void @PyEval_RestoreThread(ptr %thread)
   %status = call i32 @PyErr_CheckSignals()
   call ptr @PyEval_SaveThread()
@@ -35,7 +37,7 @@ entry:
 @plait.one_size = private constant [2 x i8] c"n\00"
 
 ; Run a job. Return 1 if it is done, and 0 if the caller must run its maps itself.
-define internal coldcc i64 @plait.share(ptr %state, i64 %number, ptr %words, i64 %cost) cold noinline nounwind {
+define internal SPARING i64 @plait.share(ptr %state, i64 %number, ptr %words, i64 %cost) cold noinline nounwind {
 entry:
   %thread = load ptr, ptr %state
   %spent.at = getelementptr %State, ptr %state, i64 0, i32 4
@@ -79,7 +81,7 @@ each:
   br i1 %has_more, label %pause, label %done
 pause:
   %next = add i64 %round, 1
-  %status = call coldcc i64 @plait.notice_signals(ptr %thread)
+  %status = call SPARING i64 @plait.notice_signals(ptr %thread)
   %goes_on = icmp eq i64 %status, 0
   br i1 %goes_on, label %each, label %raised
 done:

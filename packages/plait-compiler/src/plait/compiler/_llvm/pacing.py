@@ -6,6 +6,8 @@ A run spends a budget as it works, and looks for signals each time that it has s
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from plait import jit
+
 from .._ir import F64, INT, ONE, Atom
 from .._ir import statements as ir
 from .._ir.costs import cost_of_element, cost_of_step
@@ -35,7 +37,13 @@ def add_support(module: Module) -> None:
     module.parts[TABLE] = (
         f"@{TABLE} = global [{FIRST_JOB + len(module.jobs)} x ptr] zeroinitializer"
     )
-    module.parts["plait.share"] = _SUPPORT.replace("BUDGET", str(_BUDGET))
+    support = _SUPPORT.replace("BUDGET", str(_BUDGET))
+    module.parts["plait.share"] = support.replace("SPARING", _sparing())
+
+
+def _sparing() -> str:
+    """The calling convention of a rare call. For Arm, LLVM aborts on those that save the most."""
+    return "coldcc" if jit.target().triple.startswith("x86") else "ccc"
 
 
 class Pacer:
@@ -56,7 +64,7 @@ class Pacer:
         out = self._out
         with out.when(out.binary("icmp sgt", out.get(self._spent), _BUDGET), is_rare=True):
             out.set(self._spent, literal(0))
-            status = out.value(f"call coldcc i64 @plait.notice_signals({out.get(STATE)})")
+            status = out.value(f"call {_sparing()} i64 @plait.notice_signals({out.get(STATE)})")
             self._raise_if(out.binary("icmp slt", status, 0))
 
     def write_loop(self, loop: ir.Loop) -> None:
@@ -105,7 +113,8 @@ class Pacer:
     def _is_done(self, job: int, words: Value, cost: Value) -> Value:
         """Run a job, and tell whether it took the work."""
         out = self._out
-        outcome = out.value(f"call coldcc i64 @plait.share({STATE}, i64 {job}, {words}, {cost})")
+        arguments = f"{STATE}, i64 {job}, {words}, {cost}"
+        outcome = out.value(f"call {_sparing()} i64 @plait.share({arguments})")
         self._raise_if(out.binary("icmp slt", outcome, 0))
         return out.binary("icmp ne", outcome, 0)
 
