@@ -33,7 +33,7 @@ def model(x, matrix):
 
 
 def modules():
-    """Yield the text of the team, a program and its jobs, each with the symbols that it is given."""
+    """Yield the text of the team, a program and its jobs, each with the symbols it is given."""
     yield _team.sharing_module(), {}
     built = compiler.build_program(model, (np.ones(3), np.ones((3, 3))), {}, (0,))
     block = built.forward + built.backward
