@@ -5,6 +5,7 @@ from ._checkpoint import checkpoint
 from ._choice import using
 from ._derivatives import grad, hvp, jvp, value_and_grad, vjp
 from ._finite_diff import FiniteDiff
+from ._heap import keep_freed_memory as _keep_freed_memory
 from ._jacobians import hessian, jacobian
 from ._nans import detect_nans
 from ._vmap import vmap
@@ -24,3 +25,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_keep_freed_memory()

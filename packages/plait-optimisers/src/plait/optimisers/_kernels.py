@@ -52,3 +52,10 @@ def momentum_step(
         velocity *= momentum
         velocity += dx
         x -= lr * (dx + momentum * velocity if nesterov else velocity)
+
+
+@devices.kernel("descend_rows")
+@quietly
+def descend_rows(table: Array, ids: Array, gradient: Array, lr: float) -> None:
+    """Take a step of gradient descent in some distinct rows of a table."""
+    table[ids] -= lr * gradient

@@ -124,7 +124,9 @@ class Pass:
                     x[...] = convert(wide[slot.index], x.dtype)
                 slot.count += 1
         for rule, slot, dx in self._row_kernels:
-            _descend_rows(rule, slot, xs[slot.index], self.rows[slot.index], dx)
+            ids = self.rows[slot.index]
+            rule._descend_rows(slot.memory, xs[slot.index], ids, dx, slot.count + 1)
+            slot.count += 1
         for slot, memory in self._memories:
             if (ids := self.rows.get(slot.index)) is not None:
                 memory = tuple(map(_put_back, slot.memory, memory, repeat(ids)))
@@ -173,17 +175,6 @@ def _scheduled(rule: Rule, step: int) -> Rule:
     if not value >= 0:
         raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
     return rule._unchecked(lr=value)
-
-
-def _descend_rows(rule: Fused, slot: Slot, x: Array, ids: Array, dx: Array) -> None:
-    """Run a rule's kernel on a copy of the rows that have a gradient, and write them back."""
-    if not (is_read := np.any(dx != 0, axis=tuple(range(1, dx.ndim)))).all():
-        ids, dx = ids[is_read], dx[is_read]
-    rows, *memory = [_picked(item, ids) for item in (x, *slot.memory)]
-    rule._descend([tuple(memory)], [rows], [dx], slot.count + 1)
-    for item, part in zip((x, *slot.memory), (rows, *memory), strict=True):
-        item[ids] = part
-    slot.count += 1
 
 
 def _picked(item: Any, ids: Array) -> Any:

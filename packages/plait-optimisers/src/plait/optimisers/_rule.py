@@ -115,6 +115,15 @@ class Fused(Rule):
     def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
         """Change many parameters, and their memories, in place."""
 
+    def _descend_rows(self, memory: Memory, x: Array, ids: Array, dx: Array, t: int) -> None:
+        """Run the kernel on a copy of the rows that have a gradient, and write them back."""
+        if not (is_read := np.any(dx != 0, axis=tuple(range(1, dx.ndim)))).all():
+            ids, dx = ids[is_read], dx[is_read]
+        rows, *parts = [item.take(ids, axis=0) for item in (x, *memory)]
+        self._descend([tuple(parts)], [rows], [dx], t)
+        for item, part in zip((x, *memory), (rows, *parts), strict=True):
+            item[ids] = part
+
     def __init_subclass__(cls) -> None:
         # A subclass with mathematics of its own must not inherit its parent's kernel.
         is_unchanged = vars(cls).keys().isdisjoint({"init", "apply", "given"})

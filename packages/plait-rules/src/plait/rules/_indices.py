@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
+
 _BASIC_INDICES = (int, slice, np.integer, type(None), type(...))
 _FEW = 256  # Elements. Adding so few costs less than finding their positions.
+_MANY = 1 << 16  # Elements. Adding fewer is not worth loading a kernel for.
 _MOST_TERMS = 4096  # A running total of more could be wrong in the fourth digit of float32.
 
 
@@ -72,7 +75,21 @@ def combine_at(ufunc: Any, total: Any, index: Any, values: Any) -> None:
         and values.shape == rows.shape + total.shape[1:]
         and total.flags.c_contiguous
     ):
-        width = values.size // rows.size
-        starts = np.multiply(rows.reshape(-1, 1), width, dtype=np.intp)
-        total, index, values = total.ravel(), (starts + np.arange(width)).ravel(), values.ravel()
-    ufunc.at(total, index, values)
+        if ufunc is np.add and total.dtype == np.float32 and values.size > _MANY:
+            add_at_rows(total, rows, values)
+        else:
+            _combine_at_rows(ufunc, total, rows, values)
+    else:
+        ufunc.at(total, index, values)
+
+
+@devices.kernel("add_at_rows")
+def add_at_rows(total: Any, ids: Any, rows: Any) -> None:
+    """``np.add.at(total, ids, rows)``, for a contiguous ``total`` and a whole row for each id."""
+    _combine_at_rows(np.add, total, ids, rows)
+
+
+def _combine_at_rows(ufunc: Any, total: Any, ids: Any, rows: Any) -> None:
+    width = rows.size // ids.size
+    starts = np.multiply(ids.reshape(-1, 1), width, dtype=np.intp)
+    ufunc.at(total.ravel(), (starts + np.arange(width)).ravel(), rows.ravel())

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from plait import optimisers, rules
 
-_LEAST_ROOM = 256
+_SPARE = 256
 
 
 class Reads:
@@ -35,8 +35,8 @@ class Reads:
         return np.zeros((self.room, *self.table.shape[1:]), self.table.dtype)
 
     def ample_room(self) -> int:
-        """Room for at least half as many rows again, in a size that seldom changes."""
-        return max(_LEAST_ROOM, 1 << (self.count * 3 // 2).bit_length())
+        """Room enough that a later call will seldom run out, and have to be made again."""
+        return self.count + self.count // 4 + _SPARE
 
     def places(self, ids: Any) -> Any:
         """Give the place of each id, making places for those that are new."""

@@ -1,7 +1,9 @@
 """Moving and adding rows of floats."""
 
 from .._simd._language import LANES, Floats, Ints
-from .._simd._memory import add_to, fill, load, store
+from .._simd._memory import add_to, fill, load, prefetch, store
+
+_FETCHED = 128  # Ids whose rows are requested from memory together, so that their waits overlap.
 
 
 def pad(
@@ -41,12 +43,21 @@ def add_rows(
     width: int,
     ids: Ints,
     rows: Floats,
+    factor: float,
+    clears: bool,
     table: Floats,
 ) -> None:
-    """Set some rows of a table to the sums of the `rows` that `ids` sends to them."""
-    fill(table + start * width, 0.0, (stop - start) * width)
-    for index in range(count):
-        if start <= ids[index] < stop:
-            for j in range(0, width, LANES):
-                values = load(rows + (index * width + j), width - j)
-                add_to(table + (ids[index] * width + j), values, width - j)
+    """Add to some rows of a table, or to zeros in their place, the `rows` that `ids` sends there."""
+    if clears:
+        fill(table + start * width, 0.0, (stop - start) * width)
+    for first in range(0, count, _FETCHED):
+        last = min(first + _FETCHED, count)
+        for index in range(first, last):
+            if start <= ids[index] < stop:
+                for j in range(0, width, LANES):
+                    prefetch(table + (ids[index] * width + j))
+        for index in range(first, last):
+            if start <= ids[index] < stop:
+                for j in range(0, width, LANES):
+                    values = factor * load(rows + (index * width + j), width - j)
+                    add_to(table + (ids[index] * width + j), values, width - j)

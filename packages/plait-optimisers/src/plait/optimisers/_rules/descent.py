@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import zeros_like
+from .._arrays import quietly, zeros_like
 from .._kernels import momentum_step
 from .._rule import Array, Fused, Memory, Rate, Rule
 
 
 @dataclass(frozen=True)
-class Descent(Rule):
+class Descent(Fused):
     """Gradient descent: subtract ``lr`` times the gradient.
 
     >>> from plait.optimisers import setup, update
@@ -22,6 +22,11 @@ class Descent(Rule):
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         return memory, self.lr * dx
+
+    @quietly
+    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+        for x, dx in zip(xs, dxs, strict=True):
+            x -= self.lr * dx
 
 
 @dataclass(frozen=True)

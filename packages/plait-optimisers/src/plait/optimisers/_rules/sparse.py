@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._rule import Sparse
+from .._kernels import descend_rows
+from .._rule import Array, Memory, Sparse
 from .adam import Adam
 from .adaptive import AdaGrad
 from .descent import Descent
@@ -15,6 +16,9 @@ class SparseDescent(Sparse, Descent):
     >>> SparseDescent()
     SparseDescent(lr=0.1)
     """
+
+    def _descend_rows(self, memory: Memory, x: Array, ids: Array, dx: Array, t: int) -> None:
+        descend_rows(x, ids, dx, self.lr)
 
 
 @dataclass(frozen=True)
