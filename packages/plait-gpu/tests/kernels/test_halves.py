@@ -4,6 +4,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from plait import devices
+from plait.gpu._kernels import _conv
 
 from ..twins import check_kernel, each_half, on_card
 
@@ -47,16 +48,19 @@ def test_normalisation_keeps_its_statistics_in_float32(dtype, rng):
     check_kernel("batch_norm_gradient", dy, *arguments, True)
     check_kernel("layer_norm", x, scale, bias, 1e-3, True)
     check_kernel("layer_norm_gradient", dy, x, scale, 1e-3, True)
+    _, *moments = check_kernel("group_norm", x, scale, bias, 2, 1e-3, "silu")
+    check_kernel("group_norm_gradient", dy, x, *moments, scale, bias, 2, 1e-3, "silu")
 
 
 @each_half
-def test_windows(dtype, rng):
+def test_windows(dtype, rng, monkeypatch):
+    monkeypatch.setattr(_conv, "NARROW", 1)
     x, settings = rng.standard_normal((2, 7, 4)).astype(dtype), ((2,), ((1, 1),))
     y, chosen = check_kernel("max_pool", x, (3,), *settings, True)
     check_kernel("max_pool_gradient", y, chosen, x.shape, (3,), *settings)
     check_kernel("mean_pool", x, (3,), *settings)
     check_kernel("mean_pool_gradient", y, x.shape, (3,), *settings)
-    for groups in (1,):
+    for groups in (1, 2, 4):
         weight, geometry = rng.normal(size=(3, 4 // groups, 4)).astype(dtype), (*settings, (1,))
         check_kernel("conv", x, weight, None, *geometry, groups, "relu", False)
         check_kernel("conv_input_gradient", y, weight, x.shape, *geometry, groups)

@@ -3,7 +3,7 @@ import pytest
 
 from plait.gpu._kernels import _conv
 
-from ..twins import KERNELS, check_kernel, each_dtype, each_layout, on_both
+from ..twins import KERNELS, check_kernel, each_dtype, each_layout, on_both, strided
 
 # The spatial sizes, the window, the stride, the padding and the dilation.
 GEOMETRIES = [
@@ -31,6 +31,33 @@ def test_convolution_and_its_gradients(patch_elements, geometry, layout, dtype, 
     dz = rng.standard_normal(y.shape, dtype)
     check_kernel("conv_input_gradient", dz, weight, x.shape, *settings, 1, transform=layout)
     check_kernel("conv_weight_gradient", dz, x, window, *settings, 1, transform=layout)
+
+
+@each_geometry
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs", "dtype", "layout"),
+    [
+        (5, 1, 1, np.float32, np.copy),
+        (3, 1, 2, np.float64, strided),
+        (2, 3, 2, np.float32, strided),
+        (2, 9, 8, np.float32, np.copy),  # These are too wide to be summed directly.
+        (3, 7, 11, np.float64, strided),
+    ],
+)
+def test_groups(groups, inputs, outputs, dtype, layout, geometry, rng, monkeypatch):
+    monkeypatch.setattr(_conv, "PATCH_ELEMENTS", 1500)
+    sizes, window, *settings = *geometry, groups
+    shapes = (3, *sizes, groups * inputs), (*window, inputs, groups * outputs), groups * outputs
+    x, weight, bias = (rng.standard_normal(shape, dtype) for shape in shapes)
+    y, _ = check_kernel("conv", x, weight, bias, *settings, "gelu", True, transform=layout)
+    dz = rng.standard_normal(y.shape, dtype)
+    check_kernel("conv_input_gradient", dz, weight, x.shape, *settings, transform=layout)
+    check_kernel("conv_weight_gradient", dz, x, window, *settings, transform=layout)
+
+
+def test_a_depthwise_weight_gradient_is_shared_among_blocks(rng):
+    x, dz = rng.standard_normal((2, 3, 100, 2), np.float32)
+    check_kernel("conv_weight_gradient", dz, x, (3,), (1,), ((1, 1),), (1,), 2)
 
 
 @each_dtype

@@ -11,7 +11,10 @@ def number_of(name: str) -> int:
 
 
 def activation_functions(is_double: bool) -> str:
-    """Define ``activate``, ``needs_input`` and ``pull_back``, which takes what was kept."""
+    """Define ``activate``, ``needs_input`` and ``pull_back``, which takes what was kept.
+
+    ``pull_back_output`` always takes the output, and is only for activations that allow it.
+    """
     kinds = activations.values()
     needs = ("true" if kind.keeps_input(is_double) else "false" for kind in kinds)
     pullbacks = (k.from_input if k.keeps_input(is_double) else k.from_output for k in kinds)
@@ -21,6 +24,9 @@ __device__ inline bool needs_input(Index name) {{ {_switch(needs)} }}
 __device__ inline real pull_back(real dy, real kept, Index name) {{
     [[maybe_unused]] const real x = kept, y = kept;
     {_switch(pullbacks)}
+}}
+__device__ inline real pull_back_output(real dy, real y, Index name) {{
+    {_switch(kind.from_output or "dy" for kind in kinds)}
 }}
 """
 

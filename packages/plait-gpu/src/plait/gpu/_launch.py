@@ -46,6 +46,11 @@ def over_rows(rows: int) -> Grid:
     return Grid((min(-(-rows // WARPS), _MOST_BLOCKS),), (LANES, WARPS))
 
 
+def over_jobs(jobs: int) -> Grid:
+    """A grid for the loop ``EACH_JOB``, which gives each job to one block."""
+    return Grid((min(jobs, _MOST_BLOCKS),), (LANES, WARPS))
+
+
 def launch(path: str, dtype: np.dtype[Any], grid: Grid, *arguments: Any) -> None:
     """Queue the kernel ``file.name``, in which ``stored`` stands for ``dtype``.
 

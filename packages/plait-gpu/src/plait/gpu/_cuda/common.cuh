@@ -22,6 +22,9 @@ typedef long long Index;
 #define EACH_COLUMN(column, columns) \
     for (Index column = threadIdx.x; column < (columns); column += LANES)
 
+// A loop that shares out jobs among the blocks, so that its body may hold barriers.
+#define EACH_JOB(job, jobs) for (Index job = blockIdx.x; job < (jobs); job += gridDim.x)
+
 __device__ inline real minus_infinity() { return __uint_as_float(0xff800000); }
 
 // An element of an array that may be null, as an absent bias is.

@@ -1,6 +1,7 @@
-// Sliding windows: pooling, and the gather and scatter around the products of a convolution.
+// Sliding windows: pooling, convolution in narrow groups, and the gather and scatter around the
+// products of any other convolution.
 //
-// Each thread owns one element of the result, so nothing needs atomics. Arrays have fewer than 2^31
+// No two threads write one element, so nothing needs atomics. Arrays have fewer than 2^31
 // elements, since a card divides 32-bit integers far faster than 64-bit ones.
 
 // There are always three spatial axes, of which the first may have size 1.
@@ -63,22 +64,96 @@ __device__ real sum_over_viewers(const Geometry& g, int flat_pixel, Term term) {
     return total;
 }
 
-// `patches` is (batch * places, taps, channels).
-KERNEL gather_patches(stored* patches, Index size, Geometry g, const stored* x) {
+// `patches` is (groups, batch * places, taps, width), where `width` is the channels of a group.
+KERNEL gather_patches(stored* patches, Index size, Geometry g, const stored* x, Index groups) {
+    const int width = g.channels / groups, of_group = size / groups;
     EACH_ELEMENT(at, size) {
-        const int channel = int(at) % g.channels, view = int(at) / g.channels;
+        const int channel = int(at) / of_group * width + int(at) % width;
+        const int view = int(at) % of_group / width;
         const int pixel = pixel_seen(g, Point(view / g.taps(), g.places), view % g.taps());
         patches[at] = pixel < 0 ? real(0) : real(x[pixel * g.channels + channel]);
     }
 }
 
-KERNEL scatter_patches(stored* dx, Index size, Geometry g, const stored* patches) {
+KERNEL scatter_patches(
+    stored* dx, Index size, Geometry g, const stored* patches, Index groups, Index of_group
+) {
+    const int width = g.channels / groups;
     EACH_ELEMENT(at, size) {
         const int channel = int(at) % g.channels;
+        const stored* own = patches + channel / width * of_group + channel % width;
         dx[at] = sum_over_viewers(g, int(at) / g.channels, [&](int place, int tap) {
-            return patches[(place * g.taps() + tap) * g.channels + channel];
+            return own[(place * g.taps() + tap) * width];
         });
     }
+}
+
+// The channels of a convolution, whose weight is (taps, inputs, outputs).
+struct Groups {
+    int inputs, outputs, outputs_of_one;  // `inputs` counts those of one group.
+
+    __device__ Groups(const Geometry& g, Index groups, Index outputs)
+        : inputs(g.channels / groups), outputs(outputs), outputs_of_one(outputs / groups) {}
+
+    __device__ int first_input(int output) const { return output / outputs_of_one * inputs; }
+    __device__ int weight_at(int tap, int input, int output) const {
+        return (tap * inputs + input) * outputs + output;
+    }
+};
+
+KERNEL direct_conv(
+    stored* z, Index size, Geometry g, const stored* x, const stored* weight, Index count,
+    Index outputs
+) {
+    const Groups groups(g, count, outputs);
+    EACH_ELEMENT(at, size) {
+        const int output = int(at) % groups.outputs;
+        const Point place(int(at) / groups.outputs, g.places);
+        real total = 0;
+        for (int tap = 0; tap < g.taps(); tap++) {
+            const int pixel = pixel_seen(g, place, tap);
+            if (pixel < 0) continue;
+            const stored* seen = x + pixel * g.channels + groups.first_input(output);
+            for (int input = 0; input < groups.inputs; input++) {
+                total += seen[input] * weight[groups.weight_at(tap, input, output)];
+            }
+        }
+        z[at] = total;
+    }
+}
+
+KERNEL direct_conv_input_gradient(
+    stored* dx, Index size, Geometry g, const stored* dz, const stored* weight, Index count,
+    Index outputs
+) {
+    const Groups groups(g, count, outputs);
+    EACH_ELEMENT(at, size) {
+        const int channel = int(at) % g.channels, input = channel % groups.inputs;
+        const int first = channel / groups.inputs * groups.outputs_of_one;
+        dx[at] = sum_over_viewers(g, int(at) / g.channels, [&](int place, int tap) {
+            const stored* cotangents = dz + place * groups.outputs;
+            real total = 0;
+            for (int output = first; output < first + groups.outputs_of_one; output++) {
+                total += cotangents[output] * weight[groups.weight_at(tap, input, output)];
+            }
+            return total;
+        });
+    }
+}
+
+// There is a row for each flat place, and a column for each element of the weight.
+KERNEL direct_conv_weight_gradient(
+    real* parts, Index rows, Index columns, Geometry g, const stored* dz, const stored* x,
+    Index count, Index outputs
+) {
+    const Groups groups(g, count, outputs);
+    sum_columns<1>(parts, rows, columns, 1, [&](int place, int column, Sum* sums) {
+        const int output = column % groups.outputs, line = column / groups.outputs;
+        const int pixel = pixel_seen(g, Point(place, g.places), line / groups.inputs);
+        if (pixel < 0) return;
+        const int channel = groups.first_input(output) + line % groups.inputs;
+        sums[0] += dz[place * groups.outputs + output] * x[pixel * g.channels + channel];
+    });
 }
 
 // The first of equal values is chosen, but the last NaN. `chosen` may be null.

@@ -5,6 +5,7 @@ They serve float64, float32, float16 and bfloat16, and decline whatever else the
 
 from . import (  # noqa: F401  (they register)
     _activation,
+    _attention,
     _conv,
     _cross_entropy,
     _dense,
@@ -12,4 +13,5 @@ from . import (  # noqa: F401  (they register)
     _normalisation,
     _optimisers,
     _pooling,
+    _recurrent,
 )

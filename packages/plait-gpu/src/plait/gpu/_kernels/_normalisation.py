@@ -1,4 +1,4 @@
-"""Batch and layer normalisation."""
+"""Batch, layer and group normalisation."""
 
 from typing import Any
 
@@ -108,3 +108,57 @@ def layer_norm_gradient(dy: Array, x: Array, scale: Array, eps: float, centre: b
     launch("layer_norm.layer_norm_gradient", x.dtype, over_rows(rows), *arguments)
     sums = column_sums("layer_norm.layer_norm_sums", 2, x, *inputs)
     return dx, *narrowed(sums, x)
+
+
+@serves("group_norm")
+def group_norm(
+    x: Array, scale: Array, bias: Array | None, groups: int, eps: float, activation: str
+) -> Any:
+    if not (activation in activations and _fit(x, scale, bias)):
+        return NotImplemented
+    x, y, path = packed(x), empty(x), "channel_norm.place_means"
+    mean = _group_means(_place_sums(path, 1, x, x, None)[0], x, groups, None)
+    variance = _group_means(_place_sums(path, 1, x, x, mean)[0], x, groups, None)
+    channels = mean, variance, packed(scale), packed(bias), float(eps), number_of(activation)
+    arguments = y, x, x.size, *x.shape[1:], *channels
+    launch("channel_norm.group_norm", x.dtype, over_elements(x.size), *arguments)
+    return y, mean, variance
+
+
+@serves("group_norm_gradient")
+def group_norm_gradient(
+    dy: Array,
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array,
+    bias: Array | None,
+    groups: int,
+    eps: float,
+    activation: str,
+) -> Any:
+    if not (activation in activations and _are_alike(x, dy) and _fit(x, scale, bias)):
+        return NotImplemented
+    batch, places, channels = x.shape
+    if not _are_statistics(x, (batch, 1, channels), mean, variance):
+        return NotImplemented
+    inputs = *map(packed, (dy, x, mean, variance, scale, bias)), float(eps), number_of(activation)
+    dx, sums = empty(x), _place_sums("channel_norm.group_norm_sums", 2, x, *inputs)
+    arguments = dx, x.size, places, _group_means(sums, x, groups, scale), channels, *inputs
+    launch("channel_norm.group_norm_gradient", x.dtype, over_elements(x.size), *arguments)
+    return dx, sums[0], sums[1]
+
+
+def _place_sums(path: str, terms: int, x: Array, *arguments: Any) -> Array:
+    """Sum over the places of each sample, giving ``(terms, batch, 1, channels)``."""
+    batch, places, channels = x.shape
+    sums = column_sums(path, terms, x, channels, *arguments, shape=(places, batch * channels))
+    return sums.reshape(terms, batch, 1, channels)
+
+
+def _group_means(sums: Array, x: Array, groups: int, scale: Array | None) -> Array:
+    means, width = empty(sums), x.shape[-1] // groups
+    rows = sums.size // width
+    arguments = means, packed(sums), rows, width, x.shape[-1], packed(scale)
+    launch("channel_norm.group_means", x.dtype, over_rows(rows), *arguments)
+    return means

@@ -18,6 +18,7 @@ class Windows:
 
     Attributes:
         places: Their number along each spatial axis.
+        geometry: The structure ``Geometry``.
     """
 
     def __init__(
@@ -34,10 +35,11 @@ class Windows:
         ones, before = (1,) * missing, (0,) * missing + tuple(pad[0] for pad in padding)
         fields = [*ones, *sizes, *ones, *self.places, *ones, *window, *ones, *stride]
         fields += [*before, *ones, *dilation, shape[-1]]
-        self._geometry = structure(np.array(fields, np.int32))
+        self.geometry = structure(np.array(fields, np.int32))
 
-    def fill(self, result: Array, name: str, *arrays: Array | None) -> Any:
+    def fill(self, result: Array, name: str, *others: Any) -> Any:
         """Run a kernel that has a thread for each element of ``result``, and give that."""
-        arguments = result, result.size, self._geometry, *map(packed, arrays)
+        laid_out = (x if isinstance(x, int | np.integer) else packed(x) for x in others)
+        arguments = result, result.size, self.geometry, *laid_out
         launch(f"windows.{name}", result.dtype, over_elements(result.size), *arguments)
         return result
