@@ -30,7 +30,8 @@ def main(words: list[str]) -> int:
         return 1
     if not (READY.exists() and PYTHON.exists()):
         print("Setting up nox and uv in .nox/launcher", flush=True)
-        venv.create(HOME, with_pip=True, clear=True)
+        # Some builds of Python, such as Apple's, do not run once they are copied.
+        venv.create(HOME, with_pip=True, clear=True, symlinks=os.name != "nt")
         if code := subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "nox", "uv"]):
             return code
         READY.touch()

@@ -1,13 +1,12 @@
 """What a gradient adds to sparse assembly and a direct solve, as the grid grows tenfold."""
 
 import functools
-import resource
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .harness import Benchmark, Job, Timings, in_own_process
+from .harness import Benchmark, Job, Timings, in_own_process, peak_bytes
 
 SIDES = {"4096_nodes": 64, "40804_nodes": 202}
 
@@ -43,9 +42,9 @@ def _growth(case: str, with_gradient: bool) -> float:
     """How many megabytes one call adds to the peak, in a process that has loaded all its code."""
     _job(4, with_gradient)()
     job = _job(SIDES[case], with_gradient)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_bytes()
     job()
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return (peak_bytes() - before) / 2**20
 
 
 def _show_memory(cases: Sequence[str], timings: Timings) -> None:

@@ -1,9 +1,7 @@
 """Fine-tuning SmolLM2-135M with LoRA, beside ``transformers``. The model is downloaded."""
 
-import resource
 import runpy
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .harness import format_time, in_own_process, print_table
+from .harness import format_time, in_own_process, peak_bytes, print_table
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "lora.py"
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,8 +81,7 @@ def _measure(side: str, shape: tuple[int, int]) -> tuple[Any, list[int], list[st
     first, tokens = logits(), generate()
     each_token = _timed(generate) / len(tokens)
     each_step = statistics.median(_timed(step) for _ in range(STEPS))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    peak = peak_bytes()
     return first, tokens, [format_time(each_step), f"{peak / 1e9:.2f} GB", format_time(each_token)]
 
 

@@ -1,6 +1,7 @@
 """Whose code a module is."""
 
 import sys
+import unicodedata
 from types import ModuleType
 
 import pytest
@@ -36,6 +37,10 @@ def test_a_file_with_the_name_of_a_standard_module_is_the_users(monkeypatch, tmp
     monkeypatch.setitem(sys.modules, "wave", module)
     assert origins.is_users("wave")
     assert not origins.is_installed("wave")
+
+
+def test_a_compiled_module_of_python_is_standard():
+    assert origins.is_standard(unicodedata.__name__)
 
 
 def test_an_unknown_library_is_installed_and_is_searched_as_the_users_code_is():

@@ -5,8 +5,8 @@ is. Each question takes the name of a module.
 """
 
 import functools
+import os
 import sys
-import sysconfig
 import warnings
 from pathlib import PurePath
 from types import FrameType, FunctionType
@@ -25,7 +25,8 @@ __all__ = [
     "warn_user",
 ]
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# sysconfig may spell the first by another path, as with Homebrew. The second is for Windows.
+_STANDARD_LIBRARY = os.path.dirname(functools.__file__), os.path.join(sys.base_prefix, "DLLs")
 _ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "cupy", "cupyx"})
 _LARGE_LIBRARIES = frozenset(
     {"matplotlib", "mpl_toolkits", "plotly", "seaborn", "PIL"}  # They draw.
@@ -82,7 +83,7 @@ def is_standard(module: str | None) -> bool:
     package = package_of(module)
     if package == "__main__" or package not in sys.stdlib_module_names:
         return False
-    path = getattr(sys.modules.get(package), "__file__", _STANDARD_LIBRARY)
+    path = getattr(sys.modules.get(package), "__file__", _STANDARD_LIBRARY[0])
     return str(path).startswith(_STANDARD_LIBRARY)
 
 
