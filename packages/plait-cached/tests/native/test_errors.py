@@ -1,6 +1,7 @@
 """What Python or NumPy would raise is raised, and what cannot be done exactly is declined."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,6 +127,10 @@ def changes_rank(x):
     return np.sum(y)
 
 
+def calls_a_library(x):
+    return x.sum() * len(os.getenv("HOME", ""))
+
+
 def calls_a_function_that_has_no_rule(x):
     return x @ np.bartlett(len(x))
 
@@ -139,6 +144,7 @@ def calls_a_function_that_has_no_rule(x):
         (changes_what_may_be_another_object, 4, "the same object as another"),
         (changes_rank, 1, "no one type"),
         (calls_a_function_that_has_no_rule, 1, "bartlett is outside the native subset"),
+        (calls_a_library, 1, ""),
     ],
 )
 def test_a_refusal_names_the_line_and_the_reason(f, offset, reason):

@@ -1,4 +1,4 @@
-"""A rule that is built by hand, and held."""
+"""A derived function that is built by hand, and held."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -18,10 +18,10 @@ Function = Callable[..., Any]
 
 
 class CachedRule:
-    """The derivative of one function, for arguments of fixed types and any sizes.
+    """A derived function: the derivative of one function, for arguments of fixed types.
 
-    `build_rrule` makes one. It keeps its function, and none of the arguments it was built with.
-    It can be copied, and pickled if its function can.
+    `build_rrule` makes one. It serves any sizes. It keeps its function, and none of the arguments
+    it was built with. It can be copied, and pickled if its function can.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class CachedRule:
         native: Native,
     ) -> None:
         if not callable(f):
-            raise TypeError(f"A rule is built for a function, and got a {type(f).__name__}.")
+            raise TypeError(f"A derivative is built for a function, and got a {type(f).__name__}.")
         self._f, self._backend, self._is_single = f, Cached(native), isinstance(argnums, int)
         wanted = check_argnums(argnums, args)
         Arguments(args, wanted)  # It raises for an argument that cannot be differentiated.
@@ -47,7 +47,7 @@ class CachedRule:
             self._tiers.examine(f, args)
 
     def __repr__(self) -> str:
-        return f"<{self.tier} rule for {name_of(self._f)}>"
+        return f"<derived function of {name_of(self._f)}, on the {self.tier} tier>"
 
     def __copy__(self) -> "CachedRule":
         twin = object.__new__(type(self))
@@ -91,23 +91,23 @@ class CachedRule:
         return settled_vjp(lambda args: self._tiers.vjp(backend, backend.native, f, args, {}), args)
 
     def bind(self, g: Function) -> "CachedRule":
-        """Give this rule for another closure of the same code. Nothing is built."""
+        """Give this derived function for another closure of the same code. Nothing is built."""
         if code_of(g) is not code_of(self._f):
             raise TypeError(
-                f"This rule was built for {name_of(self._f)}, and {name_of(g)} is other code. Bind "
-                "a closure of the same definition, or build another rule with build_rrule."
+                f"This was derived from {name_of(self._f)}, and {name_of(g)} is other code. Bind "
+                "a closure of the same definition, or call build_rrule again."
             )
         bound = copy.copy(self)
         bound._f = g
         return bound
 
     def source(self) -> str:
-        """The code that the rule runs."""
+        """The code that it runs."""
         compiled = self._tiers.compiled if self.tier == "native" else None
         return source_of(function_in(self._f)) if compiled is None else str(compiled.source())
 
     def explain(self) -> str:
-        """Say what the rule is for, which tier it is on and why, and which parts are compiled."""
+        """Say which tier it is on and why, its arguments' types, and which parts are compiled."""
         if self.tier == "native" and self._tiers.compiled is None:
             reason = "It will be compiled at its next call."
         elif self.tier == "native":
@@ -123,7 +123,7 @@ class CachedRule:
         else:
             reason = "It will be compiled if it proves hot, and can be."
         types = [f"  {place} is {what}" for place, what in self._types.items()]
-        lines = [f"The rule for {name_of(self._f)} is on the {self.tier} tier. {reason}", *types]
+        lines = [f"{name_of(self._f)} is on the {self.tier} tier. {reason}", *types]
         parts = self._tiers.parts if self.tier == "general" and self._backend.native else None
         if rows := parts and parts.report():
             lines += ["Its parts, each with its share of the time:", *rows]
@@ -134,8 +134,8 @@ class CachedRule:
             return
         if change := describe_change(self._types, describe_arguments(args, {})):
             raise TypeError(
-                f"The rule for {name_of(self._f)} was built for other types: {change}. Build "
-                "another with build_rrule, or use backend=Cached(), which finds rules by itself."
+                f"The derivative of {name_of(self._f)} was built for other types: {change}. Call "
+                "build_rrule again, or use ad.value_and_grad, which takes any types."
             )
 
 
@@ -156,7 +156,7 @@ def build_rrule(
     has_aux: bool = False,
     native: Native = "auto",
 ) -> CachedRule:
-    """Derive the rule of ``f`` for arguments of these types, without running it.
+    """Give the derived function of ``f`` for arguments of these types, without running it.
 
     The types are the structure of each tree, and each array's dtype, rank and device. Sizes,
     values and the contents of closures may all change from call to call. ``argnums`` and
@@ -165,8 +165,8 @@ def build_rrule(
     >>> import numpy as np
     >>> def loss(w, data):
     ...     return np.sum((data - w) ** 2)
-    >>> rule = build_rrule(loss, 0.0, np.ones(3))
-    >>> rule.value_and_grad(1.0, np.array([2.0, 4.0]))
+    >>> derived = build_rrule(loss, 0.0, np.ones(3))
+    >>> derived.value_and_grad(1.0, np.array([2.0, 4.0]))
     (np.float64(10.0), -8.0)
     """
     return CachedRule(f, args, argnums, has_aux, native)

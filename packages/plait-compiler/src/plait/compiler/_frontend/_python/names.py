@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from plait.functors import is_sparse
+from plait.functors.origins import is_library
 from plait.rules.engine import note_data_access
 
 from ... import _ir as code
@@ -77,13 +78,21 @@ class Names(ABC):
                 raise Declined(f"`{text}` is outside the native subset")
             return method(node)
         except Declined as declined:
-            declined.line = declined.line or state.line
+            if not self._is_called_in_library():
+                declined.line = declined.line or state.line
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # These values do not fit this operation. Python will say so better, if it gets there.
             raise Declined(f"this line cannot be compiled ({error!r})", state.line) from error
         finally:
             state.line, frame.line = outer
+
+    def _is_called_in_library(self) -> bool:
+        """Tell whether the blame belongs to a caller, since the user cannot change this code."""
+        scope = self.scope_of("")
+        f = scope.example if isinstance(scope, Outside) else None
+        is_called = self.frame is not self.frames[0]
+        return is_called and isinstance(f, FunctionType) and is_library(f.__module__)
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
