@@ -197,7 +197,7 @@ def record(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def demo(session: nox.Session) -> None:
-    """Train a small convolutional network on images."""
+    """Fit a SciPy model, and train a small convolutional network on images."""
     install(session, *EVERYTHING, "scikit-learn")
     session.chdir(session.invoked_from)  # So that --data may be a relative path.
     session.run("python", "-m", "tools.demo", *session.posargs, env={"PYTHONPATH": str(ROOT)})

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.integrate import odeint
+from scipy.optimize import curve_fit
 
 ROOT = Path(__file__).parent.parent
 
@@ -44,8 +46,25 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_it_learns_the_digits():
+def fitted_by_scipy_alone():
+    """Each rate of the epidemic, with its standard error."""
+
+    def in_bed(days, contact, recovery):
+        def change(y, t):
+            infections = contact * y[0] * y[1] / 763
+            return -infections, infections - recovery * y[1]
+
+        return odeint(change, [762, 1], [0, *days], rtol=1e-11, atol=1e-11)[1:, 1]
+
+    counts = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
+    rates, covariance = curve_fit(in_bed, np.arange(1, 15), counts, [1.5, 0.5])
+    return np.column_stack([rates, np.sqrt(np.diag(covariance))])
+
+
+def test_it_fits_the_epidemic_and_learns_the_digits():
     result = demo()
+    printed = re.findall(r"rate: (\S+) a day, standard error (\S+)", result.stdout)
+    np.testing.assert_allclose(np.array(printed, float), fitted_by_scipy_alone(), atol=1.5e-3)
     assert accuracy_in(result) >= 0.97
     assert len(re.findall(r"Epoch \d+: loss", result.stdout)) == 8
 

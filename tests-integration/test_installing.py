@@ -211,7 +211,7 @@ def test_the_demo_runs_when_installed_from_a_git_url(clone, new_environment):
     environment, url = new_environment(), f"git+{clone.as_uri()}#subdirectory=packages"
     environment.install(f"{url}/plait-train", f"{url}/plait-tracker", "scikit-learn")
     shutil.copytree(ROOT / "tools/demo", environment.folder / "demo")
-    output = environment.run(environment.python, "-m", "demo")
+    output = environment.run(environment.python, "-m", "demo", "--backend", "tracker")
     assert float(re.search(r"Test accuracy: (\S+)", output)[1]) >= 0.97
 
 

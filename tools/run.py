@@ -1,6 +1,6 @@
 """Run one of the project's jobs, setting up whatever it needs: python tools/run.py JOB [ARGS].
 
-    demo    train a small network on images
+    demo    fit a SciPy model, and train a small network on images
     test    lint, check types, and run every test
     docs    build the manual into site/
     bench   time plait beside PyTorch and JAX

@@ -14,6 +14,8 @@ from scipy import stats
 from scipy.integrate import odeint, solve_ivp
 from scipy.optimize import brentq
 
+from ..demo import influenza
+
 Array = Any
 
 logger = logging.getLogger(__name__)
@@ -150,6 +152,7 @@ def cases() -> dict[str, tuple[Callable[..., Array], tuple[Array, ...]]]:
         "flame": (flame, (np.cos(np.arange(384) * np.pi / 96), 100.0)),
         "gate": (gate, (rng.standard_normal(200), energies, ladder + ladder.T)),
         "pooling": (pooling, (trial.standard_normal(64) / 3, *patients)),
+        "influenza": (influenza.misfit, (influenza.GUESS, influenza.IN_BED)),
         "outbreak": (outbreak, (np.array([0.6, 0.25, 0.15]), np.arange(1.0, 121), seen / 10)),
         "populations": (populations, (ecology, np.arange(21.0), 40 * seen[:42].reshape(21, 2))),
         "orbit": (orbit, (np.array([0.4, 1.0, 2.0]), np.linspace(0.1, 6, 50), seen[:50])),

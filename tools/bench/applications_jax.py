@@ -90,6 +90,15 @@ def _states(change: Any, start: Array, times: Array, rtol: float, atol: float) -
     return found.ys
 
 
+def influenza(rates: Array, in_bed: Array) -> Array:
+    def change(y: Array) -> list[Array]:
+        infections = rates[0] * y[0] * y[1] / 763
+        return [-infections, infections - rates[1] * y[1]]
+
+    y = _states(change, jnp.array([762.0, 1.0]), jnp.arange(1.0, 15), 1e-6, 1e-6)
+    return jnp.sum((y[:, 1] - in_bed) ** 2)
+
+
 def outbreak(rates: Array, days: Array, cases: Array) -> Array:
     contact, onset, recovery = rates
 

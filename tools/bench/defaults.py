@@ -34,7 +34,7 @@ BENCHMARK = Benchmark(
     cases=[*kernels.cases(), *applications.cases()],
     sides={"jax": _jax, "plait": _plait},
     ratios=[("plait", "jax")],
-    case_tolerances={"outbreak": 1e-5, "populations": 1e-4},
+    case_tolerances={"influenza": 1e-5, "outbreak": 1e-5, "populations": 1e-4},
     epilogue=_mean_ratio,
     shows_first_call=False,
 )

@@ -1,1 +1,1 @@
-"""Train a small convolutional network on images: python -m tools.demo --help."""
+"""Fit a SciPy model and train a small network: python -m tools.demo --help."""

@@ -1,4 +1,7 @@
-"""Train a small convolutional network, and print its accuracy on images that it has not seen."""
+"""Fit an unchanged SciPy model, and then train a small convolutional network on images.
+
+The options are all for the network. With any of them, the fit is left out.
+"""
 
 import argparse
 import os
@@ -12,6 +15,7 @@ import numpy as np
 from plait import ad, nn, optimisers, train
 from plait.ad.engine import resolve_backend
 
+from .fitting import fit_influenza
 from .idx import Array, DataError, read_folder
 
 Split = tuple[Array, Array]
@@ -73,13 +77,13 @@ def run(task: Task, epochs: int, seed: int) -> float:
     _, height, width, _ = task.training[0].shape
     model = network(height, width, int(max(task.training[1].max(), task.test[1].max())) + 1, rng)
     batches = train.DataLoader(task.training, task.batch_size, shuffle=True, rng=rng)
-    rule = optimisers.Adam(optimisers.schedules.OneCycle(3e-3, epochs * len(batches)))
-    train.fit(loss, model, batches, rule, epochs=epochs, callbacks=[report])
+    optimiser = optimisers.Adam(optimisers.schedules.OneCycle(3e-3, epochs * len(batches)))
+    train.fit(loss, model, batches, optimiser, epochs=epochs, callbacks=[report])
     test = train.DataLoader(task.test, task.batch_size)
     return train.evaluate({"accuracy": accuracy}, model, test)["accuracy"]
 
 
-def main(words: list[str] | None = None) -> None:
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python tools/run.py demo", description=__doc__)
     parser.add_argument(
         "--data",
@@ -98,13 +102,16 @@ def main(words: list[str] | None = None) -> None:
         engine = resolve_backend(options.backend)
     except (ValueError, ImportError) as error:
         parser.error(str(error))
+    if not words:
+        fit_influenza()
     try:
         task = digits() if options.data is None else idx_files(options.data)
     except DataError as error:
         sys.exit(f"error: {error}")
+    print(f"Training a convolutional network on {len(task.training[1])} images", flush=True)
     with ad.using(engine):
         print(f"Test accuracy: {run(task, options.epochs or task.epochs, options.seed):.4f}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
