@@ -1,5 +1,5 @@
 site_name: plait
-site_description: Automatic differentiation and neural networks for ordinary NumPy code
+site_description: Automatic differentiation and neural networks for ordinary NumPy and SciPy code
 
 use_directory_urls: false  # So that links work when site/ is opened with no server.
 extra_css: [style.css]
@@ -42,8 +42,13 @@ nav:
   - Start:
       - Overview: index.md
       - installing.md
+      - first-fit.md
       - first-model.md
       - migrating.md
+  - Help:
+      - errors.md
+      - slow.md
+      - glossary.md
   - Gradients:
       - differentiating.md
       - transforms.md
@@ -72,7 +77,6 @@ nav:
       - kernels.md
       - machine-code.md
   - About:
-      - glossary.md
       - limits.md
       - performance.md
       - architecture.md

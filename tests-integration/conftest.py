@@ -20,6 +20,13 @@ PATIENCE = {
 }
 
 
+def up_to_a_prompt(terminal):
+    shown = b""
+    while not shown.endswith((b">>> ", b"... ")):
+        shown += os.read(terminal, 4096)
+    return shown.decode()
+
+
 class Environment:
     """An empty virtual environment, and an empty folder to work in, outside the checkout."""
 
@@ -57,6 +64,24 @@ class Environment:
     def execute(self, program, **options):
         (self.folder / "program.py").write_text(program)
         return self.run(self.python, "program.py", **options)
+
+    def paste(self, program):
+        """Give all that a terminal shows when a program is typed at the basic prompt."""
+        keyboard, terminal = os.openpty()
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+        settings = {"HOME": str(self.folder), "TERM": "vt100", "PYTHON_BASIC_REPL": "1"}
+        options = {"cwd": self.folder, "env": self.variables | settings, **streams}
+        with subprocess.Popen([self.python, "-q"], **options) as prompt:
+            os.close(terminal)
+            try:
+                shown = up_to_a_prompt(keyboard)
+                for line in program.splitlines():
+                    os.write(keyboard, f"{line}\n".encode())
+                    shown += up_to_a_prompt(keyboard)
+            finally:
+                prompt.kill()
+                os.close(keyboard)
+        return shown
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Each package does real work with only what it declares, outside the checkout."""
 
+import os
 import re
 import shlex
 import shutil
@@ -234,14 +235,16 @@ def test_a_line_that_installs_plait_works_as_written(line, clone, new_environmen
     environment.execute("\n".join(f"import plait.{name}" for name in names))
 
 
-def test_the_whole_runs_the_first_example_from_a_file_and_a_string(wheels, new_environment):
+def test_the_whole_runs_the_first_example_however_it_is_given(wheels, new_environment):
     environment = new_environment()
     environment.install(wheels["plait"])
     assert {name for name in environment.installed() if "plait" in name} == {"plait"}
     example = (ROOT / "README.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
-    program = f"{example}\nprint('slope', np.isfinite(slope).all())\n"
-    assert "slope True" in environment.execute(program)
-    assert "slope True" in environment.run(environment.python, "-c", program)
+    printed = example.rpartition("  # ")[2].strip()
+    assert environment.execute(example).strip() == printed
+    assert environment.run(environment.python, "-c", example).strip() == printed
+    if os.name == "posix":
+        assert printed in environment.paste(example.rpartition("  # ")[0])
     for job in (JOBS["cpu"], JOBS["solvers tracker"], EXTRA_JOBS["cached[native]"]):
         environment.execute(job)
 
