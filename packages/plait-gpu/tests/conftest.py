@@ -9,9 +9,8 @@ import cupy
 import numpy as np
 import pytest
 
-from plait import ad, devices
+from plait import devices
 from plait.gpu import _device, _launch
-from plait.tracker import Tracker
 
 from .simulation import array, compiler
 
@@ -48,8 +47,7 @@ def card(monkeypatch, host_compiler):
     if not USES_CARD:
         devices.extend.register_device("gpu", array.StrictDevice())
         monkeypatch.setattr(_launch, "load", host_compiler.load)
-    with ad.using(Tracker()):  # A checkout has no entry points to find it by.
-        yield
+    yield
     devices.extend.register_device("gpu", _device.CuPyDevice())
 
 

@@ -8,6 +8,7 @@ import collections
 import functools
 import inspect
 import operator
+import sys
 from types import SimpleNamespace
 
 import cupy
@@ -134,6 +135,8 @@ class StrictArray:
             raise NotImplementedError(f"cupy_{ufunc.__name__}.{method} is not supported yet")
         if method == "at":
             target, index, *operands = inputs
+            if not is_strict(target):
+                raise TypeError(f"Unsupported type {type(target)}")
             if target.dtype.kind not in "fiu":
                 raise TypeError("cupy.add.at only supports integers and floats")
             inputs = target, target._index(index), *operands
@@ -325,3 +328,8 @@ class StrictDevice:
 
     def to_host(self, x):
         return x.get()
+
+
+# plait tells the user's lines from a library's by the name of their module.
+sys.modules["cupy.simulated"] = sys.modules[__name__]
+__name__ = "cupy.simulated"

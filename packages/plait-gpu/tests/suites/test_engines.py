@@ -23,6 +23,13 @@ def writes(x, c):
     return np.sum(a)
 
 
+def fills_a_vector(x, c):
+    a = np.zeros_like(x, shape=4)
+    for i in range(4):
+        a[i] = np.sin(x[0, i]) * c[0, i]
+    return x[1, 0] * a[1] * a[3]
+
+
 def writes_by_index_arrays(x, c):
     a = x * 2
     a[[0, 2]] = x[:2] ** 2
@@ -109,7 +116,7 @@ def recomputes(x, c):
 PROGRAMS = [
     *(reads, writes, writes_by_index_arrays, reads_a_view_after_a_write, writes_to_its_argument),
     *(changes_a_constant_after_its_use, branches, uses_methods, uses_one_of_two_results),
-    works_on_arrays_of_no_dimensions,
+    *(fills_a_vector, works_on_arrays_of_no_dimensions),
     *(asks_about_values, makes_arrays, has_kinks_and_poles, recomputes),
 ]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
+from plait.devices.extend import checked_float, deferred_checks
 from plait.rules.arrays import conform
 from plait.rules.engine import isolated
 
@@ -179,8 +180,10 @@ class Linearised:
         with expecting_constants():
             pulled, transposed = self._engine.partial_vjp(self.pull, [seeds], {}, [0], once=once)
             found = [transposed(direction)[0] for direction in directions]
-        for direction, pushed in zip(directions, found, strict=True):
-            check_linear(seeds, pulled, direction, pushed)
+        with deferred_checks():
+            for direction, pushed in zip(directions, found, strict=True):
+                check_linear(seeds, pulled, direction, pushed)
+            checked_float(0.0)  # Now, since a Jacobian turns to reverse mode if a check fails.
         return found
 
 

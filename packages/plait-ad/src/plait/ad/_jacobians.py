@@ -6,6 +6,7 @@ from typing import Any, Literal, ParamSpec
 import numpy as np
 
 from plait import functors
+from plait.devices.extend import checked_float
 from plait.rules import GradientError
 from plait.rules.engine import level_of, name_of
 
@@ -129,6 +130,7 @@ def _columns_if_fewer(linear: Linearised, inputs: Leaves, outputs: Leaves) -> li
     """To transpose the pullback costs about three calls of it, and each column then about two."""
     if sum(map(np.size, outputs)) <= 2 * sum(map(np.size, inputs)) + 3:
         return None
+    checked_float(0.0)  # What the function left to be checked on a device is not to be caught here.
     try:
         return linear.push([*_basis(inputs)])
     except GradientError:  # A pullback cannot be transposed, which rows do not need.
@@ -143,6 +145,8 @@ def _basis(leaves: Leaves) -> Iterator[Leaves]:
             for at in np.ndindex(np.shape(leaf)):
                 vector = np.zeros_like(zero)
                 vector[at] = unit
+                if not functors.is_array(zero):  # A device takes a number, and no host array.
+                    vector = vector[()]
                 yield [vector if other == number else None for other in range(len(leaves))]
 
 

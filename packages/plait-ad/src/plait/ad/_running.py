@@ -5,6 +5,8 @@ from typing import Any
 
 from plait.rules.context import differentiating
 
+from ._host_arrays import explain_host_array
+
 current: ContextVar[Any] = ContextVar("backend", default=None)
 
 
@@ -32,3 +34,5 @@ class running(differentiating):
     def __exit__(self, kind: object = None, error: Any = None, *_: object) -> None:
         current.reset(self._previous)
         differentiating.__exit__(self, kind, error)
+        if error is not None:
+            explain_host_array(error)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.devices.extend import require
 from plait.rules import GradientError
 from plait.rules.engine import inspection
 
@@ -36,19 +37,24 @@ def check_linear(
 ) -> None:
     """Raise `GradientError` unless ``seeds . pushed`` is ``pulled . tangents``. None is zero.
 
+    On a device the error is deferred, as that of `plait.devices.extend.require` is.
+
     >>> check_linear([1.0], [2.0], [3.0], [6.0])
     """
-    difference = allowed = 0.0
+    difference = allowed = np.float64(0)
     for sign, cotangents, others in ((1, seeds, pushed), (-1, pulled, tangents)):
         for a, b in zip(map(unwrapped, cotangents), map(unwrapped, others), strict=True):
             if a is None or b is None:
                 continue
             terms = np.real(np.conjugate(a) * b)
             noise = np.sqrt(np.finfo(terms.dtype).eps) * np.abs(b)  # A slope of 0 may be rounded.
-            difference += sign * float(np.sum(terms))
-            allowed += float(np.sum(_MISMATCH * np.abs(terms) + noise))
-    if abs(difference) > allowed:
-        raise GradientError(
-            "Forward mode needs each pullback to be linear in its cotangent, and one is not, as "
-            "when a rule clips a gradient. Use reverse mode."
-        )
+            difference = difference + sign * np.sum(terms)
+            allowed = allowed + np.sum(_MISMATCH * np.abs(terms) + noise)
+    require(~(abs(difference) > allowed), _not_linear)  # A NaN proves nothing.
+
+
+def _not_linear() -> GradientError:
+    return GradientError(
+        "Forward mode needs each pullback to be linear in its cotangent, and one is not, as "
+        "when a rule clips a gradient. Use reverse mode."
+    )

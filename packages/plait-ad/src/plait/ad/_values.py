@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 
 
 def unwrapped(leaf: Any) -> Any:
@@ -25,6 +25,17 @@ def zeros_like(leaf: Any) -> Any:
 def ones_like(leaf: Any) -> Any:
     zero = zeros_like(leaf)
     return np.ones_like(zero) if functors.is_array(zero) else zero + 1
+
+
+def on_one_device(parts: list[Any]) -> list[Any]:
+    """Make arrays of the numbers that are to be stacked with a device's arrays, as CuPy needs."""
+    if len({type(x) for x in parts}) == 1:
+        return parts
+    arrays = [x for x in parts if functors.is_array(x)]
+    if not arrays or devices.device_of(arrays[0]) == "cpu":
+        return parts
+    false = np.zeros_like(unwrapped(arrays[0]), bool)  # It adds nothing, not even precision.
+    return [x if functors.is_array(x) else false + x for x in parts]
 
 
 def describe(value: Any) -> str:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from plait import functors, rules
+from plait.devices.extend import deferred_checks
 from plait.rules.context import mapping
 from plait.rules.engine import inspection, isolated, name_of
 
 from ._backend import Function
 from ._choice import for_each_engine, has_an_engine, sped_up
+from ._host_arrays import explain_host_array
 from ._transformed import transformed
-from ._values import describe
+from ._values import describe, on_one_device
 
 Kept = tuple[functors.Flattened, dict[int, Any]]  # A result, and a copy of each array by its id.
 
@@ -52,10 +54,15 @@ def _vmap(f: Function, in_axes: Any, out_axes: Any) -> Function:
         batches = [_Batch(f"argument {name}", tree, axes) for name, (tree, axes) in pairs]
         results = []
         token = mapping.set(True)
-        for at in range(_length(batches)):
-            slices = [batch.slice(at) for batch in batches]
-            named = dict(zip(kwargs, slices[len(args) :], strict=True))
-            results.append(_kept(f(*slices[: len(args)], **named)))
+        try:
+            with deferred_checks():  # A device is then waited for once, and not in each call.
+                for at in range(_length(batches)):
+                    slices = [batch.slice(at) for batch in batches]
+                    named = dict(zip(kwargs, slices[len(args) :], strict=True))
+                    results.append(_kept(f(*slices[: len(args)], **named)))
+        except (TypeError, ValueError) as error:
+            explain_host_array(error)
+            raise
         mapping.reset(token)
         return _stacked(f, results, out_axes)
 
@@ -201,9 +208,9 @@ def _in_one_structure(f: Function, flats: list[functors.Flattened]) -> list[func
 
 def _stack(parts: list[Any], axis: int) -> Any:
     """A Python number, such as the 0.0 of one branch, takes the precision of the other results."""
-    stack = np.stack(parts, axis)
     numbers = [cls(0) for cls in {type(x) for x in parts if not hasattr(x, "dtype")}]
     dtypes = {x.dtype for x in parts if hasattr(x, "dtype")}
+    stack = np.stack(on_one_device(parts), axis)
     if not numbers or not any(dtype.kind in "fc" for dtype in dtypes):
         return stack
     return stack.astype(np.result_type(*dtypes, *numbers), copy=False)

@@ -19,6 +19,7 @@ from ._reach import reaches_active
 from ._results import fresh
 from ._swap import Swap
 from ._tape import IDLE, Tape, state, under
+from ._uploads import operands_together
 from ._values import (
     INERT,
     SCALARS,
@@ -26,6 +27,7 @@ from ._values import (
     is_array,
     is_masked,
     is_numeric,
+    is_on_device,
     is_wrapper,
     unmasked,
 )
@@ -133,10 +135,14 @@ def write(target: Any, index: Any, value: Any) -> None:
             target, index = part, ...  # A column keeps both its axes.
         write(plain(target), index, plain(value))
         return
+    if type(value) is np.ndarray and type(target) is not np.ndarray:
+        _, value = operands_together(target, value)
     if not is_numeric(value):
         value = _as_numeric(tape, value)
     elif type(value) not in SCALARS and value.dtype.hasobject and reaches_active(tape, (value,)):
         value = _calls.call(np.asarray, value, target.dtype)  # NumPy would call their __float__.
+    elif is_on_device(value) and not value.ndim and type(target) is np.ndarray:
+        value = _calls.call(value.item)  # As NumPy would, but so that its cotangent goes back.
     buffer, source = tape.buffer_of(target), tape.slot_of(value)
     if source is not None and target.dtype.kind not in "fc":
         _check_discards(target)

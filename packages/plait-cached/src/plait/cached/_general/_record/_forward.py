@@ -13,6 +13,8 @@ from plait import functors
 from plait.rules.arrays import conform
 from plait.rules.engine import Rule, ScalarRule, Slot, Slots, inspection
 
+from ._crossing import beside
+
 Entry = tuple[Any, ...]
 Tangents = list[Any]
 
@@ -155,7 +157,8 @@ def push_call(call: Applied, result: Slot, targets: Sequence[Any], count: int) -
             continue
         if isinstance(rule, ScalarRule):
             values = (*call.args, call.value)
-            terms.append(rule.partials[at].push(shared(target), values, result.dtype))
+            tangents = [beside(call.value, x) for x in shared(target)]
+            terms.append(rule.partials[at].push(tangents, values, result.dtype))
             continue
         term = []
         for tangent in shared(target) if type(target) is Slot else _trees(target, call, at, count):
@@ -185,8 +188,8 @@ def from_rows(result: Slot, rows: list[list[Any]], sources: list[Slot], count: i
             total: Any = np.float64(0)
             for slope, column in zip(row, columns, strict=True):
                 if slope is not None and (tangent := column[at]) is not None:
-                    slope = np.where(tangent == 0, _finite(slope), slope)
-                    tangent = np.where(slope == 0, _finite(tangent), tangent)
+                    slope = np.where(tangent == 0, _finite(slope), slope)[()]
+                    tangent = np.where(slope == 0, _finite(tangent), tangent)[()]
                     total = total + np.sum(np.real(np.conjugate(slope) * tangent))
             parts.append(total)
         whole = np.stack(parts)
@@ -197,4 +200,4 @@ def from_rows(result: Slot, rows: list[list[Any]], sources: list[Slot], count: i
 
 
 def _finite(x: Any) -> Any:
-    return np.where(np.isfinite(x), x, 0)
+    return np.where(np.isfinite(x), x, 0)[()]  # A device takes a number, and no host array.

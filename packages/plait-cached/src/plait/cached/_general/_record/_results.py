@@ -10,9 +10,10 @@ from plait.rules.engine import Rule, Slot, Slots, Totals, check_not_bfloat16, us
 
 from . import _calls
 from ._backward import pull_view
+from ._crossing import back_to_device
 from ._memory import is_dense, owner_of
 from ._tape import IDLE, Tape, state, under
-from ._values import INEXACT_SCALARS, changes_numpy, duplicate, is_array, is_numeric
+from ._values import INEXACT_SCALARS, changes_numpy, duplicate, is_array, is_numeric, is_on_device
 
 
 def fresh(tape: Tape, x: Any) -> Any:
@@ -104,9 +105,18 @@ def cast_number(x: Any, number: Any) -> Any:
     """Give ``number``, which is the active ``x`` as a Python float or complex number."""
     if number is x:
         return x
+    return standing_for(x, number, back_to_device(x) if is_on_device(x) else None)
+
+
+def standing_for(x: Any, number: Any, pullback: Any) -> Any:
+    """Make a new number active wherever ``x`` is. With no pullback, they share a cotangent."""
     tape = state.tape
     while tape is not IDLE:
         if (source := tape.slot_of(x)) is not None:
-            tape.entries.append((pull_view, tape.activate(number), source, ..., None))
+            slot = tape.activate(number)
+            if pullback is None:
+                tape.entries.append((pull_view, slot, source, ..., None))
+            else:
+                tape.entries.append((Totals.pull_directly, slot, pullback, (source,)))
         tape = tape.outer
     return number

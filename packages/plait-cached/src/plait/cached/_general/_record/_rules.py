@@ -26,12 +26,14 @@ from plait.rules.engine import (
 from .._derive._code import derived_function
 from . import _calls
 from ._arguments import Call, as_constants, kept
+from ._crossing import back_to_device
 from ._forward import Applied
 from ._matrices import has_matrix, on_plain_views
 from ._reach import reaches_active
 from ._results import fresh, record
 from ._tape import IDLE, Tape, state, under
-from ._values import INERT, SCALARS, duplicate, is_array
+from ._uploads import arguments_together
+from ._values import INERT, SCALARS, duplicate, is_array, is_on_device
 
 Args = tuple[Any, ...]
 
@@ -54,6 +56,8 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
         return on_plain_views(given[0].function, partial(apply_rule, given[0]), *given[1:])
     if isinstance(rule, Composite):
         return _calls.callee(rule.body)(*args, **kwargs)
+    if not _USUAL.issuperset(map(type, args)):
+        args = arguments_together(rule, args)
     if isinstance(rule, NonDifferentiable):
         if rule.function is stop_gradient:  # It must see what is active, to refuse what it misses.
             return as_constants(tape, stop_gradient(*args, **kwargs))
@@ -74,6 +78,8 @@ def apply_rule(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any = N
             state.tape = tape
     else:
         return under(tape.outer, _call_without, rule, args, kwargs, operator)
+    if type(value) in SCALARS and not _USUAL.issuperset(map(type, args)):
+        pullback = _from_host(args, pullback)
     if detecting_nans.get():
         pullback = under(IDLE, watch_for_nans, rule.name, call.args, value, pullback)
     elif tape.is_forward:
@@ -97,6 +103,8 @@ def _apply_plainly(tape: Tape, rule: Rule, args: Args, kwargs: dict[str, Any]) -
                 if arg.base is not None:
                     targets[at] = tape.slot_of(arg)
                 if targets[at] is None:
+                    if not _USUAL.issuperset(map(type, args)) and any(map(is_on_device, args)):
+                        return NotImplemented
                     values[at] = kept(tape, arg)
             elif cls is not tuple or not (INERT.issuperset(map(type, arg)) or is_setting(arg)):
                 return NotImplemented
@@ -112,6 +120,8 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
         value, pullback = (rule.body if tape.is_outermost else _calls.callee(rule.body))(*values)
     finally:
         state.tape = tape
+    if type(value) in SCALARS and type(values[0]) not in _USUAL:
+        pullback = _from_host(values, pullback)
     if tape.is_forward:
         pullback = Applied(rule, values, {}, value, pullback)
     owns_memory = type(value) is ndarray and value.base is None and value.dtype.kind == "f"
@@ -121,6 +131,12 @@ def record_plainly(tape: Tape, rule: Rule, values: Sequence[Any], slots: Sequenc
         return record(tape, rule, value, pullback, slots)
     tape.entries.append((Totals.pull_directly, tape.activate(value), pullback, slots))
     return value
+
+
+def _from_host(args: Sequence[Any], pullback: Any) -> Any:
+    """For a call whose result is a number, though an argument may be on a device."""
+    array = next(filter(is_on_device, args), None)
+    return pullback if array is None else back_to_device(array, pullback)
 
 
 def _call_without(rule: Rule, args: Args, kwargs: dict[str, Any], operator: Any) -> Any:

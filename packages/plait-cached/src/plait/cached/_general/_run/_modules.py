@@ -50,7 +50,13 @@ _LEFT = (
 _HERE = __package__.rpartition(".")[0]
 _DERIVED = [
     f"{_HERE}.{name}"
-    for name in ("_record._backward", "_record._forward", "_substitutes", "_stand_ins._draws")
+    for name in (
+        "_record._backward",
+        "_record._crossing",
+        "_record._forward",
+        "_substitutes",
+        "_stand_ins._draws",
+    )
 ]
 
 _MAPS = (functors.fmap, functors.fmap_with_path, functors.fmapstructure)

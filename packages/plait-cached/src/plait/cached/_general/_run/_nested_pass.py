@@ -82,7 +82,8 @@ class _NestedPass(Pass):
 
     def take(self, slot: Slot, index: Any) -> Any:
         total = self._writable_sums.get(slot)
-        if total is None or type(index) is not int or total.ndim != 1:
+        # One element of a device's array is a view, which the zero would overwrite.
+        if type(total) is not ndarray or type(index) is not int or total.ndim != 1:
             part = callee(Totals.take)(self, slot, index)
             self._note_writable(slot)
             return part

@@ -12,6 +12,7 @@ from .._record._arguments import subclass_error
 from .._record._arrays import write
 from .._record._reach import involves_active
 from .._record._tape import IDLE, state
+from .._record._uploads import operands_together
 from .._record._values import (
     INERT,
     NUMERIC,
@@ -20,6 +21,7 @@ from .._record._values import (
     is_container,
     is_masked,
     is_numeric,
+    is_on_device,
     is_wrapper,
     unmasked,
 )
@@ -99,7 +101,7 @@ class _Binary:
         if repeats or (moves and is_container(a)):
             return self._compute(a, b)
         if not involves_active((a, b)):
-            return self._compute(a, b)
+            return self._compute(*operands_together(a, b))
         if moves:
             self._compute(a, b)  # Python's own error is the better one, if there is one.
             check_constant(self._compute, (a, b))
@@ -130,6 +132,8 @@ class _Binary:
         if isinstance(a, dict) and self._name == "or":
             _calls.call((OrderedDict if isinstance(a, OrderedDict) else dict).update, a, b)
             return a
+        if is_on_device(a):
+            _, b = operands_together(a, b)
         if is_container(a) or not involves_active((a, b)):
             return compute(a, b)
         if not is_array(a):
@@ -210,6 +214,8 @@ def _comparison(name: str) -> Function:
             for method, other in methods:
                 if (result := method(other)) is not NotImplemented:
                     return result
+        if is_array(a) and is_array(b):
+            a, b = operands_together(a, b)
         return call_monitored(compare, a, b)
 
     return operation
