@@ -141,8 +141,7 @@ def gpu_host(session: nox.Session) -> None:
 def gpu(session: nox.Session) -> None:
     """Run the same tests on a card with a driver for CUDA 13, and time it beside PyTorch."""
     install(session, *needs_of_tests("plait-gpu")[1:], "plait-gpu[cuda13]", TORCH)
-    session.run("pytest", "-q", "packages/plait-gpu", env={"PLAIT_TEST_GPU": "card"})
-    session.run("python", "-m", "tools.bench", "gpu", *session.posargs)
+    session.run("python", "-m", "tools.card", *session.posargs)
 
 
 @nox.session
