@@ -120,6 +120,20 @@ def test_cached_refuses_what_would_lose_the_gradient(escape, activate):
         activate(escape, Cached())
 
 
+@each_engine
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda x, host: np.stack([host, x]),
+        lambda x, host: np.dot(host, x),
+        lambda x, host: operator.setitem(host, slice(None), x),
+    ],
+)
+def test_cupys_refusal_of_a_host_array_is_recognised(mix, engine, activate, unbacked):
+    with pytest.raises(devices.DeviceError, match=r"test_dispatch\.py:\d+ mixes"):
+        activate(lambda _: mix(unbacked(3), np.ones(3, np.float32)), engine)
+
+
 def test_cached_gives_cupys_ufuncs_the_rules_of_numpys(activate, unbacked, monkeypatch):
     monkeypatch.setattr(cupy.ndarray, "__array_ufunc__", lambda *_: unbacked(2, 3))
     assert activate(lambda x: rules.engine.is_active(cupy.exp(x)), Cached())
