@@ -6,7 +6,8 @@ import numpy as np
 
 from plait import devices, functors
 from plait.devices import frames
-from plait.rules.engine import inspection, is_compiling, user_line
+from plait.rules.context import in_machine_code
+from plait.rules.engine import inspection, user_line
 
 _PLAIN = frozenset({float, int, bool, list, tuple, type(None)})
 
@@ -14,7 +15,7 @@ _PLAIN = frozenset({float, int, bool, list, tuple, type(None)})
 @inspection
 def is_foreign(x: Any) -> bool:
     """Tell whether a value stands for an array, and may not have an array's arithmetic."""
-    if is_compiling():
+    if in_machine_code():
         return False
     if (cls := type(x)) is np.ndarray or isinstance(x, np.generic):
         return x.dtype.kind == "V" and functors.is_bfloat16(x.dtype)

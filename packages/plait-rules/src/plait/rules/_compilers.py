@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ._context import in_machine_code
 from ._registry import register
 from ._rule import Bound, Composite, Rule
 from ._types import Function
@@ -17,7 +18,7 @@ class _Fused(Composite):
         direct = rule.body
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            return simpler(*args, **kwargs) if is_compiling() else direct(*args, **kwargs)
+            return simpler(*args, **kwargs) if in_machine_code() else direct(*args, **kwargs)
 
         super().__init__(rule.function, body)
         self._rule, self._signature, self.is_builtin = rule, rule._signature, rule.is_builtin
@@ -45,16 +46,3 @@ def fused_rrule(f: Function, simpler: Function) -> Callable[[F], F]:
         return body
 
     return define
-
-
-def is_compiling() -> bool:
-    """Tell whether this code is being compiled, so that its values are plain arrays and numbers.
-
-    >>> is_compiling()
-    False
-    """
-    return False
-
-
-# An engine uses a rule only for a call with an active argument, but a compiler uses it always.
-register(Composite(is_compiling, lambda: True))

@@ -14,7 +14,7 @@ class sets ``__plait_constant__`` holds nothing that an engine need look for.
 
 from typing import TYPE_CHECKING
 
-from ._compilers import fused_rrule, is_compiling
+from ._compilers import fused_rrule
 from ._context import is_active, level_of
 from ._conversions import as_array
 from ._cotangents import Scattered, Slot, Slots
@@ -60,7 +60,6 @@ __all__ = [
     "holds_coefficients",
     "inspection",
     "is_active",
-    "is_compiling",
     "is_family",
     "is_inspection",
     "is_setting",

@@ -62,6 +62,13 @@ def reciprocal_or_zero(x: Array, ignored: Array) -> Array:
     return np.where(ignored, 0, 1 / np.where(ignored, 1, x))
 
 
+def divided(x: Array, size: Array) -> Array:
+    """``x / size``, which is zero where the size is."""
+    if type(size) is np.float64 and size:
+        return x / size
+    return x / np.where(size == 0, np.inf, size)
+
+
 def largest(x: Array, axis: Axis = (-2, -1)) -> Array:
     """The greatest magnitude, with the axes kept. It is 0 if there is none, on any device."""
     return (np.max if x.size else np.sum)(np.abs(x), axis=axis, keepdims=True)

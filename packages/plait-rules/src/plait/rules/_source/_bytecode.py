@@ -3,7 +3,7 @@
 import dis
 import inspect
 import marshal
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from types import CodeType
 from typing import Any
 
@@ -47,14 +47,6 @@ def _exactly(value: Any) -> tuple[type, Hashable]:
         case _:
             contents = value
     return type(value), contents
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """A code object, and those of all the functions and classes inside it."""
-    yield code
-    for const in code.co_consts:
-        if isinstance(const, CodeType):
-            yield from nested_code(const)
 
 
 def only_passes_values(code: CodeType) -> bool:

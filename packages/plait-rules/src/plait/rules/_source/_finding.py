@@ -17,7 +17,9 @@ from itertools import chain
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ._bytecode import behaviour_of, nested_code
+from plait.functors.parts import nested_code
+
+from ._bytecode import behaviour_of
 from ._compiling import Definition, compile_like
 from ._depth import with_room
 from ._pyc import recompiled

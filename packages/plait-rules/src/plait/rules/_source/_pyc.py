@@ -9,7 +9,9 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from ._bytecode import behaviour_of, nested_code
+from plait.functors.parts import nested_code
+
+from ._bytecode import behaviour_of
 
 
 def recompiled(code: CodeType, module: dict[str, Any]) -> CodeType | None:

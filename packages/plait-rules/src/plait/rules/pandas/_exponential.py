@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import unserved
+from .._numpy._borrowed_slopes import with_derivatives_at
 from .._numpy._reductions._cumulative import suffix_recurrence
 from .._types import Array, Function
-from ._routines import Call, replaces, with_slopes
+from ._routines import Call, replaces
 
 _SETTINGS = "start end minp com adjust ignore_na"
 
@@ -44,7 +45,7 @@ def _by_group(call: Call, is_seen: Array, formula: Function, other: Function | N
     for candidate in (formula, other or formula):
         values = np.concatenate([candidate(rows, is_seen[rows])[where[rows]] for rows in groups])
         if np.allclose(values, exact[where], rtol=1e-6, atol=1e-9 * np.abs(exact[where]).max()):
-            return with_slopes(exact, where, values)
+            return with_derivatives_at(exact, where, values)
     reason = "this version of pandas weighs these values in a way that it does not know"
     raise unserved(call.routine, reason, "Drop the missing values first, or pass adjust=True")
 

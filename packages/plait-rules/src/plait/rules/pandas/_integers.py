@@ -3,12 +3,12 @@
 So a float that needs a gradient is treated as the floats beside it are.
 """
 
-from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .._context import is_active
+from .._define import without_rule
 from .._errors import GradientError, user_line
 from .._internals.pandas import routine_named
 from ._routines import Call, replaces, substitute
@@ -25,9 +25,7 @@ def _would_lose(values: Any, dtype: Any) -> bool:
 
 
 def _as_pandas_does(call: Call) -> Any:
-    """A copy of the function has no rule, so engines follow its own code."""
-    f: Any = call.routine
-    return FunctionType(f.__code__, f.__globals__, closure=f.__closure__)(**vars(call))
+    return without_rule(call.routine)(**vars(call))
 
 
 @replaces("np_can_hold_element", "dtype element")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._inspection import inspection
+from .._numpy._borrowed_slopes import with_derivatives_at
 from .._types import Array, Function
-from ._routines import with_slopes
 
 
 def over_ranges(exact: Array, statistic: Function, start: Array, end: Array, *series: Array) -> Any:
@@ -24,7 +24,7 @@ def over_ranges(exact: Array, statistic: Function, start: Array, end: Array, *se
         return exact
     with np.errstate(all="ignore"):  # Some of its steps belong to no range.
         formula = statistic(*[x[is_seen] for x in series], start[where], end[where])
-    return with_slopes(exact, where, formula)
+    return with_derivatives_at(exact, where, formula)
 
 
 def over_rows(exact: Array, statistic: Function, *tables: Array) -> Any:

@@ -5,15 +5,11 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
-from .._define import rrule
 from .._inspection import inspection
 from .._internals.pandas import routine_named
-from .._primitive import primitive
 from .._registry import register
 from .._rule import Substitute
-from .._types import Array, Function, Pullback
+from .._types import Function
 
 
 class Call(SimpleNamespace):
@@ -62,14 +58,3 @@ def _given_by_name(routine: Function, body: Function) -> Function:
         return call
 
     return lambda *args, **kwargs: body(bind(args, kwargs))
-
-
-@primitive
-def with_slopes(exact: Array, where: Array, formula: Array) -> Array:
-    """Give ``exact``, with the derivatives of a formula for the elements ``exact[where]``."""
-    return np.copy(exact)
-
-
-@rrule(with_slopes)
-def with_slopes_rule(exact: Array, where: Array, formula: Array) -> tuple[Array, Pullback]:
-    return with_slopes(exact, where, formula), lambda dy: (None, None, dy[where])

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._numpy._borrowed_slopes import with_derivatives_at
 from .._types import Array, Function
 from . import _ranges
-from ._routines import Call, replaces, with_slopes
+from ._routines import Call, replaces
 
 _WINDOWS = "values start end minp"
 _STATISTICS = {
@@ -82,7 +83,7 @@ def weighted_total(call: Call) -> Array:
     exact, is_missing = call.run(), np.isnan(call.values)
     where = ~np.isnan(exact)
     sums = _weighted_sums(np.where(is_missing, 0, call.values), call.weights)
-    return with_slopes(exact, where, sums[where])
+    return with_derivatives_at(exact, where, sums[where])
 
 
 @replaces("roll_weighted_mean", "values weights minp")
@@ -91,4 +92,4 @@ def weighted_mean(call: Call) -> Array:
     where = ~np.isnan(exact)
     sums = _weighted_sums(np.where(is_missing, 0, call.values), call.weights)
     weights = _weighted_sums(1.0 - is_missing, call.weights)
-    return with_slopes(exact, where, sums[where] / weights[where])
+    return with_derivatives_at(exact, where, sums[where] / weights[where])

@@ -15,7 +15,7 @@ from ..._errors import GradientError, user_line
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Pullback
 from .._arguments import dtype_of, shape_of
-from .._stand_in import with_derivatives_of
+from .._borrowed_slopes import with_derivatives_of
 
 
 @shortcut_rule(cast)

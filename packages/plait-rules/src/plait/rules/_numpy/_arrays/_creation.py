@@ -9,7 +9,7 @@ from ..._define import composite
 from ..._stop_gradient import stop_gradient
 from ..._types import Array
 from .._arguments import UNSET, beside, ensure_array, is_complex, lying_along, shape_of
-from .._stand_in import evaluate, with_derivatives_of
+from .._borrowed_slopes import evaluate, with_derivatives_of
 from ._conversion import array, converted
 from ._scattering import written
 

@@ -6,7 +6,7 @@ from ..._define import composite
 from ..._types import Array, Function
 from .._arguments import is_complex
 from .._arrays._conversion import converted
-from .._stand_in import evaluate, with_derivatives_of
+from .._borrowed_slopes import evaluate, with_derivatives_of
 
 
 def _in_domain(x: Array, value: Array) -> Array:

@@ -17,15 +17,20 @@ def negligible(values: Array) -> Array:
     return max(1e-12, 8 * epsilon(values)) * largest(values, -1)
 
 
+def differences(values: Array) -> Array:
+    """The matrix of ``values[j] - values[i]``."""
+    return values[..., None, :] - values[..., :, None]
+
+
 def repeats(values: Array) -> Array:
     """Mark the pairs of different places that hold the same value."""
-    gaps = np.abs(values[..., None, :] - values[..., :, None])
+    gaps = np.abs(differences(values))
     return (gaps <= negligible(values)[..., None]) & ~diagonal_mask(values, values.shape[-1])
 
 
 def near_repeats(values: Array) -> Array:
     """Mark the repeats, and the pairs so close that dividing by their gap loses most digits."""
-    gaps = np.abs(values[..., None, :] - values[..., :, None])
+    gaps = np.abs(differences(values))
     limits = max(1e-9, 160 * epsilon(values)) * np.abs(values) + negligible(values)
     is_near = (gaps <= limits[..., None]) | (gaps <= limits[..., None, :])
     return is_near & ~diagonal_mask(values, values.shape[-1])
@@ -34,7 +39,7 @@ def near_repeats(values: Array) -> Array:
 def inverse_gaps(values: Array, repeated: Array) -> Array:
     """``1 / (values[j] - values[i])``, and zero for the diagonal and the repeated pairs."""
     ignored = repeated | diagonal_mask(values, values.shape[-1])
-    return reciprocal_or_zero(values[..., None, :] - values[..., :, None], ignored)
+    return reciprocal_or_zero(differences(values), ignored)
 
 
 def check_repeats(
@@ -49,7 +54,7 @@ def check_repeats(
     nearly = near_repeats(values) & among
     if not np.any(nearly):
         return
-    spread = np.abs(dvalues[..., None, :] - dvalues[..., :, None])
+    spread = np.abs(differences(dvalues))
     size = largest(dvalues, -1)[..., None]
     tells_apart, is_used = spread > epsilon(dvalues) ** 0.5 * size, False
     for dv in dvectors:

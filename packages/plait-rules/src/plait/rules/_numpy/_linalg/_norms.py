@@ -8,7 +8,7 @@ from ..._conversions import cast
 from ..._define import composite, rrule
 from ..._types import Array, Axis, Cotangents, Pullback
 from .._arguments import axes_of, ensure_array
-from .._matrices import is_known_moderate, scale_of
+from .._matrices import divided, is_known_moderate, scale_of
 from .._reductions._totals import merge_axes
 from ._bases import negligible
 from ._svd import from_singular_values
@@ -29,7 +29,7 @@ def norm_pullback(x: Array, y: Array, order: Any, axis: Axis, keepdims: bool) ->
         if not keepdims and len(axes) < rank:
             norm, dy = np.expand_dims(y, axes), np.expand_dims(dy, axes)
         if order in (None, "fro", "f") or (order == 2 and len(axes) == 1):
-            dx = _divided(*_in_range(x, norm, 2, axes)) * dy
+            dx = divided(*_in_range(x, norm, 2, axes)) * dy
         elif len(axes) == 1:
             dx = _vector_slope(x, norm, order, axes[0]) * dy
         else:
@@ -47,17 +47,10 @@ def _in_range(x: Array, norm: Array, order: float, axes: tuple[int, ...]) -> tup
     if is_known_moderate(norm, order):
         return x, norm
     x = ensure_array(x)
-    x = x / scale_of(x, axes) if order > 0 else x * scale_of(_divided(1, np.abs(x)), axes)
+    x = x / scale_of(x, axes) if order > 0 else x * scale_of(divided(1, np.abs(x)), axes)
     if len(axes) == 1:
         return x, np.linalg.norm(x, order, axes[0], keepdims=True)
     return x, np.reshape(np.linalg.norm(merge_axes(x, axes), axis=-1), np.shape(norm))
-
-
-def _divided(x: Array, size: Array) -> Array:
-    """``x / size``, which is zero where the size is."""
-    if type(size) is np.float64 and size:
-        return x / size
-    return x / np.where(size == 0, np.inf, size)
 
 
 def _shares(sizes: Array, is_max: bool, axis: int, slack: Array = 0) -> Array:
@@ -76,7 +69,7 @@ def _vector_slope(x: Array, norm: Array, order: float, axis: int) -> Array:
         return np.sign(x) * _shares(np.abs(x), order > 0, axis)
     x, norm = _in_range(x, norm, order, (axis,))
     is_kink = (x == 0) | (norm == 0)
-    ratio = np.where(is_kink, 1, _divided(np.abs(x), norm))
+    ratio = np.where(is_kink, 1, divided(np.abs(x), norm))
     return np.where(is_kink, 0, np.sign(x) * ratio ** (order - 1))
 
 
@@ -84,7 +77,7 @@ def _order_slope(x: Array, norm: Array, order: Any, axes: tuple[int, ...]) -> Ar
     """The derivative of a vector's p-norm in p. Any other order only names a norm."""
     if len(axes) != 1 or order in (0, np.inf, -np.inf):
         return np.zeros_like(norm)
-    ratio = np.where((x == 0) | (norm == 0), 1, _divided(np.abs(x), norm))
+    ratio = np.where((x == 0) | (norm == 0), 1, divided(np.abs(x), norm))
     return norm / order * np.sum(ratio**order * np.log(ratio), axis=axes, keepdims=True)
 
 

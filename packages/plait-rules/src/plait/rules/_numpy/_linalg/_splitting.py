@@ -8,7 +8,7 @@ from ..._types import Array
 from .._arguments import is_complex
 from .._matrices import adjoint, largest
 from .._nudges import random_step
-from ._bases import is_defective, near_repeats, negligible
+from ._bases import differences, is_defective, near_repeats, negligible
 
 
 def _scales(nudge: Nudge, values: Array) -> Array:
@@ -18,7 +18,7 @@ def _scales(nudge: Nudge, values: Array) -> Array:
         return np.ones_like(sizes)
     if nudge.scale == "whole":
         return np.broadcast_to(largest(values, -1), sizes.shape)
-    gaps = np.abs(values[..., None, :] - values[..., :, None])
+    gaps = np.abs(differences(values))
     nearest = np.min(np.where((gaps == 0) | near_repeats(values), np.inf, gaps), axis=-1)
     of_zeros = np.where(nearest == np.inf, 1, nearest) * (nudge.scale == "own")
     return np.where(sizes <= floor, of_zeros, np.minimum(sizes, nearest))

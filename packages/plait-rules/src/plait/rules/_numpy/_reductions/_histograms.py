@@ -10,7 +10,7 @@ from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
 from .._arguments import ensure_array, is_complex, lying_along
 from .._arrays._scattering import added_at
-from .._stand_in import evaluate, with_derivatives_of
+from .._borrowed_slopes import evaluate, with_derivatives_of
 
 
 @rrule(np.bincount)

@@ -15,7 +15,7 @@ from ..._stop_gradient import stop_gradient
 from ..._types import Array, Axis, Function
 from .._arguments import UNSET, axes_of, beside, ensure_array, given
 from .._arrays._conversion import converted
-from .._stand_in import evaluate, with_derivatives_of
+from .._borrowed_slopes import evaluate, with_derivatives_of
 from ._totals import merge_axes
 
 # As q goes from 0 to 1, a continuous method moves through the count plus this many places.

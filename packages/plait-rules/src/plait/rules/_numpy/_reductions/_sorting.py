@@ -11,7 +11,7 @@ from .._arguments import UNSET, ensure_array, given
 from .._arrays._conversion import converted
 from .._arrays._gathering import index_along_axis
 from .._arrays._scattering import written
-from .._stand_in import evaluate
+from .._borrowed_slopes import evaluate
 
 
 def _unsort(dy: Array, a: Array, axis: int | None) -> Array:

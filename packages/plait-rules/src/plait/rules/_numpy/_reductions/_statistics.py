@@ -21,8 +21,8 @@ from .._arguments import (
     shape_of,
 )
 from .._arrays._conversion import converted
+from .._borrowed_slopes import evaluate, with_derivatives_of
 from .._matrices import is_known_moderate, scale_of
-from .._stand_in import evaluate, with_derivatives_of
 from ._totals import count_of, keep_axes, present
 
 

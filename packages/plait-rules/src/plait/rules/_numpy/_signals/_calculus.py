@@ -11,7 +11,7 @@ from ..._stop_gradient import stop_gradient
 from ..._types import Array, Axis
 from .._arguments import UNSET, along, axes_of, beside, ensure_array, lying_along, shape_of
 from .._arrays._conversion import converted
-from .._stand_in import evaluate, with_derivatives_of
+from .._borrowed_slopes import evaluate, with_derivatives_of
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
 

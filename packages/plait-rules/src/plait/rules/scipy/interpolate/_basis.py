@@ -8,7 +8,7 @@ from scipy.interpolate import BSpline
 from ..._context import is_active
 from ..._define import rrule
 from ..._numpy._arguments import lying_along, real
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._primitive import primitive
 from ..._scalar import masked_product
 from ..._types import Array, Cotangents, Pullback

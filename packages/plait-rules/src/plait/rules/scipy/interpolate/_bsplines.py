@@ -6,7 +6,7 @@ import numpy as np
 from scipy import interpolate
 from scipy.interpolate import BSpline
 
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
 from .._precision import doubles

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline, InterpolatedUnivariateSpline, UnivariateS
 from ..._define import composite
 from ..._errors import unserved
 from ..._internals.interpolate import inside, refit, tck_of
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._types import Array, Function
 from .._offer import in_place_of, offer
 from .._precision import doubles

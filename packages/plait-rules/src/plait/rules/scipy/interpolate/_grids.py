@@ -7,7 +7,7 @@ from scipy.interpolate import NdBSpline
 
 from ..._internals.interpolate import inside
 from ..._numpy._arguments import ensure_array
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._types import Array
 from .._offer import in_place_of
 from .._precision import doubles

@@ -11,7 +11,7 @@ from ..._define import rrule
 from ..._errors import unserved
 from ..._numpy._arguments import lying_along, real
 from ..._numpy._arrays._scattering import added_at
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._primitive import primitive
 from ..._scalar import masked_product
 from ..._stop_gradient import stop_gradient

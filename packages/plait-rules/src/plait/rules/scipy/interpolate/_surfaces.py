@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import BivariateSpline, RectBivariateSpline
 
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array
 from .._offer import in_place_of

@@ -8,8 +8,8 @@ from ..._define import composite, rrule
 from ..._doubts import Risk, current_nudge, doubt
 from ..._errors import GradientError, name_of, unserved, user_line
 from ..._numpy._arguments import is_complex
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._numpy._matrices import adjoint, diagonal, epsilon, from_diagonal, largest, scale_of
-from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Function, Pullback
 from .._offer import offer

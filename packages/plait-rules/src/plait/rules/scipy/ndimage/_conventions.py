@@ -13,13 +13,15 @@ from ..._numpy._detours import rrule_with_detour
 from ..._rule import Bound, Composite, Rule
 from ..._types import Array, Function
 
+CONSTANT_MODES = ("constant", "grid-constant")
+
 
 def extended(places: Array, size: int, mode: str) -> Array:
     """Give the element that lies at each place of an axis that goes on for ever.
 
     In a constant mode, that is ``size`` for the places beyond the ends.
     """
-    if mode in ("constant", "grid-constant"):
+    if mode in CONSTANT_MODES:
         return np.where((places < 0) | (places >= size), size, places)
     if mode == "nearest" or size == 1:
         return np.clip(places, 0, size - 1)

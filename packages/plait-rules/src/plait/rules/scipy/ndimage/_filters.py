@@ -17,9 +17,14 @@ from ..._numpy._arrays._conversion import converted
 from ..._numpy._arrays._scattering import added_at
 from ..._types import Array, Cotangents, Function, Pullback
 from .._offer import offer
-from ._conventions import extended, for_each_axis, framed, inexact, rrule_with_output
-
-_CONSTANT = ("constant", "grid-constant")
+from ._conventions import (
+    CONSTANT_MODES,
+    extended,
+    for_each_axis,
+    framed,
+    inexact,
+    rrule_with_output,
+)
 
 
 def _cotangents(
@@ -59,7 +64,7 @@ def _cotangents(
 
     def of_cval() -> Array:
         is_margin = framed(np.zeros(image.shape, bool), margins, True)
-        return np.sum(spread()[is_margin]) if mode in _CONSTANT else 0.0
+        return np.sum(spread()[is_margin]) if mode in CONSTANT_MODES else 0.0
 
     if not dy.size:
         return lambda: np.zeros(image.shape), lambda: np.zeros(weights.shape), lambda: 0.0
@@ -67,7 +72,7 @@ def _cotangents(
 
 
 def _extended_image(image: Array, margins: list[tuple[int, int]], mode: str, cval: Any) -> Array:
-    if mode in _CONSTANT:
+    if mode in CONSTANT_MODES:
         return framed(image, margins, cval)
     for axis, (before, after) in enumerate(margins):
         size = image.shape[axis]
@@ -79,7 +84,7 @@ def _folded(whole: Array, axis: int, before: int, after: int, mode: str) -> Arra
     """The transpose of extending one axis."""
     size = whole.shape[axis] - before - after
     inside = whole[along(axis, slice(before, before + size))]
-    if mode in _CONSTANT:
+    if mode in CONSTANT_MODES:
         return inside
     outside = np.r_[-before:0, size : size + after]
     sources = along(axis, extended(outside, size, mode))

@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..._define import composite
 from ..._numpy._arguments import ensure_array
 from ..._numpy._arrays._conversion import converted
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function, Shape
 from .._offer import offer

@@ -13,8 +13,8 @@ from scipy import signal
 
 from ..._define import composite, rrule
 from ..._numpy._arguments import conj
+from ..._numpy._borrowed_slopes import evaluate
 from ..._numpy._signals._fourier import resized
-from ..._numpy._stand_in import evaluate
 from ..._types import Array, Cotangents, Pullback
 from .._offer import offer
 

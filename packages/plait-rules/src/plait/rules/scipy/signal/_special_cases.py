@@ -9,8 +9,8 @@ from scipy import signal
 from ..._context import is_active
 from ..._define import composite, without_rule
 from ..._errors import unserved
+from ..._numpy._borrowed_slopes import evaluate
 from ..._numpy._signals._trimming import guard_zeros, trimmed
-from ..._numpy._stand_in import evaluate
 from ..._types import Array
 
 # With SCIPY_ARRAY_API set, SciPy exports wrappers, and itself calls the functions inside them.

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..._inspection import inspection
+from ..._numpy._arguments import axes_of
 from ..._numpy._arrays._scattering import added_at
 from ..._sparse.storage import Matrix
 from ..._types import Array, Function, Shape
@@ -18,7 +18,7 @@ from ._serving import methods, serves
 @inspection
 def _groups(coords: Coords, shape: Shape, axis: Any) -> tuple[Array, int]:
     """The flat position in the result that each entry goes to, and the size of the result."""
-    reduced = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
+    reduced = axes_of(axis, len(shape))
     groups, size = np.zeros(len(coords[0]), np.intp), 1
     for at, length in enumerate(shape):
         if at not in reduced:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from ..._errors import unserved
 from ..._internals.spatial import rotation_routines
-from ..._numpy._stand_in import evaluate, with_derivatives_of
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function
 from .._offer import in_place_of

@@ -21,8 +21,8 @@ from . import (  # noqa: F401 (They hold rules.)
     _polynomials,
 )
 from ._bessel import spherical_in, spherical_jn, spherical_kn, spherical_yn
-from ._exponentials import lambertw, log_softmax, logsumexp, multigammaln, softmax
 from ._gamma import polygamma, zeta
+from ._not_ufuncs import lambertw, log_softmax, logsumexp, multigammaln, softmax
 
 _UFUNCS = {
     name: f

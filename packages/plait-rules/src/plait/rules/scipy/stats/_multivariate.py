@@ -9,8 +9,8 @@ from scipy import stats
 
 from ..._context import in_machine_code
 from ..._conversions import cast
+from ..._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ..._numpy._matrices import hermitian_from
-from ..._numpy._stand_in import evaluate, with_derivatives_of
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Function
 from .. import special  # noqa: F401 (The formulas need its rules.)

@@ -11,7 +11,7 @@ from ...._context import is_active
 from ...._define import composite
 from ...._errors import unserved
 from ...._numpy._arguments import is_complex
-from ...._numpy._stand_in import evaluate, with_derivatives_of
+from ...._numpy._borrowed_slopes import evaluate, with_derivatives_of
 from ...._types import Array, Function
 from ..._offer import in_place_of, offer
 from ..._precision import doubles

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...._define import rrule
-from ...._numpy._matrices import reciprocal_or_zero
+from ...._numpy._matrices import divided, reciprocal_or_zero
 from ...._primitive import primitive
 from ...._stop_gradient import stop_gradient
 from ...._types import Array, Cotangents, Pullback
@@ -33,7 +33,8 @@ def p_norms_rule(
 
     def pullback(dy: Array) -> Cotangents:
         if p == 2:
-            da, db, (a0, b0) = _springs(2 * dy if is_squared else _over(dy, y), a, b, y, is_squared)
+            stiffness = 2 * dy if is_squared else divided(dy, y)
+            da, db, (a0, b0) = _springs(stiffness, a, b, y, is_squared)
             return None, da * w, db * w, lambda: (_dots(da, a0) + _dots(db, b0)) / 2, None, None
         dy, lengths = _for_each_pair(dy), squareform(y) if y.ndim == 1 else y
         if p == np.inf:
@@ -54,7 +55,7 @@ def form_norms_rule(value: Array, a: Array, b: Array, form: Array) -> tuple[Arra
     y = form_norms(value, a, b, form)
 
     def pullback(dy: Array) -> Cotangents:
-        da, db, (a0, b0) = _springs(_over(dy, y), a, b, y, False)
+        da, db, (a0, b0) = _springs(divided(dy, y), a, b, y, False)
         symmetric = (form + form.T) / 2
         return None, da @ symmetric, db @ symmetric, lambda: (da.T @ a0 + db.T @ b0) / 2
 
@@ -64,10 +65,6 @@ def form_norms_rule(value: Array, a: Array, b: Array, form: Array) -> tuple[Arra
 def _for_each_pair(dy: Array) -> Array:
     """A vector has each pair once, and a matrix has it in both orders."""
     return squareform(dy / 2) if dy.ndim == 1 else dy
-
-
-def _over(x: Array, lengths: Array) -> Array:
-    return x / np.where(lengths == 0, np.inf, lengths)
 
 
 def _dots(x: Array, y: Array) -> Array:
@@ -117,5 +114,5 @@ def _of_largest(dy: Array, y: Array, a: Array, b: Array, w: Array) -> Cotangents
         difference = a[:, at, None] - b[:, at]
         return np.sign(difference) * ((np.abs(difference) == y) & (w[at] != 0))
 
-    share = _over(dy, sum(np.abs(signs(at)) for at in features))
+    share = divided(dy, sum(np.abs(signs(at)) for at in features))
     return _summed(share * signs(at) for at in features)

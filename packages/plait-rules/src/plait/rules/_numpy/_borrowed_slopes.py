@@ -26,3 +26,14 @@ def with_derivatives_of(formula: Array, value: Array) -> Array:
 def with_derivatives_of_rule(formula: Array, value: Array) -> tuple[Array, Pullback]:
     shape = np.shape(formula) if np.size(formula) == value.size else value.shape
     return with_derivatives_of(formula, value), lambda dy: (np.reshape(dy, shape), None)
+
+
+@primitive
+def with_derivatives_at(exact: Array, where: Array, formula: Array) -> Array:
+    """Give ``exact``, with the derivatives of a formula for the elements ``exact[where]``."""
+    return np.copy(exact)
+
+
+@rrule(with_derivatives_at)
+def with_derivatives_at_rule(exact: Array, where: Array, formula: Array) -> tuple[Array, Pullback]:
+    return with_derivatives_at(exact, where, formula), lambda dy: (None, None, dy[where])
