@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 from plait.devices.extend import checked_float, deferred_checks
 from plait.rules.arrays import conform
 from plait.rules.engine import isolated
@@ -17,7 +17,7 @@ from ._results import check_labels, check_plain, check_scalar, expecting_constan
 from ._running import running
 from ._transformed import Transformed
 from ._transposing import check_linear, irregular_like
-from ._values import describe, ones_like, unwrapped
+from ._values import describe, ones_like
 
 Function = Callable[..., Any]
 Pullback = Callable[[Any], tuple[Any, ...]]
@@ -215,7 +215,7 @@ def leaves_along(tree: Any, tangent: Any) -> Leaves:
                 f"The tangent for {flat.parameter_paths()[at].describe()} has shape "
                 f"{np.shape(part)}. Give it the argument's shape, {np.shape(leaf)}."
             )
-        if np.iscomplexobj(unwrapped(part)) and not np.iscomplexobj(unwrapped(leaf)):
+        if np.iscomplexobj(devices.unwrap(part)) and not np.iscomplexobj(devices.unwrap(leaf)):
             raise TypeError(
                 f"The tangent for {flat.parameter_paths()[at].describe()} is complex, and the "
                 "argument is real. Make the argument complex, or take the tangent's parts in turn."
@@ -237,7 +237,7 @@ def _checked(cotangents: Any, leaves: list[Any]) -> list[Any]:
             f"arguments, and gave {describe(cotangents)}."
         )
     parts = []
-    for at, (part, leaf) in enumerate(zip(cotangents, map(unwrapped, leaves), strict=True)):
+    for at, (part, leaf) in enumerate(zip(cotangents, map(devices.unwrap, leaves), strict=True)):
         if part is not None:
             if np.shape(part) != np.shape(leaf):
                 raise ValueError(

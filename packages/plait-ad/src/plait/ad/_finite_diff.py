@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 from plait.rules.arrays import conform
 from plait.rules.context import Journal
 from plait.rules.engine import isolated
@@ -14,7 +14,7 @@ from ._arguments import Arguments
 from ._backend import Backend, Function, Pullback
 from ._results import Result
 from ._running import running
-from ._values import copied, unwrapped, zeros_like
+from ._values import copied, zeros_like
 
 # The central difference of fourth order, as (offset, weight of f(x + offset) - f(x - offset)).
 _STENCIL = ((1, 8 / 12), (2, -1 / 12))
@@ -114,7 +114,7 @@ def _differences(weighted: Function, number: int, leaf: Any, step: float) -> Any
 
 
 def _magnitude(leaf: Any, at: tuple[int, ...]) -> float:
-    leaf = unwrapped(leaf)
+    leaf = devices.unwrap(leaf)
     return float(abs(leaf[at] if at else leaf))
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, ParamSpec
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 from plait.devices.extend import checked_float
 from plait.rules import GradientError
 from plait.rules.engine import level_of, name_of
@@ -17,7 +17,7 @@ from ._derivatives import grad
 from ._limits import settled
 from ._results import check_plain, split_aux
 from ._transformed import transformed
-from ._values import unwrapped, zeros_like
+from ._values import zeros_like
 
 Mode = Literal["auto", "forward", "reverse"]
 Blocks = list[Leaves]  # For each float of the result, its derivative in each input.
@@ -123,7 +123,7 @@ def _check_real(f: Function, inputs: Leaves, outputs: Leaves) -> None:
 
 
 def _is_complex(leaf: Any) -> bool:
-    return np.iscomplexobj(unwrapped(leaf))
+    return np.iscomplexobj(devices.unwrap(leaf))
 
 
 def _columns_if_fewer(linear: Linearised, inputs: Leaves, outputs: Leaves) -> list[Leaves] | None:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import devices, functors, rules
+from plait import rules
 from plait.rules.context import Doubt, Doubts, Nudge, Risk
-from plait.rules.engine import SparseLeaves, TableLeaves, is_table, user_line
+from plait.rules.engine import user_line
 
+from ._elements import elements_of, with_elements
 from ._rollback import Rollback
 from ._values import copied
 
@@ -104,8 +105,8 @@ class _Search:
         if limit is None:
             return first
         if self._doubts_value:
-            return _with_elements(first, limit)  # type: ignore[no-any-return]
-        return first[0], _with_elements(first[1], limit)
+            return with_elements(first, limit)  # type: ignore[no-any-return]
+        return first[0], with_elements(first[1], limit)
 
     def _may_stand_unrepeated(self, second: _Run | None) -> bool:
         """Judge the first run by the second, which has other random draws or another state."""
@@ -121,9 +122,9 @@ class _Search:
         return not is_needed and risk is not Risk.TRIMMED
 
     def _repeats(self, first: Pair, centre: _Run) -> bool:
-        derivative = _elements(first[1])
+        derivative = elements_of(first[1])
         if self._doubts_value:  # The first run kept no inner values, so its derivative must do.
-            return self._is_same(derivative, centre.doubtful[len(_elements(first[0])) :])
+            return self._is_same(derivative, centre.doubtful[len(elements_of(first[0])) :])
         is_same_value = self._is_same(self._value_of(first), centre.sure)
         return is_same_value and self._is_same(derivative, centre.doubtful)
 
@@ -180,13 +181,13 @@ class _Search:
                 return None
             self._doubts_value = bool(doubts.inner_values)
             if self._doubts_value:
-                return _Run(_elements(doubts.inner_values), _elements(found))
-            return _Run(self._value_of(found), _elements(found[1]))
+                return _Run(elements_of(doubts.inner_values), elements_of(found))
+            return _Run(self._value_of(found), elements_of(found[1]))
         finally:
             self._rollback.restore()
 
     def _value_of(self, found: Pair) -> Any:
-        return _elements(found[0][0] if self._has_aux else found[0])
+        return elements_of(found[0][0] if self._has_aux else found[0])
 
 
 @np.errstate(all="ignore")
@@ -200,44 +201,3 @@ def _error(doubt: Doubt, finding: str) -> Exception:
 
 def _size(vector: Any) -> float:
     return float(np.max(np.abs(vector), initial=0))
-
-
-def _elements(tree: Any) -> Any:
-    """All the floats of a tree, as one vector on the host."""
-    leaves = functors.trainables(functors.fmap(_opened, tree))
-    return np.concatenate([[], *[np.ravel(devices.cpu(x)) for x in leaves]])
-
-
-def _opened(leaf: Any) -> Any:
-    """Give the arrays of a table or a sparse matrix in place of it."""
-    if is_table(leaf):
-        return TableLeaves(leaf).parameters
-    return SparseLeaves(leaf).parameters if functors.is_sparse(leaf) else leaf
-
-
-def _closed(leaf: Any, opened: Any) -> Any:
-    if not _holds_arrays(leaf):
-        return opened
-    if not opened:
-        return leaf
-    if is_table(leaf):
-        return TableLeaves(leaf).with_parameters(opened)
-    return SparseLeaves(leaf).gradient(opened)
-
-
-def _holds_arrays(leaf: Any) -> bool:
-    return is_table(leaf) or functors.is_sparse(leaf)
-
-
-def _with_elements(tree: Any, elements: Any) -> Any:
-    if any(map(_holds_arrays, functors.fleaves(tree))):
-        return functors.fmap(_closed, tree, _with_elements(functors.fmap(_opened, tree), elements))
-    flat, leaves, start = functors.flatten(tree), [], 0
-    for leaf in flat.parameters:
-        part = np.reshape(elements[start : start + np.size(leaf)], np.shape(leaf))
-        part, start = part if np.iscomplexobj(leaf) else part.real, start + np.size(leaf)
-        if functors.is_array(leaf):
-            leaves.append(devices.to(part.astype(leaf.dtype), devices.device_of(leaf)))
-        else:
-            leaves.append(type(leaf)(part[()]))
-    return flat.with_parameters(leaves)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
 from plait.rules.context import detecting_nans
-
-from ._values import unwrapped
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def check_for_nans(cotangents: Sequence[Any]) -> None:
     """
     if not detecting_nans.get():
         return
-    if any(part is not None and np.isnan(unwrapped(part)).any() for part in cotangents):
+    if any(part is not None and np.isnan(devices.unwrap(part)).any() for part in cotangents):
         raise FloatingPointError(
             "Adding up the cotangents of an indexed array made a NaN in the backward pass. Look "
             "for an infinite derivative, such as that of np.sqrt at zero."

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from plait import devices
 from plait.devices.extend import require
 from plait.rules import GradientError
 from plait.rules.engine import inspection
 
-from ._values import ones_like, unwrapped
+from ._values import ones_like
 
 _MISMATCH = 1e-2  # Loose, since a solver's pullback is linear only to its tolerance.
 
@@ -43,7 +44,7 @@ def check_linear(
     """
     difference = allowed = np.float64(0)
     for sign, cotangents, others in ((1, seeds, pushed), (-1, pulled, tangents)):
-        for a, b in zip(map(unwrapped, cotangents), map(unwrapped, others), strict=True):
+        for a, b in zip(map(devices.unwrap, cotangents), map(devices.unwrap, others), strict=True):
             if a is None or b is None:
                 continue
             terms = np.real(np.conjugate(a) * b)

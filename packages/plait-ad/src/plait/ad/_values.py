@@ -8,15 +8,9 @@ import numpy as np
 from plait import devices, functors
 
 
-def unwrapped(leaf: Any) -> Any:
-    while hasattr(leaf, "__plait_unwrap__"):
-        leaf = leaf.__plait_unwrap__()
-    return leaf
-
-
 def zeros_like(leaf: Any) -> Any:
     """A constant zero with the type, shape and dtype of a leaf."""
-    leaf = unwrapped(leaf)
+    leaf = devices.unwrap(leaf)
     if isinstance(leaf, np.ndarray):
         return np.zeros_like(leaf, subok=False)  # CuPy refuses that keyword.
     return np.zeros_like(leaf) if functors.is_array(leaf) else type(leaf)(0)
@@ -34,7 +28,7 @@ def on_one_device(parts: list[Any]) -> list[Any]:
     arrays = [x for x in parts if functors.is_array(x)]
     if not arrays or devices.device_of(arrays[0]) == "cpu":
         return parts
-    false = np.zeros_like(unwrapped(arrays[0]), bool)  # It adds nothing, not even precision.
+    false = np.zeros_like(devices.unwrap(arrays[0]), bool)  # It adds nothing, not even precision.
     return [x if functors.is_array(x) else false + x for x in parts]
 
 

@@ -167,9 +167,8 @@ def _record(
         for p, x in zip(leaves, inputs, strict=True):
             p._bindings[tape] = x
         try:
-            return functors.fmap(
-                resolve, follow(thunk, (), {})
-            )  # It may return a parameter itself.
+            result = follow(thunk, (), {})
+            return functors.fmap(resolve, result)  # It may return a parameter itself.
         finally:
             for p in leaves:
                 del p._bindings[tape]

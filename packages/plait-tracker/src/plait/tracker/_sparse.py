@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import rules
+from plait.functors.origins import module_of
 from plait.rules.arrays import sparse_matmul
 from plait.rules.engine import user_line
 
@@ -22,7 +23,7 @@ def defers_to_operand(frame: FrameType | None) -> bool:
     It leaves the product to the reflected operator of ``x`` only if it gets an array of no axes
     that holds an object.
     """
-    if frame is None or not str(frame.f_globals.get("__name__")).startswith("scipy.sparse."):
+    if frame is None or not module_of(frame).startswith("scipy.sparse."):
         return False
     return frame.f_back is not None and frame.f_back.f_code.co_name == "__matmul__"
 

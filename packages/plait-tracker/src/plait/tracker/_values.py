@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float64, ndarray
 
 from plait import devices, functors, rules
-from plait.functors.origins import is_array_code
+from plait.functors.origins import is_array_code, module_of
 from plait.rules.context import differentiating
 from plait.rules.engine import Slot, user_line
 
@@ -23,7 +23,7 @@ def _evaluates_series(frame: FrameType) -> bool:
     """Whether this is `polyval`, `chebval` or the like, which take any other type for a number."""
     if not frame.f_code.co_name.endswith(("val", "valfromroots")):
         return False
-    return str(frame.f_globals.get("__name__")).startswith("numpy.polynomial.")
+    return module_of(frame).startswith("numpy.polynomial.")
 
 
 class Tracked:
