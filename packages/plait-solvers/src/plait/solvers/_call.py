@@ -22,9 +22,11 @@ from plait.rules.engine import inspection, is_active, name_of, user_line
 
 from ._closures.effects import Effects, is_float
 from ._closures.graph import Copier, Graph, copy_of
-from ._engine import Constant, Function, constant, flat, plainly, private
+from ._engine import Constant, constant, plainly, private
 from ._results import Refusal, Result, attached, refused
 from ._samples import Samples
+from ._types import Function
+from ._vectors import flat
 
 _signature = functools.lru_cache(maxsize=256)(inspect.signature)
 

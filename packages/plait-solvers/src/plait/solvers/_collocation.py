@@ -14,10 +14,12 @@ from scipy.sparse.linalg import splu
 from plait import rules
 
 from ._call import Call, Given
-from ._engine import Array, Constant, Function, Pullback, flat, joined, linearise, plainly, pull
+from ._engine import Constant, linearise, plainly, pull
 from ._equation import Equation, solution
 from ._inverses import SINGULAR, Inverse, probe
 from ._jumps import Survey, survey
+from ._types import Array, Function, Pullback
+from ._vectors import flat, joined, unit_vector
 
 _MOST_NODES = 50_000
 
@@ -143,7 +145,7 @@ class BoundaryProblem(Constant):
             columns.append(near.ravel())
             entries.append(transposed(1.0 * np.isin(np.arange(len(z)), group))[near.ravel()])
         for row in range(gaps, len(z)):
-            slopes = transposed(1.0 * (np.arange(len(z)) == row))[:count]
+            slopes = transposed(unit_vector(len(z), row))[:count]
             columns.append(np.flatnonzero(slopes))
             rows.append(np.full(len(columns[-1]), row))
             entries.append(slopes[columns[-1]])
@@ -151,7 +153,7 @@ class BoundaryProblem(Constant):
         for column in range(count, len(z)):
             rows.append(np.arange(len(z)))
             columns.append(np.full(len(z), column))
-            entries.append(direct(1.0 * (np.arange(len(z)) == column)))
+            entries.append(direct(unit_vector(len(z), column)))
         places = np.concatenate(rows), np.concatenate(columns)
         try:
             factors = splu(sparse.csc_array((np.concatenate(entries), places), shape=(len(z),) * 2))

@@ -1,17 +1,15 @@
-"""Using whichever engine is running, and the real vectors in which the mathematics is written."""
+"""Using whichever engine is running."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from plait import functors, rules
+from plait import rules
 from plait.ad.engine import expecting_constants, resolve_backend
-from plait.rules.engine import as_array, inspection, is_active
+from plait.rules.engine import inspection, is_active
 
-Array: TypeAlias = Any
-Function: TypeAlias = Callable[..., Any]
-Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
+from ._types import Array, Function
 
 
 class Constant:
@@ -92,41 +90,3 @@ def is_needed(cotangent: Any) -> bool:
 def needed(cotangents: Sequence[Any]) -> list[Any]:
     """Put None for zeros, so that nothing is pulled back to a mere starting value."""
     return [part if is_needed(part) else None for part in cotangents]
-
-
-def flat(x: Any) -> Array:
-    """A number, an array or a nested list as one real vector, with imaginary parts at its end."""
-    x = x if functors.is_array(x) else as_array(x)
-    x = x if x.ndim == 1 else np.ravel(x)
-    if x.dtype.kind == "c":
-        x = np.concatenate([np.real(x), np.imag(x)])
-    return x if x.dtype == np.float64 else x.astype(np.float64)
-
-
-def shaped(vector: Array, like: Any) -> Array:
-    """Undo `flat`, for a value of the shape and kind of ``like``."""
-    shape, is_complex = _layout(like)
-    if is_complex:
-        half = len(vector) // 2
-        vector = vector[:half] + 1j * vector[half:]
-    return vector if len(shape) == 1 else np.reshape(vector, shape) if shape else vector[0]
-
-
-@inspection
-def _layout(like: Any) -> tuple[tuple[int, ...], bool]:
-    return np.shape(like), np.iscomplexobj(like)
-
-
-def joined(parts: Sequence[Any]) -> Array:
-    """Several values as one real vector."""
-    return flat(parts[0]) if len(parts) == 1 else np.concatenate([flat(part) for part in parts])
-
-
-def split(vector: Array, likes: Sequence[Any]) -> list[Array]:
-    """Undo `joined`."""
-    parts, start = [], 0
-    for like in likes:
-        stop = start + np.size(like) * (2 if np.iscomplexobj(like) else 1)
-        parts.append(shaped(vector[start:stop], like))
-        start = stop
-    return parts

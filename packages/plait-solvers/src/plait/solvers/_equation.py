@@ -15,22 +15,12 @@ from plait import rules
 from plait.rules.engine import is_active
 
 from ._call import Call, Given
-from ._engine import (
-    Array,
-    Constant,
-    Function,
-    Pullback,
-    constant,
-    flat,
-    is_needed,
-    needed,
-    plainly,
-    pull,
-    shaped,
-)
+from ._engine import Constant, constant, is_needed, needed, plainly, pull
 from ._inverses import Inverse, invert, probe
+from ._types import Array, Function, Pullback
+from ._vectors import flat, shaped
 
-SINGULAR = (
+_SINGULAR_JACOBIAN = (
     "found an answer at which the Jacobian is singular, or nearly so, so the answer has no "
     "derivative. It may be a repeated root, or one of many equally good answers. Remove what "
     "is redundant, or regularise the problem"
@@ -114,12 +104,12 @@ class Equation(Constant):
         """Give ``u`` from ``J.T @ u``, or raise if an element that is used has no derivative."""
         examined = self.examine(values)
         if np.any(examined.is_singular & is_used):
-            raise self.call.error(SINGULAR)
+            raise self.call.error(_SINGULAR_JACOBIAN)
         if np.any(examined.is_unsolved & is_used):
             raise self.call.error(NOT_A_SOLUTION)
         u = examined.inverse.solve_transposed(dz)
         if np.isfinite(dz).all() and not np.isfinite(u).all():
-            raise self.call.error(SINGULAR)
+            raise self.call.error(_SINGULAR_JACOBIAN)
         return u
 
     def transposed(self, values: Sequence[Any], dz: Array, is_used: Any) -> "Equation":

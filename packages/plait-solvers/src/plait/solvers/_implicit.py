@@ -9,8 +9,9 @@ from plait import functors, rules
 from plait.rules.engine import inspection, is_active
 
 from ._call import Call, Given
-from ._engine import Array, Function, joined, split
 from ._equation import root
+from ._types import Array, Function
+from ._vectors import joined, split
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -15,21 +15,11 @@ from plait import rules
 from plait.rules.engine import is_active
 
 from ._call import Call
-from ._engine import (
-    Array,
-    Constant,
-    Function,
-    Pullback,
-    constant,
-    is_needed,
-    joined,
-    needed,
-    plainly,
-    pull,
-    split,
-)
+from ._engine import Constant, constant, is_needed, needed, plainly, pull
 from ._jumps import survey
 from ._quadrature import adaptive, by_element, rough_size
+from ._types import Array, Function, Pullback
+from ._vectors import joined, split
 
 
 class Integrand(Constant):

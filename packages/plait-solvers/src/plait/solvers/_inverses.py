@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._engine import Array, Constant, Function, linearise
+from ._engine import Constant, linearise
+from ._types import Array, Function
 
 _LARGEST_DENSE = 400  # Beyond this many unknowns, iterating takes fewer pullbacks than the matrix.
 _LARGEST_FALLBACK = 5000

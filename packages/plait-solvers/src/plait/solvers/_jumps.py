@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._engine import Array, Function
+from ._types import Array, Function
 
 SMALLEST = 1e-5  # A jump below this share of the function's terms is not told from noise.
 NUDGE = 1e-4

@@ -12,20 +12,11 @@ from scipy.optimize import nnls
 from plait import rules
 
 from ._call import Call, Given
-from ._engine import (
-    Array,
-    Constant,
-    Function,
-    Pullback,
-    flat,
-    linearise,
-    needed,
-    plainly,
-    pull,
-    shaped,
-)
+from ._engine import Constant, linearise, needed, plainly, pull
 from ._equation import NOT_A_SOLUTION, Equation, solution
 from ._inverses import invert
+from ._types import Array, Function, Pullback
+from ._vectors import flat, shaped, unit_vector
 
 # Gives each constraint as (lower, value, upper). An equality has lower == upper.
 Limits = Callable[[Any, Given], Sequence[tuple[Any, Any, Any]]]
@@ -92,7 +83,7 @@ class Optimum(Constant):
         margins, transposed = linearise(lambda x: self._margins(x, given), x)
         normals = np.zeros((len(margins), len(x)))
         for at in np.flatnonzero(np.isfinite(margins)):
-            normals[at] = transposed(1.0 * (np.arange(len(margins)) == at))
+            normals[at] = transposed(unit_vector(len(margins), at))
         lower, upper = np.split(margins, 2)
         is_equality = np.concatenate([lower == -upper, np.zeros(len(upper), bool)])
         is_inequality = np.tile(lower != -upper, 2) & np.isfinite(margins)

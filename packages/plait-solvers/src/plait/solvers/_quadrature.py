@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.integrate import quad
 
-from ._engine import Array, Function
+from ._types import Array, Function
 
 _NODES, _WEIGHTS = legendre.leggauss(21)
 # The last two Legendre coefficients of the polynomial through the nodes, from its values.

@@ -8,7 +8,9 @@ import numpy as np
 from plait import rules
 from plait.rules.engine import is_active
 
-from ._engine import Array, Constant, Function, Pullback, flat, is_needed, needed, private, pull
+from ._engine import Constant, is_needed, needed, private, pull
+from ._types import Array, Function, Pullback
+from ._vectors import flat
 
 
 class Result(Constant):

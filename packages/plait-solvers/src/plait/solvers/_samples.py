@@ -9,7 +9,9 @@ import numpy as np
 from plait import functors
 from plait.rules.engine import is_active
 
-from ._engine import Array, Constant, Function, flat, private
+from ._engine import Constant, private
+from ._types import Array, Function
+from ._vectors import flat
 
 _NOTED = (1, 4, 32, 256)  # The first call alone may be at a point where little shows.
 

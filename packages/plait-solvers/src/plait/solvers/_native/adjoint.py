@@ -6,8 +6,8 @@ import numpy as np
 
 from plait.rules.native import pull, subroutine
 
-from .._engine import Array, Function
 from .._ode.adjoint import LONGEST, MOST_SKIPPED, NOISE
+from .._types import Array, Function
 from . import HandOver
 from .flow import MOST_STEPS, Flow, inside, path_of, rates_at, tolerance_of
 from .jumps import stops_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from plait.rules.native import decline
 
-from .._engine import Array
+from .._types import Array
 from . import HandOver
 
 

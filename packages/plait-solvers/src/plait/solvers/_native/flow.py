@@ -7,7 +7,7 @@ import numpy as np
 
 from plait.rules.native import subroutine
 
-from .._engine import Array, Function
+from .._types import Array, Function
 from .runge_kutta import EPSILON, Limits, Path, solved, states_at
 from .tableaux import TABLEAUX
 

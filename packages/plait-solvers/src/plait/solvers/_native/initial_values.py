@@ -9,7 +9,7 @@ from scipy import integrate
 from plait.rules import stop_gradient
 from plait.rules.native import decline, in_python, native_form, record, traced, with_pullback
 
-from .._engine import Array, Function
+from .._types import Array, Function
 from . import HandOver
 from .adjoint import of_states
 from .arguments import vector

@@ -9,7 +9,7 @@ from scipy import integrate
 from plait.rules import stop_gradient
 from plait.rules.native import in_python, native_form, pull, traced, with_pullback
 
-from .._engine import Array, Function
+from .._types import Array, Function
 from . import HandOver
 from .adjoint import along_path
 from .arguments import with_args

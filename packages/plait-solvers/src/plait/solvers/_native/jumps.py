@@ -6,8 +6,8 @@ import numpy as np
 
 from plait.rules.native import subroutine
 
-from .._engine import Array
 from .._jumps import NUDGE, SHORTEST, SMALLEST
+from .._types import Array
 from . import HandOver
 from .arguments import probe
 from .flow import Flow, inside, tight_limits

@@ -6,7 +6,7 @@ import numpy as np
 
 from plait.rules.native import subroutine
 
-from .._engine import Function
+from .._types import Function
 from . import HandOver
 
 Found = tuple[Any, int, int]

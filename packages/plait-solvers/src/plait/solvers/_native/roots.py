@@ -7,14 +7,14 @@ from scipy import optimize
 
 from plait.rules.native import decline, native_form, pull, record, subroutine, traced, with_slope
 
-from .._engine import Function
+from .._types import Function
 from . import HandOver, root_finders
 from .arguments import with_args
 from .root_finders import Found
+from .runge_kutta import EPSILON
 from .systems import each_by_newton
 
-_EPSILON = float(np.finfo(float).eps)
-_XTOL, _RTOL = 2e-12, 4 * _EPSILON
+_XTOL, _RTOL = 2e-12, 4 * EPSILON
 _SEARCHES = {name: getattr(root_finders, name) for name in ("bisect", "brenth", "brentq", "ridder")}
 
 
@@ -125,7 +125,7 @@ def _or(given: Any, default: Any) -> Any:
 
 def _by_a_difference(f: Function) -> Function:
     def slope(x: Any) -> Any:
-        beside = x + (1.0 if x >= 0 else -1.0) * _EPSILON**0.5 * max(1.0, abs(x))
+        beside = x + (1.0 if x >= 0 else -1.0) * EPSILON**0.5 * max(1.0, abs(x))
         return (f(beside) - f(x)) / (beside - x)
 
     return slope

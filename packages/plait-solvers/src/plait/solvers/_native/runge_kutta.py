@@ -6,7 +6,7 @@ import numpy as np
 
 from plait.rules.native import subroutine
 
-from .._engine import Array, Function
+from .._types import Array, Function
 from . import HandOver
 from .tableaux import Tableau
 

@@ -7,7 +7,7 @@ from scipy import optimize
 
 from plait.rules.native import decline, in_python, native_form, pull, subroutine, traced, with_slope
 
-from .._engine import Array, Function
+from .._types import Array, Function
 from . import HandOver
 from .arguments import probe, vector, with_args
 

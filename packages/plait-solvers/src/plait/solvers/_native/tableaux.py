@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.integrate import DOP853, RK23, RK45
 
-from .._engine import Array
+from .._types import Array
 
 
 class Tableau(NamedTuple):

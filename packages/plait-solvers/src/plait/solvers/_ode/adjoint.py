@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.integrate import RK45, OdeSolution, Radau
 
-from .._engine import Array, Function, joined
+from .._types import Array, Function
+from .._vectors import joined
 from .flow import Flow
 
 LONGEST = 1 / 16  # The longest step, as a share of the span, so that a brief effect is sampled.

@@ -8,9 +8,11 @@ import numpy as np
 from scipy.integrate import OdeSolution, solve_ivp
 
 from .._call import Call
-from .._engine import Array, Constant, Function, joined, linearise, pull
+from .._engine import Constant, linearise, pull
 from .._inverses import probe
 from .._jumps import Survey, evaluated, survey
+from .._types import Array, Function
+from .._vectors import joined
 from .table import Table
 
 # A Jacobian is tabulated if it has no more states and elements than these.
@@ -67,9 +69,8 @@ class Flow(Constant):
 
     def jacobian(self, t: float) -> Array:
         """What `pulled` gives for each unit vector, as the rows of a matrix, on the solution."""
-        inputs = [
-            x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(t)
-        ]  # Never tied.
+        # Two inputs that were one array would be tied, and share one cotangent.
+        inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in self._inputs(t)]
         _, transposed = linearise(lambda inputs: self.rates(t, *inputs), inputs)
         return np.array([joined(transposed(unit)) for unit in np.eye(len(self.start))])
 

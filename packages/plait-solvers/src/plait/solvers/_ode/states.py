@@ -12,7 +12,9 @@ import numpy as np
 
 from plait import rules
 
-from .._engine import Array, Pullback, constant, is_needed, joined, needed, pull, split
+from .._engine import constant, is_needed, needed, pull
+from .._types import Array, Pullback
+from .._vectors import joined, split
 from .adjoint import pull_back
 from .flow import Flow, Tangent
 

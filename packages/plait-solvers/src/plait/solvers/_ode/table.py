@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .._engine import Array, Function
+from .._types import Array, Function
 
 _DEGREES = np.arange(13)
 _NODES = chebyshev.chebpts2(len(_DEGREES))  # They include the ends, so no jump is missed there.

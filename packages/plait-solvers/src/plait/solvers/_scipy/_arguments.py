@@ -5,10 +5,26 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds
 
+from .._call import Given
+from .._types import Array
+
+FAILED_ELEMENT = "The status of an element that is used is not zero."
+
 
 def extra(args: Any) -> tuple[Any, ...]:
     """A callback's further arguments. Anything but a tuple is a single one."""
     return args if isinstance(args, tuple) else (args,)
+
+
+def args_of(given: Given) -> Any:
+    """A callback's further arguments, for a solver that takes None for none."""
+    return () if given.args is None else given.args
+
+
+def broadcast_args(given: Given, shape: tuple[int, ...]) -> list[Array]:
+    """A callback's further arguments, for a solver that has a problem for each element."""
+    args = given.args if np.iterable(given.args) else (given.args,)
+    return [np.broadcast_to(arg, shape) for arg in args]
 
 
 def within_pairs(x: Any, bounds: Any) -> list[tuple[Any, Any, Any]]:

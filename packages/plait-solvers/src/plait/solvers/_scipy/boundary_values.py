@@ -10,7 +10,9 @@ from plait.rules.engine import as_array, holds_coefficients, is_active
 
 from .._call import Call, Given, rule_of
 from .._collocation import BoundaryProblem
-from .._engine import Array, constant, flat, shaped
+from .._engine import constant
+from .._types import Array
+from .._vectors import complex_from, flat, flat_or_empty, shaped
 
 
 @rule_of(integrate.solve_bvp)
@@ -48,7 +50,7 @@ def _problem_of(call: Call, result: Any, fractions: Array) -> BoundaryProblem:
         return np.concatenate([np.real(y), np.imag(y)]) if is_complex else y
 
     def own(y: Array) -> Array:
-        return y[: len(y) // 2] + 1j * y[len(y) // 2 :] if is_complex else y
+        return complex_from(y) if is_complex else y
 
     def parameters(p: Array) -> list[Array]:
         return [] if like_p is None else [shaped(p, like_p)]
@@ -65,7 +67,7 @@ def _problem_of(call: Call, result: Any, fractions: Array) -> BoundaryProblem:
         (rates, conditions, _ends),
         fractions,
         lambda fractions: real(dense(start + (stop - start) * fractions)),
-        flat(() if like_p is None else like_p),
+        flat_or_empty(like_p),
         call.plain.tol,
     )
 
@@ -100,12 +102,8 @@ class _Spline(interpolate.PPoly):  # type: ignore[misc]
     """SciPy's solution, whose values have derivatives. Its other methods are refused."""
 
     def __init__(self, call: Call, spline: Any, problem: BoundaryProblem, result: Any) -> None:
-        self.problem, self._call, self._spline, self._leaves = (
-            problem,
-            call,
-            spline,
-            call.lasting_leaves(),
-        )
+        self.problem, self._call, self._spline = problem, call, spline
+        self._leaves = call.lasting_leaves()
         self._outcome = result.success, result.message
 
     def __getattr__(self, name: str) -> Any:

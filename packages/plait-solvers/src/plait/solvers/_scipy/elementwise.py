@@ -6,16 +6,14 @@ import numpy as np
 from scipy.optimize import elementwise
 
 from .._call import Call, Given, rule_of
-from .._engine import Array
 from .._equation import root
 from .._optimum import Optimum
-
-_FAILURE = "The status of an element that is used is not zero."
+from .._types import Array
+from ._arguments import FAILED_ELEMENT, broadcast_args
 
 
 def _evaluate(x: Array, given: Given) -> Array:
-    args = given.args if np.iterable(given.args) else (given.args,)
-    return given.f(x, *[np.broadcast_to(arg, np.shape(x)) for arg in args])
+    return given.f(x, *broadcast_args(given, np.shape(x)))
 
 
 def _filled(result: Any) -> Array:
@@ -26,7 +24,7 @@ def _filled(result: Any) -> Array:
 
 def _with_answer(call: Call, result: Any, answer: Array) -> Any:
     answer = call.attach(result.x, lambda _, answer: answer, answer)
-    result["x"] = call.unless(result.success, _FAILURE, answer)
+    result["x"] = call.unless(result.success, FAILED_ELEMENT, answer)
     call.refuse_fields(result, "bracket", "f_bracket")
     return result
 
@@ -41,7 +39,7 @@ def find_root(call: Call) -> Any:
 def find_minimum(call: Call) -> Any:
     result = call.run()
     optimum = Optimum(call, _filled(result), _evaluate)
-    result["f_x"] = call.unless(result.success, _FAILURE, optimum.value(result.f_x))
+    result["f_x"] = call.unless(result.success, FAILED_ELEMENT, optimum.value(result.f_x))
     return _with_answer(call, result, optimum.place())
 
 

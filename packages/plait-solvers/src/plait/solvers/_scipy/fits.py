@@ -9,8 +9,10 @@ from plait import functors
 from plait.rules.engine import as_array
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, Function, flat, jacobian
+from .._engine import jacobian
 from .._optimum import Optimum
+from .._types import Array, Function
+from .._vectors import flat
 from ._arguments import extra, within_arrays
 
 _LOSSES: dict[str, Function] = {

@@ -8,10 +8,13 @@ from scipy import integrate
 from plait.rules.engine import as_array
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, Constant, Function, constant, flat, shaped
+from .._engine import Constant, constant
 from .._equation import root
 from .._ode.flow import Flow
 from .._ode.states import states
+from .._types import Array, Function
+from .._vectors import complex_from, flat, flat_or_empty, shaped
+from ._arguments import args_of
 
 
 class _Problem(Constant):
@@ -28,7 +31,7 @@ class _Problem(Constant):
         """The differentiable states at some times, one to a column."""
         start = flat(as_array(given.y0) + (0j if self._is_complex else 0.0))
         y = states(self._flow, flat(self._first(given))[0], start, flat(times), *given.leaves)
-        return y[: len(y) // 2] + 1j * y[len(y) // 2 :] if self._is_complex else y
+        return complex_from(y) if self._is_complex else y
 
     def attach_states(self, value: Array, times: Array, *, by_row: bool = False) -> Array:
         """Give their derivatives to the states that SciPy found at some times."""
@@ -85,7 +88,7 @@ def _problem_of(call: Call, result: Any) -> _Problem:
 
     def rates(t: float, y: Array, *leaves: Any) -> Array:
         given, state = call.given(leaves), shaped(y, like)
-        args = () if given.args is None else given.args
+        args = args_of(given)
         value = given.fun(t, state[:, None] if given.vectorized else state, *args)
         value = flat(as_array(value) + 0j if is_complex else value)
         return value if len(value) == len(y) else value * np.ones(len(y))
@@ -99,7 +102,7 @@ def _problem_of(call: Call, result: Any) -> _Problem:
 
         def jacobian(t: float, y: Array) -> Any:
             given = call.given(call.values)
-            return given.options["jac"](t, y, *(() if given.args is None else given.args))
+            return given.options["jac"](t, y, *args_of(given))
 
         options["jac"] = jacobian
     found = np.reshape(result.y, (like.size, -1))
@@ -112,7 +115,7 @@ def _problem_of(call: Call, result: Any) -> _Problem:
 def _event_times(problem: _Problem, at: int, times: Array) -> Array:
     def residual(times: Array, given: Given) -> list[Any]:
         event = given.events if callable(given.events) else given.events[at]
-        args = () if given.args is None else given.args
+        args = args_of(given)
         y = problem.states(given, times)
         return [flat(event(t, y[:, column], *args))[0] for column, t in enumerate(times)]
 
@@ -181,6 +184,6 @@ def _odeint_problem(call: Call, found: Array) -> _Problem:
     if max(plain.ml or 0, plain.mu or 0) > 0:
         options |= {"lband": plain.ml, "uband": plain.mu}
     seen = times, found.T.copy()
-    breaks = flat(() if plain.tcrit is None else plain.tcrit)
+    breaks = flat_or_empty(plain.tcrit)
     flow = Flow(call, rates, (times[0], times[-1]), start, call.values, options, seen, breaks)
     return _Problem(flow, lambda given: given.t)

@@ -10,9 +10,11 @@ from plait.functors.origins import warn_user
 from plait.rules.engine import as_array
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, Function, constant, flat
+from .._engine import constant
 from .._integral import Integrand, integral
-from ._arguments import extra
+from .._types import Array, Function
+from .._vectors import complex_from, flat, flat_or_empty
+from ._arguments import FAILED_ELEMENT, args_of, broadcast_args, extra
 
 
 def _density(call: Call, f: Function, is_complex: bool = False) -> Function:
@@ -34,10 +36,6 @@ def _limits(call: Call, shape: tuple[int, ...] = ()) -> Function:
     return limits
 
 
-def _points(points: Any) -> Array:
-    return flat(() if points is None else points)
-
-
 @rule_of(integrate.quad)
 def quad(call: Call) -> Any:
     value, error, *reports = call.run(full_output=1)
@@ -49,7 +47,7 @@ def quad(call: Call) -> Any:
     def formula(given: Given) -> Array:
         if given.weight in ("cos", "sin"):
             return _oscillating(call, given)
-        points = _points(plain.wvar if plain.weight == "cauchy" else plain.points)
+        points = flat_or_empty(plain.wvar if plain.weight == "cauchy" else plain.points)
         density = _density(call, _WEIGHTED.get(given.weight, _algebraic), plain.complex_func)
         integrand = Integrand(call, density, plain.epsrel, points, expected=expected)
         return integral(integrand, _limits(call), given.leaves)
@@ -107,7 +105,8 @@ def quad_vec(call: Call) -> Any:
 
     def formula(given: Given) -> Array:
         density = _density(call, lambda t, given: given.f(t, *extra(given.args)), is_complex)
-        integrand = Integrand(call, density, plain.epsrel, _points(plain.points), expected=expected)
+        points = flat_or_empty(plain.points)
+        integrand = Integrand(call, density, plain.epsrel, points, expected=expected)
         return integral(integrand, _limits(call), given.leaves)
 
     # Status 2 means that the error has come down to rounding.
@@ -123,8 +122,7 @@ def tanhsinh(call: Call) -> Any:
     shift = np.where(np.isfinite(value), value, 0) if is_log else 0
 
     def f(t: Array, given: Given) -> Array:
-        args = given.args if np.iterable(given.args) else (given.args,)
-        args = [np.broadcast_to(arg, value.shape)[..., None] for arg in args]
+        args = [arg[..., None] for arg in broadcast_args(given, value.shape)]
         y = as_array(given.f(as_array(t)[..., None], *args))[..., 0]
         return np.where(is_sound, np.exp(y - shift) if is_log else y, 0)
 
@@ -134,11 +132,11 @@ def tanhsinh(call: Call) -> Any:
         total = integral(integrand, _limits(call, value.shape), given.leaves)
         if not is_log:
             return total
-        total = total[: value.size] + 1j * total[value.size :] if is_complex else total
+        total = complex_from(total) if is_complex else total
         return np.log(np.where(np.ravel(is_sound), total, 1))
 
-    failure = "The status of an element that is used is not zero."
-    result["integral"] = call.unless(is_sound, failure, call.attach(result.integral, formula))
+    attached = call.attach(result.integral, formula)
+    result["integral"] = call.unless(is_sound, FAILED_ELEMENT, attached)
     return result
 
 
@@ -155,25 +153,20 @@ def _nested(call: Call, ranges: Function, outer: Sequence[Any], leaves: Sequence
         if not is_innermost:
             return _nested(call, ranges, variables, leaves) * dt
         given = call.given(leaves)
-        return flat(given.func(*variables, *_args(given)) * dt)
+        return flat(given.func(*variables, *args_of(given)) * dt)
 
     options = _options(given, constant(list(outer)))
     if options.get("weight") is not None:
         raise call.error("has a weight, which has no derivative here. Write it into the function")
-    integrand = Integrand(
-        call, density, options["epsrel"], _points(constant(options.get("points")))
-    )
+    points = flat_or_empty(constant(options.get("points")))
+    integrand = Integrand(call, density, options["epsrel"], points)
     return integral(integrand, limits, [*outer, *leaves])
-
-
-def _args(given: Given) -> Any:
-    return () if given.args is None else given.args
 
 
 def _options(given: Given, outer: Sequence[Any]) -> dict[str, Any]:
     options = getattr(given, "opts", None) or {}
     options = options if isinstance(options, dict) else options[-1 - len(outer)]
-    options = options(*outer, *_args(given)) if callable(options) else options
+    options = options(*outer, *args_of(given)) if callable(options) else options
     return {"epsrel": getattr(given, "epsrel", 1.49e-8), **options}
 
 
@@ -182,7 +175,7 @@ def _at(limit: Any, *point: Any) -> Any:
 
 
 def _ranges_of_nquad(given: Given) -> list[Any]:
-    args = _args(given)
+    args = args_of(given)
     return [(lambda *xs, f=f: f(*xs, *args)) if callable(f) else f for f in given.ranges]
 
 

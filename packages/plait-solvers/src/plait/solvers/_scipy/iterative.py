@@ -10,9 +10,11 @@ from scipy.sparse import linalg
 from plait.rules.engine import as_array
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, Function, flat, pull, shaped
+from .._engine import pull
 from .._equation import root
 from .._inverses import Inverse, probe
+from .._types import Array, Function
+from .._vectors import flat, shaped
 
 _SYMMETRIC = (linalg.cg, linalg.minres)
 _GENERAL = (linalg.bicg, linalg.bicgstab, linalg.cgs, linalg.gcrotmk, linalg.gmres, linalg.lgmres)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import optimize
 
 from .._call import Call, Given, rule_of
-from .._engine import Array
 from .._optimum import Optimum
+from .._types import Array
 from ._arguments import extra, within_arrays, within_pairs
 
 

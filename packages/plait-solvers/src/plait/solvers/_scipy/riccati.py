@@ -8,9 +8,10 @@ from scipy import linalg
 from plait.rules.engine import as_array
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, flat, shaped
 from .._equation import root
 from .._inverses import Inverse
+from .._types import Array
+from .._vectors import flat, shaped
 
 
 def _adjoint(x: Array) -> Array:

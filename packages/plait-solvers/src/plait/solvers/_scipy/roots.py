@@ -8,9 +8,10 @@ from scipy import optimize
 from plait.functors.origins import warn_user
 
 from .._call import Call, Given, rule_of
-from .._engine import Array, flat, split
 from .._equation import root
 from .._optimum import Optimum
+from .._types import Array
+from .._vectors import flat, split
 from ._arguments import extra
 
 
