@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from plait import ad, devices, optimisers
+from plait import ad, devices, functors, optimisers
 
+from ..simulation import array
 from ..twins import assert_same, each_dtype, on_both
 from .siblings import module_of
 
@@ -57,6 +58,23 @@ def test_a_step_waits_only_to_learn_whether_to_skip(rule, traffic):
     traffic.clear()
     optimisers.step(state, model, contract.gradient_of(model))
     assert +traffic == ({"waits": 1} if "SkipNonFinite" in repr(rule) else {})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_queued_steps_never_wait_and_match_those_on_the_host(rule, dtype):
+    host = arrays_only(dtype)
+    model = devices.gpu(host)
+    expected, state = optimisers.setup(rule, host), optimisers.setup(rule, model)
+    pattern = [False, True, True, False, *[True] * 6]  # RAdam changes course at its sixth step.
+    before = array.traffic["waits"]
+    for allowed in pattern:
+        gradient = contract.gradient_of(model)
+        optimisers.queue_step(state, model, gradient, devices.gpu(np.array(allowed)))
+        if allowed:
+            optimisers.step(expected, host, contract.gradient_of(host))
+    assert array.traffic["waits"] == before
+    assert functors.fleaves(state.record()) == pytest.approx(functors.fleaves(expected.record()))
+    assert_same((model, state.arrays()), (host, expected.arrays()))
 
 
 @pytest.mark.parametrize("left_behind", ["state", "gradient"])

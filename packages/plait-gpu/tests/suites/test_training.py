@@ -54,9 +54,9 @@ def test_fit_ends_with_the_weights_that_it_does_on_the_host(problem, engine, rng
 
 @each_engine
 @each_problem
-def test_a_step_of_fit_waits_once(problem, engine, rng, traffic):
+def test_an_epoch_of_fit_waits_only_for_its_losses_and_counts(problem, engine, rng, traffic):
     fit(*devices.gpu(problem(rng, nn.Dropout(0.1))), backend=engine)
-    assert traffic == {"waits": 3}
+    assert traffic == {"waits": 2, "copies": 2}
 
 
 @each_engine

@@ -55,17 +55,28 @@ class deferred_checks:
                 _pending.reset(self._opened)
 
 
+def take_checks() -> list[Check]:
+    """Remove the deferred checks so far, for the caller to read later: each a boolean and an error.
+
+    >>> with deferred_checks():
+    ...     take_checks()
+    []
+    """
+    pending = _pending.get() or []
+    checks = pending.copy()
+    pending.clear()
+    return checks
+
+
 def checked_float(value: Any) -> float:
     """Give ``float(value)``, and settle the deferred checks so far in the same wait.
 
     >>> checked_float(np.float32(0.5))
     0.5
     """
-    pending = _pending.get()
-    if not pending:
+    if not _pending.get():
         return float(value)
-    checks = pending.copy()
-    pending.clear()
+    checks = take_checks()
     have_passed = functools.reduce(operator.and_, [condition for condition, _ in checks])
     number = float(np.where(have_passed, value, np.nan))
     if math.isnan(number):

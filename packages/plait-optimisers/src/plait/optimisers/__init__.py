@@ -17,7 +17,7 @@ from ._rules.muon import Muon
 from ._rules.sparse import SparseAdaGrad, SparseAdam, SparseDescent
 from ._rules.weights import MasterWeights, MovingAverage, averaged
 from ._state import State, setup
-from ._step import step, update
+from ._step import queue_step, step, update
 
 __all__ = [
     "AMSGrad",
@@ -59,6 +59,7 @@ __all__ = [
     "chain",
     "destructure",
     "freeze",
+    "queue_step",
     "schedules",
     "setup",
     "step",

@@ -9,7 +9,7 @@ from plait.devices.extend import convert, uninterrupted
 
 from ._arrays import widen
 from ._rows import Rows
-from ._rule import Array, Fused, Memory, Rule, is_recording
+from ._rule import Array, Fused, Memory, Rule, scheduled
 from ._stage import Slot, Stage
 from ._state import State
 
@@ -70,7 +70,7 @@ class Pass:
             is_direct = slot.is_last and (wide[slot.index] is x or x.dtype.kind != "c")
             groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
         for (*_, is_direct), group in groups.items():
-            rule: Any = _scheduled(group[0].rule, stage.steps)
+            rule: Any = scheduled(group[0].rule, stage.steps)
             if rule._is_learnt():
                 self.is_learnt, self._fuse = True, False
             rule = rule.given(everything)
@@ -151,7 +151,7 @@ def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:
             return False
     if not getattr(rule, "_has_kernel", False):
         return False
-    if (rule := _scheduled(rule, stage.steps))._is_learnt():
+    if (rule := scheduled(rule, stage.steps))._is_learnt():
         return False
     uninterrupted(_run_kernel, rule, stage, xs, dxs)
     return True
@@ -163,18 +163,6 @@ def _run_kernel(rule: Any, stage: Stage, xs: list[Array], dxs: list[Array]) -> N
     for slot in slots:
         slot.count += 1
     stage.steps += 1
-
-
-def _scheduled(rule: Rule, step: int) -> Rule:
-    lr = getattr(rule, "lr", None)
-    if not callable(lr):
-        return rule
-    value = lr(step)
-    if not is_recording(value):
-        value = float(value)
-    if not value >= 0:
-        raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
-    return rule._unchecked(lr=value)
 
 
 def _picked(item: Any, ids: Array) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from plait import devices, functors
 
 Array: TypeAlias = Any
+Arrays: TypeAlias = list[Array]
 Memory: TypeAlias = tuple[Any, ...]
 Rate: TypeAlias = float | Any  # Users may give a schedule, but a rule's methods see a number.
 
@@ -112,8 +113,10 @@ class Fused(Rule):
     _fuses_rows: ClassVar[bool] = False  # Its kernel serves only rows that have a gradient.
 
     @abstractmethod
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
-        """Change many parameters, and their memories, in place."""
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
+        """Change many parameters, and their memories, in place. A queued step has ``allowed``."""
 
     def _descend_rows(self, memory: Memory, x: Array, ids: Array, dx: Array, t: int) -> None:
         """Run the kernel on a copy of the rows that have a gradient, and write them back."""
@@ -131,6 +134,18 @@ class Fused(Rule):
         is_right = "_descend" in vars(cls) or inherits
         cls._has_kernel = is_right and not cls._takes_rows
         cls._fuses_rows = is_right and cls._takes_rows
+
+
+class Gate(Rule):
+    """A rule that may hold a gradient back.
+
+    In a queued step the host cannot know whether it does. So `given` is not called, `apply` gives
+    a change regardless, and the rules that follow write nothing unless `_opens` is true.
+    """
+
+    @abstractmethod
+    def _opens(self, memory: Memory, dxs: Sequence[Array]) -> Array:
+        """Tell on the device whether this step's gradients pass, given one parameter's memory."""
 
 
 class Sparse(Rule):
@@ -161,6 +176,13 @@ class Sparse(Rule):
         return tuple(kept), None if change is None else np.where(is_read, change, 0)
 
 
+def choose(condition: Any, chosen: Array, other: Array) -> Array:
+    """Choose by a condition on ``t``, which in a queued step only the device can answer."""
+    if isinstance(condition, bool | np.bool_):
+        return chosen if condition else other
+    return np.where(condition, chosen, other)
+
+
 def is_recording(leaf: Any) -> bool:
     """Tell whether a wrapper carries a gradient, which unwrapping it would lose."""
     return hasattr(type(leaf), "__plait_level__") and bool(leaf.__plait_level__)
@@ -174,3 +196,16 @@ def _as_python(value: Any) -> Any:
         return value
     is_number = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
     return value.item() if is_number and hasattr(value, "item") else value
+
+
+def scheduled(rule: Rule, step: int) -> Rule:
+    """Give a rule with the rate that its schedule has for a step."""
+    lr = getattr(rule, "lr", None)
+    if not callable(lr):
+        return rule
+    value = lr(step)
+    if not is_recording(value):
+        value = float(value)
+    if not value >= 0:
+        raise ValueError(f"The schedule gave lr={value} for step {step}. It must not be negative.")
+    return rule._unchecked(lr=value)

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from plait import functors
+from plait.devices.extend import uninterrupted
 
 from ._arrays import as_array, widen
 from ._combine import Optimiser, assign, checked
 from ._overlap import check_overlap
+from ._queue import Queue
 from ._rule import Memory, Rule, Sparse
 from ._saving import describe, revive
 from ._stage import Slot, Stage
+
+# Kept beside the states, which stay plain data that can be copied, converted and pickled.
+queues: "WeakKeyDictionary[State, Queue]" = WeakKeyDictionary()
 
 
 @functors.functor(train_floats=False)
@@ -70,11 +76,20 @@ class State:
             if functors.is_array(item)
         }
 
+    def settle(self) -> None:
+        """Wait for the steps that `queue_step` has left with the device, and fetch their counts.
+
+        Call it before you copy, move or pickle such a state. `record`, `step` and `update` call it.
+        """
+        if self in queues:
+            uninterrupted(lambda: queues.pop(self).settle())
+
     def record(self) -> dict[str, Any]:
         """What has happened since `setup`, beside the changes to `arrays`, as data for JSON.
 
         The settings given to `setup` are not in it, and those that `adjust` changed are.
         """
+        self.settle()
         return {
             "rules": self._names(),
             "steps": [stage.steps for stage in self._stages],

@@ -5,14 +5,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 from plait.devices.extend import uninterrupted
 
 from ._arrays import as_leaf, bare, narrow, quietly
 from ._binding import Binding, RepeatedBinding
 from ._pipeline import Pass, descend_at_once
+from ._queue import Queue, can_queue
 from ._rule import Array, is_recording
-from ._state import State
+from ._state import State, queues
 
 # Kept beside the states, which stay plain data that can be copied, converted and pickled.
 _bindings: WeakKeyDictionary[State, RepeatedBinding] = WeakKeyDictionary()
@@ -31,15 +32,44 @@ def step(state: State, model: Any, grads: Any) -> None:
     {'weight': array([0.5, 0. ]), 'offset': 0.5}
     """
     _check_state(state)
-    binding = _bindings.get(state)
-    if binding is None or not binding.holds(model):
-        binding = _bindings[state] = RepeatedBinding(state, model)
+    state.settle()
+    binding = _bound(state, model)
     usual = binding.usual_gradients(grads)
     if usual is None:
         _checked_step(state, binding, _unfrozen(state, binding.gradients(grads, state.sparse)))
     elif not descend_at_once(state, binding.xs, usual):
         work = _in_place(state, binding, _unfrozen(state, usual))
         uninterrupted(_descend, work, binding.xs)
+
+
+def queue_step(state: State, model: Any, grads: Any, allowed: Array) -> None:
+    """Do as `step` if a boolean on the model's device is true, without waiting to find out.
+
+    The device also decides for `SkipNonFinite` and `Accumulate`, and keeps the counts of steps
+    until `State.settle`. Schedules are called a few steps ahead. This does wait if a rule is not
+    one of this package's, or a parameter is a number.
+
+    >>> from plait.optimisers import Descent, setup
+    >>> state = setup(Descent(0.5), x := np.ones(2))
+    >>> for allowed in (True, False):
+    ...     queue_step(state, x, np.ones(2), np.array(allowed))
+    >>> x, state.record()["steps"]
+    (array([0.5, 0.5]), [1])
+    """
+    _check_state(state)
+    binding = _bound(state, model)
+    _check_boolean(allowed, binding)
+    dxs: list[Array] | None = binding.usual_gradients(grads)
+    if dxs is None:
+        dxs = _unfrozen(state, binding.gradients(grads))
+        for at, dx in enumerate(dxs):
+            if dx is not None:
+                _check_writable(binding, at, dx)
+    dxs = _unfrozen(state, dxs)
+    if (queue := _queue_for(state, binding, dxs)) is not None:
+        uninterrupted(queue.step, binding.xs, dxs, allowed)
+    elif allowed:
+        step(state, model, grads)
 
 
 def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
@@ -53,6 +83,7 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
     (array([0.5, 0. ]), 0.5)
     """
     _check_state(state)
+    state.settle()
     state = state._copy()
     binding = Binding(state, model)
     dxs = _unfrozen(state, binding.gradients(grads))
@@ -73,6 +104,26 @@ def update(state: State, model: Any, grads: Any) -> tuple[State, Any]:
     new = dict(zip(flat.trainable, map(as_leaf, flat.parameters, xs), strict=True))
     leaves = [new[at] if at in new else _detached(leaf) for at, leaf in enumerate(flat.leaves)]
     return state, flat.rebuild(leaves)
+
+
+def _bound(state: State, model: Any) -> RepeatedBinding:
+    binding = _bindings.get(state)
+    if binding is None or not binding.holds(model):
+        binding = _bindings[state] = RepeatedBinding(state, model)
+    return binding
+
+
+def _queue_for(state: State, binding: Binding, dxs: list[Array | None]) -> Queue | None:
+    """Give the queue that takes this step, or None if the host must take it."""
+    stages, xs = state._stages, binding.xs
+    if state in queues and queues[state].takes(stages, xs, dxs):
+        return queues[state]
+    state.settle()
+    if can_queue(stages) and all(map(functors.is_array, binding.flat.parameters)):
+        queue = Queue(stages, xs, dxs)
+        if queue.takes(stages, xs, dxs):  # It does not if a schedule has no rate for this step.
+            return queues.setdefault(state, queue)
+    return None
 
 
 def _in_place(state: State, binding: Binding, dxs: list[Array | None]) -> Pass:
@@ -137,6 +188,13 @@ def _check_state(state: Any) -> None:
             f"The first argument is an optimiser's state, and got a {type(state).__name__}. Make "
             "one with setup(rule, model)."
         )
+
+
+def _check_boolean(allowed: Any, binding: Binding) -> None:
+    if not (functors.is_array(allowed) and allowed.shape == () and allowed.dtype == bool):
+        raise TypeError(f"allowed must be a boolean array of no dimensions, and got {allowed!r}.")
+    if type(allowed) is not type(binding.xs[0]):  # This names the arrays if their devices differ.
+        devices.device_of({"model": binding.model, "allowed": allowed})
 
 
 def _check_writable(binding: Binding, index: int, dx: Array) -> Any:

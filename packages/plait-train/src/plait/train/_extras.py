@@ -10,9 +10,13 @@ Extras = dict[str, float]
 
 
 def numbers_in(aux: Any) -> Extras:
+    return {name: float(leaf) for name, leaf in real_leaves(aux).items()}
+
+
+def real_leaves(aux: Any) -> dict[str, Any]:
     """Name the real numbers of a tree by their paths, which start at ``aux`` outside a dict."""
     pairs = functors.fleaves_with_path(aux if isinstance(aux, dict) else {"aux": aux})
-    return {str(path): float(devices.unwrap(leaf)) for path, leaf in pairs if _is_real(leaf)}
+    return {str(path): devices.unwrap(leaf) for path, leaf in pairs if _is_real(leaf)}
 
 
 def _is_real(leaf: Any) -> bool:

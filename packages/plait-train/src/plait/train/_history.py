@@ -46,6 +46,8 @@ class History:
     # Whether the run is to end with the best arrays, and those of the last epoch once it has.
     _wants_best: bool = field(default=False, init=False, repr=False)
     _last: dict[str, Any] | None = field(default=None, init=False, repr=False)
+    # The steps that a device has been given, and that are not yet in the record.
+    _unread: int = field(default=0, init=False, repr=False)
 
     @property
     def loss(self) -> list[float]:
@@ -61,6 +63,11 @@ class History:
     def steps(self) -> int:
         """The number of steps that have been taken."""
         return len(self.step_loss)
+
+    @property
+    def _queued_steps(self) -> int:
+        """The steps that will have been taken, if none of the unread ones is bad."""
+        return len(self.step_loss) + self._unread
 
     def __getitem__(self, name: str) -> list[float]:
         if name not in self.curves:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import devices, functors
 from plait.devices.frames import as_numbers
 
 from ._distributed.world import Solo, World, world_of
 from ._generators import Generators, generators_held_by
 from ._samplers import Sampler, check_sampler, sampled
-from ._sources import Rows, is_data_set, sample, take
+from ._sources import Rows, common_device, is_data_set, sample, take
 from ._workers import prefetched
 
 
@@ -110,6 +110,9 @@ class DataLoader:
         (order, edges), seed = world.share((plan, seed))
         if note is not None and self.sampler is not None:
             note(order)
+        device = common_device(source for source in self._sources if source is not None)
+        if order is not None and self.collate is None and device != "cpu":
+            order = devices.to(order, device)  # Once, and not for each batch.
 
         def read(at: int) -> tuple[Any, float]:
             start, stop, weight = _shard(int(edges[at]), int(edges[at + 1]), world)

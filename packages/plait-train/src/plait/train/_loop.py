@@ -14,10 +14,11 @@ from plait import ad
 from ._callbacks import Callback, is_due_at_epoch, is_due_at_step
 from ._evaluate import VALIDATION, LossMetric, measure
 from ._generators import Generators, states_of
+from ._queuing import QueuingTrainer
 from ._resuming.checkpoint import Checkpoint
 from ._resuming.epoch import Epoch
 from ._resuming.run import Run
-from ._trainer import NonFiniteError, Trainer
+from ._trainer import Trainer
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Loop:
                 if history.stopped:
                     return
                 bar.set_postfix(self._complete(epoch), refresh=False)
-            self._call_back(lambda callback: is_due_at_epoch(callback, self._grows_by_steps))
+            self._call_back(self._due(lambda each: is_due_at_epoch(each, self._grows_by_steps)))
             self._save(epoch := None)
 
     @property
@@ -63,33 +64,41 @@ class Loop:
     def _train(self, epoch: Epoch, bar: Any) -> None:
         """Take the epoch's remaining steps, unless a callback stops the run first."""
         run, history = self.run, self.run.history
-        trainer = Trainer(run, self.engine)
+        trainer = QueuingTrainer(run, self.engine, epoch)
         with closing(epoch.rest(run.data, self._generators, run.world)) as batches:
-            while not history.stopped:
-                pair = next(batches, None)
-                if pair is None and run.world.size == 1:
-                    break
-                try:
-                    values, count = trainer.step(pair)
-                except NonFiniteError as error:
-                    raise self._located(error, epoch) from None
-                if count:
-                    epoch.means.add(values, count)
-                    bar.set_postfix_str(f"loss={epoch.means.values()['loss']:.4g}", refresh=False)
-                    bar.update()
-                    self._after_step(epoch, trainer)
-                elif pair is None:
-                    break
+            try:
+                while not history.stopped:
+                    pair = next(batches, None)
+                    if pair is None and run.world.size == 1:
+                        break
+                    if trainer.step(pair):
+                        self._show(epoch, bar)
+                        self._after_step(epoch, trainer)
+                    elif pair is None:
+                        break
+                trainer.catch_up()
+            except BaseException:
+                trainer.catch_up()  # The error of an unread step replaces any that came after it.
+                raise
+
+    def _show(self, epoch: Epoch, bar: Any) -> None:
+        if means := epoch.means.values():
+            bar.set_postfix_str(f"loss={means['loss']:.4g}", refresh=False)
+        bar.update()
 
     def _after_step(self, epoch: Epoch, trainer: Trainer) -> None:
-        run, step = self.run, self.run.history.steps
+        run, step = self.run, self.run.history._queued_steps
         measured = {}
         if self.validate_every and step % self.validate_every == 0:
+            trainer.catch_up()
             run.world.broadcast(run.model)
             run.history._append(measured := self._validate())
-        if self._call_back(lambda callback: is_due_at_step(callback, step, measured)):
+        if due := self._due(lambda callback: is_due_at_step(callback, step, measured)):
+            trainer.catch_up()
+            self._call_back(due)
             trainer.look_again()
         if run.history.stopped or (self.save_every and step % self.save_every == 0):
+            trainer.catch_up()
             run.world.broadcast(run.model)
             self._save(epoch)
 
@@ -124,10 +133,11 @@ class Loop:
         is_measured = curve in history.curves and curve not in ("loss", *history.step_extras)
         return is_measured or curve in extras or curve in self.run.metrics
 
-    def _call_back(self, is_due: Callable[[Callback], bool]) -> bool:
-        """Call the callbacks that are due, and tell whether any was."""
+    def _due(self, is_due: Callable[[Callback], bool]) -> list[int]:
+        return [at for at, callback in enumerate(self.run.callbacks) if is_due(callback)]
+
+    def _call_back(self, due: list[int]) -> None:
         run, history = self.run, self.run.history
-        due = [at for at, callback in enumerate(run.callbacks) if is_due(callback)]
         for at in due:
             was_stopped = history.stopped
             run.callbacks[at](run.model, history)
@@ -135,7 +145,6 @@ class Loop:
                 self.file.note_stop(at)
         if due:
             history.stopped = any(run.world.gather(history.stopped))
-        return bool(due)
 
     def _save(self, epoch: Epoch | None) -> None:
         history = self.run.history
@@ -143,14 +152,3 @@ class Loop:
             history._restore_best(self.run.model)
         if self.file is not None:
             self.file.save(epoch)
-
-    def _located(self, cause: NonFiniteError, epoch: Epoch) -> NonFiniteError:
-        history = self.run.history
-        step = history.steps + 1
-        error = NonFiniteError(
-            f"{cause} at step {step} (batch {epoch.batches} of epoch {history.epochs + 1}). The "
-            "model is as it was before that step. Check the batch for non-finite values, lower the "
-            "learning rate, or find the operation with ad.detect_nans()."
-        )
-        error.step, error.history = step, history
-        return error

@@ -1,7 +1,7 @@
 """Reading samples from one array or data set, without reading the rest."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,16 @@ def _keys(record: Any) -> Any:
 
 def _is_scalar(leaf: Any) -> bool:
     return isinstance(leaf, numbers.Number | str | bytes) or getattr(leaf, "shape", None) == ()
+
+
+def common_device(leaves: Iterable[Any]) -> str:
+    """Name the device on which all the leaves are arrays, or else the host."""
+    found = set()
+    for leaf in leaves:
+        if not functors.is_array(leaf) or (device := devices.device_of(leaf)) == "cpu":
+            return "cpu"
+        found.add(device)
+    return found.pop() if len(found) == 1 else "cpu"
 
 
 def take(source: Any, rows: Rows) -> Any:

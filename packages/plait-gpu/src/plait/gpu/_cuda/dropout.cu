@@ -1,6 +1,8 @@
 // Random masks from SplitMix64, whose nth number can be found without those before it.
 
-KERNEL dropout_mask(bool* kept, Index size, Index seed, double p) {
+// The seed travels with the launch, unless it is `supplied` in the card's memory.
+KERNEL dropout_mask(bool* kept, Index size, Index seed, const Index* supplied, double p) {
+    if (supplied) seed = *supplied;
     const Index threshold = Index(p * 4294967296.0);
     EACH_ELEMENT(at, size) {
         unsigned long long bits = seed + (at + 1) * 0x9e3779b97f4a7c15ull;

@@ -26,7 +26,9 @@ __device__ void update_chunk(const Leaves& leaves, Update update) {
     }
 }
 
-KERNEL adam_step(Leaves leaves, double size, double beta1, double beta2, double eps, double shrink) {
+__device__ inline void adam(
+    const Leaves& leaves, double size, double beta1, double beta2, double eps, double shrink
+) {
     const real rest1 = 1 - beta1, rest2 = 1 - beta2;  // Subtracted before they are rounded.
     update_chunk(leaves, [=](const Leaf& leaf, Index at) {
         const real dx = leaf.dx[at];
@@ -36,10 +38,43 @@ KERNEL adam_step(Leaves leaves, double size, double beta1, double beta2, double 
     });
 }
 
-KERNEL momentum_step(Leaves leaves, double lr, double momentum, Index nesterov) {
+__device__ inline void descend(const Leaves& leaves, double lr, double momentum, Index nesterov) {
     update_chunk(leaves, [=](const Leaf& leaf, Index at) {
         const real dx = leaf.dx[at];
         const real velocity = leaf.mean[at] = real(momentum) * leaf.mean[at] + dx;
         leaf.x[at] -= real(lr) * (nesterov ? dx + real(momentum) * velocity : velocity);
     });
+}
+
+KERNEL adam_step(Leaves leaves, double size, double beta1, double beta2, double eps, double shrink) {
+    adam(leaves, size, beta1, beta2, eps, shrink);
+}
+
+KERNEL momentum_step(Leaves leaves, double lr, double momentum, Index nesterov) {
+    descend(leaves, lr, momentum, nesterov);
+}
+
+// In a queued step, all that changes from one step to the next is read from the card's memory.
+
+// Powers in double precision are slow, so one thread finds Adam's size, eps and shrink for all.
+KERNEL adam_factors(
+    double* factors, const double* lr, const double* t, double beta1, double beta2, double eps,
+    double weight_decay
+) {
+    const double correction = sqrt(1 - pow(beta2, *t));
+    factors[0] = *lr * correction / (1 - pow(beta1, *t));
+    factors[1] = eps * correction;
+    factors[2] = 1 - *lr * weight_decay;
+}
+
+KERNEL queued_adam_step(
+    Leaves leaves, const bool* allowed, const double* factors, double beta1, double beta2
+) {
+    if (*allowed) adam(leaves, factors[0], beta1, beta2, factors[1], factors[2]);
+}
+
+KERNEL queued_momentum_step(
+    Leaves leaves, const bool* allowed, const double* lr, double momentum, Index nesterov
+) {
+    if (*allowed) descend(leaves, *lr, momentum, nesterov);
 }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from plait.devices import implements
+from plait.devices.extend import next_seed
 
 from .._launch import Array, launch, over_elements
 from ._operands import empty
@@ -18,6 +19,8 @@ def dropout_mask(like: Array, shape: tuple[int, ...], p: float, rng: "np.random.
     if not shape or not all(shape):
         return NotImplemented
     kept = empty(like, shape, np.bool_)
-    arguments = kept, kept.size, rng.integers(2**63), float(p)
+    seed = next_seed(rng, like)
+    seeds = (seed, None) if isinstance(seed, int) else (0, seed)
+    arguments = kept, kept.size, *seeds, float(p)
     launch("dropout.dropout_mask", _ANY_REAL, over_elements(kept.size), *arguments)
     return kept

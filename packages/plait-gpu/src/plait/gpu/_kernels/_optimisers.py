@@ -8,12 +8,14 @@ import numpy as np
 from plait.devices import implements
 
 from .._launch import LANES, WARPS, Array, Grid, launch, structure
-from ._operands import are_served, have_shape, packed
+from ._operands import are_served, empty, have_shape, packed
 
 # These two are also in optimisers.cu.
 _MOST_LEAVES = 64
 _CHUNK = 2048
 _FIELDS = 6
+
+_ANY_REAL = np.dtype(np.float32)
 
 
 @implements("adam_step", device="gpu")
@@ -46,6 +48,21 @@ def momentum_step(
 ) -> Any:
     settings = float(lr), float(momentum), bool(nesterov)
     return _step("momentum_step", [parameters, gradients, velocities], *settings)
+
+
+@implements("queued_adam_step", device="gpu")
+def queued_adam_step(allowed: Array, *arguments: Any) -> Any:
+    *columns, lr, beta1, beta2, eps, weight_decay, t = arguments
+    factors, betas = empty(lr, (3,)), (float(beta1), float(beta2))
+    settings = lr, t, *betas, float(eps), float(weight_decay)
+    launch("optimisers.adam_factors", _ANY_REAL, Grid((1,), (1,)), factors, *settings)
+    return _step("queued_adam_step", columns, allowed, factors, *betas)
+
+
+@implements("queued_momentum_step", device="gpu")
+def queued_momentum_step(allowed: Array, *arguments: Any) -> Any:
+    *columns, lr, momentum, nesterov = arguments
+    return _step("queued_momentum_step", columns, allowed, lr, float(momentum), bool(nesterov))
 
 
 def _step(name: str, columns: list[list[Array]], *settings: Any) -> Any:

@@ -126,16 +126,20 @@ def within_unit_range(prediction: Array) -> Array:
 
 @rules.non_differentiable
 def _has_strayed(loss: str, prediction: Array) -> bool:
-    if type(prediction) is not np.ndarray or not prediction.size:  # Asking a GPU would wait.
+    """On a device the answer is always yes, since to clip is cheaper than to wait."""
+    is_on_host = type(prediction) is np.ndarray
+    if not prediction.size or (not is_on_host and devices.device_of(prediction) == "cpu"):
         return False
     low, high = prediction.min(), prediction.max()
-    if low < -ROUNDING or high > 1 + ROUNDING:
-        raise ValueError(
+    devices.extend.require(
+        ~((low < -ROUNDING) | (high > 1 + ROUNDING)),  # NaN is left to show in the loss.
+        lambda: ValueError(
             f"{loss} takes probabilities, and got values from {low:.3g} to {high:.3g}. For "
             "logits, use logit_cross_entropy or logit_binary_cross_entropy, or apply softmax "
             "or sigmoid first."
-        )
-    return bool(low < 0 or high > 1)
+        ),
+    )
+    return not is_on_host or bool(low < 0 or high > 1)
 
 
 def checked_smoothing(loss: str, smoothing: float) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import zeros_like
-from .._kernels import adam_step
-from .._rule import Array, Fused, Memory, Rate, Rule, is_recording
+from .._kernels import take_adam_step
+from .._rule import Array, Arrays, Fused, Memory, Rate, Rule, choose, is_recording
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,16 @@ class Moments(Rule):
         return beta1 * memory[0] + (1 - beta1) * dx, beta2 * memory[1] + (1 - beta2) * dx * dx
 
     def _scale(self, square: Array, t: int) -> Array:
-        return np.sqrt(square / (1 - self.betas[1] ** t)) + self.eps
+        return np.sqrt(_unbiased(square, self.betas[1], t)) + self.eps
 
     def _direction(self, mean: Array, square: Array, t: int) -> Array:
-        return mean / (1 - self.betas[0] ** t) / self._scale(square, t)
+        return _unbiased(mean, self.betas[0], t) / self._scale(square, t)
+
+
+def _unbiased(moment: Array, beta: float, t: Array) -> Array:
+    """In a queued step ``t`` is an array of float64, which must not promote the moment."""
+    share = 1 - beta**t
+    return moment / (share.astype(moment.dtype) if hasattr(t, "dtype") else share)
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,11 @@ class Adam(Moments, Fused):
         mean, square = self._moments(memory, dx)
         return (mean, square), self.lr * self._direction(mean, square, t)
 
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
         means, squares = [pair[0] for pair in memories], [pair[1] for pair in memories]
-        adam_step(xs, dxs, means, squares, self.lr, *self.betas, self.eps, 0.0, t)
+        take_adam_step(allowed, xs, dxs, means, squares, self.lr, *self.betas, self.eps, 0.0, t)
 
 
 @dataclass(frozen=True)
@@ -65,9 +73,13 @@ class AdamW(Moments, Fused):
         mean, square = self._moments(memory, dx)
         return (mean, square), self.lr * (self._direction(mean, square, t) + self.weight_decay * x)
 
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
         means, squares = [pair[0] for pair in memories], [pair[1] for pair in memories]
-        adam_step(xs, dxs, means, squares, self.lr, *self.betas, self.eps, self.weight_decay, t)
+        take_adam_step(
+            allowed, xs, dxs, means, squares, self.lr, *self.betas, self.eps, self.weight_decay, t
+        )
 
 
 @dataclass(frozen=True)
@@ -143,10 +155,13 @@ class RAdam(Moments):
         change = self.lr / (1 - beta1**t) * mean
         limit = 2 / (1 - beta2) - 1
         length = limit - 2 * t * beta2**t / (1 - beta2**t)
-        if length > 5:
+        is_queued = hasattr(t, "dtype")
+        if is_queued or length > 5:
             trust = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-            root: Any = np.sqrt if is_recording(trust) else math.sqrt  # NumPy's would promote.
-            change = change * root(trust * (1 - beta2**t)) / (np.sqrt(square) + self.eps)
+            # On a Python float, NumPy's root would promote.
+            root: Any = np.sqrt if is_queued or is_recording(trust) else math.sqrt
+            trusted = change * root(trust * (1 - beta2**t)) / (np.sqrt(square) + self.eps)
+            change = choose(length > 5, trusted, change)
         return (mean, square), change
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import quietly, zeros_like
-from .._kernels import momentum_step
-from .._rule import Array, Fused, Memory, Rate, Rule
+from .._kernels import take_momentum_step
+from .._rule import Array, Arrays, Fused, Memory, Rate, Rule, choose
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,11 @@ class Momentum(Fused):
         velocity = self.momentum * memory[0] + dx
         return (velocity,), self.lr * velocity
 
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
-        momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, False)
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
+        velocities = [memory[0] for memory in memories]
+        take_momentum_step(allowed, xs, dxs, velocities, self.lr, self.momentum, False)
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,11 @@ class Nesterov(Momentum):
         velocity = self.momentum * memory[0] + dx
         return (velocity,), self.lr * (dx + self.momentum * velocity)
 
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
-        momentum_step(xs, dxs, [memory[0] for memory in memories], self.lr, self.momentum, True)
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
+        velocities = [memory[0] for memory in memories]
+        take_momentum_step(allowed, xs, dxs, velocities, self.lr, self.momentum, True)
 
 
 @dataclass(frozen=True)
@@ -108,8 +114,8 @@ class Rprop(Rule):
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         (previous, size), (shrink, grow) = memory, self.etas
-        if t == 1:
-            size = size + self.lr
+        if hasattr(t, "dtype") or t == 1:  # In a queued step, only the device knows.
+            size = choose(t == 1, size + self.lr, size)
         agreement = np.sign(dx) * previous
         size = np.where(agreement < 0, shrink * size, np.where(agreement > 0, grow * size, size))
         size = np.clip(size, *self.step_sizes)

@@ -9,7 +9,7 @@ import numpy as np
 from plait import devices
 
 from .._arrays import zeros_like
-from .._rule import Array, Memory, Rule
+from .._rule import Array, Gate, Memory, Rule
 
 _TINY = float(np.finfo(np.float32).tiny)
 
@@ -113,7 +113,7 @@ class _Scale(Rule):
 
 
 @dataclass(frozen=True)
-class Accumulate(Rule):
+class Accumulate(Gate):
     """Pass on the mean of every ``steps`` gradients. In between, nothing after it runs.
 
     >>> from plait.optimisers import Descent, chain, setup, update
@@ -134,13 +134,20 @@ class Accumulate(Rule):
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
         total, count = memory[0] + dx, memory[1] + 1
+        if hasattr(count, "dtype"):  # The step is queued.
+            is_due = count >= self.steps
+            memory = np.where(is_due, 0, total), np.where(is_due, 0, count)
+            return memory, total / count.astype(total.dtype)
         if count < self.steps:
             return (total, count), None
         return self.init(x), total / count
 
+    def _opens(self, memory: Memory, dxs: Sequence[Array]) -> Array:
+        return memory[1] + 1 >= self.steps
+
 
 @dataclass(frozen=True)
-class SkipNonFinite(Rule):
+class SkipNonFinite(Gate):
     """Drop the whole step if any gradient holds an infinity or a NaN. Nothing after it runs.
 
     >>> from plait.optimisers import Descent, chain, setup, update
@@ -152,8 +159,10 @@ class SkipNonFinite(Rule):
     _takes_rows = True
 
     def given(self, dxs: Sequence[Array]) -> Rule:
-        faults = sum(np.any(~np.isfinite(dx)) for dx in dxs)  # One wait for the device, not many.
-        return _Drop() if faults else self
+        return self if self._opens((), dxs) else _Drop()
+
+    def _opens(self, memory: Memory, dxs: Sequence[Array]) -> Array:
+        return sum(np.any(~np.isfinite(dx)) for dx in dxs) == 0
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
         return memory, dx

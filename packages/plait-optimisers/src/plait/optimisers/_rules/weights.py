@@ -11,7 +11,7 @@ from plait.devices.extend import is_half
 
 from .._arrays import as_leaf, bare, narrow
 from .._binding import Binding
-from .._rule import Array, Memory, Rule
+from .._rule import Array, Memory, Rule, choose
 from .._state import State
 
 
@@ -62,8 +62,9 @@ class MovingAverage(Rule):
         return (np.copy(x),)
 
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array]:
-        decay = self.decay if t > 1 else 0.0
-        return (decay * memory[0] + (1 - decay) * (x - dx),), dx
+        weights = x - dx
+        average = self.decay * memory[0] + (1 - self.decay) * weights
+        return (choose(t > 1, average, weights),), dx
 
 
 def averaged(state: State, model: Any) -> Any:
