@@ -13,7 +13,7 @@ from plait import devices, nn, optimisers, train
 
 X = np.random.default_rng(0).normal(size=(4, 2)).astype(np.float32)
 WATCHED = {"plait.optimisers._step"} | {
-    f"plait.train.{name}" for name in ("_fit", "_trainer", "_history", "_evaluate")
+    f"plait.train.{name}" for name in ("_fit", "_trainer", "_queuing", "_history", "_evaluate")
 }
 
 

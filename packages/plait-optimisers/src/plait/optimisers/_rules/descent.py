@@ -1,6 +1,7 @@
 """Gradient descent, and the rules that add momentum to it or keep only its sign."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,12 @@ class Descent(Fused):
         return memory, self.lr * dx
 
     @quietly
-    def _descend(self, memories: list[Memory], xs: list[Array], dxs: list[Array], t: int) -> None:
+    def _descend(
+        self, memories: list[Memory], xs: Arrays, dxs: Arrays, t: int, allowed: Array = None
+    ) -> None:
+        lr: Any = self.lr
         for x, dx in zip(xs, dxs, strict=True):
-            x -= self.lr * dx
+            x -= lr * dx if allowed is None else np.where(allowed, lr.astype(dx.dtype) * dx, 0)
 
 
 @dataclass(frozen=True)
