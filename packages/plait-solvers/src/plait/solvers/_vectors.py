@@ -58,5 +58,5 @@ def split(vector: Array, likes: Sequence[Any]) -> list[Array]:
     return parts
 
 
-def unit_vector(size: int, at: int) -> Array:
+def unit_vector(size: int, at: int | np.integer) -> Array:
     return 1.0 * (np.arange(size) == at)
