@@ -48,6 +48,14 @@ def test_scores_may_be_far_apart_from_tile_to_tile(order, rng):
     check(np.abs(q), 2000 * np.sort(k, axis=1)[:, ::order] - 9000, v, dy, 1)
 
 
+def test_a_weight_of_one_is_found_again_from_a_huge_score(rng):
+    q, k, v, dy = operands(rng, 1, 1, 2, 1, 3)
+    q, k, v, moved = devices.gpu((1e6 * q, 1e6 * k, v, dy))
+    kept = on_card("attention", q, k, v, 1, None, False)
+    _, _, dv = on_card("attention_gradient", moved, q, k, v, *kept, 1, None, False)
+    np.testing.assert_array_equal(devices.cpu(dv).sum(axis=1, keepdims=True), dy)
+
+
 def test_a_nan_reaches_only_the_queries_that_attend_to_its_key(rng):
     q, k, v, _ = operands(rng, 1, 40, 40, 2, 3)
     k[0, 35, 0] = q[0, 0, 4] = np.nan

@@ -3,10 +3,10 @@
 import numpy as np
 from ml_dtypes import bfloat16
 
-from plait import devices
-from plait.gpu._kernels import _conv
+from plait import ad, devices, nn, optimisers
+from plait.gpu._kernels import _conv, _operands
 
-from ..twins import check_kernel, each_half, on_card
+from ..twins import check_kernel, each_half, on_both, on_card
 
 
 @each_half
@@ -72,3 +72,25 @@ def test_bfloat16_parameters_are_served_beside_a_float32_input(rng):
     check_kernel("dense", x, weight, x[0], "tanh", False)
     check_kernel("conv", x[None], weight[None], None, (1,), ((0, 1),), (1,), 1, "tanh", False)
     check_kernel("layer_norm", x, weight[0], None, 1e-3, False)
+
+
+@each_half
+@pytest.mark.parametrize("rule", [optimisers.AdamW(0.1), optimisers.Momentum(0.1)], ids=repr)
+def test_a_model_in_16_bits_trains_as_on_the_host(rule, dtype, rng):
+    def loss(model, ids):
+        return nn.losses.logit_cross_entropy(model(ids), ids)
+
+    def trained(model, ids):
+        state = optimisers.setup(rule, model)
+        for _ in range(2):
+            optimisers.step(state, model, ad.grad(loss)(model, ids))
+        return model(ids).astype(dtype)
+
+    model = nn.Chain(nn.Embedding(5, 4, rng=rng), nn.Dense(4, 5, rng=rng))
+    on_both(trained, devices.astype(model, dtype), np.array([1, 4, 1]))
+
+
+def test_cupy_holds_the_bfloat16_that_the_kernels_know(unbacked):
+    x = unbacked(4).view(bfloat16)
+    assert x.shape == (8,)
+    assert _operands.are_served(x)

@@ -8,11 +8,45 @@ from ml_dtypes import bfloat16
 
 from plait import ad, devices, functors, nn
 
-from ..twins import assert_same, each_engine, on_both
+from ..twins import KERNELS, assert_same, each_engine, on_both
 from .siblings import module_of
 
 contract = module_of("nn", "layers.test_layer_contract")
-LAYERS = {name: case for name, case in contract.CASES.items() if "dropout" not in name}
+Case = contract.Case
+
+
+class Decoding(nn.Module):
+    """Takes a sequence in three parts, each of which attends to a cache of those before it."""
+
+    def __init__(self):
+        self.block = nn.TransformerBlock(8, 4, 3, causal=True, kv_heads=2, rotary_base=100)
+
+    def __call__(self, x):
+        ys, cache = [], None
+        for part in (x[:, :2], x[:, 2:4], x[:, 4:]):
+            y, cache = self.block(part, cache=cache, return_cache=True)
+            ys.append(y)
+        return np.concatenate(ys, axis=1)
+
+
+class Attending(nn.Module):
+    def __call__(self, x, *, positions, mask):
+        x = nn.rotary(x, positions)
+        return nn.attention(x, x[:, :, :2], x[:, :, 2:], mask=mask, causal=True)
+
+
+CASES = contract.CASES | {
+    "cache": Case(Decoding(), (2, 5, 8)),
+    "attention_and_rotary": Case(
+        Attending(), (2, 3, 4, 2), {"positions": np.array([4, 0, 7]), "mask": contract.MASK}
+    ),
+    "grouped_transpose": Case(nn.ConvTranspose((3,), 4, 6, stride=2, groups=2), (2, 3, 4)),
+    **{
+        f"{mode}_padding": Case(nn.Conv((3, 2), 2, 2, padding=2, padding_mode=mode), (2, 3, 4, 2))
+        for mode in ("reflect", "replicate", "circular")
+    },
+}
+LAYERS = {name: case for name, case in CASES.items() if "dropout" not in name}
 LOSSES = module_of("nn", "losses.test_contract").CASES
 HOMES = "plait.nn._activations", "plait.nn._softmax"
 ACTIVATIONS = [
@@ -73,11 +107,21 @@ def test_a_layer_has_the_same_second_derivative(name, engine, rng):
 
 
 @each_engine
-@pytest.mark.parametrize("name", contract.CASES)
+@pytest.mark.parametrize("name", CASES)
 def test_a_layer_never_waits(name, engine, rng, traffic):
-    point = devices.gpu(point_of(contract.CASES[name], rng, np.float32))
+    point = devices.gpu(point_of(CASES[name], rng, np.float32))
     ad.grad(of_pair, backend=engine)(*point)
     assert not +traffic
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+@pytest.mark.parametrize("name", LAYERS)
+def test_no_cuda_kernel_declines_what_a_layer_gives_it(name, dtype, rng, monkeypatch):
+    (layer, x), options = devices.gpu(point_of(LAYERS[name], rng, dtype))
+    for kernel in KERNELS.values():
+        if kernel._find_offers().get("gpu"):
+            monkeypatch.setattr(kernel, "portable", lambda *_, k=kernel: pytest.fail(k.name))
+    ad.grad(total, 1)(layer, x, options)
 
 
 @each_engine

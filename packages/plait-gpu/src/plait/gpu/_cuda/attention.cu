@@ -1,10 +1,12 @@
 // Attention, which never holds more than one tile of scores.
 //
 // A block owns TILE positions of one head, and passes over the tiles of the other side. For the
-// result and for dq it owns queries, and for dk and dv it owns keys, so nothing needs atomics. Within
-// a tile of scores, a warp has ROWS of the block's own positions and a lane has one of the others.
+// result and for dq it owns queries, and for dk and dv it owns keys, so nothing needs atomics.
+// Within a tile of scores, a warp has ROWS of the block's own positions and a lane has one of the
+// others.
 //
-// Every thread of a block takes the same path to each barrier, and a position past the end reads as 0.
+// Every thread of a block takes the same path to each barrier, and a position past the end reads as
+// 0.
 
 // TILE and SPAN are also in _kernels/_attention.py.
 constexpr int TILE = LANES, ROWS = TILE / WARPS;
@@ -34,12 +36,13 @@ template <typename Item>
 struct Head {
     Item* start;
     Index positions, depth, step;
+    real factor;
 
     __device__ bool has(Index position, Index feature) const {
         return position < positions && feature < depth;
     }
     __device__ real read(Index position, Index feature) const {
-        return has(position, feature) ? real(start[position * step + feature]) : real(0);
+        return has(position, feature) ? start[position * step + feature] * factor : real(0);
     }
 };
 typedef Head<const stored> Input;
@@ -67,9 +70,16 @@ struct Job {
     }
 
     template <typename Item>
-    __device__ Head<Item> head_of(Item* x, Index positions) const {
+    __device__ Head<Item> head_of(Item* x, Index positions, real factor = 1) const {
         const Index step = shape.heads * shape.depth;
-        return {x + sample * positions * step + head * shape.depth, positions, shape.depth, step};
+        Item* start = x + sample * positions * step + head * shape.depth;
+        return {start, positions, shape.depth, step, factor};
+    }
+
+    // They are scaled as they are read. A compiler could fuse the scaling of a score with what
+    // follows it, and a large one would then round differently in the gradient.
+    __device__ Input queries_of(const stored* q) const {
+        return head_of(q, shape.queries, scale());
     }
 
     // Where a query lies in an array of shape (batch, heads, queries).
@@ -162,7 +172,7 @@ KERNEL attention(
     __shared__ Tiles tiles;
     EACH_JOB(number, Job::count(shape, shape.queries)) {
         const Job job(shape, shape.queries, number);
-        const Input queries = job.head_of(q, shape.queries);
+        const Input queries = job.queries_of(q);
         const Input keys = job.head_of(k, shape.keys), values = job.head_of(v, shape.keys);
         Result result;
         real peaks[ROWS], totals[ROWS] = {};
@@ -172,7 +182,7 @@ KERNEL attention(
             real weights[ROWS];
             EACH(nth, ROWS) {
                 const bool is_seen = job.allows(mask, job.first + row_of(nth), start + threadIdx.x);
-                const real score = is_seen ? scores.of[nth] * job.scale() : minus_infinity();
+                const real score = is_seen ? scores.of[nth] : minus_infinity();
                 const real peak = fmax(peaks[nth], warp_max(score));
                 const real decay = exp(peaks[nth] - shift_for(peak));
                 peaks[nth] = peak;
@@ -197,12 +207,14 @@ KERNEL attention(
 // The mean of the cotangents of each query's weights, by those weights, is the product of dy and y.
 KERNEL attention_averages(real* averages, Shape shape, const stored* dy, const stored* y) {
     EACH_ROW(row, shape.batch * shape.queries * shape.heads) {
+        const Index start = row * shape.depth;
         real total = 0;
-        EACH_COLUMN(at, shape.depth) total += dy[row * shape.depth + at] * y[row * shape.depth + at];
+        EACH_COLUMN(at, shape.depth) total += dy[start + at] * y[start + at];
         total = warp_sum(total);
         const Index head = row % shape.heads, query = row / shape.heads % shape.queries;
         const Index sample = row / shape.heads / shape.queries;
-        if (threadIdx.x == 0) averages[(sample * shape.heads + head) * shape.queries + query] = total;
+        const Index place = (sample * shape.heads + head) * shape.queries + query;
+        if (threadIdx.x == 0) averages[place] = total;
     }
 }
 
@@ -210,17 +222,17 @@ KERNEL attention_averages(real* averages, Shape shape, const stored* dy, const s
     Shape shape, const stored *dy, const stored *q, const stored *k, const stored *v, \
         const bool *mask, const real *log_totals, const real *averages
 
-// A weight, found again, and the cotangent of the product of its query and key.
+// A weight, found again, and the cotangent of its score.
 struct Weight {
-    real value = 0, dproduct = 0;
+    real value = 0, dscore = 0;
 
     __device__ Weight(
         const Job& job, const bool* mask, const real* log_totals, const real* averages, Index query,
-        Index key, real product, real dweight
+        Index key, real score, real dweight
     ) {
         if (!job.allows(mask, query, key)) return;
-        value = exp(product * job.scale() - log_totals[job.place_of(query)]);
-        dproduct = value * (dweight - averages[job.place_of(query)]) * job.scale();
+        value = exp(score - log_totals[job.place_of(query)]);
+        dscore = value * (dweight - averages[job.place_of(query)]);
     }
 };
 
@@ -228,21 +240,21 @@ KERNEL attention_query_gradient(stored* dq, GRADIENT_PARAMETERS) {
     __shared__ Tiles tiles;
     EACH_JOB(number, Job::count(shape, shape.queries)) {
         const Job job(shape, shape.queries, number);
-        const Input queries = job.head_of(q, shape.queries), dout = job.head_of(dy, shape.queries);
+        const Input queries = job.queries_of(q), dout = job.head_of(dy, shape.queries);
         const Input keys = job.head_of(k, shape.keys), values = job.head_of(v, shape.keys);
         Result dqueries;
         for (Index start = 0; start < job.end_of_keys(); start += TILE) {
-            const Products products(tiles, job, queries, keys, start);
+            const Products scores(tiles, job, queries, keys, start);
             const Products dweights(tiles, job, dout, values, start);
-            real dproducts[ROWS];
+            real dscores[ROWS];
             EACH(nth, ROWS) {
                 const Index query = job.first + row_of(nth), key = start + threadIdx.x;
                 const Weight weight(
-                    job, mask, log_totals, averages, query, key, products.of[nth], dweights.of[nth]
+                    job, mask, log_totals, averages, query, key, scores.of[nth], dweights.of[nth]
                 );
-                dproducts[nth] = weight.dproduct;
+                dscores[nth] = weight.dscore * job.scale();
             }
-            dqueries.add(tiles, job, dproducts, keys, start);
+            dqueries.add(tiles, job, dscores, keys, start);
         }
         dqueries.write(job, job.head_of(dq, shape.queries));
     }
@@ -252,22 +264,22 @@ KERNEL attention_key_gradient(stored* dk, stored* dv, GRADIENT_PARAMETERS) {
     __shared__ Tiles tiles;
     EACH_JOB(number, Job::count(shape, shape.keys)) {
         const Job job(shape, shape.keys, number);
-        const Input queries = job.head_of(q, shape.queries), dout = job.head_of(dy, shape.queries);
+        const Input queries = job.queries_of(q), dout = job.head_of(dy, shape.queries);
         const Input keys = job.head_of(k, shape.keys), values = job.head_of(v, shape.keys);
         Result dkeys, dvalues;
         for (Index start = shape.causal ? job.first : 0; start < shape.queries; start += TILE) {
-            const Products products(tiles, job, keys, queries, start);
+            const Products scores(tiles, job, keys, queries, start);
             const Products dweights(tiles, job, values, dout, start);
-            real weights[ROWS], dproducts[ROWS];
+            real weights[ROWS], dscores[ROWS];
             EACH(nth, ROWS) {
                 const Index key = job.first + row_of(nth), query = start + threadIdx.x;
                 const Weight weight(
-                    job, mask, log_totals, averages, query, key, products.of[nth], dweights.of[nth]
+                    job, mask, log_totals, averages, query, key, scores.of[nth], dweights.of[nth]
                 );
                 weights[nth] = weight.value;
-                dproducts[nth] = weight.dproduct;
+                dscores[nth] = weight.dscore;
             }
-            dkeys.add(tiles, job, dproducts, queries, start);
+            dkeys.add(tiles, job, dscores, queries, start);
             dvalues.add(tiles, job, weights, dout, start);
         }
         dkeys.write(job, job.head_of(dk, shape.keys));

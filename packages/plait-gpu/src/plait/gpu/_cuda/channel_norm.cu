@@ -1,4 +1,5 @@
-// Normalising channels. For a batch norm they are the columns of a matrix, normalised over its rows.
+// Normalising channels. For a batch norm they are the columns of a matrix, normalised over its
+// rows.
 
 KERNEL channel_mean(real* parts, Index rows, Index columns, const stored* x) {
     sum_columns<1>(parts, rows, columns, real(1) / rows, [=](Index row, Index column, Sum* sums) {
@@ -87,7 +88,8 @@ __device__ inline Index statistic_of(Index at, Index places, Index channels) {
     return at / (places * channels) * channels + at % channels;
 }
 
-// The mean over the places of `x`, or if there is a `mean`, of the square of its distance from that.
+// The mean over the places of `x`, or if there is a `mean`, of the square of its distance from
+// that.
 KERNEL place_means(
     real* parts, Index rows, Index columns, Index channels, const stored* x, const real* mean
 ) {

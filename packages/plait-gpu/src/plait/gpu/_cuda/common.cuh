@@ -1,7 +1,7 @@
 // What every file of kernels starts with. Arrays are contiguous.
 //
-// `stored` is the dtype of a launch. `real` is that of its arithmetic and of the sums and statistics
-// that it keeps: double for double, and otherwise float.
+// `stored` is the dtype of a launch. `real` is that of its arithmetic and of the sums and
+// statistics that it keeps: double for double, and otherwise float.
 
 typedef long long Index;
 

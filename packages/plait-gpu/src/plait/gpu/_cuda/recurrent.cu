@@ -1,9 +1,9 @@
 // One step of a recurrence, or of its gradient: all that lies between two products by cuBLAS.
 //
-// A thread has one hidden unit of one sample. `h`, `c`, `dh` and `dc` are (batch, hidden). They carry
-// the recurrence, and a thread replaces only its own element. `driven` is the input's product for
-// every step, and `fed` is the state's for this one. A gradient writes the cotangent of `fed` twice:
-// into the whole sequence, and alone in `dfed` for the next product.
+// A thread has one hidden unit of one sample. `h`, `c`, `dh` and `dc` are (batch, hidden). They
+// carry the recurrence, and a thread replaces only its own element. `driven` is the input's product
+// for every step, and `fed` is the state's for this one. A gradient writes the cotangent of `fed`
+// twice: into the whole sequence, and alone in `dfed` for the next product.
 
 #define STEP_PARAMETERS Index batch, Index steps, Index hidden, Index step
 
@@ -58,13 +58,14 @@ KERNEL rnn_step(
 ) {
     EACH_ELEMENT(at, batch * hidden) {
         const Unit unit{at, at / hidden, steps, hidden, step};
-        unit.write(hs, h, 0, 1, activate(unit.input(driven, bias, 0, 1) + fed[at], activation));
+        const real sum = unit.input(driven, bias, 0, 1) + fed[at];
+        unit.write(hs, h, 0, 1, activate(sum, activation));
     }
 }
 
 KERNEL rnn_step_gradient(
-    STEP_PARAMETERS, stored* dfed, const stored* dh, const stored* dhs, stored* dz, const stored* hs,
-    Index activation
+    STEP_PARAMETERS, stored* dfed, const stored* dh, const stored* dhs, stored* dz,
+    const stored* hs, Index activation
 ) {
     EACH_ELEMENT(at, batch * hidden) {
         const Unit unit{at, at / hidden, steps, hidden, step};

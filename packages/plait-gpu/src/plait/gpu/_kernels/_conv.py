@@ -174,7 +174,7 @@ def _product(a: Array, b: Array, out: Array | None = None) -> Array:
     """Multiply two matrices for each group."""
     if len(a) == 1:  # CuPy's dot neither copies a transposed matrix, nor widens 16-bit floats.
         return np.dot(a[0], b[0], None if out is None else out[0])[None]
-    product = np.matmul(widened(a), widened(b))  # In CuPy 14, this fails for stacks of bfloat16.
+    product = np.matmul(widened(a), widened(b))  # CuPy 14 may fail on stacks of bfloat16.
     if out is None:
         return narrowed(product, a)
     out[...] = product

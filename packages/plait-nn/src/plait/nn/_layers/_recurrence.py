@@ -72,7 +72,7 @@ class Recurrence(Module):
         """Give the parts of a caller's state, each ``(batch, hidden)``. None stands for zeros."""
         weight, shape = self.input_weight, (x.shape[0], self.hidden_weight.shape[0])
         if state is None:
-            return [_constant_zeros(weight, shape)] * self._STATES
+            return [_constant_zeros(weight, shape, x.dtype)] * self._STATES
         if self._STATES == 1:
             state = [state]
         elif not isinstance(state, tuple | list) or len(state) != self._STATES:
@@ -96,8 +96,8 @@ class Recurrence(Module):
 
 
 @rules.non_differentiable
-def _constant_zeros(like: Array, shape: tuple[int, ...]) -> Array:
-    return np.zeros_like(like, shape=shape, order="C")
+def _constant_zeros(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return np.zeros_like(like, dtype, shape=shape, order="C")
 
 
 class PlainRecurrence(Recurrence):
