@@ -1,6 +1,7 @@
 """Kernels load and store 16-bit floats, and compute in float32."""
 
 import numpy as np
+import pytest
 from ml_dtypes import bfloat16
 
 from plait import ad, devices, nn, optimisers

@@ -26,7 +26,7 @@ class Problem:
         batch, queries, size = q.shape
         self.of_totals = batch, heads, queries
         self._jobs_of_a_tile = batch * heads * -(-size // heads // _SPAN)
-        self.mask, steps = (None, [0] * 4) if mask is None else _compacted(mask)
+        self.mask, steps = _compacted(mask)
         fields = batch, heads, size // heads, queries, k.shape[1], causal, *steps
         self.shape = structure(np.array(fields, np.int64))
 
@@ -35,8 +35,10 @@ class Problem:
         return over_jobs(self._jobs_of_a_tile * -(-x.shape[1] // _TILE))
 
 
-def _compacted(mask: Array) -> tuple[Array, list[int]]:
+def _compacted(mask: Array | None) -> tuple[Array, list[int]]:
     """Give a mask with no copy of what a broadcast repeats, and its step along each axis."""
+    if mask is None:
+        return None, [0, 0, 0, 0]
     mask = packed(mask[tuple(slice(None if step else 1) for step in mask.strides)])
     return mask, [step * (size > 1) for size, step in zip(mask.shape, mask.strides, strict=True)]
 
