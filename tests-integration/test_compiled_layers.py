@@ -149,12 +149,6 @@ def test_a_changed_layer_is_seen():
         )
 
 
-@pytest.mark.parametrize("layer", [nn.Conv((3,), 4, 2, **DOUBLE), nn.RNN(4, 2, **DOUBLE)])
-def test_a_layer_with_a_kernel_of_its_own_is_declined(layer):
-    with pytest.raises(Declined, match=r"test_compiled_layers\.py"):
-        ad.grad(lambda layer: layer(X[None]).sum(), backend=NATIVE)(layer)
-
-
 def test_derivatives_in_a_model_compile():
     def penalty(model):
         slopes = ad.grad(lambda m: losses.mse(m.decay * m.gate(m.norm(X + m.leak)), P))(model)
@@ -213,11 +207,6 @@ TEACHER, CONSULTED = nn.Chain(nn.Dense(4, 4, **DOUBLE), nn.Dropout(0.5)), Consul
 def test_dropout_in_a_teacher_is_declined(f):
     with pytest.raises(Declined, match="may be in a teacher"):
         ad.grad(f, backend=NATIVE)(nn.Chain(nn.Dense(4, 4, **DOUBLE), nn.Dropout(0.5)))
-
-
-def test_running_statistics_are_declined():
-    with pytest.raises(Declined):
-        ad.grad(classify, backend=NATIVE)(nn.BatchNorm(4, **DOUBLE), X, LABELS)
 
 
 def by_hand(model, x, labels):

@@ -77,6 +77,7 @@ ON_A_MATRIX = {
     "joins": lambda x: (np.concatenate([x, x[:1]]), np.stack([x[0], x[1]], 1), np.hstack([x, x])),
     "more joins": lambda x: (np.vstack([x, x[0]]), np.append(x, 1), np.column_stack([x, x[:, 0]])),
     "padding": lambda x: (np.pad(x, 1), np.pad(x[0], (2, 0), constant_values=3.0)),
+    "mirrors": lambda x: (np.pad(x, ((1, 2), (0, 9)), "reflect"), np.pad(x[:1], 2, "reflect")),
     "edges": lambda x: (np.pad(x, ((1, 2), (0, 6)), "wrap"), np.pad(x, (2, 1), mode="edge")),
     "filters": lambda x: (
         *[np.convolve(x[0], x[:, 1], mode) for mode in ("full", "same", "valid")],

@@ -15,7 +15,7 @@ from ._frontend._numpy.reductions import total
 from ._frontend._numpy.values import Array, Number, Numeric, number
 from ._frontend._python.callbacks import Callbacks
 from ._frontend._python.calls import Interpreter
-from ._frontend._python.gains import Weighing
+from ._frontend._python.gains import NoGain, Weighing
 from ._frontend._python.inputs import Fetched, Inputs
 from ._frontend._python.objects import Container
 from ._frontend.arguments import Differentiated
@@ -92,7 +92,7 @@ def in_any_way(build: Callable[..., T], callbacks: Callbacks) -> T:
     while True:
         try:
             return _exactly(build)
-        except NoScalarResult:
+        except (NoScalarResult, NoGain):
             raise
         except RecursionError:
             raise Declined("the function, or a value that it reads, is nested too deeply") from None
@@ -135,6 +135,7 @@ def _build(
         try:
             run = Interpreter(inputs, callbacks)
             run.is_one_pass, run.is_in_gradient = not has_pullback, bool(argnums)
+            run.can_call_kernels = True
             value = lower(run, f, args, kwargs, argnums)
         except Unreachable:
             value = (0.0, None) if has_aux else 0.0

@@ -68,17 +68,17 @@ def attend(
     heads: int,
     mask: Any,
     causal: bool,
-    past: int = 0,
+    past: int | None = None,
     drop: Callable[[Array], Array] | None = None,
 ) -> Array:
     """Give `attention` of checked arrays, whose heads lie side by side on the last of three axes.
 
-    ``past`` is the number of keys that come before the first query.
+    ``past`` is the number of keys that come before the first query, if there is a cache.
     """
     if mask is not None:
         mask = _checked_mask(caller, mask, (q.shape[0], heads, q.shape[1], k.shape[1]), q)
-    if causal and past:
-        mask, causal = _without_future(mask, past, q, k), False
+    if causal and past is not None:
+        mask, causal = _after_cache(mask, past, q, k)
     if k.shape[2] != q.shape[2]:
         k, v = _shared(k, q.shape[2], heads), _shared(v, q.shape[2], heads)
     if drop is None and (mask is None or mask.dtype == np.bool_):
@@ -95,9 +95,14 @@ def _shared(x: Array, size: int, heads: int) -> Array:
     return np.reshape(x, (batch, time, size))
 
 
-def _without_future(mask: Array | None, past: int, q: Array, k: Array) -> Array | None:
-    if k.shape[1] <= past + 1:
-        return mask
+def _after_cache(mask: Array | None, past: int, q: Array, k: Array) -> tuple[Array | None, bool]:
+    """Give the ``mask`` and ``causal`` that hide the future from queries that follow some keys."""
+    if not past:
+        return mask, True
+    return mask if k.shape[1] <= past + 1 else _without_future(mask, past, q, k), False
+
+
+def _without_future(mask: Array | None, past: int, q: Array, k: Array) -> Array:
     is_seen = beside(np.tri(q.shape[1], k.shape[1], past, dtype=bool)[None, None], q)
     if mask is None:
         return is_seen

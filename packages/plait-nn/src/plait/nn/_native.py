@@ -1,31 +1,33 @@
 """What the compiler takes in place of the parts of layers and losses that it cannot follow.
 
 The rest of their source is compiled as it stands. A check only has to stop the run, since the
-general tier then makes the call and words the error. A primitive with no form here, such as a
-convolution, keeps its kernel: the call that uses it stays on the general tier.
+general tier then makes the call and words the error. The primitives whose kernels plain loops
+cannot match, such as convolution, have their forms in `_native_kernels`.
 """
 
 from typing import Any
 
 import numpy as np
 
-from plait import functors, rules
+from plait import devices, functors, rules
 from plait.rules import native
+from plait.rules.context import mapping
 from plait.rules.native import native_form
 
-from . import _arrays, _inputs, _modes
-from ._activations._fused import fused_name
+from . import _arrays, _attending, _errors, _inputs, _modes
+from ._activations._fused import _NAMES, fused_name, identity
 from ._kernels import _normalisation as norm_kernels
+from ._layers import _batch_norm, _recurrence, _weight_norm
 from ._layers._branching import _check_broadcast
 from ._layers._dense import _name_if_ready
 from ._layers._dropout import _mask_for
-from ._layers._recurrence import Recurrence
 from ._module import Module
-from ._ops import _dense, _embedding, _normalisation
+from ._ops import _dense, _embedding, _normalisation, _residual
 from ._types import Array
 from .losses import _arguments, _binary, _fused
 
 _PER_ELEMENT = 32  # A pass over an array takes about as long as so many multiplications for each.
+_ACTIVATIONS = {"identity": identity} | {name: f for f, name in _NAMES.items()}
 
 
 @native_form(functors.is_array)
@@ -41,7 +43,9 @@ def _is_sparse(x: Any) -> bool:
 
 @native_form(_inputs.is_ready)
 def _is_ready(x: Any, parameter: Array | None, size: int | None = None) -> bool:
-    return False  # The longer way costs nothing in machine code.
+    if parameter is not None or size is not None:
+        return False  # The longer way gives the same, and costs nothing in machine code.
+    return isinstance(x, np.ndarray) and x.dtype.kind == "f"
 
 
 @native_form(_arrays.is_bfloat16)
@@ -51,9 +55,16 @@ def _is_narrow(x: Array) -> bool:
 
 
 @native_form(_name_if_ready)
+def _never_ready(*_: Any) -> None:
+    """The longer way costs nothing in machine code."""
+
+
 @native_form(fused_name)
-def _unfused(*_: Any) -> None:
-    """The compiler joins any activation to the code around it."""
+def _fused_name(f: Any) -> str | None:
+    for name, known in _ACTIVATIONS.items():
+        if native.is_same_function(f, known):
+            return name
+    return "tanh" if native.is_same_function(f, np.tanh) else None
 
 
 @native_form(_inputs._check_devices)
@@ -67,6 +78,17 @@ def _nothing(*_: Any) -> None:
 @native_form(_inputs.beside)
 def _beside(constant: Array, like: Array) -> Array:
     return constant
+
+
+@native_form(devices.extend.require)
+def _require(condition: Any, error: Any) -> None:
+    if not condition:
+        raise ValueError
+
+
+@native_form(_errors.require_of_layer)
+def _require_of_layer(layer: Any, condition: Any, error: Any) -> None:
+    _require(condition, error)
 
 
 @native_form(_inputs._check_range)
@@ -115,18 +137,51 @@ def _sums(x: Array, axis: int | tuple[int, ...] | None) -> Array:
     return np.sum(x, axis=axis, keepdims=True)  # The compiler's own long sums do not drift.
 
 
-@native_form(Recurrence._checked_input)
-def _recurrent_input(*_: Any) -> None:
-    native.decline("a recurrent layer keeps its kernel")
+@native_form(_batch_norm.BatchNorm._refuse_vmap)
+def _refuse_vmap(layer: Module) -> None:
+    if native.is_mapped() or native.assumed(_is_in_a_loop_of_vmap):
+        native.decline("BatchNorm would update its running statistics inside vmap")
+
+
+def _is_in_a_loop_of_vmap() -> bool:
+    return mapping.get()
+
+
+@native_form(_batch_norm._write_together)
+def _write_together(writes: list[tuple[Array, Array]]) -> None:
+    _batch_norm._write(writes)  # The caller's arrays change only once the whole run has ended.
+
+
+@native_form(_recurrence._constant_zeros)
+def _constant_zeros(like: Array, shape: tuple[int, ...]) -> Array:
+    return np.zeros(shape, like.dtype)
+
+
+@native_form(_weight_norm._replacing)
+def _replacing(layer: Any, old: Array, new: Array) -> Any:
+    return native.replacing(layer, old, new)
+
+
+@native_form(_attending._holds_flags)
+def _holds_flags(mask: Array) -> Any:
+    return np.any(mask == 1) and np.all((mask == 1) | (mask == 0))
+
+
+@native_form(_attending._after_cache)
+def _after_cache(mask: Array | None, past: int, q: Array, k: Array) -> tuple[Array, bool]:
+    return _attending._without_future(mask, past, q, k), False
+
+
+@native_form(_residual.add_residual)
+def _add_residual(x: Array, branch: Array) -> Array:
+    return x + branch
 
 
 @native_form(_dense.dense)
 def _affine(x: Array, weight: Array, bias: Array | None, activation: str) -> Array:
-    if activation != "identity":
-        native.decline("a layer with a fused activation keeps its kernel")
     native.in_place_of_kernel(x.size * weight.shape[1])
     product = _arrays.times_matrix(x, weight)
-    return product if bias is None else product + bias
+    return _ACTIVATIONS[activation](product if bias is None else product + bias)
 
 
 @native_form(_dense.dense_transposed)

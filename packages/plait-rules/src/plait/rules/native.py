@@ -15,15 +15,19 @@ from ._types import Function
 
 __all__ = [
     "assumed",
+    "by_kernel",
     "decline",
     "form_of",
     "in_place_of_kernel",
     "in_python",
     "is_in_training_model",
+    "is_mapped",
+    "is_same_function",
     "is_subroutine",
     "native_form",
     "pull",
     "record",
+    "replacing",
     "subroutine",
     "traced",
     "with_pullback",
@@ -92,6 +96,25 @@ def in_place_of_kernel(work: int) -> None:
     _only_compiled()
 
 
+def by_kernel(f: Function, args: tuple[Any, ...], *shapes: tuple[int, ...]) -> Any:
+    """Call back one of plait's primitives, and its rule, on the program's own memory.
+
+    It must change nothing. It gives an array of each shape, with the dtype of its first argument.
+    Several come in a tuple, and its pullback is given None for any that needs no gradient.
+    """
+    _only_compiled()
+
+
+def is_mapped() -> bool:
+    """Tell whether the call is inside an ``ad.vmap`` that is being compiled."""
+    _only_compiled()
+
+
+def is_same_function(f: Any, known: Function) -> bool:
+    """Do ``f is known``, for a function of NumPy or of plait. The form must go on to call ``f``."""
+    _only_compiled()
+
+
 def is_in_training_model(layer: Any) -> bool:
     """Tell whether a layer is being differentiated, as is the nearest running model that trains.
 
@@ -149,6 +172,11 @@ def in_python(job: Function, f: Function, outputs: tuple[Any, ...], *args: Any) 
 
 def record(cls: type, **fields: Any) -> Any:
     """An instance of a subclass of dict whose items are its attributes, as SciPy's results are."""
+    _only_compiled()
+
+
+def replacing(tree: T, old: Any, new: Any) -> T:
+    """A copy of a tree, with a new array in each place that held the old one."""
     _only_compiled()
 
 

@@ -92,6 +92,8 @@ class _Printer:
                 yield f"{self.element(view)} = {combine}({self.element(view)}, {name(value)})"
             case ir.Accumulate(target, value):
                 yield f"{name(target)} += {name(value)}"
+            case ir.Allocate(target, count, address=Atom() as address):
+                yield f"{name(target)} = memory_at({name(address)}, {name(count)}, {target.dtype})"
             case ir.Allocate(target, count, ring, is_zeroed):
                 reuse = f", ring={ring}" if ring else ""
                 maker = "zeros" if is_zeroed else "empty"

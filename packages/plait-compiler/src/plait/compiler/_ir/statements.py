@@ -144,14 +144,19 @@ class Accumulate(Definition):
 
 @dataclass(eq=False)
 class Allocate(Definition):
-    """Point at ``count`` elements: new ones, or with ``ring``, so many buffers used in turn."""
+    """Point at ``count`` elements: new ones, or with ``ring``, so many buffers used in turn.
+
+    Attributes:
+        address: Given if a kernel has made the array, and Python keeps it while it is in use.
+    """
 
     count: Atom
     ring: int = 0
     is_zeroed: bool = False
+    address: Atom | None = None
 
     def uses(self) -> tuple[Atom, ...]:
-        return (self.count,)
+        return (self.count,) if self.address is None else (self.count, self.address)
 
 
 @dataclass(eq=False)

@@ -185,6 +185,8 @@ class _Part(Writer):
         match statement:
             case ir.Check(condition, status, line):
                 self._stop_if(out.binary("xor", self.value(condition), True), status, line)
+            case ir.Allocate(target, address=Atom() as address):
+                self.assign(target, out.value(f"inttoptr {self.value(address)} to ptr", type="ptr"))
             case ir.Allocate(target, count, 0, is_zeroed):
                 self.assign(target, self._take(self._bytes(target, self.value(count)), is_zeroed))
             case ir.Allocate():

@@ -77,6 +77,7 @@ class Run:
         self._callbacks, self._vjp, self._can_settle = callbacks, vjp, can_settle
         self._space, self._words = space, space.memory.cast("q")[start:]
         self.kept: list[Any] = []
+        self.lent: Sequence[NDArray[Any]] = ()
         self.effects: list[Callable[[], object]] = []
         self.line, self._is_serving = "", False
         self._answers, self._counts = _answers.get(), Counter[Hashable]()

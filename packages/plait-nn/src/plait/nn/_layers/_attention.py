@@ -124,7 +124,7 @@ class MultiHeadAttention(Module):
         q, k, v = self.query(q), self.key(k), self.value(v)
         self._check_projections(q, k, v)
         cache = None if cache is None else self._checked_cache(cache, k)
-        past = 0 if cache is None else cache[0].shape[1]
+        past = None if cache is None else cache[0].shape[1]
         if self.rotary_base is not None:
             depth = q.shape[2] // self.heads
             q, k = (
@@ -142,9 +142,10 @@ class MultiHeadAttention(Module):
         y = self.output(attend(self, q, k, v, self.heads, mask, bool(causal), past, drop))
         return (y, (k, v)) if return_cache else y
 
-    def _rotated(self, x: Array, depth: int, positions: Array | None, past: int) -> Array:
+    def _rotated(self, x: Array, depth: int, positions: Array | None, past: int | None) -> Array:
         batch, time, size = x.shape
-        positions = np.arange(past, past + time) if positions is None else positions
+        start = 0 if past is None else past
+        positions = np.arange(start, start + time) if positions is None else positions
         heads = np.reshape(x, (batch, time, size // depth, depth))
         return np.reshape(rotary(heads, positions, base=self.rotary_base), x.shape)
 

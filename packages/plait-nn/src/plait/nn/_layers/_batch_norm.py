@@ -79,12 +79,7 @@ class BatchNorm(Module):
             mean, variance = as_parameter(self.running_mean, x), as_parameter(self.running_var, x)
             y = batch_norm(x, mean, variance, *settings)
             return y if name else self.activation(y)
-        if mapping.get():
-            raise RuntimeError(
-                f"BatchNorm would update its running statistics inside ad.vmap, at {user_line()}, "
-                "where it sees one example or one model at a time. Put it in test mode with "
-                "nn.testmode, or use GroupNorm or LayerNorm."
-            )
+        self._refuse_vmap()
         count = math.prod(x.shape[:-1])
         if count < 2:
             raise shape_error(self, "more than one value for each channel in training", x)
@@ -92,15 +87,18 @@ class BatchNorm(Module):
         rules.once(lambda: self._remember(mean, variance * (count / (count - 1))))
         return y if name else self.activation(y)
 
+    def _refuse_vmap(self) -> None:
+        if mapping.get():
+            raise RuntimeError(
+                f"BatchNorm would update its running statistics inside ad.vmap, at {user_line()}, "
+                "where it sees one example or one model at a time. Put it in test mode with "
+                "nn.testmode, or use GroupNorm or LayerNorm."
+            )
+
     def _remember(self, mean: Array, variance: Array) -> None:
         pairs = (self.running_mean, mean), (self.running_var, variance)
         momentum = self.momentum
-        writes = [(old, (1 - momentum) * old + momentum * new) for old, new in pairs]
-        try:
-            _write(writes)
-        except KeyboardInterrupt:  # The mean must not move without the variance.
-            _write(writes)
-            raise
+        _write_together([(old, (1 - momentum) * old + momentum * new) for old, new in pairs])
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse a new parameter that the inherited ``trainable`` would silently keep fixed."""
@@ -115,6 +113,14 @@ class BatchNorm(Module):
 
     def _settings(self) -> dict[str, Any]:
         return {"channels": self.running_mean.shape[0], **affine_settings(self)}
+
+
+def _write_together(writes: list[tuple[Array, Array]]) -> None:
+    try:
+        _write(writes)
+    except KeyboardInterrupt:  # The mean must not move without the variance.
+        _write(writes)
+        raise
 
 
 def _write(writes: list[tuple[Array, Array]]) -> None:

@@ -60,9 +60,13 @@ class WeightNorm(Module):
         direction = getattr(self.layer, self.name)
         norms = self._norms(direction)
         weight = direction * (np.reshape(self.scale, norms.shape) / norms)
-        return functors.fmap(lambda leaf: weight if leaf is direction else leaf, self.layer)
+        return _replacing(self.layer, direction, weight)
 
     def _norms(self, weight: Array) -> Array:
         others = tuple(axis for axis in range(weight.ndim) if axis != self.axis)
         squares = sums(np.square(widened(weight)), others)
         return narrowed(np.sqrt(squares), weight)
+
+
+def _replacing(layer: Any, old: Array, new: Array) -> Any:
+    return functors.fmap(lambda leaf: new if leaf is old else leaf, layer)

@@ -218,7 +218,11 @@ def counting(count: Atom) -> Array:
 
 
 @lowers(np.arange)
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Numeric:
+def arange(
+    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, like: Any = None
+) -> Numeric:
+    if not (like is None or (isinstance(like, Numeric) and like.ndim)):
+        raise Declined("np.arange is compiled with `like` only for an array")
     first, last, stride = map(number, (0, start, step) if stop is None else (start, stop, step))
     code.check(~stride.atom.equals(0))
     if not any(x.atom.is_float for x in (first, last, stride)):

@@ -29,7 +29,7 @@ def _widths(given: Any, rank: int) -> list[list[Atom]]:
 @lowers(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
     source = memory.in_memory(array)
-    if mode not in ("constant", "edge", "wrap") or not source.ndim:
+    if mode not in ("constant", "edge", "reflect", "wrap") or not source.ndim:
         raise Declined(f"np.pad with mode={mode!r} is outside the native subset")
     if type(constant_values) is not int:
         require_floats(source)
@@ -46,11 +46,21 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         code.check(size > 0)
         with code.repeat(before + after) as at:
             place = code.select(at < before, at - before, at - before + size)
-            nearest = code.select(at < before, 0, size - 1)
-            origin = code.op("remainder", place, size) if mode == "wrap" else nearest
+            origin = _origin(mode, place, size)
             line = memory.copied(region.part(origin + before, code.ONE, axis))
             maps.fill(region.part(place + before, code.ONE, axis), line, overwrites=True)
     return result
+
+
+def _origin(mode: str, place: code.Atom, size: code.Atom) -> code.Atom:
+    """The element that pads a place which lies outside an axis."""
+    if mode == "edge":
+        return code.select(place < 0, 0, size - 1)
+    if mode == "wrap":
+        return code.op("remainder", place, size)
+    period = code.op("maximum", (size - 1) * 2, 1)
+    phase = code.op("remainder", place, period)
+    return code.select(phase < size, phase, period - phase)
 
 
 @lowers(np.gradient)

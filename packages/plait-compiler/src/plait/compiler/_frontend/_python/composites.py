@@ -42,10 +42,11 @@ class Composites(Statements):
 
     Attributes:
         is_one_pass: The backward pass is in the same run, so it too may hand the call over.
+        can_call_kernels: The arrays of the forward pass stay where they are until the backward one.
         gains: Those of what has been written so far.
     """
 
-    is_one_pass = False
+    is_one_pass = can_call_kernels = False
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
@@ -98,6 +99,9 @@ class Composites(Statements):
             return self.invoke(type, [value], {})
         if isinstance(value, known.IMMUTABLE) or (is_library and self.is_in_plait):
             return known.fixed(getattr(value, name))
+        if isinstance(value, Outside) and is_of_the_layers(self.scope_of("").example):  # type: ignore[union-attr]
+            with self.inputs.pinning():  # A layer's flags and strides decide what its code does.
+                return super().attribute(value, name)
         return super().attribute(value, name)
 
     def invoke(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -111,7 +115,7 @@ class Composites(Statements):
         is_own = is_plaits(getattr(self.scope_of("").example, "__module__", None))  # type: ignore[union-attr]
         is_operation = callable(f) and not (is_own or is_of_the_layers(f))
         if is_operation and isinstance(result, Numeric) and result.ndim:
-            self.gains.note_operation()
+            self.gains.note_operation(result.shape)
         return result
 
     def call_plaits(self, f: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

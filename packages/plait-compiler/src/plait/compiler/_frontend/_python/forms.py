@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import functors
+from plait import functors, rules
 from plait.rules import native
 
 from ... import _ir as code
@@ -20,9 +20,11 @@ from .._numpy.creation import arange
 from .._numpy.elementwise import apply, converted, detached, with_slopes
 from .._numpy.operations import Tangents, clear, operation
 from .._numpy.values import Array, Number, Numeric, ScalarType, constant
+from . import trees
 from .composites import Composites
 from .effects import Kept, Run, kept
 from .heap import made_here
+from .kernels import call_kernel
 from .objects import Bound, Container, Function, Outside, plain, reachable, storable
 from .procedures import Traced, calling, procedure, trace
 
@@ -67,8 +69,24 @@ def _decline(run: Composites, reason: str) -> None:
     raise Declined(reason)
 
 
+def _by_kernel(run: Composites, f: Any, args: tuple[Any, ...], *shapes: Any) -> Any:
+    rule = rules.rule_for(f)
+    if not run.can_call_kernels or rule is None or not rule.is_builtin:
+        raise Declined("this layer keeps its kernel, which the general tier calls")
+    sizes = [tuple(map(memory.size_from, shape)) for shape in shapes]
+    results = call_kernel(rule, args, sizes)
+    run.gains.note_callback(args[0].shape)
+    return tuple(results) if len(shapes) > 1 else results[0]
+
+
 def _record(run: Composites, cls: type, **fields: Any) -> Container:
     return Container(cls, {name: storable(value) for name, value in fields.items()}, made_here())
+
+
+def _replacing(run: Composites, tree: Any, old: Array, new: Numeric) -> Any:
+    run.inputs.keep_untied({x.pointer for x in trees.floats_in(tree) if isinstance(x, Array)})
+    new = memory.stored(new)
+    return trees.mapped(lambda leaf: new if leaf is old else leaf, tree, is_differentiated=True)
 
 
 def _with_slope(run: Composites, value: Any, source: Any, slope: Any) -> Numeric:
@@ -229,12 +247,16 @@ def _in_python(run: Composites, job: Any, f: Bound, outputs: tuple[Array, ...], 
 INTRINSICS: dict[Any, Callable[..., Any]] = {
     Traced.value: lambda run, f, *args: f.value(*args),
     native.assumed: _assumed,
+    native.by_kernel: _by_kernel,
     native.decline: _decline,
     native.in_place_of_kernel: lambda run, work: run.gains.note_kernel(memory.size_from(work)),
     native.in_python: _in_python,
     native.is_in_training_model: _is_in_training_model,
+    native.is_mapped: lambda run: run.is_mapped,
+    native.is_same_function: lambda run, f, known: f is known,
     native.pull: _pull,
     native.record: _record,
+    native.replacing: _replacing,
     native.traced: _traced,
     native.with_pullback: _with_pullback,
     native.with_slope: _with_slope,

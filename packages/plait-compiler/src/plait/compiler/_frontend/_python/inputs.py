@@ -8,7 +8,8 @@ lines only through a table of constants.
 import dataclasses
 import functools
 import inspect
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -98,6 +99,15 @@ class Inputs:
         if condition not in self._guards:
             self._guards.add(condition)
             self.lines.append(f"if {condition}: return NotImplemented")
+
+    @contextmanager
+    def pinning(self) -> Iterator[None]:
+        """Tie the rule to the value of each flag and small integer that is first loaded here."""
+        was_pinning, self._pins_settings = self._pins_settings, True
+        try:
+            yield
+        finally:
+            self._pins_settings = was_pinning
 
     def watch(self, cls: type) -> None:
         """Tie the rule to what a class inherits, and to the name and type of each attribute.

@@ -48,7 +48,7 @@ _UNCHECKED: dict[type, Callable[[], bool]] = {
 class Statements(Expressions):
     """Executes statements."""
 
-    is_in_gradient = True
+    is_in_gradient, is_mapped = True, False
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)

@@ -98,7 +98,7 @@ class _Writer:
             case ir.Definition(target) if target not in active:
                 pass
             case ir.Allocate(target):
-                code.emit(replace(statement, target=self.kept(target)))
+                code.emit(replace(statement, target=self.kept(target), address=None))
             case ir.Assign(target, _, args) if target.is_pointer:
                 code.copy(self.kept(args[0]), self.kept(target))
             case ir.Assign(target) if target.is_cell:

@@ -73,7 +73,12 @@ def vmap(run: Statements, f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **
     pairs = [*zip(whole, [*axes, *[0] * len(kwargs)], strict=True)]
 
     def call(given: list[Any]) -> Any:
-        return run.call(f, given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True)))
+        named = dict(zip(kwargs, given[len(args) :], strict=True))
+        was_mapped, run.is_mapped = run.is_mapped, True
+        try:
+            return run.call(f, given[: len(args)], named)
+        finally:
+            run.is_mapped = was_mapped
 
     if (step := _Step(call, pairs, copies=True)).has_stale_copies():
         step = _Step(call, pairs, copies=False)

@@ -98,7 +98,9 @@ class Traced:
         """It calls back a rule or a solver, whose derivatives are known only in reverse."""
         steps = [*ir.walk(self._scope.block)]
         inner = [s for x in steps if isinstance(x, ir.Operation) for s in ir.walk(x.body)]
-        return any(map(ir.procedure_of, steps)) or any(isinstance(s, ir.Callback) for s in inner)
+        has_kernel = any(isinstance(s, ir.Allocate) and s.address is not None for s in steps)
+        has_callback = any(isinstance(s, ir.Callback) for s in inner)
+        return has_kernel or has_callback or any(map(ir.procedure_of, steps))
 
     @property
     def has_effects(self) -> bool:
