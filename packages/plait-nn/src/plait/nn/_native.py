@@ -153,8 +153,8 @@ def _write_together(writes: list[tuple[Array, Array]]) -> None:
 
 
 @native_form(_recurrence._constant_zeros)
-def _constant_zeros(like: Array, shape: tuple[int, ...]) -> Array:
-    return np.zeros(shape, like.dtype)
+def _constant_zeros(like: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    return np.zeros(shape, dtype)
 
 
 @native_form(_weight_norm._replacing)
