@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +14,10 @@ from plait.optimisers.schedules import Cosine, Warmup
 
 from ..simulation import array
 from ..twins import assert_same, each_engine
+from .siblings import module_of
+
+interrupts = module_of("train", "test_interrupts")
+ctrl_c = interrupts.ctrl_c
 
 SCHEDULE = Warmup(Cosine(0.05, 50), 3)
 SKIP, CLIP = optimisers.SkipNonFinite(), optimisers.ClipNorm(0.5)
@@ -72,8 +77,9 @@ def log(monkeypatch, traffic):
     entries = []
 
     def from_the_host(argument):
-        if isinstance(argument, np.ndarray) and argument.dtype.names:  # Sizes, then addresses.
-            return argument["fields"].reshape(-1, 6)[:, :2].tolist()
+        if isinstance(argument, np.ndarray) and argument.dtype.names:
+            is_addresses = argument["fields"].dtype == np.uint64  # The leaves of an optimiser.
+            return None if is_addresses else argument["fields"].tolist()
         if array.is_strict(devices.unwrap(argument)):
             return argument.shape, argument.dtype
         return np.asarray(argument).tolist() if hasattr(argument, "tolist") else argument
@@ -204,6 +210,34 @@ def test_an_interrupt_leaves_whole_steps_and_hides_no_error(is_spoilt, stage):
     history = fit(other, devices.gpu(data[: 1 if is_spoilt else 3]), RULES["adam"])
     assert caught.value.history.step_loss == history.step_loss
     assert_identical(outcome(model, caught.value.history), outcome(other, history))
+
+
+def test_ctrl_c_at_any_line_leaves_whole_steps(ctrl_c, monkeypatch):
+    def run(steps, on_start=lambda: None):
+        def started(model, x):
+            on_start()
+            return np.sum(model(x) ** 3)
+
+        model = devices.gpu(nn.Chain(nn.Scale(3), nn.BatchNorm(3), nn.Dropout(0.5, rng=0)))
+        try:
+            with devices.portable():  # Simulated warps are slow.
+                history = fit(model, [x] * steps, RULES["adam"], started)
+        except KeyboardInterrupt as interrupt:
+            history = interrupt.history
+        finally:
+            sys.settrace(None)
+        return history.step_loss, outcome(model, history)
+
+    monkeypatch.setattr(interrupts, "WATCHED", {"plait.train._queuing", "plait.train._loop"})
+    x = devices.gpu(batches(1)[0][0])
+    expected = [run(steps) for steps in (1, 2)]
+    for line in range(0, 120, 5):
+        losses, found = run(2, interrupts.interrupter(line))
+        if losses:
+            assert_identical((losses, found), expected[len(losses) - 1])
+        else:
+            assert found[1]["steps"] == [0]
+    assert len(losses) == 2
 
 
 def test_callbacks_validation_and_extra_values_see_what_they_do_on_the_host():

@@ -1,6 +1,7 @@
 """Loaders, fit and checkpoints, and what a whole step asks of the host."""
 
 import copy
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from plait import ad, devices, functors, nn, optimisers, tracker, train
 
 from ..twins import assert_same, each_engine, on_both
+from .siblings import module_of
 
 
 def loss(model, x, labels):
@@ -140,6 +142,21 @@ def test_a_resumed_run_draws_the_same_masks(tmp_path):
 
     run(1, checkpoint=tmp_path / "run")
     assert_same(run(2, checkpoint=tmp_path / "run"), devices.cpu(run(2)))
+
+
+def test_a_checkpoint_of_version_1_resumes_on_the_gpu(tmp_path, monkeypatch):
+    def fit_there(loss, model, *arguments, fit=train.fit, **options):
+        model.update(devices.gpu(model))
+        return fit(lambda m, x, rng: loss(m, devices.gpu(x), rng), model, *arguments, **options)
+
+    version_1 = module_of("train", "test_version_1")
+    expected, unbroken = version_1.run(None)
+    monkeypatch.setattr(train, "fit", fit_there)
+    path = shutil.copy(version_1.DATA / "version-1-interrupted.safetensors", tmp_path)
+    model, history = version_1.run(path)
+    assert devices.device_of(model) == "gpu"
+    np.testing.assert_equal(devices.cpu(nn.state(model)), nn.state(expected))
+    assert (history.curves, history.state.record()) == (unbroken.curves, unbroken.state.record())
 
 
 def test_evaluation(rng):
