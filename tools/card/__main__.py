@@ -49,6 +49,8 @@ class Run:
 
     def describe_machine(self) -> tuple[str, bool]:
         """Also tell whether there is a card. A process asks, since a driver can hang."""
+        if self._options.simulated:
+            return "Card: simulated.", True
         command, seconds = _python("machine"), min(self._options.case_seconds, self._left())
         try:
             asked = subprocess.run(
@@ -96,11 +98,9 @@ def main() -> int:
         run = Run(options, Path(scratch))
         machine, has_card = run.describe_machine()
         lines = machine.splitlines()
-        if options.simulated:
-            lines.append("The tests ran on a simulated card.")
         if missing := missing_modules():
             lines.append(f"Missing, so that some cases may fail: {', '.join(missing)}.")
-        if (has_card or options.simulated) and options.only != "benchmark":
+        if has_card and options.only != "benchmark":
             outcomes |= run.test(_TESTS_SHARE if is_timed else 1)
             lines += summary.tally("Tests", outcomes)
         if has_card and is_timed:

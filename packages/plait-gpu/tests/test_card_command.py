@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cupy
 import numpy as np
 import pytest
 
@@ -67,14 +68,27 @@ def test_workers_share_the_cases(tmp_path):
     status, summary = run(tmp_path, "--workers", 2, test_cases=cases)
     assert status == 0
     assert "Tests: 5 passed." in summary
-    assert "Card: " in summary
+    assert "Card: simulated" in summary
+
+
+def test_the_card_is_recorded(tool, monkeypatch):
+    card = {"name": b"Some Card", "totalGlobalMem": 80 << 30, "major": 9, "minor": 0}
+    monkeypatch.setattr(cupy.cuda.runtime, "getDevice", lambda: 0)
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda _: card)
+    monkeypatch.setattr(cupy.cuda.runtime, "driverGetVersion", lambda: 13020)
+    machine = tool("card.machine")
+    assert machine.describe_card() == (
+        "Some Card, 80 GiB, compute capability 9.0, driver for CUDA 13.2"
+    )
+    assert f"numpy {np.__version__}" in machine.describe_libraries()
 
 
 def test_the_benchmark_is_timed_and_compared(tool, tmp_path):
     journal, summary = tool("card.journal"), tool("card.summary")
     notes = journal.Journal(tmp_path / "journal")
     for side in ("cached", "tracker"):
-        tool("card.timing").run(notes, side, ["unknown", "mlp_tiny", "mlp_tiny_x16"], 0)
+        with devices.portable():  # The kernels have their own tests, and are slow to compile.
+            tool("card.timing").run(notes, side, ["unknown", "mlp_tiny", "mlp_tiny_x16"], 0)
     timings = notes.read().outcomes
     found = timings["cached mlp_tiny"].detail
     timings["torch mlp_tiny"] = journal.Outcome("passed", found | {"steady": 2 * found["steady"]})
