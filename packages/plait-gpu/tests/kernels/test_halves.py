@@ -7,7 +7,7 @@ from ml_dtypes import bfloat16
 from plait import ad, devices, nn, optimisers
 from plait.gpu._kernels import _conv, _operands
 
-from ..twins import check_kernel, each_half, on_both, on_card
+from ..twins import KERNELS, check_kernel, each_half, on_both, on_card
 
 
 @each_half
@@ -89,6 +89,11 @@ def test_a_model_in_16_bits_trains_as_on_the_host(rule, dtype, rng):
 
     model = nn.Chain(nn.Embedding(5, 4, rng=rng), nn.Dense(4, 5, rng=rng))
     on_both(trained, devices.astype(model, dtype), np.array([1, 4, 1]))
+
+
+def test_a_step_with_its_memory_in_float16_is_left_to_the_portable_kernel(rng):
+    leaves = [[rng.random(5).astype(np.float16)] for _ in range(3)]
+    on_both(KERNELS["momentum_step"], *leaves, 0.1, 0.8, False)
 
 
 def test_cupy_holds_the_bfloat16_that_the_kernels_know(unbacked):

@@ -48,6 +48,7 @@ CASES = contract.CASES | {
 }
 LAYERS = {name: case for name, case in CASES.items() if "dropout" not in name}
 LOSSES = module_of("nn", "losses.test_contract").CASES
+OF_PROBABILITIES = "cross_entropy", "focal", "kl_divergence", "binary_cross_entropy", "binary_focal"
 HOMES = "plait.nn._activations", "plait.nn._softmax"
 ACTIVATIONS = [
     name for name in nn.__all__ if getattr(getattr(nn, name), "__module__", "").startswith(HOMES)
@@ -168,11 +169,11 @@ def test_losses(name, engine):
 
 @each_engine
 @pytest.mark.parametrize("name", LOSSES)
-def test_a_loss_waits_only_to_check_labels(name, engine, traffic):
+def test_a_loss_waits_only_to_check_labels_and_probabilities(name, engine, traffic):
     prediction, target, _ = devices.gpu(LOSSES[name])
     ad.grad(getattr(nn.losses, name), backend=engine)(prediction, target)
     assert not traffic["copies"]
-    assert traffic["waits"] <= (target.dtype.kind == "i")
+    assert traffic["waits"] <= (target.dtype.kind == "i" or name in OF_PROBABILITIES)
 
 
 @each_engine

@@ -8,7 +8,7 @@ import numpy as np
 from plait.devices import implements
 
 from .._launch import LANES, WARPS, Array, Grid, launch, structure
-from ._operands import are_served, empty, have_shape, packed
+from ._operands import are_reals, empty, have_shape, packed
 
 # These two are also in optimisers.cu.
 _MOST_LEAVES = 64
@@ -72,7 +72,8 @@ def _step(name: str, columns: list[list[Array]], *settings: Any) -> Any:
         if not x.size:
             continue
         is_packed = all(array.flags.c_contiguous for array in (x, *state))
-        if not (is_packed and are_served(x, dx, *state) and have_shape(x.shape, dx, *state)):
+        # An optimiser widens a 16-bit parameter first, as its memory is in float32.
+        if not (is_packed and are_reals(x, x, dx, *state) and have_shape(x.shape, dx, *state)):
             return NotImplemented
         by_dtype.setdefault(x.dtype, []).append((x, packed(dx), *state))
     for dtype, leaves in by_dtype.items():
