@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from plait import ad, nn, optimisers, rules, tracker
+from plait.cached import Cached
 from plait.optimisers import Adam, Descent
+from plait.tracker import Tracker
 from plait.train import DataLoader, EarlyStopping, NonFiniteError, evaluate, fit, load
 
 X = np.random.default_rng(0).normal(size=(22, 3)).astype(np.float32)
@@ -32,7 +34,9 @@ def assert_same(model, other):
 
 
 @pytest.mark.parametrize("frozen", [[], ["layers.0", "layers.1.bias"]])
+@pytest.mark.parametrize("backend", [Tracker(), Cached(native=False)], ids=["Tracker", "Cached"])
 def test_fit_is_the_hand_written_loop(backend, frozen):
+    """The tier is fixed: a hand-written loop is compiled when hot, which changes its last bits."""
     model, twin = make_model(), make_model()
     states = [optimisers.setup(Adam(0.01), each) for each in (model, twin)]
     for path in frozen:
