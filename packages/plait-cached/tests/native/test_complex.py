@@ -103,3 +103,13 @@ def test_a_write_to_the_callers_complex_array_is_left_to_the_general_tier():
     with pytest.raises(Declined, match="complex array of the caller's"):
         build_rrule(f, 1.0, np.zeros(2, complex), native=True)
     assert ad.grad(f, backend=GENERAL)(1.0, np.zeros(2, complex)) == 2
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_a_complex_constant_may_be_replaced_by_a_real_one(shape):
+    def f(x):
+        return np.sum(np.abs(x * data) ** 2)
+
+    gradient = ad.grad(f, backend=Cached(native=True))
+    for data in (np.full(shape, 1 + 2j), np.full(shape, 3.0), np.full(shape, 2j, np.complex64)):
+        np.testing.assert_allclose(gradient(np.ones(3)), 2 * np.abs(data) ** 2 * np.ones(3))

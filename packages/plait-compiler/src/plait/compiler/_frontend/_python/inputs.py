@@ -227,6 +227,8 @@ class Inputs:
     def _complex(self, found: Outside) -> Complex:
         """The program is given real pairs, and takes them apart as it starts."""
         example, name, count = found.example, found.name, len(self.fetched)
+        if type(example) is np.ndarray:  # A real array would pass for pairs, of one number each.
+            self.refuse_if(f"{name}.dtype != {self.constant(example.dtype)}")
         pairs = self.load(f"{self.constant(as_pairs)}({name})", as_pairs(example), found.path)
         self.names[found.path] = name
         scalar_types = {complex: ScalarType.PYTHON, np.ndarray: ScalarType.BOXED}
