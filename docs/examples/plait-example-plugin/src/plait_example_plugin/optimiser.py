@@ -1,4 +1,4 @@
-"""An update rule."""
+"""An optimiser."""
 
 from dataclasses import dataclass
 from typing import Any

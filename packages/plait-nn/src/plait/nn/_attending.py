@@ -24,8 +24,8 @@ def attention(
     """Give ``softmax(q @ k.T / sqrt(depth)) @ v`` for each head, in the shape of ``q``.
 
     ``q`` is ``(batch, queries, heads, depth)``. ``k`` and ``v`` are
-    ``(batch, keys, kv_heads, depth)``, and each of their heads serves a run of
-    ``heads // kv_heads`` heads of ``q``.
+    ``(batch, keys, kv_heads, depth)``, and each of their heads is shared by
+    ``heads // kv_heads`` consecutive heads of ``q``.
 
     ``mask`` and ``causal`` are as for `MultiHeadAttention`. Memory grows linearly with the
     length, in the gradient too, unless the mask holds floats.

@@ -25,7 +25,7 @@ def is_training(layer: Module) -> bool:
     """Tell whether a layer should now behave as in training.
 
     The layer's own mode decides if it has been set, and then an enclosing `mode` block. Otherwise
-    it trains while a gradient is being taken, unless it is in a model that has parameters, is no
+    it trains while a gradient is being taken, unless it is in a model that has parameters, is not
     part of what is being differentiated, and was called on constant input.
 
     >>> from plait import nn
@@ -86,7 +86,7 @@ class _Block(io.IOBase):
 
 
 def mode(name: Literal["train", "test"]) -> _Block:
-    """Set the mode of all automatic layers inside the block, in this thread or task.
+    """Set the mode inside the block, in this thread or task. A layer's own mode overrides it.
 
     >>> from plait import nn
     >>> with mode("train"):

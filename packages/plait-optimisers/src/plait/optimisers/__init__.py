@@ -1,6 +1,7 @@
-"""Update rules over trees of parameters.
+"""Optimisers for trees of parameters.
 
-`setup` pairs a rule with a model. `step` then changes both in place, and `update` gives new ones.
+`setup` makes an optimiser's state for a model. `step` then changes the state and the model in
+place, and `update` returns new ones.
 """
 
 from . import schedules

@@ -1,4 +1,4 @@
-"""Joining rules: one after another, or side by side on different parameters."""
+"""Joining optimisers: one after another, or side by side on different parameters."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ class ByPath:
 
 
 Optimiser: TypeAlias = Rule | Chained | ByPath
-"""What `setup` takes: a single rule, or what `chain` or `by_path` gives."""
+"""What `setup` takes: a single optimiser, or what `chain` or `by_path` gives."""
 
 
 def chain(*rules: Optimiser) -> Optimiser:
-    """Join rules so that each takes the change that the one before it gave as its gradient.
+    """Join optimisers, so that each takes the result of the one before it as its gradient.
 
     >>> from plait.optimisers import ClipNorm, Descent, setup, update
     >>> update(setup(chain(ClipNorm(1.0), Descent(0.5)), 3.0), 3.0, 100.0)[1]
@@ -34,7 +34,7 @@ def chain(*rules: Optimiser) -> Optimiser:
 
 
 def by_path(rules: Mapping[Any, Optimiser], default: Optimiser) -> Optimiser:
-    """Give the parameters below each path their own rule. Of several paths, the longest wins.
+    """Give the parameters below each path their own optimiser. The longest matching path wins.
 
     A path starts at the root and matches whole components. ``*`` stands for any one component,
     and ``**`` for any number of them.
@@ -50,12 +50,12 @@ def by_path(rules: Mapping[Any, Optimiser], default: Optimiser) -> Optimiser:
 
 def checked(rule: Any) -> Optimiser:
     if isinstance(rule, Rule) and getattr(rule, "__slots__", None):
-        raise TypeError(f"A rule's settings are its attributes. Remove the slots of {rule!r}.")
+        raise TypeError(f"An optimiser needs a __dict__. Remove the slots of {rule!r}.")
     if isinstance(rule, Rule | Chained | ByPath):
         return rule
     is_class = isinstance(rule, type)
     got = f"the class {rule.__name__}" if is_class else f"one of type {type(rule).__name__}"
-    raise TypeError(f"An update rule is an object such as Adam(1e-3), and got {got}.")
+    raise TypeError(f"An optimiser is an object such as Adam(1e-3), and got {got}.")
 
 
 def assign(

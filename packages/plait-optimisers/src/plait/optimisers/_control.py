@@ -9,9 +9,9 @@ from ._state import State
 
 
 def adjust(state: State, path: Path | None = None, **settings: Any) -> State:
-    """Change settings in place, in every rule that has them, for the parameters below a path.
+    """Change settings in place, for the parameters below a path, and return the state.
 
-    The rules keep their memory. The state is returned.
+    In a chain, every optimiser that has the setting is changed. Moments and step counts are kept.
 
     >>> from plait.optimisers import Descent, setup, update
     >>> model = {"body": 1.0, "head": 1.0}
@@ -35,7 +35,7 @@ def adjust(state: State, path: Path | None = None, **settings: Any) -> State:
 def freeze(state: State, path: Path | None = None) -> State:
     """Stop changing the parameters below a path, or all of them. The state is returned.
 
-    No rule sees a frozen parameter, so it gets no decay, and is outside `ClipNorm`.
+    A frozen parameter gets no weight decay, and does not count in `ClipNorm`.
 
     >>> from plait.optimisers import Descent, setup, update
     >>> model = {"body": 1.0, "head": 1.0}

@@ -15,7 +15,7 @@ _WRITERS = np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_d
 
 
 class Rows(NDArrayOperatorsMixin):
-    """An array that is zero but for some rows. NumPy's functions take it as the whole array.
+    """An array that stores only its nonzero rows. NumPy's functions treat it as the full array.
 
     Attributes:
         ids: The numbers of those rows, each once.
@@ -41,7 +41,7 @@ class Rows(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of the whole array."""
+        """The shape of the full array."""
         return (self._count, *self.values.shape[1:])
 
     @property

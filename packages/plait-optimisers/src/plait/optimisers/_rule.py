@@ -1,4 +1,4 @@
-"""The interface that an update rule implements."""
+"""The interface that an optimiser implements."""
 
 import math
 import numbers
@@ -21,7 +21,7 @@ _FRACTIONS = ("betas", "rho", "decay")
 
 
 class Rule(ABC):
-    """An update rule: settings, `init`, and in `apply` the mathematics for one parameter.
+    """The base class of optimisers. A subclass defines `init` and `apply`, for one parameter.
 
     A subclass is a frozen dataclass, whose fields are the settings that `adjust` can change. Its
     methods see real arrays of at least single precision, and an ``lr`` that is a number.
@@ -39,7 +39,7 @@ class Rule(ABC):
     """
 
     comes_last: ClassVar[bool] = False
-    """Whether the rule needs the final change, and so must follow those that compute it."""
+    """Whether this needs the final change, and so must come at the end of a `chain`."""
 
     _widens: ClassVar[bool] = True
     """Whether ``x`` is given in the working precision, and not as the model stores it."""
@@ -48,19 +48,20 @@ class Rule(ABC):
     """Whether rows with no gradient neither change nor matter, and so may be left out."""
 
     def init(self, x: Array) -> Memory:
-        """Give the tuple of arrays and numbers that the rule remembers for the parameter ``x``."""
+        """Give the initial memory: the arrays and numbers to keep for the parameter ``x``."""
         return ()
 
     @abstractmethod
     def apply(self, memory: Memory, x: Array, dx: Array, t: int) -> tuple[Memory, Array | None]:
         """Give the new memory and the change to subtract from ``x``, without writing to any array.
 
-        ``dx`` is the gradient, or the change that the previous rule of a `chain` gave. ``t``
-        counts the calls for this parameter, from 1. A change of None ends the parameter's step.
+        ``dx`` is the gradient, or the change that the previous optimiser of a `chain` gave. ``t``
+        counts the calls for this parameter, from 1. A change of None skips the rest of the chain,
+        and leaves the parameter as it is.
         """
 
     def given(self, dxs: Sequence[Array]) -> "Rule":
-        """Give the rule to apply in this step, having seen all the gradients. See `ClipNorm`."""
+        """Take the gradients of all parameters, and give the optimiser to apply in this step."""
         return self
 
     def __post_init__(self) -> None:
@@ -81,7 +82,7 @@ class Rule(ABC):
             is_model = any(map(functors.is_array, functors.fleaves(value)))
             raise ValueError(
                 f"{type(self).__name__} got {name}={reprlib.repr(value)}. It must be {wanted}."
-                + (" The model goes to setup(rule, model)." if is_model else "")
+                + (" The model goes to setup(optimiser, model)." if is_model else "")
             )
 
     def _is_learnt(self) -> bool:
@@ -149,9 +150,9 @@ class Gate(Rule):
 
 
 class Sparse(Rule):
-    """A first base class that makes an elementwise rule pass over rows with no gradient.
+    """A mixin that makes an elementwise optimiser skip the rows whose gradient is all zeros.
 
-    Such a row keeps its values and its memory, so a step need cost only the other rows.
+    List it first among the base classes. A skipped row keeps its values and its memory.
 
     >>> from plait.optimisers import Momentum, setup, update
     >>> class SparseMomentum(Sparse, Momentum): ...

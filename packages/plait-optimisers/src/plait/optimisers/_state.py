@@ -50,12 +50,12 @@ class State:
 
     @property
     def rules(self) -> list[Rule]:
-        """The single rules that the optimiser is made of, in order, as they were set up."""
+        """The optimisers in the `chain` or `by_path`, in order, with their initial settings."""
         return [stage.rule for stage in self._stages]
 
     @property
     def sparse(self) -> list[bool]:
-        """Whether each parameter has a `Sparse` rule, and no rule that needs all of its rows."""
+        """Whether each parameter has a `Sparse` optimiser, and none that needs all its rows."""
         if not any(isinstance(stage.rule, Sparse) for stage in self._stages):
             return [False] * len(self.paths)
         slots = [slot for stage in self._stages for slot in stage.slots]
@@ -98,7 +98,7 @@ class State:
         }
 
     def restore(self, record: dict[str, Any], arrays: Mapping[str, Any]) -> None:
-        """Become the state that gave this `record` and these `arrays`, or raise and stay as is."""
+        """Load a saved `record` and `arrays`. If they do not fit, raise and change nothing."""
         if record["rules"] != self._names():
             raise ValueError(
                 f"The saved optimiser is {record['rules']}, and this one is {self._names()}."
@@ -138,7 +138,7 @@ class State:
 
 
 def setup(rule: Optimiser, model: Any) -> State:
-    """Make the state with which a rule trains a model, which may be any tree of parameters.
+    """Make an optimiser's state for a model, which may be any tree of parameters.
 
     >>> from plait.optimisers import Adam, ClipNorm, chain
     >>> setup(chain(ClipNorm(1.0), Adam()), [np.ones(2), np.ones(3)])

@@ -23,7 +23,7 @@ def step(state: State, model: Any, grads: Any) -> None:
     """Change a model and its state in place, by one step along a gradient.
 
     A parameter whose gradient is None stays as it is. Everything is checked before anything
-    changes, and the gradient is never written to. Ctrl-C leaves the step whole or not begun.
+    changes, and the gradient is never written to. Ctrl-C never leaves a step half taken.
 
     >>> from plait.optimisers import Descent, setup
     >>> model = {"weight": np.ones(2), "offset": 1.0}
@@ -43,11 +43,11 @@ def step(state: State, model: Any, grads: Any) -> None:
 
 
 def queue_step(state: State, model: Any, grads: Any, allowed: Array) -> None:
-    """Do as `step` if a boolean on the model's device is true, without waiting to find out.
+    """Queue a `step` on a GPU, to be taken only if a boolean there is true. Do not wait for it.
 
-    The device also decides for `SkipNonFinite` and `Accumulate`, and keeps the counts of steps
-    until `State.settle`. Schedules are called a few steps ahead. This does wait if a rule is not
-    one of this package's, or a parameter is a number.
+    `SkipNonFinite` and `Accumulate` also decide on the device, so the step counts stay there until
+    `State.settle`. Schedules are called a few steps ahead. The call does wait if an optimiser is
+    not one of this package's, or a parameter is a number.
 
     >>> from plait.optimisers import Descent, setup
     >>> state = setup(Descent(0.5), x := np.ones(2))
@@ -186,7 +186,7 @@ def _check_state(state: Any) -> None:
     if not isinstance(state, State):
         raise TypeError(
             f"The first argument is an optimiser's state, and got a {type(state).__name__}. Make "
-            "one with setup(rule, model)."
+            "one with setup(optimiser, model)."
         )
 
 

@@ -1,6 +1,6 @@
 """Learning rates that change with the step number, which counts from 0.
 
-Any function of the step number is a schedule, and any rule takes one as its ``lr``.
+Any function of the step number is a schedule, and any optimiser takes one as its ``lr``.
 """
 
 import math

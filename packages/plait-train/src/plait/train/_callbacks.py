@@ -14,7 +14,7 @@ Callback = Callable[[Any, History], object]
 class Every:
     """A callback that `fit` calls after every so many steps, and not after each epoch.
 
-    Steps are counted over the whole run, so a resumed run keeps time.
+    Steps are counted over the whole run, including those from before it was resumed.
 
     >>> from plait import optimisers, train
     >>> report = Every(2, lambda model, history: print(history.steps))

@@ -19,7 +19,7 @@ VALIDATION = "validation_"
 
 @dataclass(frozen=True)
 class WholeMetric:
-    """A metric that is no mean over samples, such as a correlation, an F1 score or an AUC.
+    """A metric that is not a mean over samples, such as a correlation, an F1 score or an AUC.
 
     Args:
         outputs: Called as the loss is. It gives an array with a row for each sample, or a tree of
@@ -54,7 +54,7 @@ Metrics = Mapping[str, Callable[..., Any] | WholeMetric]
 def evaluate(
     metrics: Metrics, model: Any, data: Iterable[Any], *, distributed: bool | World = False
 ) -> dict[str, float]:
-    """Give each metric over all samples, with automatic layers in test mode.
+    """Compute each metric over all samples. Layers are in test mode unless their mode is set.
 
     A metric is called as `fit` calls the loss, and gives the mean over its batch. For any other
     kind, use `WholeMetric`.

@@ -49,13 +49,13 @@ def fit(
         loss: Called as ``loss(model, *batch)`` for a tuple, and ``loss(model, batch)`` otherwise.
             It gives the mean over the batch.
         data: A `DataLoader`, or anything else that gives batches each time it is iterated.
-        optimiser: A rule, or a state to go on with. Frozen parameters cost no backward work.
-        epochs: The passes over ``data``, with those that a checkpoint has already made.
+        optimiser: An optimiser, or a state to continue. Frozen parameters are not differentiated.
+        epochs: The total number of passes over ``data``, including any in the checkpoint.
         has_aux: Whether the loss returns ``(value, aux)``. Each number in ``aux`` gets a curve.
         backend: The AD engine, or its name.
         rng: A generator or a seed. The loss is then given the generator as ``rng=``.
         checkpoint: A file that is saved after every epoch. If it holds this run, the run goes on
-            from it, to the same bits as if it had never stopped.
+            from it, with exactly the result of an uninterrupted run.
         save_every: Also save after every so many steps, in the middle of an epoch.
         resume: With ``"same"``, a checkpoint of other data, another loss or other settings is a
             `CheckpointError`, and so is one that is older than the model in memory. To go on

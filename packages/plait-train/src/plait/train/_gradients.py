@@ -23,13 +23,13 @@ def value_and_grad(
     has_aux: bool = False,
     backend: Any = None,
 ) -> Callable[..., Any]:
-    """Make a function like ``ad.value_and_grad(loss)`` that passes over what a state has frozen.
+    """Make a function like ``ad.value_and_grad(loss)`` that skips a state's frozen parameters.
 
     The model is its first argument. A frozen parameter is a constant, which costs no backward
     work, and its gradient is None. Each call sees what is frozen at that time.
 
-    A parameter that has a sparse rule, and is used only as ``table[ids]``, costs the rows that are
-    read, and its gradient is `optimisers.Rows`.
+    If a parameter has a sparse optimiser, and is used only as ``table[ids]``, only the rows that
+    are read are differentiated. Its gradient is then an `optimisers.Rows`.
 
     >>> model = {"body": 2.0, "head": 3.0}
     >>> state = optimisers.freeze(optimisers.setup(optimisers.Adam(), model), "body")

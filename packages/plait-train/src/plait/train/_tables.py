@@ -68,7 +68,7 @@ def _read(reads: Reads, index: Any) -> tuple[Any, Any]:
 @rules.non_differentiable
 def _refuse(reads: Reads) -> NoReturn:
     reads.needs_whole = True
-    raise TypeError("A table with a sparse rule is used other than as table[ids].")
+    raise TypeError("A table with a sparse optimiser is used other than as table[ids].")
 
 
 class Table(NDArrayOperatorsMixin):

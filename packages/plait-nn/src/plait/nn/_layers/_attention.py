@@ -29,14 +29,14 @@ Cache: TypeAlias = tuple[Array, Array]
 class MultiHeadAttention(Module):
     """Let each query take a weighted mean of values, in several heads at once.
 
-    With ``kv_heads``, keys and values have only so many heads, and each serves a run of the
-    queries' heads. With ``rotary_base``, queries and keys go through `rotary` with that base.
+    With ``kv_heads``, keys and values have that many heads, each shared by consecutive
+    query heads. With ``rotary_base``, queries and keys go through `rotary` with that base.
 
     Attributes:
-        query, key, value: The `Dense` layers that project the inputs. Each head has a run of
-            ``size // heads`` of their outputs.
+        query, key, value: The `Dense` layers that project the inputs. Each head takes
+            ``size // heads`` consecutive outputs.
         output: The `Dense` layer that mixes the heads.
-        dropout: The `Dropout` for the weights of that mean, or None.
+        dropout: The `Dropout` for the attention weights, or None.
 
     >>> layer = MultiHeadAttention(8, 2)
     >>> words, context = np.ones((5, 3, 8), np.float32), np.ones((5, 7, 8), np.float32)
@@ -111,7 +111,7 @@ class MultiHeadAttention(Module):
         A boolean ``mask`` is true where a query may attend, and one of floats is added to the
         scores. It is ``(queries, keys)``, ``(batch, queries, keys)`` or
         ``(batch, heads, queries, keys)``, and any of its sizes may be 1. With ``causal``, query
-        ``i`` sees only keys up to ``i``. A query that may attend to nothing takes zeros.
+        ``i`` sees only keys up to ``i``. If all keys are masked, the attention result is zero.
 
         With ``return_cache`` the result is ``(y, cache)``. The cache holds the projected keys and
         values so far, each ``(batch, keys, kv_heads * depth)``. Pass it as ``cache`` with the next

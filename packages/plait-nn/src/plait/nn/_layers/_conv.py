@@ -112,8 +112,8 @@ class Conv(_Convolution):
 
     ``stride``, ``dilation`` and ``padding`` are one integer, or one for each spatial axis. An
     axis's padding may also be a pair ``(before, after)``. ``padding="same"`` gives
-    ``ceil(size / stride)`` places. With ``groups``, each run of output channels sees only its own
-    run of input channels.
+    an output of size ``ceil(size / stride)``. ``groups`` splits the input and output channels into
+    that many groups, and connects each output group only to its own input group.
 
     ``padding_mode`` fills the padding: ``"reflect"`` mirrors the input about its edge,
     ``"replicate"`` repeats the edge, and ``"circular"`` wraps round.

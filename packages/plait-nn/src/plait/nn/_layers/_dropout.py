@@ -47,8 +47,8 @@ def _mask_for(x: Array, shape: tuple[int, ...], p: float, rng: Any) -> Array:
 class Dropout(_Dropping):
     """In training, zero each element with probability ``p`` and divide the rest by ``1 - p``.
 
-    One draw serves all along ``shared_axes``: ``(1, 2)`` drops whole channels of images. Without
-    them ``x`` may be sparse, and stays so.
+    The mask is the same all along ``shared_axes``: ``(1, 2)`` drops whole channels of images.
+    Without ``shared_axes``, ``x`` may be a sparse matrix, and the result is then sparse too.
 
     Attributes:
         rng: The generator, which each training call advances.

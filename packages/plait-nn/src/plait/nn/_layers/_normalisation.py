@@ -109,9 +109,10 @@ class RMSNorm(_FeatureNorm):
 
 
 class GroupNorm(Module):
-    """Normalise each example of ``(batch, ..., channels)`` over each run of channels.
+    """Normalise each example of ``(batch, ..., channels)`` over each group of channels.
 
-    The channels are split into ``groups`` runs. Each is then scaled, shifted and activated.
+    A group is ``channels // groups`` consecutive channels. The result is then scaled, shifted and
+    activated.
 
     Attributes:
         scale: ``(channels,)``, made by ``init``, or None with ``affine=False``.
@@ -165,7 +166,7 @@ class GroupNorm(Module):
 
 
 class InstanceNorm(GroupNorm):
-    """Normalise each channel of each example of ``(batch, *sizes, channels)`` over its places.
+    """Normalise each channel of each example of ``(batch, *sizes, channels)`` over its pixels.
 
     This is a `GroupNorm` with one group for each channel, and has the same parameters.
 

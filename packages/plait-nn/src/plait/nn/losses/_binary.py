@@ -35,9 +35,9 @@ def logit_binary_cross_entropy(
     Args:
         prediction: Logits of any shape.
         target: Of the same shape: integers, which must be 0 or 1, booleans, or floats.
-        positive_weight: What a yes counts for beside a no: a number, or one for each position on
-            the last axis.
-        label_smoothing: The share of each target that is replaced by a half.
+        positive_weight: The weight of a positive target, relative to a negative one. It is a
+            number, or one for each position on the last axis.
+        label_smoothing: Each target becomes ``(1 - s) * target + s / 2``, for this value ``s``.
         reduction: ``"mean"``, ``"sum"``, or ``"none"`` to keep the shape.
 
     >>> logit_binary_cross_entropy(np.array([np.inf, -1000.0]), np.array([1, 1]), reduction="none")
@@ -76,7 +76,7 @@ def binary_cross_entropy(
 def binary_focal(
     prediction: Array, target: Array, *, gamma: float = 2.0, reduction: Reduction = "mean"
 ) -> Array:
-    """Give `binary_cross_entropy` with each term scaled by the power ``gamma`` of its error.
+    """Give `binary_cross_entropy` with each term scaled by its error to the power ``gamma``.
 
     >>> round(float(binary_focal(np.array([0.5]), np.array([1]))), 3)
     0.173

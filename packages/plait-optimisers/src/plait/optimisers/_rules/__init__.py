@@ -1,1 +1,1 @@
-"""The update rules, in families."""
+"""The optimisers, in families."""

@@ -143,7 +143,7 @@ class NAdam(Moments):
 
 @dataclass(frozen=True)
 class RAdam(Moments):
-    """`Adam` that trusts the mean square only as far as it rests on enough gradients.
+    """Rectified `Adam`, which damps the early steps, while the mean square is still noisy.
 
     >>> RAdam()
     RAdam(lr=0.001, betas=(0.9, 0.999), eps=1e-08)

@@ -16,7 +16,7 @@ _TINY = float(np.finfo(np.float32).tiny)
 
 @dataclass(frozen=True)
 class WeightDecay(Rule):
-    """Add ``strength * x`` to the gradient: that of the penalty ``strength / 2 * sum(x**2)``.
+    """Add ``strength * x``, the gradient of the L2 penalty ``strength / 2 * sum(x**2)``.
 
     >>> from plait.optimisers import Descent, chain, setup, update
     >>> update(setup(chain(WeightDecay(0.5), Descent(1.0)), 4.0), 4.0, 0.0)[1]
@@ -31,7 +31,7 @@ class WeightDecay(Rule):
 
 @dataclass(frozen=True)
 class SignDecay(Rule):
-    """Add ``strength * sign(x)`` to the gradient: that of the penalty ``strength * sum(abs(x))``.
+    """Add ``strength * sign(x)``, the gradient of the L1 penalty ``strength * sum(abs(x))``.
 
     >>> from plait.optimisers import Descent, chain, setup, update
     >>> update(setup(chain(SignDecay(0.5), Descent(1.0)), 4.0), 4.0, 0.0)[1]
@@ -114,7 +114,7 @@ class _Scale(Rule):
 
 @dataclass(frozen=True)
 class Accumulate(Gate):
-    """Pass on the mean of every ``steps`` gradients. In between, nothing after it runs.
+    """Average ``steps`` gradients, and run the rest of the chain once, on their mean.
 
     >>> from plait.optimisers import Descent, chain, setup, update
     >>> state, x = update(setup(chain(Accumulate(2), Descent(1.0)), 4.0), 4.0, 1.0)

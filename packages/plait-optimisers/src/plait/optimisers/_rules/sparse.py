@@ -11,7 +11,7 @@ from .descent import Descent
 
 @dataclass(frozen=True)
 class SparseDescent(Sparse, Descent):
-    """`Descent`, at the cost of the rows that have a gradient.
+    """`Descent` that visits only the rows that have a gradient.
 
     >>> SparseDescent()
     SparseDescent(lr=0.1)
@@ -23,7 +23,7 @@ class SparseDescent(Sparse, Descent):
 
 @dataclass(frozen=True)
 class SparseAdaGrad(Sparse, AdaGrad):
-    """`AdaGrad`, at the cost of the rows that have a gradient.
+    """`AdaGrad` that visits only the rows that have a gradient.
 
     >>> SparseAdaGrad()
     SparseAdaGrad(lr=0.01, eps=1e-10)

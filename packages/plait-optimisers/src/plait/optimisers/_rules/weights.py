@@ -82,7 +82,7 @@ def averaged(state: State, model: Any) -> Any:
     slots = [slot for _, _, slot in state._slots() if isinstance(slot.rule, MovingAverage)]
     if not slots:
         raise ValueError(
-            "This optimiser keeps no average. Set it up with chain(rule, MovingAverage())."
+            "This optimiser keeps no average. Set it up with chain(optimiser, MovingAverage())."
         )
     binding = Binding(state, model)
     means = {slot.index: slot.memory[0] for slot in slots if slot.count}
