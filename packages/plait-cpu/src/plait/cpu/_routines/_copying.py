@@ -47,7 +47,7 @@ def add_rows(
     clears: bool,
     table: Floats,
 ) -> None:
-    """Add to some rows of a table, or to zeros in their place, the `rows` that `ids` sends there."""
+    """Add `factor * rows` at `ids`, in some rows of a table. If `clears`, zero those first."""
     if clears:
         fill(table + start * width, 0.0, (stop - start) * width)
     for first in range(0, count, _FETCHED):
