@@ -6,11 +6,6 @@ import re
 import runpy
 from pathlib import Path
 
-import numpy as np
-
-from plait import ad, rules
-from plait.rules import arrays, context, engine
-
 ROOT = Path(__file__).parent.parent
 TOOL = runpy.run_path(str(ROOT / "tools" / "public_names.py"))
 
@@ -22,18 +17,6 @@ def test_every_recorded_name_is_there_with_its_signature():
         "record that: python tools/run.py record"
     )
     assert not current - recorded, "If users need these, record them: python tools/run.py record"
-
-
-def test_names_that_have_moved_still_import_from_where_version_0_1_had_them():
-    homes = {
-        arrays: ["conform", "is_basic_index", "masked_product", "sparse_matmul"],
-        context: ["Journal", "detecting_nans", "differentiating", "watch_for_nans"],
-        ad.engine: ["Snapshots", "has_own_arithmetic"],
-    }
-    for home, names in homes.items():
-        assert [getattr(engine, name) for name in names] == [getattr(home, name) for name in names]
-    assert isinstance(rules.rule_for(np.sin).partials[0], engine.Partial)
-    assert not hasattr(engine, "no_such_name")
 
 
 def names_used(path, modules):

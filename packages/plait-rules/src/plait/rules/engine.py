@@ -12,8 +12,6 @@ writes is ``x[index] = value``: every other is a `Composite` built on it. An obj
 class sets ``__plait_constant__`` holds nothing that an engine need look for.
 """
 
-from typing import TYPE_CHECKING
-
 from ._compilers import fused_rrule
 from ._context import is_active, level_of
 from ._conversions import as_array
@@ -25,7 +23,6 @@ from ._inspection import inspection, is_inspection
 from ._internals.interpolate import holds_coefficients
 from ._internals.stats import with_followed_calls
 from ._isolation import isolated
-from ._moved import moved_from_engine
 from ._primitive import captured_value_error, check_not_bfloat16
 from ._registry import generation
 from ._rule import Composite, NonDifferentiable, Rule, Substitute, is_setting
@@ -74,6 +71,3 @@ __all__ = [
     "user_line",
     "with_followed_calls",
 ]
-
-if not TYPE_CHECKING:  # A type checker would then accept any name.
-    __getattr__ = moved_from_engine
