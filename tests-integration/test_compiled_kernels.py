@@ -224,9 +224,19 @@ def test_fit_moves_a_mixed_model_and_its_statistics_once_a_step():
     assert_same(compiled, run(backend=GENERAL), 1e-4)
 
 
-def test_per_example_gradients_compile():
-    model = nn.Chain(conv(nn.relu), nn.MaxPool((2, 2)))
-    each = ad.vmap(ad.grad(through), (None, 0))
+PER_EXAMPLE = {
+    "in plain loops": lambda: nn.Chain(
+        nn.Conv((2, 3), 4, 3, nn.relu, padding=((1, 0), 2), dilation=(1, 2), **DOUBLE),
+        nn.MaxPool((2, 2)),
+        nn.MeanPool((2, 1), stride=1),
+    ),
+    "by kernels": lambda: nn.Chain(conv(nn.relu, groups=2), nn.MaxPool((2, 2), padding=1)),
+}
+
+
+@pytest.mark.parametrize("name", PER_EXAMPLE)
+def test_per_example_gradients_compile(name):
+    model, each = PER_EXAMPLE[name](), ad.vmap(ad.grad(through), (None, 0))
     with ad.using(GENERAL):
         expected = each(model, IMAGES[:, None])
     with ad.using(NATIVE):

@@ -178,7 +178,7 @@ def _stacked(f: Function, results: list[Kept], axes: Any) -> Any:
             if functors.is_array(parts[0]):  # What is tied in every call stays so.
                 stack = stacks.setdefault((axis, *map(id, parts)), stack)
             leaves.append(stack)
-        elif (axis is None or not is_numeric) and _are_same(rules.stop_gradient(parts)):
+        elif (axis is None or not is_numeric) and _are_same(parts):
             leaves.append(parts[0])
         else:
             raise ValueError(
@@ -217,6 +217,9 @@ def _stack(parts: list[Any], axis: int) -> Any:
 
 
 def _are_same(parts: list[Any]) -> bool:
+    if all(x is parts[0] for x in parts):  # As most of a model's settings are.
+        return True
+    parts = rules.stop_gradient(parts)
     first = parts[0]
     if hasattr(first, "dtype"):
         return all(np.array_equal(x, first, equal_nan=first.dtype.kind in "fc") for x in parts)

@@ -3,7 +3,7 @@
 A model is a tree of arrays that can be called. Arrays are batch first and channels last.
 """
 
-from . import _native, _native_kernels, init, losses  # noqa: F401 (Two register native forms.)
+from . import _native, _native_kernels, _native_windows, init, losses  # noqa: F401 (Native forms.)
 from ._activations._fused import gelu, gelu_tanh, identity, relu, sigmoid, silu, swish, tanh
 from ._activations._piecewise import (
     celu,

@@ -180,7 +180,11 @@ def _add_residual(x: Array, branch: Array) -> Array:
 @native_form(_dense.dense)
 def _affine(x: Array, weight: Array, bias: Array | None, activation: str) -> Array:
     native.in_place_of_kernel(x.size * weight.shape[1])
-    product = _arrays.times_matrix(x, weight)
+    return activated(_arrays.times_matrix(x, weight), bias, activation)
+
+
+def activated(product: Array, bias: Array | None, activation: str) -> Array:
+    """Finish a product as the kernels do."""
     return _ACTIVATIONS[activation](product if bias is None else product + bias)
 
 

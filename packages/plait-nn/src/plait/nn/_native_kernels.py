@@ -9,7 +9,7 @@ from typing import Any
 from plait.rules.native import by_kernel, native_form
 
 from ._ops import _attention, _conv, _embedding, _normalisation, _pooling, _recurrent, _resampling
-from ._types import Array, Padding, Sizes
+from ._types import Array, Sizes
 
 
 def _keeps_kernel(f: Callable[..., Any], shapes: Callable[..., tuple[Sizes, ...]]) -> None:
@@ -24,21 +24,8 @@ def _like_input(x: Array, *_: Any) -> tuple[Sizes, ...]:
     return (x.shape,)
 
 
-def _places(x: Array, window: Sizes, stride: Sizes, padding: Padding, dilation: Sizes) -> list[int]:
-    axes = zip(x.shape[1:-1], window, stride, padding, dilation, strict=True)
-    return [(n + sum(pad) - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in axes]
-
-
-def _convolved(x: Array, weight: Array, bias: Any, geometry: Any, *_: Any) -> tuple[Sizes, ...]:
-    return ((x.shape[0], *_places(x, weight.shape[:-2], *geometry[:3]), weight.shape[-1]),)
-
-
 def _as_given(x: Array, weight: Array, shape: Sizes, *_: Any) -> tuple[Sizes, ...]:
     return (shape,)
-
-
-def _pooled(x: Array, window: Sizes, stride: Sizes, padding: Padding) -> tuple[Sizes, ...]:
-    return ((x.shape[0], *_places(x, window, stride, padding, (1,) * len(window)), x.shape[-1]),)
 
 
 def _without_places(x: Array) -> tuple[Sizes, ...]:
@@ -66,15 +53,12 @@ def _both_states(x: Array, h: Array, *_: Any) -> tuple[Sizes, ...]:
 
 
 _keeps_kernel(_attention.attention, _like_input)
-_keeps_kernel(_conv.conv, _convolved)
 _keeps_kernel(_conv.conv_transposed, _as_given)
 _keeps_kernel(_embedding._row_sums, _summed_rows)
 _keeps_kernel(_normalisation._normalise_with_moments, _with_moments)
 _keeps_kernel(_normalisation.batch_norm, _like_input)
 _keeps_kernel(_normalisation.group_norm, _like_input)
 _keeps_kernel(_pooling.global_mean_pool, _without_places)
-_keeps_kernel(_pooling.max_pool, _pooled)
-_keeps_kernel(_pooling.mean_pool, _pooled)
 _keeps_kernel(_recurrent.gru, _states)
 _keeps_kernel(_recurrent.lstm, _both_states)
 _keeps_kernel(_recurrent.lstm_outputs, _states)

@@ -14,6 +14,7 @@ from ._errors import GradientError
 from ._types import Function
 
 __all__ = [
+    "as_now",
     "assumed",
     "by_kernel",
     "decline",
@@ -80,6 +81,14 @@ def is_subroutine(f: Any) -> bool:
 
 def assumed(f: Callable[[], T]) -> T:
     """Call ``f`` now, and have the code serve only the calls before which it gives the same."""
+    _only_compiled()
+
+
+def as_now(value: T) -> T:
+    """Make a constant of an integer, a flag or a tuple of those, and serve only calls that agree.
+
+    One that only the run can tell becomes None.
+    """
     _only_compiled()
 
 

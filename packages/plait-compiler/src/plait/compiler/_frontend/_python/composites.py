@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from plait.functors.origins import is_plaits
-from plait.rules.engine import Composite
+from plait.rules.engine import Composite, is_setting
 
 from ... import _ir as code
 from ..._ir.declined import Declined
@@ -99,10 +99,18 @@ class Composites(Statements):
             return self.invoke(type, [value], {})
         if isinstance(value, known.IMMUTABLE) or (is_library and self.is_in_plait):
             return known.fixed(getattr(value, name))
-        if isinstance(value, Outside) and is_of_the_layers(self.scope_of("").example):  # type: ignore[union-attr]
-            with self.inputs.pinning():  # A layer's flags and strides decide what its code does.
+        if self._is_a_layers_setting(value, name):
+            with self.inputs.pinning():
                 return super().attribute(value, name)
         return super().attribute(value, name)
+
+    def _is_a_layers_setting(self, owner: Any, name: str) -> bool:
+        """Tell a flag, a stride or the like, which decides what a built-in layer's code does."""
+        scope = self.scope_of("")
+        if not (isinstance(owner, Outside) and isinstance(scope, PlaitScope)):
+            return False
+        found = inspect.getattr_static(owner.example, name, None)
+        return is_of_the_layers(scope.example) and is_setting((found,))
 
     def invoke(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         is_in_plait = self.is_in_plait

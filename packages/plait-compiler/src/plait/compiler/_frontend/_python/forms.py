@@ -53,6 +53,14 @@ def _assumed(run: Composites, f: Callable[[], Any]) -> Any:
     return value
 
 
+def _as_now(run: Composites, value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(_as_now(run, part) for part in value)
+    if not isinstance(value, Number):
+        return value
+    return value.pin() if value.pin else code.assumed(value.atom)
+
+
 def _is_in_training_model(run: Composites, layer: Any) -> bool:
     methods = [frame for frame in reversed(run.frames) if "self" in frame.names]
     for owner in [layer, *[frame.variables.get("self") for frame in methods]]:
@@ -246,6 +254,7 @@ def _in_python(run: Composites, job: Any, f: Bound, outputs: tuple[Array, ...], 
 
 INTRINSICS: dict[Any, Callable[..., Any]] = {
     Traced.value: lambda run, f, *args: f.value(*args),
+    native.as_now: _as_now,
     native.assumed: _assumed,
     native.by_kernel: _by_kernel,
     native.decline: _decline,
