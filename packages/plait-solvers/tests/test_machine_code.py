@@ -217,3 +217,12 @@ def writing(c):
 def test_a_function_with_side_effects_is_left_to_the_general_tier(f):
     with pytest.raises(Declined, match="side effect"):
         build_rrule(f, 0.5, native=True)
+
+
+def test_a_gradient_of_an_integrals_gradient_is_declined():
+    def slope(w):
+        return ad.grad(lambda x: quad(lambda t: x * np.sin(t * w), 0, 1)[0])(1.0)
+
+    assert_close(ad.grad(slope, backend=Cached(native=False))(np.pi), -2 / np.pi**2, 1e-7)
+    with pytest.raises(Declined, match="second derivative"):
+        ad.grad(slope, backend=NATIVE)(np.pi)

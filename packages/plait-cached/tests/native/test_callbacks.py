@@ -202,3 +202,12 @@ def test_a_third_partys_rule_is_not_called_back_while_what_it_may_read_is_being_
 
     with pytest.raises(Declined, match="might read"):
         ad.grad(f, backend=NATIVE)(1.0)
+
+
+def test_a_second_derivative_is_declined_even_for_a_constant_cotangent():
+    def penalty(scale):
+        return np.sum(ad.grad(lambda x: scaled_cumsum(x, scale)[0].sum())(np.ones(3)) ** 2)
+
+    assert ad.grad(penalty, backend=GENERAL)(2.0) == 2 * 2.0 * (9 + 4 + 1)
+    with pytest.raises(Declined, match="second derivative"):
+        ad.grad(penalty, backend=NATIVE)(2.0)

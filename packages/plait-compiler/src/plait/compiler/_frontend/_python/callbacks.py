@@ -109,11 +109,12 @@ def _write_call(site: Site, operands: list[Array], words: tuple[Atom, ...]) -> l
         addresses += [source.pointer for source in sources]
 
         def transposed(_: object) -> None:
-            with operation(results, sources, refuse, keeps=[place]):
+            # A gradient depends on the operands even where the cotangent is a constant.
+            with operation([*results, *operands], sources, refuse, keeps=[place]):
                 pointers = tuple(x.pointer for x in (*results, *sources))
                 _emit(_Step(site, site.pull), (place, *addresses), writes=pointers)
 
-        with operation(sources, results, refuse, transposed, keeps=[place]):
+        with operation(sources, results, refuse, transposed, keeps=[place, *operands]):
             code.check(code.FALSE)  # A rule gives only a pullback.
 
     def refuse(_: Tangents) -> None:

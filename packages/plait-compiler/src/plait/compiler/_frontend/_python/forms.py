@@ -147,7 +147,8 @@ def _with_pullback(
                     yield later.call(part, [], {}) if isinstance(part, Function) else part
 
         wanted = [source for source in sources if source is not None]
-        _write_linear(cotangents, wanted, d[result], is_last_chance=not run.is_one_pass)
+        given = [*held, *operands]
+        _write_linear(cotangents, given, wanted, d[result], is_last_chance=not run.is_one_pass)
 
     keeps = [x for x in reachable(settings, set()) if isinstance(x, Array)]
     numbers = [x.atom for x in reachable(settings, set()) if isinstance(x, Number)]
@@ -159,6 +160,7 @@ def _with_pullback(
 
 def _write_linear(
     cotangents: Callable[[Array, Number], Iterator[Numeric]],
+    inputs: list[Array],
     sources: list[Array],
     result: Array,
     *,
@@ -167,6 +169,7 @@ def _write_linear(
     """Write the tangent of a result, of which only the transpose is known.
 
     Args:
+        inputs: The values on which that transpose depends. No further derivative may reach them.
         is_last_chance: The backward pass cannot hand the call over, so the forward one tries it.
     """
     arrays = [result, *sources]
@@ -178,13 +181,15 @@ def _write_linear(
         memory.settle()
     callee = procedure("adjoint", scope.block, [*[x.pointer for x in formals], can_stop.atom])
     callee.is_approximate = True
+    keeps: list[Array | Atom] = [*inputs, *callee.parameters[len(arrays) + 1 :]]
 
     def call(given: Sequence[Array], can_stop: Atom) -> None:
         pointers = [x.pointer for x in given]
         code.emit(calling(callee, [*pointers, can_stop], pointers[1:]))
 
     def transposed(_: object) -> None:
-        call(arrays, code.FALSE if is_last_chance else code.TRUE)
+        with operation([result, *inputs], sources, refuse, keeps=keeps):
+            call(arrays, code.FALSE if is_last_chance else code.TRUE)
         clear(result)
 
     def refuse(_: Tangents) -> None:
@@ -195,9 +200,7 @@ def _write_linear(
             places = arange(Number(code.product(result.shape)))
             seed = memory.copied(apply(np.cos, converted(places, F64)))
             call([seed, *[memory.filled(x.shape, F64) for x in sources]], code.TRUE)
-    with operation(
-        sources, [result], refuse, transposed, keeps=callee.parameters[len(arrays) + 1 :]
-    ):
+    with operation(sources, [result], refuse, transposed, keeps=keeps):
         code.check(code.FALSE)  # There is only a pullback.
 
 
