@@ -1,7 +1,5 @@
 """What an engine or a compiler needs in order to read the source of a function."""
 
-from plait.functors.parts import nested_code
-
 from ._source._bytecode import only_passes_values
 from ._source._compiling import bare, compile_like, enclosing_class
 from ._source._depth import with_room
@@ -12,7 +10,6 @@ __all__ = [
     "compile_like",
     "enclosing_class",
     "find_definition",
-    "nested_code",
     "only_passes_values",
     "set_definition",
     "versions_of_source",

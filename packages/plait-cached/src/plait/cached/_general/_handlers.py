@@ -167,7 +167,7 @@ def _decide(f: FunctionType) -> Any:
         return monitored(f) if is_library(home_of(f)) else f
     if (stand_in := _functions.PYTHON_FUNCTIONS.get(f)) is not None:
         return stand_in
-    if f.__name__ in ("query", "eval") and home_of(f).partition(".")[0] == "pandas":
+    if f.__name__ in ("query", "eval") and package_of(home_of(f)) == "pandas":
         return functools.partial(_expression, f)
     return functools.partial(_library if treatment is Treatment.LIBRARY else call_object, f)
 

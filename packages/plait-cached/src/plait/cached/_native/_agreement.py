@@ -16,6 +16,12 @@ _MARGIN = 16
 _BY_A_SOLVER = 1e-2
 
 
+def nudge(x: Any, fraction: float, random: np.random.Generator) -> Any:
+    """Move each float of an input by up to a fraction of itself."""
+    moved = x * (1 + random.uniform(-fraction, fraction, np.shape(x)))
+    return moved.astype(x.dtype) if np.ndim(x) else float(moved)
+
+
 def difference(
     general: Answer,
     native: Answer,

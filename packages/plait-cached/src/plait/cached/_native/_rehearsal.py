@@ -9,7 +9,7 @@ from plait import functors
 from plait.ad.engine import Result, expecting_constants
 from plait.compiler import Program, without_effects
 
-from ._agreement import Answer, difference
+from ._agreement import Answer, difference, nudge
 
 Function = Callable[..., Any]
 
@@ -79,9 +79,7 @@ class Rehearsal:
         def nudged(fraction: float) -> Answer | None:
             inputs = self._with_copies(self._before)
             for at in self._roles.inexact:
-                x = inputs[at]
-                moved = x * (1 + random.uniform(-fraction, fraction, np.shape(x)))
-                inputs[at] = moved.astype(x.dtype) if np.ndim(x) else float(moved)
+                inputs[at] = nudge(inputs[at], fraction, random)
             found = self._run(inputs)
             return native(found, inputs) if type(found) is tuple else None
 

@@ -9,8 +9,9 @@ from ._profile import Profile
 from ._report import report
 from ._rewriting import can_step
 from ._scopes import Position
-from ._sites import Site, Terms
+from ._sites import Site
 from ._spans import Span
+from ._versions import Terms
 
 _MOST_PLANS = 12
 _SLOW = 10  # A call that takes this many times the fastest may have met code that is not planned.

@@ -18,9 +18,9 @@ from ._names import blocks_of
 from ._profile import Line, Profile, lines_from
 from ._rewriting import can_step
 from ._scopes import Position, Scope
-from ._sites import declining
 from ._spans import Span
 from ._steps import SHORTEST_STRETCH
+from ._versions import declining
 
 _OPERATION = 2e-6  # About the seconds that compiling saves for each operation.
 _OVERHEAD = 4e-5  # An operation that takes longer than this is working on large arrays.

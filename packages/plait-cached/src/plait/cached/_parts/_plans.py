@@ -53,10 +53,7 @@ class Plan:
             start = time.perf_counter()
             try:
                 code = None if is_derived(original) else self._derive(f)
-            except (
-                SyntaxError,
-                RecursionError,
-            ):  # The hooks nest it more deeply than Python allows.
+            except (SyntaxError, RecursionError):  # The hooks nest it too deeply for Python.
                 code = None
             if self.profile is not None:
                 self.profile.leave_out(time.perf_counter() - start)

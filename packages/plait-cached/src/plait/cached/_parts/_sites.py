@@ -2,52 +2,34 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plait.compiler import (
-    Budget,
-    Callbacks,
     Declined,
-    PartCall,
-    PartLauncher,
     Paused,
     Status,
-    build_part,
     may_raise_float_errors,
 )
 from plait.rules.context import tentatively
 from plait.rules.engine import follow, generation
 
 from .._general import IDLE, Tape, state
-from .._native._rule import callback_vjp
 from ._layouts import Order, order_of
 from ._profile import variable_names
 from ._recording import are_finite, has_active, hold, lasting, listed, record, targets_of
-from ._scopes import Position
 from ._spans import Layout, Span
 from ._trial import Trial
+from ._versions import Terms, Version, declining
 
 _MOST_VERSIONS = 6
 _MOST_IDLE_TRIALS = 4
 _LEAST_SPEED = 1.1
 
 _numbers = itertools.count()
-
-
-@contextmanager
-def declining() -> Iterator[None]:
-    """Nothing that goes wrong in the compiler may stop a program that already runs."""
-    try:
-        yield
-    except (Declined, Warning):
-        raise
-    except Exception as error:
-        raise Declined(repr(error)) from None
 
 
 class Stopped(NamedTuple):
@@ -69,7 +51,7 @@ class OnTrial(NamedTuple):
         lengths: Those that the lists which the span appends to had before it.
     """
 
-    version: "_Version"
+    version: Version
     trial: Trial
     items: int
     orders: tuple[Order, ...]
@@ -78,87 +60,6 @@ class OnTrial(NamedTuple):
 
     def __bool__(self) -> bool:
         return False
-
-
-class Terms(NamedTuple):
-    """What a site is told by the plan that makes it.
-
-    Attributes:
-        stops: The statements that are left out of every part.
-        impatience: It is given up if it stops more than once in so many entries.
-        typical: About the seconds that the general tier takes for one entry.
-        memory: The setting of `Cached`.
-    """
-
-    stops: Collection[Position]
-    impatience: int
-    typical: float
-    memory: float | None
-
-
-class _Version:
-    """The machine code for some types of input, of which some are active.
-
-    Attributes:
-        trusted_below: It may be used if its lists have fewer items than this. A list costs time as
-            it crosses, so a version has another trial whenever they have grown much.
-        orders: From those of the input arrays in each trial, to those that NumPy gave the outputs.
-    """
-
-    def __init__(self, span: Span, terms: Terms, *call: Any) -> None:
-        self.generation, self.trusted_below = generation(), 0
-        self.orders: dict[tuple[Order, ...], dict[int, Order]] = {}
-        self._is_regular, self._budget = True, Budget(terms.memory)
-        self._options = span.rebound, frozenset(terms.stops), Callbacks()
-        self._compile(*call)
-
-    def mend(self, status: Status, *call: Any) -> bool:
-        """Compile again, if other code might finish a run that has stopped, and say if it has."""
-        if status is Status.FULL:
-            self._budget.tighten()
-        elif status is Status.UNTYPED or (status is Status.IRREGULAR and self._is_regular):
-            self._is_regular &= status is not Status.IRREGULAR
-            self.trusted_below, self.orders = 0, {}
-        else:
-            return False
-        self._compile(*call)
-        return True
-
-    def _compile(self, *call: Any) -> None:
-        self.launcher = self._launcher_for(*call)
-        self._without: dict[tuple[int, ...], PartLauncher] = {}
-
-    def _launcher_for(
-        self, f: FunctionType, args: list[Any], is_active: Any, unused: Collection[int] = ()
-    ) -> PartLauncher:
-        call, checkpoints = PartCall(f, args, is_active, *self._options), self._budget.checkpoints
-        with declining():
-            part = build_part(
-                call, is_regular=self._is_regular, checkpoints=checkpoints, unused=unused
-            )
-            return PartLauncher(part, callback_vjp, self._budget)
-
-    def backward(
-        self, launcher: PartLauncher, call: Any, run: Paused, seeds: Any, unused: Any
-    ) -> Any:
-        """Run a backward pass, in which an output that has no cotangent gets one of zero.
-
-        A product would turn that into a NaN if it met one. So then the part is compiled again
-        without those outputs, if all that it was compiled for still holds.
-        """
-        cotangents = launcher.backward(run, seeds)
-        if not unused or are_finite(cotangents) or launcher is not self.launcher:
-            return cotangents
-        if (key := tuple(unused)) not in self._without:
-            if (fetched := launcher.fetch(*call, None)) is NotImplemented:
-                return cotangents
-            sources = [fetched[1][at] for at in launcher.trainable]
-            active = {
-                id(x) for found in sources for x in (found if type(found) is list else [found])
-            }
-            other = self._launcher_for(call[0], call[1], lambda x: id(x) in active, key)
-            self._without[key] = other if other.trainable == launcher.trainable else launcher
-        return self._without[key].backward(run, seeds)
 
 
 class Site:
@@ -180,7 +81,7 @@ class Site:
         self._names: frozenset[str] = frozenset()
         self._inputs: list[str] | None = None
         self._codes: dict[tuple[tuple[str, ...], Layout | None], CodeType] = {}
-        self._versions: list[_Version] = []
+        self._versions: list[Version] = []
         self._idle_trials = 0
 
     def enter(
@@ -252,15 +153,8 @@ class Site:
                         return Stopped(line="a result that is not finite")
                     call = (f, args) if len(launcher.sources) > 1 else None
                     backward = functools.partial(version.backward, launcher, call)
-                    return (
-                        launcher,
-                        backward,
-                        run,
-                        sources,
-                        objects,
-                        targets,
-                        version.orders[orders],
-                    )
+                    output_orders = version.orders[orders]
+                    return launcher, backward, run, sources, objects, targets, output_orders
             else:
                 with declining():
                     trial = Trial(tape, launcher, values, sources, objects, is_last)
@@ -275,7 +169,7 @@ class Site:
         current = [version for version in self._versions if version.generation == generation()]
         if len(current) >= _MOST_VERSIONS:
             return Stopped(line="its variables, which keep changing type")
-        self._versions = [*current, _Version(self.span, self.terms, f, args, tape.holds)]
+        self._versions = [*current, Version(self.span, self.terms, f, args, tape.holds)]
         return self._attempt(tape, f, args, lists, is_last)
 
     def judge(self, waiting: OnTrial, frame: FrameType, value: Any = None) -> None:

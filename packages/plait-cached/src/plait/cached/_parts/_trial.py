@@ -10,15 +10,13 @@ from plait.compiler import PartLauncher, Paused
 from plait.rules.engine import Slot
 
 from .._general import IDLE, Tape, owner_of, under, walk
-from .._native._agreement import Answer, difference
+from .._native._agreement import Answer, difference, nudge
 from ._layouts import Order, order_of
 from ._recording import as_reals, as_seed, lasting, listed, spread, target_of, targets_of
 
 _ENTERING = 1e-5  # About the seconds that it takes to enter and leave a part.
 _PER_ITEM = 1e-6  # And for each number in a list that crosses.
-_BACKWARD_SHARE = (
-    2.5  # The general tier's backward pass seldom takes longer than this many forward.
-)
+_BACKWARD_SHARE = 2.5  # The general tier's backward pass seldom outlasts this many forward ones.
 
 
 class Trial:
@@ -167,13 +165,9 @@ class Trial:
 
     def _nudged(self, fraction: float) -> Answer | None:
         values, launcher = [*self._values], self._launcher
-        for at in {*launcher.trainable, *launcher.constant} & {
-            *launcher.trainable,
-            *launcher.arrays,
-        }:
-            x = values[at]
-            moved = x * (1 + self._random.uniform(-fraction, fraction, np.shape(x)))
-            values[at] = moved.astype(x.dtype) if np.ndim(x) else float(moved)
+        constant_arrays = set(launcher.constant).intersection(launcher.arrays)
+        for at in {*launcher.trainable, *constant_arrays}:
+            values[at] = nudge(values[at], fraction, self._random)
         return self._natively(values)
 
 

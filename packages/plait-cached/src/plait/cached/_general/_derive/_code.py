@@ -8,6 +8,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from plait.devices.extend import loading_lock
+from plait.functors.parts import nested_code
 from plait.rules import GradientError
 from plait.rules.engine import name_of, user_line
 from plait.rules.source import (
@@ -15,7 +16,6 @@ from plait.rules.source import (
     compile_like,
     enclosing_class,
     find_definition,
-    nested_code,
     set_definition,
     versions_of_source,
     with_room,

@@ -10,7 +10,7 @@ from numpy import float64
 
 from plait.rules.engine import Scattered, Totals
 
-Entry = tuple[Any, ...]
+Entry = tuple[Any, ...]  # One of the steps below, and then whatever that step needs.
 
 
 class Pass(Totals):

@@ -13,9 +13,9 @@ from plait import functors
 from plait.rules.arrays import conform
 from plait.rules.engine import Rule, ScalarRule, Slot, Slots, inspection
 
+from ._backward import Entry
 from ._crossing import beside
 
-Entry = tuple[Any, ...]
 Tangents = list[Any]
 
 _BY_LAYOUT = frozenset({"A", "K", "a", "k"})

@@ -12,12 +12,10 @@ from numpy import ndarray
 from plait.ad.engine import Snapshots
 from plait.rules.engine import Slot
 
-from ._backward import pull_view
+from ._backward import Entry, pull_view
 from ._exports import Exports
 from ._memory import Buffer, owner_of, pointer_of
 from ._values import is_array
-
-Entry = tuple[Any, ...]  # A step of `_backward`, and then whatever that step needs.
 
 _new_slot = object.__new__
 _DTYPES: dict[type, Any] = {float: np.dtype(float), complex: np.dtype(complex)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from plait import devices
 from plait.ad.engine import has_own_arithmetic
+from plait.functors.origins import package_of
 
 _IMMUTABLE_TYPE = 1 << 8
 _NUMPY_SCALARS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"]}
@@ -61,9 +62,8 @@ def is_on_device(x: Any) -> bool:
 
 def is_masked(x: Any) -> bool:
     """Tell whether a value is one of NumPy's masked arrays, without importing their module."""
-    return type(x).__name__ in ("MaskedArray", "MaskedConstant") and isinstance(
-        x, np.ma.MaskedArray
-    )
+    has_the_name = type(x).__name__ in ("MaskedArray", "MaskedConstant")
+    return has_the_name and isinstance(x, np.ma.MaskedArray)
 
 
 def unmasked(x: Any) -> Any:
@@ -82,7 +82,7 @@ def overridden_by(array: Any) -> set[str]:
     if not isinstance(array, np.ndarray):
         return set()
     classes = type(array).__mro__[: type(array).__mro__.index(np.ndarray)]
-    foreign = [cls for cls in classes if cls.__module__.partition(".")[0] != "numpy"]
+    foreign = [cls for cls in classes if package_of(cls.__module__) != "numpy"]
     return {name for cls in foreign for name in _OPERATIONS.intersection(vars(cls))}
 
 

@@ -67,10 +67,7 @@ _QUESTIONS = (
     *(ad_engine.resolve_backend, ad_engine.warn_unused),
 )
 _DEFINITIONS = (rules.primitive, rules.rrule, rules.scalar_rule, rules.composite)
-_TRANSFORMS = (
-    ad.grad,
-    ad.value_and_grad,
-)  # They only make a function, which is derived in its turn.
+_TRANSFORMS = (ad.grad, ad.value_and_grad)  # Each only makes a function, derived in its turn.
 _BY_FUNCTION: dict[Any, Treatment] = {
     **dict.fromkeys(_MAPS, Treatment.DERIVE),
     **dict.fromkeys((*_QUESTIONS, *_DEFINITIONS, *_TRANSFORMS), Treatment.LEAVE),

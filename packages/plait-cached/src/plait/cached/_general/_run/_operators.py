@@ -166,9 +166,8 @@ def _methods(a: Any, b: Any, name: str, reflected: str) -> list[tuple[Function, 
     if second is not None and _is_numpys(a) and not _numpy_defers(a, b):
         second = None
     methods = [(method, other) for method, other in ((first, b), (second, a)) if method is not None]
-    overrides = issubclass(type_b, type_a) and find(type_a, reflected) is not find(
-        type_b, reflected
-    )
+    is_subclass = issubclass(type_b, type_a)
+    overrides = is_subclass and find(type_a, reflected) is not find(type_b, reflected)
     return methods[::-1] if overrides else methods
 
 
