@@ -241,7 +241,10 @@ def lower(
 ) -> Any:
     inputs = run.inputs
     inputs.refuse_if(f"len(args) != {len(args)}")
-    inputs.refuse_if(f"kwargs.keys() != {inputs.constant(set(kwargs))}" if kwargs else "kwargs")
+    if kwargs:  # A function that gathers them can tell their order.
+        inputs.keep_equal("tuple(kwargs)", tuple(kwargs))
+    else:
+        inputs.refuse_if("kwargs")
     given = [
         inputs.load(f"args[{at}]", arg, (at,) if at in argnums else None)
         for at, arg in enumerate(args)

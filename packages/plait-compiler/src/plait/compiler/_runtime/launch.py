@@ -15,6 +15,7 @@ from .callbacks import Vjp
 from .entry import Entry, Stop
 from .program import Program
 from .workspace import Workspace
+from .writing import can_write
 
 _FIRST_SIZE = 1 << 24  # Pages that are never touched cost nothing.
 _SMALLEST = 1 << 14
@@ -65,7 +66,7 @@ class Launcher:
             "isfinite": math.isfinite,
             "is_strict": lambda: "raise" in np.geterr().values(),
             "RAISES": Stop(ir.Status.RAISES, ""),
-            "can_write": _can_write,
+            "can_write": can_write,
             "workspace": lambda: Workspace(self._size),
         }
         self.blank_seeds = [
@@ -123,7 +124,7 @@ def _running(program: Program, *, has_callbacks: bool) -> str:
     shared = [at for at, x in enumerate(program.inputs.fetched) if x.input.shape and x.leaf is None]
     for at in finals:
         others = "".join(f"p{other}, " for other in shared if other != at)
-        lines.append(f"if not can_write(p{at}, ({others})): return RAISES")
+        lines.append(f"if not can_write(0, (p{at}, {others})): return RAISES")
     is_reversed = f"p{len(program.inputs.fetched)}" if program.seeds else "True"
     lines += [
         *[f"w{at} = p{at}.copy()" for at in program.written],
@@ -158,8 +159,3 @@ def _whole(size: float) -> int:
 
 def _in_order(value: Any) -> Any:
     return np.require(value, requirements=["C", "A"]) if type(value) is np.ndarray else value
-
-
-def _can_write(array: Any, others: Sequence[Any]) -> bool:
-    """A constant is written through a private copy, which no other input would see."""
-    return bool(array.flags.writeable) and not any(np.may_share_memory(array, x) for x in others)

@@ -18,10 +18,10 @@ from .callbacks import Vjp, remembering
 from .entry import Entry, Stop
 from .launch import fetching
 from .workspace import Workspace
+from .writing import can_write
 
 _FIRST_SIZE = 1 << 10  # A part in a loop holds a workspace for each step.
 _MOST_KEPT = 1 << 30
-_MOST_WORK = 1000  # For NumPy's exact test of whether two arrays overlap.
 
 
 @dataclass
@@ -130,7 +130,7 @@ class PartLauncher:
             values: The inputs, with arrays in C's order.
             sources: The objects that they come from.
         """
-        if self.written and not all(_can_write(at, sources) for at in self.written):
+        if self.written and not all(can_write(at, sources) for at in self.written):
             return Stop(ir.Status.RAISES, ""), -1
         run = Paused()
         run.values, run.views, run.answers = values, (), {}
@@ -252,27 +252,6 @@ def _python_for(part: Part) -> str:
             f"def cotangents(r, {listed(names)}): return ({listed(part.cotangents)})",
         ]
     )
-
-
-def _can_write(place: int, sources: Sequence[Any]) -> bool:
-    """An input is written through a private copy, which no other input would see."""
-    array = sources[place]
-    others = [x for at, x in enumerate(sources) if at != place and type(x) is np.ndarray]
-    if not array.flags.writeable or _overlaps_itself(array):
-        return False
-    try:
-        return not any(np.shares_memory(array, x, max_work=_MOST_WORK) for x in others)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return False
-
-
-def _overlaps_itself(array: Any) -> bool:
-    reach = 1
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < reach:
-            return bool(array.size)
-        reach += stride * (size - 1)
-    return False
 
 
 def _share(

@@ -100,6 +100,12 @@ class Inputs:
             self._guards.add(condition)
             self.lines.append(f"if {condition}: return NotImplemented")
 
+    def keep_equal(self, text: str, keys: tuple[Any, ...]) -> None:
+        """Tie the rule to a tuple of values. ``==`` alone would take 1 for True, or for 1.0."""
+        if not all(type(key) is str for key in keys):
+            text, keys = f"{self.constant(_exactly)}({text})", _exactly(keys)
+        self.refuse_if(f"{text} != {self.constant(keys)}")
+
     @contextmanager
     def pinning(self) -> Iterator[None]:
         """Tie the rule to the value of each flag and small integer that is first loaded here."""
@@ -205,7 +211,10 @@ class Inputs:
 
         def pin() -> Any:
             pinned = np.asarray(example).item()
-            self.refuse_if(f"{text} != {self.constant(pinned)}")
+            if isinstance(pinned, float):
+                self.keep_equal(f"(float({text}),)", (pinned,))
+            else:
+                self.refuse_if(f"{text} != {self.constant(pinned)}")
             return pinned
 
         value.pin = None if found.path in self.leaves else pin
@@ -310,7 +319,7 @@ class Inputs:
         if not is_collection(example) or len(example) > LONGEST_UNROLLED:
             return found
         if cls is dict:
-            self.refuse_if(f"tuple({name}) != {self.constant(tuple(example))}")
+            self.keep_equal(f"tuple({name})", tuple(example))
             return Container(dict, {key: self.item(found, key) for key in example}, OUTSIDE)
         check_as_tuple(example, ("__len__", "__getitem__"))
         self.refuse_if(f"len({name}) != {len(example)}")
@@ -368,6 +377,13 @@ class Inputs:
 
 def _below(path: Path, key: Hashable) -> Path:
     return None if path is None else (*path, key)
+
+
+def _exactly(value: Any) -> tuple[Any, ...]:
+    """Something that differs for values of two types, and for zeros of two signs."""
+    if isinstance(value, tuple):
+        return type(value), *map(_exactly, value)
+    return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 
 def _is_known_function(example: Any) -> bool:

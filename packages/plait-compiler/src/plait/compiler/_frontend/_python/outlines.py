@@ -68,6 +68,17 @@ def mapped(f: Callable[[Any], Any], tree: Any) -> Any:
     return parts if isinstance(tree, list) else tuple.__new__(type(tree), parts)
 
 
+def fits(tree: Any, outline: Any) -> bool:
+    """Tell a tree that has these types in this order, since its numbers are known by place."""
+    if not is_collection(outline):
+        return bool(type_of(tree) == outline)
+    if type(tree) is not type(outline) or len(tree) != len(outline):
+        return False
+    if type(tree) is dict:
+        return [*tree] == [*outline] and all(map(fits, tree.values(), outline.values()))
+    return all(map(fits, tree, outline))
+
+
 def beside(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
     """Yield each leaf, with what another tree has in its place. That tree may be None."""
     if not is_collection(tree):

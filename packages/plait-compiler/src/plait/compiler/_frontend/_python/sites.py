@@ -12,7 +12,17 @@ from plait.rules.engine import Rule, Slot, Totals, inspection
 
 from ..._ir import DType
 from .._numpy.values import ScalarType
-from .outlines import NumericType, Setting, beside, leaves_of, mapped, numbers_in, type_of, types_in
+from .outlines import (
+    NumericType,
+    Setting,
+    beside,
+    fits,
+    leaves_of,
+    mapped,
+    numbers_in,
+    type_of,
+    types_in,
+)
 
 
 class Run(Protocol):
@@ -96,7 +106,7 @@ class Site:
             result, is_view = _apply(varying, fixed, self._f)
         else:
             result, is_view = run.call(_apply, varying, fixed, self._f)
-        if mapped(type_of, result) != self.outcome[0] or is_view > self.outcome[1]:
+        if not fits(result, self.outcome[0]) or is_view > self.outcome[1]:
             raise TypeError(f"{self.name} gave another type of result than it did before.")
         return result, pullback
 
