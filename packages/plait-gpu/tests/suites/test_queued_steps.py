@@ -1,8 +1,10 @@
 """The steps of fit are queued: the host neither waits for one, nor gives it a changing number."""
 
 import copy
+import gc
 import itertools
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -267,6 +269,23 @@ def test_a_large_extra_array_is_not_kept_for_many_steps(traffic):
     model, data = devices.gpu((network(), batches(3)))
     fit(model, data, RULES["adam"], lambda *run: (loss(*run), large), has_aux=True)
     assert traffic["waits"] == 2 * len(data)
+
+
+@each_engine
+def test_an_unread_step_keeps_no_copy_of_the_parameters(engine):
+    def looked_up(model, ids):
+        tables.append(weakref.ref(devices.unwrap(model.layers[0].weight)))
+        return np.sum(model(ids))
+
+    def source():
+        yield from devices.gpu([np.array([0, 1]), np.array([0, 5]), np.array([2, 1])])
+        gc.collect()
+        kept.extend(table() for table in tables[:-1])
+
+    model, tables, kept = devices.gpu(nn.Chain(nn.Embedding(5, 3, rng=0))), [], []
+    with pytest.raises(IndexError, match=r"layers\.0 \(Embedding\(5, 3\)\) needs .* got 5"):
+        fit(model, source(), RULES["adam"], looked_up, backend=engine)
+    assert kept == [None, None]
 
 
 @each_rule("adamw", "everything")

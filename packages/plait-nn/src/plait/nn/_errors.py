@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import devices, functors
+from plait.rules.engine import inspection
 
 from ._module import Module
 from ._printing import call_of
@@ -38,9 +39,12 @@ def shape_error(layer: Any, needs: str, x: Any) -> ShapeError:
 
 def require_of_layer(layer: Any, condition: Any, error: Callable[[str], Exception]) -> None:
     """Raise ``error(name of the layer)`` unless a boolean, perhaps still on a device, is true."""
-    # A device's answer comes after the models that give the layer its name have returned.
-    models = None if isinstance(condition, bool | np.bool_) else _running_models()
-    devices.extend.require(condition, lambda: error(name_layer(layer, models)))
+    if isinstance(condition, bool | np.bool_) and condition:
+        return
+    # A device may answer many steps later. To keep the layer and its models until then would keep
+    # each step's copy of all their parameters.
+    name = name_layer(layer)
+    devices.extend.require(condition, lambda: error(name))
 
 
 def check_tree(model: Any) -> None:
@@ -56,15 +60,16 @@ def check_tree(model: Any) -> None:
         )
 
 
-def name_layer(layer: Any, models: list[Any] | None = None) -> str:
+@inspection
+def name_layer(layer: Any) -> str:
     """Name a running layer, as ``layers.2 (Dense(128, 10))``. A string stands for itself.
 
-    The path is found from the models on the call stack, so that calls that succeed pay nothing.
+    The path is found from the models on the call stack, so that layers need not know their place.
     """
     if isinstance(layer, str):
         return layer
     call = call_of(layer) or type(layer).__name__
-    for model in reversed(models or _running_models()):
+    for model in reversed(_running_models()):
         for path, leaf in functors.fleaves_with_path(model, is_leaf=lambda node: node is layer):
             if leaf is layer and path:
                 return f"{path} ({call})"
