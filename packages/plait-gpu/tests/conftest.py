@@ -57,6 +57,7 @@ def traffic():
     if USES_CARD:
         pytest.skip("Only the simulation counts waits.")
     array.traffic.clear()
+    array.uploads.clear()
     return array.traffic
 
 

@@ -17,6 +17,9 @@ import numpy as np
 # How often a card would have made the host wait, and how many of those waits fetched an array.
 traffic = collections.Counter()
 
+# The shape of each array that the host has sent.
+uploads = []
+
 # The size of their result, or their own checks, depend on the data.
 WAITING = {"nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "bincount"}
 WAITING |= {"trim_zeros", "histogram", "choose", "delete", "shares_memory"}
@@ -323,6 +326,7 @@ class StrictDevice:
         """It is always there."""
 
     def from_host(self, x):
+        uploads.append(x.shape)
         # As bytes, so that Cached cannot follow the values, any more than it can into CuPy.
         return StrictArray(np.ndarray(x.shape, x.dtype, bytearray(x.tobytes())).copy())
 

@@ -8,6 +8,7 @@ from ml_dtypes import bfloat16
 
 from plait import ad, devices, functors, nn
 
+from ..simulation.array import uploads
 from ..twins import KERNELS, assert_same, each_engine, on_both
 from .siblings import module_of
 
@@ -47,6 +48,8 @@ CASES = contract.CASES | {
     },
 }
 LAYERS = {name: case for name, case in CASES.items() if "dropout" not in name}
+# These cases give their layer ids or lengths that are on the host.
+GIVEN_ON_THE_HOST = {"embedding": 1, "large_embedding": 1, "bidirectional": 2}
 LOSSES = module_of("nn", "losses.test_contract").CASES
 OF_PROBABILITIES = "cross_entropy", "focal", "kl_divergence", "binary_cross_entropy", "binary_focal"
 HOMES = "plait.nn._activations", "plait.nn._softmax"
@@ -109,10 +112,13 @@ def test_a_layer_has_the_same_second_derivative(name, engine, rng):
 
 @each_engine
 @pytest.mark.parametrize("name", CASES)
-def test_a_layer_never_waits(name, engine, rng, traffic):
+def test_a_layer_never_waits_and_is_sent_no_table_twice(name, engine, rng, traffic):
     point = devices.gpu(point_of(CASES[name], rng, np.float32))
-    ad.grad(of_pair, backend=engine)(*point)
+    for _ in range(2 if "upsample" in name else 1):
+        uploads.clear()
+        ad.grad(of_pair, backend=engine)(*point)
     assert not +traffic
+    assert len(uploads) == GIVEN_ON_THE_HOST.get(name, 0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
@@ -171,7 +177,9 @@ def test_losses(name, engine):
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_loss_waits_only_to_check_labels_and_probabilities(name, engine, traffic):
     prediction, target, _ = devices.gpu(LOSSES[name])
+    uploads.clear()
     ad.grad(getattr(nn.losses, name), backend=engine)(prediction, target)
+    assert not uploads
     assert not traffic["copies"]
     assert traffic["waits"] <= (target.dtype.kind == "i" or name in OF_PROBABILITIES)
 

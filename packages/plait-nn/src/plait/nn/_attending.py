@@ -12,7 +12,7 @@ from plait import rules
 from ._activations._fused import identity
 from ._arrays import narrowed, widened
 from ._errors import ShapeError, name_layer, shape_error
-from ._inputs import as_input, beside
+from ._inputs import as_input, beside, range_beside
 from ._ops import _attention as ops
 from ._plain import as_plain
 from ._types import Array
@@ -103,7 +103,8 @@ def _after_cache(mask: Array | None, past: int, q: Array, k: Array) -> tuple[Arr
 
 
 def _without_future(mask: Array | None, past: int, q: Array, k: Array) -> Array:
-    is_seen = beside(np.tri(q.shape[1], k.shape[1], past, dtype=bool)[None, None], q)
+    queries, keys = past + range_beside(q.shape[1], q), range_beside(k.shape[1], q)
+    is_seen = (keys <= queries[:, None])[None, None]
     if mask is None:
         return is_seen
     return mask & is_seen if mask.dtype == np.bool_ else np.where(is_seen, mask, -np.inf)
@@ -157,7 +158,7 @@ def rotary(x: Array, positions: Array, *, base: float = 10_000.0) -> Array:
     check_base("rotary", base)
     half = depth // 2
     # In float32, the angle at position 100,000 would be out by a hundredth of a radian.
-    angles = beside(positions, x)[..., None, None] * beside(base ** (-np.arange(half) / half), x)
+    angles = beside(positions, x)[..., None, None] * base ** (-range_beside(half, x) / half)
     wide = widened(x)
     cos, sin = np.cos(angles).astype(wide.dtype), np.sin(angles).astype(wide.dtype)
     first, second = wide[..., :half], wide[..., half:]

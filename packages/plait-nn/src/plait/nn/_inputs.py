@@ -149,6 +149,14 @@ def _check_range(layer: Any, indices: Array, name: str, stop: int) -> None:
     require_of_layer(layer, (low >= 0) & (high < np.int64(stop)), error)
 
 
+@rules.non_differentiable
+def range_beside(size: int, like: Array) -> Array:
+    """Give ``np.arange(size)`` on the device of an array, with no copy from the host."""
+    if devices.device_of(like) == "cpu":
+        return np.arange(size)
+    return np.arange(size, like=devices.unwrap(like))
+
+
 def beside(constant: Array, like: Array) -> Array:
     """Give an array on the device of another."""
     device = devices.device_of(like)

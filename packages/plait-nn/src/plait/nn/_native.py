@@ -80,6 +80,11 @@ def _beside(constant: Array, like: Array) -> Array:
     return constant
 
 
+@native_form(_inputs.range_beside)
+def _range_beside(size: int, like: Array) -> Array:
+    return np.arange(size)
+
+
 @native_form(devices.extend.require)
 def _require(condition: Any, error: Any) -> None:
     if not condition:

@@ -34,6 +34,7 @@ def test_matches_numpy_and_finite_differences(f, dtype):
 @mistakes(
     lambda m: np.pad(m, -1),
     lambda m: np.pad(m, 1.5),
+    lambda m: np.pad(m[:0], 1, "wrap"),
     lambda m: np.pad(m, 1, "mirror"),
     lambda m: np.pad(m, 1, "edge", constant_values=1),
     lambda m: np.pad(m, 1, stat_length=1),

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from .._activations._fused import gelu
 from .._attending import attend, check_base, rotary
 from .._errors import ShapeError, name_layer, shape_error
-from .._inputs import as_features, as_input
+from .._inputs import as_features, as_input, range_beside
 from .._modes import is_training
 from .._module import Module
 from .._ops._residual import add_residual
@@ -145,7 +145,7 @@ class MultiHeadAttention(Module):
     def _rotated(self, x: Array, depth: int, positions: Array | None, past: int | None) -> Array:
         batch, time, size = x.shape
         start = 0 if past is None else past
-        positions = np.arange(start, start + time) if positions is None else positions
+        positions = start + range_beside(time, x) if positions is None else positions
         heads = np.reshape(x, (batch, time, size // depth, depth))
         return np.reshape(rotary(heads, positions, base=self.rotary_base), x.shape)
 

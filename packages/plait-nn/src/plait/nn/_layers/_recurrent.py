@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import name_layer, shape_error
-from .._inputs import as_indices, beside
+from .._inputs import as_indices, range_beside
 from .._module import Module
 from .._types import Array
 from ._recurrence import GatedRecurrence, LongShortTermMemory, PlainRecurrence, Recurrence
@@ -53,7 +53,7 @@ class _Steps:
             self._lengths = as_indices(layer, lengths, "lengths", time + 1, x).astype(np.intp)
             if self._lengths.shape != (batch,):
                 raise shape_error(layer, f"one length for each of {batch} sequences", self._lengths)
-            self._rows, self._times = beside(np.arange(batch), x), beside(np.arange(time), x)
+            self._rows, self._times = range_beside(batch, x), range_beside(time, x)
 
     def arrange(self, x: Array) -> Array:
         """Put the steps in reading order, or back again, with zeros for the padding."""

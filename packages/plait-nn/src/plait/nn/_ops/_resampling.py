@@ -1,13 +1,12 @@
 """Interpolation along one axis."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import rules
+from plait import devices, rules
 
-from .._inputs import beside
 from .._kernels import _resampling as kernels
 from .._types import Array, Pullback
 
@@ -25,9 +24,7 @@ class Grid(NamedTuple):
 @rules.primitive
 def resample(x: Array, axis: int, grid: Grid, transposed: bool) -> Array:
     """Multiply one axis by the grid's sparse matrix, or by its transpose."""
-    sources, weights = _taps(grid, transposed)
-    shares = None if (weights == 1).all() else beside(weights.astype(x.dtype), x)
-    return kernels.resample(x, axis, beside(sources, x), shares)
+    return kernels.resample(x, axis, *_tables(grid, transposed, x.dtype, devices.device_of(x)))
 
 
 @rules.rrule(resample)
@@ -37,6 +34,13 @@ def resample_rule(x: Array, axis: int, grid: Grid, transposed: bool) -> tuple[Ar
 
 
 @functools.lru_cache(maxsize=64)
+def _tables(grid: Grid, transposed: bool, dtype: Any, device: str) -> tuple[Array, Array | None]:
+    """Give `_taps` as the kernel takes them. They stay on the device from one call to the next."""
+    sources, weights = _taps(grid, transposed)
+    shares = None if (weights == 1).all() else weights.astype(dtype)
+    return devices.to(sources, device), devices.to(shares, device)
+
+
 def _taps(grid: Grid, transposed: bool) -> tuple[Array, Array]:
     """Give ``sources`` and ``weights``, so that the result is ``sum(weights * x[sources], 0)``."""
     if transposed:

@@ -10,6 +10,7 @@ from plait import devices
 
 from .._conversions import as_array
 from .._cotangents import conform
+from .._define import non_differentiable
 from .._types import Array, Axis, Shape
 
 # NumPy's own mark for an argument that was left out, which its functions pass on to each other.
@@ -94,6 +95,18 @@ def beside(x: Array, constant: Any) -> Array:
         return constant
     device = devices.device_of(x)
     return constant if device == "cpu" else devices.to(constant, device)
+
+
+def range_beside(x: Array, size: int) -> Array:
+    """Make ``np.arange(size)`` on the device that holds ``x``, with no copy from the host."""
+    if isinstance(x, (np.ndarray, np.generic, float)) or devices.device_of(x) == "cpu":
+        return np.arange(size)
+    return _range_like(x, size)
+
+
+@non_differentiable
+def _range_like(x: Array, size: int) -> Array:
+    return np.arange(size, like=devices.unwrap(x))
 
 
 def outline(shape: Shape) -> Array:

@@ -19,6 +19,7 @@ from .._arguments import (
     given,
     lying_along,
     outline,
+    range_beside,
     shape_of,
 )
 from .._detours import rrule_with_detour
@@ -89,8 +90,7 @@ def take_rule(
 def index_along_axis(indices: Array, shape: Shape, axis: int) -> tuple[Array, ...]:
     """The index with which np.take_along_axis reads an array of that shape."""
     index = [
-        lying_along(beside(indices, np.arange(size)), at, len(shape))
-        for at, size in enumerate(shape)
+        lying_along(range_beside(indices, size), at, len(shape)) for at, size in enumerate(shape)
     ]
     index[axis] = indices
     return tuple(index)

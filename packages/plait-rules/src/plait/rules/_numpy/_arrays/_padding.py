@@ -7,7 +7,7 @@ import numpy as np
 from ..._define import composite, rrule
 from ..._primitive import primitive
 from ..._types import Array, Cotangents, Function, Pullback
-from .._arguments import along, beside, ensure_array, lying_along, real_dtype
+from .._arguments import along, beside, ensure_array, lying_along, range_beside, real_dtype
 from ._conversion import converted
 from ._scattering import written
 
@@ -87,9 +87,23 @@ def pad_with_value_rule(
     return _pad_with_value(array, widths, value), pullback
 
 
+def _sources(places: Array, length: int, mode: str) -> Array:
+    """Give the element that each place repeats. Those before the array are negative."""
+    if mode == "edge" or length == 1:
+        return np.clip(places, 0, length - 1)
+    if mode == "wrap":
+        return places % length
+    period = 2 * length - 2 * (mode == "reflect")
+    places = places % period
+    return np.minimum(places, period - (mode == "symmetric") - places)
+
+
 def _repeat_elements(a: Array, axis: int, width: Widths, mode: Any, reflect_type: Any) -> Array:
     length = a.shape[axis]
-    padded = np.take(a, beside(a, np.pad(np.arange(length), width, mode)), axis)
+    if not length:
+        raise ValueError(f"np.pad cannot extend the empty axis {axis} with the mode {mode!r}.")
+    places = range_beside(a, length + sum(width)) - width[0]
+    padded = np.take(a, _sources(places, length, mode), axis)
     if reflect_type != "odd" or length == 1:
         return padded
     # Each odd reflection turns the data upside down, and moves it on by the rise across the array.
