@@ -271,6 +271,28 @@ def test_a_large_extra_array_is_not_kept_for_many_steps(traffic):
     assert traffic["waits"] == 2 * len(data)
 
 
+@pytest.mark.parametrize(("is_shared", "reads"), [(True, 1), (False, 3)])
+def test_an_extra_view_counts_as_all_that_it_keeps(is_shared, reads, traffic, monkeypatch):
+    def with_view(model, x):
+        return np.sum(model), (x if is_shared else x.copy())[:1]
+
+    monkeypatch.setattr(train._unread, "_MOST_BYTES", 800)
+    model, x = devices.gpu((np.ones(1), np.ones(100)))
+    fit(model, [x] * 6, optimisers.Descent(), with_view, has_aux=True)
+    assert traffic["waits"] == 2 * reads
+
+
+def test_a_loss_that_reads_the_history_counts_the_unread_steps():
+    def warming_up(model, x):
+        counts.extend(history.steps for history in histories)
+        return np.sum(model * x)
+
+    histories, counts, (model, x) = [], [], devices.gpu((np.ones(1), np.ones(1)))
+    keep = [lambda model, history: histories.append(history)]
+    fit(model, [x] * 3, optimisers.Descent(), warming_up, epochs=2, callbacks=keep)
+    assert counts == [3, 4, 5]
+
+
 @each_engine
 def test_an_unread_step_keeps_no_copy_of_the_parameters(engine):
     def looked_up(model, ids):

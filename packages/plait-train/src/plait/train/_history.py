@@ -61,12 +61,7 @@ class History:
 
     @property
     def steps(self) -> int:
-        """The number of steps that have been taken."""
-        return len(self.step_loss)
-
-    @property
-    def _queued_steps(self) -> int:
-        """The steps that will have been taken, if none of the unread ones is bad."""
+        """The number of steps that have been taken, or queued on a device."""
         return len(self.step_loss) + self._unread
 
     def __getitem__(self, name: str) -> list[float]:

@@ -87,7 +87,7 @@ class Loop:
         bar.update()
 
     def _after_step(self, epoch: Epoch, trainer: Trainer) -> None:
-        run, step = self.run, self.run.history._queued_steps
+        run, step = self.run, self.run.history.steps
         measured = {}
         if self.validate_every and step % self.validate_every == 0:
             trainer.catch_up()

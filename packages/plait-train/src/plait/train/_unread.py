@@ -48,6 +48,7 @@ class UnreadSteps:
         self._steps: list[UnreadStep] = []
         self._rows: list[Any] = []
         self._bytes = 0
+        self._owners: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -60,12 +61,18 @@ class UnreadSteps:
     def add(self, step: UnreadStep, row: Any) -> None:
         self._rows.append(row)
         self._steps.append(step)
-        self._bytes += sum(x.nbytes for x in functors.fleaves(step.aux) if functors.is_array(x))
+        for x in filter(functors.is_array, functors.fleaves(step.aux)):
+            # A view keeps all of its base. The first step's bases are free, since one may be the
+            # whole data set.
+            owner = x if getattr(x, "base", None) is None else x.base
+            is_new = len(self) > 1 and id(owner) not in self._owners
+            self._bytes += max(x.nbytes, getattr(owner, "nbytes", 0) * is_new)
+            self._owners.add(id(owner))
 
     def read(self) -> Iterator[tuple[UnreadStep, bool, Extras]]:
         """Give each step, whether it was taken, and its numbers. The list is left empty."""
         steps, rows = self._steps, self._rows
-        self._steps, self._rows, self._bytes = [], [], 0
+        self._steps, self._rows, self._bytes, self._owners = [], [], 0, set()
         fetched = iter(devices.cpu(np.concatenate(rows)).tolist() if rows else ())
         for step in steps:
             is_taken = bool(next(fetched))
