@@ -1,15 +1,17 @@
 """Running a function on the native tier alone, and comparing it with the general tier."""
 
 import copy
+import inspect
 
 import numpy as np
 
 from plait import ad, functors
-from plait.cached import Cached
+from plait.cached import Cached, build_rrule
 from plait.cached._native import compile_rule
 from plait.compiler import build_program
 
 GENERAL = Cached(native=False)
+CALLS = 7
 
 
 def normal(*shape, seed=0):
@@ -47,3 +49,20 @@ def assert_tiers_agree(f, *args, has_aux=False, tolerance=1e-10):
     found = natively(f, *args, has_aux=has_aux)
     assert_trees_close(found, expected, tolerance)
     return found
+
+
+def settled(f, runs, make_args=lambda: (normal(6),), served=1):
+    """Give a rule whose every call has matched the general tier's, and whose last used parts."""
+    rule = build_rrule(f, *make_args())
+    for _ in range(CALLS):
+        ours, theirs = make_args(), make_args()
+        expected = ad.value_and_grad(f, backend=GENERAL)(*theirs)
+        runs.clear()
+        assert_trees_close((rule.value_and_grad(*ours), ours), (expected, theirs))
+    assert served is None or len(runs) == served, rule.explain()
+    return rule
+
+
+def line_of(f, text):
+    lines, first = inspect.getsourcelines(f)
+    return first + next(at for at, line in enumerate(lines) if text in line)

@@ -2,7 +2,6 @@
 
 import collections
 import gc
-import inspect
 import tracemalloc
 import weakref
 from os import getpid
@@ -13,46 +12,11 @@ import scipy.special
 
 from plait import ad, rules
 from plait.cached import Cached, build_rrule
-from plait.cached._parts import _recording, _sites
 from plait.compiler import PartLauncher
 from plait.compiler._runtime import part
 from plait.compiler._runtime.workspace import Workspace
 
-from .comparing import GENERAL, assert_trees_close, normal
-from .mixed_programs import make_everything_hot
-
-CALLS = 7
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    """A list with an item for each time that machine code serves a part."""
-    make_everything_hot(monkeypatch)
-    served = []
-
-    def record(*args):
-        served.append(None)
-        return _recording.record(*args)
-
-    monkeypatch.setattr(_sites, "record", record)
-    return served
-
-
-def settled(f, runs, make_args=lambda: (normal(6),), served=1):
-    """Give a rule whose every call has matched the general tier's, and whose last used parts."""
-    rule = build_rrule(f, *make_args())
-    for _ in range(CALLS):
-        ours, theirs = make_args(), make_args()
-        expected = ad.value_and_grad(f, backend=GENERAL)(*theirs)
-        runs.clear()
-        assert_trees_close((rule.value_and_grad(*ours), ours), (expected, theirs))
-    assert len(runs) == served, rule.explain()
-    return rule
-
-
-def line_of(f, text):
-    lines, first = inspect.getsourcelines(f)
-    return first + next(at for at, line in enumerate(lines) if text in line)
+from .comparing import CALLS, GENERAL, assert_trees_close, line_of, normal, settled
 
 
 def smooth(x, steps=20):

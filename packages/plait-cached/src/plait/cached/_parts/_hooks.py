@@ -11,11 +11,23 @@ from typing import Any
 from plait.compiler import Declined
 
 from .._general import iterate, state
+from ._columns import Deferred, columns_of, endless, plain_items
 from ._scopes import Position
 from ._sites import OnTrial, Site, Stopped
-from ._steps import Deferred, Ran, endless, plain_items, stepped
+from ._steps import Ran, stepped
 
-__all__ = ["Ran", "calling", "deferred", "endless", "enter", "leave", "reach", "steps"]
+__all__ = [
+    "Ran",
+    "calling",
+    "deferred",
+    "endless",
+    "enter",
+    "leave",
+    "looping",
+    "reach",
+    "rows",
+    "steps",
+]
 
 _UNTIMED = nullcontext()
 _MOST_MISSES = 2
@@ -35,6 +47,14 @@ def reach(position: Position) -> None:
     parts = state.tape.parts
     if parts and parts.profile:
         parts.profile.reach(position, sys._getframe(1))
+
+
+def looping(position: Position, source: Any) -> Any:
+    """Note what a `for` loop first goes through, and give it."""
+    profile = state.tape.parts and state.tape.parts.profile
+    if profile and position not in profile.columns:
+        profile.columns[position] = columns_of(source)
+    return plain_items(source)
 
 
 def enter(number: int) -> Any:
@@ -66,6 +86,10 @@ def deferred(f: Any, /, *args: Any, **kwargs: Any) -> Deferred:
     return Deferred(f, args, kwargs)
 
 
+def rows(fields: tuple[str, ...], f: Any, /, **kwargs: Any) -> Deferred:
+    return Deferred(f, (), kwargs, fields)
+
+
 def _site(number: int) -> Site | None:
     parts = state.tape.parts
     site: Site | None = parts and parts.sites.get(number)
@@ -75,6 +99,4 @@ def _site(number: int) -> Site | None:
 def _count_miss(site: Site, stopped: Stopped) -> None:
     site.missed += 1
     if site.missed >= _MOST_MISSES and site.missed * site.terms.impatience > site.served:
-        site.failure = Stopping(
-            f"machine code cannot finish: see {stopped.line or 'the memory that its arrays share'}"
-        )
+        site.failure = Stopping(stopped.reason)

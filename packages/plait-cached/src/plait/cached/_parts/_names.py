@@ -81,6 +81,21 @@ def read(nodes: Iterable[ast.AST | None]) -> set[str]:
     return names
 
 
+def only_attributes(name: str, function: ast.AST) -> tuple[str, ...]:
+    """The attributes that are read from a variable, or none if it is used in any other way."""
+    attributes: dict[ast.AST, str] = {}
+    for node in ast.walk(function):  # It gives a node before those inside it.
+        match node:
+            case ast.Attribute(ast.Name(found) as owner, attribute, ast.Load()) if found == name:
+                attributes[owner] = attribute
+            case ast.Name(found, ast.Load()) | ast.AugAssign(ast.Name(found)) if found == name:
+                if node not in attributes:
+                    return ()
+            case ast.Constant() if name in read([node]):
+                return ()
+    return tuple(sorted({*attributes.values()}))
+
+
 def closures_in(block: Iterable[ast.stmt]) -> list[ast.AST]:
     """The functions, classes and generators that may read a variable after they are made."""
     nodes = list(own_nodes(block))

@@ -2,7 +2,8 @@
 
 Each block is cut into the longest spans that can be compiled. A statement that cannot be is left
 out, and if it is seldom reached, the span around it merely stops there. Otherwise the statement
-that holds it is set apart: a loop is run in stretches, or else the search goes on inside it.
+that holds it is set apart: a loop is run in stretches, or else the search goes on inside it. The
+`for` line of such a loop stays on the general tier, so it may hold anything.
 """
 
 import ast
@@ -10,16 +11,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
+from typing import Any
 
 from plait.compiler import Callbacks, Declined, PartCall, check_part
 
+from ._columns import columns_of, endless, layout_of
 from ._hooks import Stopping
 from ._names import blocks_of
 from ._profile import Line, Profile, lines_from
 from ._rewriting import can_step
 from ._scopes import Position, Scope
 from ._spans import Span
-from ._steps import SHORTEST_STRETCH
+from ._steps import NOT_INDEXED, SHORTEST_STRETCH, step_arguments
 from ._versions import declining
 
 _OPERATION = 2e-6  # About the seconds that compiling saves for each operation.
@@ -161,7 +164,7 @@ class Planner:
 
     def _plan_apart(self, scope: Scope, statement: ast.stmt) -> None:
         span, position = Span(scope, (statement,), True), scope.position_of(statement)
-        while can_step(statement) and position not in self._findings.stops and self._can_run(span):
+        while can_step(statement) and statement not in scope.tied and self._can_run(span):
             if (declined := self._check(span)) is None:
                 return self._accept(span)
             if not self._blame(span, declined):
@@ -182,16 +185,17 @@ class Planner:
             stops = {*self._findings.stops, *leaving}
             if scope.position_of(statement) in stops or not self._is_seldom(alone, stops):
                 return at
-            stepwise = Span(scope, (statement,), True)
-            if statement in self._findings.stopping and stepwise not in self._findings.failures:
-                return at
+            if statement in self._findings.stopping:
+                stepwise = Span(scope, (statement,), True)
+                if stepwise not in self._findings.failures and self._columns(stepwise) is not None:
+                    return at
         return None
 
     def _can_run(self, span: Span) -> bool:
         """Tell whether a loop has long enough stretches."""
         stops = {*self._findings.stops, *map(span.scope.position_of, span.jumps)}
         is_long = self._entries(span) >= _SELDOM * self._count(span.positions[0])
-        return is_long and self._is_seldom(span, stops)
+        return is_long and span.compiled[0] not in stops and self._is_seldom(span, stops)
 
     def _is_seldom(self, span: Span, positions: Collection[Position]) -> bool:
         reached = sum(line.count for line in self._lines_of(span) if line.position in positions)
@@ -205,7 +209,7 @@ class Planner:
         return sum(line.count for line in self._lines.get(position, ()))
 
     def _lines_of(self, span: Span) -> set[Line]:
-        own = [line for at in span.positions for line in self._lines.get(at, ())]
+        own = [line for at in span.compiled for line in self._lines.get(at, ())]
         return set(lines_from(own, self._covered))
 
     def _time(self, span: Span) -> float:
@@ -227,21 +231,28 @@ class Planner:
         self._checks += 1
         values, names, module = self._profile.variables[span.positions[0]]
         bound = [name for name in span.inputs if name in values and name in names]
+        layout, args, stops = None, [values[name] for name in bound], self._findings.stops
+        if span.is_stepwise:
+            if (columns := self._columns(span)) is None:
+                return Declined(NOT_INDEXED)
+            layout, args = layout_of(columns), [*step_arguments(columns, 0, _SELDOM), *args]
         try:
             with declining():
-                f, stops = FunctionType(span.code(bound, names, None), module), self._findings.stops
-                args = [values[name] for name in bound]
+                f = FunctionType(span.code(bound, names, layout), module)
                 check_part(PartCall(f, args, _never, span.rebound, stops, Callbacks()))
         except Declined as declined:
             return declined
         return None
+
+    def _columns(self, loop: Span) -> Any:
+        return self._profile.columns.get(loop.positions[0], columns_of(endless()))
 
     def _accept(self, span: Span) -> None:
         self.spans[span] = seconds = self._time(span)
         self.typical[span] = (
             seconds / self._entries(span) * (8 * _SELDOM if span.is_stepwise else 1)
         )
-        self._covered.update(span.positions)
+        self._covered.update(span.compiled)
         self._index_lines()
 
 

@@ -48,12 +48,14 @@ class Profile:
     Attributes:
         root: The line that stands for all the time outside the functions that are timed.
         functions: The position of each function, in the order of their first calls.
+        columns: What each `for` loop first went through, or None if that cannot be indexed.
     """
 
     def __init__(self, marks_tape: bool) -> None:
         self.root = self._line = Line(("", 0, 0))
         self.functions: dict[Position, None] = {}
         self.variables: dict[Position, Variables] = {}
+        self.columns: dict[Position, Any] = {}
         self._marks_tape, self._recorded = marks_tape, 0
         self._entries: list[Any] = []
         self._stack: list[tuple[Position, Call, Line]] = []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from .._general import HOOKS, Rewriter, located
-from ._names import blocks_of, own_statements
+from ._names import blocks_of, only_attributes, own_statements
 from ._scopes import Scope
 from ._sites import Site
 
@@ -20,14 +20,15 @@ class Timing(Rewriter):
     def __init__(self, runtime: Runtime, owner: str | None, *, scopes: Collection[Scope]) -> None:
         super().__init__(runtime, owner)
         self._functions = {id(scope.node.body): scope.position_of(scope.node) for scope in scopes}
-        self._positions = {x: scope.position_of(x) for scope in scopes for x in scope.statements}
+        self._scopes = {x: scope for scope in scopes for x in scope.statements}
 
     def rewrite(self, node: Any) -> Any:
-        if not (isinstance(node, list) and node and node[0] in self._positions):
+        if not (isinstance(node, list) and node and node[0] in self._scopes):
             return super().rewrite(node)
         block: list[ast.stmt] = []
         for statement in node:
-            note = ast.Expr(_hook("reach", _constant(self._positions[statement])))
+            position = self._scopes[statement].position_of(statement)
+            note = ast.Expr(_hook("reach", _constant(position)))
             block += [located(note, statement), super().rewrite(statement)]
         if id(node) not in self._functions:
             return block
@@ -35,6 +36,12 @@ class Timing(Rewriter):
         timed = ast.With([ast.withitem(located(clock, node[0]))], block)
         docstring = node[:1] if isinstance(getattr(node[0], "value", None), ast.Constant) else []
         return [*[x for x in docstring if isinstance(x, ast.Expr)], located(timed, node[0])]
+
+    def _source(self, loop: ast.For | ast.comprehension) -> Any:
+        if not isinstance(loop, ast.For) or (scope := self._scopes.get(loop)) is None:
+            return super()._source(loop)
+        source = _source_of(loop, scope, self.rewrite)
+        return _hook("looping", _constant(scope.position_of(loop)), source)
 
 
 class Entering(Rewriter):
@@ -84,7 +91,7 @@ class Entering(Rewriter):
         name = _variable(site)
         head: ast.stmt
         if isinstance(loop, ast.For):
-            source = self._deferred(loop.iter)
+            source = _source_of(loop, site.span.scope, self.rewrite)
             head = self.rewrite(located(ast.Assign([loop.target], _load(name)), loop))
         else:
             source = _hook("endless")
@@ -99,20 +106,27 @@ class Entering(Rewriter):
         items = _hook("steps", _constant(site.number), source)
         return ast.For(ast.Name(name, ast.Store()), items, body, self.rewrite(loop.orelse))
 
-    def _deferred(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Call(ast.Name(name), args, keywords) if name in _INDEXED:
-                return ast.Call(
-                    _hook("deferred").func,
-                    [node.func, *map(self._deferred, args)],
-                    self.rewrite(keywords),
-                )
-        return self.rewrite(node)
-
 
 def can_step(loop: ast.stmt) -> bool:
     """Tell a loop that `Entering` can run in stretches."""
     return isinstance(loop, ast.For) or (isinstance(loop, ast.While) and len(blocks_of(loop)) == 1)
+
+
+def _source_of(loop: ast.For, scope: Scope, rewrite: Callable[[Any], Any]) -> ast.expr:
+    """What a loop goes through, with the calls put off that would hide its columns."""
+
+    def deferred(node: ast.expr) -> Any:
+        match node:
+            case ast.Call(ast.Name(name), args, keywords) if name in _INDEXED:
+                parts = [node.func, *map(deferred, args)]
+                return located(ast.Call(_hook("deferred").func, parts, rewrite(keywords)), node)
+        return rewrite(node)
+
+    match loop:
+        case ast.For(ast.Name(row), ast.Call(ast.Attribute(_, "itertuples") as f, [], keywords)):
+            parts = [_constant(only_attributes(row, scope.node)), rewrite(f)]
+            return ast.Call(_hook("rows").func, parts, rewrite(keywords))
+    return deferred(loop.iter)  # type: ignore[no-any-return]
 
 
 def _variable(site: Site) -> str:

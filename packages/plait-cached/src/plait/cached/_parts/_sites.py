@@ -33,10 +33,10 @@ _numbers = itertools.count()
 
 
 class Stopped(NamedTuple):
-    """A run that has done nothing, with the step and the line at which it stopped, if known."""
+    """A run that has done nothing, and why, with the step at which it stopped, if known."""
 
     step: int = -1
-    line: str = ""
+    reason: str = ""
 
     def __bool__(self) -> bool:
         return False
@@ -106,7 +106,7 @@ class Site:
             for name in self.span.appended
         ]
         if "raise" in np.geterr().values():
-            return Stopped(line="np.errstate")
+            return Stopped(reason="np.errstate asks for errors that machine code does not raise")
         is_last = self.span.ends_function and tape.parts.is_one_pass and _is_outermost(frame)
         state.tape = IDLE
         try:
@@ -142,7 +142,7 @@ class Site:
             if has_active(tape, sources, launcher.constant):
                 continue
             if lists and not _can_extend(lists, objects):
-                return Stopped(line="the list that it appends to")
+                return Stopped(reason="it appends to a list that has two names, or to no list")
             items = listed(sources) if objects else 0
             orders = tuple([order_of(sources[at]) for at in launcher.arrays])
             if items < version.trusted_below and orders in version.orders:
@@ -150,7 +150,7 @@ class Site:
                 run = launcher.forward(lasting(tape, launcher, values, targets, is_last), sources)
                 if type(run) is Paused:
                     if not are_finite(run.outputs) and may_raise_float_errors():
-                        return Stopped(line="a result that is not finite")
+                        return Stopped(reason="a result is not finite, and NumPy must report that")
                     call = (f, args) if len(launcher.sources) > 1 else None
                     backward = functools.partial(version.backward, launcher, call)
                     output_orders = version.orders[orders]
@@ -164,11 +164,11 @@ class Site:
             if stop.status is Status.UNFORESEEN:
                 continue
             if not version.mend(stop.status, f, args, tape.holds):
-                return Stopped(step, stop.line)
+                return Stopped(step, _reason_for(stop.line))
             return self._attempt(tape, f, args, lists, is_last)
         current = [version for version in self._versions if version.generation == generation()]
         if len(current) >= _MOST_VERSIONS:
-            return Stopped(line="its variables, which keep changing type")
+            return Stopped(reason="the types or classes of its variables keep changing")
         self._versions = [*current, Version(self.span, self.terms, f, args, tape.holds)]
         return self._attempt(tape, f, args, lists, is_last)
 
@@ -195,6 +195,12 @@ class Site:
                 self.speed = max(self.speed or 1, trial.speed)
         except Exception as reason:
             self.failure = Declined(repr(reason))
+
+
+def _reason_for(line: str) -> str:
+    if not line:
+        return "its arrays share memory, or are laid out, in a way that machine code cannot handle"
+    return f"{line} meets values that machine code cannot handle"
 
 
 def _is_outermost(frame: FrameType) -> bool:

@@ -6,6 +6,7 @@ variables that it has assigned, and what it has appended to each list. Only the 
 
 import ast
 import copy
+import enum
 import functools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -23,10 +24,19 @@ from ._scopes import Position, Scope, line_of
 # The first arguments of a stepwise span's function, before those of its columns. A function that
 # has parts has no such names of its own.
 STEP_ARGUMENTS = ("__range", "__int", "__note", "__start", "__stop")
-# What a loop goes through: True for a sequence, False for a range, or a tuple of these.
-Layout = bool | tuple["Layout", ...]
 
 _NOWHERE = -1  # The column of a statement that the user did not write.
+
+
+class Item(enum.Enum):
+    """What a loop takes from one of the things that it goes through."""
+
+    INDEX = enum.auto()  # Of a range.
+    ELEMENT = enum.auto()
+    PYTHON = enum.auto()  # An array's element, as one of Python's numbers.
+
+
+Layout = Item | tuple["Layout", ...]  # The tuple may be a named one.
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,11 @@ class Span:
     def positions(self) -> list[Position]:
         """Those of the statements, and of all those inside them."""
         return [*map(self.scope.position_of, own_statements(self._steps or self.statements))]
+
+    @functools.cached_property
+    def compiled(self) -> list[Position]:
+        """Those that machine code runs. The general tier starts a stepwise `for` loop."""
+        return self.positions[self.is_stepwise and isinstance(self.statements[0], ast.For) :]
 
     @functools.cached_property
     def returns(self) -> bool:
@@ -108,7 +123,7 @@ class Span:
         Args:
             bound: The inputs that are variables with values, which are its last arguments.
             local: All the variables of the enclosing function.
-            layout: What a stepwise loop goes through. With None, the whole loop is run.
+            layout: What a stepwise loop goes through. It is None for any other span.
         """
         columns: list[str] = []
         body = self._body(layout, columns)
@@ -192,11 +207,18 @@ def _stepping(loop: Any, layout: Layout, columns: list[str]) -> ast.stmt:
         return _load(columns[-1])
 
     def item(layout: Layout) -> ast.expr:
-        if isinstance(layout, tuple):
+        if type(layout) is tuple:
             return ast.Tuple([*map(item, layout)], ast.Load())
+        if isinstance(layout, tuple):
+            return ast.Call(argument(), [*map(item, layout)], [])
         first, stride = (_call("__int", argument()) for _ in range(2))
         index = ast.BinOp(first, ast.Add(), ast.BinOp(_load("__step"), ast.Mult(), stride))
-        return ast.Subscript(argument(), index, ast.Load()) if layout else index
+        if layout is Item.INDEX:
+            return index
+        element = ast.Subscript(argument(), index, ast.Load())
+        if layout is Item.ELEMENT:
+            return element
+        return ast.Call(ast.Attribute(element, "item", ast.Load()), [], [])
 
     head: ast.stmt = ast.Assign([loop.target] if isinstance(loop, ast.For) else [], item(layout))
     if isinstance(loop, ast.While):

@@ -205,8 +205,11 @@ class Rewriter:
     # Iteration and unpacking
 
     def _For(self, node: ast.For | ast.comprehension, **replaced: Any) -> Any:
-        source = self._through("iterate", node.iter, *_layout(node.target))
-        return self._copy(node, iter=source, **replaced)
+        source = self._apply("iterate", self._source(node), *_layout(node.target))
+        return self._copy(node, iter=located(source, node.iter), **replaced)
+
+    def _source(self, loop: ast.For | ast.comprehension) -> Any:
+        return self.rewrite(loop.iter)
 
     def _comprehension(self, node: ast.comprehension) -> Any:
         if node.is_async:

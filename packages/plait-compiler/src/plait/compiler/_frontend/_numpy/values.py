@@ -215,7 +215,9 @@ def number(value: Any) -> Number:
         return Number(const(value, value.dtype))
     dtype = {bool: BOOL, int: INT, float: F64}.get(type(value))
     if dtype is None or (dtype == INT and abs(value) >= 2**62):
-        raise Declined(f"{describe(value)} is used where the native tier needs a real number")
+        raise Declined(
+            f"{describe(value)} is used where the native tier needs a real number or array"
+        )
     return Number(const(value, dtype), ScalarType.PYTHON)
 
 

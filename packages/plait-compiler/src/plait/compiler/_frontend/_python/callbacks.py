@@ -50,7 +50,7 @@ class Callbacks:
         self.has_foreign |= not rule.is_builtin
         operands: list[Array] = []
         arguments: list[tuple[Any, Any]] = [*enumerate(args), *kwargs.items()]
-        given = {key: _outline(value, operands) for key, value in arguments}
+        given = {key: _outline(rule, value, operands) for key, value in arguments}
         by_layout = _depends_on_layout(rule, given, operands)
         key = rule.function, mapped(_without_floats, given)
         site = Site(rule, given, next((b for a, b in self._types if a == key), None))
@@ -64,6 +64,9 @@ class Callbacks:
         result, is_view = site.outcome
         if result == Setting(type(None), None):
             raise Declined(f"{name_of(rule.function)} is called for what it changes")
+        for leaf in leaves_of(result):
+            if isinstance(leaf, Setting) and isinstance(leaf.value, str):
+                raise Declined(f"{rule.name} gives {leaf.value}, which machine code cannot hold")
         value = _value_of(result, iter(_write_call(site, operands, words)))
         if is_view or by_layout:
             _freeze(f"an array changes, and {site.name} may have made a view of it", args, kwargs)
@@ -132,11 +135,11 @@ def _emit(step: _Step, args: tuple[Atom, ...], **effects: Any) -> None:
     code.emit(ir.Callback(step, args, line=line, is_effect=is_foreign, **effects))
 
 
-def _outline(value: Any, operands: list[Array]) -> Any:
+def _outline(rule: Rule, value: Any, operands: list[Array]) -> Any:
     """Give the types in an argument, and put a copy of each number and array in ``operands``."""
     match value:
         case Rows() | Steps():
-            return _outline(value.as_array(), operands)
+            return _outline(rule, value.as_array(), operands)
         case Numeric():
             require_floats(value)
             operands.append(memory.copied(value))
@@ -149,13 +152,15 @@ def _outline(value: Any, operands: list[Array]) -> Any:
             )
         case tuple():
             check_as_tuple(value)
-            return tuple(_outline(item, operands) for item in value)
+            return tuple(_outline(rule, item, operands) for item in value)
         case Container(cls, items) if cls is list:
-            return [_outline(item, operands) for item in items.values()]
+            return [_outline(rule, item, operands) for item in items.values()]
         case Container(cls, items) if cls is dict:
-            return {key: _outline(item, operands) for key, item in items.items()}
+            return {key: _outline(rule, item, operands) for key, item in items.items()}
     if not (isinstance(value, _SETTINGS) or callable(value)):
-        raise Declined(f"{describe(value)} cannot be passed to a function that is called back")
+        raise Declined(
+            f"{rule.name} is not compiled, and machine code cannot pass it {describe(value)}"
+        )
     return Setting(type(value), value)
 
 
@@ -174,8 +179,6 @@ def _value_of(outline: Any, outputs: Iterator[Array]) -> Any:
         return separated(next(outputs), outline.scalar_type)
     if isinstance(outline, NumericType):
         return memory.strong(memory.loaded(next(outputs)), outline.scalar_type)
-    if isinstance(outline.value, str):
-        raise Declined(f"a function that is called back gives {outline.value}")
     return outline.value
 
 

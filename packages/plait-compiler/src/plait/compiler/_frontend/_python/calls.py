@@ -3,7 +3,8 @@
 import ast
 import inspect
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -32,7 +33,7 @@ from .objects import (
     storable,
 )
 from .reporting import is_report
-from .source import definition_of
+from .source import definition_of, refuse_pandas
 from .statements import new_frame
 
 _NEVER_INLINED = ("numpy.", "scipy.", "plait.ad.", "plait.cached._backend")
@@ -73,7 +74,10 @@ class Interpreter(Distributions, Generators):
                 return self.set_fields(f, args, kwargs)
             case Outside(FunctionType()):
                 return self._inline(self._function(f), args, kwargs)
-            case Outside() | Container() | tuple():
+            case Outside(example):
+                with _by_public_name(type(example), f"calling {describe(f)}"):
+                    return self.call(self.class_attribute(f, "__call__"), args, kwargs)
+            case Container() | tuple():
                 return self.call(self.class_attribute(f, "__call__"), args, kwargs)
         if isinstance(f, Numeric) or not (callable(f) or isinstance(f, str)):
             raise Declined(f"{describe(f)} is called")
@@ -87,8 +91,11 @@ class Interpreter(Distributions, Generators):
             return result
         if f in builtins.BUILTINS:
             return checked(f, builtins.BUILTINS[f], [self, *args], kwargs)
+        if isinstance(f, type):
+            refuse_pandas(f.__module__)
         if isinstance(f, type) and self.can_make(f):
-            return self.make(f, args, kwargs)
+            with _by_public_name(f, name_of(f)):
+                return self.make(f, args, kwargs)
         return self.call_library(f, args, kwargs)
 
     def unwrapped(self, f: Any) -> Any:
@@ -98,6 +105,7 @@ class Interpreter(Distributions, Generators):
     def _function(self, found: Outside) -> Function:
         f, default = found.example, self.defaults_of(found)
         module = str(f.__globals__.get("__name__"))
+        refuse_pandas(module)
         if module.startswith(_NEVER_INLINED) and module != "plait.ad._checkpoint":
             raise Declined(f"{name_of(f)} is outside the native subset")
         return Function(definition_of(f), f.__code__.co_filename, found, default)
@@ -151,6 +159,17 @@ class Interpreter(Distributions, Generators):
         if RESULT not in frame.variables or getattr(result, "value", result) is None:
             return None
         return self.read(frame.variables, RESULT)
+
+
+@contextmanager
+def _by_public_name(cls: type, subject: str) -> Iterator[None]:
+    """The method of SciPy's that is declined is often that of a private base class."""
+    try:
+        yield
+    except Declined as declined:
+        if str(cls.__module__).startswith("scipy."):
+            declined.reason = f"{subject} is outside the native subset"
+        raise
 
 
 def _place_of(f: Any) -> tuple[str, int, int]:

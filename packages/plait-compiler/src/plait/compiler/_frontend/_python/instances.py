@@ -297,5 +297,5 @@ def _handed_over(left: Any, cls: type, name: str) -> Any:
         return left
     is_wide = isinstance(left, Number) and left.dtype in (code.F64, code.INT)
     if not is_wide or name in _REFLECTED or any(hasattr(cls, hook) for hook in _OF_AN_ARRAY):
-        raise Declined(f"NumPy would take a {cls.__name__} for an array")
+        raise Declined(f"arithmetic between NumPy's values and a {cls.__name__} is not compiled")
     return memory.strong(left, ScalarType.PYTHON)

@@ -28,6 +28,7 @@ from .bits import Bits
 from .heap import Mutable
 from .inputs import Inputs, owns
 from .objects import MISSING, Bound, Container, Frame, Maybe, Outside, is_list
+from .source import refuse_pandas
 
 _FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _ARRAY_ATTRIBUTES = {
@@ -180,6 +181,7 @@ class Names(ABC):
             if isinstance(value, Outside)
             else getattr(value, "cls", type(value))
         )
+        refuse_pandas(cls.__module__)
         found = inspect.getattr_static(cls, name, MISSING)
         is_plain = not isinstance(cls.__getattribute__, FunctionType)
         if found is MISSING or isinstance(found, MemberDescriptorType) or not is_plain:

@@ -9,6 +9,12 @@ from plait.rules.source import find_definition
 from ..._ir.declined import Declined
 
 
+def refuse_pandas(module: object) -> None:
+    """None of pandas compiles, and a reason from deep inside it would tell the user nothing."""
+    if str(module).partition(".")[0] == "pandas":
+        raise Declined("pandas is outside the native subset")
+
+
 def definition_of(f: FunctionType) -> ast.FunctionDef | ast.Lambda:
     found = find_definition(f)
     if isinstance(found, ast.FunctionDef | ast.Lambda):
