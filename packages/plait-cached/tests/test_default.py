@@ -472,3 +472,21 @@ def test_where_the_helper_alone_would_not_do_the_whole_call_is_handed_over(f):
 def test_what_cannot_be_handed_back_is_refused(f, message):
     with pytest.raises(SourceError, match=rf"test_default.py:\d+, has no source.*{message}"):
         ad.grad(f)(X)
+
+
+class Position:
+    def __init__(self, x):
+        self.x = x
+
+    def __index__(self):
+        self.doubled = 2 * self.x
+        return 1
+
+
+@pytest.mark.parametrize("use", [lambda at: [1, 2][at], lambda at: np.ones((2, 2))[0, :at], range])
+def test_a_value_that_index_stores_keeps_its_gradient(use):
+    def f(x):
+        use(at := Position(x))
+        return x + at.doubled
+
+    assert ad.grad(f)(1.0) == 3.0

@@ -54,6 +54,16 @@ def test_a_loop_over_a_table_is_one_part(runs, f, served):
     assert f"py:{line_of(f, ' for ')}-" in rule.explain()
 
 
+def test_explain_says_that_only_the_body_of_a_loop_is_compiled(runs):
+    def f(p):
+        total = 0.0
+        for a in iter(SERIES):
+            total = np.sin(total) + a * p[0]
+        return total
+
+    assert f"Python enters it {STEPS} times" in settled(f, runs, served=STEPS).explain()
+
+
 def test_the_for_line_runs_once_and_in_its_turn(runs):
     log = []
 

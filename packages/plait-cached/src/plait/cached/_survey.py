@@ -40,6 +40,7 @@ _DIFFERENTIATING = (
 )
 # Under Tracker, these give an array that a tracked value may be written into.
 _MAKE_BUFFERS = frozenset({"zeros_like", "ones_like", "empty_like", "like"})
+_STORES = frozenset({"STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "STORE_DEREF"})
 _DATA = frozenset({ndarray, float, int, bool, str, type(None), tuple, list, dict})
 _MOST_VERDICTS = 4096
 
@@ -134,6 +135,8 @@ class _Survey:
             self._beyond = "Tracker"
         if any(map(_sets_a_shape, self.codes)):
             self._beyond = "assignment to .shape"
+        if any(map(_stores_in_index, self.codes)):
+            self._beyond = "an __index__ method that stores a value"
         if self._beyond is not None:
             return f"the code uses {self._beyond}"
         sourceless = next((g for g in self._functions if self._needs_whole_call(g, f)), None)
@@ -212,6 +215,13 @@ def _writes(code: CodeType) -> bool:
         or (step.opname == "BINARY_OP" and step.argrepr.endswith("="))
         for part in nested_code(code)
         for step in dis.get_instructions(part)
+    )
+
+
+def _stores_in_index(code: CodeType) -> bool:
+    """Compiled code calls ``__index__`` from too many places for Cached to derive or watch it."""
+    return code.co_name == "__index__" and any(
+        step.opname in _STORES for step in dis.get_instructions(code)
     )
 
 

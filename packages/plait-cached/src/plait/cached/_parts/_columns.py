@@ -103,7 +103,8 @@ def _column_of_pandas(source: Any) -> Column | None:
 
 def _rows_of_pandas(method: Any, options: dict[str, Any], fields: tuple[str, ...]) -> Any:
     """Rows that have only the fields which are read, so the other columns may hold anything."""
-    pandas, table = sys.modules.get("pandas"), getattr(method, "__self__", None)
+    pandas = sys.modules.get("pandas")
+    table: Any = getattr(method, "__self__", None)
     if pandas is None or type(table) is not pandas.DataFrame or options.keys() - {"index"}:
         return None
     if method.__func__ is not pandas.DataFrame.itertuples:
@@ -141,7 +142,8 @@ def flattened(columns: Any) -> list[Column]:
 def layout_of(columns: Any) -> Layout:
     if type(columns) is Column:
         return columns.item
-    return tuple.__new__(type(columns), map(layout_of, columns))
+    layout: Layout = tuple.__new__(type(columns), map(layout_of, columns))
+    return layout
 
 
 def arguments_of(columns: Any) -> list[Any]:

@@ -68,7 +68,7 @@ class Parts:
         scopes = [x for source in [*self._sources.values()] if source.code() for x in source.scopes]
         planner = Planner(profile, scopes, findings, working)
         self._parts = {
-            working.get(span) or Site(span, self._terms(span, planner.typical[span])): seconds
+            working.get(span) or Site(span, self._terms(span, planner)): seconds
             for span, seconds in planner.spans.items()
         }
         self._lines, self._reasons = planner.left_over(), planner.reasons | findings.stops
@@ -76,11 +76,12 @@ class Parts:
         self._chosen[True].is_one_pass = True
         self._fastest, self._slow_seconds = math.inf, 0.0
 
-    def _terms(self, span: Span, typical: float) -> Terms:
+    def _terms(self, span: Span, planner: Planner) -> Terms:
         """A span that has a loop is soon given up for stopping, since that can run in stretches."""
         stops, stopping = self._findings.stops, self._findings.stopping
         has_loop = any(can_step(x) and x not in stopping for x in span.statements)
-        return Terms(stops, 100 if has_loop else 1, typical, self._memory)
+        typical, entries = planner.typical[span], planner.entries[span]
+        return Terms(stops, 100 if has_loop else 1, typical, entries, self._memory)
 
     def report(self) -> list[str]:
         """The parts and the other lines, each with its share of the time."""

@@ -61,6 +61,7 @@ class Planner:
     Attributes:
         spans: Those that are chosen, each with the seconds that the general tier took for it.
         typical: For each of those, the seconds of one entry, or of a short stretch of its steps.
+        entries: For each of those, how many times its first statement was reached.
         reasons: Why some statements are in none.
     """
 
@@ -74,6 +75,7 @@ class Planner:
         self._profile, self._findings, self._trusted = profile, findings, trusted
         self.spans: dict[Span, float] = {}
         self.typical: dict[Span, float] = {}
+        self.entries: dict[Span, int] = {}
         self.reasons: dict[Position, str] = {}
         self._covered: set[Position] = set()
         self._checks = 0
@@ -252,6 +254,7 @@ class Planner:
         self.typical[span] = (
             seconds / self._entries(span) * (8 * _SELDOM if span.is_stepwise else 1)
         )
+        self.entries[span] = self._count(span.positions[0])
         self._covered.update(span.compiled)
         self._index_lines()
 

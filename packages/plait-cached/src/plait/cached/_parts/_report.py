@@ -7,6 +7,7 @@ from ._scopes import Position, line_of
 from ._sites import Site
 
 _LEAST_SHOWN = 0.01
+_MANY_ENTRIES = 20
 
 
 def report(
@@ -25,6 +26,8 @@ def report(
             verdict = f"is not compiled: {site.failure.reason}"
         else:
             verdict = "will be compiled" if site.speed is None else "is compiled"
+            if site.terms.entries >= _MANY_ENTRIES:
+                verdict += f", but Python enters it {site.terms.entries} times in a call"
             seconds /= site.speed or 1
         rows[*site.span.positions[0][:2], f"{site.span} {verdict}"] = seconds
     total = sum(rows.values()) + sum(lines.values())

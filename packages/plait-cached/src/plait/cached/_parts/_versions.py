@@ -42,12 +42,14 @@ class Terms(NamedTuple):
         stops: The statements that are left out of every part.
         impatience: It is given up if it stops more than once in so many entries.
         typical: About the seconds that the general tier takes for one entry.
+        entries: How many times it was entered in the call that was timed.
         memory: The setting of `Cached`.
     """
 
     stops: Collection[Position]
     impatience: int
     typical: float
+    entries: int
     memory: float | None
 
 
