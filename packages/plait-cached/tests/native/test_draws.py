@@ -118,3 +118,11 @@ def test_a_mapped_file_is_read_as_an_array(tmp_path):
         lambda x, rows: sum(row @ x for row in rows), normal(3), np.load(path, "r")
     )
     np.testing.assert_allclose(gradient, data.sum(axis=0))
+
+
+def test_a_draw_from_the_global_generator_is_declined_by_its_name():
+    def noisy(x):
+        return x * np.random.normal()  # noqa: NPY002
+
+    with pytest.raises(Declined, match=r"numpy\.random\..*normal is outside the native subset"):
+        ad.grad(noisy, backend=Cached(native=True))(1.0)

@@ -5,7 +5,7 @@ import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FunctionType
+from types import FunctionType, WrapperDescriptorType
 from typing import Any
 
 from plait.rules.engine import name_of
@@ -74,6 +74,8 @@ class Interpreter(Distributions, Generators):
                 return self.set_fields(f, args, kwargs)
             case Outside(FunctionType()):
                 return self._inline(self._function(f), args, kwargs)
+            case Outside(example) if isinstance(type(example).__call__, WrapperDescriptorType):
+                raise Declined(f"{name_of(example)} is outside the native subset")
             case Outside(example):
                 with _by_public_name(type(example), f"calling {describe(f)}"):
                     return self.call(self.class_attribute(f, "__call__"), args, kwargs)
