@@ -22,8 +22,8 @@ class CuPyDevice:
             import cupy
         except ImportError as error:
             raise DeviceError(
-                f"The GPU needs CuPy, which cannot be imported ({error}). Install plait-gpu with "
-                "its extra cuda12 or cuda13, to match the CUDA version that nvidia-smi shows."
+                f"The GPU needs CuPy, which cannot be imported ({error}). Install plait again, "
+                "with the extra cuda12 or cuda13 to match the CUDA version that nvidia-smi shows."
             ) from error
         runtime = cupy.cuda.runtime
         try:
@@ -52,6 +52,6 @@ def _driver_problem(version: int) -> str:
         )
     return (
         f"The NVIDIA driver serves CUDA {version // 1000}.{version % 1000 // 10}, which is too old "
-        "for this build of CuPy. Update the driver, or install plait-gpu with the extra that "
+        "for this build of CuPy. Update the driver, or install plait with the extra that "
         "matches it: cuda12 or cuda13."
     )

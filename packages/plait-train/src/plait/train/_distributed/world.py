@@ -68,7 +68,7 @@ class World(Solo):
         except (ImportError, RuntimeError) as error:
             raise ImportError(
                 f"Distributed training needs mpi4py and an MPI library: {error}. Install "
-                "plait-train[mpi], and the package mpich if the machine has no MPI."
+                "mpi4py, and also the package mpich if the machine has no MPI."
             ) from error
         # This kind of communicator takes objects of more than 2 GB.
         self._communicator = Intracomm(MPI.COMM_WORLD if communicator is None else communicator)
