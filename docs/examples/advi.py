@@ -2,8 +2,8 @@
 
     python docs/examples/advi.py [--backend tracker]
 
-Each step draws a minibatch of a new size, and makes a new closure over it. The cached engine knows
-a rule by the function's code and its arguments' types, so it builds one rule for each family.
+Each step draws a minibatch of a new size, and makes a new closure over it. Cached looks up a
+derived function by its code and its arguments' types, so it derives only one for each family.
 """
 
 import argparse

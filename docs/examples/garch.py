@@ -1,6 +1,6 @@
 """Fit a GARCH(1, 1) model by maximum likelihood, with standard errors, and plot the fit.
 
-pip install scipy matplotlib
+pip install matplotlib
 python docs/examples/garch.py [--days 4000] [--plot garch.png]
 """
 

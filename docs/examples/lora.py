@@ -1,6 +1,6 @@
 """Teach the pretrained SmolLM2-135M-Instruct a few answers with LoRA, and put a question to it.
 
-pip install huggingface_hub tokenizers ml_dtypes
+pip install huggingface_hub "tokenizers>=1"
 python docs/examples/lora.py [QUESTION]
 """
 
