@@ -203,7 +203,7 @@ def _finished(part: _Lowered, checkpoints: int) -> Part:
     forward, backward, cotangents, _ = differentiated(
         part.block, inputs, results, seeds, part.loss, checkpoints=checkpoints
     )
-    defined = {atom for statement in ir.walk(forward) for atom in statement.defines()}
+    defined = ir.defined_in(forward)
     saved = tuple(atom for atom in _needed_by(backward) if atom in defined)
     # What both passes define is pruned as one, so the first may still read a seed to no purpose.
     first = pruned([*forward, ir.Push(saved)], lambda atom: atom.is_pointer)

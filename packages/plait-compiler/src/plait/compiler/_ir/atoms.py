@@ -185,5 +185,14 @@ def select(condition: Atom, chosen: Operand, other: Operand, dtype: DType = INT)
     return op("select", condition, a, b)
 
 
+def minimum(first: Atom, *others: Atom | int) -> Atom:
+    return functools.reduce(functools.partial(op, "minimum"), others, first)
+
+
+def ceil_divide(total: Atom, size: Atom | int) -> Atom:
+    """Divide integers, and round up. The divisor must be positive."""
+    return (total + (size - 1)) // size
+
+
 def product(atoms: Sequence[Atom]) -> Atom:
     return functools.reduce(Atom.__mul__, atoms, ONE)

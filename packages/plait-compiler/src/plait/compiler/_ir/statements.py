@@ -511,6 +511,10 @@ def inputs_of(statement: Statement) -> list[Atom]:
     return [*statement.uses(), *[a for link in links for a in (link.source, *link.factors())]]
 
 
+def defined_in(block: Block) -> set[Atom]:
+    return {atom for statement in walk(block) for atom in statement.defines()}
+
+
 def free_atoms(block: Block) -> list[Atom]:
     """The variables that a block uses and does not define, in order."""
     statements = list(walk(block))

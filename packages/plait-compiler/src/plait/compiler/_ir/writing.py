@@ -37,6 +37,11 @@ def copy(source: Atom, target: Atom | None = None) -> Atom:
     return target
 
 
+def cell_holding(start: Atom) -> Atom:
+    """A new cell, with its first value."""
+    return copy(start, cell(start))
+
+
 def may_be_one(a: Atom, b: Atom) -> bool:
     """Only what went through a cell can be another pointer or number, and only an older one."""
     return a is b or (a.dtype == b.dtype and max(a, b, key=lambda atom: atom.serial).is_copy)
@@ -92,5 +97,5 @@ def until(is_done: Callable[[], Atom]) -> Iterator[None]:
         counter, done = variable(INT), is_done()
         with when(~done):
             yield
-        stop = copy(done, cell(done))
+        stop = cell_holding(done)
     emit(Loop(counter, FOREVER, scope.block, stop, variable(INT)))

@@ -62,30 +62,39 @@ class ProductJob:
             summed = [size // count for size, count in zip(batch, apart, strict=True)]
             can_pack = b.across.equals(1) | b.down.equals(1) | k.equals(1)
             can_share = can_pack & c.across.equals(1) & _is_nested([*apart, m, n], c[1:])
-            most = _least(code.product([*batch, m, n, k]) // _ITEM_WORK, code.const(_MOST_ITEMS))
-            panels, matrices = _parts(n, self._width), code.product(apart)
-            wanted = _parts(_least(most, code.const(_ENOUGH_TASKS)), panels * matrices)
-            blocks = op("maximum", _parts(m, _TALLEST), _least(wanted, m // _SHORTEST))
-            height, depth = (
-                _parts(m, blocks * TILE_ROWS) * TILE_ROWS,
-                _parts(k, _parts(k, _DEEPEST)),
+            most = code.minimum(
+                code.product([*batch, m, n, k]) // _ITEM_WORK, code.const(_MOST_ITEMS)
             )
-            counts = [*apart, _parts(m, height), panels]
+            panels, matrices = code.ceil_divide(n, self._width), code.product(apart)
+            wanted = code.ceil_divide(
+                code.minimum(most, code.const(_ENOUGH_TASKS)), panels * matrices
+            )
+            blocks = op(
+                "maximum", code.ceil_divide(m, _TALLEST), code.minimum(wanted, m // _SHORTEST)
+            )
+            height, depth = (
+                code.ceil_divide(m, blocks * TILE_ROWS) * TILE_ROWS,
+                code.ceil_divide(k, code.ceil_divide(k, _DEEPEST)),
+            )
+            counts = [*apart, code.ceil_divide(m, height), panels]
             tasks = code.product(counts)
-            items = op("maximum", _least(most, tasks), 1)
+            items = op("maximum", code.minimum(most, tasks), 1)
         with code.Builder() as item, code.untracked():
             first, stop = (tasks * (self.item + at) // items for at in range(2))
             with code.repeat(stop - first) as task:
                 i, j, block, column = _unravelled(first + task, counts)
                 top, left = block * height, column * self._width
-                rows, width = _least(m - top, height), _least(n - left, code.const(self._width))
+                rows, width = (
+                    code.minimum(m - top, height),
+                    code.minimum(n - left, code.const(self._width)),
+                )
                 with (
                     code.repeat(summed[0]) as di,
                     code.repeat(summed[1]) as dj,
-                    code.repeat(_parts(k, depth)) as layer,
+                    code.repeat(code.ceil_divide(k, depth)) as layer,
                 ):
                     at, start, panel = (i + di, j + dj), layer * depth, self.own_scratch
-                    sizes = _least(k - start, depth), width
+                    sizes = code.minimum(k - start, depth), width
                     _call(PACK, panel, b.at(*at, start, left), b.down, b.across, *sizes)
                     places = c.at(*at, top, left), a.at(*at, top, start), panel
                     adds = (keep > 0) | (layer > 0)
@@ -95,14 +104,6 @@ class ProductJob:
 
 def _call(name: str, *args: Atom | ir.View) -> None:
     code.emit(ir.Call(ir.Routine(name.removeprefix("plait."), [], []), args, ()))
-
-
-def _least(a: Atom, b: Atom) -> Atom:
-    return op("minimum", a, b)
-
-
-def _parts(total: Atom, size: Atom | int) -> Atom:
-    return (total + size - 1) // size
 
 
 def _unravelled(number: Atom, counts: list[Atom]) -> list[Atom]:

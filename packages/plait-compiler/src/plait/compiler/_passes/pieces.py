@@ -4,7 +4,6 @@ A piece is some rows: a stretch of the outermost axis. How many there are depend
 their sums are added in order, so a result is the same whatever threads there are.
 """
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -149,13 +148,13 @@ class Job:
             is_safe, reach = self._hazards()
             elements = code.product(self._shape)
             cost = elements * sum(cost_of_element(loop.body) for loop in self._maps)
-            most = _least(cost // _PIECE_COST, rows // (op("maximum", reach, 1) + slack))
+            most = code.minimum(cost // _PIECE_COST, rows // (op("maximum", reach, 1) + slack))
             totals, size = self._totals()
             if totals:
                 kept = sum((code.product(total.shape) for total in totals.values()), ZERO)
-                most = _least(most, elements // (kept * _FEWEST_TERMS))
-            pieces = _least(most, _MOST_PIECES, code.const(SCRATCH_BYTES) // (size + 1)) & -2
-            rounds = _least(cost // _ROUND_COST + 1, most // pieces)
+                most = code.minimum(most, elements // (kept * _FEWEST_TERMS))
+            pieces = code.minimum(most, _MOST_PIECES, code.const(SCRATCH_BYTES) // (size + 1)) & -2
+            rounds = code.minimum(cost // _ROUND_COST + 1, most // pieces)
             turns = select(reach > 0, 2, 1)  # Neighbours that add to the same place take turns.
             can_share, items = is_safe & (pieces > 0), pieces // turns
         with code.Builder() as item, code.untracked():
@@ -228,8 +227,8 @@ class Job:
             self._write_rows(start, stop - start, places)
             return
         tile = op("maximum", code.const(_TILE) // code.product(self._shape[1:]), 1)
-        with code.repeat((stop - start + tile - 1) // tile) as at:
-            self._write_rows(first := start + at * tile, _least(tile, stop - first), places)
+        with code.repeat(code.ceil_divide(stop - start, tile)) as at:
+            self._write_rows(first := start + at * tile, code.minimum(tile, stop - first), places)
 
     def _write_rows(self, start: Atom, count: Atom, places: dict[ir.Write, ir.View]) -> None:
         def moved(statement: ir.Statement) -> ir.Block:
@@ -264,7 +263,3 @@ class _Total(NamedTuple):
         )
         offset = (piece * size + self.start) // self.pointer.dtype.itemsize
         return ir.View(self.pointer, offset, strides)
-
-
-def _least(first: Atom, *others: Atom | int) -> Atom:
-    return functools.reduce(functools.partial(op, "minimum"), others, first)

@@ -97,7 +97,7 @@ class Lu(System):
 
     def _sign(self) -> Atom:
         one = code.const(1, F64)
-        sign = code.copy(one, code.cell(one))
+        sign = code.cell_holding(one)
         with code.repeat(self._size) as row:
             is_negative = code.read(self._factors.element(row, row)) < 0
             so_far = code.copy(sign)

@@ -38,7 +38,7 @@ def steps_between(start: Atom, stop: Atom, step: Atom) -> Atom:
     """The length of a range."""
     span = code.select(step < 0, start - stop, stop - start)
     stride = code.select(step < 0, -step, step)
-    return code.op("maximum", (span + (stride - 1)) // stride, 0)
+    return code.op("maximum", code.ceil_divide(span, stride), 0)
 
 
 def span_of(index: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
@@ -203,7 +203,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not mask.ndim:
         raise Declined("np.nonzero needs an array")
     found = [memory.allocate([code.product(mask.shape)], INT) for _ in mask.shape]
-    count = code.copy(ZERO, code.cell(ZERO))
+    count = code.cell_holding(ZERO)
     with maps.each_index(mask.shape) as counters:
         slot = code.copy(count)
         for indices, counter in zip(found, counters, strict=True):

@@ -64,7 +64,7 @@ def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False)
     if len(axes) < value.ndim or (constant(keepdims) and axes):
         return dropped(_reduced(value, axes, "add", 0), axes, keepdims)
     zero = code.const(0, value.dtype)
-    result = code.copy(zero, code.cell(zero))
+    result = code.cell_holding(zero)
     with maps.each(value.shape):
         code.emit(Accumulate(result, maps.element(value, value.shape), builder().is_tracking))
     return Number(code.copy(result))
@@ -200,7 +200,7 @@ def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Array:
     result = memory.allocate(lines.shape, lines.dtype)
     start = code.const(STARTS.get(ufunc, ufunc.identity), result.dtype)
     with maps.each_index(lines.shape[:-1]) as outer:
-        so_far = code.copy(start, code.cell(start))
+        so_far = code.cell_holding(start)
         with code.repeat(lines.shape[-1]) as at:
             before, item = code.copy(so_far), code.read(lines.element(*outer, at))
             if ufunc not in (np.add, np.multiply):  # The rule pairs them off in another order.
@@ -226,7 +226,7 @@ def _product_along(a: Numeric, axis: int) -> Numeric:
     result = memory.allocate(lines.shape[:-1], lines.dtype)
     one = code.const(1, result.dtype)
     with maps.each_index(result.shape) as outer:
-        so_far = code.copy(one, code.cell(one))
+        so_far = code.cell_holding(one)
         with code.repeat(lines.shape[-1]) as at:
             code.copy((Number(code.copy(so_far)) * lines.at(*outer, at)).atom, so_far)
         code.write(result.element(*outer), code.copy(so_far))
@@ -239,7 +239,7 @@ def _position_of(beats: str, a: Any, axis: Any = None, *, keepdims: Any = False)
     code.check(lines.shape[-1] > 0)
     result = memory.allocate(lines.shape[:-1], INT)
     with code.untracked(), maps.each_index(result.shape) as outer:
-        found = code.copy(ZERO, code.cell(ZERO))
+        found = code.cell_holding(ZERO)
         with code.repeat(lines.shape[-1]) as at:
             leader = code.copy(found)
             best, item = (code.read(lines.element(*outer, index)) for index in (leader, at))

@@ -73,7 +73,7 @@ def _blas(name: str, dtype: DType) -> str:
 
 
 def _less_products(start: Atom, count: Atom, term: Callable[[Atom], Atom]) -> Atom:
-    rest = code.copy(start, code.cell(start))
+    rest = code.cell_holding(start)
     with code.repeat(count) as at:
         code.copy(code.copy(rest) - term(at), rest)
     return code.copy(rest)
@@ -218,11 +218,14 @@ def add_product(out: Array, matrix: Array, vector: Array) -> None:
 def _multiply_tiles(out: Array, a: Array, b: Array, sign: Atom, keep: Atom, tile: int) -> None:
     """Hold a square of results in registers. At an edge, its last row or column is repeated."""
     m, n = out.shape
-    with code.repeat((m + (tile - 1)) // tile) as down, code.repeat((n + (tile - 1)) // tile) as on:
+    with (
+        code.repeat(code.ceil_divide(m, tile)) as down,
+        code.repeat(code.ceil_divide(n, tile)) as on,
+    ):
         rows = [op("minimum", down * tile + at, m - 1) for at in range(tile)]
         columns = [op("minimum", on * tile + at, n - 1) for at in range(tile)]
         zero = const(0, F64)  # A long sum would drift in float32.
-        sums = {(i, j): code.copy(zero, code.cell(zero)) for i in rows for j in columns}
+        sums = {(i, j): code.cell_holding(zero) for i in rows for j in columns}
         with code.when(keep > 0):
             for place, total in sums.items():
                 code.copy(code.cast(sign * _get(out, *place), F64), total)
@@ -318,7 +321,7 @@ def _small_cholesky(a: Array, work: Array) -> None:
 def _small_lu(a: Array, pivots: Array) -> None:
     n = a.shape[0]
     with code.repeat(n) as j:
-        largest, below = code.copy(j, code.cell(j)), n - 1 - j
+        largest, below = code.cell_holding(j), n - 1 - j
         with code.repeat(below) as at:
             leader, i = code.copy(largest), j + 1 + at
             code.copy(select(abs(_get(a, i, j)) > abs(_get(a, leader, j)), i, leader), largest)

@@ -175,7 +175,7 @@ def to_float(x: Any = 0.0, /) -> Any:
 def factorial(n: Any, /) -> Any:
     count = memory.size_from(n)
     code.check(code.op("within", count, 21))  # The next is too large for 64 bits.
-    product = code.copy(code.ONE, code.cell(code.ONE))
+    product = code.cell_holding(code.ONE)
     with code.repeat(count) as at:
         code.copy(code.copy(product) * (at + 1), product)
     result = code.copy(product)
@@ -187,7 +187,7 @@ def factorial(n: Any, /) -> Any:
 def comb(n: Any, k: Any, /) -> Any:
     whole, part = memory.size_from(n), memory.size_from(k)
     code.check((whole >= 0) & (part >= 0))
-    ways = code.copy(code.cast(part <= whole, INT), code.cell(code.ONE))
+    ways = code.cell_holding(code.cast(part <= whole, INT))
     with code.repeat(code.op("minimum", part, whole - part)) as at:
         so_far = code.copy(ways)
         code.check(code.op("fits", so_far, whole))

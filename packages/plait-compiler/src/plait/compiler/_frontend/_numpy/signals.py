@@ -133,7 +133,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Numeric:
     with code.untracked(), maps.each_index(keys.shape) as index:
         key = code.read(keys.element(*index))
         code.check(~is_nan(key))
-        low, high = (code.copy(end, code.cell(end)) for end in (ZERO, table.shape[0]))
+        low, high = (code.cell_holding(end) for end in (ZERO, table.shape[0]))
         with code.until(lambda: code.copy(low) >= code.copy(high)):
             middle = (code.copy(low) + code.copy(high)) // 2
             item = code.read(table.element(middle))

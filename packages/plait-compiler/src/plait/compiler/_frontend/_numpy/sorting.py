@@ -21,7 +21,7 @@ _KINDS = (None, "quicksort", "heapsort", "mergesort", "stable")
 def _order(line: Array) -> Array:
     """The stable order of a vector, by merging runs of doubling width. NaNs go last."""
     (size,) = line.shape
-    order, width = counting(size), code.copy(ONE, code.cell(ONE))
+    order, width = counting(size), code.cell_holding(ONE)
     with code.untracked(), code.until(lambda: code.copy(width) >= size):
         run, before = code.copy(width), memory.copied(order)
         with code.repeat((size + 2 * run - 1) // (2 * run)) as pair:
@@ -34,7 +34,7 @@ def _order(line: Array) -> Array:
 
 def _merge(line: Array, before: Array, after: Array, bounds: tuple[Atom, Atom, Atom]) -> None:
     start, middle, stop = bounds
-    taken = code.copy(ZERO, code.cell(ZERO))
+    taken = code.cell_holding(ZERO)
     with code.repeat(stop - start) as step:
         from_left = code.copy(taken)
         left, right = start + from_left, middle + step - from_left

@@ -55,7 +55,7 @@ def _operand(value: Any) -> Any:
 def _stored_if_sure(value: Numeric, doubts: Numeric) -> Numeric:
     """One loop stores the elements and counts the doubts."""
     result, zero = memory.allocate(value.shape, value.dtype), code.const(0, F64)
-    count = code.copy(zero, code.cell(zero))
+    count = code.cell_holding(zero)
     with maps.each(result.shape):
         item = maps.element(value, result.shape)
         code.emit(Accumulate(count, maps.element(doubts, result.shape), False))

@@ -359,7 +359,7 @@ class _Fixpoint:
                 memory.settle()
                 stop = number(frame.variables[STOP]).atom
                 is_dead, changes = False, self._changes(made, heads, starts, cells)
-                stop_cell = None if stop is code.FALSE else code.copy(stop, code.cell(stop))
+                stop_cell = None if stop is code.FALSE else code.cell_holding(stop)
         if changes:
             for change in changes:
                 change()

@@ -154,7 +154,7 @@ def trace(call: Callable[[list[Numeric]], Any], like: Sequence[Any]) -> Traced:
     if changes.places or _has_effects(body):
         raise Declined("a solver's function has a side effect, or calls back into Python")
     read = [*ir.free_atoms(body), *([result.atom] if isinstance(result, Number) else [])]
-    made = {atom for s in ir.walk(body) for atom in s.defines()} | {atom for atom, _ in own}
+    made = ir.defined_in(body) | {atom for atom, _ in own}
     outer = [
         (atom, code.op("extent", atom, dtype=INT) if atom.is_pointer else ONE)
         for atom in dict.fromkeys(read)

@@ -237,7 +237,7 @@ def appended(items: Container | Rows | Table, value: Any) -> Container | Rows | 
 
 def _with_room(buffer: Array, length: Atom, row: tuple[Atom, ...]) -> Array:
     """Double a full buffer, so that appending takes constant time."""
-    cells = [code.copy(atom, code.cell(atom)) for atom in (buffer.pointer, buffer.shape[0])]
+    cells = [code.cell_holding(atom) for atom in (buffer.pointer, buffer.shape[0])]
     with code.when(length.equals(buffer.shape[0])):
         larger = memory.allocate([2 * length + 8, *row], buffer.dtype)
         maps.fill(larger.part(ZERO, length), memory.contiguous(buffer.pointer, [length, *row]))

@@ -62,7 +62,7 @@ def _write(name: str, args: Any, formals: list[Atom], inline: Callable[[Any], An
         for pointer, result in zip(pointers, _leaves(results), strict=True):
             maps.fill(memory.contiguous(pointer, result.shape), result)
         memory.settle()
-    made = {atom for statement in ir.walk(body) for atom in statement.defines()}
+    made = ir.defined_in(body)
     if any(size in made for result in _leaves(results) for size in result.shape):
         raise Declined(f"the size of what {name} gives is not among its arguments")
     written = ir.written_through(body)

@@ -75,7 +75,7 @@ class Replay:
         needed |= {self._aliases[write.view.pointer] for write in writes if readers.destroys(write)}
         saved = [array for array in self._arrays if self._aliases[array] in needed]
         with code.Builder() as forward, code.untracked():
-            done, count = (code.copy(ZERO, code.cell(ZERO)) for _ in range(2))
+            done, count = (code.cell_holding(ZERO) for _ in range(2))
             with code.inside() as segment:
                 number = code.natural()
                 code.copy(number + 1, count)
@@ -118,7 +118,7 @@ class Replay:
                 with code.when(code.op("not_equal", new, old)):
                     code.emit(_moving(old, new, size))
             back.append(replace(self._steps(start, length, reverse), is_reversed=True))
-        return [ir.Region(back, frees=True)], code.copy(is_last, code.cell(is_last))
+        return [ir.Region(back, frees=True)], code.cell_holding(is_last)
 
     def _steps(self, start: Atom, length: Atom, body: ir.Block) -> ir.Loop:
         at = Atom(code.INT)

@@ -48,7 +48,7 @@ def _forward(
     results = [value for value, _ in derivative.results]
     names = {value: tangent for value, tangent in derivative.results if value.is_pointer}
     linear = linearise(body, constants, dict(derivative.sources), results, kept=names)
-    made = {atom for statement in ir.walk(linear.block) for atom in statement.defines()}
+    made = ir.defined_in(linear.block)
     with code.Builder() as end:
         for value, tangent in derivative.results:
             if not value.is_pointer:

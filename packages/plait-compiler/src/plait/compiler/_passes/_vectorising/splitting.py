@@ -16,12 +16,14 @@ _SIMPLE = (ir.Assign, ir.Read, ir.Write, ir.Check)
 def split(loop: ir.Loop, dead: set[Atom]) -> tuple[ir.Block, ir.Loop]:
     """Give the first loop, with the arrays that it fills, and then the second."""
     cut = max((at + 1 for at, s in enumerate(loop.body) if not isinstance(s, _SIMPLE)), default=0)
-    carried = {a for a in _defined(loop.body) - dead if a.is_cell and a.depth < loop.counter.depth}
+    carried = {
+        a for a in ir.defined_in(loop.body) - dead if a.is_cell and a.depth < loop.counter.depth
+    }
     moved: ir.Block = [
         s for s in loop.body[:cut] if isinstance(s, ir.Assign) and carried & {*s.args}
     ]
     head, tail = [s for s in loop.body[:cut] if s not in moved], [*moved, *loop.body[cut:]]
-    if not cut or (_used(head, dead) | _defined(head)) & (carried | _defined(moved)):
+    if not cut or (_used(head, dead) | ir.defined_in(head)) & (carried | ir.defined_in(moved)):
         raise Dependent
     _check_memory(head, tail, dead)
     repeated, passed = _needed(head, _used(tail, dead))
@@ -38,10 +40,6 @@ def split(loop: ir.Loop, dead: set[Atom]) -> tuple[ir.Block, ir.Loop]:
             code.copy(code.read(place), atom)
     first.append(replace(loop, body=[*head, *saving]))
     return first, replace(loop, body=[*loading, *repeated, *tail])
-
-
-def _defined(block: ir.Block) -> set[Atom]:
-    return {atom for statement in ir.walk(block) for atom in statement.defines()}
 
 
 def _used(block: ir.Block, dead: set[Atom]) -> set[Atom]:
@@ -71,7 +69,7 @@ def _needed(head: ir.Block, wanted: set[Atom]) -> tuple[ir.Block, list[Atom]]:
             if not any(atom.is_float or atom.is_cell or atom.is_pointer for atom in atoms):
                 repeated.insert(0, replace(statement))
                 wanted = wanted - {statement.target} | set(statement.args)
-    passed = sorted(wanted & _defined(head), key=lambda atom: atom.serial)
+    passed = sorted(wanted & ir.defined_in(head), key=lambda atom: atom.serial)
     if any(atom.is_pointer for atom in passed):
         raise Dependent
     return repeated, passed

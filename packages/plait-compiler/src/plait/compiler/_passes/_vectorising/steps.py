@@ -39,7 +39,7 @@ class Steps:
         self.after: ir.Block = []
         self._values: dict[Atom, Atom | Affine] = {loop.counter: Affine(ZERO, first, ONE)}
         self._varying: set[Atom] = set()
-        self._assigned = {atom for s in ir.walk(loop.body) for atom in s.defines()}
+        self._assigned = ir.defined_in(loop.body)
         self._zeros: dict[Atom, Atom] = {}  # What stands for each running total as a step begins.
         self._reads: dict[_Place, ir.Read] = {}
         self._writes: dict[_Place, ir.Write] = {}

@@ -67,7 +67,10 @@ class _Transform:
                 fitting = (const(_CACHED_POINTS) // self.plan.size) & -_LANES
                 most = op("maximum", fitting, 2 * _LANES)
             work = memory.allocate([self.plan.work_size(op("minimum", rows, most))], F64).pointer
-            with maps.each_index(batch) as index, code.repeat((rows + most - 1) // most) as group:
+            with (
+                maps.each_index(batch) as index,
+                code.repeat(code.ceil_divide(rows, most)) as group,
+            ):
                 start = group * most
                 self._write_group(work, index, start, op("minimum", rows - start, most))
 
@@ -113,7 +116,7 @@ class _Transform:
         if imag or real is None:
             return [(real, one), (imag[0], -one if self.is_inverse else one)]
         step, (count, _), (along, across) = self.plan.step, real.shape, real.strides
-        even = real.viewed(((count + step - 1) // step, ONE), (along * step, across))
+        even = real.viewed((code.ceil_divide(count, step), ONE), (along * step, across))
         odd = real.viewed((count - even.shape[0], ONE), even.strides, along)
         return [(even, one), (odd, one)]
 

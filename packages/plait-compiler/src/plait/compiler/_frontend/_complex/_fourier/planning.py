@@ -4,7 +4,7 @@ from .... import _ir as code
 from ...._ir import F64, ONE, ZERO, Atom, op, select
 from ...._ir.statements import Call
 from ..._numpy import memory
-from .stockham import Plan, each_factor, tabulate, variable
+from .stockham import Plan, each_factor, tabulate
 
 _LONGEST = 2**48  # No memory holds its table, and no size overflows.
 _LARGEST_FACTOR = 64  # The last pass takes time in proportion to what the radices leave.
@@ -41,7 +41,7 @@ def _new_plan(whole: Atom, is_real: bool) -> Plan:
 
 def _factorised(size: Atom) -> tuple[Atom, Atom]:
     """The factor that no radix divides, and the number of passes."""
-    remaining, count = variable(size), variable(ZERO)
+    remaining, count = code.cell_holding(size), code.cell_holding(ZERO)
     for _ in each_factor(remaining):
         code.copy(code.copy(count) + 1, count)
     rest = code.copy(remaining)
@@ -50,8 +50,8 @@ def _factorised(size: Atom) -> tuple[Atom, Atom]:
 
 def _fast_length(least: Atom) -> Atom:
     """Round up to 5, 6, 7 or 8 times a power of two."""
-    next_unit = variable(ONE)
+    next_unit = code.cell_holding(ONE)
     with code.until(lambda: 8 * code.copy(next_unit) >= least):
         code.copy(2 * code.copy(next_unit), next_unit)
     unit = code.copy(next_unit)
-    return (least + unit - 1) // unit * unit
+    return code.ceil_divide(least, unit) * unit

@@ -65,10 +65,6 @@ class Plan(NamedTuple):
         return (((self.size + 1) * lanes + 7) & -8) + _GAP
 
 
-def variable(start: Atom) -> Atom:
-    return code.copy(start, code.cell(start))
-
-
 def each_factor(rest: Atom) -> Iterator[tuple[int, Atom]]:
     """Write loops that divide a cell by each radix while they can. Give it, and the quotient."""
 
@@ -152,7 +148,7 @@ def _fold() -> Routine:
 def _passes() -> Routine:
     with defining("fft_passes", stands_alone=True) as (routine, parameter):
         (plan, work), lanes = _plan_and_work(parameter), parameter()
-        next_source, next_done, next_rest = map(variable, (plan.first, ONE, plan.size))
+        next_source, next_done, next_rest = map(code.cell_holding, (plan.first, ONE, plan.size))
         for radix, rest in each_factor(next_rest):
             which, done = code.copy(next_source), code.copy(next_done)
             source, target = (plan.buffer(work, lanes, at) for at in (which, 1 - which))
@@ -200,7 +196,7 @@ def _write_last_pass(
         with maps.each((run,)):
             Point.read(at(source, ZERO)).write(outputs[0])
             Point(const(0, F64), const(0, F64)).write(outputs[1])
-        next_angle = variable(ZERO)
+        next_angle = code.cell_holding(ZERO)
         with code.repeat(half) as j:
             angle = code.copy(next_angle) + k
             angle = select(angle < radix, angle, angle - radix)
