@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from plait import compiler
-from plait.compiler._frontend._python.control import _Fixpoint
+from plait.compiler._frontend._python.loops import _Fixpoint
 from plait.compiler._passes.aliases import Lifetimes
 
 

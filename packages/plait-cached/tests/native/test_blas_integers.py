@@ -10,7 +10,7 @@ import pytest
 import scipy
 
 from plait import ad, jit
-from plait.compiler._frontend._numpy import routines
+from plait.compiler._frontend._numpy import factorising, multiplying
 from plait.compiler._llvm import symbols
 from plait.jit import _internals
 
@@ -24,9 +24,9 @@ def forget_the_build():
     symbols.fortran_table[:] = [None] * len(symbols.FORTRAN)
     for cache in (
         jit.blas_integer,
-        routines._multiply,
-        routines._substitute,
-        routines._factorise,
+        multiplying._multiply,
+        factorising._substitute,
+        factorising._factorise,
     ):
         cache.cache_clear()
 

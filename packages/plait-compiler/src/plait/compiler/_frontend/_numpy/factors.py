@@ -8,7 +8,7 @@ from plait.jit import blas_integer
 
 from ... import _ir as code
 from ..._ir import F64, INT, ONE, ZERO, Atom
-from . import maps, memory, routines
+from . import factorising, maps, memory
 from .creation import diagonal_of, eye
 from .elementwise import apply
 from .matrix_products import multiply
@@ -60,7 +60,7 @@ class Triangle(System):
 
     def _substitute(self, x: Array, is_transposed: bool) -> None:
         triangle = matrix_transpose(self.matrix) if is_transposed else self.matrix
-        routines.substitute(triangle, x, is_lower=self._is_lower != is_transposed)
+        factorising.substitute(triangle, x, is_lower=self._is_lower != is_transposed)
 
     def _part_read(self, tangent: Array) -> Array:
         part = memory.copied(tangent)
@@ -76,7 +76,7 @@ class Lu(System):
         with code.untracked():
             self._factors = matrix_transpose(memory.copied(matrix_transpose(matrix)))
             self._pivots = memory.allocate([self._size + 1], blas_integer())
-            routines.factorise(self._factors, self._pivots, is_cholesky=False)
+            factorising.factorise(self._factors, self._pivots, is_cholesky=False)
         self.parts = self._factors, self._pivots
 
     def _pivot(self, row: Atom) -> Atom:
@@ -84,14 +84,14 @@ class Lu(System):
 
     def _permute(self, x: Array, *, is_reversed: bool) -> None:
         with code.repeat(self._size, is_reversed=is_reversed) as row:
-            routines.swap_rows(x, row, self._pivot(row))
+            factorising.swap_rows(x, row, self._pivot(row))
 
     def _substitute(self, x: Array, is_transposed: bool) -> None:
         factors = matrix_transpose(self._factors) if is_transposed else self._factors
         if not is_transposed:
             self._permute(x, is_reversed=False)
-        routines.substitute(factors, x, is_lower=True, is_unit=not is_transposed)
-        routines.substitute(factors, x, is_lower=False, is_unit=is_transposed)
+        factorising.substitute(factors, x, is_lower=True, is_unit=not is_transposed)
+        factorising.substitute(factors, x, is_lower=False, is_unit=is_transposed)
         if is_transposed:
             self._permute(x, is_reversed=True)
 
@@ -134,7 +134,7 @@ def cholesky(a: Array) -> Array:
     with operation([a], [factor], linearised):
         maps.fill(factor, a)
         work = memory.allocate([a.shape[0] + 1], blas_integer())
-        routines.factorise(factor, work, is_cholesky=True)
+        factorising.factorise(factor, work, is_cholesky=True)
         _keep_lower(factor)
     return factor
 

@@ -2,7 +2,7 @@
 
 from ... import _ir as code
 from ..._ir.statements import Transposing
-from . import maps, memory, routines
+from . import maps, memory, multiplying
 from .indexing import broadcast
 from .operations import Tangents, clear, operation
 from .shapes import matrix_transpose
@@ -34,7 +34,7 @@ def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 
     with operation([a, b, out] if adds else [a, b], [out], linearised, transposed):
         batch = maps.broadcast_shape(*[m.shape[:-2] for m in (out, a, b)])
         stacks = [broadcast(m, batch + m.shape[-2:]) if batch else m for m in (out, a, b)]
-        routines.multiply(*stacks, adds=adds, sign=sign)
+        multiplying.multiply(*stacks, adds=adds, sign=sign)
 
 
 def _is_transpose(a: Array, b: Array) -> bool:

@@ -7,7 +7,7 @@ every step, since the steps' parts of the matrix's cotangent can then be added m
 from ... import _ir as code
 from ..._ir import INT, ONE, ZERO, Atom
 from ..._ir.statements import Block, Transposing, View
-from . import maps, memory, routines
+from . import maps, memory, multiplying
 from .indexing import broadcast
 from .matrix_products import multiply
 from .operations import Tangents, operation
@@ -31,7 +31,7 @@ def matrix_times_vector(matrix: Array, vector: Array) -> Array:
     if not is_repeated or is_large is code.FALSE or matrix.dtype.kind != "f":
         _by_loops(result, matrix, vector)
         return result
-    uses_blas = is_large & routines.suits_blas(matrix, vector)
+    uses_blas = is_large & multiplying.suits_blas(matrix, vector)
     with code.when(uses_blas):
         _by_blas(result, matrix, vector)
     with code.when(~uses_blas):
@@ -114,7 +114,7 @@ def _by_blas(result: Array, matrix: Array, vector: Array) -> None:
             maps.fill(matrix, with_axes(result, [1]) * vector, "add")
 
     with operation([result, matrix, vector], [result], linearised, transposed):
-        routines.add_product(result, matrix, vector)
+        multiplying.add_product(result, matrix, vector)
 
 
 class _Queue:

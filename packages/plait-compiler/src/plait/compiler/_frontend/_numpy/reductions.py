@@ -13,7 +13,7 @@ from ..._ir.declined import Declined
 from ..._ir.statements import Accumulate
 from . import maps, memory
 from .creation import diagonal
-from .elementwise import apply, common_dtype, converted, detached, where
+from .elementwise import apply, converted, where
 from .indexing import axes_from, axis_from
 from .operations import Tangents, operation
 from .primitives import is_nan
@@ -262,48 +262,6 @@ LOWERINGS[np.amax], LOWERINGS[np.amin] = LOWERINGS[np.max], LOWERINGS[np.min]
 @lowers(np.trace, np.ndarray.trace)
 def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Numeric:
     return total(diagonal(a, offset, axis1, axis2), -1, dtype)
-
-
-def _shifted(a: Any, axis: Any) -> tuple[Numeric, Numeric]:
-    """Subtract the largest element, as a constant, so that no exponential overflows."""
-    array = memory.in_memory(floating(a))
-    with code.untracked():
-        peak = extreme("maximum", array, axis, keepdims=axis is not None)
-        peak = detached(where(np.isfinite(peak), peak, 0))
-    return array - peak, peak
-
-
-@lowers("scipy.special.logsumexp")
-def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Numeric:
-    if b is not None:  # Weights that have no logarithm are for the general tier.
-        a, b = (memory.stored(memory.numeric(x)) for x in (a, b))
-        code.check(number(all_true(apply(np.greater, b, 0))).atom)
-        a = apply(np.add, a, apply(np.log, converted(b, common_dtype(floating(a), b))))
-    shifted, peak = _shifted(a, axis)
-    sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
-    result = apply(np.log, sums) + peak
-    if axis is None and constant(keepdims) and shifted.ndim:
-        return with_axes(memory.in_memory(result), list(range(shifted.ndim)))
-    return dropped(result, axes_from(axis, shifted.ndim), keepdims)
-
-
-@lowers("scipy.special.softmax")
-def softmax(x: Any, axis: Any = None) -> Numeric:
-    weights = memory.stored(apply(np.exp, _shifted(x, axis)[0]))
-    return apply(np.divide, weights, total(weights, axis, keepdims=axis is not None))
-
-
-@lowers("scipy.special.log_softmax")
-def log_softmax(x: Any, axis: Any = None) -> Numeric:
-    shifted = memory.stored(_shifted(x, axis)[0])
-    sums = total(apply(np.exp, shifted), axis, keepdims=axis is not None)
-    return apply(np.subtract, shifted, apply(np.log, sums))
-
-
-@lowers("numpy.logaddexp.reduce")
-def _log_of_total(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Numeric:
-    """Its composite pairs the elements off, by a recursion whose depth depends on the size."""
-    return logsumexp(array, axis, keepdims=keepdims)
 
 
 def _accumulate(ufunc: Any, array: Any, axis: Any = 0) -> Array:

@@ -19,10 +19,12 @@ from .._numpy import memory
 from .._numpy.elementwise import where
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Array, Number, Numeric, ScalarType, constant, describe, number
-from . import control, draws, iterators, joins, methods, sequences, streams
+from . import control, draws, iterators, methods, sequences, streams
 from .bits import Bits
 from .expressions import boolean
+from .fields import built, fields_of
 from .heap import MISSING, Namespace
+from .kinds import joined, kind_of
 from .objects import (
     RETURNED,
     STOP,
@@ -121,15 +123,15 @@ def _extreme(beats: Callable[..., Any]) -> Callable[..., Any]:
         def better(best: Any, item: Any) -> Any:
             wins = run.truth(run.operate(beats, number(item), number(best)))
             best, item = map(_chosen_from, (best, item))
-            kind = joins.joined(joins.kind_of(best), joins.kind_of(item))
+            kind = joined(kind_of(best), kind_of(item))
             control.known(kind, "the result")
-            pairs = zip(joins.fields(item, kind), joins.fields(best, kind), strict=True)
+            pairs = zip(fields_of(item, kind), fields_of(best, kind), strict=True)
             chosen = [
                 where(Number(wins), Number(a), Number(b))
                 for a, b in pairs
                 if a is not None and b is not None
             ]
-            return joins.built(kind, (number(value).atom for value in chosen))
+            return built(kind, (number(value).atom for value in chosen))
 
         return _fold(run, (first, *rest) if rest else first, MISSING, better)
 

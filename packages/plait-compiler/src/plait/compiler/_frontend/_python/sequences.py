@@ -20,8 +20,9 @@ from .._numpy.values import (
     lowers,
     number,
 )
-from . import joins
+from .fields import COPIED, blanks, built, fields_of, freeze_row
 from .heap import CONTENTS
+from .kinds import kind_of, rows_for
 from .objects import (
     Container,
     Extent,
@@ -129,7 +130,7 @@ def item_of(value: Any, index: Any) -> Any:
         return steps.item(indexing.position(at, steps.length))
     items = unpacked(steps)
     if at.value is None and items and all(is_number(item) for item in items):
-        kinds = {joins.kind_of(item) for item in items}
+        kinds = {kind_of(item) for item in items}
         if len(kinds) == 1:
             rows = _holding(new_list(items), items[0])
             return rows.row(indexing.position(at, rows.length))
@@ -153,7 +154,7 @@ def _slice_of(value: Any, index: slice) -> Any:
             None if value.int_flags is None else sliced(value.int_flags),
         )
         for frozen in (value.buffer, buffer) if buffer.ndim > 1 else ():
-            memory.freeze(frozen, joins.COPIED)
+            memory.freeze(frozen, COPIED)
         return Rows(buffer, buffer.shape[0], value.scalar_type, made_here(), int_flags)
     if isinstance(value, Table):
         columns = with_leaves(lambda rows: _slice_of(rows, index).contents(), value.columns)
@@ -170,7 +171,7 @@ def repeated(items: Any, count: Any) -> Rows:
     if not isinstance(items, Container) or len(items.items) != 1:
         raise NotConstant("a sequence is repeated a computed number of times")
     item, length = number(items.items[0]), code.op("maximum", memory.size_from(count), 0)
-    joins.freeze_row(items.items[0])
+    freeze_row(items.items[0])
     scalar_type = ScalarType.BOXED if isinstance(items.items[0], Array) else item.scalar_type
     flag = Number(item.is_int)
     int_flags = None if flag.atom is code.FALSE else memory.filled([length], code.BOOL, flag)
@@ -181,11 +182,11 @@ def repeated(items: Any, count: Any) -> Rows:
 
 def _holding(items: Container | Rows, value: Any) -> Rows:
     """A list as rows of a type that also serves for one more value."""
-    kind = joins.rows_for(joins.kind_of(items), joins.kind_of(new_list([value])))
+    kind = rows_for(kind_of(items), kind_of(new_list([value])))
     if kind is None:
         raise NotConstant("a list whose length is not known holds values of different types")
-    atoms = zip(joins.fields(items, kind), joins.blanks(kind), strict=True)
-    rows: Rows = joins.built(kind, (blank if atom is None else atom for atom, blank in atoms))
+    atoms = zip(fields_of(items, kind), blanks(kind), strict=True)
+    rows: Rows = built(kind, (blank if atom is None else atom for atom, blank in atoms))
     return replace(rows, origins=CONTENTS)
 
 
@@ -196,7 +197,7 @@ def with_new_item(container: Container | Rows, index: Any, value: Any) -> Contai
     if is_list and (is_computed or isinstance(container, Rows)):
         if isinstance(value, Array) and value.ndim:
             raise NotConstant("an array is put in a list at a computed place")
-        joins.freeze_row(value)
+        freeze_row(value)
         rows = _holding(container, value)
         place = indexing.position(memory.size_from(index), rows.length)
         memory.assign(rows.buffer.at(place), value)
@@ -226,9 +227,9 @@ def appended(items: Container | Rows | Table, value: Any) -> Container | Rows | 
         code.check(length.equals(0) | size.equals(other))
     buffer = _with_room(rows.buffer, length, row.shape)
     maps.fill(buffer.at(length), row)
-    joins.freeze_row(row)
+    freeze_row(row)
     if row.ndim:
-        memory.freeze(buffer, joins.COPIED)
+        memory.freeze(buffer, COPIED)
     int_flags = None if rows.int_flags is None else _with_room(rows.int_flags, length, ())
     if int_flags is not None:
         code.write(int_flags.element(length), is_int(row))

@@ -15,7 +15,7 @@ from ..._ir.declined import Declined
 from .._numpy import indexing, memory
 from .._numpy.elementwise import into
 from .._numpy.values import Array, Numeric, describe, may_be_boxed, number
-from . import control, sequences, streams
+from . import control, loops, sequences, streams
 from .effects import may_be_error
 from .expressions import Expressions
 from .heap import Conflict, Mutable
@@ -219,7 +219,7 @@ class Statements(Expressions):
         control.branch(self.condition(node.test), *sides)
 
     def each(
-        self, iterable: Any, body: control.Body, carried: Sequence[str] = (), unrolls: int = 0
+        self, iterable: Any, body: loops.Body, carried: Sequence[str] = (), unrolls: int = 0
     ) -> None:
         """Run a body in this frame for each item. Unroll a loop of up to ``unrolls`` steps."""
         iterable = self.iterable(iterable)
@@ -231,12 +231,12 @@ class Statements(Expressions):
             steps = replace(steps, is_static=True)
         self._iterated.append(steps)
         try:
-            control.loop(self.frame, steps, body, carried)
+            loops.loop(self.frame, steps, body, carried)
         finally:
             self._iterated.pop()
         return sequences.check_extents(steps)
 
-    def _consume(self, produce: Callable[[Take], None], body: control.Body) -> None:
+    def _consume(self, produce: Callable[[Take], None], body: loops.Body) -> None:
         frame, frames = self.frame, [*self.frames]
 
         def take(item: Any) -> Atom:
@@ -251,9 +251,9 @@ class Statements(Expressions):
                 self.frames = suspended
 
         produce(take)
-        control.leave_loop(frame)
+        loops.leave_loop(frame)
 
-    def _loop(self, node: ast.For | ast.While, items: Any, body: control.Body) -> None:
+    def _loop(self, node: ast.For | ast.While, items: Any, body: loops.Body) -> None:
         first_uses: dict[str, bool] = {}
         for name, is_read in _uses(node):
             first_uses.setdefault(name, is_read)

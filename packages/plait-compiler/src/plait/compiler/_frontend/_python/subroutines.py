@@ -13,7 +13,7 @@ from ..._ir import statements as ir
 from ..._ir.declined import Declined
 from .._numpy import maps, memory
 from .._numpy.values import Array, Number, number
-from . import control
+from . import loops
 from .objects import Bound, new_tuple
 from .procedures import calling, procedure
 
@@ -55,7 +55,7 @@ class Subroutines:
 
 def _write(name: str, args: Any, formals: list[Atom], inline: Callable[[Any], Any]) -> _Written:
     line = code.builder().line
-    with code.Builder() as body, code.untracked(), control.afresh():
+    with code.Builder() as body, code.untracked(), loops.afresh():
         code.builder().line = line
         results = inline(args)
         pointers = [Atom(x.dtype, is_pointer=True) for x in _leaves(results)]
