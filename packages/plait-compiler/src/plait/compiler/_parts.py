@@ -22,7 +22,7 @@ from ._ir.declined import Declined, Position, Unreachable
 from ._passes._derivatives.activity import flows
 from ._passes.aliases import Aliases, Lifetimes, check_frozen
 from ._passes.pruning import pruned
-from ._pipeline import differentiated, in_any_way, lower
+from ._pipeline import differentiated, lower, with_retries
 from ._runtime.part import Part
 
 
@@ -59,12 +59,12 @@ def build_part(
     def build(**options: bool) -> Part:
         return _finished(_lowered(call, unused, is_regular=is_regular, **options), checkpoints)
 
-    return in_any_way(build, call.callbacks)
+    return with_retries(build, call.callbacks)
 
 
 def check_part(call: PartCall) -> None:
     """Raise `Declined` for what can be found without differentiating a part."""
-    in_any_way(functools.partial(with_room(_lowered), call, ()), call.callbacks)
+    with_retries(functools.partial(with_room(_lowered), call, ()), call.callbacks)
 
 
 def _lowered(call: PartCall, unused: Collection[int], **options: bool) -> "_Lowered":

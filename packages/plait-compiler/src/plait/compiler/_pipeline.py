@@ -83,29 +83,29 @@ def build_program(
     """
     callbacks = callbacks or Callbacks()
     build = functools.partial(_build, f, args, kwargs, argnums, callbacks, **options)
-    return in_any_way(build, callbacks)
+    return with_retries(build, callbacks)
 
 
-def in_any_way(build: Callable[..., T], callbacks: Callbacks) -> T:
+def with_retries(build: Callable[..., T], callbacks: Callbacks) -> T:
     """Try again what is declined: with its settings pinned, and then with a call called back."""
     reasons: dict[str, Declined] = {}  # The first for a line says more than that of its callback.
     while True:
         try:
-            return _exactly(build)
+            return _keeping_items_if_needed(build)
         except (NoScalarResult, NoGain):
             raise
         except RecursionError:
             raise Declined("the function, or a value that it reads, is nested too deeply") from None
         except Declined as declined:
             with suppress(Declined, RecursionError):
-                return _exactly(build, pins_settings=True)
+                return _keeping_items_if_needed(build, pins_settings=True)
             first = reasons.setdefault(declined.line, declined)
             if declined.call is None or declined.call in callbacks.calls:
                 raise first from None
             callbacks.calls.add(declined.call)
 
 
-def _exactly(build: Callable[..., T], **options: bool) -> T:
+def _keeping_items_if_needed(build: Callable[..., T], **options: bool) -> T:
     """Whether an array is written to is known only once the whole program has been lowered."""
     try:
         return build(**options)

@@ -8,8 +8,9 @@ import numpy as np
 from plait import functors
 
 from .._ir.declined import Declined
-from ._python.inputs import Inputs, is_collection, is_record
+from ._python.inputs import Inputs
 from ._python.objects import LONGEST_UNROLLED, Path
+from ._python.plain_data import is_collection, is_record
 from .results import node_text
 
 _INERT = (np.ndarray, np.generic, float, int, str, type(None))

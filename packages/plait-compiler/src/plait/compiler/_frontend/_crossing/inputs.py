@@ -14,8 +14,9 @@ from ..._ir.declined import Declined
 from .._complex.values import Complex
 from .._numpy import memory
 from .._python.heap import OUTSIDE, Origin
-from .._python.inputs import Inputs, owns
+from .._python.inputs import Inputs
 from .._python.objects import Container, Outside, Rows
+from .._python.plain_data import owns
 from .._python.sequences import counted
 
 

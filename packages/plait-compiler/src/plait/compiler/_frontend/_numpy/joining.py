@@ -10,7 +10,7 @@ from ..._ir.declined import Declined
 from . import maps, memory
 from .elementwise import common_dtype, converted
 from .indexing import axis_from
-from .shapes import flatten
+from .shapes import as_vector
 from .values import Array, Numeric, dtype_from, lowers
 
 
@@ -26,7 +26,7 @@ def concatenate(arrays: Any, /, axis: Any = 0) -> Array:
         return _end_to_end(stack(arrays), axis)
     parts = _parts(arrays)
     if axis is None:
-        parts, axis = [part if part.ndim == 1 else flatten(part) for part in parts], 0
+        parts, axis = [as_vector(part) for part in parts], 0
     if len({part.ndim for part in parts}) > 1:
         raise Declined("arrays of different ranks are joined")
     axis, shape = axis_from(axis, parts[0].ndim), list(parts[0].shape)

@@ -15,7 +15,7 @@ from .joining import stack
 from .matrix_products import multiply
 from .matrix_vector import matrix_times_vector
 from .reductions import total
-from .shapes import flatten, moveaxis, swapaxes, with_axes
+from .shapes import as_vector, moveaxis, swapaxes, with_axes
 from .values import LOWERINGS, Array, Lazy, Numeric, dtype_from, lowers
 
 _BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
@@ -93,14 +93,9 @@ def inner(a: Any, b: Any, /) -> Numeric:
     return dot(a, swapaxes(b, -1, -2) if b.ndim > 1 and a.ndim else b)
 
 
-def _vector(value: Any) -> Numeric:
-    found = memory.numeric(value)
-    return found if found.ndim == 1 else flatten(found)
-
-
 @lowers(np.vdot)
 def vdot(a: Any, b: Any, /) -> Numeric:
-    return matmul(_vector(a), _vector(b))
+    return matmul(as_vector(a), as_vector(b))
 
 
 @lowers(np.vecdot)
@@ -112,7 +107,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Numeric:
 
 @lowers(np.outer)
 def outer(a: Any, b: Any) -> Numeric:
-    return apply(np.multiply, _with_axis(_vector(a), -1), _vector(b))
+    return apply(np.multiply, _with_axis(as_vector(a), -1), as_vector(b))
 
 
 @lowers(np.cross)

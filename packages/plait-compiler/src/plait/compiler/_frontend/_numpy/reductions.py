@@ -17,7 +17,7 @@ from .elementwise import apply, converted, where
 from .indexing import axes_from, axis_from
 from .operations import Tangents, operation
 from .primitives import is_nan
-from .shapes import flatten, with_axes
+from .shapes import as_vector, with_axes
 from .values import LOWERINGS, Array, Number, Numeric, constant, dtype_from, lowers, number
 
 STARTS = {np.add: 0, np.multiply: 1, np.maximum: -math.inf, np.minimum: math.inf}
@@ -189,7 +189,7 @@ def lines_along(a: Any, axis: Any) -> tuple[Array, list[int]]:
     """Move the axis to work along to the end, and give the order that moves it back."""
     array = memory.in_memory(a)
     if axis is None:
-        return array if array.ndim == 1 else memory.in_memory(flatten(array)), [0]
+        return memory.in_memory(as_vector(array)), [0]
     axis = axis_from(axis, array.ndim)
     order = [*range(axis), *range(axis + 1, array.ndim), axis]
     return array.permuted(order), [order.index(at) for at in range(array.ndim)]

@@ -163,6 +163,12 @@ def flatten(a: Numeric, /, order: Any = "C") -> Numeric:
     return _as_shape(memory.copied(source), [code.product(a.shape)])
 
 
+def as_vector(value: Any) -> Numeric:
+    """A vector as it is, and anything else as a flat copy."""
+    found = memory.numeric(value)
+    return found if found.ndim == 1 else flatten(found)
+
+
 @lowers(np.ndarray.item)
 def item(a: Numeric, /) -> Numeric:
     array = memory.in_memory(a)

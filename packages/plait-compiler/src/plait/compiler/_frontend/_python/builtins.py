@@ -23,7 +23,7 @@ from . import control, draws, iterators, methods, sequences, streams
 from .bits import Bits
 from .expressions import boolean
 from .fields import built, fields_of
-from .heap import MISSING, Namespace
+from .heap import MISSING, Namespace, made_here
 from .kinds import joined, kind_of
 from .objects import (
     RETURNED,
@@ -38,7 +38,6 @@ from .objects import (
     Stream,
     Table,
     Take,
-    made_here,
     new_list,
     new_tuple,
     storable,

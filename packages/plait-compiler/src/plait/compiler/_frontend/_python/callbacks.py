@@ -21,7 +21,8 @@ from .._numpy import memory
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.operations import Tangents, operation
 from .._numpy.values import Array, Number, Numeric, ScalarType, describe
-from .objects import Container, Rows, Steps, check_as_tuple, made_here, new_list, new_tuple
+from .heap import made_here
+from .objects import Container, Rows, Steps, check_as_tuple, new_list, new_tuple
 from .outlines import NumericType, Setting, leaves_of, mapped, types_in
 from .sites import Site
 

@@ -18,20 +18,10 @@ from ._transforms import table  # noqa: F401 (It adds to the builtins.)
 from .distributions import Distributions, Frozen
 from .forms import INTRINSICS
 from .generators import Generators, yields
+from .heap import MISSING, made_here
 from .instances import is_generated_init
 from .library import checked
-from .objects import (
-    MISSING,
-    RESULT,
-    RETURNED,
-    Bound,
-    Container,
-    Frame,
-    Function,
-    Outside,
-    made_here,
-    storable,
-)
+from .objects import RESULT, RETURNED, Bound, Container, Frame, Function, Outside, storable
 from .reporting import is_report
 from .source import definition_of, refuse_pandas
 from .statements import new_frame

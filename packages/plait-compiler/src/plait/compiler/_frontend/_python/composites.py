@@ -25,8 +25,9 @@ from .._numpy.tracing import traced
 from .._numpy.values import Number, Numeric, constant
 from . import builtins, known, sequences
 from .gains import Gains
+from .heap import MISSING
 from .inputs import Inputs, is_of_the_layers
-from .objects import MISSING, Container, Function, Outside, Rows, Steps, new_list, plain
+from .objects import Container, Function, Outside, Rows, Steps, new_list, plain
 from .source import definition_of
 from .statements import Statements
 

@@ -15,9 +15,9 @@ from .._numpy import indexing, ints_as_floats, joining, memory, scalars
 from .._numpy.elementwise import builtin_rule
 from .._numpy.values import Number, Numeric, ScalarType, constant, describe
 from . import control, known, sequences
+from .heap import MISSING, made_here
 from .names import Names
 from .objects import (
-    MISSING,
     Container,
     Function,
     Outside,
@@ -25,7 +25,6 @@ from .objects import (
     Steps,
     Stream,
     check_as_tuple,
-    made_here,
     new_list,
     new_tuple,
     plain,

@@ -21,18 +21,8 @@ from ..._ir import FALSE
 from ..._ir.declined import Declined, NotConstant
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, constant
-from .objects import (
-    LONGEST_UNROLLED,
-    MISSING,
-    Bound,
-    Container,
-    Function,
-    Outside,
-    Rows,
-    Steps,
-    made_here,
-    new_list,
-)
+from .heap import MISSING, made_here
+from .objects import LONGEST_UNROLLED, Bound, Container, Function, Outside, Rows, Steps, new_list
 
 # Reading an attribute of one of these, or calling a method, changes nothing.
 IMMUTABLE = (str, frozenset, np.dtype, np.finfo, np.iinfo)

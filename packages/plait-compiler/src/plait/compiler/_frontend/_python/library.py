@@ -26,7 +26,7 @@ from .._numpy.scalars import UFUNCS
 from .._numpy.values import Numeric, describe, lowering_for
 from .callbacks import Callbacks
 from .composites import Composites
-from .heap import Conflict, Mutable
+from .heap import Conflict, Mutable, made_here
 from .inputs import Inputs, is_of_the_layers
 from .objects import (
     Bound,
@@ -34,7 +34,6 @@ from .objects import (
     Maybe,
     Outside,
     has_only_fields,
-    made_here,
     new_list,
     new_tuple,
     plain,

@@ -25,9 +25,10 @@ from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, describe, number
 from . import control
 from .bits import Bits
-from .heap import Mutable
-from .inputs import Inputs, owns
-from .objects import MISSING, Bound, Container, Frame, Maybe, Outside, is_list
+from .heap import MISSING, Mutable
+from .inputs import Inputs
+from .objects import Bound, Container, Frame, Maybe, Outside, is_list
+from .plain_data import owns
 from .source import refuse_pandas
 
 _FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])

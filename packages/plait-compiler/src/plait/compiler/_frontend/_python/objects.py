@@ -17,9 +17,7 @@ from .._numpy import memory
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.reductions import all_true
 from .._numpy.values import Array, Computed, Numeric, ScalarType, describe, number
-from .heap import CONTENTS, Mutable, Namespace, Origins, Stale
-from .heap import MISSING as MISSING
-from .heap import made_here as made_here
+from .heap import CONTENTS, Mutable, Namespace, Origins, Stale, made_here
 
 Take = Callable[[Any], Atom]  # Writes what is done with an item, and tells if it is to be the last.
 Path = tuple[Hashable, ...] | None

@@ -12,7 +12,7 @@ from ..._ir import Atom, DType
 from .._complex.values import COMPLEX_DTYPES
 from .._numpy import memory
 from .._numpy.values import DTYPES, Array, ScalarType, describe
-from .inputs import is_collection
+from .plain_data import is_collection
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 

@@ -21,7 +21,7 @@ from .._numpy.values import (
     number,
 )
 from .fields import COPIED, blanks, built, fields_of, freeze_row
-from .heap import CONTENTS
+from .heap import CONTENTS, made_here
 from .kinds import kind_of, rows_for
 from .objects import (
     Container,
@@ -30,7 +30,6 @@ from .objects import (
     Steps,
     Table,
     check_as_tuple,
-    made_here,
     new_list,
     new_tuple,
     with_item,

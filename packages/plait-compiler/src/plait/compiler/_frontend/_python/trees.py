@@ -11,7 +11,8 @@ from .._numpy import memory
 from .._numpy.ints_as_floats import require_floats
 from .._numpy.values import Number, Numeric, ScalarType, describe
 from .bits import Bits
-from .objects import Bound, Container, Function, Outside, has_only_fields, made_here, new_tuple
+from .heap import made_here
+from .objects import Bound, Container, Function, Outside, has_only_fields, new_tuple
 
 _PASSIVE = (type(None), str, np.dtype, Function, Bound, Bits)
 
