@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from plait import ad, compiler, functors, nn, optimisers, train
 from plait.cached import Cached, Declined, build_rrule
 from plait.cached._general import Recording
+from plait.compiler._runtime import launch
 
 NATIVE, GENERAL = Cached(native=True), Cached(native=False)
 RNG = np.random.default_rng(0)
@@ -277,3 +279,39 @@ def test_a_large_model_moves_only_for_the_users_own_operations(f, side, weighing
     args = single()[0], np.empty((2, side, side, 4), "f"), LABELS
     with contextlib.nullcontext() if moves else pytest.raises(compiler.Declined, match="kernels"):
         compiler.build_program(f, args, {}, (0,), weighing=weighing)
+
+
+def gated(layers, x):
+    for layer in layers:
+        h = layer(x)
+        x = x + np.tanh(h) * np.mean(h * x, axis=-1, keepdims=True)
+    return np.sum(x**2)
+
+
+def test_an_array_that_outgrows_the_one_before_it_gets_memory_of_its_own():
+    layers = [conv(padding=1) for _ in range(2)]
+
+    def two_sizes(layers, x, y):
+        return gated(layers, x) * gated(layers, y)
+
+    assert "over=" in check(two_sizes, layers, IMAGES, IMAGES).source()
+    large = np.tile(IMAGES, (3, 1, 1, 1))
+    check(two_sizes, layers, IMAGES, large)
+    check(two_sizes, layers, large, IMAGES)
+
+
+def test_a_deep_model_holds_only_what_its_backward_pass_reads():
+    """That is the input of each layer, in one workspace, though smaller ones were tried first."""
+    layers, x = [conv(padding=1) for _ in range(6)], RNG.normal(size=(4, 64, 64, 4))
+    spaces, earlier = weakref.WeakValueDictionary(), []
+
+    class Workspace(launch.Workspace):
+        def __init__(self, size):
+            earlier.extend(spaces)
+            super().__init__(size)
+            spaces[size] = self.memory.obj.base
+
+    with mock.patch.multiple(launch, Workspace=Workspace, _FIRST_SIZE=4 * x.nbytes, _idle=[]):
+        build_rrule(gated, layers, x, native=True).value_and_grad(layers, x)
+        assert launch._idle[0].size == 16 * x.nbytes
+    assert not earlier

@@ -96,6 +96,7 @@ class _Printer:
                 yield f"{name(target)} = memory_at({name(address)}, {name(count)}, {target.dtype})"
             case ir.Allocate(target, count, ring, is_zeroed):
                 reuse = f", ring={ring}" if ring else ""
+                reuse += f", over={name(statement.host[0])}" if statement.host else ""
                 maker = "zeros" if is_zeroed else "empty"
                 yield f"{name(target)} = {maker}({name(count)}, {target.dtype}{reuse})"
             case ir.Check(condition, status):

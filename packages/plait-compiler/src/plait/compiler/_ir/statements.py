@@ -148,15 +148,18 @@ class Allocate(Definition):
 
     Attributes:
         address: Given if a kernel has made the array, and Python keeps it while it is in use.
+        host: The pointer and count of an array that is finished with, whose memory it takes if
+            it fits.
     """
 
     count: Atom
     ring: int = 0
     is_zeroed: bool = False
     address: Atom | None = None
+    host: tuple[Atom, Atom] | None = None
 
     def uses(self) -> tuple[Atom, ...]:
-        return (self.count,) if self.address is None else (self.count, self.address)
+        return (self.count, *(self.host or ()), *([] if self.address is None else [self.address]))
 
 
 @dataclass(eq=False)

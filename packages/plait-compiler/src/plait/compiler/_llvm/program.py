@@ -187,6 +187,8 @@ class _Part(Writer):
                 self._stop_if(out.binary("xor", self.value(condition), True), status, line)
             case ir.Allocate(target, address=Atom() as address):
                 self.assign(target, out.value(f"inttoptr {self.value(address)} to ptr", type="ptr"))
+            case ir.Allocate(host=(pointer, count)):
+                self._take_over(statement, pointer, count)
             case ir.Allocate(target, count, 0, is_zeroed):
                 self.assign(target, self._take(self._bytes(target, self.value(count)), is_zeroed))
             case ir.Allocate():
@@ -284,10 +286,24 @@ class _Part(Writer):
         start = out.advanced(heap, out.binary("sub", literal(0), size), 1)
         out.set(self._heap, start)
         if is_zeroed:
-            out.call(
-                "llvm.memset.p0.i64", None, start, Value("i8", "0"), size, Value("i1", "false")
-            )
+            self._clear(start, size)
         return start
+
+    def _clear(self, start: Value, size: Value) -> None:
+        self.out.call(
+            "llvm.memset.p0.i64", None, start, Value("i8", "0"), size, Value("i1", "false")
+        )
+
+    def _take_over(self, allocate: ir.Allocate, host: Atom, count: Atom) -> None:
+        out, size = self.out, self._bytes(allocate.target, self.value(allocate.count))
+        fits = out.binary("icmp ule", size, self._bytes(host, self.value(count)))
+        fresh = self._take(out.select(fits, literal(0), size), False)
+        start = out.select(fits, self.value(host), fresh)
+        # LLVM is told that the two arrays are apart, and could otherwise reorder their uses.
+        out.do('fence syncscope("singlethread") seq_cst')
+        if allocate.is_zeroed:
+            self._clear(start, size)
+        self.assign(allocate.target, start)
 
     def _next_of_ring(self, allocate: ir.Allocate) -> None:
         """Use the oldest of a few buffers, first doubling them all if they are too small."""

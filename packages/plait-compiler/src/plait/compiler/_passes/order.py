@@ -10,6 +10,7 @@ from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
 from .forwarding import forward_values
 from .fusion import fuse
 from .long_sums import widen_long_sums
+from .spare_memory import share_memory
 
 Passes = dict[str, Callable[[Block], None]]
 
@@ -27,4 +28,5 @@ AFTER_DERIVATIVES: Passes = {
     "fusing": fuse,
     "forwarding values": forward_values,
     "widening sums": widen_long_sums,
+    "sharing memory": share_memory,
 }

@@ -131,7 +131,8 @@ def _running(program: Program, *, has_callbacks: bool) -> str:
         "try: space = idle.pop()",
         "except IndexError: space = workspace()",
         *_entering(passed, has_callbacks),
-        f"if exit: return retry(exit, space, args{names})",
+        # The server holds the workspace and the kernels' results, which the next try replaces.
+        f"if exit: server = None; return retry(exit, space, args{names})",
         "r = unpack(space.memory)",
         *(["if not isfinite(r[0]) and is_strict(): return RAISES"] if program.layout else []),
         f"found = {program.result}, {is_reversed} and {program.gradients}",
