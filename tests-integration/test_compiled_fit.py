@@ -1,13 +1,14 @@
 """`fit` moves a loss to machine code, and a run that is resumed still ends with the same bits."""
 
 import math
+import os
 from unittest import mock
 
 import numpy as np
 import pytest
 
 from plait import optimisers, train
-from plait.cached import Cached
+from plait.cached import Cached, _steady
 from plait.cached._general import Recording
 
 SERIES = np.random.default_rng(0).normal(size=(4, 60))
@@ -57,3 +58,45 @@ def test_so_does_an_optimisers_state(unbroken):
     model, history = run(6)
     run(4, model, history.state)
     assert model["keep"].tolist() == unbroken[0]["keep"].tolist()
+
+
+def with_an_odd_batch(model, series):
+    """A batch of another type needs a program of its own, and this one cannot have it."""
+    total = len(os.fspath(series)) if isinstance(series, str) else 0.0
+    for value in SERIES[0] if isinstance(series, str) else series:
+        total += np.sum(np.tanh(model * value) ** 2)
+    return total
+
+
+def with_many_programs(model, series):
+    total = 0.0
+    for value in series:  # A tuple of each length needs a program of its own.
+        total += np.sum(np.tanh(model * value) ** 2)
+    return total
+
+
+@pytest.mark.parametrize(
+    ("loss", "batches"),
+    [
+        (with_an_odd_batch, [*SERIES[:2], "odd", *SERIES[2:]]),
+        (with_many_programs, [(tuple(SERIES[0, :count]),) for count in (2, 3, 2, 4, 2)]),
+    ],
+)
+def test_a_resumed_run_gives_up_on_machine_code_where_an_unbroken_one_does(loss, batches, tmp_path):
+    def compiled_steps(*stages):
+        model, path = np.linspace(0.1, 2, 50), tmp_path / str(len(stages))
+        with (
+            mock.patch.multiple(_steady, _STEPS_WITH_LOOPS=4, _MOST_BUILDS=2),
+            mock.patch.object(_steady, "_call", wraps=_steady._call) as native,
+        ):
+            for epochs in stages:
+                native.reset_mock()
+                rule = optimisers.Adam(0.01)
+                train.fit(
+                    loss, model, batches, rule, epochs=epochs, checkpoint=path, progress=False
+                )
+        return model.tolist(), native.call_count
+
+    unbroken, count = compiled_steps(3)
+    assert count
+    assert compiled_steps(1, 2, 3) == (unbroken, 0)

@@ -112,8 +112,11 @@ class Backend(ABC):
         """Give an engine whose rounding does not depend on earlier calls, so that runs repeat."""
         return self
 
-    def steady_for_run(self, steps: Callable[[], int]) -> "Backend":
-        """Like `steady`, but its rounding may depend on ``steps()``: how far a run has come."""
+    def steady_for_run(self, steps: Callable[[], int], notes: dict[str, Any]) -> "Backend":
+        """Like `steady`, but its rounding may depend on ``steps()``: how far a run has come.
+
+        It may also depend on what the engine puts in ``notes``, which a checkpoint keeps as JSON.
+        """
         return self.steady()
 
     def jvp(self, f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

@@ -147,11 +147,11 @@ class Cached(Backend):
         """Give an engine that never changes tier."""
         return self._with(native=False) if self.native == "auto" else self
 
-    def steady_for_run(self, steps: Callable[[], int]) -> "Cached":
+    def steady_for_run(self, steps: Callable[[], int], notes: dict[str, Any]) -> "Cached":
         """Give an engine that moves to machine code at a fixed step of a run."""
-        return (
-            self._with(native=False, _schedule=Schedule(steps)) if self.native == "auto" else self
-        )
+        if self.native != "auto":
+            return self
+        return self._with(native=False, _schedule=Schedule(steps, notes))
 
     def _with(self, **settings: Any) -> "Cached":
         twin = copy.copy(self)

@@ -1,9 +1,11 @@
 """Moving a training run to machine code, at a step that does not depend on the clock.
 
 The tiers round differently. A run that is resumed ends with the same bits only if each step is
-served by the same tier as in an unbroken run, so the tier goes by the number of the step.
+served by the same tier as in an unbroken run, so the tier goes by the number of the step. If
+the run gives up on machine code, its checkpoint says so.
 """
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -26,13 +28,14 @@ class Schedule:
 
     Args:
         steps: Tells how many steps the run has taken, in this process and before it.
+        notes: What a resumed run must know. ``"programs"`` has a digest of each that was compiled.
+            ``"is_over"`` is set if the function cannot be compiled, or the tiers have disagreed.
     """
 
-    def __init__(self, steps: Callable[[], int]) -> None:
-        self._steps = steps
+    def __init__(self, steps: Callable[[], int], notes: dict[str, Any]) -> None:
+        self._steps, self._notes = steps, notes
         self._first_steps: dict[Hashable, int] = {}
         self._rules: list[NativeRule] = []
-        self._is_over = False  # The function cannot be compiled, or the tiers have disagreed.
 
     def value_and_grad(
         self,
@@ -43,21 +46,22 @@ class Schedule:
         options: tuple[tuple[int, ...], bool, float | None],
     ) -> Answer:
         """Make one step's call. ``options`` are its ``argnums``, ``has_aux`` and ``memory``."""
-        if self._is_over or not can_run_natively() or self._steps() < self._first_step(f, args):
+        is_over = self._notes.get("is_over")
+        if is_over or not can_run_natively() or self._steps() < self._first_step(f, args):
             return general()
         try:
             rule, found = self._ask(f, args, kwargs, options)
         except Warning:
             raise
         except Exception:  # Nothing that stops the compiler may stop a program that runs.
-            self._is_over, found = True, None
+            self._notes["is_over"], found = True, None
         if found is None:
             return general()
         if type(found) is tuple:
             return found
         answer = general()
         if found.difference(*answer) is not None:
-            self._is_over = True
+            self._notes["is_over"] = True
             return answer
         rule.agreed.add("value_and_grad")
         return found.adopt()  # type: ignore[no-any-return]
@@ -78,7 +82,12 @@ class Schedule:
         weighing = "by counts" if memory is None else None
         rule = compile_rule(f, args, kwargs, argnums, has_aux, memory, weighing)
         self._rules.append(rule)
-        self._is_over = len(self._rules) == _MOST_BUILDS
+        # One that is compiled again after resuming must count only once.
+        digest = hashlib.sha256(rule.source().encode()).hexdigest()[:16]
+        programs = self._notes["programs"] = sorted({*self._notes.get("programs", ()), digest})
+        if max(len(programs), len(self._rules)) > _MOST_BUILDS:
+            self._notes["is_over"] = True
+            return rule, None
         found = _call(rule, f, args, kwargs)
         return rule, None if found is NotImplemented else found
 

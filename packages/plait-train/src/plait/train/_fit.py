@@ -106,7 +106,7 @@ def fit(
                 history._restore_best(model)
             world.broadcast(history.state)
             earlier = earlier_steps(history)
-            engine = engine.steady_for_run(lambda: earlier + history.steps)
+            engine = engine.steady_for_run(lambda: earlier + history.steps, history._notes)
             Loop(run, file, engine, epochs, save_every, validate_every, progress).finish()
         except KeyboardInterrupt as interrupt:
             vars(interrupt)["history"] = history  # Or the optimiser's state would be lost.

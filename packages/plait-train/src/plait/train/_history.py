@@ -48,6 +48,8 @@ class History:
     _last: dict[str, Any] | None = field(default=None, init=False, repr=False)
     # The steps that a device has been given, and that are not yet in the record.
     _unread: int = field(default=0, init=False, repr=False)
+    # What the engine must know to round in the same way once the run is resumed.
+    _notes: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def loss(self) -> list[float]:

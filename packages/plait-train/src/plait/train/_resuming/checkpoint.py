@@ -78,8 +78,13 @@ class Checkpoint:
     def save(self, epoch: Epoch | None) -> None:
         """Save the run, with its place in an epoch that is under way."""
         run, history = self._run, self._run.history
-        ours = states_of(self.generators), self._stopped_by, epoch and epoch.record()
-        generators, stopped_by, places = zip(*run.world.gather(ours), strict=True)
+        ours = (
+            states_of(self.generators),
+            self._stopped_by,
+            epoch and epoch.record(),
+            history._notes,
+        )
+        generators, stopped_by, places, notes = zip(*run.world.gather(ours), strict=True)
         if run.world.rank != 0:
             return
         contents = pack(run.model, history.state)
@@ -94,6 +99,7 @@ class Checkpoint:
             "stopped_by": sorted({word for words in stopped_by for word in words}),
             "generators": generators,
             "start": self._start.record(),
+            "engine": notes,
         }
         if epoch is not None:
             contents.record["fit"]["epoch"] = places
@@ -157,6 +163,8 @@ class Checkpoint:
         unpack(self._path, contents, run.model, state if has_state else None)
         set_states(generators, states)
         self.epoch = epoch
+        if is_strict and has_same_ranks and (notes := contents.record["fit"].get("engine")):
+            run.history._notes = notes[run.world.rank]
         if not has_same_ranks:
             diverge(run.generators(), run.world.rank)
 
