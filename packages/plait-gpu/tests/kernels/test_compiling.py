@@ -12,10 +12,13 @@ from plait.gpu import _launch
 from ..simulation.compiler import kernels_in
 
 FILES = sorted(path.stem for path in Path(_launch.__file__).with_name("_cuda").glob("*.cu"))
+LAUNCHED_ONLY_IN = {"dropout": ["float32"], "optimisers": ["float32", "float64"]}
 
 
-@pytest.mark.parametrize("dtype", _launch.STORED)
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize(
+    ("file", "dtype"),
+    [(file, dtype) for file in FILES for dtype in LAUNCHED_ONLY_IN.get(file, _launch.STORED)],
+)
 def test_every_kernel_compiles_to_machine_code_with_no_warning(file, dtype):
     source = _launch.source_of(file, np.dtype(getattr(ml_dtypes, dtype, dtype)))
     program = nvrtc.createProgram(source, f"{file}.cu", [], [])

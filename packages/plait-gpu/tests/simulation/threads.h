@@ -3,7 +3,10 @@
 // Each thread is a coroutine that runs until it reaches a barrier. Blocks run one after another, and
 // every other block runs its threads backwards, so that a missing barrier gives a wrong result.
 
+#undef _FORTIFY_SOURCE  // It refuses a jump from one stack to another.
+
 #include <math.h>
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <type_traits>
@@ -29,14 +32,15 @@ enum State { READY, AT_BARRIER, AT_SHUFFLE, FINISHED };
 constexpr unsigned MOST_THREADS = 1024, WARP = 32;
 
 struct Thread {
-    ucontext_t context;
+    jmp_buf place;
+    bool has_begun;
     State state;
     double offered, exchanged;
     char stack[1 << 15];
 };
 
 static Thread threads[MOST_THREADS];
-static ucontext_t scheduler;
+static jmp_buf scheduler;
 static unsigned current;
 static bool is_direct, has_diverged;
 static void (*body)();
@@ -49,7 +53,27 @@ inline void enter(unsigned thread) {
 inline void pause(State state) {
     threads[current].state = state;
     if (is_direct) has_diverged = true;
-    else swapcontext(&threads[current].context, &scheduler);
+    else if (!_setjmp(threads[current].place)) _longjmp(scheduler, 1);
+}
+
+inline void serve_blocks() {
+    while (true) {
+        body();
+        pause(FINISHED);
+    }
+}
+
+// Run the current thread until it pauses. Unlike swapcontext, a jump needs no system call.
+inline void resume() {
+    if (_setjmp(scheduler)) return;
+    Thread& thread = threads[current];
+    if (thread.has_begun) _longjmp(thread.place, 1);
+    thread.has_begun = true;
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {thread.stack, 0, sizeof thread.stack};
+    makecontext(&context, serve_blocks, 0);
+    setcontext(&context);
 }
 
 // Let a group of threads go on, if all of them have reached the same sort of barrier.
@@ -72,16 +96,13 @@ inline void run_block(bool backwards) {
     }
     if (is_direct) return;
     for (unsigned at = 0; at < count; at++) {
-        Thread& thread = threads[at];
-        getcontext(&thread.context);
-        thread.context.uc_stack = {thread.stack, 0, sizeof thread.stack};
-        makecontext(&thread.context, [] { body(); pause(FINISHED); }, 0);
-        thread.state = READY;
+        threads[at].has_begun &= threads[at].state == FINISHED;  // Or it is stuck at a barrier.
+        threads[at].state = READY;
     }
     for (bool has_moved = true; has_moved;) {
         for (unsigned turn = 0; turn < count; turn++) {
             enter(backwards ? count - 1 - turn : turn);
-            if (threads[current].state == READY) swapcontext(&scheduler, &threads[current].context);
+            if (threads[current].state == READY) resume();
         }
         has_moved = release(0, count, AT_BARRIER);
         for (unsigned at = 0; at < count; at += WARP) has_moved |= release(at, WARP, AT_SHUFFLE);
