@@ -88,7 +88,8 @@ def build_program(
 
 def with_retries(build: Callable[..., T], callbacks: Callbacks) -> T:
     """Try again what is declined: with its settings pinned, and then with a call called back."""
-    reasons: dict[str, Declined] = {}  # The first for a line says more than that of its callback.
+    # Keep each line's first reason. A later one would only be about the attempt to call it back.
+    reasons: dict[str, Declined] = {}
     while True:
         try:
             return _keeping_items_if_needed(build)

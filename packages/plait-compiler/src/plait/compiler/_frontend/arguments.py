@@ -46,7 +46,9 @@ class Differentiated:
             call = f"{inputs.constant(_outline)}(args, {inputs.constant(self._argnums)})"
             inputs.refuse_if(f"{call} != {outline}")
             return
-        for at in self._argnums:  # Fetching such a tree has checked all but its ties.
+        for at in self._argnums:
+            # Fetching these trees has checked everything except which of their leaves are one
+            # object.
             shareable = [inputs.names[path] for path in _shareable(self._args[at], (at,))]
             if len(shareable) > 2:
                 identities = ", ".join(f"id({name})" for name in shareable)

@@ -6,7 +6,7 @@ They decide which maps are worth sharing among threads, and how often a run look
 from . import statements as ir
 from .operations import BY_POLYNOMIAL, SPECIAL_BY_POLYNOMIAL, is_call
 
-_ON_ONE_NUMBER = 4  # Against the same work on a lane of a vector.
+_ON_ONE_NUMBER = 4  # Scalar work costs this many times as much as one lane of a vector's.
 _OPERATIONS_IN_A_UNIT = 6
 
 

@@ -25,7 +25,7 @@ _ON_FLOATS = {
     "equal": "fcmp oeq",
     "not_equal": "fcmp une",
 }
-_ON_INTEGERS = {  # A question mark is for the signedness.
+_ON_INTEGERS = {  # A "?" becomes "s" for a signed type, and "u" for an unsigned one.
     "add": "add",
     "accumulate": "add",
     "subtract": "sub",

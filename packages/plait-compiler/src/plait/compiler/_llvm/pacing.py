@@ -18,7 +18,7 @@ from .text import WORD, Module, Value, literal
 from .writer import Writer
 
 TABLE = "plait_table"
-FIRST_JOB = 2  # Its place in the table.
+FIRST_JOB = 2  # The index of the first job in the table.
 STATE = Value("ptr", "%state")
 STATE_WORDS = 5
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from .._ir import Atom
 from .._ir import statements as ir
 
-_OLDEST = 4  # A buffer that may be used after so many more are made is never reused.
+# Do not recycle a buffer that may still be in use after this many newer ones are allocated.
+_OLDEST = 4
 
 # The allocations that a pointer may come from, each with the most that it has made since. These are
 # never changed, so that states share them and most comparisons are of identity.

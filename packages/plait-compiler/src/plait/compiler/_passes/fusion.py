@@ -71,7 +71,7 @@ def _can_join(earlier: ir.Map, later: ir.Map, aliases: Aliases) -> bool:
     if len(views) > _MOST_VIEWS or operations > _MOST_OPERATIONS:
         return False
     if len({view.pointer.dtype for view in views if view.pointer.dtype.kind == "f"}) > 1:
-        return False  # The float32 would lose their wider vectors.
+        return False  # Beside float64, the float32 work would get half as many lanes.
     if _shares_a_cell(earlier, later):
         return False
     # Two buffers are one or are apart, so equal views meet only at the same index.

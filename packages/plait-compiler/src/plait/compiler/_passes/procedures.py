@@ -13,7 +13,8 @@ from .pruning import drop_rules, pruned
 def finish_procedures(block: ir.Block, finished: Callable[[ir.Procedure], None]) -> None:
     """Give each its final body, which for one that has a loss adds to the gradients."""
     for procedure in ir.procedures_in(block):
-        body = _copied(procedure.body)  # Those of one function share its statements.
+        # Procedures made from one function share statements, which the passes change in place.
+        body = _copied(procedure.body)
         resolve_extents(body, procedure.arrays)
         for rewrite in BEFORE_DERIVATIVES.values():
             rewrite(body)

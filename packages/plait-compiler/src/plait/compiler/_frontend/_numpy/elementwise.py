@@ -26,7 +26,8 @@ _BOOLEAN_FORMS = {
     np.minimum: np.bitwise_and,
     np.absolute: np.positive,
 }
-_ON_REALS = {np.sign: 0, np.conjugate: 1}  # Only for complex numbers do these need more.
+# The slopes of these on real numbers. Only complex numbers need their full rules.
+_ON_REALS = {np.sign: 0, np.conjugate: 1}
 
 
 def mapped(compute: Callable[..., Atom], operands: Sequence[Numeric], dtype: DType) -> Numeric:

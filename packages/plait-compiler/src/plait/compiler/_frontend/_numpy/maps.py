@@ -48,7 +48,8 @@ def element(value: Numeric, shape: Shape) -> Atom:
         return value.atom
     if isinstance(value, Array) and not shape:
         return code.read(value.element())
-    if isinstance(value, Array):  # Such a loop writes last, so what it reads twice is the same.
+    if isinstance(value, Array):
+        # A map writes only after all its reads, so an earlier read can be used again.
         known, view = builder().scopes[-1].known, spread(value, shape)
         if (key := (view, builder().is_tracking)) not in known:
             known[key] = code.read(view)
@@ -89,7 +90,8 @@ def _coalesced(shape: Shape, body: ir.Block) -> ir.Map:
     columns = [tuple(access.view.strides[at] for access in accesses) for at in range(len(shape))]
     axes = [axis for axis in zip(shape, columns, strict=True) if axis[0] is not ONE]
     jumps = [sum(stride not in (ZERO, ONE) for stride in strides) for _, strides in axes]
-    if axes:  # Innermost goes the last of the axes along which the fewest views jump.
+    if axes:
+        # Make innermost the axis on which the fewest views are strided. In a tie, take the last.
         axes.append(axes.pop(len(axes) - 1 - jumps[::-1].index(min(jumps))))
     merged = axes[-1:] or [(ONE, (ZERO,) * len(accesses))]
     for size, strides in reversed(axes[:-1]):

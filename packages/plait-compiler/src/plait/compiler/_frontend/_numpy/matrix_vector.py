@@ -16,8 +16,9 @@ from .values import Array, Number, Numeric
 
 _BLOCK = 4
 _QUEUE = 64
-_LARGE = 8000  # So many elements, with their cotangents, outgrow the nearest cache.
-_THINNEST = 16  # The ratio of the sides of a table of data, on which BLAS is the slower.
+_LARGE = 8000  # A matrix of this many elements, with its cotangent, overflows the level-1 cache.
+# Plain loops beat BLAS on a matrix with one side this many times as long as the other.
+_THINNEST = 16
 
 
 def matrix_times_vector(matrix: Array, vector: Array) -> Array:

@@ -18,7 +18,8 @@ from .reductions import total
 from .shapes import as_vector, moveaxis, swapaxes, with_axes
 from .values import LOWERINGS, Array, Lazy, Numeric, dtype_from, lowers
 
-_BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))  # Greek, which NumPy does not allow.
+# Greek letters, which cannot clash with the user's subscripts: `einsum` takes only Latin ones.
+_BATCH_LETTERS = "".join(map(chr, range(0x3B1, 0x3C9)))
 
 
 def _operands(*given: Any) -> list[Numeric]:

@@ -72,7 +72,8 @@ def operate(f: Callable[..., Any], *args: Any) -> Any:
         numbers = [_as(x, INT, x.scalar_type) if _is_python_bool(x) else x for x in numbers]
     result = _python_power(*numbers) if ufunc is np.power else number(apply(ufunc, *numbers))
     first, last = numbers[0].atom, numbers[-1].atom
-    # Python's integers never overflow. By small steps, these would take years to.
+    # Python's integers never overflow, so ours are checked. Adding a small constant needs no check,
+    # since it would take years to overflow.
     is_small_step = any(x.value is not None and abs(x.value) < 16 for x in (first, last))
     if ufunc in (np.divide, np.floor_divide, np.remainder):
         code.check(~last.equals(0))

@@ -138,7 +138,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Numeric:
     if isinstance(value, Number) and not sizes:
         return _without_axes(value)
     array = memory.in_memory(value)
-    if not sizes:  # One element lies alike in every layout.
+    if not sizes:  # The layout of a single element does not matter.
         return _as_shape(array, [])
     if array.ndim == 1:
         return _as_shape(array, sizes, array.strides[0])
@@ -218,7 +218,8 @@ def broadcast_to(array: Any, shape: Any) -> Array:
     if source.ndim > len(sizes):
         raise Declined("an array is broadcast to a lower rank")
     memory.fitted(source, sizes, source.dtype)
-    result = memory.filled(sizes, source.dtype, source)  # No other array overlaps itself.
+    # Copy it: the compiler assumes that no two elements of an array share memory.
+    result = memory.filled(sizes, source.dtype, source)
     for frozen in (source, result):
         memory.freeze(frozen, "an array changes after np.broadcast_to")
     return result

@@ -26,7 +26,7 @@ from .objects import Container, Rows, Steps, check_as_tuple, new_list, new_tuple
 from .outlines import NumericType, Setting, leaves_of, mapped, types_in
 from .sites import Site
 
-_MOST_TYPES = 24  # Each is learnt by compiling a program.
+_MOST_TYPES = 24  # Learning each result's type costs one more compilation.
 _READING = frozenset({"ravel", "reshape", "flatten"})
 _BY_LAYOUT = _READING | {"array", "asarray", "asanyarray", "asfortranarray", "astype", "require"}
 _BY_LAYOUT |= {"asarray_chkfinite", "ascontiguousarray"}

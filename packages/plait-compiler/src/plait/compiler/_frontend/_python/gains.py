@@ -13,11 +13,12 @@ from ..._ir.declined import Declined
 Weighing = Literal["by sizes", "by counts"]
 
 _SMALL_WORK = 1 << 24  # With fewer multiplications, entering the kernels costs more than they save.
-# A kernel that is called back costs a copy of its input's cotangent. These count elements of that.
+# Calling a kernel back costs a copy of its input's cotangent. The savings below are in the same
+# unit: the time to copy one element.
 _SAVED_PER_ELEMENT = 3  # By compiling an operation of the user's, in its two passes.
 _SAVED_PER_OPERATION = 1 << 15
 _SAVED_IN_LAYERS = 1 << 20  # By not running the Python of a few layers.
-_CALLBACK_IN_OPERATIONS = 0.5  # Its cost where sizes may not count.
+_CALLBACK_IN_OPERATIONS = 0.5  # The cost of a callback when weighing "by counts".
 
 
 class NoGain(Declined):

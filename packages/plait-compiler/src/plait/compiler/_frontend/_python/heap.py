@@ -47,7 +47,8 @@ class Origin:
 
 Origins = frozenset[Origin]
 OUTSIDE: Origins = frozenset({Origin()})
-CONTENTS: Origins = frozenset()  # Those of what an object holds at one moment, which is no object.
+# A snapshot of an object's contents is not itself an object, so it has no origin.
+CONTENTS: Origins = frozenset()
 
 
 def made_here() -> Origins:

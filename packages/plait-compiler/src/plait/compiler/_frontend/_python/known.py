@@ -91,7 +91,8 @@ def _real(value: Any, pins: bool) -> Any:
 def lifted(value: Any) -> Any:
     """A constant as the interpreter holds it."""
     match value:
-        case range() if len(value) <= LONGEST_UNROLLED:  # So shapes may change in a loop over it.
+        case range() if len(value) <= LONGEST_UNROLLED:
+            # A loop over a tuple can be unrolled, which lets shapes differ between its steps.
             return tuple(value)
         case tuple() if type(value) is tuple or hasattr(value, "_fields"):
             return tuple.__new__(type(value), map(lifted, value))

@@ -158,7 +158,8 @@ class Names(ABC):
             case Mutable() if is_list(value):
                 return Bound(name, (value,))
             case Outside(example) if owns(example, name):
-                if name == "data" and is_sparse(example):  # It only notes, and never refuses.
+                if name == "data" and is_sparse(example):
+                    # This guard never refuses. It is there to record the access at each call.
                     self.inputs.refuse_if(f"{self.inputs.constant(note_data_access)}({value.name})")
                 return self.inputs.member(value, name)
             case Outside() | Container() | tuple():

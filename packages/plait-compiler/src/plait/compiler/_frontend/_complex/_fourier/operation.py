@@ -19,7 +19,7 @@ from .planning import plan_for
 Parts = Sequence[Array | None]
 
 _LANES = 8
-_CACHED_POINTS = 1024  # Two buffers of so many fit the first level of the cache.
+_CACHED_POINTS = 1024  # Two buffers of this many points fit in the level-1 cache.
 
 
 def dft(

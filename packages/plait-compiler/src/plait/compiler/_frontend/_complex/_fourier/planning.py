@@ -6,7 +6,7 @@ from ...._ir.statements import Call
 from ..._numpy import memory
 from .stockham import Plan, each_factor, tabulate
 
-_LONGEST = 2**48  # No memory holds its table, and no size overflows.
+_LONGEST = 2**48  # Longer than memory could hold, yet short enough that no size overflows.
 _LARGEST_FACTOR = 64  # The last pass takes time in proportion to what the radices leave.
 
 

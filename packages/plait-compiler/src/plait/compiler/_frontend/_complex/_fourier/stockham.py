@@ -166,7 +166,7 @@ def _write_pass(
     target: list[Array], source: list[Array], roots: list[Array], radix: int, rest: Atom, done: Atom
 ) -> None:
     """Turn ``done`` transforms of length ``radix * rest`` into more, of length ``rest``."""
-    run = done * source[0].shape[1]  # So many numbers in a row get the same treatment.
+    run = done * source[0].shape[1]  # This many adjacent numbers share one twiddle factor.
 
     def runs(parts: list[Array], start: Atom, step: Atom, across: Atom = ONE) -> list[Array]:
         return [part.viewed((rest, run), (step, across), start) for part in parts]
