@@ -87,6 +87,25 @@ def test_master_weights_track_single_precision_and_yield_to_loaded_weights():
     assert_array_equal(half, 5)
 
 
+@pytest.mark.parametrize("rule", [opt.Adam(1e-3), opt.AdamW(1e-3), opt.Momentum(1e-3)])
+def test_a_kernel_steps_master_weights_as_it_does_single_precision(rule):
+    rng = np.random.default_rng(0)
+    half = [rng.normal(size=shape).astype(np.float16) for shape in [(30, 40), (), 3]]
+    single = [x.astype(np.float32) for x in half]
+    state, reference = setup(chain(rule, opt.MasterWeights()), half), setup(rule, single)
+    for t in range(20):
+        grads = [rng.normal(size=x.shape).astype(np.float16) for x in half[:2]] + [None]
+        if t == 10:
+            half[0][3] = single[0][3] = 2
+        earlier = opt.update(state, half, grads)[1]
+        step(state, half, grads)
+        step(reference, single, grads)
+        for x, y, z in zip(half, single, earlier, strict=True):
+            assert_array_equal(x, y.astype(np.float16), strict=True)
+            assert_array_equal(x, z, strict=True)
+    assert state.record()["steps"] == [20, 20]
+
+
 def test_a_rule_that_needs_the_final_change_must_come_last():
     with pytest.raises(ValueError, match=r"chain\(Adam\(...\), MasterWeights\(...\)\)"):
         setup(chain(opt.MasterWeights(), opt.Adam()), np.ones(1))

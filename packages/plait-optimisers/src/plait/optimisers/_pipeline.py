@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.devices.extend import convert, uninterrupted
+from plait.devices.extend import convert, is_half, uninterrupted
 
 from ._arrays import widen
 from ._rows import Rows
@@ -27,8 +27,10 @@ class Pass:
     __slots__ = (
         "_fuse",
         "_kernels",
+        "_masters",
         "_memories",
         "_row_kernels",
+        "_served",
         "_stages",
         "_wide",
         "_xs",
@@ -51,6 +53,8 @@ class Pass:
         self._row_kernels: list[tuple[Fused, Slot, Array]] = []
         self._memories: list[tuple[Slot, Memory]] = []
         self._stages: list[Stage] = []
+        self._masters = {} if is_plain else _masters_after(state, xs, self.rows)
+        self._served: set[int] = set()  # The ids of the stages whose masters a kernel steps.
         offered = dxs.copy()
         for stage in state._stages:
             slots = [slot for slot in stage.slots if dxs[slot.index] is not None]
@@ -58,7 +62,8 @@ class Pass:
                 self._run(stage, slots)
             # A schedule keeps time while its parameters are frozen, but not while an earlier
             # rule holds their gradients back.
-            if slots or all(offered[slot.index] is None for slot in stage.slots):
+            is_frozen = all(offered[slot.index] is None for slot in stage.slots)
+            if slots or is_frozen or id(stage) in self._served:
                 self._stages.append(stage)
 
     def _run(self, stage: Stage, slots: list[Slot]) -> None:
@@ -68,6 +73,7 @@ class Pass:
         for slot in slots:
             x = xs[slot.index]
             is_direct = slot.is_last and (wide[slot.index] is x or x.dtype.kind != "c")
+            is_direct = is_direct or id(slot) in self._masters
             groups.setdefault((id(slot.rule), slot.count, type(x), is_direct), []).append(slot)
         for (*_, is_direct), group in groups.items():
             rule: Any = scheduled(group[0].rule, stage.steps)
@@ -79,6 +85,8 @@ class Pass:
                 self._kernels.append((rule, group, [changes[slot.index] for slot in group]))
                 for slot in group:
                     changes[slot.index] = None
+                    if id(slot) in self._masters:
+                        self._lend_master(*self._masters[id(slot)])
                 continue
             for slot in group:
                 if can_fuse and slot.index in self.rows and getattr(rule, "_fuses_rows", False):
@@ -86,6 +94,14 @@ class Pass:
                     changes[slot.index] = None
                 else:
                     self._apply(rule, slot)
+
+    def _lend_master(self, stage: Stage, slot: Slot) -> None:
+        """Have the kernel step a parameter's master, which `commit` then rounds into the model."""
+        rule: Any = slot.rule
+        at = slot.index
+        self._wide[at] = rule._master(slot.memory, self._xs[at], self._wide[at])
+        self._memories.append((slot, (self._wide[at],)))
+        self._served.add(id(stage))
 
     def _apply(self, rule: Rule, slot: Slot) -> None:
         x: Array = (self._wide if rule._widens else self._xs)[slot.index]
@@ -134,6 +150,21 @@ class Pass:
             slot.count += 1
         for stage in self._stages:
             stage.steps += 1
+
+
+def _masters_after(
+    state: State, xs: list[Array], rows: dict[int, Array]
+) -> dict[int, tuple[Stage, Slot]]:
+    """Find the slots that end a chain by keeping a master, each under the id of the one before."""
+    found, latest = {}, dict[int, Slot]()
+    for stage in state._stages:
+        for slot in stage.slots:
+            at, x = slot.index, xs[slot.index]
+            is_whole_half = type(x) is np.ndarray and is_half(x.dtype) and at not in rows
+            if slot.is_last and hasattr(slot.rule, "_master") and is_whole_half and at in latest:
+                found[id(latest[at])] = stage, slot
+            latest[at] = slot
+    return found
 
 
 def descend_at_once(state: State, xs: list[Array], dxs: list[Array]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait import functors
-from plait.devices.extend import is_half
+from plait.devices.extend import convert, is_half
 
 from .._arrays import as_leaf, bare, narrow
 from .._binding import Binding
@@ -38,10 +38,21 @@ class MasterWeights(Rule):
         if not is_half(x.dtype):
             return memory, dx
         wide = x.astype(np.float32)
-        master = memory[0] if memory else wide
-        # Weights that were written from outside, as by loading, replace their masters.
-        master = np.where(master.astype(x.dtype) == x, master, wide) - dx
+        master = _agreeing(memory[0] if memory else wide, x, wide) - dx
         return (master,), wide - master.astype(x.dtype)
+
+    def _master(self, memory: Memory, x: Array, wide: Array) -> Array:
+        """Give the array that a kernel may step in place of ``x``."""
+        if not memory:
+            return wide
+        # NumPy is slow to compare 16-bit floats, and nearly always they have the same bits.
+        is_same = (convert(memory[0], x.dtype).view(np.uint16) == x.view(np.uint16)).all()
+        return memory[0] if is_same else _agreeing(memory[0], x, wide)
+
+
+def _agreeing(master: Array, x: Array, wide: Array) -> Array:
+    """Weights that were written from outside, as by loading, replace their masters."""
+    return np.where(master.astype(x.dtype) == x, master, wide)
 
 
 @dataclass(frozen=True)
