@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._frontend._python.effects import numpy_is_strict
 from .._frontend._python.inputs import Inputs
 from .._ir import statements as ir
 from .._llvm.symbols import link_fortran
@@ -64,7 +65,7 @@ class Launcher:
             "empty": np.empty,
             "unpack": struct.Struct(program.layout).unpack_from,
             "isfinite": math.isfinite,
-            "is_strict": lambda: "raise" in np.geterr().values(),
+            "is_strict": numpy_is_strict,
             "RAISES": Stop(ir.Status.RAISES, ""),
             "can_write": can_write,
             "workspace": lambda: Workspace(self._size),

@@ -4,8 +4,6 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
 from ... import _ir as code
 from ..._ir import statements as ir
 from ..._ir.declined import Declined, Position
@@ -13,7 +11,7 @@ from .._numpy import memory
 from .._numpy.values import lowers
 from .._python.callbacks import Callbacks
 from .._python.calls import Interpreter
-from .._python.effects import may_be_error
+from .._python.effects import may_be_error, numpy_is_strict
 from .._python.inputs import Inputs
 from .._python.objects import Outside
 from .inputs import NotLent, can_lend
@@ -31,7 +29,7 @@ def _note_step(step: Any) -> None:
 
 def may_raise_float_errors() -> bool:
     """Tell whether NumPy would now raise where it makes an infinity or a NaN."""
-    return "raise" in np.geterr().values() or may_be_error(RuntimeWarning)
+    return numpy_is_strict() or may_be_error(RuntimeWarning)
 
 
 class Unwritten(ast.stmt):

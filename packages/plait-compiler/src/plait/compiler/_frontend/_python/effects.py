@@ -180,6 +180,11 @@ def stand_in(filename: str, name: str, line: int, module: dict[str, Any]) -> Cal
     )
 
 
+def numpy_is_strict() -> bool:
+    """Tell whether `np.seterr` or `np.errstate` now makes any floating-point error raise."""
+    return "raise" in np.geterr().values()
+
+
 def may_be_error(
     category: type, text: str | None = None, module: str | None = None, line: int | None = None
 ) -> bool:

@@ -16,7 +16,7 @@ from .._numpy import indexing, memory
 from .._numpy.elementwise import into
 from .._numpy.values import Array, Numeric, describe, may_be_boxed, number
 from . import control, loops, sequences, streams
-from .effects import may_be_error
+from .effects import may_be_error, numpy_is_strict
 from .expressions import Expressions
 from .heap import Conflict, Mutable
 from .inputs import Inputs
@@ -40,7 +40,7 @@ from .objects import (
 
 # What NumPy can be asked to raise and machine code cannot, each with a test for that request.
 _UNCHECKED: dict[type, Callable[[], bool]] = {
-    FloatingPointError: lambda: "raise" in np.geterr().values(),
+    FloatingPointError: numpy_is_strict,
     RuntimeWarning: lambda: may_be_error(RuntimeWarning),
 }
 
