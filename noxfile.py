@@ -15,7 +15,8 @@ PROJECTS = {
 }
 EVERYTHING = [name for name in PROJECTS if name != "plait-gpu"]
 TESTING = ["pytest", "hypothesis"]
-MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich", "pandas"]  # What its examples import.
+# What the manual's examples import.
+MANUAL = ["scikit-learn", "matplotlib", "mpi4py", "mpich", "pandas", "ml-dtypes"]
 OTHERS = ["filterpy", "pvlib", "statsmodels"]  # The tests differentiate their code as it stands.
 TORCH = "torch==2.13.0"
 READING_PYTHON = [  # The tests of what differs from one version of Python to the next.
@@ -113,6 +114,7 @@ def parity(session: nox.Session) -> None:
         *TESTING,
         TORCH,
         "huggingface_hub",
+        "ml-dtypes",
         "tokenizers>=1",
         "scikit-learn",
         "pillow",
@@ -206,6 +208,6 @@ def demo(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time plait beside PyTorch, JAX and autograd."""
     peers = TORCH, "jax", "diffrax", "optax", "autograd"
-    extras = ["transformers>=5", "ml_dtypes"] if "lora" in session.posargs else []
+    extras = ["transformers>=5", "ml-dtypes"] if "lora" in session.posargs else []
     install(session, *EVERYTHING, *peers, *extras, "scipy", "matplotlib")
     session.run("python", "-m", "tools.bench", *session.posargs)

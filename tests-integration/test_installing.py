@@ -219,7 +219,8 @@ def test_the_demo_runs_when_installed_from_a_git_url(clone, new_environment):
 def install_lines():
     patterns = ("README.md", "docs/**/*.md", "docs/examples/*.py", "packages/*/README.md")
     texts = [path.read_text("utf-8") for pattern in patterns for path in ROOT.glob(pattern)]
-    return sorted(set(re.findall(r"(?:uv )?pip install [^`\n]*", "\n".join(texts))))
+    lines = re.findall(r"(?:uv )?pip install [^`\n]*", "\n".join(texts))
+    return sorted({re.sub(r" +# .*", "", line) for line in lines})
 
 
 def installs_plait(line):
