@@ -259,6 +259,23 @@ def test_a_fit_with_a_fixed_location(family):
     )
 
 
+@pytest.mark.parametrize(
+    ("family", "data"),
+    [
+        (stats.lognorm, [0.3, 0.35, 0.6, 1.4, 4.2, 19.0]),
+        (stats.powerlaw, [0.3, 0.35, 0.6, 1.4, 4.2, 19.0]),
+        (stats.lognorm, [1.1, 1.1, *np.linspace(1.4, 2.6, 25) ** 2]),
+    ],
+    ids=["collapsed", "power law", "tied and not collapsed"],
+)
+def test_a_fit_whose_location_may_touch_the_smallest_observation(family, data):
+    def total(x):
+        return np.array([1.0, 0.3, 0.7]) @ np.array(family.fit(x))
+
+    data = np.array(data)
+    assert_close(gradient(total, data), differences(total, data, 1e-5), 1e-4)
+
+
 def test_one_of_many_minima_is_an_error():
     with refused("singular"):
         gradient(lambda x: optimize.minimize(lambda z: (z.sum() - x[0]) ** 2, [0, 1]).x[0], [2.0])

@@ -16,6 +16,7 @@ from . import (  # noqa: F401 (They hold rules.)
     _continuous,
     _densities,
     _discrete,
+    _fits,
     _multivariate,
     _special_cases,
 )
