@@ -122,6 +122,19 @@ def test_a_model_compiles(name):
     check(classify, MODELS[name](), X, LABELS)
 
 
+def test_kernels_hand_their_cotangents_on_with_no_copy(caplog):
+    """A window of one element may give back the very cotangent that it was handed."""
+    layers = [nn.MeanPool((1, 1)), nn.MaxPool((1, 1)), nn.MeanPool((1, 1)), nn.MaxPool((2, 2))]
+    model = nn.Chain(nn.Conv((3, 3), 2, 8, **DOUBLE), *layers, nn.Conv((3, 3), 8, 2, **DOUBLE))
+    with caplog.at_level("DEBUG", "plait.compiler"):
+        check(lambda m, x: np.sum(np.sin(m(x))), model, RNG.normal(size=(4, 34, 34, 2)))
+    before, after = (
+        next(text for text in caplog.messages if text.startswith(f"After {stage}"))
+        for stage in ("widening sums", "handing on")
+    )
+    assert before.count("simd") - after.count("simd") == len(layers) + 1
+
+
 def test_an_embedding_compiles_in_single_precision():
     def loss(model, ids):
         return losses.logit_cross_entropy(model[0].attend(model(ids)), ids)

@@ -9,6 +9,7 @@ from ._vectorising.loops import vectorise
 from .aliases import check_frozen, reuse_buffers, reuse_kept_buffers
 from .forwarding import forward_values
 from .fusion import fuse
+from .handing_on import hand_on
 from .long_sums import widen_long_sums
 from .spare_memory import share_memory
 
@@ -28,5 +29,6 @@ AFTER_DERIVATIVES: Passes = {
     "fusing": fuse,
     "forwarding values": forward_values,
     "widening sums": widen_long_sums,
+    "handing on": hand_on,
     "sharing memory": share_memory,
 }

@@ -38,7 +38,7 @@ class Run(Protocol):
 
     Attributes:
         kept: What lasts until the run ends, or until a later callback drops it by its place.
-        lent: The arrays that the last kernel gave, which the program reads before it calls another.
+        lent: The arrays that the last kernel gave, which are read before another has returned.
     """
 
     kept: list[Any]
@@ -200,7 +200,9 @@ class _Pull:
         # As in an engine, a result that nothing uses has no cotangent, and not one of zero.
         is_used = any(seed is not None and _has_nonzeros(seed) for seed in seeds)
         parts = pullback(tuple(seeds) if len(seeds) > 1 else seeds[0]) if is_used else None
-        run.lent = [_fitted(parts and parts[arg], operands[at]) for at, arg in self._wanted]
+        fitted = [_fitted(parts and parts[arg], operands[at]) for at, arg in self._wanted]
+        # A seed may be what the last kernel lent, which is let go here.
+        run.lent = [_own(part, [seed for seed in seeds if seed is not None]) for part in fitted]
         return [part.ctypes.data for part in run.lent]
 
     def __repr__(self) -> str:
@@ -234,7 +236,7 @@ def _view(words: Iterator[int], dtype: DType, rank: int) -> NDArray[Any]:
 
 
 def _own(result: NDArray[Any], operands: list[NDArray[Any]]) -> NDArray[Any]:
-    """A result in row order, and in memory that the program may write to."""
+    """A result in row order, and in memory of its own that the program may write to."""
     is_apart = not any(np.may_share_memory(result, x) for x in operands)
     return result if is_apart and result.flags.carray else result.copy()
 
@@ -249,4 +251,4 @@ def _fitted(part: Any, operand: NDArray[Any]) -> NDArray[Any]:
     totals.add(slot, part)
     if (total := totals.pop(slot)) is None:
         return np.zeros_like(operand)
-    return total if type(total) is np.ndarray and total.flags.carray else np.array(total, order="C")
+    return np.asarray(total)
