@@ -253,6 +253,34 @@ def test_a_value_that_the_callback_stored_has_no_silent_gradient():
         gradient(last_flux, [4.0])
 
 
+def test_a_cached_property_that_a_callback_read_first_has_its_gradient():
+    def twice(x):
+        model = Lazy(x[0])
+        roots = [optimize.brentq(model.residual, 0, end) for end in (5, 6)]
+        return sum(roots) + model.a
+
+    assert np.allclose(gradient(twice, [4.0]), 2 / 4 + 1)
+
+
+def test_a_cached_array_that_a_callback_wrote_to_has_no_silent_gradient():
+    class Scratch(Lazy):
+        @functools.cached_property
+        def last(self):
+            return np.zeros(1)
+
+        def residual(self, z):
+            self.last[0] = z * self.a
+            return super().residual(z)
+
+    def last(x):
+        model = Scratch(x[0])
+        optimize.brentq(model.residual, 0, 5)
+        return model.last[0]
+
+    with refused("stored a value"):
+        gradient(last, [4.0])
+
+
 def test_a_random_callback_is_an_error():
     rng = np.random.default_rng(0)
     with refused("another result for the same arguments"):

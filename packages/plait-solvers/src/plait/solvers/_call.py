@@ -112,6 +112,10 @@ class Call(Constant):
             can_hold = is_active(array) or all(map(_is_plain, self.leaves))
             array[where] = refused(stored, contents, *self.leaves) if can_hold else contents
         _store(effects, [refused(stored, value, *self.leaves) for value in effects.floats])
+        for owner, name, value in effects.cached:  # Computed again, it has its derivative.
+            again = getattr(type(owner), name).func(owner)
+            if np.array_equal(rules.stop_gradient(again), value):
+                vars(owner)[name] = again
         return result
 
     def run_noting(self, failure: type[Warning]) -> tuple[Any, str | None]:

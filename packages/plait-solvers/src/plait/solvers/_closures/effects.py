@@ -1,5 +1,7 @@
 """What a callback changed while a solver ran it."""
 
+import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,6 +20,7 @@ class Effects:
         changed: The objects that were changed, by identity.
         floats: The floats and float arrays that the user's objects newly hold.
         writes: Each of the user's arrays that was written to, with where, and the new elements.
+        cached: The floats that a `cached_property` has stored, each after its object and name.
     """
 
     __plait_constant__ = True
@@ -41,6 +44,12 @@ class Effects:
             for key in refilled
             if graph.access[key] is Access.OPEN and graph.holders[key].is_mutable
         }
+        self.cached = [
+            (graph.objects[key], name, value)
+            for key, contents in held.items()
+            for name, value in contents.items()
+            if name not in graph.contents[key] and _is_cached(graph.objects[key], name, value)
+        ]
         known = {*graph.objects, *self._originals}
         known.update(id(value) for key in held for value in graph.contents[key].values())
         self._stored = Graph(held, is_float, known)
@@ -52,6 +61,12 @@ class Effects:
         for key, contents in Copier(self._stored)(floats)[0].items():
             restored = {name: originals.get(id(value), value) for name, value in contents.items()}
             graph.holders[key].fill(graph.objects[key], restored)
+
+
+def _is_cached(owner: Any, name: Any, value: Any) -> bool:
+    if type(name) is not str or not is_float(value):
+        return False
+    return type(inspect.getattr_static(type(owner), name, None)) is functools.cached_property
 
 
 def is_float(value: Any) -> bool:
