@@ -1,15 +1,18 @@
 """Machine code serves a call only while the classes that it uses are as they were."""
 
+import enum
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from plait.cached import Declined
+from plait import ad
+from plait.cached import Cached, Declined
 from plait.cached._native import compile_rule
 
-from .comparing import natively, normal
+from .comparing import assert_tiers_agree, assert_trees_close, natively, normal
 
 
 def doubling_init(self, a, b=2.0):
@@ -131,3 +134,50 @@ def test_a_named_tuple_with_its_own_operator_is_not_taken_for_a_tuple():
     with pytest.raises(Declined, match=r"Vector\.__add__"):
         natively(added, normal(2))
     np.testing.assert_array_equal(natively(unpacked, np.array([2.0, 3.0]))[1], [3, 2])
+
+
+class Wall(enum.Enum):
+    OPEN = 0.5
+    SHUT = 2.0
+
+    def doubled(self):
+        return 2 * self.value
+
+
+class Place(enum.IntEnum):
+    FIRST = 0
+    LAST = 2
+
+
+def test_the_members_of_enums_are_constants():
+    def f(x, wall):
+        y = x * {Wall.OPEN: 1.0, Wall.SHUT: 3.0}[wall]
+        for _ in range(3):
+            if wall is Wall.OPEN and wall in (Wall.OPEN, None) and isinstance(wall, Wall):
+                y[Place.FIRST] *= y[Place.LAST] * wall.value
+            elif wall == Wall.SHUT:
+                y[Place.LAST :] += [x[0], x[1], 1.0][Place.FIRST] * wall.doubled()
+        return np.sum(y**2)
+
+    compiled = ad.value_and_grad(f, backend=Cached(native=True))
+    for wall in (*Wall, Wall.OPEN):
+        assert_trees_close(compiled(normal(3), wall), assert_tiers_agree(f, normal(3), wall))
+
+
+def test_a_cached_property_is_computed_once():
+    @dataclass
+    class Disc:
+        radius: float
+
+        @functools.cached_property
+        def area(self):
+            return np.pi * self.radius**2
+
+    def f(x):
+        disc, total = Disc(x[0]), 0.0
+        for value in x:
+            total += disc.area * value
+            disc.radius += value
+        return total * disc.area
+
+    assert_tiers_agree(f, normal(4))

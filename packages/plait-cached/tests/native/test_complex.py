@@ -113,3 +113,32 @@ def test_a_complex_constant_may_be_replaced_by_a_real_one(shape):
     gradient = ad.grad(f, backend=Cached(native=True))
     for data in (np.full(shape, 1 + 2j), np.full(shape, 3.0), np.full(shape, 2j, np.complex64)):
         np.testing.assert_allclose(gradient(np.ones(3)), 2 * np.abs(data) ** 2 * np.ones(3))
+
+
+POWERS = {
+    "fractional": lambda x: (x + 1j * x[::-1]) ** 0.5,
+    "on the cut": lambda x: (-(x**2) + 0j) ** 0.3,
+    "negative": lambda x: (x + 1j) ** -2,
+    "active exponent": lambda x: (1j * np.arange(1, 5)) ** x[0],
+    "real base": lambda x: np.e ** (1j * x) + x ** (0.5 + 1j),
+    "Python's": lambda x: complex(x[0], x[1]) ** float(x[2]),
+    "single": lambda x: np.float32(2) ** (x.astype(np.float32) * 1j),
+}
+
+
+@pytest.mark.parametrize("power", POWERS.values(), ids=POWERS)
+def test_any_power(power):
+    def f(x):
+        z = power(x)
+        return np.sum(z.real * z.imag), z
+
+    tolerance = 1e-6 if power is POWERS["single"] else 1e-10
+    assert_tiers_agree(f, normal(4), has_aux=True, tolerance=tolerance)
+
+
+def test_a_power_of_zero_is_left_to_the_general_tier():
+    def f(x):
+        return np.sum(abs((1j * np.arange(3)) ** 0.5 + x) ** 2)
+
+    found = ad.value_and_grad(f, backend=Cached(native=True))(normal(3))
+    assert_trees_close(found, ad.value_and_grad(f, backend=GENERAL)(normal(3)))

@@ -34,3 +34,22 @@ def test_at(has_ties):
 @pytest.mark.parametrize("starts", [[0, 3, 4], [1, 1, 5, 2, 0]])
 def test_reduceat(starts, has_ties):
     assert_tiers_agree(segmented, values(has_ties), np.array(starts))
+
+
+def test_at_subtracts_and_multiplies():
+    def f(x):
+        y = x[:4] * 2
+        np.subtract.at(y, TARGETS, x)
+        np.multiply.at(y, TARGETS, x)
+        return np.sum(np.sin(y))
+
+    assert_tiers_agree(f, values(has_ties=False))
+
+
+def test_a_diagonal_is_filled_from_a_vector():
+    def f(x):
+        rates = x[:3] * 1.0
+        np.fill_diagonal(rates, -rates.sum(axis=1))
+        return np.sum(np.sin(rates))
+
+    assert_tiers_agree(f, values(has_ties=False))

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from ... import _ir as code
-from ..._ir.declined import Declined
 from .._numpy import memory
-from .._numpy.elementwise import apply, detached
+from .._numpy.elementwise import apply, converted, detached
 from .._numpy.scalars import operate
 from .._numpy.values import Number, Numeric, number
 from .values import Complex, is_complex, lifted, paired
@@ -73,12 +72,21 @@ def divide(a: Any, b: Any) -> Complex:
 
 def power(z: Any, exponent: Any) -> Complex:
     if type(exponent) not in (int, float) or exponent not in range(1, _HIGHEST_POWER + 1):
-        raise Declined("a complex power is compiled for a small whole exponent")
+        return _by_logarithm(z, exponent)
     z = lifted(z).in_memory()
     if exponent == 1:
         return positive(z)
     even = power(multiply(z, z), int(exponent) // 2)
     return multiply(even, z) if exponent % 2 else even
+
+
+def _by_logarithm(z: Any, exponent: Any) -> Complex:
+    """A base of zero, or a result that overflows, is left to Python."""
+    like = add(z, exponent).in_memory()  # It has the dtype and the class of the power.
+    base = lifted(z).each(lambda part: memory.strong(converted(part, like.real.dtype)))
+    result = exp(multiply(log(base), exponent)).in_memory()
+    code.check(number(np.all(np.isfinite(result.real) & np.isfinite(result.imag))).atom)
+    return result.each(lambda part: _like(part, like))
 
 
 def absolute(z: Any) -> Numeric:

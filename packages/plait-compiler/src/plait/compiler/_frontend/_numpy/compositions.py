@@ -135,3 +135,33 @@ def take_along_axis(arr: Any, indices: Any, axis: Any) -> Numeric:
     index = list(crossed(*map(counting, array.shape)))
     index[axis_from(axis, array.ndim)] = picks
     return get(array, tuple(index))
+
+
+def _trapezoids(y: Any, x: Any, dx: Any) -> Any:
+    """The area between each two samples along the last axis."""
+    heights = memory.in_memory(y)
+    code.check(heights.shape[-1] > 1)
+    later, earlier = (..., slice(1, None)), (..., slice(-1))
+    if x is not None:
+        points = memory.in_memory(x)
+        if points.ndim not in (1, heights.ndim):
+            raise Declined("the points of an integral need one axis, or as many as its values")
+        code.check_equal(points.shape[-1], heights.shape[-1])
+        dx = get(points, later) - get(points, earlier)
+    return dx * (get(heights, later) + get(heights, earlier)) / 2.0
+
+
+@lowers("scipy.integrate.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    return LOWERINGS[np.sum](_trapezoids(y, x, dx), -1)
+
+
+@lowers("scipy.integrate.cumulative_trapezoid")
+def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, *, initial: Any = None) -> Any:
+    totals = LOWERINGS[np.cumsum](_trapezoids(y, x, dx), -1)
+    if initial is None:
+        return totals
+    if constant(initial) != 0:
+        raise Declined("a cumulative integral starts at zero")
+    start = memory.filled([*totals.shape[:-1], code.ONE], totals.dtype)
+    return LOWERINGS[np.concatenate]([start, totals], -1)

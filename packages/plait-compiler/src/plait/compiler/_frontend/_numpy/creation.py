@@ -194,7 +194,9 @@ def diag(v: Any, k: Any = 0) -> Numeric:
 def fill_diagonal(a: Any, val: Any) -> None:
     if not isinstance(a, Array) or a.ndim != 2:
         raise Declined("only the diagonal of a matrix is compiled")
-    memory.assign(diagonal_of(a), number(val))
+    if memory.numeric(val).ndim > 1:
+        raise Declined("a diagonal is filled from a number or a vector only")
+    memory.assign(diagonal_of(a), val)
 
 
 def _triangle(compare: Any, m: Any, k: Any = 0) -> Numeric:

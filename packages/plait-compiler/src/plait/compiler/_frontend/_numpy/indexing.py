@@ -133,6 +133,8 @@ def _items_of(index: Any) -> tuple[Any, ...]:
 def _index_item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
+    if isinstance(item, int) and type(item) is not bool:  # It may be of an IntEnum.
+        return memory.size_from(item)
     value = memory.numeric(item)
     if not value.ndim:
         return memory.size_from(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -136,7 +137,7 @@ def from_nested(items: Sequence[Any], dtype: DType | None = None) -> Array:
 
 def size_from(value: Any) -> Atom:
     """An integer that NumPy would accept as an index or a size."""
-    found = number(value)
+    found = number(int(value) if isinstance(value, IntEnum) else value)
     if found.dtype.kind not in "iu":
         raise Declined(f"a number of type {found.dtype} is used where an integer is needed")
     return code.cast(found.atom, INT)

@@ -47,6 +47,7 @@ def _reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0) -> Array:
     return result
 
 
-for _ufunc in _REDUCTIONS:
+for _ufunc in (*_REDUCTIONS, np.subtract, np.multiply):
     LOWERINGS[f"numpy.{_ufunc.__name__}.at"] = functools.partial(_at, _ufunc)
+for _ufunc in _REDUCTIONS:
     LOWERINGS[f"numpy.{_ufunc.__name__}.reduceat"] = functools.partial(_reduceat, _ufunc)

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -172,7 +173,7 @@ def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
             cls = np.random.Generator
         case Outside():
             cls = type(value.example)
-        case None | str() | int() | float() | tuple():
+        case None | str() | int() | float() | tuple() | Enum():
             cls = type(value)
         case _:
             raise Declined(f"the type of {describe(value)} is not known")

@@ -40,7 +40,7 @@ from .objects import (
     is_functor,
     new_tuple,
 )
-from .plain_data import is_collection, is_record, owns
+from .plain_data import is_collection, is_member, is_record, owns
 
 _PYTHON_NUMBERS = {float: F64, int: INT, bool: BOOL}
 _LAYERS = ("plait.nn._", "plait.nn.losses.")
@@ -149,11 +149,13 @@ class Inputs:
 
     def _classify(self, found: Outside) -> Any:
         example, name, cls = found.example, found.name, type(found.example)
-        if isinstance(example, _FIXED) or _is_known_function(example):
+        if isinstance(example, _FIXED) or is_member(example) or _is_known_function(example):
             if isinstance(getattr(example, "__self__", None), np.ufunc):  # Made anew each time.
                 self.refuse_if(f"{name} != {self.constant(example)}")
             else:
                 self.refuse_if(f"{name} is not {self.constant(example)}")
+            if is_member(example):
+                self.watch(cls)
             return example
         self.refuse_if(f"type({name}) is not {self.constant(cls)}")
         self.watch(cls)

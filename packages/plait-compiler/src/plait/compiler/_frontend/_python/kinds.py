@@ -6,6 +6,7 @@ Where two paths meet, a variable gets the one kind that can stand for its values
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,9 @@ class Kinds:
 
     def of(self, value: Any) -> Kind:
         match value:
-            case Number() | bool() | int() | float() | np.generic() if not is_complex(value):
+            case Number() | bool() | int() | float() | np.generic() if not (
+                is_complex(value) or isinstance(value, Enum)
+            ):
                 found = number(value)
                 return NumberKind(found.dtype, found.scalar_type, found.is_int is not FALSE)
             case Array():

@@ -8,6 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from enum import Enum
 from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
@@ -118,6 +119,8 @@ def is_unique(value: Any) -> bool:
     """Tell a constant that no value of the program can turn out to be."""
     if type(value) is BuiltinMethodType:
         return isinstance(value.__self__, ModuleType)
+    if isinstance(value, Enum):
+        return True
     return isinstance(value, type(None) | type(...) | type | _UNSET | np.ufunc)
 
 

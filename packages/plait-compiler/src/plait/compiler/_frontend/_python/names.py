@@ -2,10 +2,12 @@
 
 import ast
 import collections
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from pathlib import Path
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -27,7 +29,7 @@ from . import control
 from .bits import Bits
 from .heap import MISSING, Mutable
 from .inputs import Inputs
-from .objects import Bound, Container, Frame, Maybe, Outside, is_list
+from .objects import Bound, Container, Frame, Maybe, Outside, is_instance, is_list, storable
 from .plain_data import owns
 from .source import refuse_pandas
 
@@ -141,6 +143,8 @@ class Names(ABC):
                     return Bound(method, (value,))
             case np.generic():
                 return self.attribute(number(value), name)
+            case Enum() if name in ("name", "value") or owns(value, name):
+                return self.inputs.member(self.inputs.fixed(value), name)
             case ModuleType() | np.ufunc() if hasattr(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
             case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
@@ -162,7 +166,7 @@ class Names(ABC):
                     # This guard never refuses. It is there to record the access at each call.
                     self.inputs.refuse_if(f"{self.inputs.constant(note_data_access)}({value.name})")
                 return self.inputs.member(value, name)
-            case Outside() | Container() | tuple():
+            case Outside() | Container() | tuple() | Enum():
                 return self.class_attribute(value, name)
         raise Declined(f"the attribute `{name}` of {describe(value)} is outside the native subset")
 
@@ -194,6 +198,11 @@ class Names(ABC):
             return Bound(name, (value,))
         if type(found) is property:
             return self.call(self.inputs.member(self.inherited(cls, name), "fget"), [value], {})
+        if type(found) is functools.cached_property and is_instance(value) and cls.__dictoffset__:
+            result = self.call(self.inputs.member(self.inherited(cls, name), "func"), [value], {})
+            value.prepare_change()
+            value.items[found.attrname] = result = storable(result)
+            return result
         if isinstance(found, FunctionType):
             return Bound(self.inherited(cls, name), (value,))
         if hasattr(found, "__get__") and not isinstance(found, staticmethod | classmethod):

@@ -2,8 +2,11 @@
 
 import dataclasses
 import inspect
+from enum import Enum, IntEnum
 from types import FunctionType, MemberDescriptorType
 from typing import Any
+
+_NO_OPERATORS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce_ex__")
 
 
 def is_collection(example: Any) -> bool:
@@ -11,6 +14,15 @@ def is_collection(example: Any) -> bool:
     if cls is tuple or cls is list or cls is dict:
         return True
     return issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(example, "__dict__")
+
+
+def is_member(example: Any) -> bool:
+    """Tell a member of an `Enum` or an `IntEnum` whose class gives it no operators of its own."""
+    if not isinstance(example, Enum):
+        return False
+    bases = [base for base in type(example).__mro__ if base not in IntEnum.__mro__]
+    methods = [name for base in bases for name, member in vars(base).items() if callable(member)]
+    return not any(name.startswith("__") and name not in _NO_OPERATORS for name in methods)
 
 
 def is_record(example: Any) -> bool:
