@@ -32,7 +32,7 @@ SHAPES = {
 }
 EXAMPLES = {name: shapes for names, shapes in SHAPES.items() for name in names.split()}
 POINTS = [-1.5, 0.3, 0.9, 2.0, 3.0, 7.0, np.nan]
-ON_VECTORS = ["gammaln", "digamma", "betaln", "erfcx", "erfc", "ndtr", "log_ndtr"]
+ON_VECTORS = ["gammaln", "digamma", "betaln", "erf", "erfcx", "erfc", "ndtr", "log_ndtr"]
 ONES = np.ones((2, 2))
 TAILS = ["cdf", "logcdf", "sf", "logsf"]
 

@@ -9,7 +9,8 @@ FORTRAN = ("dgemm", "sgemm", "dgemv", "sgemv", "dtrsm", "dpotrf", "dgetrf")
 
 # SciPy computes these for one number, and polynomials do for a vector.
 SPECIAL_BY_POLYNOMIAL = frozenset(
-    f"special_{name}" for name in ("gammaln", "betaln", "psi", "erfcx", "erfc", "ndtr", "log_ndtr")
+    f"special_{name}"
+    for name in ("gammaln", "betaln", "psi", "erf", "erfcx", "erfc", "ndtr", "log_ndtr")
 )
 # These are computed by polynomials, which run on vectors.
 BY_POLYNOMIAL = frozenset(

@@ -17,6 +17,7 @@ from .elementary import exp, log, polynomial
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FAR = 10  # From here on, the asymptotic series in those numbers have every digit.
 _ERFCX_MIDDLE = 3.75
+_ERF_TERMS = 12  # Enough for every digit, up to a half.
 _HUGE = 1e150
 
 
@@ -92,6 +93,14 @@ def erfc(x: Atom) -> tuple[Atom, Atom]:
     return select(x < 0, 2 - tail, tail), abs(x) < _HUGE
 
 
+def erf(x: Atom) -> tuple[Atom, Atom]:
+    """Near zero, where ``1 - erfc`` would cancel, use the Taylor series."""
+    terms = [(-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(_ERF_TERMS)]
+    near = x * (2 / math.sqrt(math.pi) * polynomial(x * x, terms))
+    tail, is_valid = erfc(abs(x))
+    return select(abs(x) < 0.5, near, op("copysign", 1 - tail, x)), is_valid
+
+
 def _normal_tail(x: Atom) -> tuple[Atom, Atom]:
     """The mass beyond ``abs(x)``, and that mass over ``exp(-x**2 / 2)``."""
     scaled = 0.5 * _right_erfcx(abs(x) * math.sqrt(0.5))
@@ -114,6 +123,7 @@ SPECIAL_POLYNOMIALS: dict[str, Callable[..., tuple[Atom, Atom]]] = {
     "special_gammaln": gammaln,
     "special_betaln": betaln,
     "special_psi": digamma,
+    "special_erf": erf,
     "special_erfcx": erfcx,
     "special_erfc": erfc,
     "special_ndtr": ndtr,

@@ -14,6 +14,7 @@ one as well for only these reasons:
 from . import (
     compositions,
     creation,
+    einsum,
     elementwise,
     formulas,
     indexing,
@@ -34,6 +35,7 @@ from . import (
 __all__ = [
     "compositions",
     "creation",
+    "einsum",
     "elementwise",
     "formulas",
     "indexing",

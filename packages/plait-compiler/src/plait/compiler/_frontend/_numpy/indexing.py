@@ -9,7 +9,7 @@ from ... import _ir as code
 from ..._ir import BOOL, INT, ONE, ZERO, Atom
 from ..._ir.declined import Declined
 from . import maps, memory
-from .elementwise import apply
+from .elementwise import apply, converted, where
 from .ints_as_floats import require_floats
 from .values import Array, Number, Numeric, ScalarType, Shape, constant, lowers, may_be_boxed
 
@@ -179,6 +179,13 @@ def _view_or_copy(view: Array, index: Any) -> Array:
 
 def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
     """Do ``array[index] = value``, or ``ufunc.at(array, index, value)``."""
+    if ufunc is None and _is_masking(array, index, value):
+        require_floats(array)
+        filler = converted(memory.fitted(value, (), array.dtype), array.dtype)
+        for size, full in zip(reversed(index[-1].shape), reversed(array.shape), strict=False):
+            code.check_equal(size, full)
+        memory.assign(array, where(index[-1], memory.strong(filler), array))
+        return
     subscript = _Subscript(array, index)
     if not subscript.picks:
         view = subscript.view
@@ -197,6 +204,22 @@ def put(array: Array, index: Any, value: Any, ufunc: Any = None) -> None:
     with maps.each_index(subscript.picked) as counters:
         target, row = subscript.chosen(counters), rows.at(*counters)
         maps.fill(target, row if ufunc is None else apply(ufunc, target, row), overwrites=True)
+
+
+def _is_masking(array: Array, index: Any, value: Any) -> bool:
+    """Tell ``array[..., mask] = number``, for which one pass beats picking the elements.
+
+    In a loop it does not, since the whole array might be saved at each step.
+    """
+    if not isinstance(index, tuple) or len(index) < 2 or code.depth():
+        return False
+    *before, mask = index
+    if not isinstance(mask, Numeric) or mask.dtype != BOOL or not 0 < mask.ndim < array.ndim:
+        return False
+    is_whole = [isinstance(x, slice) and x.start is x.stop is x.step is None for x in before]
+    is_spanned = len(before) == 1 and before[0] is Ellipsis
+    is_spanned |= all(is_whole) and len(before) + mask.ndim == array.ndim
+    return is_spanned and isinstance(value, int | float | Number)
 
 
 @lowers(np.nonzero, np.ndarray.nonzero)

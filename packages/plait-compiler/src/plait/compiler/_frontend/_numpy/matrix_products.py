@@ -8,17 +8,25 @@ from .operations import Tangents, clear, operation
 from .shapes import matrix_transpose
 from .values import Array
 
+_WORTH_A_TRANSPOSE = 256  # So many multiplications cost more than adding to a transposed element.
+
 
 def multiply(out: Array, a: Array, b: Array, *, adds: bool = False, sign: int = 1) -> None:
     """Store ``sign * a @ b`` in ``out``, or add it. Each of the three may be a stack."""
     is_gram = _is_transpose(a, b) and not (adds or code.depth())
 
     def linearised(d: Tangents) -> None:
-        if is_gram:  # The two terms are each other's transposes.
+        if not is_gram:
+            return by_terms(d)
+        is_deep = a.shape[1] >= _WORTH_A_TRANSPOSE
+        with code.when(is_deep):  # The two terms are each other's transposes.
             half = memory.allocate(out.shape, out.dtype)
             multiply(half, d[a], b, sign=sign)
             maps.fill(d[out], half + matrix_transpose(half))
-            return
+        with code.when(~is_deep):
+            return by_terms(d)
+
+    def by_terms(d: Tangents) -> None:
         terms = ([(d[a], b)] if a in d else []) + ([(a, d[b])] if b in d else [])
         for at, term in enumerate(terms):
             multiply(d[out], *term, adds=adds or at > 0, sign=sign)

@@ -197,18 +197,35 @@ def lines_along(a: Any, axis: Any) -> tuple[Array, list[int]]:
 
 def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Array:
     lines, order = lines_along(_as_total(a, dtype), axis)
+    is_extreme = ufunc in (np.maximum, np.minimum)
+    if ufunc is np.logaddexp:  # Equal infinities are a tie too.
+        first = lines.part(ZERO, code.minimum(lines.shape[-1], ONE), lines.ndim - 1)
+        code.check(~number(any_true(lines == math.inf) | any_true(first == -math.inf)).atom)
+    if order != sorted(order) and lines.strides[-2] is ONE and not is_extreme:
+        return _running_by_slices(ufunc, lines.permuted(order), order.index(lines.ndim - 1))
     result = memory.allocate(lines.shape, lines.dtype)
     start = code.const(STARTS.get(ufunc, ufunc.identity), result.dtype)
     with maps.each_index(lines.shape[:-1]) as outer:
         so_far = code.cell_holding(start)
         with code.repeat(lines.shape[-1]) as at:
             before, item = code.copy(so_far), code.read(lines.element(*outer, at))
-            if ufunc not in (np.add, np.multiply):  # The rule pairs them off in another order.
+            if is_extreme:  # The rule pairs them off in another order, which matters in a tie.
                 code.check(~before.equals(item))
             value = apply(ufunc, Number(before), Number(item))
             code.copy(maps.element(value, ()), so_far)
             maps.fill(result.at(*outer, at), value)
     return result.permuted(order)
+
+
+def _running_by_slices(ufunc: Any, array: Array, axis: int) -> Array:
+    """Take a step along every line at once. The lines lie side by side, so it runs on vectors."""
+    result, length = memory.allocate(array.shape, array.dtype), array.shape[axis]
+    begun = code.minimum(length, ONE)
+    maps.fill(result.part(ZERO, begun, axis), array.part(ZERO, begun, axis))
+    with code.repeat(length - begun) as at:
+        before, item = result.part(at, ONE, axis), array.part(at + 1, ONE, axis)
+        maps.fill(result.part(at + 1, ONE, axis), apply(ufunc, before, item))
+    return result
 
 
 @lowers(np.prod, np.ndarray.prod)
