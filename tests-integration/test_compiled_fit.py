@@ -47,6 +47,18 @@ def test_the_later_steps_are_compiled():
     np.testing.assert_allclose(compiled, general, 1e-12)
 
 
+@pytest.mark.parametrize(("width", "general_steps"), [(1024, 64 + 1), (2, 70)])
+def test_a_large_model_with_arithmetic_of_its_own_is_compiled_early(width, general_steps):
+    def loss(weights, x):
+        h = x @ weights
+        return np.mean((h / (1 + h * h) - 0.1) ** 2)
+
+    with mock.patch("plait.cached._tiers.Recording", wraps=Recording) as general_tier:
+        model, rule = np.ones((4, width)), optimisers.Adam(0.01)
+        train.fit(loss, model, [SERIES.T] * 70, rule, epochs=1, progress=False)
+    assert general_tier.call_count == general_steps
+
+
 def test_a_checkpoint_resumes_to_the_same_bits(unbroken, tmp_path):
     for epochs in (2, 4, 7, 10):
         model, history = run(epochs, checkpoint=tmp_path / "run")

@@ -218,6 +218,7 @@ def test_fit_moves_a_mixed_model_and_its_statistics_once_a_step():
 
     with (
         mock.patch("plait.cached._steady._STEPS_WITHOUT", 2),
+        mock.patch("plait.cached._steady._STEPS_BY_HAND", 2),
         mock.patch("plait.cached._steady._STEPS_WITH_LOOPS", 2),
         mock.patch("plait.cached._tiers.Recording", wraps=Recording) as general_tier,
     ):

@@ -9,17 +9,20 @@ import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from plait import functors
+
 from ._cache import code_of
 from ._native import NativeRule, compile_rule
-from ._survey import has_loops
+from ._survey import loops_and_operators
 from ._tiers import can_run_natively
 
 Function = Callable[..., Any]
 Answer = tuple[Any, tuple[Any, ...]]
 
-# A step with a loop in Python takes tens of milliseconds, and one without a fraction of one.
-# Either way, the steps before the move take about as long as compiling does.
-_STEPS_WITH_LOOPS, _STEPS_WITHOUT = 16, 2048
+# A step takes tens of milliseconds with a loop in Python, several with layers written by hand, and
+# otherwise a fraction of one. So the steps before the move take about as long as compiling does.
+_STEPS_WITH_LOOPS, _STEPS_BY_HAND, _STEPS_WITHOUT = 16, 64, 2048
+_FEWEST_OPERATORS, _FEWEST_WEIGHTS = 6, 4096  # In a model whose layers count as written by hand.
 _MOST_BUILDS = 8
 
 
@@ -69,7 +72,7 @@ class Schedule:
     def _first_step(self, f: Function, args: Sequence[Any]) -> int:
         code = code_of(f)
         if code not in self._first_steps:
-            self._first_steps[code] = _STEPS_WITH_LOOPS if has_loops(f, args) else _STEPS_WITHOUT
+            self._first_steps[code] = _steps_before_compiling(f, args)
         return self._first_steps[code]
 
     def _ask(self, f: Function, args: Any, kwargs: Any, options: Any) -> tuple[NativeRule, Any]:
@@ -90,6 +93,16 @@ class Schedule:
             return rule, None
         found = _call(rule, f, args, kwargs)
         return rule, None if found is NotImplemented else found
+
+
+def _steps_before_compiling(f: Function, args: Sequence[Any]) -> int:
+    """It goes by the code and the model, since a resumed run may start with another batch."""
+    loops, operators = loops_and_operators(f, args)
+    if loops:
+        return _STEPS_WITH_LOOPS
+    weights = sum(leaf.size for leaf in functors.flatten(args[0]).leaves if functors.is_array(leaf))
+    is_by_hand = operators >= _FEWEST_OPERATORS and weights >= _FEWEST_WEIGHTS
+    return _STEPS_BY_HAND if is_by_hand else _STEPS_WITHOUT
 
 
 def _call(rule: NativeRule, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

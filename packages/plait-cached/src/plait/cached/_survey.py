@@ -61,10 +61,11 @@ def reason_to_hand_over(f: Any, args: Sequence[Any]) -> str | None:
     return _verdicts.get(key)
 
 
-def has_loops(f: Any, args: Sequence[Any]) -> bool:
-    """Tell whether the user's code that a call may run has a loop or a comprehension."""
-    steps = (step for code in _Survey(f, args).codes for step in dis.get_instructions(code))
-    return any("JUMP_BACKWARD" in step.opname for step in steps)
+def loops_and_operators(f: Any, args: Sequence[Any]) -> tuple[int, int]:
+    """Count those in the user's code that a call may run. A comprehension is a loop."""
+    steps = [step for code in _Survey(f, args).codes for step in dis.get_instructions(code)]
+    loops = sum("JUMP_BACKWARD" in step.opname for step in steps)
+    return loops, sum(step.opname == "BINARY_OP" and step.argrepr != "[]" for step in steps)
 
 
 def _mark(values: Iterable[Any], marks: list[Hashable], seen: set[int]) -> bool:
