@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import KroghInterpolator
 
 from plait.cached import build_rrule
 from plait.rules import GradientError
@@ -119,7 +119,7 @@ def test_a_series_that_changes_under_the_loop_gives_its_new_items(runs):
 
 
 SERIES, MATRIX = TABLE["x"], scipy.sparse.csr_array(np.eye(3))
-SPLINE = CubicSpline([0, 1, 2], [0, 1, 4])
+CURVE = KroghInterpolator([0, 1, 2], [0, 1, 4])
 PANDAS = "pandas is outside the native subset"
 
 
@@ -132,8 +132,8 @@ PANDAS = "pandas is outside the native subset"
         (lambda p: (SERIES * p[0]).sum(), PANDAS),
         (lambda p: pd.Series(p).sum(), PANDAS),
         (lambda p: scipy.sparse.csr_array(np.diag(p)).sum(), ": scipy.sparse.csr_array is outside"),
-        (lambda p: SPLINE(p).sum(), "calling an object of type CubicSpline is outside"),
-        (lambda p: (MATRIX @ p).sum(), "csr_array is used where .* needs a real number or array"),
+        (lambda p: CURVE(p).sum(), "calling an object of type KroghInterpolator is outside"),
+        (lambda p: (p @ MATRIX).sum(), "csr_array is used where .* needs a real number or array"),
     ],
 )
 def test_a_reason_names_what_the_user_wrote(f, reason):

@@ -7,10 +7,11 @@ which leaves the call to the rule. Forms are for plait's own packages: their glo
 be constants.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
 from ._errors import GradientError
+from ._registry import rule_for
 from ._types import Function
 
 __all__ = [
@@ -25,7 +26,9 @@ __all__ = [
     "is_mapped",
     "is_same_function",
     "is_subroutine",
+    "method_form_of",
     "native_form",
+    "native_method",
     "pull",
     "record",
     "replacing",
@@ -39,6 +42,7 @@ F = TypeVar("F", bound=Function)
 T = TypeVar("T")
 
 _forms: dict[Any, Function] = {}
+_methods: dict[tuple[type, str], tuple[Function, Function]] = {}
 _subroutines: set[Any] = set()
 
 
@@ -62,6 +66,32 @@ def form_of(f: Any) -> Function | None:
     True
     """
     return _forms.get(f)
+
+
+def native_method(classes: Iterable[type], name: str, contents: Function) -> Callable[[F], F]:
+    """Have the compiler inline the decorated function in place of a method of exactly some classes.
+
+    Args:
+        contents: It is run as Python before each call, on an object that was made earlier. It gives
+            the tuple that the form takes in place of the object, or None if the form cannot serve.
+            Any floats must be in the object's own arrays, or views, since they may need a gradient.
+    """
+
+    def register(form: F) -> F:
+        _methods.update({(cls, name): (form, contents) for cls in classes})
+        return form
+
+    return register
+
+
+def method_form_of(cls: type, name: str) -> tuple[Function, Function] | None:
+    """Give the form of a method and its ``contents``, or None.
+
+    >>> method_form_of(list, "append") is None
+    True
+    """
+    rule_for(None)  # It loads the rules that are due.
+    return _methods.get((cls, name))
 
 
 def subroutine(f: F) -> F:

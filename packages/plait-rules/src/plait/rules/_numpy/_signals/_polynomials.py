@@ -9,6 +9,7 @@ from ..._define import composite, rrule
 from ..._doubts import Risk, current_nudge, doubt
 from ..._stop_gradient import stop_gradient
 from ..._types import Array, Cotangents, Pullback
+from ...native import native_method
 from .._arguments import beside, conj, is_complex
 from .._matrices import epsilon, scale_of
 from .._nudges import made_real, random_step
@@ -21,6 +22,11 @@ def polyval(p: Array, x: Array) -> Array:
     for at in range(len(p)):
         y = y * x + p[at]
     return y
+
+
+@native_method([np.poly1d], "__call__", lambda p: (p.coeffs,))
+def _call_of_poly1d(held: tuple[Array], val: Array) -> Array:
+    return np.polyval(held[0], val)
 
 
 def _coefficients(p: Any) -> Array:

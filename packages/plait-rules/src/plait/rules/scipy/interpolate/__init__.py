@@ -5,7 +5,7 @@
 np.float64(0.25)
 """
 
-from . import _bsplines, _grids, _piecewise, _surfaces  # noqa: F401 - They register rules.
+from . import _bsplines, _grids, _native, _piecewise, _surfaces  # noqa: F401 - They add rules.
 from ._fitpack import splev, splint, splprep, splrep
 
 __all__ = ["splev", "splint", "splprep", "splrep"]

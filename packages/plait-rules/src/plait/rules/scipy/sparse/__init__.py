@@ -1,5 +1,7 @@
 """The rules for `scipy.sparse`. They serve SciPy's own classes, so they need no stand-ins."""
 
-from . import _building, _elementwise, _indexing, _moves, _products, _reductions  # noqa: F401
+# ruff: noqa: F401
+
+from . import _building, _elementwise, _indexing, _moves, _native, _products, _reductions
 
 __all__: list[str] = []
