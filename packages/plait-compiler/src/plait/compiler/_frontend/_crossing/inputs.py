@@ -133,10 +133,17 @@ class PartInputs(Inputs):
         return value
 
     def keep_distinct(self) -> None:
-        """Require that no two of the objects become one."""
-        if len(self.held) > 1:
-            identities = ", ".join(f"id({held.name})" for held in self.held.values())
-            self.refuse_if(f"len({{{identities}}}) != {len(self.held)}")
+        """Require that no two of the objects become one, or keep their contents in one dict."""
+        places = {}
+        for held in self.held.values():
+            if can_lend(held.example):
+                places[id(vars(held.example))] = f"id(vars({held.name}))"
+            else:
+                places[id(held.example)] = f"id({held.name})"
+        if len(places) < len(self.held):
+            raise Declined("an object shares its `__dict__` with another value that is read")
+        if len(places) > 1:
+            self.refuse_if(f"len({{{', '.join(places.values())}}}) != {len(places)}")
 
     @contextmanager
     def _converting(self, found: Outside) -> Iterator[None]:

@@ -4,9 +4,11 @@ import functools
 import itertools
 import math
 import operator
+from abc import ABCMeta
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -177,7 +179,20 @@ def _isinstance(run: Statements, value: Any, classes: Any, /) -> bool:
             cls = type(value)
         case _:
             raise Declined(f"the type of {describe(value)} is not known")
-    return issubclass(cls, classes)
+    checks: set[Any] = {type(one).__instancecheck__ for one in _classes_in(classes)}
+    if not checks <= {type.__instancecheck__, ABCMeta.__instancecheck__}:
+        raise Declined("a class has its own test for `isinstance`, which may look at the value")
+    answer = issubclass(cls, classes)
+    if not answer and ABCMeta.__instancecheck__ in checks:  # The class may yet be registered.
+        run.inputs.refuse_if(f"issubclass(*{run.inputs.constant((cls, classes))})")
+    return answer
+
+
+def _classes_in(classes: Any) -> list[Any]:
+    if isinstance(classes, tuple | UnionType):
+        parts = classes if isinstance(classes, tuple) else classes.__args__
+        return [one for part in parts for one in _classes_in(part)]
+    return [classes]
 
 
 def _replace(run: Statements, record: Any, /, **changes: Any) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from plait.functors import is_sparse
-from plait.functors.origins import is_library
+from plait.functors.origins import is_library, is_users
 from plait.rules.engine import note_data_access
 
 from ... import _ir as code
@@ -30,7 +30,7 @@ from .bits import Bits
 from .heap import MISSING, Mutable
 from .inputs import Inputs
 from .objects import Bound, Container, Frame, Maybe, Outside, is_instance, is_list, storable
-from .plain_data import owns
+from .plain_data import has_fallback, is_computed_by, owns
 from .source import refuse_pandas
 
 _FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
@@ -145,8 +145,13 @@ class Names(ABC):
                 return self.attribute(number(value), name)
             case Enum() if name in ("name", "value") or owns(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
+            case ModuleType() if is_users(value.__name__):
+                if owns(value, name):
+                    return self._own(self.inputs.fixed(value), name)
             case ModuleType() | np.ufunc() if hasattr(value, name):
                 return self.inputs.member(self.inputs.fixed(value), name)
+            case type() if is_computed_by(value, name):
+                pass
             case type() if isinstance(inspect.getattr_static(value, name, None), classmethod):
                 return Bound(self.inherited(value, name).function, (value,))
             case type() if not hasattr(type(value), name) and hasattr(value, name):
@@ -165,10 +170,16 @@ class Names(ABC):
                 if name == "data" and is_sparse(example):
                     # This guard never refuses. It is there to record the access at each call.
                     self.inputs.refuse_if(f"{self.inputs.constant(note_data_access)}({value.name})")
-                return self.inputs.member(value, name)
+                return self._own(value, name)
             case Outside() | Container() | tuple() | Enum():
                 return self.class_attribute(value, name)
         raise Declined(f"the attribute `{name}` of {describe(value)} is outside the native subset")
+
+    def _own(self, owner: Outside, name: str) -> Any:
+        """Code that ran as the inputs are fetched would be neither in order nor differentiated."""
+        if has_fallback(owner.example, name):
+            self.inputs.refuse_if(f"{self.inputs.constant(name)} not in vars({owner.name})")
+        return self.inputs.member(owner, name)
 
     def inherited(self, cls: type, name: str) -> Any:
         return self.inputs.member(self.inputs.fixed(cls), name)
@@ -205,7 +216,8 @@ class Names(ABC):
             return result
         if isinstance(found, FunctionType):
             return Bound(self.inherited(cls, name), (value,))
-        if hasattr(found, "__get__") and not isinstance(found, staticmethod | classmethod):
+        is_descriptor = hasattr(found, "__get__") and type(found) not in (staticmethod, classmethod)
+        if is_descriptor or is_computed_by(cls, name):
             raise Declined(
                 f"the attribute `{name}` of {describe(value)} is outside the native subset"
             )

@@ -3,8 +3,10 @@
 import dataclasses
 import inspect
 from enum import Enum, IntEnum
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
+
+from plait.functors.origins import is_users
 
 _NO_OPERATORS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__reduce_ex__")
 
@@ -42,5 +44,26 @@ def owns(example: Any, name: str) -> bool:
         return False
     inherited = inspect.getattr_static(cls, name, None)
     if isinstance(inherited, MemberDescriptorType):
-        return hasattr(example, name)
+        return not hasattr(cls, "__getattr__") and hasattr(example, name)
     return name in getattr(example, "__dict__", ()) and not hasattr(inherited, "__set__")
+
+
+def has_fallback(example: Any, name: str) -> bool:
+    """Tell whether an object or a module that lacked an attribute would run code to make it."""
+    cls = type(example)
+    if hasattr(cls, "__getattr__") or (cls is ModuleType and "__getattr__" in vars(example)):
+        return True
+    inherited = inspect.getattr_static(cls, name, None)
+    return hasattr(inherited, "__get__") and not isinstance(inherited, MemberDescriptorType)
+
+
+def is_computed_by(cls: type, name: str) -> bool:
+    """Tell whether reading an attribute of a class itself may run code of the user's."""
+    found, meta = inspect.getattr_static(cls, name, None), type(cls)
+    if isinstance(found, classmethod):  # Until Python 3.13, it may wrap a property.
+        return isinstance(found.__func__, property)
+    hooks = getattr(type(found), "__get__", None), getattr(meta, "__getattr__", None)
+    return any(
+        isinstance(hook, FunctionType) and is_users(hook.__module__)
+        for hook in (*hooks, meta.__getattribute__)
+    )
