@@ -10,7 +10,7 @@ import pytest
 
 from plait import ad, jit, rules
 from plait.ad import testing
-from plait.cached import Cached, Declined, _tiers, build_rrule, cache_info
+from plait.cached import Cached, Declined, _backend, _tiers, build_rrule, cache_info
 from plait.cached._native import compile_rule
 
 from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, natively, normal
@@ -185,6 +185,22 @@ def test_threads_do_not_share_a_workspace():
         thread.join()
     for seed in range(4):
         np.testing.assert_array_equal(found[seed], [expected[seed]] * 20)
+
+
+@pytest.mark.parametrize("transform", [ad.grad, ad.jacobian])
+def test_another_call_drops_the_rule_that_this_one_is_about_to_use(monkeypatch, runs, transform):
+    """The inner call stands for another thread's."""
+
+    def interrupted():
+        monkeypatch.setattr(_backend, "can_run_natively", _tiers.can_run_natively)
+        return derivative(np.ones(2, "f4")).dtype == "f4"
+
+    derivative = transform(lambda x: x @ x)
+    for _ in range(4):
+        derivative(np.ones(2))
+    monkeypatch.setattr(_backend, "can_run_natively", interrupted)
+    assert derivative(np.ones(2)).tolist() == [2, 2]
+    assert _backend.can_run_natively is not interrupted
 
 
 def test_a_million_steps_need_little_memory():

@@ -87,7 +87,8 @@ class Cached(Backend):
 
         def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
             nonlocal compiled
-            found = compiled and can_run_natively() and compiled.value_and_grad(f, args, kwargs)
+            rule = compiled  # Another thread may replace it.
+            found = rule and can_run_natively() and rule.value_and_grad(f, args, kwargs)
             if type(found) is not tuple:
                 if reason := self._reason_to_hand_over(f, args):
                     other = resolve_backend(self.fallback).value_and_grad(f, argnums, has_aux)
@@ -111,7 +112,8 @@ class Cached(Backend):
 
         def evaluate(*args: Any, **kwargs: Any) -> Any:
             nonlocal last
-            found = last and can_run_natively() and last.value_and_grad(meaning, args, kwargs)
+            rule = last  # Another thread may replace it.
+            found = rule and can_run_natively() and rule.value_and_grad(meaning, args, kwargs)
             if type(found) is tuple:
                 return found[0]
             tiers = tiers_for(meaning, signature_of(args, kwargs), (), False, self.memory)
