@@ -57,6 +57,8 @@ FAILURES = {
         -1,
         np.linalg.LinAlgError,
     ),
+    "narrow list": (lambda x, n: x[0] * np.array([1, n], np.int8).sum(), 128, OverflowError),
+    "narrow long list": (lambda x, n: x[0] * np.asarray([n] * n, "i1").sum(), 128, OverflowError),
     "unbound": (unbound_if_short, 5, UnboundLocalError),
     "raise": (guarded, 4, OverflowError),
 }

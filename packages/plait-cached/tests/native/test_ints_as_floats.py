@@ -59,6 +59,11 @@ def reciprocal_of_a_bound(x):
     return x[0] * np.reciprocal(max(x[0], 9))
 
 
+def reciprocal_of_a_list(x):
+    sizes = [1, 2] if x[0] > -9 else [0.5]
+    return x[0] * np.reciprocal(sizes).sum()
+
+
 def start_of_a_sum(x):
     return x[0] * np.sum(np.full(2, max(x[0], 9)), initial=0.5)
 
@@ -73,6 +78,7 @@ def start_of_a_sum(x):
         (bound_of_a_maximum, 2),
         (type_of_a_total, 4),
         (reciprocal_of_a_bound, 1),
+        (reciprocal_of_a_list, 2),
         (start_of_a_sum, 1),
     ],
 )

@@ -10,7 +10,7 @@ from plait import devices
 from plait.rules.engine import as_array
 
 from ... import _ir as code
-from ..._ir import F64, INT, ONE, ZERO, Atom
+from ..._ir import F64, INT, ONE, ZERO, Atom, DType
 from ..._ir.declined import Declined
 from . import maps, memory
 from .elementwise import converted, into
@@ -99,6 +99,8 @@ def array(
     if constant(copy) is not True:
         raise Declined("np.array is compiled only where it copies: use np.asarray")
     has_c_order = _is_by_rows(order)
+    if dtype is not None and not isinstance(object, Numeric):
+        _check_range(object, dtype_from(dtype, F64))
     if isinstance(object, list | tuple):
         result, has_c_order = memory.from_nested(object, dtype), order != "F"
     else:
@@ -106,6 +108,14 @@ def array(
         result = memory.copied(value, dtype_from(dtype, value.dtype))
     sizes = (ONE,) * (constant(ndmin) - result.ndim) + result.shape
     return _finished(memory.contiguous(result.pointer, sizes), has_c_order=has_c_order)
+
+
+def _check_range(items: Any, dtype: DType) -> None:
+    """NumPy wraps an array's elements to fit a type of integers, but refuses those of a list."""
+    if dtype.kind in "iu" and (given := memory.in_memory(items)).dtype != dtype:
+        flat = memory.contiguous(memory.copied(given).pointer, [code.product(given.shape)])
+        with code.repeat(flat.shape[0]) as at:
+            memory.fitted(number(flat.at(at)), (), dtype)
 
 
 LOWERINGS[as_array] = array

@@ -101,7 +101,7 @@ class Rows(Mutable):
 
     def as_array(self) -> Array:
         code.check(self.length > 0)  # An empty list would give another rank and dtype.
-        return memory.copied(self.buffer.part(code.ZERO, self.length))
+        return replace(memory.copied(self.buffer.part(code.ZERO, self.length)), is_int=self.is_int)
 
     def row(self, index: Atom) -> Numeric:
         flag = code.FALSE if self.int_flags is None else code.read(self.int_flags.element(index))
