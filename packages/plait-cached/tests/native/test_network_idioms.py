@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from plait import ad
 from plait.cached import Cached, build_rrule
 from plait.cached._native import compile_rule
 from plait.compiler import build_program
 
-from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, normal
+from .comparing import GENERAL, assert_tiers_agree, assert_trees_close, is_called_back, normal
 
 
 @pytest.mark.parametrize(
@@ -72,3 +73,32 @@ def test_a_mask_on_the_last_axes_is_filled_in_one_pass():
         return np.sum(np.sin(y) * x)
 
     assert_tiers_agree(f, normal(3, 4, 5))
+
+
+def test_the_top_scores_of_float32_may_tie():
+    def f(x):
+        scores = -np.maximum(x, 0)
+        top = np.argsort(scores)[:, :30], scores.argsort(axis=0)
+        return np.sum(np.take_along_axis(x, top[0], -1) ** 2) + np.sum(top[1] * x)
+
+    assert_tiers_agree(f, normal(3, 40).astype(np.float32), tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("window", "axis"), [((2, 3), (1, 2)), (3, -1), ((2, 2), (2, 0)), ((1, 4, 2, 3), None)]
+)
+def test_windows_overlap_in_machine_code(window, axis):
+    def f(x):
+        windows = sliding_window_view(x[::-1], window, axis)
+        return np.sum(np.sin(windows + np.arange(windows.size).reshape(windows.shape)))
+
+    assert not is_called_back(f, normal(2, 4, 5, 3))
+    assert_tiers_agree(f, normal(2, 4, 5, 3))
+
+
+def test_a_convolution_by_windows_and_einsum():
+    def f(p):
+        windows = sliding_window_view(p["image"], (3, 2), axis=(1, 2))
+        return np.sum(np.sin(np.einsum("bhwcij,ijco->bhwo", windows, p["kernels"][1])))
+
+    assert_tiers_agree(f, {"image": normal(2, 5, 4, 3), "kernels": normal(2, 3, 2, 3, 8)})

@@ -268,6 +268,31 @@ def test_polynomials_are_within_a_few_roundings_everywhere(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_built_on_the_polynomials_are_as_close(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    edges = [0, 1, np.inf, np.nan, limits.smallest_subnormal, limits.max]
+    near_one = 1 + rng.normal(size=500) * 10 ** rng.uniform(-16, 0, 500)
+    x = np.r_[edges, near_one, 10 ** rng.uniform(-37, 37, 500), rng.uniform(0, 3, 500)]
+    x = np.r_[x, -x].astype(dtype)
+    y = np.r_[edges, np.negative(edges), 0.7, -2].astype(dtype)[:, None]
+
+    def values(x, y):
+        circular = np.arcsin(x), np.arccos(x), np.arctan2(x, y), np.hypot(x, y)
+        return *circular, np.arcsinh(x), np.arccosh(x), np.arctanh(x), np.log2(x), np.log10(x)
+
+    def f(scale, x, y, tens):
+        return scale, (np.log10(tens), *values(x, y))
+
+    tens = (10.0 ** np.arange(11)).astype(dtype)
+    (_, (digits, *results)), _ = natively(f, 1.0, x, y, tens, has_aux=True)
+    assert digits.tolist() == list(range(11))
+    with np.errstate(all="ignore"):
+        expected = [value.astype(dtype) for value in values(x.astype(float), y.astype(float))]
+    for found, value in zip(results, expected, strict=True):
+        np.testing.assert_allclose(found, value, 4 * limits.eps, 2 * limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_powers_are_within_a_few_roundings_and_whole_ones_are_exact(dtype):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     edges = [0, -2, 1, np.inf, np.nan, limits.smallest_subnormal, limits.max]

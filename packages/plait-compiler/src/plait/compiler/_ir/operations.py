@@ -12,16 +12,18 @@ SPECIAL_BY_POLYNOMIAL = frozenset(
     f"special_{name}"
     for name in ("gammaln", "betaln", "psi", "erf", "erfcx", "erfc", "ndtr", "log_ndtr")
 )
+# The C library computes these for one number. For a vector they are built on other polynomials.
+COMPOSED = frozenset(
+    {"log2", "log10", "hypot", "arcsin", "arccos", "arctan2", "arcsinh", "arccosh", "arctanh"}
+)
 # These are computed by polynomials, which run on vectors.
 BY_POLYNOMIAL = frozenset(
     {"exp", "expm1", "log", "log1p", "power", "sin", "cos", "arctan", "sinh", "cosh", "tanh"}
+    | COMPOSED
     | SPECIAL_BY_POLYNOMIAL
 )
 # These are computed by the C library, one number at a time.
-BY_C_LIBRARY = frozenset(
-    {"cbrt", "exp2", "log2", "log10", "tan", "hypot", "fmod"}
-    | {"arcsin", "arccos", "arctan2", "arcsinh", "arccosh", "arctanh"}
-)
+BY_C_LIBRARY = frozenset({"cbrt", "exp2", "tan", "fmod"})
 
 
 def neutral(combine: str, dtype: DType) -> float:

@@ -133,6 +133,19 @@ def log(x: Atom) -> tuple[Atom, Atom]:
     return op("fused_multiply_add", doublings, high, small), is_valid
 
 
+def log2(x: Atom) -> tuple[Atom, Atom]:
+    doublings, rest, is_valid = _log_in_parts(x)
+    return op("multiply_add", rest, 1 / math.log(2), doublings), is_valid
+
+
+def log10(x: Atom) -> tuple[Atom, Atom]:
+    """People rely on a power of ten to give a whole number, so those are left to the C library."""
+    natural, is_valid = log(x)
+    value = natural * math.log10(math.e)
+    rounding = 4 * float(np.finfo(x.dtype).eps) * abs(value)
+    return value, is_valid & (abs(value - op("rint", value)) >= rounding)
+
+
 def power(x: Atom, y: Atom) -> tuple[Atom, Atom]:
     """Whole doublings are kept out of the exponential, which would magnify their rounding."""
     form = _FORMATS[x.dtype]
@@ -188,6 +201,41 @@ def arctan(x: Atom) -> tuple[Atom, Atom]:
     return op("copysign", turn + op("multiply_add", r * r * r, series, r), x), TRUE
 
 
+def arctan2(y: Atom, x: Atom) -> tuple[Atom, Atom]:
+    slope = abs(y / x)
+    angle, _ = arctan(slope)
+    return op("copysign", select(x < 0, math.pi - angle, angle), y), slope >= 0
+
+
+def arcsin(x: Atom) -> tuple[Atom, Atom]:
+    return arctan(x / op("sqrt", (1 - x) * (1 + x)))
+
+
+def arccos(x: Atom) -> tuple[Atom, Atom]:
+    return 2 * arctan(op("sqrt", (1 - x) / (1 + x)))[0], TRUE
+
+
+def arcsinh(x: Atom) -> tuple[Atom, Atom]:
+    value, is_valid = log1p(abs(x) + x * x / (1 + op("sqrt", 1 + x * x)))
+    return op("copysign", value, x), is_valid
+
+
+def arccosh(x: Atom) -> tuple[Atom, Atom]:
+    value, is_valid = log1p(x - 1 + op("sqrt", (x - 1) * (x + 1)))
+    return value, is_valid & (x >= 1)
+
+
+def arctanh(x: Atom) -> tuple[Atom, Atom]:
+    value, is_valid = log1p(2 * abs(x) / (1 - abs(x)))
+    return op("copysign", 0.5 * value, x), is_valid
+
+
+def hypot(x: Atom, y: Atom) -> tuple[Atom, Atom]:
+    squares, limits = x * x + y * y, np.finfo(x.dtype)
+    is_in_range = (squares > float(limits.tiny / limits.eps)) & (squares < math.inf)
+    return op("sqrt", squares), is_in_range | (x.equals(0) & y.equals(0))
+
+
 POLYNOMIALS: dict[str, Callable[..., tuple[Atom, Atom]]] = {
     "exp": exp,
     "expm1": expm1,
@@ -196,6 +244,15 @@ POLYNOMIALS: dict[str, Callable[..., tuple[Atom, Atom]]] = {
     "cosh": cosh,
     "power": power,
     "arctan": arctan,
+    "arctan2": arctan2,
+    "arcsin": arcsin,
+    "arccos": arccos,
+    "arcsinh": arcsinh,
+    "arccosh": arccosh,
+    "arctanh": arctanh,
+    "hypot": hypot,
+    "log2": log2,
+    "log10": log10,
     "log": log,
     "log1p": log1p,
     "sin": lambda x: _sine(x, 0),

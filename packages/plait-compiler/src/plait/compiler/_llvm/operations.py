@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from plait.jit import special_function
 
 from .._ir import BOOL, F32, F64, INT, Atom, Builder, DType
-from .._ir.operations import BY_C_LIBRARY, BY_POLYNOMIAL, neutral
+from .._ir.operations import BY_C_LIBRARY, BY_POLYNOMIAL, COMPOSED, neutral
 from .._ir.statements import Assign
 from .elementary import POLYNOMIALS
 from .special import SPECIAL_POLYNOMIALS
@@ -52,7 +52,7 @@ _C_LIBRARY = {
     "power": "pow",
 }
 # For one number, tables and branches beat a polynomial.
-_QUICKER_IN_C = ("exp", "log", "power", *SPECIAL_POLYNOMIALS)
+_QUICKER_IN_C = ("exp", "log", "power", *COMPOSED, *SPECIAL_POLYNOMIALS)
 
 
 def operation(

@@ -102,6 +102,7 @@ def _as_matrix_product(arrays: list[Array], terms: list[str], wanted: str) -> Nu
     batch = [x for x in wanted if x in left and x in right]
     rows, columns = ([x for x in wanted if x not in other] for other in (right, left))
     inner = [x for x in left if x in right and x not in wanted]
+    inner.sort(key=lambda x: arrays[0].strides[left.index(x)] is ONE)  # For a quicker copy.
     groups = (rows, inner), (inner, columns)
     pairs = zip(terms, groups, strict=True)
     if not (rows and inner and columns) or any(
@@ -119,7 +120,8 @@ def _as_matrix_product(arrays: list[Array], terms: list[str], wanted: str) -> Nu
         if len(down) + len(across) > 2:
             sides = [code.product([size[x] for x in side]) for side in (down, across)]
             shape = [*factor.shape[: len(batch)], *sides]
-            factor = memory.contiguous(memory.copied(factor).pointer, shape)
+            packed = factor if factor.is_contiguous else memory.copied(factor)
+            factor = packed.viewed(shape, memory.contiguous(packed.pointer, shape).strides)
         factors.append(factor)
     stack = matrix_product(*factors)
     shape = [*stack.shape[:-2], *[sizes[0][x] for x in rows], *[sizes[1][x] for x in columns]]

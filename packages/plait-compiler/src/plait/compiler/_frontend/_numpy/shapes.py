@@ -225,6 +225,28 @@ def broadcast_to(array: Any, shape: Any) -> Array:
     return result
 
 
+@lowers(np.lib.stride_tricks.sliding_window_view)
+def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    """A copy, as for `broadcast_to`. Each window lies in one piece, with any later axes."""
+    source, window = memory.in_memory(x), shape_from(window_shape)
+    axes = axes_from(axis, source.ndim)
+    if not axes or len(axes) != len(window):
+        raise Declined("a window needs one size for each of its axes")
+    sizes, split = list(source.shape), max(axes) + 1
+    for at, width in zip(axes, window, strict=True):
+        code.check(width <= sizes[at])
+        sizes[at] = sizes[at] - width + 1
+    sizes[split:split], strides = window, list(source.strides)
+    strides[split:split] = [source.strides[at] for at in axes]
+    result, overlapping = memory.allocate(sizes, source.dtype), source.viewed(sizes, strides)
+    with maps.each_index(result.shape[:split]) as place:
+        maps.fill(result.at(*place), overlapping.at(*place))
+    for frozen in (source, result):
+        memory.freeze(frozen, "an array changes after sliding_window_view")
+    within = range(split, split + len(axes))
+    return result.permuted([*[at for at in range(result.ndim) if at not in within], *within])
+
+
 @lowers(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Numeric:
     array = memory.in_memory(a)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import _ir as code
-from ..._ir import INT, ONE, ZERO, Atom
+from ..._ir import F32, INT, ONE, ZERO, Atom
 from ..._ir.declined import Declined
 from . import maps, memory
 from .creation import counting
@@ -67,12 +67,16 @@ def sort(a: Any, axis: Any = -1, kind: Any = None) -> Array:
 @lowers(np.argsort, np.ndarray.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Array:
     lines, axes = _lines(a, axis, kind)
+    is_stable = kind in ("mergesort", "stable")
+    if lines.dtype == F32 and lines.ndim > 1 and not (is_stable or code.depth()):
+        # A network's top k. Its scores often tie, and NumPy's own sort runs on vectors.
+        raise Declined("the rows of a float32 array are left for NumPy to sort")
     result = memory.allocate(lines.shape, INT)
     with code.untracked(), maps.each_index(lines.shape[:-1]) as outer:
         line = lines.at(*outer)
         order = _order(line)
         maps.fill(result.at(*outer), order)
-        if kind not in ("mergesort", "stable"):  # Only NumPy knows how its other sorts break ties.
+        if not is_stable:  # Only NumPy knows how its other sorts break ties.
             with code.repeat(code.op("maximum", order.shape[0] - 1, 0)) as at:
                 places = [code.read(order.element(at + step)) for step in (0, 1)]
                 low, high = (code.read(line.element(place)) for place in places)
