@@ -181,3 +181,8 @@ def test_a_cached_property_is_computed_once():
         return total * disc.area
 
     assert_tiers_agree(f, normal(4))
+
+
+def test_a_name_is_found_in_a_list():
+    species = ["S", "I", "R"]
+    assert_tiers_agree(lambda x: x[species.index("I")] * x[species.index("R")], normal(3))

@@ -1,4 +1,4 @@
-"""Interpolators and sparse matrices that were made before the compiled code is entered."""
+"""Interpolators, sparse matrices and other objects of NumPy and SciPy, in machine code."""
 
 import numpy as np
 import pytest
@@ -72,3 +72,16 @@ def test_a_sparse_product(form):
         return np.sum(np.sin(matrix @ x if form in ("csr", "dia") else matrix * x[:, 0]))
 
     assert_tiers_agree(f, normal(3, 2))
+
+
+def test_np_vectorize_calls_its_function_as_numpy_does():
+    doubled = np.vectorize(lambda a: 2 * a, otypes=[float])
+
+    def f(x):
+        rng = np.random.default_rng(0)
+        y = np.vectorize(lambda a, b: a * b if a > 0 else a + rng.normal())(x, x[0])
+        return np.sum(doubled(y) ** 2), y
+
+    x = normal(2, 3).astype(np.float32)
+    found, _ = assert_tiers_agree(f, x, has_aux=True, tolerance=1e-6)
+    assert_trees_close(found, f(x), 1e-6)

@@ -76,14 +76,22 @@ def vectorized(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
     given.update(kwargs)
     names = [name for name in given if name not in wrapper.excluded]
     arrays = np.broadcast_arrays(*[given[name] for name in names])
-    shape, results = arrays[0].shape, []
-    for at in np.ndindex(shape):
-        given.update({name: array[at].item() for name, array in zip(names, arrays, strict=True)})
+    shape = arrays[0].shape
+
+    def evaluate(items: list[Any]) -> Any:
+        given.update(zip(names, items, strict=True))
         keywords = {name: given[name] for name in kwargs}
-        results.append(wrapper.pyfunc(*[given[at] for at in range(len(args))], **keywords))
-    is_tuple = isinstance(results[0], tuple)
+        return wrapper.pyfunc(*[given[at] for at in range(len(args))], **keywords)
+
+    # NumPy finds the dtypes by a call on its own scalars, which it repeats unless told to cache.
+    places = list(np.ndindex(shape))
+    probes = [] if wrapper.otypes else [evaluate([array[places[0]] for array in arrays])]
+    results = list(probes) if wrapper.cache else []
+    results += [evaluate([array[at].item() for array in arrays]) for at in places[len(results) :]]
+    first = (probes or results)[0]
+    is_tuple = isinstance(first, tuple)
     columns = list(zip(*results, strict=True)) if is_tuple else [results]
-    dtypes = wrapper.otypes or [np.result_type(column[0]) for column in columns]
+    dtypes = wrapper.otypes or [np.result_type(x) for x in (first if is_tuple else [first])]
     outputs = [np.array(c, dtype).reshape(shape) for c, dtype in zip(columns, dtypes, strict=True)]
     return tuple(outputs) if is_tuple else outputs[0]
 

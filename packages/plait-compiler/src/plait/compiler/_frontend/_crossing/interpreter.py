@@ -39,6 +39,8 @@ class Unwritten(ast.stmt):
 class PartInterpreter(Interpreter):
     """Stops at the given statements, and says which ones lead to anything that it declines."""
 
+    can_change_inputs = True
+
     def __init__(self, inputs: Inputs, callbacks: Callbacks, stops: Collection[Position]) -> None:
         super().__init__(inputs, callbacks)
         self._stops = stops

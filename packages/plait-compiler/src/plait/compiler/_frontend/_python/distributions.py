@@ -13,8 +13,8 @@ from plait.rules.engine import is_family, thaw_for
 from ..._ir.declined import Declined
 from .._numpy.elementwise import builtin_rule
 from . import builtins
-from .library_objects import LibraryObjects
 from .objects import Bound, Outside, storable
+from .records import Records
 from .statements import Statements
 
 
@@ -25,7 +25,7 @@ class Frozen(Bound):
     description = "a frozen distribution"
 
 
-class Distributions(LibraryObjects):
+class Distributions(Records):
     """Takes the calls and the attributes of distributions, and leaves the rest to its bases."""
 
     def freeze(self, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Frozen | None:

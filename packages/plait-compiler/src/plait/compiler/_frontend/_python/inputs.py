@@ -303,14 +303,15 @@ class Inputs:
     def _rows(self, found: Outside) -> Rows | None:
         """A list of numbers is data, whose length may change. A few integers may be a shape."""
         types = set(map(type, found.example))
-        if types not in ({float}, {np.float64}) and not (types == {int} and len(found.example) > 8):
+        are_indices = types in ({int}, {np.int64}) and len(found.example) > 8
+        if types not in ({float}, {np.float64}) and not are_indices:
             return None
         self.refuse_if(f"set(map(type, {found.name})) != {self.constant(types)}")
         text = f"{self.constant(np.array)}({found.name})"
         array = self.load(text, np.array(found.example))
         if not isinstance(array, Array):
             return None
-        scalar_type = ScalarType.NUMPY if types == {np.float64} else ScalarType.PYTHON
+        scalar_type = ScalarType.PYTHON if types <= {float, int} else ScalarType.NUMPY
         return Rows(array, array.shape[0], scalar_type, OUTSIDE)
 
     def _container(self, found: Outside) -> Any:

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from plait.rules.native import method_form_of
 
 from ..._ir.declined import Declined
@@ -47,4 +49,10 @@ def _by_form(run: Composites, form: Any, /, *args: Any, **kwargs: Any) -> Any:
     return run.call_plaits(form, args, kwargs)
 
 
-builtins.BUILTINS[_by_form] = _by_form
+def _vectorize(run: Composites, pyfunc: Any, otypes: Any = None) -> Bound:
+    found: Any = method_form_of(np.vectorize, "__call__")
+    builtin_rule(np.vectorize.__call__)
+    return Bound(_by_form, (found[0], (pyfunc, otypes)))
+
+
+builtins.BUILTINS.update({_by_form: _by_form, np.vectorize: _vectorize})

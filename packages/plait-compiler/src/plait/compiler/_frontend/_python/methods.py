@@ -56,6 +56,14 @@ def _on_items(name: str) -> Callable[..., Any]:
     return method
 
 
+def _index(owner: Any, item: Any, /) -> int:
+    """Only for a list of names, such as those of a model's variables."""
+    names = sequences.unpacked(owner)
+    if not all(type(name) is str for name in (item, *names)):
+        raise NotConstant("`index` is compiled for a list of strings that are known")
+    return names.index(item)
+
+
 def _clear(owner: Any, /) -> None:
     owner.become(Container(list if is_list(owner) else dict, {}, CONTENTS))
 
@@ -65,6 +73,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "clear": _clear,
     "copy": _copy,
     "get": _get,
+    "index": _index,
     "insert": _on_items("insert"),
     "pop": _on_items("pop"),
     "reverse": _on_items("reverse"),

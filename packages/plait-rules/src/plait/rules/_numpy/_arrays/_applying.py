@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..._define import composite
 from ..._types import Array, Function
+from ...native import decline, native_method
 from .._arguments import ensure_array
 from ._conversion import converted
 
@@ -41,3 +42,28 @@ def apply_over_axes(func: Function, a: Array, axes: Any) -> Array:
         if a.ndim != ndim:
             raise ValueError("function is not returning an array of the correct shape")
     return a
+
+
+def _function_of(wrapper: Any) -> tuple[Function, Any] | None:
+    has_options = wrapper.signature or wrapper.excluded or wrapper.cache
+    otypes = wrapper.otypes and tuple(map(np.dtype, wrapper.otypes))
+    return None if has_options else (wrapper.pyfunc, otypes)
+
+
+@native_method([np.vectorize], "__call__", _function_of)
+def _call_of_vectorize(held: tuple[Function, Any], *args: Array) -> Array:
+    f, otypes = held
+    arrays = [np.asarray(arg) for arg in args]
+    shape = np.shape(sum([np.zeros(array.shape) for array in arrays]))
+    columns = [np.ravel(np.broadcast_to(array, shape)) for array in arrays]
+    if otypes:
+        (dtype,) = otypes
+    else:  # NumPy makes this call too.
+        first = f(*[column[0] for column in columns])
+        if isinstance(first, tuple):
+            decline("np.vectorize is compiled for a function that gives one number")
+        dtype = np.asarray(first).dtype
+    result = np.empty(len(columns[0]), dtype)
+    for at in range(len(result)):
+        result[at] = f(*[column[at].item() for column in columns])
+    return np.asarray(result.reshape(shape))
