@@ -49,6 +49,25 @@ def test_inner_steps_on_a_network():
     assert_as_tracker(adapted_error, network, X)
 
 
+def penalty(model, scale):
+    weights = enumerate(functors.trainables(model), 1)
+    return scale * sum(place * np.sum(w**2) for place, w in weights)
+
+
+@pytest.mark.parametrize("make", [network, parameters])
+def test_a_penalty_on_every_parameter(make):
+    assert_as_tracker(penalty, make, 0.1)
+
+
+def test_a_penalty_counts_a_tied_parameter_once_after_it_is_compiled():
+    derived, w = build_rrule(penalty, [X[0], X[1]], 1.0), np.ones(2)
+    compiled = build_rrule(penalty, [X[0], X[1]], 1.0, native=True)
+    assert derived.value_and_grad([w, w], 1.0)[0] == 2
+    assert compiled.value_and_grad([w, w.copy()], 1.0)[0] == 6
+    with pytest.raises(Declined, match="one array twice"):
+        compiled.value_and_grad([w, w], 1.0)
+
+
 def test_only_leaves_that_train_are_mapped():
     assert_as_tracker(blended, parameters, parameters(ids=None, count=None, rate=2.0))
 

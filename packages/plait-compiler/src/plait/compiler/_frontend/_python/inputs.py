@@ -48,7 +48,7 @@ _FIXED = (type, ModuleType, np.ufunc, BuiltinFunctionType, type(None), type(Elli
 _INTERPRETED = (
     *(rules.within_gradient, in_machine_code, dataclasses.replace),
     *(ad.grad, ad.value_and_grad, ad.jacobian, ad.hessian, ad.jvp, ad.hvp, ad.vmap),
-    functors.fmap_trainables,
+    *(functors.fmap_trainables, functors.trainables),
 )
 
 

@@ -1,1 +1,1 @@
-"""Compiled calls of `plait.ad`, and of `fmap_trainables`. Each takes the interpreter first."""
+"""Compiled calls of `plait.ad`, and of `plait.functors`. Each takes the interpreter first."""

@@ -5,7 +5,7 @@ from typing import Any
 from ...._ir.declined import Declined
 from ..._numpy.values import Numeric
 from .. import trees
-from ..objects import storable
+from ..objects import new_list, storable
 from ..statements import Statements
 from .traced import check_untied
 
@@ -19,6 +19,11 @@ def fmap_trainables(run: Statements, f: Any, tree: Any, *others: Any) -> Any:
     rows = zip(*map(trees.floats_in, given), strict=True)
     results = [storable(run.call(f, row, {})) for row in rows]
     return trees.with_floats(given[0], results, keeps_rest=True)
+
+
+def trainables(run: Statements, tree: Any) -> Any:
+    check_untied(run.inputs, tree := storable(tree), inputs_may_overlap=True)
+    return new_list(trees.floats_in(tree))
 
 
 def _outline(tree: Any) -> Any:

@@ -9,7 +9,7 @@ from ...._ir.declined import Declined
 from .. import builtins
 from ..objects import Bound
 from ..statements import Statements
-from .arithmetic import fmap_trainables
+from .arithmetic import fmap_trainables, trainables
 from .gradients import grad, hvp, jvp, value_and_grad
 from .jacobians import hessian, jacobian
 from .mapping import vmap
@@ -53,6 +53,7 @@ builtins.BUILTINS.update(
         ad.jvp: jvp,
         ad.hvp: hvp,
         functors.fmap_trainables: fmap_trainables,
+        functors.trainables: trainables,
         "ad.grad": grad,
         "ad.value_and_grad": value_and_grad,
         "ad.hessian": hessian,

@@ -128,16 +128,19 @@ class Traced:
         code.emit(ir.Derivative(self._scope.block, given, found, is_forward, code.builder().line))
 
 
-def check_untied(inputs: Inputs, tree: Any) -> None:
+def check_untied(inputs: Inputs, tree: Any, *, inputs_may_overlap: bool = False) -> None:
     """An array that a tree holds twice has one gradient, so that is declined."""
     leaves = trees.floats_in(tree)
     if not leaves:
         raise Declined("an argument has nothing to differentiate")
     inputs.keep_untied({*map(_atom_of, leaves)})
+    guarded = {x.input.atom for x in inputs.fetched} if inputs_may_overlap else set()
     for a, b in itertools.combinations(leaves, 2):
         if _are_one(a, b):
             raise Declined("an argument that is differentiated holds one array twice")
         first, second = _atom_of(a), _atom_of(b)
+        if first in guarded and second in guarded:
+            continue
         is_alike = (a.ndim, a.dtype) == (b.ndim, b.dtype)
         if is_alike and first.is_pointer and second.is_pointer and first is not second:
             code.check(code.op("not_equal", first, second))
