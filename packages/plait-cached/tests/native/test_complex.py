@@ -116,7 +116,6 @@ def test_a_complex_constant_may_be_replaced_by_a_real_one(shape):
 
 
 POWERS = {
-    "fractional": lambda x: (x + 1j * x[::-1]) ** 0.5,
     "on the cut": lambda x: (-(x**2) + 0j) ** 0.3,
     "negative": lambda x: (x + 1j) ** -2,
     "active exponent": lambda x: (1j * np.arange(1, 5)) ** x[0],

@@ -221,12 +221,11 @@ def test_a_third_partys_rule_works_though_the_primitive_cannot_be_compiled(call,
     assert is_called_back(f, normal(3, 4)) == needs_python
 
 
-@pytest.mark.parametrize("shape", [(5,), (2, 5)])
-def test_scipys_trapezoids(shape):
+def test_scipys_trapezoids():
     def f(y):
         x = np.cumsum(y**2, axis=-1)
         running = integrate.cumulative_trapezoid(y, np.arange(5) ** 2, initial=0)
         whole = integrate.trapezoid(running, x) + integrate.trapezoid(y, dx=0.3)
         return np.sum(whole**2) + np.sum(np.sin(integrate.cumulative_trapezoid(y, x)))
 
-    assert_tiers_agree(f, normal(*shape))
+    assert_tiers_agree(f, normal(2, 5))

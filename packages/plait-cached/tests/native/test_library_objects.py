@@ -14,7 +14,6 @@ LEVELS, SEVERAL = normal(6), normal(2, 6)
 INSIDE, AROUND = np.array([0.0, 0.4, 3.0, 7.0]), np.array([-0.5, 0.0, 3.0, 4.6, 7.0, 8.0])
 
 CURVES = {
-    "strict": (interpolate.interp1d(DAYS, LEVELS), INSIDE),
     "filled": (interpolate.interp1d(DAYS, LEVELS, bounds_error=False, fill_value=(1, 2.0)), AROUND),
     "rows": (interpolate.interp1d(DAYS, SEVERAL, fill_value="extrapolate"), AROUND),
     "quadratic": (interpolate.interp1d(DAYS, SEVERAL, "quadratic", -1, True, False, 0.0), AROUND),
@@ -56,6 +55,7 @@ def test_a_part_gives_the_gradient_of_what_the_objects_hold(runs):
 def test_a_curve_is_read_at_each_call():
     curve = interpolate.interp1d(DAYS, LEVELS)
     compiled = ad.value_and_grad(looks_up, has_aux=True, backend=Cached(native=True))
+    assert_tiers_agree(looks_up, INSIDE, curve, has_aux=True)
     compiled(INSIDE, curve)
     curve.y[:2] *= 3
     expected = ad.value_and_grad(looks_up, has_aux=True, backend=GENERAL)(INSIDE, curve)
