@@ -12,7 +12,7 @@ from plait.rules.engine import is_active, level_of, name_of, user_line
 
 from ._backend import Function, Pullback
 from ._choice import resolve_backend
-from ._closures import closed, hides_a_gradient, is_opaque, opened
+from ._closures import Bindings, closed, hides_a_gradient, is_opaque, opened
 from ._results import expecting_constants
 from ._snapshots import Snapshots
 from ._transformed import transformed
@@ -32,6 +32,8 @@ def checkpoint(f: Callable[P, Any]) -> Callable[P, Any]:
     >>> ad.grad(checkpoint(lambda x: np.sum(x * x)))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
+    if in_machine_code():
+        return f
     if not callable(f):
         raise TypeError(f"checkpoint takes a function or a layer, and got a {type(f).__name__}.")
     if functors.fcollect(f)[1:]:  # A closure would hide its parameters from the model's tree.
@@ -70,7 +72,7 @@ def _call_checkpointed(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any
     active = [at for at, leaf in enumerate(call.leaves) if is_active(leaf)]
     if not active or any(map(hides_a_gradient, call.leaves)):
         return f(*args, **kwargs)
-    segment = _Segment(name_of(f), call, active)
+    segment = _Segment(name_of(f), call, active, Bindings([f, *args, *kwargs.values()]))
     values = [call.leaves[at] for at in active]
     result = _run(segment, *values)
     if any(map(is_opaque, functors.fleaves(result))):
@@ -93,13 +95,15 @@ class _Segment:
             view of one has None, and then the function is differentiated in the ordinary way.
     """
 
-    def __init__(self, name: str, call: functors.Flattened, active: list[int]) -> None:
+    def __init__(
+        self, name: str, call: functors.Flattened, active: list[int], bindings: Bindings
+    ) -> None:
         self.where = f"The checkpointed function {name}, called at {user_line()},"
         self._constants = call.leaves.copy()
         for at in active:
             self._constants[at] = None
         self._layout = functors.flatten(call.rebuild(range(len(call.leaves))))
-        self._active = active
+        self._active, self._bindings = active, bindings
         self.aliases: dict[int, int | None] = {}
         self._journal = Journal()
         self._has_run = False
@@ -110,12 +114,14 @@ class _Segment:
         """The first run has the side effects. Later ones replay them, on copied constants."""
         if self._has_run:
             constants = [Snapshots().of(leaf) for leaf in self._constants]
-            return self.replayed(lambda: self._call(constants, values))
+            with self._bindings.restored():
+                return self.replayed(lambda: self._call(constants, values))
         originals, self._constants = self._constants, list(map(self._snapshots.of, self._constants))
         self._has_run = True
         copies = tuple(map(Snapshots().of, values))
         with self._journal.recording():
             result = self._call(originals, copies)
+        self._bindings.forget_changed()
         if any(map(level_of, functors.fleaves(result))):
             raise rules.GradientError(
                 f"{self.where} reaches a value that needs a gradient through an object that is not "

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -19,6 +19,7 @@ from ._snapshots import has_own_arithmetic
 Function = Callable[..., Any]
 
 _LIBRARIES = ("numpy.", "scipy.", "pandas.", "plait.rules.scipy.")
+_UNBOUND = object()
 
 
 @dataclass
@@ -51,6 +52,53 @@ def closed(f: Any) -> Any:
     return f.close(*map(closed, f.parts)) if isinstance(f, _Opened) else f
 
 
+class Bindings:
+    """The variables that some callables close over, which a loop around them may go on to assign."""
+
+    def __init__(self, callables: Iterable[Any]) -> None:
+        self._held: dict[int, tuple[CellType, Any]] = {}
+        pending = list(callables)
+        while pending:
+            f = pending.pop()
+            if isinstance(f, MethodType):
+                pending.append(f.__func__)
+            elif isinstance(f, functools.partial):
+                pending += [f.func, *f.args, *f.keywords.values()]
+            elif isinstance(f, FunctionType):
+                for cell in f.__closure__ or ():
+                    if id(cell) not in self._held and (value := _value_of(cell)) is not _UNBOUND:
+                        self._held[id(cell)] = cell, value
+                        pending.append(value)
+
+    def forget_changed(self) -> None:
+        """Leave alone from now on those that have been assigned, as a counter of calls has."""
+        self._held = {at: (c, x) for at, (c, x) in self._held.items() if _value_of(c) is x}
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        """Give them their first values for a while."""
+        with contextlib.ExitStack() as stack:
+            for cell, value in self._held.values():
+                if (later := _value_of(cell)) is not value:
+                    stack.callback(_bind, cell, later)
+                    _bind(cell, value)
+            yield
+
+
+def _value_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _UNBOUND
+
+
+def _bind(cell: CellType, value: Any) -> None:
+    if value is _UNBOUND:
+        del cell.cell_contents
+    else:
+        cell.cell_contents = value
+
+
 @inspection
 def is_opaque(leaf: Any) -> bool:
     """Tell a leaf, such as a sparse matrix or a Series, that a rule could not give a gradient."""
@@ -73,8 +121,8 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
         "__kwdefaults__": f.__kwdefaults__,
     }
     for at, cell in enumerate(f.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
-            held[at] = cell.cell_contents
+        if (value := _value_of(cell)) is not _UNBOUND:
+            held[at] = value
     # Assignments to a copy of the globals would be lost.
     if is_users(f.__globals__.get("__name__")) and not global_names(f.__code__, "STORE_GLOBAL"):
         read = global_names(f.__code__)

@@ -22,6 +22,16 @@ def checkpoints_a_closure(backend: Any) -> None:
 
 
 @check
+def checkpoints_a_closure_over_the_variable_of_a_loop(backend: Any) -> None:
+    def f(x: Any) -> Any:
+        for scale in (2.0, 3.0, 5.0):
+            x = ad.checkpoint(lambda h: np.sin(h) * scale)(x)  # noqa: B023
+        return np.sum(x) * scale
+
+    assert_gradient(backend, f, np.zeros(2), [150, 150])  # Every scale gives the same value here.
+
+
+@check
 def replays_effects_in_a_checkpoint(backend: Any) -> None:
     rng = np.random.default_rng(0)
 
