@@ -53,7 +53,7 @@ def closed(f: Any) -> Any:
 
 
 class Bindings:
-    """The variables that some callables close over, which a loop around them may go on to assign."""
+    """The variables that some callables close over, which a loop may go on to assign."""
 
     def __init__(self, callables: Iterable[Any]) -> None:
         self._held: dict[int, tuple[CellType, Any]] = {}
