@@ -78,7 +78,7 @@ def test_a_checkpointed_function_or_layer_is_compiled():
 def test_a_checkpoint_that_is_made_where_it_is_called_is_compiled():
     def f(layer, x):
         for _ in range(3):
-            x = ad.checkpoint(lambda y: np.sin(y) * x)(ad.checkpoint(layer)(x))
+            x = ad.checkpoint(lambda y: np.sin(y) * x)(ad.checkpoint(layer)(x))  # noqa: B023
         return np.sum(ad.checkpoint(np.tanh)(x))
 
     assert_tiers_agree(f, Layer(normal(3)), normal(3))
