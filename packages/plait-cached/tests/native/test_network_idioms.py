@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from plait import ad
-from plait.cached import Cached, build_rrule
+from plait.cached import Cached, Declined, build_rrule
 from plait.cached._native import compile_rule
 from plait.compiler import build_program
 
@@ -94,6 +94,14 @@ def test_windows_overlap_in_machine_code(window, axis):
 
     assert not is_called_back(f, normal(2, 4, 5, 3))
     assert_tiers_agree(f, normal(2, 4, 5, 3))
+
+
+def test_the_windows_of_a_long_moving_average_are_never_copied():
+    def f(x):
+        return np.sum(sliding_window_view(x, 500).mean(axis=-1) ** 2)
+
+    with pytest.raises(Declined, match="large copy"):
+        ad.grad(f, backend=Cached(native=True))(normal(5000))
 
 
 def test_a_convolution_by_windows_and_einsum():

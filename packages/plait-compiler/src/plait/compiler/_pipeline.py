@@ -15,14 +15,14 @@ from ._frontend._numpy.reductions import total
 from ._frontend._numpy.values import Array, Number, Numeric, number
 from ._frontend._python.callbacks import Callbacks
 from ._frontend._python.calls import Interpreter
-from ._frontend._python.gains import NoGain, Weighing
+from ._frontend._python.gains import Weighing
 from ._frontend._python.inputs import Fetched, Inputs
 from ._frontend._python.objects import Container
 from ._frontend.arguments import Differentiated
 from ._frontend.results import Results
 from ._ir import Atom
 from ._ir import statements as ir
-from ._ir.declined import Declined, StaleItem, Unreachable
+from ._ir.declined import Declined, NoGain, StaleItem, Unreachable
 from ._ir.listing import listing
 from ._ir.verifier import verify
 from ._passes._derivatives.linearise import linearise

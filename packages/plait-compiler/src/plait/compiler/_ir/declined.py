@@ -27,6 +27,10 @@ class NotConstant(Declined):
     """A value had to be known when compiling. Unrolling or peeling a loop may make it so."""
 
 
+class NoGain(Declined):
+    """The function could be compiled, and would be no faster."""
+
+
 class StaleItem(Declined):
     """An item that Python reads once was read twice, and a write may come between."""
 

@@ -7,11 +7,14 @@ import numpy as np
 
 from ... import _ir as code
 from ..._ir import ONE, ZERO, Atom
-from ..._ir.declined import Declined
+from ..._ir.declined import Declined, NoGain
 from . import maps, memory
 from .creation import asarray, shape_from
 from .indexing import axes_from, axis_from
 from .values import Array, Number, Numeric, ScalarType, constant, integer, lowers
+
+_LARGEST_FILTER = 256  # Windows of a convolution, whose product would copy them in NumPy too.
+_SMALL_COPY = 1 << 18
 
 _UNSURE = (
     "an array is reshaped and later written to, and whether NumPy shares their memory depends on "
@@ -238,6 +241,9 @@ def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
         sizes[at] = sizes[at] - width + 1
     sizes[split:split], strides = window, list(source.strides)
     strides[split:split] = [source.strides[at] for at in axes]
+    is_convolution = source.ndim > 2 and code.assumed(code.product(window) <= _LARGEST_FILTER)
+    if not (is_convolution or code.assumed(code.product(sizes) <= _SMALL_COPY)):
+        raise NoGain("sliding_window_view would be a large copy, where NumPy makes none")
     result, overlapping = memory.allocate(sizes, source.dtype), source.viewed(sizes, strides)
     with maps.each_index(result.shape[:split]) as place:
         maps.fill(result.at(*place), overlapping.at(*place))

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ... import _ir as code
 from ..._ir import statements as ir
-from ..._ir.declined import Declined
+from ..._ir.declined import NoGain
 
 Weighing = Literal["by sizes", "by counts"]
 
@@ -19,10 +19,6 @@ _SAVED_PER_ELEMENT = 3  # By compiling an operation of the user's, in its two pa
 _SAVED_PER_OPERATION = 1 << 15
 _SAVED_IN_LAYERS = 1 << 20  # By not running the Python of a few layers.
 _CALLBACK_IN_OPERATIONS = 0.5  # The cost of a callback when weighing "by counts".
-
-
-class NoGain(Declined):
-    """The function could be compiled, and would be no faster."""
 
 
 class Gains:
