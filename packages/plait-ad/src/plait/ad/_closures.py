@@ -14,12 +14,12 @@ from plait.functors.origins import is_users
 from plait.functors.parts import global_names
 from plait.rules.engine import holds_active, inspection, is_active, level_of
 
+from ._rollback import UNSET, held_by
 from ._snapshots import has_own_arithmetic
 
 Function = Callable[..., Any]
 
 _LIBRARIES = ("numpy.", "scipy.", "pandas.", "plait.rules.scipy.")
-_UNBOUND = object()
 
 
 @dataclass
@@ -66,34 +66,27 @@ class Bindings:
                 pending += [f.func, *f.args, *f.keywords.values()]
             elif isinstance(f, FunctionType):
                 for cell in f.__closure__ or ():
-                    if id(cell) not in self._held and (value := _value_of(cell)) is not _UNBOUND:
+                    if id(cell) not in self._held and (value := held_by(cell)) is not UNSET:
                         self._held[id(cell)] = cell, value
                         pending.append(value)
 
     def forget_changed(self) -> None:
         """Leave alone from now on those that have been assigned, as a counter of calls has."""
-        self._held = {at: (c, x) for at, (c, x) in self._held.items() if _value_of(c) is x}
+        self._held = {at: (c, x) for at, (c, x) in self._held.items() if held_by(c) is x}
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """Give them their first values for a while."""
         with contextlib.ExitStack() as stack:
             for cell, value in self._held.values():
-                if (later := _value_of(cell)) is not value:
+                if (later := held_by(cell)) is not value:
                     stack.callback(_bind, cell, later)
                     _bind(cell, value)
             yield
 
 
-def _value_of(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
-
-
 def _bind(cell: CellType, value: Any) -> None:
-    if value is _UNBOUND:
+    if value is UNSET:
         del cell.cell_contents
     else:
         cell.cell_contents = value
@@ -121,7 +114,7 @@ def _contents(f: FunctionType) -> dict[int | str, Any]:
         "__kwdefaults__": f.__kwdefaults__,
     }
     for at, cell in enumerate(f.__closure__ or ()):
-        if (value := _value_of(cell)) is not _UNBOUND:
+        if (value := held_by(cell)) is not UNSET:
             held[at] = value
     # Assignments to a copy of the globals would be lost.
     if is_users(f.__globals__.get("__name__")) and not global_names(f.__code__, "STORE_GLOBAL"):

@@ -23,7 +23,7 @@ from plait import functors
 from plait.functors.origins import home_of, is_installed
 from plait.functors.parts import global_names
 
-_UNSET = object()
+UNSET = object()
 
 
 class Rollback:
@@ -92,7 +92,7 @@ class Rollback:
             case tuple():
                 return value
             case CellType():
-                self._later(_restore_attribute, value, "cell_contents", held := _held_by(value))
+                self._later(_restore_attribute, value, "cell_contents", held := held_by(value))
                 return [held]
             case MethodType():
                 return value.__func__, value.__self__
@@ -111,9 +111,9 @@ class Rollback:
     def _save_function(self, f: FunctionType) -> Iterable[Any]:
         cells = f.__closure__ or ()
         if is_installed(home_of(f)):  # It may wrap one of the user's.
-            return filter(callable, map(_held_by, cells))
+            return filter(callable, map(held_by, cells))
         for name in global_names(f.__code__, "STORE_GLOBAL"):
-            self._later(_restore_global, f.__globals__, name, f.__globals__.get(name, _UNSET))
+            self._later(_restore_global, f.__globals__, name, f.__globals__.get(name, UNSET))
         names = global_names(f.__code__)
         self._calls_next |= "next" in names
         return *cells, *map(f.__globals__.get, names), f.__defaults__, f.__kwdefaults__, vars(f)
@@ -136,7 +136,7 @@ class Rollback:
         for base in cls.__mro__:
             for name, slot in vars(base).items():
                 if isinstance(slot, MemberDescriptorType) and not name.startswith("__"):
-                    held.append(getattr(value, name, _UNSET))
+                    held.append(getattr(value, name, UNSET))
                     self._later(_restore_attribute, value, name, held[-1])
         return cls, getattr(value, "__dict__", None), *held
 
@@ -156,10 +156,10 @@ def _may_be_written(x: Any) -> bool:
     return not isinstance(x, np.generic) and not hasattr(x, "__plait_unwrap__")
 
 
-def _held_by(cell: CellType) -> Any:
+def held_by(cell: CellType) -> Any:
     with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
         return cell.cell_contents
-    return _UNSET
+    return UNSET
 
 
 def _restore_array(x: Any, saved: Any) -> None:
@@ -178,15 +178,15 @@ def _restore_entries(entries: dict[Any, Any], saved: dict[Any, Any]) -> None:
     for key in entries.keys() - saved.keys():
         del entries[key]
     for key, value in saved.items():
-        if entries.get(key, _UNSET) is not value:
+        if entries.get(key, UNSET) is not value:
             entries[key] = value
 
 
 def _restore_global(namespace: dict[str, Any], name: str, saved: Any) -> None:
-    if saved is not _UNSET:
+    if saved is not UNSET:
         namespace[name] = saved
 
 
 def _restore_attribute(owner: Any, name: str, saved: Any) -> None:
-    if saved is not _UNSET and getattr(owner, name) is not saved:
+    if saved is not UNSET and getattr(owner, name) is not saved:
         setattr(owner, name, saved)
